@@ -1,0 +1,69 @@
+"""The real threadmend binary, in a folder of its own."""
+
+import json
+import os
+import subprocess
+from http.client import HTTPConnection
+
+from loopback import PATIENCE_SECONDS, eventually, free_port
+
+TOKEN = "write-token-for-the-example-tests"
+
+
+class Daemon:
+    def __init__(self, folder, chat, agent="main"):
+        self.binary = os.environ["THREADMEND_BIN"]
+        self.address = f"127.0.0.1:{free_port()}"
+        self.process = None
+        config = folder / f"{agent}.toml"
+        config.write_text(f"""
+            data_dir = "data"
+            agent = "{agent}"
+            openclaw_dir = ""
+
+            [server]
+            listen = "{self.address}"
+
+            [[{chat.platform}]]
+            base_url = "{chat.url}"
+            requests_per_minute = 6000
+            file_origins = ["{chat.url}"]
+        """)
+        self.env = chat.env | {
+            "HOME": str(folder),
+            "THREADMEND_CONFIG": str(config),
+            "THREADMEND_TOKEN": TOKEN,
+        }
+
+    def start(self):
+        self.process = subprocess.Popen([self.binary, "run"], env=self.env)
+        eventually(self._ready, "threadmend is ready")
+
+    def kill(self):
+        if self.process:
+            self.process.kill()
+            self.process.wait()
+
+    def call(self, method, **params):
+        """Goes through the command line, so it works while the daemon is down."""
+        command = [self.binary, "call", method, "--params", json.dumps(params)]
+        done = subprocess.run(
+            command, env=self.env, stdout=subprocess.PIPE, text=True, timeout=PATIENCE_SECONDS
+        )
+        assert done.returncode == 0, done.stdout
+        return json.loads(done.stdout)
+
+    def history(self, thread, **params):
+        messages = self.call("chat.history", sessionKey=thread.name, **params)["messages"]
+        return [(message["role"], message["content"][0]["text"]) for message in messages]
+
+    def _ready(self):
+        assert self.process.poll() is None, "threadmend exited"
+        connection = HTTPConnection(self.address, timeout=PATIENCE_SECONDS)
+        try:
+            connection.request("GET", "/readyz")
+            return connection.getresponse().status == 200
+        except ConnectionError:
+            return False
+        finally:
+            connection.close()
