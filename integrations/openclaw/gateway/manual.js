@@ -2,6 +2,7 @@
 import { cpSync, mkdirSync, readFileSync, symlinkSync } from "node:fs";
 import { basename, join } from "node:path";
 import { BIN, HOME, run } from "./programs.js";
+import { SQLITE_ERA } from "./settings.js";
 
 const REPOSITORY = join(import.meta.dirname, "../../..");
 const CHECKOUT = join(HOME, "checkout");
@@ -22,5 +23,6 @@ export async function follow(heading) {
   const section = page.split(/^## /m).find((text) => text.startsWith(`${heading}\n`));
   const commands = section?.match(/```sh\n(.*?)```/s)?.[1];
   if (!commands) throw new Error(`docs/openclaw.md has no commands under "${heading}"`);
-  await run(["sh", "-ec", commands], CHECKOUT);
+  // The manual tells users of older versions to leave this flag out.
+  await run(["sh", "-ec", SQLITE_ERA ? commands : commands.replace(" --accept-capabilities", "")], CHECKOUT);
 }

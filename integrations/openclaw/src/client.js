@@ -27,7 +27,8 @@ async function readToken(tokenFile) {
   const path = tokenFile.startsWith("~/") ? join(homedir(), tokenFile.slice(2)) : tokenFile;
   const fromEnv = process.env.THREADMEND_TOKEN?.trim();
   const token = fromEnv || (await readFile(path, "utf8").catch(() => "")).trim();
-  if (!token) throw new CallError(`no token in THREADMEND_TOKEN or ${path}; start \`threadmend run\`, or set tokenFile`);
+  if (!token)
+    throw new CallError(`no token in THREADMEND_TOKEN or ${path}; start \`threadmend run\`, or set tokenFile`);
   // fetch would quote a bad header value in its error.
   if (!/^[ -~]+$/.test(token)) throw new CallError(`${fromEnv ? "THREADMEND_TOKEN" : path} does not hold a token`);
   return token;

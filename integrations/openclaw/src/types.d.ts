@@ -48,7 +48,14 @@ export interface Batch {
 
 export interface Methods {
   "turn.begin": {
-    params: { thread: string; sessionKey: string; trigger: string; resend: true; deadlineMs: number; maxChars?: number };
+    params: {
+      thread: string;
+      sessionKey: string;
+      trigger: string;
+      resend: true;
+      deadlineMs: number;
+      maxChars?: number;
+    };
     result: Batch;
   };
   "turn.commit": { params: { thread: string; sessionKey: string; batchId: string }; result: unknown };
