@@ -1,0 +1,94 @@
+//! The error of a call. Trouble with a platform is not one: that is a [`crate::model::Reason`].
+
+use std::{fmt::Display, io, path::Path};
+
+use serde::Serialize;
+
+pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What kind of thing went wrong. More kinds may be added.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ErrorCode {
+    /// A parameter, setting or input file is wrong.
+    InvalidParams,
+    /// The token is missing or unknown.
+    Unauthorized,
+    /// The token may not call this method.
+    Forbidden,
+    /// There is no such session, archive or file.
+    NotFound,
+    /// There is no such method.
+    UnknownMethod,
+    /// The call contradicts what is stored.
+    Conflict,
+    /// An input is past a stated limit.
+    TooLarge,
+    /// The disk or the process failed.
+    Internal,
+}
+
+/// A refused or failed call. Its message names the cause and, where there is one, the cure.
+#[derive(Clone, Debug, Serialize, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    code: ErrorCode,
+    message: String,
+}
+
+impl Error {
+    /// The kind of error, as `error.code` gives it over HTTP.
+    pub fn code(&self) -> ErrorCode {
+        self.code
+    }
+
+    pub(crate) fn new(code: ErrorCode, message: impl Display) -> Self {
+        Self { code, message: message.to_string() }
+    }
+
+    pub(crate) fn invalid(message: impl Display) -> Self {
+        Self::new(ErrorCode::InvalidParams, message)
+    }
+
+    pub(crate) fn not_found(message: impl Display) -> Self {
+        Self::new(ErrorCode::NotFound, message)
+    }
+
+    pub(crate) fn conflict(message: impl Display) -> Self {
+        Self::new(ErrorCode::Conflict, message)
+    }
+
+    pub(crate) fn internal(message: impl Display) -> Self {
+        Self::new(ErrorCode::Internal, message)
+    }
+
+    pub(crate) fn to_json(&self) -> serde_json::Value {
+        serde_json::json!({ "error": self })
+    }
+}
+
+pub(crate) trait IoContext<T> {
+    /// Turns an I/O error into "cannot <verb> <path>: <cause>; <cure>".
+    fn cannot(self, verb: &str, path: &Path) -> Result<T>;
+}
+
+impl<T> IoContext<T> for io::Result<T> {
+    fn cannot(self, verb: &str, path: &Path) -> Result<T> {
+        self.map_err(|error| {
+            let cure = match error.kind() {
+                io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => "; free some space and try again",
+                io::ErrorKind::PermissionDenied => "; check its owner and permissions",
+                io::ErrorKind::ReadOnlyFilesystem => "; use a writable folder",
+                io::ErrorKind::NotFound | io::ErrorKind::NotADirectory => "; check the path",
+                _ => "",
+            };
+            Error::internal(format!("cannot {verb} {}: {error}{cure}", path.display()))
+        })
+    }
+}
+
+/// Runs disk or CPU work off the async runtime.
+pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(Error::internal)?
+}
