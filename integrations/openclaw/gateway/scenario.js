@@ -39,16 +39,24 @@ async function say(text, reply) {
   await until(`a reply to "${text}"`, () =>
     slack.repliesTo(root.ts).some((post) => post.ts > message.ts && post.bot_id && reply.test(post.text)),
   );
+  return message;
 }
 
 /** Has one turn, and gives the model's last request with our blocks in it. */
 async function ask(question) {
-  await say(question, /model-answer/);
+  const { ts } = await say(question, /model-answer/);
   const request = model.requests.at(-1);
   const prompt = request.messages.map(textOf).join("\n");
   assert.ok(prompt.includes(question), "the model is asked the question");
   const blocks = prompt.match(/<thread-context .*?<\/thread-context>/gs) ?? [];
-  return { request, prompt, blocks, context: blocks.join("\n") };
+  return { ts, request, prompt, blocks, context: blocks.join("\n") };
+}
+
+/** The commit may come after the reply, and must not be cut off by a test that stops the daemon. */
+async function committed({ ts }) {
+  const [{ thread, sessionKey }] = (await callDaemon("threads.list", {})).threads;
+  const begin = () => callDaemon("turn.begin", { thread, sessionKey, trigger: ts });
+  await until("the turn's commit", async () => (await begin()).triggerSeen);
 }
 
 before(async () => {
@@ -131,14 +139,16 @@ test("the MCP server finds an answer in OpenClaw's transcript from before /new",
   const { request } = await ask("What did you tell me earlier?");
   const result = request.messages.findLast(({ role }) => role === "tool");
   assert.match(textOf(result), /model-answer-2\./);
-  assert.deepEqual(pluginLog(), []);
 });
 
 test("with the daemon frozen, the turn gets its answer and logs one line", async () => {
+  await committed(await ask("Is the daemon well?"));
+  assert.deepEqual(pluginLog(), []);
   daemon.signal("SIGSTOP");
   const { blocks } = await ask("Are you still there?").finally(() => daemon.signal("SIGCONT"));
   assert.deepEqual(blocks, []);
-  assert.equal(pluginLog().filter((line) => /without context.*did not answer in time/.test(line)).length, 1);
+  assert.equal(pluginLog().length, 1);
+  assert.match(pluginLog()[0], /without context.*did not answer in time/);
 });
 
 test("with the daemon stopped, the turn gets its answer and logs one line", async () => {

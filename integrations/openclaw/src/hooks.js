@@ -1,21 +1,13 @@
 // What each of OpenClaw's hooks asks of threadmend. No hook throws: a turn never depends on the daemon.
 import { CallError } from "./client.js";
 import { sessionKeyOf, threadOf } from "./names.js";
+import { remember, sessions } from "./sessions.js";
 
-/** @import { Batch, Call, Hooks, Settings } from "./types.js" */
-
-/**
- * @typedef {object} Session
- * @property {string} thread
- * @property {string} trigger The newest message that OpenClaw received.
- * @property {{ runId?: string, batch: Batch }} [turn] Begun and not yet committed.
- * @property {Promise<void>} [writes] OpenClaw does not wait for commits and resets, so the next turn does.
- */
+/** @import { Call, Hooks, Session, Settings } from "./types.js" */
 
 const DEFAULT_TIMEOUT_MS = 4000;
 // The daemon gives up on the platform first, so that what it holds still arrives in time.
 const PLATFORM_SHARE = 0.75;
-export const MAX_SESSIONS = 10_000;
 
 // Someone asked for a clean slate, so what came before stays out.
 const DELIBERATE_ENDS = ["new", "reset", "deleted"];
@@ -29,9 +21,6 @@ const EXPIRIES = ["idle", "daily"];
  * @returns {Hooks}
  */
 export function createHooks(call, { timeoutMs = DEFAULT_TIMEOUT_MS, maxChars }, warn) {
-  /** @type {Map<string, Session>} By OpenClaw's key, the longest quiet first. */
-  const sessions = new Map();
-
   /**
    * Runs a write after the session's earlier ones.
    * @param {Session | undefined} session
@@ -59,12 +48,7 @@ export function createHooks(call, { timeoutMs = DEFAULT_TIMEOUT_MS, maxChars }, 
     message_received(event, context) {
       const { sessionKey: key, messageId: trigger } = event;
       const thread = threadOf(event, context);
-      if (!key || !trigger || !thread) return;
-      const session = Object.assign(sessions.get(key) ?? {}, { thread, trigger });
-      sessions.delete(key);
-      sessions.set(key, session);
-      const [quietest] = sessions.keys();
-      if (sessions.size > MAX_SESSIONS) sessions.delete(quietest);
+      if (key && trigger && thread) remember(key, thread, trigger);
     },
 
     async before_prompt_build(_event, { sessionKey: key = "", runId }) {

@@ -46,6 +46,16 @@ export interface Batch {
   text: string;
 }
 
+export interface Session {
+  thread: string;
+  /** The newest message that OpenClaw received. */
+  trigger: string;
+  /** Begun and not yet committed. */
+  turn?: { runId?: string; batch: Batch };
+  /** OpenClaw does not wait for commits and resets, so the next turn does. */
+  writes?: Promise<void>;
+}
+
 export interface Methods {
   "turn.begin": {
     params: {

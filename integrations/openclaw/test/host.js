@@ -4,6 +4,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { sendJson, serve } from "../gateway/loopback.js";
 import plugin from "../src/index.js";
+import { sessions } from "../src/sessions.js";
 
 export const TOKEN = "s3cret-write-token";
 export const KEY = "agent:main:slack:channel:c01:thread:100.000001";
@@ -14,6 +15,7 @@ delete process.env.THREADMEND_TOKEN;
 
 /** `answers[method](params, response)` gives a result, or nothing if it deals with the response itself. */
 export async function host(t, settings = {}) {
+  sessions.clear();
   const calls = [];
   const tokens = [];
   const log = [];

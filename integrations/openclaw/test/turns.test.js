@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { MAX_SESSIONS } from "../src/hooks.js";
+import { MAX_SESSIONS } from "../src/sessions.js";
 import { host, KEY, SESSION } from "./host.js";
 
 test("a turn gets the block, and commits its batch with no turns", async (t) => {
@@ -62,4 +62,11 @@ test("the longest quiet session is forgotten first", async (t) => {
   claw.receive("103.0");
   assert.equal(await claw.prompt("run", `1${KEY}`), undefined);
   assert.deepEqual(await claw.prompt("run", `0${KEY}`), { prependContext: "the block" });
+});
+
+test("a second copy of the plugin in the process knows the same sessions", async (t) => {
+  const claw = await host(t);
+  const copy = await import("../src/sessions.js?copy");
+  copy.remember(KEY, SESSION.thread, "101.0");
+  assert.deepEqual(await claw.prompt(), { prependContext: "the block" });
 });
