@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::error::{IoContext, Result};
 
 /// Tells whether a file has changed, without reading it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Stamp {
     pub len: u64,
     pub inode: u64,

@@ -29,6 +29,11 @@ impl MessageId {
         }
     }
 
+    /// A Discord id as a number, which is never zero.
+    pub fn snowflake(self) -> u64 {
+        self.value
+    }
+
     /// Parses an id, and accepts it only if it has this platform's form.
     pub fn on(platform: Platform, text: &str) -> Option<Self> {
         Self::read(text).filter(|id| id.platform() == platform)

@@ -1,6 +1,7 @@
 //! The words that every layer shares.
 
 mod id;
+pub mod json;
 mod message;
 mod status;
 pub mod text;

@@ -1,7 +1,7 @@
 //! Which transcripts a sessions folder of ours holds, as their headers tell it.
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::HashMap,
     path::Path,
     sync::Arc,
 };
@@ -39,7 +39,8 @@ pub struct Catalog {
     keys_by_thread: HashMap<ThreadRef, Vec<SessionKey>>,
     /// Keys that have a transcript of a newer format, and why it is refused.
     refused: HashMap<SessionKey, String>,
-    warned: HashSet<String>,
+    /// Files that are no transcripts of ours, and why.
+    skipped: HashMap<String, String>,
 }
 
 enum Found {
@@ -78,6 +79,12 @@ impl Catalog {
 
     pub fn check_format(&self, key: &SessionKey) -> Result<()> {
         self.refused.get(key).map_or(Ok(()), |why| Err(Error::conflict(why)))
+    }
+
+    /// What is wrong with the folder's files, each with its cure.
+    pub fn troubles(&self) -> Vec<String> {
+        let skipped = self.skipped.iter().map(|(name, why)| format!("{name} is skipped: {why}; mend it or move it away"));
+        self.refused.values().cloned().chain(skipped).collect()
     }
 
     pub(super) fn insert(&mut self, file: Arc<SessionFile>) {
@@ -119,7 +126,7 @@ impl Catalog {
             })
             .collect();
 
-        *self = Self { warned: std::mem::take(&mut self.warned), ..Self::default() };
+        let reported = std::mem::take(self).skipped;
         for (name, found) in found {
             let path = folder.join(&name);
             match found {
@@ -128,9 +135,10 @@ impl Catalog {
                     self.refused.insert(key, format!("{} is left untouched: {why}", path.display()));
                 }
                 Found::Newer(None, why) | Found::Foreign(why) => {
-                    if self.warned.insert(name) {
+                    if !reported.contains_key(&name) {
                         tracing::warn!(path = ?path, "skipped a file: {why}");
                     }
+                    self.skipped.insert(name, why);
                 }
             }
         }

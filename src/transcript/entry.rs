@@ -9,6 +9,7 @@ use crate::{
     error::{Error, Result},
     model::{
         Author, Message, MessageId, SessionKey, ThreadRef, is_default,
+        json::mend_escapes,
         time::{self, Millis},
     },
 };
@@ -201,7 +202,8 @@ pub fn encode(entries: &[Entry], tip: Option<&str>, now: Millis) -> Result<Vec<u
         let start = bytes.len();
         match entry {
             Entry::Message(message, threadmend) => {
-                serde_json::to_writer(&mut bytes, &Written::<()>::Message { place: place(message.timestamp), message, threadmend })
+                let line: Written<()> = Written::Message { place: place(message.timestamp), message, threadmend };
+                serde_json::to_writer(&mut bytes, &line)
             }
             Entry::Revision(data, note) => {
                 let line = Written::Custom { place: place(now), custom_type: REVISION, data, threadmend: Some(note) };
@@ -312,7 +314,8 @@ pub fn message_of<T: serde::de::DeserializeOwned>(line: &[u8]) -> std::io::Resul
     struct MessageLine<T> {
         message: T,
     }
-    Ok(serde_json::from_slice::<MessageLine<T>>(line)?.message)
+    let mended = |_| serde_json::from_str(&mend_escapes(&String::from_utf8_lossy(line)));
+    Ok(serde_json::from_slice::<MessageLine<T>>(line).or_else(mended)?.message)
 }
 
 /// The revision of a revision line.

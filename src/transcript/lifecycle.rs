@@ -19,9 +19,11 @@ pub struct Reset {
 }
 
 impl Store {
-    /// Whether the daemon may give this thread a session: it has none, and never had one that was deleted or purged.
-    pub fn is_undiscovered(&self, thread: &ThreadRef) -> Result<bool> {
-        Ok(!self.catalog(|catalog| catalog.knows(thread))? && !self.tombstone(thread).exists())
+    /// The threads that the daemon may give a session: they have none, and never had one that was deleted or purged.
+    pub fn undiscovered(&self, mut threads: Vec<ThreadRef>) -> Result<Vec<ThreadRef>> {
+        self.catalog(|catalog| threads.retain(|thread| !catalog.knows(thread)))?;
+        threads.retain(|thread| !self.tombstone(thread).exists());
+        Ok(threads)
     }
 
     /// An empty file, named by a hash so that it does not tell what was purged.

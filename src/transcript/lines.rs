@@ -157,6 +157,14 @@ impl Body {
         })
     }
 
+    pub fn for_each_line(&self, mut visit: impl FnMut(&[u8])) -> io::Result<()> {
+        let mut lines = Lines::new(self.reader()?, 0);
+        while let Some(line) = lines.next()? {
+            visit(line.bytes);
+        }
+        Ok(())
+    }
+
     /// One line, trimmed.
     pub fn line(&self, span: Span) -> io::Result<Cow<'_, [u8]>> {
         match self {

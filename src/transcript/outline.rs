@@ -32,7 +32,7 @@ pub struct Slot {
 impl Slot {
     /// The line that has its current content.
     pub fn content_span(&self) -> Span {
-        self.revision.filter(|_| self.superseded).unwrap_or(self.span)
+        self.revision.filter(|_| self.superseded || self.adopted).unwrap_or(self.span)
     }
 
     /// The message as results give it.
@@ -66,10 +66,22 @@ pub struct Outline {
     pub slots: Vec<Slot>,
     /// The conversation, as indices into `slots`, cut at each reset event. There is at least one part.
     pub parts: Vec<Vec<u32>>,
-    pub unreadable_lines: usize,
+    unreadable_lines: usize,
 }
 
 impl Outline {
+    /// All messages for a reader: ours in the thread's order, and OpenClaw's as written, side branches included.
+    pub fn everything(&self) -> Vec<&Slot> {
+        match &self.parts[..] {
+            [order] if order.len() == self.slots.len() => order.iter().map(|&index| &self.slots[index as usize]).collect(),
+            _ => self.slots.iter().collect(),
+        }
+    }
+
+    pub fn damage(&self) -> Option<String> {
+        (self.unreadable_lines > 0).then(|| format!("skipped {} unreadable or half-written line(s)", self.unreadable_lines))
+    }
+
     pub fn read(body: &Body) -> io::Result<Self> {
         let mut lines = Lines::new(body.reader()?, 0);
         let mut outline = Self::default();

@@ -1,0 +1,169 @@
+//! The methods that read the transcripts of both stores.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Threadmend, limit};
+use crate::{
+    error::{Error, Result},
+    history::{Archive, ArchiveContent, History, Paging, Scope, Sessions, StoreKind},
+    model::{SessionKey, time::Millis},
+    recall::{AgentRow, Listing, Matches, Query, Shown, When},
+};
+
+const MAX_MESSAGES: usize = 1000;
+const MAX_ROWS: usize = 100_000;
+
+/// Declares parameters that take `store` and `agentId`. serde cannot flatten into a struct that refuses unknown fields.
+macro_rules! scoped {
+    ($(pub struct $name:ident { $($(#[$doc:meta])* $field:ident: $type:ty,)* })*) => {$(
+        #[derive(Deserialize, JsonSchema)]
+        #[serde(rename_all = "camelCase", deny_unknown_fields)]
+        pub struct $name {
+            $($(#[$doc])* pub $field: $type,)*
+            /// Both stores by default.
+            pub store: Option<StoreKind>,
+            /// All agents by default.
+            #[serde(alias = "agent")]
+            pub agent_id: Option<String>,
+        }
+
+        impl $name {
+            fn scope(&self) -> Scope {
+                Scope { store: self.store, agent: self.agent_id.clone() }
+            }
+        }
+    )*};
+}
+
+scoped! {
+    pub struct ScopeParams {}
+
+    pub struct HistoryParams {
+        session_key: SessionKey,
+        /// How many of the newest messages: 200 by default, at most 1000.
+        limit: Option<usize>,
+        /// Skip this many of the newest messages. Not with includeFamily.
+        offset: Option<usize>,
+        /// Also read what was said before the session's resets.
+        include_family: Option<bool>,
+        /// The `before` of an earlier result, to go further back.
+        before: Option<String>,
+    }
+
+    pub struct SessionsParams {
+        /// 100 by default.
+        limit: Option<usize>,
+        offset: Option<usize>,
+        /// Only sessions whose key or thread holds this text.
+        filter: Option<String>,
+    }
+
+    pub struct ArchiveParams {
+        archived_file_name: String,
+        /// All messages by default.
+        limit: Option<usize>,
+        /// Skip this many of the oldest messages.
+        offset: Option<usize>,
+    }
+
+    pub struct ListParams {
+        start: Option<Time>,
+        end: Option<Time>,
+        /// 20 by default.
+        limit: Option<usize>,
+        offset: Option<usize>,
+    }
+
+    pub struct SearchParams {
+        /// Text to find, in any case. It is a plain substring, not a pattern.
+        query: String,
+        start: Option<Time>,
+        end: Option<Time>,
+        /// 30 by default.
+        limit: Option<usize>,
+        offset: Option<usize>,
+    }
+
+    pub struct ShowParams {
+        /// As recall.search or recall.list gave it.
+        path: String,
+        line: u32,
+        /// How many messages before the line: 5 by default.
+        before: Option<usize>,
+        /// How many after it: 5 by default.
+        after: Option<usize>,
+    }
+}
+
+/// 30m, 6h, 2d, 1w, 3mo, today, yesterday, 2026-03-01, 03-01 or 2026-03-01T14:00 in local time; or epoch milliseconds.
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "expected a time such as \"2d\" or \"2026-03-01\", or epoch milliseconds")]
+pub enum Time {
+    Word(String),
+    Epoch(Millis),
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Archives {
+    pub archived: Vec<Archive>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Agents {
+    pub agents: Vec<AgentRow>,
+}
+
+fn query(scope: Scope, [start, end]: [&Option<Time>; 2], offset: Option<usize>, limit: usize) -> Result<Query> {
+    let when = |field: &str, time: &Option<Time>| match time {
+        None => Ok(None),
+        Some(Time::Epoch(at)) => Ok(Some(When::instant(*at))),
+        Some(Time::Word(word)) => word.parse().map(Some).map_err(|error| Error::invalid(format!("{field}: {error}"))),
+    };
+    Ok(Query { scope, period: When::period(when("start", start)?, when("end", end)?), offset: offset.unwrap_or(0), limit })
+}
+
+impl Threadmend {
+    pub(crate) async fn history(&self, params: HistoryParams) -> Result<History> {
+        let include_family = params.include_family == Some(true);
+        if include_family && params.offset.is_some() {
+            return Err(Error::invalid("includeFamily cannot be combined with offset"));
+        }
+        let limit = limit(params.limit, 200, MAX_MESSAGES)?;
+        let paging = Paging { limit, offset: params.offset.unwrap_or(0), include_family, before: params.before.clone() };
+        self.read(move |this| this.library.history(&params.session_key, &params.scope(), &paging)).await
+    }
+
+    pub(crate) async fn sessions(&self, params: SessionsParams) -> Result<Sessions> {
+        let (offset, limit) = (params.offset.unwrap_or(0), limit(params.limit, 100, MAX_ROWS)?);
+        self.read(move |this| this.library.sessions(&params.scope(), params.filter.as_deref().unwrap_or_default(), offset, limit)).await
+    }
+
+    pub(crate) async fn archives(&self, params: ScopeParams) -> Result<Archives> {
+        self.read(move |this| Ok(Archives { archived: this.library.archives(&params.scope())? })).await
+    }
+
+    pub(crate) async fn archive(&self, params: ArchiveParams) -> Result<ArchiveContent> {
+        let (offset, limit) = (params.offset.unwrap_or(0), limit(params.limit, usize::MAX, usize::MAX)?);
+        self.read(move |this| this.library.read_archive(&params.archived_file_name, &params.scope(), offset, limit)).await
+    }
+
+    pub(crate) async fn agents(&self, params: ScopeParams) -> Result<Agents> {
+        self.read(move |this| Ok(Agents { agents: this.recall.agents(&params.scope())? })).await
+    }
+
+    pub(crate) async fn list(&self, params: ListParams) -> Result<Listing> {
+        let query = query(params.scope(), [&params.start, &params.end], params.offset, limit(params.limit, 20, MAX_ROWS)?)?;
+        self.read(move |this| this.recall.list(&query)).await
+    }
+
+    pub(crate) async fn search(&self, params: SearchParams) -> Result<Matches> {
+        let query = query(params.scope(), [&params.start, &params.end], params.offset, limit(params.limit, 30, MAX_ROWS)?)?;
+        self.read(move |this| this.recall.search(&params.query, &query)).await
+    }
+
+    pub(crate) async fn show(&self, params: ShowParams) -> Result<Shown> {
+        let [before, after] = [params.before, params.after].map(|count| count.unwrap_or(5).min(MAX_MESSAGES));
+        self.read(move |this| this.recall.show(&params.path, params.line, &params.scope(), before, after)).await
+    }
+}

@@ -1,0 +1,73 @@
+//! The few pieces of Markdown that both renderers write.
+
+/// Past this depth of quotes and containers, nothing is rendered. It keeps the work linear.
+pub const MAX_DEPTH: usize = 12;
+
+/// Joins the parts that are not blank.
+pub fn join(parts: impl IntoIterator<Item = String>, separator: &str) -> String {
+    let mut joined = String::new();
+    for part in parts.into_iter().filter(|part| !part.trim().is_empty()) {
+        if !joined.is_empty() {
+            joined.push_str(separator);
+        }
+        joined.push_str(part.trim_matches('\n').trim_end());
+    }
+    joined
+}
+
+pub fn lines(parts: impl IntoIterator<Item = String>) -> String {
+    join(parts, "\n")
+}
+
+pub fn paragraphs(parts: impl IntoIterator<Item = String>) -> String {
+    join(parts, "\n\n")
+}
+
+pub fn link(label: &str, url: &str) -> String {
+    let bare = url.split_once("://").map_or(url.trim_start_matches("mailto:"), |(_, rest)| rest);
+    match label.trim() {
+        label if url.is_empty() => label.to_owned(),
+        label if label.is_empty() || label == url => url.to_owned(),
+        label if label == bare => if url.starts_with("mailto:") { label } else { url }.to_owned(),
+        label => format!("[{label}]({url})"),
+    }
+}
+
+/// Puts a marker such as `**` around text, inside any white space at its ends.
+pub fn styled(text: &str, marker: &str) -> String {
+    let core = text.trim();
+    if core.is_empty() || (core.starts_with(marker) && core.ends_with(marker)) {
+        return text.to_owned();
+    }
+    let (before, after) = (&text[..text.len() - text.trim_start().len()], &text[text.trim_end().len()..]);
+    format!("{before}{marker}{core}{marker}{after}")
+}
+
+pub fn bold(text: &str) -> String {
+    styled(text, "**")
+}
+
+pub fn quote(text: &str) -> String {
+    let quoted: Vec<String> = text.trim_end().lines().map(|line| format!("> {line}").trim_end().to_owned()).collect();
+    quoted.join("\n")
+}
+
+pub fn fenced(code: &str) -> String {
+    let fence = if code.contains("```") { "~~~~" } else { "```" };
+    format!("{fence}\n{}\n{fence}", code.trim_matches('\n'))
+}
+
+/// `name: value`, or whichever of the two there is.
+pub fn field(name: &str, value: &str) -> String {
+    match (name.trim().trim_end_matches(':'), value.trim()) {
+        ("", value) => value.to_owned(),
+        (name, "") => bold(name),
+        (name, value) => format!("{}: {value}", bold(name)),
+    }
+}
+
+/// Something that a reader sees and that is not text, such as `[image: chart](https://...)`.
+pub fn thing(kind: &str, label: &str, url: &str) -> String {
+    let label = if label.trim().is_empty() { kind.to_owned() } else { format!("{kind}: {}", label.trim()) };
+    if url.is_empty() { format!("[{label}]") } else { link(&label, url) }
+}

@@ -1,0 +1,294 @@
+//! The commands and their flags. Help, the man page and completions all come from here.
+
+use std::{net::SocketAddr, path::PathBuf};
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+
+use crate::{
+    history::StoreKind,
+    model::{MessageId, SessionKey, ThreadRef},
+    recall::When,
+};
+
+macro_rules! example {
+    ($($line:literal),+) => {
+        concat!("Example:", $("\n  threadmend ", $line),+)
+    };
+}
+
+/// Backfills Slack and Discord threads into a bot's transcripts, without echoing the bot to itself
+#[derive(Parser)]
+#[command(name = "threadmend", version, after_help = example!("demo"))]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    /// The config file [default: $THREADMEND_CONFIG, else threadmend/config.toml in the config folder]
+    #[arg(long, global = true, value_name = "FILE", help_heading = "Global options")]
+    pub config: Option<PathBuf>,
+    /// Print the result as JSON
+    #[arg(long, global = true, help_heading = "Global options")]
+    pub json: bool,
+    /// How to write logs to standard error
+    #[arg(long, global = true, env = "THREADMEND_LOG_FORMAT", default_value = "text", value_name = "FORMAT", help_heading = "Global options")]
+    pub log_format: LogFormat,
+    /// error, warn, info or debug [default: info for run, else warn]
+    #[arg(long, global = true, env = "THREADMEND_LOG", value_name = "LEVEL", help_heading = "Global options")]
+    pub log_level: Option<tracing::Level>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum LogFormat {
+    Text,
+    Json,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Show the main job on bundled threads, with no token and no network
+    #[command(after_help = example!("demo", "demo --serve"))]
+    Demo {
+        /// Then serve the web page on the demo's data
+        #[arg(long)]
+        serve: bool,
+        /// Where to serve it
+        #[arg(long, requires = "serve", default_value = "127.0.0.1:0", value_name = "ADDRESS")]
+        listen: SocketAddr,
+    },
+    /// Write a commented config file
+    #[command(after_help = example!("init", "init --config threadmend.toml"))]
+    Init,
+    /// Check each account, the data folder and the cache
+    #[command(after_help = example!("doctor"))]
+    Doctor,
+    /// Run the daemon
+    #[command(after_help = example!("run --log-format json"))]
+    Run,
+    /// Fetch threads and merge them into their sessions
+    #[command(after_help = example!("sync slack:C0123ABCD:1712345678.000100 discord:1234567890123456789"))]
+    Sync {
+        /// Thread names, or links to messages
+        #[arg(required = true, value_name = "THREAD")]
+        threads: Vec<ThreadRef>,
+        /// Read each from its start, which also finds edits and deletions
+        #[arg(long)]
+        full: bool,
+        /// The session's key, if it is not the thread's name
+        #[arg(long, value_name = "KEY")]
+        session_key: Option<SessionKey>,
+        /// Give up on a thread after this long; the next sync goes on from there
+        #[arg(long, default_value_t = 3_600_000, value_name = "MS")]
+        deadline_ms: u64,
+    },
+    /// Say why each message of a thread is adopted or left out
+    #[command(after_help = example!("explain https://acme.slack.com/archives/C0123ABCD/p1712345678000100"))]
+    Explain {
+        /// A thread's name, or a link to a message
+        thread: ThreadRef,
+        /// The session's key, if it is not the thread's name
+        #[arg(long, value_name = "KEY")]
+        session_key: Option<SessionKey>,
+    },
+    /// Show how the followed threads stand
+    #[command(after_help = example!("status"))]
+    Status {
+        #[command(flatten)]
+        page: Page,
+    },
+    /// Print a session's messages
+    #[command(after_help = example!("history slack:C0123ABCD:1712345678.000100 --family"))]
+    History {
+        /// The session's key, or a link to its thread
+        key: SessionKey,
+        /// Include what was said before its resets
+        #[arg(long)]
+        family: bool,
+        /// Go further back, from where an earlier page ended
+        #[arg(long, value_name = "CURSOR")]
+        before: Option<String>,
+        #[command(flatten)]
+        page: Page,
+        #[command(flatten)]
+        scope: Scope,
+    },
+    /// List the agents that have transcripts
+    #[command(after_help = example!("agents"))]
+    Agents,
+    /// List transcripts and archives, newest first
+    #[command(after_help = example!("list --agent main --start 2d"))]
+    List {
+        #[command(flatten)]
+        filter: Filter,
+    },
+    /// Find a phrase in all transcripts and archives
+    #[command(after_help = example!("search \"release date\" --start 1w"))]
+    Search {
+        /// Plain text, in any case
+        query: String,
+        #[command(flatten)]
+        filter: Filter,
+    },
+    /// Print the messages around a hit
+    #[command(after_help = example!("show ~/.openclaw/agents/main/sessions/9f2c.jsonl:57 --before 2"))]
+    Show {
+        /// As search prints it; a path alone shows the start
+        #[arg(value_name = "PATH:LINE")]
+        place: String,
+        /// Messages before it
+        #[arg(long, default_value_t = 5, value_name = "N")]
+        before: usize,
+        /// Messages after it
+        #[arg(long, default_value_t = 5, value_name = "N")]
+        after: usize,
+    },
+    /// Bring the search cache up to date; results never depend on it
+    #[command(after_help = example!("index"))]
+    Index,
+    /// Serve history and search to an agent, as MCP tools on standard input and output
+    #[command(after_help = example!("mcp --agent main"))]
+    Mcp {
+        /// Confine the tools to this agent's transcripts
+        #[arg(long, value_name = "ID")]
+        agent: Option<String>,
+    },
+    /// Archive a session's transcript and start a new one
+    #[command(after_help = example!("reset slack:C0123ABCD:1712345678.000100 --after 1712345750.000700"))]
+    Reset {
+        /// The session's key
+        key: SessionKey,
+        /// Adopt only what is newer than this message
+        #[arg(long, value_name = "ID")]
+        after: Option<MessageId>,
+        /// Create the session on this thread if the key is unknown
+        #[arg(long)]
+        thread: Option<ThreadRef>,
+    },
+    /// Archive a session's transcript as deleted, and stop following it
+    #[command(after_help = example!("delete slack:C0123ABCD:1712345678.000100"))]
+    Delete {
+        /// The session's key
+        key: SessionKey,
+    },
+    /// Erase a session's transcripts, archives and files for good
+    #[command(after_help = example!("purge slack:C0123ABCD:1712345678.000100"))]
+    Purge {
+        /// The session's key
+        key: SessionKey,
+    },
+    /// Save a thread as a recording, with no tokens or signed URLs
+    #[command(after_help = example!("record discord:1234567890123456789 --out thread.json --anonymize"))]
+    Record {
+        /// A thread's name, or a link to a message
+        thread: ThreadRef,
+        /// The file to write
+        #[arg(long, value_name = "FILE")]
+        out: PathBuf,
+        /// Replace ids, names and text
+        #[arg(long)]
+        anonymize: bool,
+    },
+    /// Run the real adapters over a recording or an export, with no token and no network
+    #[command(after_help = example!("replay thread.json --expect thread.expected.json", "replay export.zip --self U0123BOT"))]
+    Replay(Replay),
+    /// Call any method, with or without a daemon
+    #[command(after_help = example!("call turn.begin --params '{\"thread\": \"discord:1234567890123456789\"}'"))]
+    Call {
+        /// Such as turn.begin; a wrong name lists them all
+        method: String,
+        /// One JSON object, or - to read it from standard input
+        #[arg(long, default_value = "{}", value_name = "JSON")]
+        params: String,
+    },
+    /// Print completions for a shell
+    #[command(after_help = example!("completions bash > ~/.local/share/bash-completion/completions/threadmend"))]
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+    /// Print the man page
+    #[command(after_help = example!("man | man -l -"))]
+    Man,
+}
+
+#[derive(Args)]
+pub struct Page {
+    /// How many to print
+    #[arg(long, value_name = "N", value_parser = clap::builder::RangedU64ValueParser::<usize>::new().range(1..))]
+    pub limit: Option<usize>,
+    /// How many to skip
+    #[arg(long, value_name = "N")]
+    pub offset: Option<usize>,
+}
+
+#[derive(Args)]
+pub struct Scope {
+    /// Only this agent's transcripts
+    #[arg(long, value_name = "ID")]
+    pub agent: Option<String>,
+    /// Only this store's transcripts
+    #[arg(long)]
+    pub store: Option<StoreKind>,
+}
+
+#[derive(Args)]
+pub struct Filter {
+    /// Only messages from this time on: 30m, 6h, 2d, 1w, 3mo, today, yesterday, 2026-03-01, 03-01 or 2026-03-01T14:00
+    #[arg(long, value_name = "TIME", value_parser = time_word)]
+    pub start: Option<String>,
+    /// Only messages up to this time; a day is included
+    #[arg(long, value_name = "TIME", value_parser = time_word)]
+    pub end: Option<String>,
+    #[command(flatten)]
+    pub page: Page,
+    #[command(flatten)]
+    pub scope: Scope,
+}
+
+fn time_word(word: &str) -> Result<String, String> {
+    word.parse::<When>().map(|_| word.to_owned())
+}
+
+#[derive(Args)]
+pub struct Replay {
+    /// A recording, a saved API answer, a Slack export (folder or zip) or a DiscordChatExporter file
+    pub path: PathBuf,
+    /// A user, bot or application id of our bot; may be repeated
+    #[arg(long = "self", value_name = "ID", value_delimiter = ',')]
+    pub self_ids: Vec<String>,
+    /// Start from a copy of this transcript
+    #[arg(long, value_name = "FILE")]
+    pub transcript: Option<PathBuf>,
+    /// Compare the JSON result with this file, and exit 1 with a diff if they differ
+    #[arg(long, value_name = "FILE")]
+    pub expect: Option<PathBuf>,
+    /// Write the result to the --expect file instead
+    #[arg(long, requires = "expect")]
+    pub update: bool,
+    /// Serve the recording as Slack and Discord on loopback, until stopped
+    #[arg(long, conflicts_with_all = ["expect", "transcript"])]
+    pub serve: bool,
+    /// The port for --serve [default: a free one]
+    #[arg(long, requires = "serve")]
+    pub port: Option<u16>,
+    /// At most this many messages a page
+    #[arg(long, default_value_t = 1000, value_name = "N")]
+    pub page_size: usize,
+    /// Serve Slack's newest page first
+    #[arg(long)]
+    pub newest_first: bool,
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    use super::*;
+
+    #[test]
+    fn each_commands_help_has_an_example_of_it() {
+        Cli::command().debug_assert();
+        for command in Cli::command().get_subcommands() {
+            let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+            assert!(help.contains(&format!("threadmend {}", command.get_name())), "{}", command.get_name());
+        }
+    }
+}

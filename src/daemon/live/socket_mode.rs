@@ -1,0 +1,77 @@
+//! Slack's Socket Mode, through slack-morphism's manager. Frames stay raw, so that an odd message is still acknowledged.
+//!
+//! The token must be a second app's: Slack gives each event to only one of an app's connections.
+
+use std::sync::{Arc, Weak};
+
+use async_trait::async_trait;
+use secrecy::{ExposeSecret, SecretString};
+use serde_json::{Value, json};
+use slack_morphism::{
+    SlackApiToken, SlackClient,
+    hyper_tokio::SlackClientHyperConnector,
+    listener::SlackClientEventsListenerEnvironment,
+    socket_mode::{
+        SlackClientSocketModeConfig, SlackSocketModeClientListener, SlackSocketModeWssClientId,
+        clients_manager::{SlackSocketModeClientsManager, SlackSocketModeClientsManagerFactory},
+    },
+};
+
+use crate::{Threadmend, config::Account, model::json::Json};
+
+struct Listener {
+    threadmend: Threadmend,
+    account: Account,
+    manager: Weak<dyn SlackSocketModeClientsManager + Send + Sync>,
+}
+
+pub async fn listen(threadmend: Threadmend, account: Account, token: SecretString) {
+    let tls = hyper_rustls::HttpsConnectorBuilder::new().with_provider_and_webpki_roots(rustls::crypto::ring::default_provider());
+    let https = tls.expect("ring supports the default TLS versions").https_or_http().enable_http1().build();
+    let connector = SlackClientHyperConnector::with_connector(https).with_slack_api_url(&format!("{}/api", account.base_url));
+    let environment = SlackClientEventsListenerEnvironment::new(Arc::new(SlackClient::new(connector.clone())));
+    let manager = connector.new_clients_manager(Arc::new(environment));
+    let label = account.label();
+    let listener = Arc::new(Listener { threadmend, account, manager: Arc::downgrade(&manager) });
+    let config = SlackClientSocketModeConfig { max_connections_count: 1, ..SlackClientSocketModeConfig::new() };
+    tracing::info!(account = label, "Socket Mode is connecting; if it never says that it has, check the app-level token");
+    match manager.register_new_token(&config, SlackApiToken::new(token.expose_secret().into()), listener).await {
+        Ok(()) => manager.start().await,
+        Err(error) => tracing::error!(account = label, "Socket Mode is off: {error}"),
+    }
+    // The connection lives as long as the manager.
+    std::future::pending().await
+}
+
+impl Listener {
+    async fn reconnect(&self, client: &SlackSocketModeWssClientId) {
+        if let Some(manager) = self.manager.upgrade() {
+            // A server that closes each connection at once must not get a tight loop.
+            tokio::time::sleep(self.threadmend.config().sync.retry_backoff * 4).await;
+            manager.restart_client(client).await;
+        }
+    }
+}
+
+#[async_trait]
+impl SlackSocketModeClientListener for Listener {
+    async fn on_message(&self, client: &SlackSocketModeWssClientId, frame: String) -> Option<String> {
+        let frame: Value = crate::api::parse_params(frame.as_bytes()).ok()?;
+        match frame.text("type") {
+            "hello" => tracing::info!(account = self.account.label(), "Socket Mode is connected"),
+            "disconnect" => self.reconnect(client).await,
+            "events_api" => super::pass_on(&self.threadmend, &self.account, &frame["payload"]).await,
+            _ => {}
+        }
+        frame.first(&["envelope_id"]).map(|id| json!({ "envelope_id": id }).to_string())
+    }
+
+    /// The error's text may hold the socket's address, which is a credential.
+    async fn on_error(&self, _: Box<dyn std::error::Error + Send + Sync>) {
+        tracing::warn!(account = self.account.label(), "the Socket Mode connection failed; polling goes on meanwhile");
+    }
+
+    async fn on_disconnect(&self, client: &SlackSocketModeWssClientId) {
+        self.reconnect(client).await;
+    }
+}

@@ -1,0 +1,127 @@
+//! `threadmend run`: start-up, the background work, and a clean stop.
+
+mod live;
+mod routes;
+mod server;
+mod tokens;
+
+use std::{
+    fs::{File, TryLockError},
+    net::SocketAddr,
+    path::Path,
+    sync::Arc,
+    time::Duration,
+};
+
+use tokio::{
+    net::TcpListener,
+    signal::unix::{SignalKind, signal},
+    task::JoinSet,
+};
+
+pub use routes::Refusal;
+pub use tokens::Tokens;
+
+use crate::{
+    Threadmend, disk,
+    error::{Error, IoContext, Result, blocking},
+};
+
+const LOCK: &str = "daemon.lock";
+const INDEX_EVERY: Duration = Duration::from_mins(1);
+
+/// What each request's handler gets.
+#[derive(Clone)]
+pub struct App {
+    pub threadmend: Threadmend,
+    pub tokens: Arc<Tokens>,
+}
+
+/// Runs until SIGTERM or SIGINT. `announce` is called once it listens.
+pub async fn run(threadmend: Threadmend, announce: impl FnOnce(SocketAddr, &Tokens)) -> Result<()> {
+    let stop = stop_signal()?;
+    let backfill = threadmend.backfill.clone();
+    let prepare = move || {
+        let lock = claim(&backfill.config.data_dir)?;
+        backfill.files.sweep()?;
+        Ok((lock, Tokens::load(&backfill.config)?))
+    };
+    let (_lock, tokens) = blocking(prepare).await?;
+    let listen = threadmend.config().server.listen;
+    let refused = |error| Error::internal(format!("cannot listen on {listen}: {error}; change listen under [server], or stop what uses it"));
+    let listener = TcpListener::bind(listen).await.map_err(refused)?;
+    if !listen.ip().is_loopback() {
+        tracing::warn!("listening beyond loopback, where tokens and messages travel unencrypted; put a TLS proxy in front");
+    }
+    if !threadmend.backfill.channels.all().iter().any(|channel| channel.transport().is_in_use()) {
+        tracing::warn!("there is no account, so no thread can be fetched; set SLACK_BOT_TOKEN or DISCORD_BOT_TOKEN");
+    }
+
+    let mut tasks = JoinSet::new();
+    live::start(&threadmend, &mut tasks)?;
+    threadmend.followers.start(&mut tasks);
+    tasks.spawn(keep_index_fresh(threadmend.clone()));
+    announce(listener.local_addr().map_err(refused)?, &tokens);
+    let router = routes::router(App { threadmend: threadmend.clone(), tokens: Arc::new(tokens) });
+    let mut outcome = Ok(());
+    let stopped = async {
+        tokio::select! {
+            () = stop => tracing::info!("stopping"),
+            // None of them ends by itself. Without it the daemon would look healthy and do nothing.
+            Some(Err(error)) = tasks.join_next() => outcome = Err(Error::internal(format!("background work failed: {error}"))),
+        }
+    };
+    server::serve(listener, router, stopped).await;
+    tasks.shutdown().await;
+    threadmend.close().await;
+    outcome
+}
+
+/// The handlers are in place when this returns, not only once the future is polled.
+pub fn stop_signal() -> Result<impl Future<Output = ()>> {
+    let listen = |kind| signal(kind).map_err(Error::internal);
+    let (mut terminate, mut interrupt) = (listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}
+
+pub fn is_running(data_dir: &Path) -> bool {
+    File::open(data_dir.join(LOCK)).is_ok_and(|lock| lock.try_lock_shared().is_err())
+}
+
+fn claim(data_dir: &Path) -> Result<File> {
+    let path = data_dir.join(LOCK);
+    let lock = disk::lock_file(&path)?;
+    if lock.try_lock().is_err() {
+        // It may be only `is_running` that holds it.
+        std::thread::sleep(Duration::from_millis(100));
+    }
+    match lock.try_lock() {
+        Ok(()) => Ok(lock),
+        Err(TryLockError::Error(error)) => Err(error).cannot("lock", &path),
+        Err(TryLockError::WouldBlock) => {
+            Err(Error::conflict(format!("another daemon is running on {}; stop it, or give this one its own data_dir", data_dir.display())))
+        }
+    }
+}
+
+async fn keep_index_fresh(threadmend: Threadmend) {
+    let mut failed = false;
+    loop {
+        // Not at once: the start-up pass comes first, and a search is right without the index.
+        tokio::time::sleep(INDEX_EVERY / 6).await;
+        if threadmend.followers.is_ready() {
+            let recall = threadmend.recall.clone();
+            let updated = blocking(move || recall.update_index()).await;
+            if let (Err(error), false) = (&updated, failed) {
+                tracing::warn!("searches are slower without the index: {error}");
+            }
+            failed = updated.is_err();
+            tokio::time::sleep(INDEX_EVERY - INDEX_EVERY / 6).await;
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! The HTTP API.
+
+use std::time::Duration;
+
+use axum::{
+    Json, Router,
+    body::Body,
+    extract::{Path, Request, State},
+    http::{HeaderMap, StatusCode, header},
+    middleware::{self, Next},
+    response::{IntoResponse, Response},
+    routing::{get, post},
+};
+use futures::StreamExt;
+
+use super::{App, live};
+use crate::{
+    api::{self, Access, MAX_PARAMS_BYTES, Method},
+    error::{Error, ErrorCode, Result, blocking},
+    web,
+};
+
+const BODY_TIME: Duration = Duration::from_secs(60);
+/// Larger bodies are parsed off the async runtime.
+const SMALL_BODY: usize = 64 << 10;
+
+pub fn router(app: App) -> Router {
+    let for_readers = Router::new()
+        .route("/metrics", get(metrics))
+        .route("/openapi.json", get(async || Json(api::openapi())))
+        .route("/files/{sha256}", get(web::file))
+        .route_layer(middleware::from_fn_with_state(app.clone(), require_reader));
+    Router::new()
+        .route("/healthz", get(async || "ok\n"))
+        .route("/readyz", get(ready))
+        .route("/v1/{method}", post(call))
+        .route("/slack/events/{account}", post(live::slack_event))
+        .merge(for_readers)
+        .merge(web::router(app.clone()))
+        .fallback(async || Refusal(Error::not_found("there is no such route; methods are POST /v1/METHOD, and the web page is at /")))
+        .with_state(app)
+}
+
+impl Error {
+    pub(crate) fn http_status(&self) -> StatusCode {
+        match self.code() {
+            ErrorCode::InvalidParams => StatusCode::BAD_REQUEST,
+            ErrorCode::Unauthorized => StatusCode::UNAUTHORIZED,
+            ErrorCode::Forbidden => StatusCode::FORBIDDEN,
+            ErrorCode::NotFound | ErrorCode::UnknownMethod => StatusCode::NOT_FOUND,
+            ErrorCode::Conflict => StatusCode::CONFLICT,
+            ErrorCode::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+            ErrorCode::Internal => StatusCode::INTERNAL_SERVER_ERROR,
+        }
+    }
+}
+
+/// An error as an HTTP answer. It is a type of its own so that axum stays out of the public [`Error`].
+pub struct Refusal(Error);
+
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        Self(error)
+    }
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        let Self(error) = self;
+        if error.code() == ErrorCode::Internal {
+            tracing::error!("a call failed: {error}");
+        }
+        let challenge = (error.code() == ErrorCode::Unauthorized).then_some([(header::WWW_AUTHENTICATE, "Bearer")]);
+        (error.http_status(), challenge, Json(error.to_json())).into_response()
+    }
+}
+
+fn authorize(app: &App, headers: &HeaderMap) -> Result<Access> {
+    let cure = "send Authorization: Bearer <token>, with $THREADMEND_TOKEN or the content of `token` in the daemon's data folder";
+    app.tokens.access(headers).ok_or_else(|| Error::new(ErrorCode::Unauthorized, format!("the token is missing or wrong; {cure}")))
+}
+
+async fn require_reader(State(app): State<App>, request: Request, next: Next) -> Result<Response, Refusal> {
+    authorize(&app, request.headers())?;
+    Ok(next.run(request).await)
+}
+
+async fn ready(State(app): State<App>) -> (StatusCode, &'static str) {
+    if app.threadmend.followers.is_ready() { (StatusCode::OK, "ready\n") } else { (StatusCode::SERVICE_UNAVAILABLE, "the start-up pass is running\n") }
+}
+
+async fn metrics(State(app): State<App>) -> Result<Response, Refusal> {
+    app.threadmend.followers.update_metrics();
+    let text = app.threadmend.backfill.metrics.render().map_err(Error::internal)?;
+    Ok(([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text).into_response())
+}
+
+async fn call(State(app): State<App>, Path(name): Path<String>, headers: HeaderMap, body: Body) -> Result<Response, Refusal> {
+    let access = authorize(&app, &headers)?;
+    let method = Method::named(&name)?;
+    if access < method.access {
+        return Err(Error::new(ErrorCode::Forbidden, format!("{name} needs the write token")).into());
+    }
+    let body = read_body(body, MAX_PARAMS_BYTES).await?;
+    let params = if body.len() <= SMALL_BODY { api::parse_params(&body)? } else { blocking(move || api::parse_params(&body)).await? };
+    // In a task, so that a client that hangs up cannot stop a call halfway.
+    let result = tokio::spawn(async move { method.call(&app.threadmend, params).await });
+    Ok(Json(result.await.map_err(Error::internal)??).into_response())
+}
+
+/// A body that is somewhat too large is read to its end, because many clients see no answer until they have sent it all.
+pub(super) async fn read_body(body: Body, limit: usize) -> Result<Vec<u8>> {
+    let read = async {
+        let (mut chunks, mut bytes, mut total) = (body.into_data_stream(), Vec::new(), 0);
+        while total <= limit * 4 && let Some(chunk) = chunks.next().await {
+            let chunk = chunk.map_err(|error| Error::invalid(format!("the body was cut short: {error}")))?;
+            total += chunk.len();
+            if total <= limit {
+                bytes.extend_from_slice(&chunk);
+            }
+        }
+        if total <= limit { Ok(bytes) } else { Err(api::too_large(limit)) }
+    };
+    tokio::time::timeout(BODY_TIME, read).await.map_err(|_| Error::invalid("the body took more than 60 s to arrive"))?
+}

@@ -1,0 +1,66 @@
+//! Accepts connections, within limits on their number and on the time for headers.
+
+use std::{sync::Arc, time::Duration};
+
+use axum::Router;
+use hyper::server::conn::http1;
+use hyper_util::{
+    rt::{TokioIo, TokioTimer},
+    server::graceful::GracefulShutdown,
+    service::TowerToHyperService,
+};
+use tokio::{net::TcpListener, sync::Semaphore};
+
+/// Half of the usual limit on open files. Further connections wait in the kernel's queue.
+const MOST_CONNECTIONS: usize = 512;
+/// It also closes a connection that is idle for this long.
+const HEADER_TIME: Duration = Duration::from_secs(10);
+/// How long requests in flight may take to finish at a stop.
+const GRACE: Duration = Duration::from_secs(4);
+
+pub async fn serve(listener: TcpListener, router: Router, stop: impl Future<Output = ()>) {
+    let (graceful, places) = (GracefulShutdown::new(), Arc::new(Semaphore::new(MOST_CONNECTIONS)));
+    let accept = async {
+        while let Ok(place) = places.clone().acquire_owned().await {
+            let stream = match listener.accept().await {
+                Ok((stream, _)) => stream,
+                Err(error) => {
+                    tracing::warn!("cannot accept a connection: {error}");
+                    tokio::time::sleep(Duration::from_millis(200)).await;
+                    continue;
+                }
+            };
+            stream.set_nodelay(true).ok();
+            let connection = http1::Builder::new()
+                .timer(TokioTimer::new())
+                .header_read_timeout(HEADER_TIME)
+                .serve_connection(TokioIo::new(stream), TowerToHyperService::new(router.clone()));
+            let connection = graceful.watch(connection);
+            tokio::spawn(async move { drop((connection.await, place)) });
+        }
+    };
+    tokio::select! {
+        () = accept => {}
+        () = stop => {}
+    }
+    drop(listener);
+    tokio::time::timeout(GRACE, graceful.shutdown()).await.ok();
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_client_that_never_finishes_its_headers_is_dropped() {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let mut client = tokio::net::TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
+        tokio::spawn(serve(listener, Router::new(), std::future::pending()));
+        let start = tokio::time::Instant::now();
+        client.write_all(b"GET /healthz HTTP/1.1\r\nHost:").await.unwrap();
+        client.read_to_end(&mut Vec::new()).await.ok();
+        assert_eq!(start.elapsed().as_secs(), HEADER_TIME.as_secs());
+    }
+}

@@ -1,0 +1,118 @@
+//! Reads transcripts of both stores, for every face. All of it blocks.
+
+mod archives;
+mod family;
+mod lineage;
+mod own_turns;
+mod page;
+mod source;
+
+use std::{
+    collections::{HashMap, HashSet},
+    fmt::Display,
+    path::PathBuf,
+    sync::Arc,
+};
+
+use parking_lot::Mutex;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub use archives::{Archive, ArchiveContent, SessionRow, Sessions};
+pub use own_turns::OwnTurns;
+pub use page::{Boundary, History, Paging};
+pub use source::{Location, Source};
+
+use crate::{
+    config::Config,
+    disk,
+    error::{Error, Result},
+    model::{is_plain_name, text::quoted},
+    transcript::Store,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum StoreKind {
+    Threadmend,
+    Openclaw,
+}
+
+impl StoreKind {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Threadmend => "threadmend",
+            Self::Openclaw => "openclaw",
+        }
+    }
+}
+
+/// Narrows a reading to one store, one agent, or both.
+#[derive(Clone, Debug, Default)]
+pub struct Scope {
+    pub store: Option<StoreKind>,
+    pub agent: Option<String>,
+}
+
+/// One agent's folder in one store.
+#[derive(Debug)]
+pub struct Agent {
+    pub store: StoreKind,
+    pub id: String,
+    folder: PathBuf,
+}
+
+impl Agent {
+    fn sessions_folder(&self) -> PathBuf {
+        self.folder.join("sessions")
+    }
+}
+
+pub struct Library {
+    config: Arc<Config>,
+    /// Our stores by agent, for their catalogs.
+    stores: Mutex<HashMap<String, Arc<Store>>>,
+    warned: Mutex<HashSet<String>>,
+}
+
+impl Library {
+    pub fn new(config: Arc<Config>, store: Arc<Store>) -> Self {
+        Self { stores: Mutex::new(HashMap::from([(config.agent.clone(), store)])), config, warned: Mutex::default() }
+    }
+
+    /// Our store first, and in it our own agent.
+    pub fn agents(&self, scope: &Scope) -> Result<Vec<Arc<Agent>>> {
+        if let Some(id) = scope.agent.as_deref().filter(|id| !is_plain_name(id)) {
+            return Err(Error::invalid(format!("{} is not an agent id; `threadmend agents` lists them", quoted(id))));
+        }
+        let roots = [(StoreKind::Threadmend, Some(&self.config.data_dir)), (StoreKind::Openclaw, self.config.openclaw_dir.as_ref())];
+        let mut agents = Vec::new();
+        for (store, root) in roots.into_iter().filter(|(store, _)| scope.store.is_none_or(|wanted| wanted == *store)) {
+            let Some(folder) = root.map(|root| root.join("agents")) else { continue };
+            for (id, entry) in self.or_skip(folder.display(), disk::entries(&folder)).unwrap_or_default() {
+                if is_plain_name(&id) && scope.agent.as_ref().is_none_or(|wanted| *wanted == id) && entry.path().is_dir() {
+                    agents.push(Arc::new(Agent { store, id, folder: entry.path() }));
+                }
+            }
+        }
+        agents.sort_by_cached_key(|agent| (agent.store, agent.id != self.config.agent, agent.id.clone()));
+        Ok(agents)
+    }
+
+    fn store_of(&self, agent: &str) -> Arc<Store> {
+        self.stores.lock().entry(agent.to_owned()).or_insert_with(|| Arc::new(Store::new(&self.config.data_dir, agent))).clone()
+    }
+
+    /// Warns of a file once, however often it is met.
+    pub fn warn(&self, file: impl Display, trouble: impl Display) {
+        let file = file.to_string();
+        if self.warned.lock().insert(file.clone()) {
+            tracing::warn!(path = ?file, "{trouble}");
+        }
+    }
+
+    /// One bad file must never hide the others.
+    fn or_skip<T>(&self, file: impl Display, result: Result<T, impl Display>) -> Option<T> {
+        result.map_err(|why| self.warn(file, format_args!("skipped a file: {why}"))).ok()
+    }
+}

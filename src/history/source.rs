@@ -1,0 +1,127 @@
+//! Every transcript that can be read, wherever and however it is kept.
+
+use std::{
+    fmt, fs, io,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use rayon::prelude::*;
+
+use super::{Agent, Library, Scope, StoreKind};
+use crate::{
+    disk::{self, Stamp},
+    error::Result,
+    model::time::{self, Millis},
+    openclaw::Database,
+    transcript::{Archival, Body, FileName, Outline},
+};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Location {
+    File(PathBuf),
+    /// A session id's events in OpenClaw's database.
+    Window { database: PathBuf, session_id: String },
+}
+
+impl Location {
+    pub fn open(&self) -> io::Result<Body> {
+        match self {
+            Self::File(path) => Body::open(path),
+            Self::Window { database, session_id } => Database::open(database)?.ok_or(io::ErrorKind::NotFound)?.body(session_id),
+        }
+    }
+
+    /// [`Self::open`], for reading a few lines only.
+    pub fn open_lazily(&self) -> io::Result<Body> {
+        self.plain_file().map_or_else(|| self.open(), |path| fs::File::open(path).map(Body::File))
+    }
+
+    /// Its path, if it is JSONL as it stands on disk.
+    pub fn plain_file(&self) -> Option<&Path> {
+        match self {
+            Self::File(path) if path.extension().is_none_or(|extension| extension != "zst") => Some(path),
+            _ => None,
+        }
+    }
+
+    pub fn file_name(&self) -> Option<&str> {
+        match self {
+            Self::File(path) => path.file_name()?.to_str(),
+            Self::Window { .. } => None,
+        }
+    }
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::File(path) => path.display().fmt(f),
+            Self::Window { database, session_id } => write!(f, "{}#{session_id}", database.display()),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Source {
+    pub agent: Arc<Agent>,
+    pub location: Location,
+    pub archival: Option<Archival>,
+    pub stamp: Stamp,
+    pub modified: Millis,
+}
+
+impl Library {
+    /// Active transcripts and archives. No file is opened but OpenClaw's database.
+    pub fn sources(&self, scope: &Scope) -> Result<Vec<Source>> {
+        let mut sources = Vec::new();
+        for agent in self.agents(scope)? {
+            sources.append(&mut self.files_of(&agent));
+            let path = Database::path_in(&agent.folder);
+            let stamps = self.database_of(&agent).and_then(|mut database| self.or_skip(path.display(), database.stamps()));
+            sources.extend(stamps.into_iter().flatten().map(|(session_id, stamp)| {
+                let location = Location::Window { database: path.clone(), session_id };
+                Source { agent: agent.clone(), location, archival: None, stamp, modified: 0 }
+            }));
+        }
+        Ok(sources)
+    }
+
+    pub(super) fn files_of(&self, agent: &Arc<Agent>) -> Vec<Source> {
+        let folder = agent.sessions_folder();
+        let entries = self.or_skip(folder.display(), disk::entries(&folder)).unwrap_or_default();
+        let source = |(name, entry): (String, fs::DirEntry)| {
+            let archival = FileName::parse(&name)?.archival;
+            let path = folder.join(name);
+            let metadata = entry.metadata().ok()?;
+            let metadata = if metadata.is_symlink() { self.or_skip(path.display(), follow_inside(&folder, &path))? } else { metadata };
+            let modified = metadata.modified().map_or(0, time::of_system);
+            metadata.is_file().then(|| Source { agent: agent.clone(), location: Location::File(path), archival, stamp: Stamp::from(&metadata), modified })
+        };
+        entries.into_par_iter().with_min_len(256).filter_map(source).collect()
+    }
+
+    pub(super) fn database_of(&self, agent: &Agent) -> Option<Database> {
+        let path = (agent.store == StoreKind::Openclaw).then(|| Database::path_in(&agent.folder))?;
+        self.or_skip(path.display(), Database::open(&path))?
+    }
+
+    /// Reads a transcript's outline, and reports its unreadable lines.
+    pub fn outline(&self, location: &Location) -> io::Result<(Body, Outline)> {
+        let body = location.open()?;
+        let outline = Outline::read(&body)?;
+        if let Some(damage) = outline.damage() {
+            self.warn(location, damage);
+        }
+        Ok((body, outline))
+    }
+}
+
+/// A link that leads out of the sessions folder is never followed.
+fn follow_inside(folder: &Path, link: &Path) -> io::Result<fs::Metadata> {
+    let target = link.canonicalize()?;
+    if target.parent() != Some(&folder.canonicalize()?) {
+        return Err(io::Error::other("it is a link that leads out of the sessions folder"));
+    }
+    target.metadata()
+}

@@ -1,0 +1,164 @@
+//! The SQLite era. The file also holds credentials, so only the four session tables are ever named.
+
+use std::{
+    io::{self, Read},
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use futures::{TryStreamExt, executor::block_on};
+use sqlx::{ConnectOptions, Connection, SqliteConnection, sqlite::SqliteConnectOptions};
+
+use super::Entry;
+use crate::{
+    disk::Stamp,
+    model::text::short_hash,
+    transcript::{Body, MAX_LINE_BYTES, MAX_UNPACKED_BYTES},
+};
+
+const NEEDED: [(&str, &[&str]); 3] = [
+    ("transcript_events", &["session_id", "seq", "event_json"]),
+    ("session_windows", &["session_id", "session_key", "previous_session_id"]),
+    ("session_nodes", &["session_key", "current_session_id", "entry_json", "updated_at"]),
+];
+
+/// One session id's events.
+pub struct Window {
+    pub session_id: String,
+    pub key: String,
+    pub previous: Option<String>,
+}
+
+/// SQLite runs on a thread of its own, so waiting for it needs no async runtime.
+pub struct Database {
+    connection: Option<SqliteConnection>,
+    has_packed_events: bool,
+    has_generations: bool,
+}
+
+impl Database {
+    pub fn path_in(agent_folder: &Path) -> PathBuf {
+        agent_folder.join("agent/openclaw-agent.sqlite")
+    }
+
+    /// Gives nothing if there is no such file, or if it is from before transcripts moved into it.
+    pub fn open(path: &Path) -> io::Result<Option<Self>> {
+        if !path.is_file() {
+            return Ok(None);
+        }
+        // Even a read-only connection would create the log and its index beside a database that is at rest.
+        let at_rest = !path.with_extension("sqlite-wal").exists();
+        let options = SqliteConnectOptions::new().filename(path).read_only(true).immutable(at_rest);
+        let connect = options.busy_timeout(Duration::from_secs(5)).disable_statement_logging();
+        let connection = Some(block_on(connect.connect()).map_err(io::Error::other)?);
+        let mut database = Self { connection, has_packed_events: false, has_generations: false };
+        let events = database.columns("transcript_events")?;
+        if events.is_empty() {
+            return Ok(None);
+        }
+        for (table, needed) in NEEDED {
+            let columns = database.columns(table)?;
+            if let Some(column) = needed.iter().find(|needed| !columns.iter().any(|column| column == *needed)) {
+                let version: i64 = block_on(sqlx::query_scalar("PRAGMA user_version").fetch_one(database.connection()?)).unwrap_or(0);
+                return Err(io::Error::other(format!("its schema (user_version {version}) has no {table}.{column}; upgrade threadmend")));
+            }
+        }
+        database.has_packed_events = events.iter().any(|column| column == "event_zstd");
+        database.has_generations = database.columns("transcript_rewrite_watermarks")?.iter().any(|column| column == "generation");
+        Ok(Some(database))
+    }
+
+    fn connection(&mut self) -> io::Result<&mut SqliteConnection> {
+        self.connection.as_mut().ok_or_else(|| io::ErrorKind::NotConnected.into())
+    }
+
+    fn columns(&mut self, table: &str) -> io::Result<Vec<String>> {
+        let query = sqlx::query_scalar("SELECT name FROM pragma_table_info(?)").bind(table);
+        block_on(query.fetch_all(self.connection()?)).map_err(io::Error::other)
+    }
+
+    fn rows<T: for<'r> sqlx::FromRow<'r, sqlx::sqlite::SqliteRow> + Send + Unpin>(&mut self, sql: &'static str) -> io::Result<Vec<T>> {
+        block_on(sqlx::query_as(sql).fetch_all(self.connection()?)).map_err(io::Error::other)
+    }
+
+    pub fn entries(&mut self) -> io::Result<Vec<Entry>> {
+        let sql = "SELECT session_key, current_session_id, entry_json, CAST(updated_at AS INTEGER) FROM session_nodes
+                   WHERE current_session_id IS NOT NULL";
+        let entry = |(key, id, json, updated_at): (String, String, Option<String>, Option<i64>)| {
+            let entry = Entry::new(&key, &id, &serde_json::from_str(&json.unwrap_or_default()).unwrap_or_default());
+            Entry { updated_at: updated_at.unwrap_or(entry.updated_at), ..entry }
+        };
+        Ok(self.rows(sql)?.into_iter().map(entry).collect())
+    }
+
+    pub fn windows(&mut self) -> io::Result<Vec<Window>> {
+        let rows = self.rows("SELECT session_id, session_key, previous_session_id FROM session_windows WHERE session_key IS NOT NULL")?;
+        Ok(rows.into_iter().map(|(session_id, key, previous)| Window { session_id, key, previous }).collect())
+    }
+
+    /// Each session id that has events, with a stamp that moves when they do.
+    pub fn stamps(&mut self) -> io::Result<Vec<(String, Stamp)>> {
+        let sql = if self.has_generations {
+            "SELECT e.session_id, count(*), max(seq), coalesce(sum(octet_length(event_json)), 0),
+                    (SELECT CAST(generation AS TEXT) FROM transcript_rewrite_watermarks w WHERE w.session_id = e.session_id)
+             FROM transcript_events e GROUP BY e.session_id"
+        } else {
+            "SELECT session_id, count(*), max(seq), coalesce(sum(octet_length(event_json)), 0), NULL
+             FROM transcript_events GROUP BY session_id"
+        };
+        let stamp = |(id, count, last, bytes, generation): (String, i64, i64, i64, Option<String>)| {
+            let inode = short_hash(format!("{count} {last} {generation:?}").as_bytes());
+            (id, Stamp { len: bytes.unsigned_abs(), inode, changed: 0 })
+        };
+        Ok(self.rows(sql)?.into_iter().map(stamp).collect())
+    }
+
+    /// A session's first event, if it has any.
+    pub fn header(&mut self, session_id: &str) -> Option<serde_json::Value> {
+        let mut header = None;
+        let read = |line: &[u8]| header = Some(serde_json::from_slice(line).unwrap_or_default());
+        self.events(session_id, 1).ok()?.for_each_line(read).ok()?;
+        header
+    }
+
+    /// A session's events as JSONL, one line each.
+    pub fn body(&mut self, session_id: &str) -> io::Result<Body> {
+        self.events(session_id, u32::MAX)
+    }
+
+    fn events(&mut self, session_id: &str, most_events: u32) -> io::Result<Body> {
+        let sql = if self.has_packed_events {
+            "SELECT CAST(event_json AS BLOB), event_zstd FROM transcript_events WHERE session_id = ? ORDER BY seq LIMIT ?"
+        } else {
+            "SELECT CAST(event_json AS BLOB), NULL FROM transcript_events WHERE session_id = ? ORDER BY seq LIMIT ?"
+        };
+        let query = sqlx::query_as::<_, (Option<Vec<u8>>, Option<Vec<u8>>)>(sql).bind(session_id).bind(most_events);
+        let mut events = query.fetch(self.connection()?);
+        let (mut body, mut total) = (Body::Memory(Vec::new()), 0);
+        while let Some((plain, packed)) = block_on(events.try_next()).map_err(io::Error::other)? {
+            let mut line = plain.or_else(|| unpack(&packed?)).unwrap_or_else(|| b"unreadable".into());
+            total += line.len() as u64;
+            if total > MAX_UNPACKED_BYTES {
+                return Err(io::Error::other("it unpacks to more than 2 GiB"));
+            }
+            line.iter_mut().filter(|byte| **byte == b'\n').for_each(|byte| *byte = b' ');
+            line.push(b'\n');
+            body.push(&line)?;
+        }
+        Ok(body)
+    }
+}
+
+fn unpack(packed: &[u8]) -> Option<Vec<u8>> {
+    let mut line = Vec::new();
+    zstd::Decoder::new(packed).ok()?.take(MAX_LINE_BYTES as u64 + 1).read_to_end(&mut line).ok()?;
+    Some(line)
+}
+
+impl Drop for Database {
+    fn drop(&mut self) {
+        if let Some(connection) = self.connection.take() {
+            block_on(connection.close()).ok();
+        }
+    }
+}

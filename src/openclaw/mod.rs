@@ -1,0 +1,7 @@
+//! OpenClaw's stores, in both eras. They are only read, and all of it blocks.
+
+mod database;
+mod registry;
+
+pub use database::Database;
+pub use registry::{Entry, read_entries, read_ties};

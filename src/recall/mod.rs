@@ -1,0 +1,80 @@
+//! Finds past conversations in both stores. The index only saves time: results are the same without it. All of it blocks.
+
+mod digest;
+mod fold;
+mod index;
+mod prefilter;
+mod search;
+mod segment;
+mod show;
+mod when;
+
+use std::{
+    collections::BTreeMap,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+};
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+pub use fold::find;
+pub use index::{Index, Indexed};
+pub use search::{Listing, Matches};
+pub use show::Shown;
+pub use when::{Period, When};
+
+use crate::{
+    config::Config,
+    error::Result,
+    history::{Library, Scope},
+};
+
+/// Below this, reading the transcripts is about as quick as the index.
+const WORTH_INDEXING: u64 = 16 << 20;
+
+pub struct Recall {
+    library: Arc<Library>,
+    pub index: Index,
+    /// What the latest query had to read without the index.
+    unindexed_bytes: AtomicU64,
+}
+
+pub struct Query {
+    pub scope: Scope,
+    pub period: Period,
+    pub offset: usize,
+    pub limit: usize,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct AgentRow {
+    pub agent_id: String,
+    pub session_files: usize,
+}
+
+impl Recall {
+    pub fn new(config: &Config, library: Arc<Library>) -> Self {
+        Self { library, index: Index::new(&config.data_dir), unindexed_bytes: AtomicU64::new(0) }
+    }
+
+    pub fn agents(&self, scope: &Scope) -> Result<Vec<AgentRow>> {
+        let mut counts: BTreeMap<String, usize> = self.library.agents(scope)?.iter().map(|agent| (agent.id.clone(), 0)).collect();
+        for source in self.library.sources(scope)? {
+            *counts.entry(source.agent.id.clone()).or_default() += 1;
+        }
+        Ok(counts.into_iter().map(|(agent_id, session_files)| AgentRow { agent_id, session_files }).collect())
+    }
+
+    pub fn update_index(&self) -> Result<Indexed> {
+        self.index.update(|| self.library.sources(&Scope::default()))
+    }
+
+    /// Whether the latest query would have gained from a fresher index.
+    pub fn wants_index(&self) -> bool {
+        self.unindexed_bytes.swap(0, Ordering::Relaxed) > WORTH_INDEXING && !self.index.is_updating()
+    }
+}

@@ -1,0 +1,75 @@
+//! Rules a file out from its raw bytes, so that a search without the index parses only the files that may match.
+
+use std::{
+    fs::File,
+    io::{self, Read},
+    path::Path,
+};
+
+use memchr::memmem::Finder;
+use regex::bytes::{Regex, RegexBuilder};
+
+use crate::model::text::without_bom;
+
+const BLOCK: usize = 256 << 10;
+const LONGEST_PIECE: usize = 64;
+
+pub struct Prefilter {
+    /// The query's longest stretch that JSON writes as it is.
+    piece: Regex,
+    letters: Vec<u8>,
+    escape: Finder<'static>,
+    /// A transcript that changes messages matters to its family even without a match.
+    changes: [Finder<'static>; 2],
+}
+
+impl Prefilter {
+    /// Gives nothing for a query without such a stretch.
+    pub fn new(query: &str) -> Option<Self> {
+        let is_escaped = |c: char| !matches!(c, ' '..='~') || matches!(c, '"' | '\\' | '/');
+        let piece = query.split(is_escaped).max_by_key(|piece| piece.len()).filter(|piece| !piece.is_empty())?;
+        let piece = &piece[..piece.len().min(LONGEST_PIECE)];
+        Some(Self {
+            piece: RegexBuilder::new(&regex::escape(piece)).case_insensitive(true).unicode(false).build().ok()?,
+            letters: piece.to_ascii_lowercase().into_bytes(),
+            escape: Finder::new(br"\u00"),
+            changes: [Finder::new(br#""edited""#), Finder::new(br#""deleted""#)],
+        })
+    }
+
+    /// False only if the file is a whole transcript in which no message can match. `buffer` is scratch space.
+    pub fn may_matter(&self, path: &Path, is_ours: bool, buffer: &mut Vec<u8>) -> io::Result<bool> {
+        let mut file = File::open(path)?;
+        buffer.resize(BLOCK, 0);
+        let (mut kept, mut is_first) = (0, true);
+        loop {
+            let read = file.read(&mut buffer[kept..])?;
+            let block = &buffer[..kept + read];
+            // A file that starts or ends oddly is parsed, so that it gets its warning.
+            if read == 0 {
+                return Ok(!block.trim_ascii_end().ends_with(b"}"));
+            }
+            let is_odd = std::mem::take(&mut is_first) && !starts_like_a_transcript(block);
+            if is_odd || self.matches(block) || (is_ours && self.changes.iter().any(|change| change.find(block).is_some())) {
+                return Ok(true);
+            }
+            let len = block.len();
+            kept = len.min(LONGEST_PIECE);
+            buffer.copy_within(len - kept..len, 0);
+        }
+    }
+
+    fn matches(&self, block: &[u8]) -> bool {
+        // A writer may escape any character, as some do with `<` and `&`.
+        let escapes_a_letter = |at: usize| {
+            let code = block.get(at + 4..at + 6).and_then(|hex| u8::from_str_radix(str::from_utf8(hex).ok()?, 16).ok());
+            code.is_some_and(|code| self.letters.contains(&code.to_ascii_lowercase()))
+        };
+        self.piece.is_match(block) || self.escape.find_iter(block).any(escapes_a_letter)
+    }
+}
+
+fn starts_like_a_transcript(block: &[u8]) -> bool {
+    let first = without_bom(block).trim_ascii_start().split(|&byte| byte == b'\n').next().unwrap_or_default();
+    serde_json::from_slice::<serde_json::Value>(first).is_ok_and(|line| line["type"] == "session" && line["threadmend"].as_u64() <= Some(1))
+}

@@ -1,0 +1,249 @@
+//! One file of the index: the folded text of some transcripts, and a filter that says which parts can hold a phrase.
+//!
+//! The layout is each transcript's text and records, then the filter, then a JSON table, then the table's offset.
+//! The filter has a row for each hash of four bytes and a column for each 64 KiB of text, so a query reads only its own rows.
+
+use std::{
+    fs::File,
+    io::{self, BufWriter, Write},
+    os::unix::fs::FileExt,
+    path::{Path, PathBuf},
+};
+
+use memchr::memmem::Finder;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    digest::{Said, Summary, digest},
+    fold::fold_into,
+};
+use crate::{disk::Stamp, history::Source, model::Role, transcript::Span};
+
+/// It ends each message. No UTF-8 has it, so no match spans two.
+const END: u8 = 0xff;
+const COLUMN_BYTES: u64 = 64 << 10;
+const ROWS: usize = 1 << 16;
+/// Less text than this is scanned in no time, and the filter would be a large part of the file.
+const FILTER_FROM: u64 = 1 << 20;
+const MOST_ROWS_READ: usize = 24;
+const RECORD: usize = 41;
+/// Raise it with any change to the layout or to what `digest` gives.
+const VERSION: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+pub struct Document {
+    pub path: String,
+    pub stamp: Stamp,
+    pub summary: Summary,
+    chunks: Vec<Chunk>,
+    records: u64,
+    count: u32,
+}
+
+/// Whole messages that start in one column: offset, length, column, and the first one's number.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+struct Chunk(u64, u32, u32, u32);
+
+#[derive(Serialize, Deserialize)]
+struct Table {
+    documents: Vec<Document>,
+    /// Its offset, and the bytes in a row.
+    filter: Option<(u64, usize)>,
+}
+
+pub struct Segment {
+    pub path: PathBuf,
+    file: File,
+    table: Table,
+}
+
+fn row_of(gram: &[u8]) -> usize {
+    (u32::from_le_bytes([gram[0], gram[1], gram[2], gram[3]]).wrapping_mul(0x9e37_79b1) >> 16) as usize
+}
+
+/// A segment's name ends in its size and time, so one that was touched after it was written is not believed.
+fn seal(file: &File) -> io::Result<String> {
+    let metadata = file.metadata()?;
+    let modified = metadata.modified()?.duration_since(std::time::UNIX_EPOCH).unwrap_or_default();
+    Ok(format!("-{}-{}.v{VERSION}", metadata.len(), modified.as_nanos()))
+}
+
+impl Segment {
+    pub fn open(path: PathBuf) -> io::Result<Self> {
+        let file = File::open(&path)?;
+        let end = file.metadata()?.len().checked_sub(8).ok_or(io::ErrorKind::InvalidData)?;
+        if !path.to_string_lossy().ends_with(&seal(&file)?) {
+            return Err(io::ErrorKind::InvalidData.into());
+        }
+        let mut offset = [0; 8];
+        file.read_exact_at(&mut offset, end)?;
+        let offset = u64::from_le_bytes(offset);
+        let len = end.checked_sub(offset).and_then(|len| u32::try_from(len).ok()).ok_or(io::ErrorKind::InvalidData)?;
+        let table = serde_json::from_slice(&Span { offset, len }.read(&file)?)?;
+        Ok(Self { path, file, table })
+    }
+
+    pub fn documents(&self) -> &[Document] {
+        &self.table.documents
+    }
+
+    /// One bit for each column: whether it may hold the folded phrase. Nothing means that all may.
+    pub fn columns_with(&self, phrase: &[u8]) -> io::Result<Option<Vec<u8>>> {
+        let Some((offset, width)) = self.table.filter else { return Ok(None) };
+        let (mut columns, mut row) = (vec![0xff; width], vec![0; width]);
+        for gram in phrase.windows(4).step_by(phrase.len().div_ceil(MOST_ROWS_READ).max(1)) {
+            self.file.read_exact_at(&mut row, offset + (row_of(gram) * width) as u64)?;
+            columns.iter_mut().zip(&row).for_each(|(column, bits)| *column &= bits);
+        }
+        Ok(Some(columns))
+    }
+
+    /// Calls `found` with a chunk's first message number, its text and the place of a match, once for each message.
+    fn scan(&self, document: &Document, phrase: Phrase, buffer: &mut Vec<u8>, mut found: impl FnMut(u32, &[u8], usize)) -> io::Result<()> {
+        let may_match = |column: usize| phrase.columns.is_none_or(|bits| bits.get(column / 8).is_none_or(|byte| byte >> (column % 8) & 1 == 1));
+        for &Chunk(offset, len, _, first) in document.chunks.iter().filter(|chunk| may_match(chunk.2 as usize)) {
+            buffer.resize(buffer.len().max(len as usize), 0);
+            let text = &mut buffer[..len as usize];
+            self.file.read_exact_at(text, offset)?;
+            let mut from = 0;
+            while let Some(at) = phrase.finder.find(&text[from..]).map(|at| from + at) {
+                found(first, text, at);
+                from = memchr::memchr(END, &text[at..]).map_or(text.len(), |end| at + end + 1);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn count(&self, document: &Document, phrase: Phrase, buffer: &mut Vec<u8>) -> io::Result<usize> {
+        let mut count = 0;
+        self.scan(document, phrase, buffer, |_, _, _| count += 1)?;
+        Ok(count)
+    }
+
+    pub fn hits(&self, document: &Document, phrase: Phrase, buffer: &mut Vec<u8>) -> io::Result<Vec<Said>> {
+        let (mut numbers, mut counted) = (Vec::new(), (u32::MAX, 0, 0));
+        self.scan(document, phrase, buffer, |first, text, at| {
+            let (_, from, number) = if counted.0 == first { counted } else { (first, 0, first as usize) };
+            counted = (first, at, number + memchr::memchr_iter(END, &text[from..at]).count());
+            numbers.push(counted.2);
+        })?;
+        let (Some(&first), Some(&last)) = (numbers.first(), numbers.last()) else { return Ok(Vec::new()) };
+        let records = self.records(document, first..last + 1)?;
+        Ok(numbers.into_iter().filter_map(|number| records.get(number - first).copied()).collect())
+    }
+
+    pub fn all_records(&self, document: &Document) -> io::Result<Vec<Said>> {
+        self.records(document, 0..document.count as usize)
+    }
+
+    fn records(&self, document: &Document, numbers: std::ops::Range<usize>) -> io::Result<Vec<Said>> {
+        let mut bytes = vec![0; numbers.len() * RECORD];
+        self.file.read_exact_at(&mut bytes, document.records + (numbers.start * RECORD) as u64)?;
+        Ok(bytes.chunks_exact(RECORD).map(decode).collect())
+    }
+
+    /// Indexes the sources into a new file in `folder`.
+    pub fn write(folder: &Path, sources: &[&Source]) -> io::Result<()> {
+        let draft = tempfile::Builder::new().prefix("draft-").tempfile_in(folder)?;
+        let mut writer = Writer { out: BufWriter::with_capacity(1 << 20, draft.as_file()), offset: 0, text_bytes: 0, columns: Vec::new() };
+        let documents = sources.iter().map(|source| writer.add(source)).collect::<io::Result<_>>()?;
+        let table = Table { documents, filter: writer.write_filter()? };
+        serde_json::to_writer(&mut writer.out, &table)?;
+        writer.out.write_all(&writer.offset.to_le_bytes())?;
+        writer.out.flush()?;
+        drop(writer);
+        draft.as_file().sync_data()?;
+        let name = format!("{:08x}{}", fastrand::u32(..), seal(draft.as_file())?);
+        draft.persist(folder.join(name))?;
+        Ok(())
+    }
+}
+
+/// A folded phrase, and what a segment's filter says about it.
+#[derive(Clone, Copy)]
+pub struct Phrase<'a> {
+    pub finder: &'a Finder<'a>,
+    pub columns: Option<&'a [u8]>,
+}
+
+struct Writer<'a> {
+    out: BufWriter<&'a File>,
+    offset: u64,
+    text_bytes: u64,
+    /// For each column, a bit for each row.
+    columns: Vec<Vec<u64>>,
+}
+
+impl Writer<'_> {
+    fn put(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.offset += bytes.len() as u64;
+        self.out.write_all(bytes)
+    }
+
+    fn add(&mut self, source: &Source) -> io::Result<Document> {
+        let (mut chunks, mut records, mut folded, mut written) = (Vec::<Chunk>::new(), Vec::new(), Vec::new(), Ok(()));
+        let visit = |said: Said, text: &str| {
+            folded.clear();
+            fold_into(text, &mut folded);
+            let column = (self.text_bytes / COLUMN_BYTES) as usize;
+            self.columns.resize_with(column + 1, || vec![0; ROWS / 64]);
+            let bits = &mut self.columns[column];
+            folded.windows(4).map(row_of).for_each(|row| bits[row / 64] |= 1 << (row % 64));
+            folded.push(END);
+            match chunks.last_mut().filter(|chunk| chunk.2 as usize == column) {
+                Some(chunk) => chunk.1 += folded.len() as u32,
+                None => chunks.push(Chunk(self.offset, folded.len() as u32, column as u32, (records.len() / RECORD) as u32)),
+            }
+            self.text_bytes += folded.len() as u64;
+            encode(&said, &mut records);
+            if written.is_ok() {
+                written = self.put(&folded);
+            }
+        };
+        let summary = digest(&source.location, |_| false, visit);
+        written?;
+        let (path, count) = (source.location.to_string(), (records.len() / RECORD) as u32);
+        let document = Document { path, stamp: source.stamp, summary, chunks, records: self.offset, count };
+        self.put(&records)?;
+        Ok(document)
+    }
+
+    fn write_filter(&mut self) -> io::Result<Option<(u64, usize)>> {
+        if self.text_bytes < FILTER_FROM {
+            return Ok(None);
+        }
+        let (offset, columns) = (self.offset, std::mem::take(&mut self.columns));
+        let width = columns.len().div_ceil(8);
+        for word in 0..ROWS / 64 {
+            let mut rows = vec![0; 64 * width];
+            for (column, bits) in columns.iter().enumerate() {
+                let mut bits = bits[word];
+                while bits != 0 {
+                    rows[bits.trailing_zeros() as usize * width + column / 8] |= 1 << (column % 8);
+                    bits &= bits - 1;
+                }
+            }
+            self.put(&rows)?;
+        }
+        Ok(Some((offset, width)))
+    }
+}
+
+fn encode(said: &Said, bytes: &mut Vec<u8>) {
+    let place = u64::from(said.line) << 32 | u64::from(said.span.len);
+    bytes.extend([place, said.span.offset, said.time.cast_unsigned(), said.id, said.text_hash].into_iter().flat_map(u64::to_le_bytes));
+    bytes.push(u8::from(said.role == Role::Assistant));
+}
+
+fn decode(record: &[u8]) -> Said {
+    let (words, role) = record.as_chunks::<8>();
+    let word = |index: usize| u64::from_le_bytes(words[index]);
+    Said {
+        line: (word(0) >> 32) as u32,
+        span: Span { offset: word(1), len: word(0) as u32 },
+        time: word(2).cast_signed(),
+        id: word(3),
+        text_hash: word(4),
+        role: if role == [1] { Role::Assistant } else { Role::User },
+    }
+}

@@ -1,0 +1,96 @@
+//! The ways in which a replay server can misbehave.
+
+use std::{io, time::Duration};
+
+use axum::{
+    body::Body,
+    http::{StatusCode, header},
+    response::{IntoResponse, Response},
+};
+use serde_json::json;
+
+/// A wrong answer for some of a [`ReplayServer`](super::ReplayServer)'s requests: by default, for all.
+#[derive(Clone, Debug)]
+pub struct Fault {
+    effect: Effect,
+    path_end: String,
+    spared: usize,
+    times: usize,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Effect {
+    Answer(u16, String),
+    RateLimit(Duration),
+    Cut,
+    Delay(Duration),
+}
+
+impl Fault {
+    fn new(effect: Effect) -> Self {
+        Self { effect, path_end: String::new(), spared: 0, times: usize::MAX }
+    }
+
+    /// This status and body in place of the answer.
+    pub fn answer(status: u16, body: impl Into<String>) -> Self {
+        Self::new(Effect::Answer(status, body.into()))
+    }
+
+    /// A 429 that asks for this pause.
+    pub fn rate_limit(pause: Duration) -> Self {
+        Self::new(Effect::RateLimit(pause))
+    }
+
+    /// The connection closes in the middle of the answer.
+    pub fn cut() -> Self {
+        Self::new(Effect::Cut)
+    }
+
+    /// The right answer for the time of the request, but this much later.
+    pub fn delay(time: Duration) -> Self {
+        Self::new(Effect::Delay(time))
+    }
+
+    /// Only for paths that end like this, such as `conversations.replies` or `/messages`.
+    pub fn on(self, path_end: impl Into<String>) -> Self {
+        Self { path_end: path_end.into(), ..self }
+    }
+
+    /// Only after this many matching requests have passed.
+    pub fn after(self, spared: usize) -> Self {
+        Self { spared, ..self }
+    }
+
+    /// Only this many times.
+    pub fn times(self, times: usize) -> Self {
+        Self { times, ..self }
+    }
+
+    pub(super) fn strike(&mut self, path: &str) -> Option<Effect> {
+        if !path.ends_with(&self.path_end) {
+            return None;
+        } else if self.spared > 0 {
+            self.spared -= 1;
+            return None;
+        }
+        self.times = self.times.checked_sub(1)?;
+        Some(self.effect.clone())
+    }
+}
+
+impl Effect {
+    pub(super) async fn apply(self, right: Response) -> Response {
+        match self {
+            Self::Answer(status, body) => (StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR), body).into_response(),
+            Self::RateLimit(pause) => {
+                let body = json!({ "ok": false, "error": "ratelimited", "retry_after": pause.as_secs_f64() });
+                (StatusCode::TOO_MANY_REQUESTS, [(header::RETRY_AFTER, pause.as_secs_f64().to_string())], body.to_string()).into_response()
+            }
+            Self::Cut => Body::from_stream(futures::stream::iter([Ok("{\"ok\":true,"), Err(io::Error::other("cut"))])).into_response(),
+            Self::Delay(time) => {
+                tokio::time::sleep(time).await;
+                right
+            }
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! The web page. It is rendered on the server and has no script, so its policy can forbid all script.
+
+mod files;
+mod layout;
+mod markdown;
+mod messages;
+mod search;
+mod sessions;
+mod sign_in;
+mod threads;
+mod transcripts;
+
+use axum::{
+    Router,
+    http::{HeaderValue, header},
+    middleware,
+    response::Response,
+    routing::{get, post},
+};
+
+pub use files::file;
+
+use crate::daemon::App;
+
+const POLICY: &str = "default-src 'none'; style-src 'self'; img-src 'self' data:; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
+
+pub fn router(app: App) -> Router<App> {
+    Router::new()
+        .route("/", get(sessions::sessions))
+        .route("/archives", get(sessions::archives))
+        .route("/session", get(transcripts::session))
+        .route("/archive", get(transcripts::archive))
+        .route("/transcript", get(transcripts::around_line))
+        .route("/search", get(search::search))
+        .route("/threads", get(threads::threads))
+        .route("/thread", get(threads::explain))
+        .route_layer(middleware::from_fn_with_state(app, sign_in::require))
+        .route("/sign-in", post(sign_in::sign_in))
+        .route("/sign-out", post(sign_in::sign_out))
+        .route("/style.css", get(async || ([(header::CONTENT_TYPE, "text/css; charset=utf-8")], include_str!("style.css"))))
+        .route_layer(middleware::map_response(harden))
+}
+
+async fn harden(mut response: Response) -> Response {
+    for (name, value) in [
+        (header::CONTENT_SECURITY_POLICY, POLICY),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::REFERRER_POLICY, "no-referrer"),
+        (header::CACHE_CONTROL, "no-store"),
+    ] {
+        response.headers_mut().insert(name, HeaderValue::from_static(value));
+    }
+    response
+}
