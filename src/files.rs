@@ -56,12 +56,12 @@ impl Files {
     pub fn release(&self, transcripts: &[PathBuf]) -> Result<usize> {
         let mut unshared = HashSet::new();
         for path in transcripts {
-            for_each_reference(path, |hash| drop(unshared.insert(hash.to_owned())))?;
+            for_each_reference(path, |hash| _ = unshared.insert(hash.to_owned()))?;
         }
         for (_, agent) in disk::entries(&self.data_dir.join("agents"))? {
             for (name, entry) in disk::entries(&agent.path().join("sessions"))? {
                 if !unshared.is_empty() && FileName::parse(&name).is_some() && !transcripts.contains(&entry.path()) {
-                    match for_each_reference(&entry.path(), |hash| drop(unshared.remove(hash))) {
+                    match for_each_reference(&entry.path(), |hash| _ = unshared.remove(hash)) {
                         // A reset renamed it since the listing, so its references must be looked for again.
                         Err(_) if entry.metadata().is_err() => return self.release(transcripts),
                         result => result?,

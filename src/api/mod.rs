@@ -145,7 +145,10 @@ impl Method {
     pub fn named(name: &str) -> Result<&'static Self> {
         METHODS.iter().find(|method| method.name == name).ok_or_else(|| {
             let names: Vec<&str> = METHODS.iter().map(|method| method.name).collect();
-            Error::new(ErrorCode::UnknownMethod, format!("there is no method {}; use one of {}", quoted(name), names.join(", ")))
+            Error::new(
+                ErrorCode::UnknownMethod,
+                format!("there is no method {}; use one of {}", quoted(name), names.join(", ")),
+            )
         })
     }
 
@@ -164,7 +167,9 @@ pub fn parse_params(bytes: &[u8]) -> Result<Value> {
         _ if bytes.len() > MAX_PARAMS_BYTES => Err(too_large(MAX_PARAMS_BYTES)),
         b"" => Ok(serde_json::json!({})),
         json => serde_json::from_slice(json)
-            .or_else(|error| serde_json::from_str(&crate::model::json::mend_escapes(str::from_utf8(json).map_err(|_| error)?)))
+            .or_else(|error| {
+                serde_json::from_str(&crate::model::json::mend_escapes(str::from_utf8(json).map_err(|_| error)?))
+            })
             .map_err(|error| Error::invalid(format!("the parameters are not JSON: {error}"))),
     }
 }
@@ -178,5 +183,7 @@ fn typed<P: DeserializeOwned>(params: Value) -> Result<P> {
 
 /// Checks a `limit` parameter.
 fn limit(given: Option<usize>, default: usize, most: usize) -> Result<usize> {
-    Some(given.unwrap_or(default)).filter(|limit| (1..=most).contains(limit)).ok_or_else(|| Error::invalid(format!("limit must be from 1 to {most}")))
+    Some(given.unwrap_or(default))
+        .filter(|limit| (1..=most).contains(limit))
+        .ok_or_else(|| Error::invalid(format!("limit must be from 1 to {most}")))
 }

@@ -120,7 +120,12 @@ fn query(scope: Scope, [start, end]: [&Option<Time>; 2], offset: Option<usize>, 
         Some(Time::Epoch(at)) => Ok(Some(When::instant(*at))),
         Some(Time::Word(word)) => word.parse().map(Some).map_err(|error| Error::invalid(format!("{field}: {error}"))),
     };
-    Ok(Query { scope, period: When::period(when("start", start)?, when("end", end)?), offset: offset.unwrap_or(0), limit })
+    Ok(Query {
+        scope,
+        period: When::period(when("start", start)?, when("end", end)?),
+        offset: offset.unwrap_or(0),
+        limit,
+    })
 }
 
 impl Threadmend {
@@ -130,13 +135,17 @@ impl Threadmend {
             return Err(Error::invalid("includeFamily cannot be combined with offset"));
         }
         let limit = limit(params.limit, 200, MAX_MESSAGES)?;
-        let paging = Paging { limit, offset: params.offset.unwrap_or(0), include_family, before: params.before.clone() };
+        let paging =
+            Paging { limit, offset: params.offset.unwrap_or(0), include_family, before: params.before.clone() };
         self.read(move |this| this.library.history(&params.session_key, &params.scope(), &paging)).await
     }
 
     pub(crate) async fn sessions(&self, params: SessionsParams) -> Result<Sessions> {
         let (offset, limit) = (params.offset.unwrap_or(0), limit(params.limit, 100, MAX_ROWS)?);
-        self.read(move |this| this.library.sessions(&params.scope(), params.filter.as_deref().unwrap_or_default(), offset, limit)).await
+        self.read(move |this| {
+            this.library.sessions(&params.scope(), params.filter.as_deref().unwrap_or_default(), offset, limit)
+        })
+        .await
     }
 
     pub(crate) async fn archives(&self, params: ScopeParams) -> Result<Archives> {
@@ -145,7 +154,8 @@ impl Threadmend {
 
     pub(crate) async fn archive(&self, params: ArchiveParams) -> Result<ArchiveContent> {
         let (offset, limit) = (params.offset.unwrap_or(0), limit(params.limit, usize::MAX, usize::MAX)?);
-        self.read(move |this| this.library.read_archive(&params.archived_file_name, &params.scope(), offset, limit)).await
+        self.read(move |this| this.library.read_archive(&params.archived_file_name, &params.scope(), offset, limit))
+            .await
     }
 
     pub(crate) async fn agents(&self, params: ScopeParams) -> Result<Agents> {
@@ -153,12 +163,14 @@ impl Threadmend {
     }
 
     pub(crate) async fn list(&self, params: ListParams) -> Result<Listing> {
-        let query = query(params.scope(), [&params.start, &params.end], params.offset, limit(params.limit, 20, MAX_ROWS)?)?;
+        let query =
+            query(params.scope(), [&params.start, &params.end], params.offset, limit(params.limit, 20, MAX_ROWS)?)?;
         self.read(move |this| this.recall.list(&query)).await
     }
 
     pub(crate) async fn search(&self, params: SearchParams) -> Result<Matches> {
-        let query = query(params.scope(), [&params.start, &params.end], params.offset, limit(params.limit, 30, MAX_ROWS)?)?;
+        let query =
+            query(params.scope(), [&params.start, &params.end], params.offset, limit(params.limit, 30, MAX_ROWS)?)?;
         self.read(move |this| this.recall.search(&params.query, &query)).await
     }
 

@@ -42,7 +42,8 @@ impl Rules<'_> {
             AuthorKind::Bot => names(&self.admission.allow_bots, &post.sender),
             AuthorKind::Ours => false,
         };
-        let is_dropped = author.kind == AuthorKind::Human && !author.trusted && self.admission.untrusted == Untrusted::Drop;
+        let is_dropped =
+            author.kind == AuthorKind::Human && !author.trusted && self.admission.untrusted == Untrusted::Drop;
         match post {
             _ if post.system => Verdict::System,
             _ if !may_reply && post.id != self.thread.root => Verdict::BotReply,
@@ -63,15 +64,25 @@ impl Rules<'_> {
             (Verdict::System, _) => "it is a notice, such as a join, a pin or a rename".into(),
             (Verdict::BotReply, AuthorKind::Ours) => "our own bot wrote it below the root; no setting admits it".into(),
             (Verdict::BotReply, _) => {
-                format!("another bot wrote it below the root; to adopt it, add {id} to allow_bots, or to treat_as_human if it is a person")
+                format!(
+                    "another bot wrote it below the root; to adopt it, add {id} to allow_bots, or to treat_as_human if it is a person"
+                )
             }
             (Verdict::BeforeReset, _) => "the session was reset after it; a reset without `after` adopts it".into(),
-            (Verdict::Untrusted, _) => format!("untrusted is \"drop\"; to adopt it, add {id} to trusted_users or set untrusted to \"label\""),
+            (Verdict::Untrusted, _) => {
+                format!("untrusted is \"drop\"; to adopt it, add {id} to trusted_users or set untrusted to \"label\"")
+            }
             (Verdict::Empty, _) => "it has no text and no files".into(),
-            (Verdict::Unreadable, _) => "its fields have the wrong shape; `threadmend record` saves it for a bug report".into(),
+            (Verdict::Unreadable, _) => {
+                "its fields have the wrong shape; `threadmend record` saves it for a bug report".into()
+            }
             (Verdict::Adopt, AuthorKind::Human) if author.trusted => "a person wrote it".into(),
-            (Verdict::Adopt, AuthorKind::Human) => format!("a person wrote it; it is labelled untrusted unless {id} is in trusted_users"),
-            (Verdict::Adopt, _) if post.id == self.thread.root => "it is the root, which is adopted whoever wrote it".into(),
+            (Verdict::Adopt, AuthorKind::Human) => {
+                format!("a person wrote it; it is labelled untrusted unless {id} is in trusted_users")
+            }
+            (Verdict::Adopt, _) if post.id == self.thread.root => {
+                "it is the root, which is adopted whoever wrote it".into()
+            }
             (Verdict::Adopt, _) => "its bot is in allow_bots".into(),
         }
     }

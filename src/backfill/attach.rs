@@ -26,7 +26,9 @@ pub(super) async fn download(run: &mut Run<'_>, posts: Vec<(Post, Fetch)>) -> Re
         let batch = batch.to_vec();
         let wanted = {
             let (batch, channel) = (batch.clone(), channel.clone());
-            let is_wanted = move |file: &FileRef, ledger: &Ledger| ledger.stored_file(&file.id).is_none() && channel.transport().file_url(file).is_ok();
+            let is_wanted = move |file: &FileRef, ledger: &Ledger| {
+                ledger.stored_file(&file.id).is_none() && channel.transport().file_url(file).is_ok()
+            };
             let find = move |_: Rules, ledger: &Ledger| {
                 let files = batch.into_iter().flat_map(|(post, _)| post.files).filter(|file| is_wanted(file, ledger));
                 Ok((Vec::new(), files.map(|file| (file.id.clone(), file)).collect::<HashMap<_, _>>()))
@@ -46,13 +48,15 @@ pub(super) async fn download(run: &mut Run<'_>, posts: Vec<(Post, Fetch)>) -> Re
         let store = move |rules: Rules, ledger: &Ledger| {
             *held.lock() = Some(files.lock()?);
             let keep = |download| files.keep(download).map_err(|error| error.to_string());
-            let results: HashMap<_, _> = downloads.into_iter().map(|(id, download)| (id, download.and_then(keep))).collect();
+            let results: HashMap<_, _> =
+                downloads.into_iter().map(|(id, download)| (id, download.and_then(keep))).collect();
             let state = |file: &FileRef| match results.get(&file.id) {
                 Some(Ok(stored)) => FileState::Stored(stored.clone()),
                 Some(Err(why)) => FileState::Unavailable(why.clone()),
                 None => channel.transport().file_url(file).map_or_else(FileState::Unavailable, |_| FileState::Wanted),
             };
-            let completions = batch.into_iter().flat_map(|(post, fetch)| merge::completion(rules, ledger, &post, fetch, state));
+            let completions =
+                batch.into_iter().flat_map(|(post, fetch)| merge::completion(rules, ledger, &post, fetch, state));
             Ok((completions.collect(), ()))
         };
         run.write(store).await?;

@@ -61,7 +61,14 @@ impl Backfill {
             let explain = |(post, verdict): (&Post, Verdict)| {
                 let author = rules.author(&post.sender);
                 let preview = shortened(&one_line(prefix(&post.text, 400)), 80);
-                Explanation { message_id: post.id, timestamp: post.time, why: rules.why(verdict, post, &author), author, verdict, preview }
+                Explanation {
+                    message_id: post.id,
+                    timestamp: post.time,
+                    why: rules.why(verdict, post, &author),
+                    author,
+                    verdict,
+                    preview,
+                }
             };
             let messages = posts.iter().zip(verdicts).map(explain).collect();
             Ok((thread, messages))

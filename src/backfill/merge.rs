@@ -7,7 +7,10 @@ use serde_json::Value;
 use super::admit::Rules;
 use crate::{
     channels::{FileRef, Post},
-    model::{Attachment, Author, AuthorKind, Message, MessageId, Origin, Role, Verdict, text::short_hash, text_block, time::Millis},
+    model::{
+        Attachment, Author, AuthorKind, Message, MessageId, Origin, Role, Verdict, text::short_hash, text_block,
+        time::Millis,
+    },
     transcript::{Entry, Held, Ledger, Note, Revision, RevisionKind, StoredFile},
 };
 
@@ -44,7 +47,13 @@ pub struct Merged {
 }
 
 /// `posts` have distinct ids.
-pub fn merge(rules: Rules, ledger: &Ledger, posts: &[Post], fetch: Fetch, file_state: impl Fn(&FileRef) -> FileState) -> Merged {
+pub fn merge(
+    rules: Rules,
+    ledger: &Ledger,
+    posts: &[Post],
+    fetch: Fetch,
+    file_state: impl Fn(&FileRef) -> FileState,
+) -> Merged {
     let mut merged = Merged::default();
     for post in posts {
         let author = rules.author(&post.sender);
@@ -58,7 +67,11 @@ pub fn merge(rules: Rules, ledger: &Ledger, posts: &[Post], fetch: Fetch, file_s
                 continue;
             }
             // What could not come in as a message cannot come in as an edit.
-            _ if !matches!(verdict, Verdict::Adopt) && !(verdict == Verdict::BeforeReset && held.is_some() && !post.is_empty()) => continue,
+            _ if !matches!(verdict, Verdict::Adopt)
+                && !(verdict == Verdict::BeforeReset && held.is_some() && !post.is_empty()) =>
+            {
+                continue;
+            }
             held => held,
         };
         let body = Body::new(post, ledger, fetch, &file_state);
@@ -71,7 +84,8 @@ pub fn merge(rules: Rules, ledger: &Ledger, posts: &[Post], fetch: Fetch, file_s
             (None, _) => merged.entries.push(adoption(rules, post, author, body)),
             (Some(held), Some(kind)) => {
                 let rewritten = held.rewritten || is_edit(held, post, &body.note);
-                let revision = Revision { message_id: post.id, kind, rewritten, author: Some(author), content: body.content };
+                let revision =
+                    Revision { message_id: post.id, kind, rewritten, author: Some(author), content: body.content };
                 merged.entries.push(Entry::Revision(revision, body.note));
             }
             (Some(_), None) => {}
@@ -81,12 +95,21 @@ pub fn merge(rules: Rules, ledger: &Ledger, posts: &[Post], fetch: Fetch, file_s
 }
 
 /// The entry that fills in a held message's files, unless the message has changed since `post` was fetched.
-pub fn completion(rules: Rules, ledger: &Ledger, post: &Post, fetch: Fetch, file_state: impl Fn(&FileRef) -> FileState) -> Option<Entry> {
+pub fn completion(
+    rules: Rules,
+    ledger: &Ledger,
+    post: &Post,
+    fetch: Fetch,
+    file_state: impl Fn(&FileRef) -> FileState,
+) -> Option<Entry> {
     let held = ledger.held(post.id)?;
     let body = Body::new(post, ledger, Fetch { at: held.fetched_at, ..fetch }, file_state);
     let kind = change(held, post, &body.note).filter(|&kind| kind == RevisionKind::Completed)?;
     let author = Some(rules.author(&post.sender));
-    Some(Entry::Revision(Revision { message_id: post.id, kind, rewritten: held.rewritten, author, content: body.content }, body.note))
+    Some(Entry::Revision(
+        Revision { message_id: post.id, kind, rewritten: held.rewritten, author, content: body.content },
+        body.note,
+    ))
 }
 
 /// The deletions that a complete full walk proves: messages held before it began, which it did not see.
@@ -94,20 +117,33 @@ pub fn deletions(rules: Rules, ledger: &Ledger, seen: &BTreeSet<MessageId>, fetc
     let is_gone = |&(id, held): &(MessageId, &Held)| {
         // A turn may be recorded with the id of an earlier message outside the thread.
         let could_be_listed = id >= rules.thread.root || !held.recorded;
-        held.is_revisable() && !held.deleted && held.changed <= fetch.lines_before && could_be_listed && !seen.contains(&id)
+        held.is_revisable()
+            && !held.deleted
+            && held.changed <= fetch.lines_before
+            && could_be_listed
+            && !seen.contains(&id)
     };
     ledger.all().filter(is_gone).map(|(id, held)| deletion(id, held, fetch)).collect()
 }
 
 fn deletion(message_id: MessageId, held: &Held, fetch: Fetch) -> Entry {
-    let revision = Revision { message_id, kind: RevisionKind::Deleted, rewritten: held.rewritten, author: None, content: Vec::new() };
+    let revision = Revision {
+        message_id,
+        kind: RevisionKind::Deleted,
+        rewritten: held.rewritten,
+        author: None,
+        content: Vec::new(),
+    };
     Entry::Revision(revision, Note { fetched_at: fetch.at, ..Note::default() })
 }
 
 fn is_edit(held: &Held, post: &Post, note: &Note) -> bool {
     // A recorded turn has no source to compare with, so there the platform's edit mark decides.
     let source_differs = held.source.map_or(post.edited_at.is_some(), |source| source != post.source);
-    source_differs && held.text != note.text && !post.damaged && held.edited_at.zip(post.edited_at).is_none_or(|(known, fetched)| fetched >= known)
+    source_differs
+        && held.text != note.text
+        && !post.damaged
+        && held.edited_at.zip(post.edited_at).is_none_or(|(known, fetched)| fetched >= known)
 }
 
 fn change(held: &Held, post: &Post, note: &Note) -> Option<RevisionKind> {
@@ -154,16 +190,24 @@ impl Body {
         for file in &post.files {
             note.text = short_hash(format!("{} {} {}", note.text, file.id, file.url.is_ok()).as_bytes());
             let stored = ledger.stored_file(&file.id).filter(|_| file.url.is_ok());
-            let mut block = Attachment { name: file.name.clone(), media_type: file.media_type.clone(), size_bytes: file.size, ..Attachment::default() };
+            let mut block = Attachment {
+                name: file.name.clone(),
+                media_type: file.media_type.clone(),
+                size_bytes: file.size,
+                ..Attachment::default()
+            };
             // A download that is yet to be tried is the larger gap, so that its failure counts as news.
             match stored.map_or_else(|| file_state(file), |stored| FileState::Stored(stored.clone())) {
                 FileState::Stored(stored) => {
                     (block.path, block.size_bytes) = (Some(stored.path.clone()), Some(stored.size));
                     note.files.insert(file.id.clone(), stored);
                 }
-                FileState::Unavailable(why) => (block.unavailable, note.gaps) = (Some(why), note.gaps.saturating_add(1)),
+                FileState::Unavailable(why) => {
+                    (block.unavailable, note.gaps) = (Some(why), note.gaps.saturating_add(1))
+                }
                 FileState::Wanted => {
-                    (block.unavailable, note.gaps) = (Some("it is not downloaded yet".into()), note.gaps.saturating_add(2));
+                    (block.unavailable, note.gaps) =
+                        (Some("it is not downloaded yet".into()), note.gaps.saturating_add(2));
                     wants_download = true;
                 }
             }

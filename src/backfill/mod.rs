@@ -179,7 +179,11 @@ impl Backfill {
     }
 
     /// [`Self::sync`], for a progress bar. A daemon's shared syncs do not report to it.
-    pub async fn sync_watched(self: &Arc<Self>, mut request: Request, progress: &watch::Sender<Progress>) -> Result<Synced> {
+    pub async fn sync_watched(
+        self: &Arc<Self>,
+        mut request: Request,
+        progress: &watch::Sender<Progress>,
+    ) -> Result<Synced> {
         let deadline = Instant::now() + request.wait.min(LONGEST_WAIT);
         let mut requests = 0;
         // A reply names its thread, and that thread's root names no other.

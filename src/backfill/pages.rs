@@ -40,7 +40,13 @@ pub struct SharedPages(Mutex<HashMap<PageRequest, Weak<Slot>>>);
 
 impl SharedPages {
     /// Another walk's fetch will do only if it began after `since`, so that it holds all that was posted by then.
-    pub async fn fetch(&self, channel: &dyn Channel, request: PageRequest, since: Instant, call: &Call) -> Result<Fetched, Reason> {
+    pub async fn fetch(
+        &self,
+        channel: &dyn Channel,
+        request: PageRequest,
+        since: Instant,
+        call: &Call,
+    ) -> Result<Fetched, Reason> {
         let slot = self.slot(&request);
         if let Some(fetching) = &*slot.fetching.lock() {
             fetching.raise(call.priority());
@@ -82,13 +88,18 @@ impl Limits {
         let new = page.posts.iter().filter(|post| !walk.seen.contains(&post.id)).count();
         let declared = page.tally.and_then(|tally| tally.replies).unwrap_or(0);
         if walk.seen.len() + new > MAX_MESSAGES || declared >= MAX_MESSAGES as u64 {
-            let advice = format!("the thread has more than {MAX_MESSAGES} messages; what is stored stays, but go on in a new thread");
+            let advice = format!(
+                "the thread has more than {MAX_MESSAGES} messages; what is stored stays, but go on in a new thread"
+            );
             return Err(Reason::new(ReasonCode::TooLarge, advice));
         }
         self.idle_pages += usize::from(new == 0);
         let repeats = page.next.as_ref().is_some_and(|token| !self.tokens.insert(short_hash(token.as_bytes())));
         if (repeats && new == 0) || self.idle_pages > MAX_IDLE_PAGES {
-            return Err(Reason::new(ReasonCode::Unreadable, "the platform's pages never end; check base_url and any proxy"));
+            return Err(Reason::new(
+                ReasonCode::Unreadable,
+                "the platform's pages never end; check base_url and any proxy",
+            ));
         }
         Ok(())
     }

@@ -52,7 +52,8 @@ impl Standing {
 
     /// Whether a listing shows something that the last complete walk did not.
     pub fn differs_from(&self, listed: Tally) -> bool {
-        let miscounted = |known: Tally| known.replies.zip(listed.replies).is_some_and(|(known, listed)| known != listed);
+        let miscounted =
+            |known: Tally| known.replies.zip(listed.replies).is_some_and(|(known, listed)| known != listed);
         self.tally.is_none_or(|known| listed.latest > known.latest || miscounted(known))
     }
 }
@@ -69,7 +70,12 @@ pub(super) struct Snapshot {
 impl Snapshot {
     pub fn of(locked: &Locked) -> Option<Self> {
         let (header, ledger) = (locked.session()?.header(), locked.ledger());
-        Some(Self { id: header.id.clone(), position: ledger.position(), created: header.created(), active_at: ledger.active_at() })
+        Some(Self {
+            id: header.id.clone(),
+            position: ledger.position(),
+            created: header.created(),
+            active_at: ledger.active_at(),
+        })
     }
 }
 
@@ -79,7 +85,12 @@ pub(super) struct Standings(Mutex<HashMap<String, Standing>>);
 
 impl Backfill {
     /// A watermark that passes every check, or else an empty one.
-    pub(super) async fn checked_watermark(&self, key: &SessionKey, session_id: &str, seal: &Seal) -> Result<(Watermark, Option<Snapshot>)> {
+    pub(super) async fn checked_watermark(
+        &self,
+        key: &SessionKey,
+        session_id: &str,
+        seal: &Seal,
+    ) -> Result<(Watermark, Option<Snapshot>)> {
         let mark = self.cache.watermark(session_id).await.and_then(|row| seal.open(&row));
         let check = move |locked: &mut Locked| {
             let mark = mark.filter(|mark| locked.ledger().extends(mark.position));

@@ -62,13 +62,21 @@ pub(super) struct Run<'a> {
 }
 
 /// Reports to `progress`. `lane` is dropped when the walk is over, so that the next need not wait for downloads.
-pub async fn run(backfill: &Arc<Backfill>, request: &Request, call: &Call, progress: &watch::Sender<Progress>, lane: impl Send) {
+pub async fn run(
+    backfill: &Arc<Backfill>,
+    request: &Request,
+    call: &Call,
+    progress: &watch::Sender<Progress>,
+    lane: impl Send,
+) {
     let phase = match backfill.channels.of(&request.thread) {
         Err(error) => Phase::Broken(error),
         Ok(channel) => {
             let (key, began, mark) = (request.key(), Instant::now(), Watermark::default());
             let (counted, downloads) = Default::default();
-            Run { backfill, channel, call, request, progress, key, began, session: None, mark, counted, downloads }.run(lane).await
+            Run { backfill, channel, call, request, progress, key, began, session: None, mark, counted, downloads }
+                .run(lane)
+                .await
         }
     };
     progress.send_modify(|progress| (progress.phase, progress.synced.requests) = (phase, call.requests()));
@@ -108,7 +116,8 @@ impl Run<'_> {
             full = self.walk(walk).await? == Proof::Miscounted;
         }
         // After a resumed walk, this one covers what was posted since that began.
-        if !full && self.mark.cursor.is_some() && self.walk(self.new_walk(self.mark.cursor)).await? != Proof::Miscounted {
+        if !full && self.mark.cursor.is_some() && self.walk(self.new_walk(self.mark.cursor)).await? != Proof::Miscounted
+        {
             return Ok(());
         }
         self.walk(self.new_walk(None)).await.map(drop)
@@ -171,7 +180,8 @@ impl Run<'_> {
         }
         if proof == Proof::Whole && walk.lines_before > 0 {
             let fetch = Fetch { at: walk.began_at, lines_before: walk.lines_before, full: true };
-            let find = move |rules: Rules, ledger: &Ledger| Ok((merge::deletions(rules, ledger, &walk.seen, fetch), ()));
+            let find =
+                move |rules: Rules, ledger: &Ledger| Ok((merge::deletions(rules, ledger, &walk.seen, fetch), ()));
             self.write(find).await?;
         }
         self.mark = mark;
@@ -190,7 +200,11 @@ impl Run<'_> {
             } else if fetched.page.expired {
                 (*walk, limits) = (self.new_walk(walk.from), Limits::default());
                 if std::mem::replace(&mut restarted, true) {
-                    return Err(Reason::new(ReasonCode::Unavailable, "the platform keeps dropping its page cursor; try later").into());
+                    return Err(Reason::new(
+                        ReasonCode::Unavailable,
+                        "the platform keeps dropping its page cursor; try later",
+                    )
+                    .into());
                 }
                 fetched = self.fetch(walk).await?;
                 continue;
@@ -201,14 +215,16 @@ impl Run<'_> {
             let expected = walk.tally.and_then(|tally| tally.replies).filter(|_| fetch.full);
             // The next page is fetched while this one is written.
             let (backfill, channel, call, began) = (self.backfill, self.channel, self.call, self.began);
-            let request = PageRequest { thread: self.request.thread.clone(), after: walk.from, token: walk.token.clone() };
+            let request =
+                PageRequest { thread: self.request.thread.clone(), after: walk.from, token: walk.token.clone() };
             let next = async {
                 request.token.as_ref()?;
                 Some(backfill.pages.fetch(&**channel, request, began, call).await)
             };
             let store = async {
                 self.merge(posts, fetch).await?;
-                self.progress.send_modify(|progress| (progress.pages, progress.expected) = (progress.pages + 1, expected));
+                self.progress
+                    .send_modify(|progress| (progress.pages, progress.expected) = (progress.pages + 1, expected));
                 if walk.token.is_some() && saved.elapsed() > SAVE_EVERY {
                     self.save(Watermark { unfinished: Some(walk.clone()), ..self.mark.clone() }).await;
                     saved = Instant::now();
@@ -225,7 +241,9 @@ impl Run<'_> {
     async fn merge(&mut self, posts: Vec<Post>, fetch: Fetch) -> Result<(), Stop> {
         let channel = self.channel.clone();
         let merge = move |rules: Rules, ledger: &Ledger| {
-            let state = |file: &_| channel.transport().file_url(file).map_or_else(FileState::Unavailable, |_| FileState::Wanted);
+            let state = |file: &_| {
+                channel.transport().file_url(file).map_or_else(FileState::Unavailable, |_| FileState::Wanted)
+            };
             let Merged { entries, verdicts, with_downloads } = merge::merge(rules, ledger, &posts, fetch, state);
             Ok((entries, (posts.iter().map(|post| post.id).zip(verdicts).collect::<Vec<_>>(), with_downloads)))
         };
@@ -251,24 +269,36 @@ impl Run<'_> {
         &mut self,
         plan: impl FnOnce(Rules, &Ledger) -> Result<(Vec<Entry>, T)> + Send + 'static,
     ) -> Result<T, Stop> {
-        let (backfill, thread, cause, known) = (self.backfill.clone(), self.request.thread.clone(), self.request.cause, self.session.clone());
+        let (backfill, thread, cause, known) =
+            (self.backfill.clone(), self.request.thread.clone(), self.request.cause, self.session.clone());
         let write = move |locked: &mut Locked| {
             match (&known, locked.session_on(&thread)?) {
-                (Some(known), Some(now)) if known.id != now.header().id || !now.ledger().extends(known.position) => return Ok(None),
+                (Some(known), Some(now)) if known.id != now.header().id || !now.ledger().extends(known.position) => {
+                    return Ok(None);
+                }
                 (Some(_), None) => return Err(ended()),
-                (None, None) if cause != Cause::Called && backfill.store.undiscovered(vec![thread.clone()])?.is_empty() => return Err(ended()),
+                (None, None)
+                    if cause != Cause::Called && backfill.store.undiscovered(vec![thread.clone()])?.is_empty() =>
+                {
+                    return Err(ended());
+                }
                 _ => {}
             }
             let after = locked.session().and_then(|session| session.header().after);
-            let (entries, planned) = plan(Rules { admission: &backfill.config.admission, thread: &thread, after }, locked.ledger())?;
+            let (entries, planned) =
+                plan(Rules { admission: &backfill.config.admission, thread: &thread, after }, locked.ledger())?;
             locked.append(&thread, &entries)?;
             let count = |kinds: &[RevisionKind]| {
-                entries.iter().filter(|entry| matches!(entry, Entry::Revision(revision, _) if kinds.contains(&revision.kind))).count()
+                entries
+                    .iter()
+                    .filter(|entry| matches!(entry, Entry::Revision(revision, _) if kinds.contains(&revision.kind)))
+                    .count()
             };
             let changes = (count(&[RevisionKind::Edited, RevisionKind::Restored]), count(&[RevisionKind::Deleted]));
             Ok(Some((Snapshot::of(locked), changes, planned)))
         };
-        let (session, (edited, deleted), planned) = self.backfill.store.with(&self.key, write).await?.ok_or(Stop::Replaced)?;
+        let (session, (edited, deleted), planned) =
+            self.backfill.store.with(&self.key, write).await?.ok_or(Stop::Replaced)?;
         self.progress.send_modify(|Progress { synced, .. }| {
             synced.session_id = session.as_ref().map(|session| session.id.clone());
             (synced.edited, synced.deleted) = (synced.edited + edited, synced.deleted + deleted);
@@ -293,7 +323,9 @@ impl Run<'_> {
             let called_at = match self.request.cause {
                 Cause::Called => synced_at,
                 Cause::Discovered => 0,
-                Cause::Followed => self.backfill.last_sync(&session.id).await.map_or(session.created, |last| last.called_at),
+                Cause::Followed => {
+                    self.backfill.last_sync(&session.id).await.map_or(session.created, |last| last.called_at)
+                }
             };
             let last = LastSync { status: synced.status, reason: synced.reason.clone(), synced_at, called_at };
             self.backfill.set_standing(&session.id, Standing::new(&self.mark, Some(&last), session));

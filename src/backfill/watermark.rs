@@ -22,7 +22,7 @@ pub struct Watermark {
     /// What the platform would say of the thread if nothing has changed.
     pub tally: Tally,
     /// The last full walk found fewer replies than the platform counts.
-    short: bool,
+    pub short: bool,
     pub place: Option<Place>,
     pub our_latest: Option<MessageId>,
     /// When the last complete full walk began.
@@ -98,7 +98,8 @@ impl Walk {
         let mut fresh: Vec<Post> = page.posts.iter().filter(|post| self.seen.insert(post.id)).cloned().collect();
         fresh.sort_by_key(|post| post.id);
         self.uncounted.extend(fresh.iter().filter(|post| !post.counted).map(|post| post.id));
-        self.our_latest = fresh.iter().filter(|post| post.sender.ours && !post.system).map(|post| post.id).max().max(self.our_latest);
+        self.our_latest =
+            fresh.iter().filter(|post| post.sender.ours && !post.system).map(|post| post.id).max().max(self.our_latest);
         (self.tally, self.place) = (self.tally.or(page.tally), self.place.or(page.place));
         self.root_is_listed |= page.root_is_listed;
         self.gap = self.gap.take().or_else(|| page.gap.clone());
@@ -109,7 +110,12 @@ impl Walk {
     /// What keeps a walk that reached its end from being complete.
     pub fn gap(&self, root: MessageId) -> Option<Reason> {
         let lacks_root = self.from.is_none() && self.root_is_listed && !self.seen.contains(&root);
-        let no_root = || Reason::new(ReasonCode::Unreadable, "the platform sent the replies without their root; the next sync tries again");
+        let no_root = || {
+            Reason::new(
+                ReasonCode::Unreadable,
+                "the platform sent the replies without their root; the next sync tries again",
+            )
+        };
         self.gap.clone().or_else(|| lacks_root.then(no_root))
     }
 }
@@ -145,7 +151,8 @@ impl Watermark {
             (self.short, self.audited_at) = (short, walk.began_at);
         }
         self.cursor = self.cursor.max(walk.seen.last().copied()).or(Some(root));
-        self.tally = Tally { latest: tally.latest.max(self.cursor), replies: count.map(|count| count.saturating_add(later)) };
+        self.tally =
+            Tally { latest: tally.latest.max(self.cursor), replies: count.map(|count| count.saturating_add(later)) };
         self.place = walk.place.or(self.place);
         self.our_latest = self.our_latest.max(walk.our_latest);
         proof

@@ -102,7 +102,8 @@ fn is_damage(error: &sqlx::Error) -> bool {
     const CORRUPT: i32 = 11;
     const NOT_A_DATABASE: i32 = 26;
     let code = error.as_database_error().and_then(|error| error.code()?.parse::<i32>().ok());
-    matches!(error, sqlx::Error::Migrate(_)) || matches!(code.map(|code| code & 0xff), Some(WRONG_SCHEMA | CORRUPT | NOT_A_DATABASE))
+    matches!(error, sqlx::Error::Migrate(_))
+        || matches!(code.map(|code| code & 0xff), Some(WRONG_SCHEMA | CORRUPT | NOT_A_DATABASE))
 }
 
 async fn set_aside(path: &Path, why: &sqlx::Error) -> Result<()> {

@@ -53,7 +53,8 @@ impl Cache {
     }
 
     pub async fn watermark(&self, session_id: &str) -> Option<WatermarkRow> {
-        let query = sqlx::query_as("SELECT cursor, state, digest FROM watermarks WHERE session_id = ?").bind(session_id);
+        let query =
+            sqlx::query_as("SELECT cursor, state, digest FROM watermarks WHERE session_id = ?").bind(session_id);
         run!(self, |connection| query.fetch_optional(connection))?
     }
 

@@ -54,7 +54,9 @@ impl Transport {
     /// The error is the reason that the message shows in the file's place.
     pub async fn download(&self, file: &FileRef, folder: &Path, call: &Call) -> Result<Download, String> {
         let work = async { self.save(self.request_file(file).await?, folder).await };
-        tokio::time::timeout_at(call.deadline(), work).await.unwrap_or_else(|_| Err("the download took too long".into()))
+        tokio::time::timeout_at(call.deadline(), work)
+            .await
+            .unwrap_or_else(|_| Err("the download took too long".into()))
     }
 
     async fn request_file(&self, file: &FileRef) -> Result<Response, String> {
@@ -75,7 +77,8 @@ impl Transport {
                 return Err(format!("the download was answered with {}", response.status()));
             }
             // With a bad token or scope, Slack sends its sign-in page with status 200.
-            let sizes_differ = file.size.zip(response.content_length()).is_some_and(|(declared, sent)| declared != sent);
+            let sizes_differ =
+                file.size.zip(response.content_length()).is_some_and(|(declared, sent)| declared != sent);
             let is_html = |media_type: &str| media_type.to_ascii_lowercase().starts_with("text/html");
             if is_html(header(header::CONTENT_TYPE)) && (!is_html(&file.media_type) || sizes_differ) {
                 return Err("a web page came instead of the file; on Slack, check the files:read scope".into());

@@ -16,9 +16,9 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, value::RawValue};
 
+use crate::model::json::{self, Json, lenient};
 pub use call::{Call, Priority};
 pub use download::Download;
-use crate::model::json::{self, Json, lenient};
 pub use post::{FileRef, Identity, Post, Sender};
 pub use transport::Transport;
 
@@ -176,10 +176,13 @@ impl Channels {
     }
 
     pub fn named(&self, platform: Platform, name: &str) -> Result<&Arc<dyn Channel>> {
-        let is_it = |channel: &&Arc<dyn Channel>| channel.account().platform == platform && channel.account().name == name;
+        let is_it =
+            |channel: &&Arc<dyn Channel>| channel.account().platform == platform && channel.account().name == name;
         self.0.iter().find(is_it).ok_or_else(|| {
             let (table, name) = (platform.key(), crate::model::text::quoted(name));
-            Error::invalid(format!("no [[{table}]] table has the name {name}; add one, or name the account as {table}@NAME:..."))
+            Error::invalid(format!(
+                "no [[{table}]] table has the name {name}; add one, or name the account as {table}@NAME:..."
+            ))
         })
     }
 

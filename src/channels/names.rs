@@ -122,7 +122,9 @@ impl<R: Fn(&Value, &mut Names) -> Option<Post> + Send + 'static> Pass<R> {
     async fn run(mut self) -> Result<Self, Reason> {
         let work = move || {
             let book = self.book.clone();
-            for (raw, post) in self.raw.iter().zip(&mut self.posts).filter(|(_, post)| post.as_ref().is_none_or(|post| post.unnamed)) {
+            for (raw, post) in
+                self.raw.iter().zip(&mut self.posts).filter(|(_, post)| post.as_ref().is_none_or(|post| post.unnamed))
+            {
                 let (message, lost) = lenient(raw);
                 let entries = book.0.read();
                 let mut names = Names { book: Some(&entries), ..Names::default() };
@@ -133,7 +135,8 @@ impl<R: Fn(&Value, &mut Names) -> Option<Post> + Send + 'static> Pass<R> {
             }
             self
         };
-        let stopped = |error| Reason::new(ReasonCode::Unreadable, format!("reading a page stopped ({error}); please report it"));
+        let stopped =
+            |error| Reason::new(ReasonCode::Unreadable, format!("reading a page stopped ({error}); please report it"));
         tokio::task::spawn_blocking(work).await.map_err(stopped)
     }
 }

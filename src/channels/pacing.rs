@@ -76,10 +76,14 @@ impl<'a> Waiter<'a> {
         if state.waiting[priority as usize + 1..].iter().any(|&count| count > 0) {
             return Err(RECHECK);
         }
-        if priority != Priority::Waiting && state.is_scarce() && state.last_sent.is_some_and(|at| at.elapsed() < SCARCE_SPACING) {
+        if priority != Priority::Waiting
+            && state.is_scarce()
+            && state.last_sent.is_some_and(|at| at.elapsed() < SCARCE_SPACING)
+        {
             return Err(RECHECK);
         }
-        let take = |limiter: &Limiter| limiter.check().map_err(|until| until.wait_time_from(TokioClock.now()).min(RECHECK));
+        let take =
+            |limiter: &Limiter| limiter.check().map_err(|until| until.wait_time_from(TokioClock.now()).min(RECHECK));
         if priority == Priority::Audit {
             take(&lane.spare)?;
         }
@@ -128,7 +132,8 @@ impl Pacer {
         loop {
             if let Some(until) = self.paused_until(route) {
                 let seconds = until.saturating_duration_since(Instant::now()).as_secs_f64().ceil();
-                let advice = format!("the platform asked for a pause; try again in {seconds} s, or lower requests_per_minute");
+                let advice =
+                    format!("the platform asked for a pause; try again in {seconds} s, or lower requests_per_minute");
                 call.set_setback(Some(Reason::new(ReasonCode::RateLimited, advice)));
                 if until > call.deadline() {
                     return Err(call.why_late());
@@ -183,7 +188,9 @@ impl Pacer {
         }
         if state.long_pauses >= 2 {
             if !state.is_scarce() {
-                tracing::warn!("the platform allows about one request a minute: audits stop, and background work slows down");
+                tracing::warn!(
+                    "the platform allows about one request a minute: audits stop, and background work slows down"
+                );
             }
             state.scarce_until = Some(Instant::now() + SCARCE_FOR);
         }

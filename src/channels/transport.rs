@@ -63,8 +63,14 @@ impl Answer {
 /// What an adapter makes of an answer.
 pub enum Judgement<T> {
     /// `rest` is a pause that the platform wants before the bucket's next request.
-    Good { value: T, rest: Option<Duration> },
-    Throttled { pause: Option<Duration>, everywhere: bool },
+    Good {
+        value: T,
+        rest: Option<Duration>,
+    },
+    Throttled {
+        pause: Option<Duration>,
+        everywhere: bool,
+    },
     Passing(Reason),
     Final(Reason),
 }
@@ -127,8 +133,13 @@ impl Transport {
         let (variable, platform) = (&self.account.token_env, self.account.platform);
         match self.token.as_ref().map(ExposeSecret::expose_secret) {
             Some(token) if token.bytes().all(|byte| matches!(byte, b' '..=b'~')) => Ok(token),
-            Some(_) => Err(Reason::new(ReasonCode::Auth, format!("${variable} has characters that no token has; copy it again"))),
-            None => Err(Reason::new(ReasonCode::Auth, format!("${variable} is not set; set it to the {platform} token"))),
+            Some(_) => Err(Reason::new(
+                ReasonCode::Auth,
+                format!("${variable} has characters that no token has; copy it again"),
+            )),
+            None => {
+                Err(Reason::new(ReasonCode::Auth, format!("${variable} is not set; set it to the {platform} token")))
+            }
         }
     }
 
@@ -165,7 +176,8 @@ impl Transport {
             }
             call.count_request();
             self.metrics.count_request(&self.label, route.method);
-            let judgement = call.bound(async { Ok(self.exchange(request).await.map_or_else(|judged| judged, &judge)) }).await?;
+            let judgement =
+                call.bound(async { Ok(self.exchange(request).await.map_or_else(|judged| judged, &judge)) }).await?;
             match judgement {
                 Judgement::Good { value, rest } => {
                     call.set_setback(None);
@@ -176,7 +188,10 @@ impl Transport {
                     throttles += 1;
                     self.note_throttled(route, pause.unwrap_or(self.backoff * (1 << throttles)), everywhere).await;
                     if throttles > THROTTLED_RETRIES {
-                        let advice = format!("{} keeps answering 429; try later, or lower requests_per_minute", self.account.platform);
+                        let advice = format!(
+                            "{} keeps answering 429; try later, or lower requests_per_minute",
+                            self.account.platform
+                        );
                         return Err(Reason::new(ReasonCode::RateLimited, advice));
                     }
                 }
@@ -206,10 +221,17 @@ impl Transport {
         while declared.max(body.len() as u64) <= MAX_ANSWER_BYTES as u64 {
             match response.chunk().await.map_err(cut)? {
                 Some(chunk) => body.extend_from_slice(&chunk),
-                None => return Ok(Answer { status: response.status(), headers: std::mem::take(response.headers_mut()), body }),
+                None => {
+                    return Ok(Answer {
+                        status: response.status(),
+                        headers: std::mem::take(response.headers_mut()),
+                        body,
+                    });
+                }
             }
         }
-        let advice = format!("{} sent an answer of more than 64 MiB; check base_url and any proxy", self.account.platform);
+        let advice =
+            format!("{} sent an answer of more than 64 MiB; check base_url and any proxy", self.account.platform);
         Err(Judgement::Final(Reason::new(ReasonCode::TooLarge, advice)))
     }
 
@@ -217,7 +239,8 @@ impl Transport {
         let error = error.without_url();
         let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
         let cause = causes.last().map(ToString::to_string).unwrap_or_default();
-        let advice = format!("cannot reach {} ({cause}); check the network and base_url, or try later", self.account.platform);
+        let advice =
+            format!("cannot reach {} ({cause}); check the network and base_url, or try later", self.account.platform);
         Reason::new(ReasonCode::Unavailable, advice)
     }
 
@@ -225,7 +248,10 @@ impl Transport {
     pub(super) fn strange<T>(&self, status: StatusCode) -> Judgement<T> {
         let platform = self.account.platform;
         if status.is_server_error() || status == StatusCode::REQUEST_TIMEOUT {
-            return Judgement::Passing(Reason::new(ReasonCode::Unavailable, format!("{platform} answered {status}; try later")));
+            return Judgement::Passing(Reason::new(
+                ReasonCode::Unavailable,
+                format!("{platform} answered {status}; try later"),
+            ));
         }
         let advice = format!("the answer ({status}) is not one that {platform} gives; check base_url and any proxy");
         let reason = Reason::new(ReasonCode::Unreadable, advice);

@@ -29,7 +29,14 @@ pub struct Cli {
     #[arg(long, global = true, help_heading = "Global options")]
     pub json: bool,
     /// How to write logs to standard error
-    #[arg(long, global = true, env = "THREADMEND_LOG_FORMAT", default_value = "text", value_name = "FORMAT", help_heading = "Global options")]
+    #[arg(
+        long,
+        global = true,
+        env = "THREADMEND_LOG_FORMAT",
+        default_value = "text",
+        value_name = "FORMAT",
+        help_heading = "Global options"
+    )]
     pub log_format: LogFormat,
     /// error, warn, info or debug [default: info for run, else warn]
     #[arg(long, global = true, env = "THREADMEND_LOG", value_name = "LEVEL", help_heading = "Global options")]

@@ -20,13 +20,16 @@ use crate::{
 pub async fn demo(serve_at: Option<SocketAddr>, as_json: bool) -> Result<Report> {
     let mut demo = Demo::new().await?;
     let story = demo.tell().await?;
-    let Some(listen) = serve_at else { return Ok(Report::new(&story, narrate(&story)).succeeded(story.history_is_same)) };
+    let Some(listen) = serve_at else {
+        return Ok(Report::new(&story, narrate(&story)).succeeded(story.history_is_same));
+    };
     demo.furnish().await?;
     demo.config.server.listen = listen;
     let announce = |address, tokens: &Tokens| {
         // It guards only the demo's made-up threads, and dies with them.
         let (url, token) = (format!("http://{address}/"), tokens.read.expose_secret());
-        let text = format!("Open {url} and sign in with this token:\n{token}\nCtrl-C stops the demo and removes its data.\n");
+        let text =
+            format!("Open {url} and sign in with this token:\n{token}\nCtrl-C stops the demo and removes its data.\n");
         Report::new(&json!({ "url": url, "token": token }), text).print(as_json).ok();
     };
     daemon::run(Threadmend::new(demo.config.clone()), announce).await.map(|()| Report::nothing())
@@ -39,7 +42,8 @@ fn narrate(story: &Story) -> String {
     });
     let indent = |text: &str| text.lines().map(|line| format!("   {line}\n")).collect::<String>();
     let step = |text: &str| styled(BOLD, text) + "\n";
-    let (pages, messages) = (output::count(story.pages_after_restart, "page"), output::count(story.history_len, "message"));
+    let (pages, messages) =
+        (output::count(story.pages_after_restart, "page"), output::count(story.history_len, "message"));
     let sameness = if story.history_is_same { "the same" } else { "DIFFERENT" };
     [
         step("1. The bot, Mender, starts a Slack thread by itself, and later answers in it."),

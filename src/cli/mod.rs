@@ -34,7 +34,8 @@ pub fn main() -> ExitCode {
     let cli = Cli::parse();
     start_logging(&cli);
     let (as_json, is_call) = (cli.json, matches!(cli.command, Command::Call { .. }));
-    let runtime = tokio::runtime::Builder::new_multi_thread().max_blocking_threads(BLOCKING_THREADS).enable_all().build();
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().max_blocking_threads(BLOCKING_THREADS).enable_all().build();
     let outcome = runtime.map_err(Error::internal).and_then(|runtime| {
         let outcome = runtime.block_on(run(cli));
         runtime.shutdown_timeout(Duration::from_secs(2));
@@ -59,7 +60,8 @@ pub fn main() -> ExitCode {
 fn start_logging(cli: &Cli) {
     let default = if matches!(cli.command, Command::Run) { tracing::Level::INFO } else { tracing::Level::WARN };
     let filter = Targets::new().with_target("threadmend", cli.log_level.unwrap_or(default));
-    let layer = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
+    let layer =
+        tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
     let colour = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
     let layer = match (cli.log_format, &cli.command) {
         (LogFormat::Json, _) => layer.json().flatten_event(true).boxed(),
@@ -93,10 +95,14 @@ async fn run_on_store(threadmend: &Threadmend, command: Command) -> Result<Repor
             let announce = |address, _: &_| tracing::info!("listening; the web page is at http://{address}/");
             daemon::run(threadmend.clone(), announce).await.map(|()| Report::nothing())
         }
-        Command::Sync { threads, full, session_key, deadline_ms } => threads::sync(threadmend, threads, session_key, full, deadline_ms).await,
+        Command::Sync { threads, full, session_key, deadline_ms } => {
+            threads::sync(threadmend, threads, session_key, full, deadline_ms).await
+        }
         Command::Explain { thread, session_key } => threads::explain(threadmend, thread, session_key).await,
         Command::Status { page } => threads::status(threadmend, &page).await,
-        Command::History { key, family, before, page, scope } => sessions::history(threadmend, key, family, before, &page, scope).await,
+        Command::History { key, family, before, page, scope } => {
+            sessions::history(threadmend, key, family, before, &page, scope).await
+        }
         Command::Reset { key, after, thread } => sessions::reset(threadmend, key, thread, after).await,
         Command::Delete { key } => sessions::delete(threadmend, key).await,
         Command::Purge { key } => sessions::purge(threadmend, key).await,
@@ -108,7 +114,9 @@ async fn run_on_store(threadmend: &Threadmend, command: Command) -> Result<Repor
         Command::Mcp { agent } => mcp::serve(threadmend.clone(), agent).await.map(|()| Report::nothing()),
         Command::Record { thread, out, anonymize } => replay::record(threadmend, thread, &out, anonymize).await,
         Command::Call { method, params } => call(threadmend, &method, params).await,
-        Command::Demo { .. } | Command::Init | Command::Completions { .. } | Command::Man | Command::Replay(_) => Err(Error::internal("this command needs no store")),
+        Command::Demo { .. } | Command::Init | Command::Completions { .. } | Command::Man | Command::Replay(_) => {
+            Err(Error::internal("this command needs no store"))
+        }
     }
 }
 
@@ -118,7 +126,10 @@ async fn call(threadmend: &Threadmend, method: &str, params: String) -> Result<R
     if params == b"-" {
         params.clear();
         let mut input = tokio::io::stdin().take(api::MAX_PARAMS_BYTES as u64 + 1);
-        input.read_to_end(&mut params).await.map_err(|error| Error::invalid(format!("cannot read standard input: {error}")))?;
+        input
+            .read_to_end(&mut params)
+            .await
+            .map_err(|error| Error::invalid(format!("cannot read standard input: {error}")))?;
     }
     Ok(Report::new(&method.call(threadmend, api::parse_params(&params)?).await?, String::new()))
 }

@@ -49,12 +49,16 @@ impl Report {
     /// Gives whether the command succeeded. A reader that has closed the pipe is no error.
     pub fn print(self, as_json: bool) -> Result<bool> {
         let written = match self.json.filter(|_| as_json) {
-            Some(json) if io::stdout().is_terminal() => writeln!(io::stdout(), "{}", escape_controls(&format!("{json:#}"))),
+            Some(json) if io::stdout().is_terminal() => {
+                writeln!(io::stdout(), "{}", escape_controls(&format!("{json:#}")))
+            }
             Some(json) => io::stdout().write_all(format!("{json}\n").as_bytes()),
             None => anstream::stdout().write_all(self.text.as_bytes()),
         };
         match written.and_then(|()| io::stdout().flush()) {
-            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Error::internal(format!("cannot write the result: {error}"))),
+            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+                Err(Error::internal(format!("cannot write the result: {error}")))
+            }
             _ => Ok(self.succeeded),
         }
     }
@@ -62,7 +66,9 @@ impl Report {
 
 /// JSON escapes only the first 32 control characters, and a terminal obeys others too.
 fn escape_controls(json: &str) -> String {
-    json.chars().map(|c| if c.is_control() && c != '\n' { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() }).collect()
+    json.chars()
+        .map(|c| if c.is_control() && c != '\n' { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() })
+        .collect()
 }
 
 /// A line on standard error.
@@ -88,7 +94,8 @@ pub fn count(count: usize, noun: &str) -> String {
 pub fn table<const N: usize>(heading: [&str; N], rows: impl IntoIterator<Item = (Style, [String; N])>) -> String {
     let rows = rows.into_iter().map(|(style, cells)| (style, cells.map(|cell| printable_line(&cell))));
     let rows: Vec<_> = [(BOLD, heading.map(str::to_owned))].into_iter().chain(rows).collect();
-    let widths: [usize; N] = std::array::from_fn(|column| rows.iter().map(|(_, cells)| cells[column].chars().count()).max().unwrap_or(0));
+    let widths: [usize; N] =
+        std::array::from_fn(|column| rows.iter().map(|(_, cells)| cells[column].chars().count()).max().unwrap_or(0));
     let line = |(style, cells): &(Style, [String; N])| {
         let cells: Vec<String> = cells.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).collect();
         format!("{style}{}{style:#}\n", cells.join("  ").trim_end())
@@ -100,15 +107,27 @@ pub fn table<const N: usize>(heading: [&str; N], rows: impl IntoIterator<Item = 
 pub fn message(message: &Value) -> String {
     let (origin, role) = (&message["origin"], message.text("role"));
     let author = &origin["author"];
-    let marks = [("bot", author["kind"] == "bot"), ("untrusted", author["trusted"] == false && author["kind"] == "human"), ("edited", origin.flag("edited")), ("deleted", origin.flag("deleted"))];
+    let marks = [
+        ("bot", author["kind"] == "bot"),
+        ("untrusted", author["trusted"] == false && author["kind"] == "human"),
+        ("edited", origin.flag("edited")),
+        ("deleted", origin.flag("deleted")),
+    ];
     let name = author.first(&["name"]);
-    let marks: Vec<&str> = name.map(|_| role).into_iter().chain(marks.into_iter().filter(|(_, applies)| *applies).map(|(mark, _)| mark)).collect();
-    let marks = if marks.is_empty() { String::new() } else { format!(" {}", styled(DIM, format!("({})", marks.join(", ")))) };
+    let marks: Vec<&str> = name
+        .map(|_| role)
+        .into_iter()
+        .chain(marks.into_iter().filter(|(_, applies)| *applies).map(|(mark, _)| mark))
+        .collect();
+    let marks =
+        if marks.is_empty() { String::new() } else { format!(" {}", styled(DIM, format!("({})", marks.join(", ")))) };
     let time = styled(DIM, format!("[{}]", time::local_minute(message["timestamp"].as_i64().unwrap_or(0))));
     let mut text = format!("{time} {}{marks}\n", styled(BOLD, name.unwrap_or(role)));
     for block in message.list("content") {
         let content = match (Attachment::from_block(block), block.text("type")) {
-            (Some(file), _) => format!("[attachment: {}, {}]", file.name, file.path.or(file.unavailable).unwrap_or_default()),
+            (Some(file), _) => {
+                format!("[attachment: {}, {}]", file.name, file.path.or(file.unavailable).unwrap_or_default())
+            }
             (_, "text") => block.text("text").to_owned(),
             (_, kind) => format!("[{}]", [kind, block.text("name")].join(" ").trim_end()),
         };

@@ -19,8 +19,15 @@ use crate::{
 
 pub async fn agents(threadmend: &Threadmend) -> Result<Report> {
     let found = threadmend.agents(ScopeParams { store: None, agent_id: None }).await?;
-    let lines: String = found.agents.iter().map(|agent| format!("  {}  ({} session files)\n", agent.agent_id, agent.session_files)).collect();
-    Ok(Report::new(&found, if lines.is_empty() { "No agents found.\n".into() } else { format!("Available agents:\n{lines}") }))
+    let lines: String = found
+        .agents
+        .iter()
+        .map(|agent| format!("  {}  ({} session files)\n", agent.agent_id, agent.session_files))
+        .collect();
+    Ok(Report::new(
+        &found,
+        if lines.is_empty() { "No agents found.\n".into() } else { format!("Available agents:\n{lines}") },
+    ))
 }
 
 /// What goes before a page's lines, or stands in their place.
@@ -36,26 +43,57 @@ fn heading(offset: Option<usize>, shown: usize, total: usize, noun: &str, none: 
 
 pub async fn list(threadmend: &Threadmend, Filter { start, end, page, scope }: Filter) -> Result<Report> {
     let (start, end) = (start.map(Time::Word), end.map(Time::Word));
-    let listing = threadmend.list(ListParams { start, end, limit: page.limit, offset: page.offset, store: scope.store, agent_id: scope.agent }).await?;
+    let listing = threadmend
+        .list(ListParams {
+            start,
+            end,
+            limit: page.limit,
+            offset: page.offset,
+            store: scope.store,
+            agent_id: scope.agent,
+        })
+        .await?;
     index_in_background(threadmend);
     let mut text = heading(page.offset, listing.sessions.len(), listing.total, "sessions", "No sessions found.");
     for row in &listing.sessions {
         let times = styled(DIM, format!("[{} ~ {}]", local_minute(row.first_at), local_minute(row.last_at)));
-        text += &format!("{}  {times}  {} turns  \"{}\"\n", styled(PLACE, &row.path), row.turns, printable_line(&row.preview));
+        text += &format!(
+            "{}  {times}  {} turns  \"{}\"\n",
+            styled(PLACE, &row.path),
+            row.turns,
+            printable_line(&row.preview)
+        );
     }
     Ok(Report::new(&listing, text))
 }
 
-pub async fn search(threadmend: &Threadmend, query: String, Filter { start, end, page, scope }: Filter) -> Result<Report> {
+pub async fn search(
+    threadmend: &Threadmend,
+    query: String,
+    Filter { start, end, page, scope }: Filter,
+) -> Result<Report> {
     let (start, end, names_agent) = (start.map(Time::Word), end.map(Time::Word), scope.agent.is_none());
-    let params = SearchParams { query: query.clone(), start, end, limit: page.limit, offset: page.offset, store: scope.store, agent_id: scope.agent };
+    let params = SearchParams {
+        query: query.clone(),
+        start,
+        end,
+        limit: page.limit,
+        offset: page.offset,
+        store: scope.store,
+        agent_id: scope.agent,
+    };
     let found = threadmend.search(params).await?;
     index_in_background(threadmend);
     let none = format!("No matches for \"{}\".", printable_line(&query));
     let mut text = heading(page.offset, found.matches.len(), found.total, "matches", &none);
     for hit in &found.matches {
         let (snippet, range) = (&hit.snippet, find(&hit.snippet, &query).unwrap_or(0..0));
-        let snippet = [printable_line(&snippet[..range.start]), styled(BAD.bold(), &snippet[range.clone()]), printable_line(&snippet[range.end..])].concat();
+        let snippet = [
+            printable_line(&snippet[..range.start]),
+            styled(BAD.bold(), &snippet[range.clone()]),
+            printable_line(&snippet[range.end..]),
+        ]
+        .concat();
         let agent = if names_agent { format!("[{}] ", hit.agent_id) } else { String::new() };
         let time = styled(DIM, format!("[{}]", local_minute(hit.timestamp)));
         text += &format!("{}:{}  {time} {agent}{}: {snippet}\n", styled(PLACE, &hit.path), hit.line, hit.role.as_str());
@@ -67,7 +105,13 @@ pub async fn search(threadmend: &Threadmend, query: String, Filter { start, end,
 fn index_in_background(threadmend: &Threadmend) {
     let Some(program) = std::env::current_exe().ok().filter(|_| threadmend.recall.wants_index()) else { return };
     let mut command = Command::new(program);
-    command.arg("index").env("RAYON_NUM_THREADS", "1").stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).process_group(0);
+    command
+        .arg("index")
+        .env("RAYON_NUM_THREADS", "1")
+        .stdin(Stdio::null())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .process_group(0);
     if let Some(file) = &threadmend.config().file {
         command.arg("--config").arg(file);
     }
@@ -79,7 +123,14 @@ fn index_in_background(threadmend: &Threadmend) {
 pub async fn show(threadmend: &Threadmend, place: &str, before: usize, after: usize) -> Result<Report> {
     let numbered = place.trim().rsplit_once(':').and_then(|(path, line)| Some((path, line.parse().ok()?)));
     let (path, line) = numbered.unwrap_or((place.trim(), 1));
-    let params = ShowParams { path: path.to_owned(), line, before: Some(before), after: Some(after), store: None, agent_id: None };
+    let params = ShowParams {
+        path: path.to_owned(),
+        line,
+        before: Some(before),
+        after: Some(after),
+        store: None,
+        agent_id: None,
+    };
     let shown = threadmend.show(params).await?;
     let numbered = |message: &serde_json::Value| {
         let mark = if message["line"] == shown.line { ">" } else { " " };
@@ -91,5 +142,12 @@ pub async fn show(threadmend: &Threadmend, place: &str, before: usize, after: us
 pub async fn index(threadmend: &Threadmend) -> Result<Report> {
     let recall = threadmend.recall.clone();
     let indexed = blocking(move || recall.update_index()).await?;
-    Ok(Report::new(&indexed, format!("The index covers {}; {} new or changed.\n", output::count(indexed.transcripts, "transcript"), indexed.updated)))
+    Ok(Report::new(
+        &indexed,
+        format!(
+            "The index covers {}; {} new or changed.\n",
+            output::count(indexed.transcripts, "transcript"),
+            indexed.updated
+        ),
+    ))
 }

@@ -42,8 +42,11 @@ pub async fn replay(args: Replay, admission: Admission, as_json: bool) -> Result
     }
     let replayed = replay::replay(&server, recording, args.transcript.as_deref(), admission).await?;
     match args.expect {
-        Some(path) => blocking(move || if args.update { update(&replayed, &path) } else { compare(&replayed, &path) }).await,
-        None => Ok(Report::new(&replayed, describe(&replayed)).succeeded(replayed.threads.iter().all(|thread| thread.status == Status::Complete))),
+        Some(path) => {
+            blocking(move || if args.update { update(&replayed, &path) } else { compare(&replayed, &path) }).await
+        }
+        None => Ok(Report::new(&replayed, describe(&replayed))
+            .succeeded(replayed.threads.iter().all(|thread| thread.status == Status::Complete))),
     }
 }
 
@@ -51,9 +54,18 @@ fn describe(replayed: &Replayed) -> String {
     let threads = replayed.threads.iter().map(|thread| {
         let counts = format!("{}{}", output::count(thread.messages.len(), "message"), skipped_summary(&thread.skipped));
         let messages: String = thread.messages.iter().map(output::message).collect();
-        format!("{}  {}  {counts}\n{}{messages}", thread.thread, output::status(thread.status), reason_line(thread.reason.as_ref()))
+        format!(
+            "{}  {}  {counts}\n{}{messages}",
+            thread.thread,
+            output::status(thread.status),
+            reason_line(thread.reason.as_ref())
+        )
     });
-    if replayed.threads.is_empty() { "No message in it has replies.\n".into() } else { threads.collect::<Vec<_>>().join("\n") }
+    if replayed.threads.is_empty() {
+        "No message in it has replies.\n".into()
+    } else {
+        threads.collect::<Vec<_>>().join("\n")
+    }
 }
 
 fn update(replayed: &Replayed, path: &Path) -> Result<Report> {
@@ -63,7 +75,9 @@ fn update(replayed: &Replayed, path: &Path) -> Result<Report> {
 
 /// The files are compared as JSON, so white space and the order of fields do not matter.
 fn compare(replayed: &Replayed, path: &Path) -> Result<Report> {
-    let unusable = |why: &dyn std::fmt::Display| Error::invalid(format!("cannot read {}: {why}; --update writes it", path.display()));
+    let unusable = |why: &dyn std::fmt::Display| {
+        Error::invalid(format!("cannot read {}: {why}; --update writes it", path.display()))
+    };
     let bytes = fs::read(path).map_err(|error| unusable(&error))?;
     let mut expected: Value = serde_json::from_slice(without_bom(&bytes)).map_err(|error| unusable(&error))?;
     let mut actual = json!(replayed);
@@ -80,6 +94,13 @@ fn compare(replayed: &Replayed, path: &Path) -> Result<Report> {
         Some('-') => BAD,
         _ => anstyle::Style::new(),
     };
-    output::note(&format!("threadmend: the replay differs from {}; if that is right, run it again with --update", path.display()));
-    Ok(Report::new(&json!({ "threads": replayed.threads, "diff": diff }), diff.lines().map(|line| styled(style(line), line) + "\n").collect()).succeeded(false))
+    output::note(&format!(
+        "threadmend: the replay differs from {}; if that is right, run it again with --update",
+        path.display()
+    ));
+    Ok(Report::new(
+        &json!({ "threads": replayed.threads, "diff": diff }),
+        diff.lines().map(|line| styled(style(line), line) + "\n").collect(),
+    )
+    .succeeded(false))
 }

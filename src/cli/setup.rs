@@ -23,7 +23,10 @@ pub fn init(chosen: Option<PathBuf>) -> Result<Report> {
     let path = chosen.or_else(|| Some(Config::default_path(&Env::of_process())?.0));
     let path = path.ok_or_else(|| Error::invalid("there is no config folder; name a file with --config"))?;
     if path.exists() {
-        return Err(Error::conflict(format!("{} exists and is left as it is; edit it, or name another file with --config", path.display())));
+        return Err(Error::conflict(format!(
+            "{} exists and is left as it is; edit it, or name another file with --config",
+            path.display()
+        )));
     }
     disk::replace_file(&path, config::EXAMPLE.as_bytes())?;
     let text = format!(
@@ -65,13 +68,20 @@ pub fn man_page() -> Result<Report> {
         main.render_synopsis_section(&mut page)?;
         main.render_options_section(&mut page)?;
         for command in Cli::command().get_subcommands() {
-            let (man, mut sections) = (Man::new(command.clone().bin_name(format!("threadmend {}", command.get_name()))), Vec::new());
+            let (man, mut sections) =
+                (Man::new(command.clone().bin_name(format!("threadmend {}", command.get_name()))), Vec::new());
             man.render_synopsis_section(&mut sections)?;
             man.render_description_section(&mut sections)?;
             man.render_options_section(&mut sections)?;
             man.render_extra_section(&mut sections)?;
             page.extend(format!(".SH \"THREADMEND {}\"\n", command.get_name().to_uppercase()).bytes());
-            page.extend(String::from_utf8_lossy(&sections).lines().flat_map(|line| [if line.starts_with(".SH") { ".PP" } else { line }, "\n"]).collect::<String>().bytes());
+            page.extend(
+                String::from_utf8_lossy(&sections)
+                    .lines()
+                    .flat_map(|line| [if line.starts_with(".SH") { ".PP" } else { line }, "\n"])
+                    .collect::<String>()
+                    .bytes(),
+            );
         }
         Ok(page)
     };

@@ -34,15 +34,29 @@ pub fn skipped_summary(skipped: &std::collections::BTreeMap<Verdict, usize>) -> 
 }
 
 /// One thread's error does not keep the others from being synced.
-pub async fn sync(threadmend: &Threadmend, threads: Vec<ThreadRef>, key: Option<SessionKey>, full: bool, deadline_ms: u64) -> Result<Report> {
+pub async fn sync(
+    threadmend: &Threadmend,
+    threads: Vec<ThreadRef>,
+    key: Option<SessionKey>,
+    full: bool,
+    deadline_ms: u64,
+) -> Result<Report> {
     let (mut results, mut text, mut all_complete) = (Vec::new(), String::new(), true);
     for thread in threads {
-        let request = Request { full, ..Request::called(thread.clone(), key.clone(), Duration::from_millis(deadline_ms)) };
+        let request =
+            Request { full, ..Request::called(thread.clone(), key.clone(), Duration::from_millis(deadline_ms)) };
         match sync_with_bar(threadmend, request).await {
             Ok(synced) => {
                 let Synced { thread, adopted, edited, deleted, .. } = &synced;
-                let counts = format!("{adopted} adopted, {edited} edited, {deleted} deleted{}", skipped_summary(&synced.skipped));
-                text += &format!("{thread}  {}  {counts}\n{}", output::status(synced.status), reason_line(synced.reason.as_ref()));
+                let counts = format!(
+                    "{adopted} adopted, {edited} edited, {deleted} deleted{}",
+                    skipped_summary(&synced.skipped)
+                );
+                text += &format!(
+                    "{thread}  {}  {counts}\n{}",
+                    output::status(synced.status),
+                    reason_line(synced.reason.as_ref())
+                );
                 all_complete &= synced.status == Status::Complete;
                 results.push(json!(synced));
             }
@@ -58,7 +72,8 @@ pub async fn sync(threadmend: &Threadmend, threads: Vec<ThreadRef>, key: Option<
 
 /// The bar draws itself only on a terminal.
 async fn sync_with_bar(threadmend: &Threadmend, request: Request) -> Result<Synced> {
-    let style = ProgressStyle::with_template("{spinner} {msg} {wide_bar} {pos}/{len}").unwrap_or_else(|_| ProgressStyle::default_bar());
+    let style = ProgressStyle::with_template("{spinner} {msg} {wide_bar} {pos}/{len}")
+        .unwrap_or_else(|_| ProgressStyle::default_bar());
     let bar = ProgressBar::new(1).with_style(style).with_message(request.thread.to_string());
     let progress = watch::Sender::new(Progress::new(&request));
     let draw = async {
@@ -84,10 +99,18 @@ pub fn verdict_style(verdict: Verdict) -> Style {
 
 pub async fn explain(threadmend: &Threadmend, thread: ThreadRef, session_key: Option<SessionKey>) -> Result<Report> {
     let explained = threadmend.explain(ExplainParams { thread, session_key, deadline_ms: None }).await?;
-    let mut text = format!("{}  {}\n{}", explained.thread, output::status(explained.status), reason_line(explained.reason.as_ref()));
+    let mut text = format!(
+        "{}  {}\n{}",
+        explained.thread,
+        output::status(explained.status),
+        reason_line(explained.reason.as_ref())
+    );
     let rows = explained.messages.iter().map(|row| {
         let author = format!("{} ({})", shortened(&row.author.name, 20), row.author.kind.as_str());
-        (verdict_style(row.verdict), [row.message_id.to_string(), author, shortened(&row.preview, 32), row.verdict.to_string(), row.why.clone()])
+        (
+            verdict_style(row.verdict),
+            [row.message_id.to_string(), author, shortened(&row.preview, 32), row.verdict.to_string(), row.why.clone()],
+        )
     });
     if !explained.messages.is_empty() {
         text += &output::table(["MESSAGE", "AUTHOR", "TEXT", "VERDICT", "WHY"], rows);
@@ -113,7 +136,10 @@ pub async fn status(threadmend: &Threadmend, page: &Page) -> Result<Report> {
             Status::Complete => DIM,
             _ => BAD,
         };
-        let note = row.reason.as_ref().map_or_else(|| if row.followed { "" } else { "quiet, so not followed" }.to_owned(), Reason::to_string);
+        let note = row
+            .reason
+            .as_ref()
+            .map_or_else(|| if row.followed { "" } else { "quiet, so not followed" }.to_owned(), Reason::to_string);
         let synced_at = row.synced_at.map_or_else(|| "never".into(), time::local_minute);
         (style, [row.session_key.to_string(), row.status.to_string(), synced_at, row.pending.to_string(), note])
     });
@@ -124,5 +150,8 @@ pub async fn status(threadmend: &Threadmend, page: &Page) -> Result<Report> {
     if shown < listed.total {
         text += &format!("{} more; go on with --offset {shown}\n", listed.total - shown);
     }
-    Ok(Report::new(&json!({ "running": running, "threads": listed.threads, "total": listed.total, "missed": missed }), text))
+    Ok(Report::new(
+        &json!({ "running": running, "threads": listed.threads, "total": listed.total, "missed": missed }),
+        text,
+    ))
 }

@@ -126,12 +126,16 @@ impl AccountTable {
             Platform::Discord => MessageId::on(platform, id).is_some(),
         };
         if let Some(wrong) = self.channels.iter().find(|id| !is_channel(id)) {
-            return Err(format!("channels: {} is not a channel id; copy the id from the channel's link", quoted(wrong)));
+            return Err(format!(
+                "channels: {} is not a channel id; copy the id from the channel's link",
+                quoted(wrong)
+            ));
         }
         self.channels.sort();
         self.channels.dedup();
         let base_url = web_url("base_url", self.base_url.as_deref().unwrap_or(defaults.base_url))?;
-        let origins = self.file_origins.unwrap_or_else(|| defaults.file_origins.iter().map(|&url| url.into()).collect());
+        let origins =
+            self.file_origins.unwrap_or_else(|| defaults.file_origins.iter().map(|&url| url.into()).collect());
         Ok(Account {
             platform,
             name: name.to_owned(),
@@ -146,7 +150,10 @@ impl AccountTable {
             self_ids: self.self_ids,
             channels: self.channels,
             requests_per_minute: self.requests_per_minute.unwrap_or(defaults.requests_per_minute),
-            file_origins: origins.iter().map(|url| Ok(web_url("file_origins", url)?.origin())).collect::<Result<_, String>>()?,
+            file_origins: origins
+                .iter()
+                .map(|url| Ok(web_url("file_origins", url)?.origin()))
+                .collect::<Result<_, String>>()?,
             signing_secret_env: variable("signing_secret_env", self.signing_secret_env)?,
             app_token_env: variable("app_token_env", self.app_token_env)?,
             gateway: self.gateway.unwrap_or(false),
@@ -155,8 +162,12 @@ impl AccountTable {
 }
 
 fn web_url(key: &str, text: &str) -> Result<Url, String> {
-    let plain = |url: &Url| matches!(url.scheme(), "http" | "https") && url.query().is_none() && url.password().is_none();
-    Url::parse(text.trim()).ok().filter(plain).ok_or_else(|| format!("{key}: write a URL such as \"https://example.com\""))
+    let plain =
+        |url: &Url| matches!(url.scheme(), "http" | "https") && url.query().is_none() && url.password().is_none();
+    Url::parse(text.trim())
+        .ok()
+        .filter(plain)
+        .ok_or_else(|| format!("{key}: write a URL such as \"https://example.com\""))
 }
 
 /// The value is never repeated, because the usual mistake is to paste the secret itself.

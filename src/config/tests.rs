@@ -6,7 +6,8 @@ fn parse(text: &str) -> Result<Config> {
 
 #[test]
 fn the_example_file_shows_the_defaults() {
-    let is_setting = |line: &&str| line.contains(" = ") && !line.contains("_env = \"SLACK_S") && !line.contains("app_token");
+    let is_setting =
+        |line: &&str| line.contains(" = ") && !line.contains("_env = \"SLACK_S") && !line.contains("app_token");
     let uncommented = EXAMPLE.lines().map(|line| line.strip_prefix("# ").filter(is_setting).unwrap_or(line));
     let example = uncommented.map(|line| line.replace("# [[", "[[")).collect::<Vec<_>>().join("\n");
     let defaults = parse("[[slack]]\n[[discord]]").unwrap();
@@ -43,7 +44,9 @@ fn a_wrong_key_or_value_is_named() {
 
 #[test]
 fn a_pasted_token_is_not_repeated() {
-    for text in ["[[slack]]\ntoken_env = 'xoxb-123'", "[[slack]]\ntoken = 'xoxb-123'", "[[slack]]\ntoken_env = xoxb-123"] {
+    for text in
+        ["[[slack]]\ntoken_env = 'xoxb-123'", "[[slack]]\ntoken = 'xoxb-123'", "[[slack]]\ntoken_env = xoxb-123"]
+    {
         assert!(!parse(text).unwrap_err().to_string().contains("xoxb-123"));
     }
 }

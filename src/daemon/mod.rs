@@ -48,10 +48,16 @@ pub async fn run(threadmend: Threadmend, announce: impl FnOnce(SocketAddr, &Toke
     };
     let (_lock, tokens) = blocking(prepare).await?;
     let listen = threadmend.config().server.listen;
-    let refused = |error| Error::internal(format!("cannot listen on {listen}: {error}; change listen under [server], or stop what uses it"));
+    let refused = |error| {
+        Error::internal(format!(
+            "cannot listen on {listen}: {error}; change listen under [server], or stop what uses it"
+        ))
+    };
     let listener = TcpListener::bind(listen).await.map_err(refused)?;
     if !listen.ip().is_loopback() {
-        tracing::warn!("listening beyond loopback, where tokens and messages travel unencrypted; put a TLS proxy in front");
+        tracing::warn!(
+            "listening beyond loopback, where tokens and messages travel unencrypted; put a TLS proxy in front"
+        );
     }
     if !threadmend.backfill.channels.all().iter().any(|channel| channel.transport().is_in_use()) {
         tracing::warn!("there is no account, so no thread can be fetched; set SLACK_BOT_TOKEN or DISCORD_BOT_TOKEN");
@@ -103,9 +109,10 @@ fn claim(data_dir: &Path) -> Result<File> {
     match lock.try_lock() {
         Ok(()) => Ok(lock),
         Err(TryLockError::Error(error)) => Err(error).cannot("lock", &path),
-        Err(TryLockError::WouldBlock) => {
-            Err(Error::conflict(format!("another daemon is running on {}; stop it, or give this one its own data_dir", data_dir.display())))
-        }
+        Err(TryLockError::WouldBlock) => Err(Error::conflict(format!(
+            "another daemon is running on {}; stop it, or give this one its own data_dir",
+            data_dir.display()
+        ))),
     }
 }
 

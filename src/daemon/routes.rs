@@ -37,7 +37,9 @@ pub fn router(app: App) -> Router {
         .route("/slack/events/{account}", post(live::slack_event))
         .merge(for_readers)
         .merge(web::router(app.clone()))
-        .fallback(async || Refusal(Error::not_found("there is no such route; methods are POST /v1/METHOD, and the web page is at /")))
+        .fallback(async || {
+            Refusal(Error::not_found("there is no such route; methods are POST /v1/METHOD, and the web page is at /"))
+        })
         .with_state(app)
 }
 
@@ -77,7 +79,9 @@ impl IntoResponse for Refusal {
 
 fn authorize(app: &App, headers: &HeaderMap) -> Result<Access> {
     let cure = "send Authorization: Bearer <token>, with $THREADMEND_TOKEN or the content of `token` in the daemon's data folder";
-    app.tokens.access(headers).ok_or_else(|| Error::new(ErrorCode::Unauthorized, format!("the token is missing or wrong; {cure}")))
+    app.tokens
+        .access(headers)
+        .ok_or_else(|| Error::new(ErrorCode::Unauthorized, format!("the token is missing or wrong; {cure}")))
 }
 
 async fn require_reader(State(app): State<App>, request: Request, next: Next) -> Result<Response, Refusal> {
@@ -86,7 +90,11 @@ async fn require_reader(State(app): State<App>, request: Request, next: Next) ->
 }
 
 async fn ready(State(app): State<App>) -> (StatusCode, &'static str) {
-    if app.threadmend.followers.is_ready() { (StatusCode::OK, "ready\n") } else { (StatusCode::SERVICE_UNAVAILABLE, "the start-up pass is running\n") }
+    if app.threadmend.followers.is_ready() {
+        (StatusCode::OK, "ready\n")
+    } else {
+        (StatusCode::SERVICE_UNAVAILABLE, "the start-up pass is running\n")
+    }
 }
 
 async fn metrics(State(app): State<App>) -> Result<Response, Refusal> {
@@ -95,14 +103,23 @@ async fn metrics(State(app): State<App>) -> Result<Response, Refusal> {
     Ok(([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text).into_response())
 }
 
-async fn call(State(app): State<App>, Path(name): Path<String>, headers: HeaderMap, body: Body) -> Result<Response, Refusal> {
+async fn call(
+    State(app): State<App>,
+    Path(name): Path<String>,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<Response, Refusal> {
     let access = authorize(&app, &headers)?;
     let method = Method::named(&name)?;
     if access < method.access {
         return Err(Error::new(ErrorCode::Forbidden, format!("{name} needs the write token")).into());
     }
     let body = read_body(body, MAX_PARAMS_BYTES).await?;
-    let params = if body.len() <= SMALL_BODY { api::parse_params(&body)? } else { blocking(move || api::parse_params(&body)).await? };
+    let params = if body.len() <= SMALL_BODY {
+        api::parse_params(&body)?
+    } else {
+        blocking(move || api::parse_params(&body)).await?
+    };
     // In a task, so that a client that hangs up cannot stop a call halfway.
     let result = tokio::spawn(async move { method.call(&app.threadmend, params).await });
     Ok(Json(result.await.map_err(Error::internal)??).into_response())
@@ -112,7 +129,9 @@ async fn call(State(app): State<App>, Path(name): Path<String>, headers: HeaderM
 pub(super) async fn read_body(body: Body, limit: usize) -> Result<Vec<u8>> {
     let read = async {
         let (mut chunks, mut bytes, mut total) = (body.into_data_stream(), Vec::new(), 0);
-        while total <= limit * 4 && let Some(chunk) = chunks.next().await {
+        while total <= limit * 4
+            && let Some(chunk) = chunks.next().await
+        {
             let chunk = chunk.map_err(|error| Error::invalid(format!("the body was cut short: {error}")))?;
             total += chunk.len();
             if total <= limit {

@@ -30,15 +30,21 @@ fn is_same(given: &str, known: &str) -> bool {
 impl Tokens {
     /// Takes each from its variable, else from its file in the data folder, which is made if need be. It blocks.
     pub fn load(config: &Config) -> Result<Self> {
-        let tokens = Self { write: load(config, "THREADMEND_TOKEN", "token")?, read: load(config, "THREADMEND_READ_TOKEN", "read-token")? };
+        let tokens = Self {
+            write: load(config, "THREADMEND_TOKEN", "token")?,
+            read: load(config, "THREADMEND_READ_TOKEN", "read-token")?,
+        };
         if is_same(tokens.read.expose_secret(), tokens.write.expose_secret()) {
-            return Err(Error::invalid("THREADMEND_READ_TOKEN is the same as the write token, so it could write; give it its own value"));
+            return Err(Error::invalid(
+                "THREADMEND_READ_TOKEN is the same as the write token, so it could write; give it its own value",
+            ));
         }
         Ok(tokens)
     }
 
     pub fn access_of(&self, token: &str) -> Option<Access> {
-        let matches = [(&self.write, Access::Write), (&self.read, Access::Read)].map(|(known, access)| is_same(token.trim(), known.expose_secret()).then_some(access));
+        let matches = [(&self.write, Access::Write), (&self.read, Access::Read)]
+            .map(|(known, access)| is_same(token.trim(), known.expose_secret()).then_some(access));
         matches.into_iter().max().flatten()
     }
 
@@ -50,7 +56,11 @@ impl Tokens {
                 return self.access_of(token);
             }
         }
-        let mut cookies = headers.get_all(header::COOKIE).iter().filter_map(|value| value.to_str().ok()).flat_map(|value| value.split(';'));
+        let mut cookies = headers
+            .get_all(header::COOKIE)
+            .iter()
+            .filter_map(|value| value.to_str().ok())
+            .flat_map(|value| value.split(';'));
         let ours = self.cookie();
         cookies.any(|cookie| is_same(cookie.trim(), &ours)).then_some(Access::Read)
     }

@@ -40,12 +40,19 @@ impl Followers {
 impl Follower {
     async fn jobs_for(&self, hint: &Hint) -> Result<Vec<Job>> {
         let thread = hint.thread.clone();
-        let sessions: Vec<Arc<SessionFile>> = self.backfill.store.look(move |catalog| catalog.active_on(&thread).cloned().collect()).await?;
+        let sessions: Vec<Arc<SessionFile>> =
+            self.backfill.store.look(move |catalog| catalog.active_on(&thread).cloned().collect()).await?;
         let full = hint.news == News::Revised;
         // An event is activity, so it also wakes a session that had gone quiet.
-        let mut jobs: Vec<Job> = sessions.iter().map(|file| Job { full, ..Job::for_session(&file.header, Rank::Hinted) }).collect();
+        let mut jobs: Vec<Job> =
+            sessions.iter().map(|file| Job { full, ..Job::for_session(&file.header, Rank::Hinted) }).collect();
         if jobs.is_empty() && hint.discoverable {
-            jobs.extend(self.undiscovered(vec![hint.thread.clone()]).await?.into_iter().map(|thread| Job::discovery(thread, Rank::Hinted)));
+            jobs.extend(
+                self.undiscovered(vec![hint.thread.clone()])
+                    .await?
+                    .into_iter()
+                    .map(|thread| Job::discovery(thread, Rank::Hinted)),
+            );
         }
         Ok(jobs)
     }

@@ -71,7 +71,9 @@ impl Followers {
 
     /// Whether the start-up pass has tried every followed thread.
     pub fn is_ready(&self) -> bool {
-        self.accounts.iter().all(|follower| follower.has_polled.load(Ordering::Acquire) && follower.queue.lock().start_up_is_done())
+        self.accounts
+            .iter()
+            .all(|follower| follower.has_polled.load(Ordering::Acquire) && follower.queue.lock().start_up_is_done())
     }
 
     pub fn update_metrics(&self) {
@@ -99,7 +101,7 @@ impl Follower {
                     self.queue.lock().finish(job, outcome);
                     self.wake.notify_waiters();
                 }
-                Err(Some(later)) => drop(tokio::time::timeout_at(later, woken).await),
+                Err(Some(later)) => _ = tokio::time::timeout_at(later, woken).await,
                 Err(None) => woken.await,
             }
         }
@@ -117,7 +119,10 @@ impl Follower {
         let trouble = match self.backfill.sync(request).await {
             Ok(synced) => match synced.reason {
                 None => return Outcome::Done,
-                Some(reason) if synced.status == Status::Partial && matches!(reason.code, ReasonCode::Deadline | ReasonCode::RateLimited) => {
+                Some(reason)
+                    if synced.status == Status::Partial
+                        && matches!(reason.code, ReasonCode::Deadline | ReasonCode::RateLimited) =>
+                {
                     return Outcome::Unfinished;
                 }
                 Some(reason) => reason.to_string(),

@@ -35,7 +35,13 @@ struct Memory {
 
 impl Job {
     pub(super) fn for_session(header: &Header, rank: Rank) -> Self {
-        Self { key: header.session_key.clone(), thread: header.thread.clone(), rank, full: rank == Rank::Audit, discovered: false }
+        Self {
+            key: header.session_key.clone(),
+            thread: header.thread.clone(),
+            rank,
+            full: rank == Rank::Audit,
+            discovered: false,
+        }
     }
 
     pub(super) fn discovery(thread: ThreadRef, rank: Rank) -> Self {
@@ -64,9 +70,16 @@ impl Follower {
             tokio::time::sleep((interval / 2).min(Duration::from_mins(5))).await;
             if self.has_polled.load(Ordering::Acquire) && !self.channel.transport().is_scarce() {
                 let (since, due) = (self.followed_since(), time::now() - time::millis(interval));
-                let is_due = |standing: &Standing| standing.active_at >= since && standing.tally.is_some() && standing.audited_at <= due;
+                let is_due = |standing: &Standing| {
+                    standing.active_at >= since && standing.tally.is_some() && standing.audited_at <= due
+                };
                 let sessions = self.sessions().await.unwrap_or_default();
-                self.enqueue(sessions.iter().filter(|(_, standing)| is_due(standing)).map(|(file, _)| Job::for_session(&file.header, Rank::Audit)));
+                self.enqueue(
+                    sessions
+                        .iter()
+                        .filter(|(_, standing)| is_due(standing))
+                        .map(|(file, _)| Job::for_session(&file.header, Rank::Audit)),
+                );
             }
         }
     }
@@ -78,8 +91,11 @@ impl Follower {
     /// This account's active sessions, newest thread first. One that cannot be read is reported and left out.
     async fn sessions(&self) -> Result<Vec<(Arc<SessionFile>, Standing)>> {
         let (platform, name) = (self.channel.account().platform, self.channel.account().name.clone());
-        let is_ours = move |file: &&Arc<SessionFile>| file.header.thread.platform() == platform && *file.header.thread.account == name;
-        let mut files: Vec<_> = self.backfill.store.look(move |catalog| catalog.all_active().filter(is_ours).cloned().collect()).await?;
+        let is_ours = move |file: &&Arc<SessionFile>| {
+            file.header.thread.platform() == platform && *file.header.thread.account == name
+        };
+        let mut files: Vec<_> =
+            self.backfill.store.look(move |catalog| catalog.all_active().filter(is_ours).cloned().collect()).await?;
         files.sort_unstable_by_key(|file| std::cmp::Reverse(file.header.thread.root));
         let mut sessions = Vec::with_capacity(files.len());
         for file in files {
@@ -108,7 +124,8 @@ impl Follower {
 
         // The standings are read again, because syncs went on during the survey.
         let sessions = self.sessions().await?;
-        let listed: HashMap<&ThreadRef, &Listed> = survey.listed.iter().map(|listed| (&listed.thread, listed)).collect();
+        let listed: HashMap<&ThreadRef, &Listed> =
+            survey.listed.iter().map(|listed| (&listed.thread, listed)).collect();
         let unlisted: HashSet<&ThreadRef> = survey.unlisted.iter().collect();
         let is_recent = |listed: &Listed| listed.tally.latest.unwrap_or(listed.thread.root).time() >= since;
         memory.read_directly_at.retain(|thread, _| unlisted.contains(thread));
@@ -123,7 +140,11 @@ impl Follower {
                     self.queue.lock().settle(&header.session_key);
                     continue;
                 }
-                None if unlisted.contains(&header.thread) && self.is_due(standing, memory.read_directly_at.get(&header.thread)) => Rank::Unsure,
+                None if unlisted.contains(&header.thread)
+                    && self.is_due(standing, memory.read_directly_at.get(&header.thread)) =>
+                {
+                    Rank::Unsure
+                }
                 None => continue,
             };
             read_directly.extend(unlisted.contains(&header.thread).then(|| (header.thread.clone(), time::now())));
@@ -133,10 +154,13 @@ impl Follower {
 
         let known: HashSet<&ThreadRef> = sessions.iter().map(|(file, _)| &file.header.thread).collect();
         let is_new = |listed: &&Listed| listed.discoverable && is_recent(listed) && !known.contains(&listed.thread);
-        let found = self.undiscovered(survey.listed.iter().filter(is_new).map(|listed| listed.thread.clone()).collect()).await?;
+        let found = self
+            .undiscovered(survey.listed.iter().filter(is_new).map(|listed| listed.thread.clone()).collect())
+            .await?;
         jobs.extend(found.into_iter().map(|thread| Job::discovery(thread, Rank::Changed)));
 
-        let keys: HashSet<&SessionKey> = sessions.iter().map(|(file, _)| &file.header.session_key).chain(jobs.iter().map(|job| &job.key)).collect();
+        let keys: HashSet<&SessionKey> =
+            sessions.iter().map(|(file, _)| &file.header.session_key).chain(jobs.iter().map(|job| &job.key)).collect();
         self.queue.lock().retain(|key| keys.contains(key));
         self.enqueue(jobs);
         Ok(())

@@ -114,7 +114,7 @@ impl Queue {
                 self.start_up.remove(key);
             }
             Some(_) => {}
-            None => drop(self.noticed.remove(key)),
+            None => _ = self.noticed.remove(key),
         }
     }
 
@@ -141,12 +141,14 @@ impl Queue {
         self.start_up.remove(&job.key);
         let before = self.failures.remove(&job.key);
         match outcome {
-            Outcome::Done if !self.places.contains_key(&job.key) => drop(self.noticed.remove(&job.key)),
+            Outcome::Done if !self.places.contains_key(&job.key) => _ = self.noticed.remove(&job.key),
             Outcome::Done => {}
             Outcome::Unfinished | Outcome::Failed => {
-                let count = if outcome == Outcome::Failed { before.as_ref().map_or(0, |failure| failure.count) + 1 } else { 0 };
+                let count =
+                    if outcome == Outcome::Failed { before.as_ref().map_or(0, |failure| failure.count) + 1 } else { 0 };
                 let wait = self.poll_interval.saturating_mul((1 << count.min(16)) - 1).min(LONGEST_BACKOFF);
-                let owes_full = before.is_some_and(|failure| failure.owes_full) || (job.full && job.rank != Rank::Audit);
+                let owes_full =
+                    before.is_some_and(|failure| failure.owes_full) || (job.full && job.rank != Rank::Audit);
                 self.failures.insert(job.key, Failure { count, retry_at: Instant::now() + wait, owes_full });
             }
         }
@@ -161,7 +163,8 @@ impl Queue {
     /// All that waits or runs now, audits apart, must be tried before the daemon is ready.
     pub fn mark_start_up(&mut self) {
         let waiting = self.order.values().filter(|job| job.rank != Rank::Audit).map(|job| job.key.clone());
-        self.start_up = waiting.chain(self.running.iter().filter(|(_, audit)| !audit).map(|(key, _)| key.clone())).collect();
+        self.start_up =
+            waiting.chain(self.running.iter().filter(|(_, audit)| !audit).map(|(key, _)| key.clone())).collect();
     }
 
     pub fn start_up_is_done(&self) -> bool {
@@ -186,7 +189,13 @@ mod tests {
     const POLL: Duration = Duration::from_secs(30);
 
     fn job(key: &str, rank: Rank) -> Job {
-        Job { key: key.parse().unwrap(), thread: "discord:1".parse().unwrap(), rank, full: rank == Rank::Audit, discovered: false }
+        Job {
+            key: key.parse().unwrap(),
+            thread: "discord:1".parse().unwrap(),
+            rank,
+            full: rank == Rank::Audit,
+            discovered: false,
+        }
     }
 
     fn drain(queue: &mut Queue, outcome: Outcome) -> Vec<String> {
@@ -201,7 +210,9 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn changes_go_before_audits_and_a_burst_is_one_job() {
         let mut queue = Queue::new(POLL);
-        for (key, rank) in [("audit", Rank::Audit), ("unsure", Rank::Unsure), ("busy", Rank::Audit), ("changed", Rank::Changed)] {
+        for (key, rank) in
+            [("audit", Rank::Audit), ("unsure", Rank::Unsure), ("busy", Rank::Audit), ("changed", Rank::Changed)]
+        {
             queue.push(job(key, rank));
         }
         (0..50).for_each(|_| queue.push(job("busy", Rank::Hinted)));

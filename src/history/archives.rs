@@ -94,7 +94,8 @@ impl Library {
     pub fn sessions(&self, scope: &Scope, filter: &str, offset: usize, limit: usize) -> Result<Sessions> {
         let mut rows = Vec::new();
         for agent in self.agents(scope)? {
-            let mut unclaimed: HashMap<String, Archive> = self.archives_of(&agent).map(|archive| (archive.archived_file_name.clone(), archive)).collect();
+            let mut unclaimed: HashMap<String, Archive> =
+                self.archives_of(&agent).map(|archive| (archive.archived_file_name.clone(), archive)).collect();
             let first = rows.len();
             for family in self.families(&agent)? {
                 let modified = || match &family.active.as_ref()?.location {
@@ -103,7 +104,11 @@ impl Library {
                 };
                 rows.push(SessionRow {
                     updated_at: family.updated_at.or_else(modified).unwrap_or(0),
-                    archived_transcripts: family.earlier.iter().filter_map(|earlier| unclaimed.remove(earlier.location.file_name()?)).collect(),
+                    archived_transcripts: family
+                        .earlier
+                        .iter()
+                        .filter_map(|earlier| unclaimed.remove(earlier.location.file_name()?))
+                        .collect(),
                     key: family.key,
                     session_id: family.session_id,
                     agent_id: agent.id.clone(),
@@ -118,7 +123,11 @@ impl Library {
         }
         let filter = filter.trim().to_lowercase();
         let has_filter = |text: String| text.to_lowercase().contains(&filter);
-        rows.retain(|row| filter.is_empty() || has_filter(row.key.clone()) || row.thread.as_ref().is_some_and(|thread| has_filter(thread.to_string())));
+        rows.retain(|row| {
+            filter.is_empty()
+                || has_filter(row.key.clone())
+                || row.thread.as_ref().is_some_and(|thread| has_filter(thread.to_string()))
+        });
         rows.sort_by_cached_key(|row| (Reverse(row.updated_at), row.store, row.key.clone()));
         let total = rows.len();
         let mut sessions: Vec<SessionRow> = rows.into_iter().skip(offset).take(limit).collect();
@@ -129,16 +138,26 @@ impl Library {
     /// The name is only compared with those in the sessions folders, never made into a path.
     pub fn read_archive(&self, name: &str, scope: &Scope, offset: usize, limit: usize) -> Result<ArchiveContent> {
         if FileName::parse(name).is_none_or(|name| name.archival.is_none()) {
-            return Err(Error::invalid(format!("{} is not an archive's name; sessions.archived.list gives them", quoted(name))));
+            return Err(Error::invalid(format!(
+                "{} is not an archive's name; sessions.archived.list gives them",
+                quoted(name)
+            )));
         }
         let is_it = |source: &Source| source.location.file_name() == Some(name);
         let source = self.agents(scope)?.iter().find_map(|agent| self.files_of(agent).into_iter().find(is_it));
-        let source = source.ok_or_else(|| Error::not_found(format!("there is no archive {name}; sessions.archived.list gives them")))?;
+        let source = source.ok_or_else(|| {
+            Error::not_found(format!("there is no archive {name}; sessions.archived.list gives them"))
+        })?;
         let unreadable = |why: &dyn std::fmt::Display| Error::internal(format!("cannot read {name}: {why}"));
         let (body, outline) = self.outline(&source.location).map_err(|error| unreadable(&error))?;
-        let archive = self.identify(vec![source]).pop().and_then(Archive::new).ok_or_else(|| unreadable(&"its first line is damaged"))?;
+        let archive = self
+            .identify(vec![source])
+            .pop()
+            .and_then(Archive::new)
+            .ok_or_else(|| unreadable(&"its first line is damaged"))?;
         let slots: Vec<&Slot> = outline.everything();
-        let messages = slots.iter().skip(offset).take(limit).filter_map(|slot| self.or_skip(name, slot.read(&body))).collect();
+        let messages =
+            slots.iter().skip(offset).take(limit).filter_map(|slot| self.or_skip(name, slot.read(&body))).collect();
         Ok(ArchiveContent { archive, messages, total_messages: slots.len() })
     }
 }

@@ -48,7 +48,9 @@ pub struct Family {
 impl Family {
     /// What history reads, oldest first.
     pub fn readable(&self) -> impl Iterator<Item = &Transcript> {
-        let is_deleted = |transcript: &Transcript| transcript.archival.is_some_and(|archival| archival.reason == ArchiveReason::Deleted);
+        let is_deleted = |transcript: &Transcript| {
+            transcript.archival.is_some_and(|archival| archival.reason == ArchiveReason::Deleted)
+        };
         self.earlier.iter().filter(move |transcript| !is_deleted(transcript)).chain(&self.active)
     }
 
@@ -77,13 +79,14 @@ impl Library {
     /// Where a key is in both stores, ours is meant. A link to a thread stands for that thread's default key.
     pub(super) fn family(&self, key: &SessionKey, scope: &Scope) -> Result<Family> {
         let agents = self.agents(scope)?;
-        let default_key = key.as_str().parse().ok().map(|thread| SessionKey::default_for(&thread)).filter(|default| default != key);
+        let default_key =
+            key.as_str().parse().ok().map(|thread| SessionKey::default_for(&thread)).filter(|default| default != key);
         for key in [Some(key), default_key.as_ref()].into_iter().flatten() {
             for agent in &agents {
                 let found = match agent.store {
-                    StoreKind::Threadmend => self
-                        .store_of(&agent.id)
-                        .catalog(|catalog| catalog.check_format(key).map(|()| Family::ours(agent, catalog.family(key))))??,
+                    StoreKind::Threadmend => self.store_of(&agent.id).catalog(|catalog| {
+                        catalog.check_format(key).map(|()| Family::ours(agent, catalog.family(key)))
+                    })??,
                     StoreKind::Openclaw => self.openclaw_families(agent, Some(key.as_str())).pop(),
                 };
                 if let Some(family) = found {
@@ -96,7 +99,9 @@ impl Library {
 
     pub(super) fn families(&self, agent: &Arc<Agent>) -> Result<Vec<Family>> {
         match agent.store {
-            StoreKind::Threadmend => self.store_of(&agent.id).catalog(|catalog| catalog.families().filter_map(|files| Family::ours(agent, files)).collect()),
+            StoreKind::Threadmend => self
+                .store_of(&agent.id)
+                .catalog(|catalog| catalog.families().filter_map(|files| Family::ours(agent, files)).collect()),
             StoreKind::Openclaw => Ok(self.openclaw_families(agent, None)),
         }
     }
@@ -104,13 +109,19 @@ impl Library {
     /// Reads the header of each file, because a file's name can hold an older id.
     pub(super) fn identify(&self, sources: Vec<Source>) -> Vec<(Source, Transcript)> {
         let identify = |source: Source| Some((self.or_skip(&source.location, read_header(&source))?, source));
-        sources.into_par_iter().with_min_len(64).filter_map(identify).map(|(transcript, source)| (source, transcript)).collect()
+        sources
+            .into_par_iter()
+            .with_min_len(64)
+            .filter_map(identify)
+            .map(|(transcript, source)| (source, transcript))
+            .collect()
     }
 
     fn openclaw_families(&self, agent: &Arc<Agent>, only: Option<&str>) -> Vec<Family> {
         let (registry, path) = (agent.sessions_folder().join("sessions.json"), Database::path_in(&agent.folder));
         let mut database = self.database_of(agent);
-        let mut entries = database.as_mut().and_then(|database| self.or_skip(path.display(), database.entries())).unwrap_or_default();
+        let mut entries =
+            database.as_mut().and_then(|database| self.or_skip(path.display(), database.entries())).unwrap_or_default();
         // An upgraded install has both eras, and the database is the newer word on a key.
         let migrated: HashSet<String> = entries.iter().map(|entry| entry.key.clone()).collect();
         let older = self.or_skip(registry.display(), openclaw::read_entries(&registry)).unwrap_or_default();
@@ -134,7 +145,13 @@ impl Library {
                 if let Some(header) = database.header(&window.session_id) {
                     let location = Location::Window { database: path.clone(), session_id: window.session_id.clone() };
                     let created = header["timestamp"].as_str().and_then(time::parse_iso);
-                    shelf.add(Transcript { location, session_id: window.session_id.clone(), archival: None, created, is_attributed: true });
+                    shelf.add(Transcript {
+                        location,
+                        session_id: window.session_id.clone(),
+                        archival: None,
+                        created,
+                        is_attributed: true,
+                    });
                 }
                 ties.entry(window.key).or_default().extend(window.previous.into_iter().chain([window.session_id]));
             }
@@ -142,7 +159,15 @@ impl Library {
         let family = |entry: openclaw::Entry| {
             let (earlier, active) = shelf.family(&entry, ties.get(&entry.key).map_or(&[], Vec::as_slice));
             let (updated_at, agent) = (Some(entry.updated_at), agent.clone());
-            Family { agent, key: entry.key, session_id: entry.session_id, thread: entry.thread, updated_at, earlier, active }
+            Family {
+                agent,
+                key: entry.key,
+                session_id: entry.session_id,
+                thread: entry.thread,
+                updated_at,
+                earlier,
+                active,
+            }
         };
         entries.into_iter().map(family).collect()
     }

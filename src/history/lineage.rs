@@ -30,7 +30,9 @@ impl Shelf {
         if transcripts.iter().any(|transcript| matches!(transcript.location, Location::Window { .. })) {
             transcripts.retain(|transcript| transcript.archival.is_some() || transcript.location.file_name().is_none());
         }
-        transcripts.sort_by_cached_key(|transcript| (transcript.archival.map_or(Millis::MAX, |archival| archival.at), transcript.location.to_string()));
+        transcripts.sort_by_cached_key(|transcript| {
+            (transcript.archival.map_or(Millis::MAX, |archival| archival.at), transcript.location.to_string())
+        });
         transcripts
     }
 
@@ -51,7 +53,10 @@ impl Shelf {
         let mut ancestors = Vec::new();
         for id in listed {
             let began = self.began(id);
-            ancestors.extend(std::iter::from_fn(|| unlisted.next_if(|(other, _)| began.is_some() && *other <= began)).map(|(_, id)| id));
+            ancestors.extend(
+                std::iter::from_fn(|| unlisted.next_if(|(other, _)| began.is_some() && *other <= began))
+                    .map(|(_, id)| id),
+            );
             ancestors.push(id);
         }
         ancestors.extend(unlisted.map(|(_, id)| id));
@@ -67,7 +72,8 @@ impl Shelf {
                 named
             }
         };
-        let mut earlier: Vec<Transcript> = ancestors.into_iter().flat_map(|id| self.of_session(id)).chain(current).collect();
+        let mut earlier: Vec<Transcript> =
+            ancestors.into_iter().flat_map(|id| self.of_session(id)).chain(current).collect();
         earlier.retain(|transcript| active.as_ref().is_none_or(|active| active.location != transcript.location));
         (earlier, active)
     }

@@ -85,12 +85,18 @@ impl Library {
         if let Some(id) = scope.agent.as_deref().filter(|id| !is_plain_name(id)) {
             return Err(Error::invalid(format!("{} is not an agent id; `threadmend agents` lists them", quoted(id))));
         }
-        let roots = [(StoreKind::Threadmend, Some(&self.config.data_dir)), (StoreKind::Openclaw, self.config.openclaw_dir.as_ref())];
+        let roots = [
+            (StoreKind::Threadmend, Some(&self.config.data_dir)),
+            (StoreKind::Openclaw, self.config.openclaw_dir.as_ref()),
+        ];
         let mut agents = Vec::new();
         for (store, root) in roots.into_iter().filter(|(store, _)| scope.store.is_none_or(|wanted| wanted == *store)) {
             let Some(folder) = root.map(|root| root.join("agents")) else { continue };
             for (id, entry) in self.or_skip(folder.display(), disk::entries(&folder)).unwrap_or_default() {
-                if is_plain_name(&id) && scope.agent.as_ref().is_none_or(|wanted| *wanted == id) && entry.path().is_dir() {
+                if is_plain_name(&id)
+                    && scope.agent.as_ref().is_none_or(|wanted| *wanted == id)
+                    && entry.path().is_dir()
+                {
                     agents.push(Arc::new(Agent { store, id, folder: entry.path() }));
                 }
             }
@@ -100,7 +106,11 @@ impl Library {
     }
 
     fn store_of(&self, agent: &str) -> Arc<Store> {
-        self.stores.lock().entry(agent.to_owned()).or_insert_with(|| Arc::new(Store::new(&self.config.data_dir, agent))).clone()
+        self.stores
+            .lock()
+            .entry(agent.to_owned())
+            .or_insert_with(|| Arc::new(Store::new(&self.config.data_dir, agent)))
+            .clone()
     }
 
     /// Warns of a file once, however often it is met.

@@ -38,14 +38,20 @@ impl OwnTurns {
 impl Library {
     /// Leaves out what the active session holds, such as our own root.
     pub fn own_turns(&self, key: &SessionKey, active: &Ledger) -> Result<OwnTurns> {
-        let family = self.family(key, &Scope { store: Some(StoreKind::Threadmend), agent: Some(self.config.agent.clone()) })?;
+        let family =
+            self.family(key, &Scope { store: Some(StoreKind::Threadmend), agent: Some(self.config.agent.clone()) })?;
         let mut earlier: Vec<_> = family.readable().collect();
         earlier.pop();
         let (mut own, mut ids) = (OwnTurns::default(), HashSet::new());
         for transcript in &earlier[earlier.len().saturating_sub(MAX_TRANSCRIPTS - 1)..] {
-            let Some((body, outline)) = self.or_skip(&transcript.location, self.outline(&transcript.location)) else { continue };
+            let Some((body, outline)) = self.or_skip(&transcript.location, self.outline(&transcript.location)) else {
+                continue;
+            };
             let mut is_new = |slot: &Slot| slot.id.is_none_or(|id| active.held(id).is_none() && ids.insert(id));
-            let turns = outline.slots.into_iter().filter(|slot| slot.role == Some(Role::Assistant) && !slot.adopted && is_new(slot));
+            let turns = outline
+                .slots
+                .into_iter()
+                .filter(|slot| slot.role == Some(Role::Assistant) && !slot.adopted && is_new(slot));
             own.turns.extend(turns.map(|slot| (own.bodies.len(), slot)));
             own.bodies.push(body);
         }

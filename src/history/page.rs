@@ -94,13 +94,16 @@ struct Item<'a> {
 
 impl Library {
     pub fn history(&self, key: &SessionKey, scope: &Scope, paging: &Paging) -> Result<History> {
-        let foreign = || Error::invalid("before is not a value that chat.history gave for this session; start again without it");
+        let foreign =
+            || Error::invalid("before is not a value that chat.history gave for this session; start again without it");
         let decode = |text: &String| serde_json::from_slice::<Cursor>(&URL_SAFE_NO_PAD.decode(text).ok()?).ok();
         let cursor = paging.before.as_ref().map(|text| decode(text).ok_or_else(foreign)).transpose()?;
         let family = self.family(key, scope)?;
         let mut transcripts = name_all(family.readable());
         if let Some(Cursor { window_end, .. }) = &cursor {
-            let end = transcripts.iter().position(|(id, _)| (&id.session_id, id.nth) == (&window_end.session_id, window_end.nth));
+            let end = transcripts
+                .iter()
+                .position(|(id, _)| (&id.session_id, id.nth) == (&window_end.session_id, window_end.nth));
             transcripts.truncate(end.ok_or_else(foreign)? + 1);
             if let Some((id, _)) = transcripts.last_mut() {
                 id.part = window_end.part;
@@ -115,18 +118,31 @@ impl Library {
         let items = window.items();
 
         let anchor = cursor.as_ref().and_then(|cursor| cursor.anchor.as_ref());
-        let end = anchor.map_or(items.len(), |(part, line)| window.find(&items, part, *line)).saturating_sub(paging.offset);
+        let end =
+            anchor.map_or(items.len(), |(part, line)| window.find(&items, part, *line)).saturating_sub(paging.offset);
         let start = end.saturating_sub(paging.limit);
         let before = match (items.get(start), window.parts.last()) {
-            (Some(item), Some(last)) if start > 0 => {
-                Some(Cursor { window_end: last.id.clone(), anchor: Some((window.parts[item.part].id.clone(), item.first.1.line)) })
-            }
-            _ => window.previous.clone().filter(|_| paging.include_family).map(|window_end| Cursor { window_end, anchor: None }),
+            (Some(item), Some(last)) if start > 0 => Some(Cursor {
+                window_end: last.id.clone(),
+                anchor: Some((window.parts[item.part].id.clone(), item.first.1.line)),
+            }),
+            _ => window
+                .previous
+                .clone()
+                .filter(|_| paging.include_family)
+                .map(|window_end| Cursor { window_end, anchor: None }),
         };
         // A reset is marked on the page that holds the last message before it.
-        let last_part = items.get(end).map_or(window.parts.len().saturating_sub(usize::from(cursor.is_none() || anchor.is_some())), |item| item.part);
+        let last_part = items
+            .get(end)
+            .map_or(window.parts.len().saturating_sub(usize::from(cursor.is_none() || anchor.is_some())), |item| {
+                item.part
+            });
         let first_part = if start == 0 { 0 } else { items.get(start).map_or(last_part, |item| item.part) };
-        let boundary = |part: usize| Boundary { index: items[start..end].partition_point(|item| item.part <= part), at: window.parts[part].ended };
+        let boundary = |part: usize| Boundary {
+            index: items[start..end].partition_point(|item| item.part <= part),
+            at: window.parts[part].ended,
+        };
         Ok(History {
             resets: (first_part..last_part).filter(|_| paging.include_family).map(boundary).collect(),
             messages: items[start..end].iter().filter_map(|item| self.or_skip(key, item.read())).collect(),
@@ -146,7 +162,9 @@ impl Library {
         while window.parts.len() < size
             && let Some((id, transcript)) = transcripts.pop()
         {
-            let Some((body, outline)) = self.or_skip(&transcript.location, self.outline(&transcript.location)) else { continue };
+            let Some((body, outline)) = self.or_skip(&transcript.location, self.outline(&transcript.location)) else {
+                continue;
+            };
             let last = outline.parts.len() - 1;
             for part in (0..=id.part.min(last)).rev() {
                 let id = PartId { part, ..id.clone() };
@@ -191,7 +209,7 @@ impl Window {
                         }
                         continue;
                     }
-                    Some(Entry::Vacant(place)) => drop(place.insert(items.len())),
+                    Some(Entry::Vacant(place)) => _ = place.insert(items.len()),
                     None => {}
                 }
                 items.push(Item { part, first: (body, slot), newest: None });
@@ -216,7 +234,11 @@ impl Item<'_> {
             message["content"] = slot.read(body)?["content"].take();
             if let Some(origin) = message["origin"].as_object_mut() {
                 for (flag, is_set) in [("edited", slot.edited), ("deleted", slot.deleted)] {
-                    if is_set { origin.insert(flag.into(), true.into()) } else { origin.shift_remove(flag) };
+                    if is_set {
+                        origin.insert(flag.into(), true.into())
+                    } else {
+                        origin.shift_remove(flag)
+                    };
                 }
             }
         }

@@ -12,7 +12,6 @@ use super::{Agent, Library, Scope, StoreKind};
 use crate::{
     disk::{self, Stamp},
     error::Result,
-    model::time::{self, Millis},
     openclaw::Database,
     transcript::{Archival, Body, FileName, Outline},
 };
@@ -21,14 +20,19 @@ use crate::{
 pub enum Location {
     File(PathBuf),
     /// A session id's events in OpenClaw's database.
-    Window { database: PathBuf, session_id: String },
+    Window {
+        database: PathBuf,
+        session_id: String,
+    },
 }
 
 impl Location {
     pub fn open(&self) -> io::Result<Body> {
         match self {
             Self::File(path) => Body::open(path),
-            Self::Window { database, session_id } => Database::open(database)?.ok_or(io::ErrorKind::NotFound)?.body(session_id),
+            Self::Window { database, session_id } => {
+                Database::open(database)?.ok_or(io::ErrorKind::NotFound)?.body(session_id)
+            }
         }
     }
 
@@ -68,7 +72,6 @@ pub struct Source {
     pub location: Location,
     pub archival: Option<Archival>,
     pub stamp: Stamp,
-    pub modified: Millis,
 }
 
 impl Library {
@@ -78,10 +81,11 @@ impl Library {
         for agent in self.agents(scope)? {
             sources.append(&mut self.files_of(&agent));
             let path = Database::path_in(&agent.folder);
-            let stamps = self.database_of(&agent).and_then(|mut database| self.or_skip(path.display(), database.stamps()));
+            let stamps =
+                self.database_of(&agent).and_then(|mut database| self.or_skip(path.display(), database.stamps()));
             sources.extend(stamps.into_iter().flatten().map(|(session_id, stamp)| {
                 let location = Location::Window { database: path.clone(), session_id };
-                Source { agent: agent.clone(), location, archival: None, stamp, modified: 0 }
+                Source { agent: agent.clone(), location, archival: None, stamp }
             }));
         }
         Ok(sources)
@@ -94,9 +98,17 @@ impl Library {
             let archival = FileName::parse(&name)?.archival;
             let path = folder.join(name);
             let metadata = entry.metadata().ok()?;
-            let metadata = if metadata.is_symlink() { self.or_skip(path.display(), follow_inside(&folder, &path))? } else { metadata };
-            let modified = metadata.modified().map_or(0, time::of_system);
-            metadata.is_file().then(|| Source { agent: agent.clone(), location: Location::File(path), archival, stamp: Stamp::from(&metadata), modified })
+            let metadata = if metadata.is_symlink() {
+                self.or_skip(path.display(), follow_inside(&folder, &path))?
+            } else {
+                metadata
+            };
+            metadata.is_file().then(|| Source {
+                agent: agent.clone(),
+                location: Location::File(path),
+                archival,
+                stamp: Stamp::from(&metadata),
+            })
         };
         entries.into_par_iter().with_min_len(256).filter_map(source).collect()
     }

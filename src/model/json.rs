@@ -106,7 +106,8 @@ mod tests {
     #[test]
     fn deep_nesting_and_broken_escapes_cost_only_themselves() {
         let deep = "[".repeat(100_000) + &"]".repeat(100_000);
-        let raw = RawValue::from_string(format!(r#"{{"text":"a\ud83d \\ud83d \ud83d\ude00","blocks":{deep}}}"#)).unwrap();
+        let raw =
+            RawValue::from_string(format!(r#"{{"text":"a\ud83d \\ud83d \ud83d\ude00","blocks":{deep}}}"#)).unwrap();
         assert_eq!(lenient(&raw), (serde_json::json!({"text": "a\u{fffd} \\ud83d \u{1f600}"}), true));
     }
 }

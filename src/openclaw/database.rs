@@ -59,12 +59,16 @@ impl Database {
         for (table, needed) in NEEDED {
             let columns = database.columns(table)?;
             if let Some(column) = needed.iter().find(|needed| !columns.iter().any(|column| column == *needed)) {
-                let version: i64 = block_on(sqlx::query_scalar("PRAGMA user_version").fetch_one(database.connection()?)).unwrap_or(0);
-                return Err(io::Error::other(format!("its schema (user_version {version}) has no {table}.{column}; upgrade threadmend")));
+                let version: i64 =
+                    block_on(sqlx::query_scalar("PRAGMA user_version").fetch_one(database.connection()?)).unwrap_or(0);
+                return Err(io::Error::other(format!(
+                    "its schema (user_version {version}) has no {table}.{column}; upgrade threadmend"
+                )));
             }
         }
         database.has_packed_events = events.iter().any(|column| column == "event_zstd");
-        database.has_generations = database.columns("transcript_rewrite_watermarks")?.iter().any(|column| column == "generation");
+        database.has_generations =
+            database.columns("transcript_rewrite_watermarks")?.iter().any(|column| column == "generation");
         Ok(Some(database))
     }
 
@@ -77,7 +81,10 @@ impl Database {
         block_on(query.fetch_all(self.connection()?)).map_err(io::Error::other)
     }
 
-    fn rows<T: for<'r> sqlx::FromRow<'r, sqlx::sqlite::SqliteRow> + Send + Unpin>(&mut self, sql: &'static str) -> io::Result<Vec<T>> {
+    fn rows<T: for<'r> sqlx::FromRow<'r, sqlx::sqlite::SqliteRow> + Send + Unpin>(
+        &mut self,
+        sql: &'static str,
+    ) -> io::Result<Vec<T>> {
         block_on(sqlx::query_as(sql).fetch_all(self.connection()?)).map_err(io::Error::other)
     }
 
@@ -92,7 +99,9 @@ impl Database {
     }
 
     pub fn windows(&mut self) -> io::Result<Vec<Window>> {
-        let rows = self.rows("SELECT session_id, session_key, previous_session_id FROM session_windows WHERE session_key IS NOT NULL")?;
+        let rows = self.rows(
+            "SELECT session_id, session_key, previous_session_id FROM session_windows WHERE session_key IS NOT NULL",
+        )?;
         Ok(rows.into_iter().map(|(session_id, key, previous)| Window { session_id, key, previous }).collect())
     }
 

@@ -5,7 +5,6 @@ use std::{fs, io, path::Path};
 use serde_json::Value;
 
 use crate::{
-
     disk,
     model::{ThreadRef, json::Json, text::without_bom, time::Millis},
     transcript::first_line,
@@ -32,7 +31,10 @@ impl Entry {
         Self {
             key: key.to_owned(),
             session_id: session_id.to_owned(),
-            file_name: entry.first(&["sessionFile"]).and_then(|path| path.rsplit(['/', '\\']).next()).map(str::to_owned),
+            file_name: entry
+                .first(&["sessionFile"])
+                .and_then(|path| path.rsplit(['/', '\\']).next())
+                .map(str::to_owned),
             updated_at: entry["updatedAt"].as_i64().unwrap_or(0),
             thread: thread_of(&entry["origin"]).or_else(|| thread_of(&entry["delivery"]["origin"])),
             ancestors: ids.filter(|id| *id != session_id).map(str::to_owned).collect(),
@@ -54,7 +56,9 @@ fn thread_of(origin: &Value) -> Option<ThreadRef> {
 pub fn read_entries(path: &Path) -> io::Result<Vec<Entry>> {
     match fs::metadata(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
-        Ok(metadata) if metadata.len() > MAX_REGISTRY_BYTES => return Err(io::Error::other("it is larger than 256 MiB")),
+        Ok(metadata) if metadata.len() > MAX_REGISTRY_BYTES => {
+            return Err(io::Error::other("it is larger than 256 MiB"));
+        }
         _ => {}
     }
     let entries: serde_json::Map<String, Value> = serde_json::from_slice(without_bom(&fs::read(path)?))?;
@@ -65,7 +69,9 @@ pub fn read_entries(path: &Path) -> io::Result<Vec<Entry>> {
 pub fn read_ties(agent_folder: &Path) -> Vec<(String, String)> {
     let folders = ["sessions", "session-sqlite-import-archive"].map(|name| agent_folder.join(name));
     let files = folders.iter().flat_map(|folder| disk::entries(folder).unwrap_or_default());
-    let traces = files.filter(|(name, entry)| name.contains(".trajectory.jsonl") && entry.file_type().is_ok_and(|kind| kind.is_file()));
+    let traces = files.filter(|(name, entry)| {
+        name.contains(".trajectory.jsonl") && entry.file_type().is_ok_and(|kind| kind.is_file())
+    });
     let tie = |path: &Path| {
         let line: Value = serde_json::from_slice(&first_line(path).ok()?).ok()?;
         Some((line.first(&["sessionKey"])?.to_owned(), line.first(&["sessionId"])?.to_owned()))

@@ -57,7 +57,11 @@ pub fn digest(location: &Location, is_withdrawn: impl Fn(&Said) -> bool, mut vis
         let outline = Outline::read(&body)?;
         let created = outline.header["timestamp"].as_str().and_then(time::parse_iso).unwrap_or(0);
         let key = outline.header["sessionKey"].as_str().filter(|_| outline.header.get("threadmend").is_some());
-        let mut summary = Summary { family: key.map(|key| (family_hash(key), created)), warning: outline.damage(), ..Summary::default() };
+        let mut summary = Summary {
+            family: key.map(|key| (family_hash(key), created)),
+            warning: outline.damage(),
+            ..Summary::default()
+        };
         let mut preview_at = Millis::MAX;
         for (slot, role) in outline.slots.iter().filter_map(|slot| Some((slot, slot.role?))) {
             let line = body.line(slot.content_span())?;
@@ -104,7 +108,9 @@ pub fn text_in(line: &[u8]) -> Cow<'_, str> {
         #[serde(borrow, default)]
         text: Cow<'a, str>,
     }
-    let holder = serde_json::from_slice::<Line>(line).ok().and_then(|line| line.message.or_else(|| serde_json::from_str(line.data?.get()).ok()));
+    let holder = serde_json::from_slice::<Line>(line)
+        .ok()
+        .and_then(|line| line.message.or_else(|| serde_json::from_str(line.data?.get()).ok()));
     let Some(content) = holder.map(|holder| holder.content) else { return "".into() };
     // The usual shape is read in place, without copying images. Anything else takes the slow way.
     if let Ok(blocks) = serde_json::from_str::<Vec<Block>>(content.get()) {
@@ -136,7 +142,8 @@ mod tests {
 
     #[test]
     fn a_preview_skips_openclaws_envelope() {
-        let text = "Conversation info (untrusted metadata):\n```json\n{}\n```\n\nSender:\n```json\n{}\n```\n\nship\nit?";
+        let text =
+            "Conversation info (untrusted metadata):\n```json\n{}\n```\n\nSender:\n```json\n{}\n```\n\nship\nit?";
         assert_eq!(preview(text), "ship it?");
     }
 }

@@ -46,9 +46,16 @@ pub struct Snapshot(pub Vec<Segment>);
 impl Snapshot {
     /// For each source, its segment's number and its document, if it has not changed since.
     pub fn locate(&self, sources: &[Source]) -> Vec<Option<(usize, &Document)>> {
-        let documents = self.0.iter().enumerate().flat_map(|(number, segment)| segment.documents().iter().map(move |document| (number, document)));
+        let documents = self
+            .0
+            .iter()
+            .enumerate()
+            .flat_map(|(number, segment)| segment.documents().iter().map(move |document| (number, document)));
         let by_state: HashMap<_, _> = documents.map(|found| ((found.1.path.as_str(), found.1.stamp), found)).collect();
-        sources.iter().map(|source| by_state.get(&(source.location.to_string().as_str(), source.stamp)).copied()).collect()
+        sources
+            .iter()
+            .map(|source| by_state.get(&(source.location.to_string().as_str(), source.stamp)).copied())
+            .collect()
     }
 }
 
@@ -77,7 +84,8 @@ impl Index {
         let (snapshot, sources) = (self.snapshot(), sources()?);
         let places = snapshot.locate(&sources);
         let kept = worth_keeping(&snapshot, &places);
-        let stale = sources.iter().zip(&places).filter(|(_, place)| place.is_none_or(|(segment, _)| !kept.contains(&segment)));
+        let stale =
+            sources.iter().zip(&places).filter(|(_, place)| place.is_none_or(|(segment, _)| !kept.contains(&segment)));
         let (mut groups, mut room) = (Vec::<Vec<&Source>>::new(), 0);
         for (source, _) in stale {
             match groups.last_mut().filter(|_| source.stamp.len <= room) {
@@ -90,11 +98,18 @@ impl Index {
             room = room.saturating_sub(source.stamp.len);
         }
         // A file that changed in this tick of its clock could change again and keep its stamp.
-        if groups.iter().flatten().any(|source| (time::now() - source.stamp.changed / 1_000_000).abs() < time::millis(SETTLE)) {
+        if groups
+            .iter()
+            .flatten()
+            .any(|source| (time::now() - source.stamp.changed / 1_000_000).abs() < time::millis(SETTLE))
+        {
             std::thread::sleep(SETTLE);
         }
         let before = disk::entries(&self.folder)?;
-        groups.par_iter().try_for_each(|group| Segment::write(&self.folder, group)).cannot("write the index in", &self.folder)?;
+        groups
+            .par_iter()
+            .try_for_each(|group| Segment::write(&self.folder, group))
+            .cannot("write the index in", &self.folder)?;
         self.remove_all_but(before, &kept.iter().map(|&number| &snapshot.0[number]).collect::<Vec<_>>())?;
         Ok(Indexed { transcripts: sources.len(), updated: places.iter().filter(|place| place.is_none()).count() })
     }
@@ -104,15 +119,22 @@ impl Index {
         let lock = disk::lock(&self.lock_path())?;
         let (snapshot, family) = (self.snapshot(), family_hash(key.as_str()));
         // A transcript that failed halfway has no family, but may have left text.
-        let may_hold = |document: &Document| document.summary.family.map_or(document.summary.warning.is_some(), |(hash, _)| hash == family);
-        let clean: Vec<&Segment> = snapshot.0.iter().filter(|segment| !segment.documents().iter().any(may_hold)).collect();
+        let may_hold = |document: &Document| {
+            document.summary.family.map_or(document.summary.warning.is_some(), |(hash, _)| hash == family)
+        };
+        let clean: Vec<&Segment> =
+            snapshot.0.iter().filter(|segment| !segment.documents().iter().any(may_hold)).collect();
         self.remove_all_but(disk::entries(&self.folder)?, &clean)?;
         Ok(lock)
     }
 
     fn remove_all_but(&self, files: Vec<(String, std::fs::DirEntry)>, kept: &[&Segment]) -> Result<()> {
         let kept: HashSet<&PathBuf> = kept.iter().map(|segment| &segment.path).collect();
-        files.iter().map(|(name, _)| self.folder.join(name)).filter(|path| !kept.contains(path)).try_for_each(|path| disk::remove(&path))
+        files
+            .iter()
+            .map(|(name, _)| self.folder.join(name))
+            .filter(|path| !kept.contains(path))
+            .try_for_each(|path| disk::remove(&path))
     }
 }
 
@@ -120,7 +142,8 @@ impl Index {
 fn worth_keeping(snapshot: &Snapshot, places: &[Option<(usize, &Document)>]) -> HashSet<usize> {
     let mut live = vec![0; snapshot.0.len()];
     places.iter().flatten().for_each(|(segment, document)| live[*segment] += document.stamp.len + 1);
-    let total = |number: usize| snapshot.0[number].documents().iter().map(|document| document.stamp.len + 1).sum::<u64>();
+    let total =
+        |number: usize| snapshot.0[number].documents().iter().map(|document| document.stamp.len + 1).sum::<u64>();
     let mut kept: HashSet<usize> = (0..live.len()).filter(|&number| live[number] * 5 > total(number) * 4).collect();
     if kept.iter().filter(|&&number| live[number] < SMALL_BYTES).count() > MOST_SMALL_SEGMENTS {
         kept.retain(|&number| live[number] >= SMALL_BYTES);

@@ -62,7 +62,8 @@ impl Recall {
     }
 
     pub fn agents(&self, scope: &Scope) -> Result<Vec<AgentRow>> {
-        let mut counts: BTreeMap<String, usize> = self.library.agents(scope)?.iter().map(|agent| (agent.id.clone(), 0)).collect();
+        let mut counts: BTreeMap<String, usize> =
+            self.library.agents(scope)?.iter().map(|agent| (agent.id.clone(), 0)).collect();
         for source in self.library.sources(scope)? {
             *counts.entry(source.agent.id.clone()).or_default() += 1;
         }

@@ -50,7 +50,10 @@ impl Prefilter {
                 return Ok(!block.trim_ascii_end().ends_with(b"}"));
             }
             let is_odd = std::mem::take(&mut is_first) && !starts_like_a_transcript(block);
-            if is_odd || self.matches(block) || (is_ours && self.changes.iter().any(|change| change.find(block).is_some())) {
+            if is_odd
+                || self.matches(block)
+                || (is_ours && self.changes.iter().any(|change| change.find(block).is_some()))
+            {
                 return Ok(true);
             }
             let len = block.len();
@@ -71,5 +74,6 @@ impl Prefilter {
 
 fn starts_like_a_transcript(block: &[u8]) -> bool {
     let first = without_bom(block).trim_ascii_start().split(|&byte| byte == b'\n').next().unwrap_or_default();
-    serde_json::from_slice::<serde_json::Value>(first).is_ok_and(|line| line["type"] == "session" && line["threadmend"].as_u64() <= Some(1))
+    serde_json::from_slice::<serde_json::Value>(first)
+        .is_ok_and(|line| line["type"] == "session" && line["threadmend"].as_u64() <= Some(1))
 }

@@ -78,7 +78,9 @@ impl Subject<'_> {
     }
 
     fn overlaps(&self, query: &Query) -> bool {
-        self.summary.turns > 0 && self.summary.last_at >= *query.period.start() && self.summary.first_at <= *query.period.end()
+        self.summary.turns > 0
+            && self.summary.last_at >= *query.period.start()
+            && self.summary.first_at <= *query.period.end()
     }
 
     fn is_inside(&self, query: &Query) -> bool {
@@ -103,7 +105,8 @@ impl Recall {
         read_file: impl Fn(&Source, &mut Vec<u8>) -> Option<(Summary, Vec<Said>)> + Sync,
     ) -> Vec<Subject<'a>> {
         let places = snapshot.locate(sources);
-        let unindexed = sources.iter().zip(&places).filter(|(_, place)| place.is_none()).map(|(source, _)| source.stamp.len);
+        let unindexed =
+            sources.iter().zip(&places).filter(|(_, place)| place.is_none()).map(|(source, _)| source.stamp.len);
         self.unindexed_bytes.store(unindexed.sum(), Ordering::Relaxed);
         let subject = |buffer: &mut Vec<u8>, (source, indexed): (&'a Source, Option<(usize, &'a Document)>)| {
             let (summary, hits) = match indexed {
@@ -113,7 +116,8 @@ impl Recall {
             summary.warning.iter().for_each(|warning| self.library.warn(&source.location, warning));
             Some(Subject { source, indexed, summary, hits, corrections: HashMap::new() })
         };
-        let mut subjects: Vec<Subject> = sources.par_iter().zip(places).map_init(Vec::new, subject).flatten_iter().collect();
+        let mut subjects: Vec<Subject> =
+            sources.par_iter().zip(places).map_init(Vec::new, subject).flatten_iter().collect();
         pass_on_corrections(&mut subjects);
         subjects.sort_by_cached_key(|subject| (Reverse(subject.summary.last_at), subject.source.location.to_string()));
         subjects
@@ -135,7 +139,9 @@ impl Recall {
         };
         let subjects = self.subjects(&sources, &snapshot, |source, buffer| {
             let is_ruled_out = prefilter.as_ref().zip(source.location.plain_file()).is_some_and(|(prefilter, path)| {
-                prefilter.may_matter(path, source.agent.store == StoreKind::Threadmend, buffer).is_ok_and(|matters| !matters)
+                prefilter
+                    .may_matter(path, source.agent.store == StoreKind::Threadmend, buffer)
+                    .is_ok_and(|matters| !matters)
             });
             (!is_ruled_out).then(|| search_file(source, buffer))
         });
@@ -143,7 +149,9 @@ impl Recall {
         let columns: Vec<_> = snapshot.0.iter().map(|segment| segment.columns_with(&folded).ok().flatten()).collect();
         let phrase = |segment: usize| Phrase { finder: &finder, columns: columns[segment].as_deref() };
         let hits = |subject: &Subject, buffer: &mut Vec<u8>| {
-            let from_index = |(segment, document): (usize, &Document)| snapshot.0[segment].hits(document, phrase(segment), buffer).ok();
+            let from_index = |(segment, document): (usize, &Document)| {
+                snapshot.0[segment].hits(document, phrase(segment), buffer).ok()
+            };
             let hits = subject.hits.clone().or_else(|| subject.indexed.and_then(from_index));
             let mut hits = hits.unwrap_or_else(|| search_file(subject.source, buffer).1);
             hits.retain(|said| query.period.contains(&said.time) && !subject.is_withdrawn(said));
@@ -151,9 +159,10 @@ impl Recall {
         };
         let count = |buffer: &mut Vec<u8>, subject: &Subject| match subject.indexed {
             _ if !subject.overlaps(query) => 0,
-            Some((segment, document)) if subject.is_inside(query) && subject.corrections.is_empty() => {
-                snapshot.0[segment].count(document, phrase(segment), buffer).unwrap_or_else(|_| hits(subject, buffer).len())
-            }
+            Some((segment, document)) if subject.is_inside(query) && subject.corrections.is_empty() => snapshot.0
+                [segment]
+                .count(document, phrase(segment), buffer)
+                .unwrap_or_else(|_| hits(subject, buffer).len()),
             _ => hits(subject, buffer).len(),
         };
         let counts: Vec<usize> = subjects.par_iter().map_init(Vec::new, count).collect();
@@ -166,7 +175,9 @@ impl Recall {
         }
         let matches = on_page.into_par_iter().flat_map_iter(|(subject, skip, take)| {
             let hits = hits(subject, &mut Vec::new()).into_iter().skip(skip).take(take);
-            matches(subject.source, hits, text).map_err(|error| self.library.warn(&subject.source.location, error)).unwrap_or_default()
+            matches(subject.source, hits, text)
+                .map_err(|error| self.library.warn(&subject.source.location, error))
+                .unwrap_or_default()
         });
         Ok(Matches { total: counts.iter().sum(), matches: matches.collect() })
     }
@@ -181,16 +192,38 @@ impl Recall {
         let mut subjects = self.subjects(&sources, &snapshot, |source, _| Some(in_period(source)));
         subjects.retain(|subject| {
             let from_index = |(segment, document): (usize, &Document)| snapshot.0[segment].all_records(document).ok();
-            let saids = || subject.hits.clone().or_else(|| subject.indexed.and_then(from_index)).unwrap_or_else(|| in_period(subject.source).1);
-            subject.overlaps(query) && (subject.is_inside(query) || saids().iter().any(|said| query.period.contains(&said.time)))
+            let saids = || {
+                subject
+                    .hits
+                    .clone()
+                    .or_else(|| subject.indexed.and_then(from_index))
+                    .unwrap_or_else(|| in_period(subject.source).1)
+            };
+            subject.overlaps(query)
+                && (subject.is_inside(query) || saids().iter().any(|said| query.period.contains(&said.time)))
         });
         let listed = |subject: &Subject| {
             let Source { agent, location, .. } = subject.source;
             let Summary { turns, first_at, last_at, ref preview, .. } = *subject.summary;
-            let preview = if subject.corrections.is_empty() { preview.clone() } else { digest(location, |said| subject.is_withdrawn(said), |_, _| {}).preview };
-            Listed { path: location.to_string(), agent_id: agent.id.clone(), store: agent.store, turns, first_at, last_at, preview }
+            let preview = if subject.corrections.is_empty() {
+                preview.clone()
+            } else {
+                digest(location, |said| subject.is_withdrawn(said), |_, _| {}).preview
+            };
+            Listed {
+                path: location.to_string(),
+                agent_id: agent.id.clone(),
+                store: agent.store,
+                turns,
+                first_at,
+                last_at,
+                preview,
+            }
         };
-        Ok(Listing { total: subjects.len(), sessions: subjects.iter().skip(query.offset).take(query.limit).map(listed).collect() })
+        Ok(Listing {
+            total: subjects.len(),
+            sessions: subjects.iter().skip(query.offset).take(query.limit).map(listed).collect(),
+        })
     }
 }
 

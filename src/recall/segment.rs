@@ -99,8 +99,16 @@ impl Segment {
     }
 
     /// Calls `found` with a chunk's first message number, its text and the place of a match, once for each message.
-    fn scan(&self, document: &Document, phrase: Phrase, buffer: &mut Vec<u8>, mut found: impl FnMut(u32, &[u8], usize)) -> io::Result<()> {
-        let may_match = |column: usize| phrase.columns.is_none_or(|bits| bits.get(column / 8).is_none_or(|byte| byte >> (column % 8) & 1 == 1));
+    fn scan(
+        &self,
+        document: &Document,
+        phrase: Phrase,
+        buffer: &mut Vec<u8>,
+        mut found: impl FnMut(u32, &[u8], usize),
+    ) -> io::Result<()> {
+        let may_match = |column: usize| {
+            phrase.columns.is_none_or(|bits| bits.get(column / 8).is_none_or(|byte| byte >> (column % 8) & 1 == 1))
+        };
         for &Chunk(offset, len, _, first) in document.chunks.iter().filter(|chunk| may_match(chunk.2 as usize)) {
             buffer.resize(buffer.len().max(len as usize), 0);
             let text = &mut buffer[..len as usize];
@@ -145,7 +153,12 @@ impl Segment {
     /// Indexes the sources into a new file in `folder`.
     pub fn write(folder: &Path, sources: &[&Source]) -> io::Result<()> {
         let draft = tempfile::Builder::new().prefix("draft-").tempfile_in(folder)?;
-        let mut writer = Writer { out: BufWriter::with_capacity(1 << 20, draft.as_file()), offset: 0, text_bytes: 0, columns: Vec::new() };
+        let mut writer = Writer {
+            out: BufWriter::with_capacity(1 << 20, draft.as_file()),
+            offset: 0,
+            text_bytes: 0,
+            columns: Vec::new(),
+        };
         let documents = sources.iter().map(|source| writer.add(source)).collect::<io::Result<_>>()?;
         let table = Table { documents, filter: writer.write_filter()? };
         serde_json::to_writer(&mut writer.out, &table)?;
@@ -192,7 +205,9 @@ impl Writer<'_> {
             folded.push(END);
             match chunks.last_mut().filter(|chunk| chunk.2 as usize == column) {
                 Some(chunk) => chunk.1 += folded.len() as u32,
-                None => chunks.push(Chunk(self.offset, folded.len() as u32, column as u32, (records.len() / RECORD) as u32)),
+                None => {
+                    chunks.push(Chunk(self.offset, folded.len() as u32, column as u32, (records.len() / RECORD) as u32))
+                }
             }
             self.text_bytes += folded.len() as u64;
             encode(&said, &mut records);
@@ -231,7 +246,11 @@ impl Writer<'_> {
 
 fn encode(said: &Said, bytes: &mut Vec<u8>) {
     let place = u64::from(said.line) << 32 | u64::from(said.span.len);
-    bytes.extend([place, said.span.offset, said.time.cast_unsigned(), said.id, said.text_hash].into_iter().flat_map(u64::to_le_bytes));
+    bytes.extend(
+        [place, said.span.offset, said.time.cast_unsigned(), said.id, said.text_hash]
+            .into_iter()
+            .flat_map(u64::to_le_bytes),
+    );
     bytes.push(u8::from(said.role == Role::Assistant));
 }
 

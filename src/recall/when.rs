@@ -29,10 +29,13 @@ impl When {
 
     fn read(word: &str, now: &Zoned) -> Option<Self> {
         let zoned = |at: DateTime| Some(at.to_zoned(now.time_zone().clone()).ok()?.timestamp().as_millisecond());
-        let day = |date: Date| Some(Self { first: zoned(date.into())?, last: zoned(date.tomorrow().ok()?.into())? - 1 });
+        let day =
+            |date: Date| Some(Self { first: zoned(date.into())?, last: zoned(date.tomorrow().ok()?.into())? - 1 });
         let (count, unit) = word.split_at(word.find(|c: char| !c.is_ascii_digit())?);
         let ago = |span: fn(Span, i64) -> Result<Span, jiff::Error>| {
-            Some(Self::instant(now.checked_sub(span(Span::new(), count.parse().ok()?).ok()?).ok()?.timestamp().as_millisecond()))
+            Some(Self::instant(
+                now.checked_sub(span(Span::new(), count.parse().ok()?).ok()?).ok()?.timestamp().as_millisecond(),
+            ))
         };
         match (unit.to_ascii_lowercase().as_str(), word.len()) {
             ("today", 5) => day(now.date()),
@@ -56,7 +59,8 @@ impl FromStr for When {
 
     fn from_str(word: &str) -> Result<Self, String> {
         Self::read(word.trim(), &Zoned::now()).ok_or_else(|| {
-            let forms = "30m, 6h, 2d, 1w, 3mo, today, yesterday, 2026-03-01, 03-01, 2026-03-01T14:00 or \"2026-03-01 14:00\"";
+            let forms =
+                "30m, 6h, 2d, 1w, 3mo, today, yesterday, 2026-03-01, 03-01, 2026-03-01T14:00 or \"2026-03-01 14:00\"";
             format!("{} is not a time; use {forms}", quoted(word))
         })
     }

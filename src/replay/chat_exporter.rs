@@ -24,7 +24,9 @@ pub fn convert(guild: &Value, channel: &Value, messages: &[Box<RawValue>]) -> Op
     let messages: Vec<Value> = messages.iter().map(|raw| message(&lenient(raw).0)).collect();
     // The export does not say whether the parent is a forum. A name that only repeats the root is no title.
     let name = channel.text("name");
-    let repeats_root = |message: &Value| message["id"] == channel["id"] && message.text("content").starts_with(name.trim_end_matches(['.', '…']));
+    let repeats_root = |message: &Value| {
+        message["id"] == channel["id"] && message.text("content").starts_with(name.trim_end_matches(['.', '…']))
+    };
     let has_title = !messages.iter().any(|message| message["type"] == STARTER_POINTER || repeats_root(message));
     let mut channel_object = json!({ "type": kind, "name": if has_title { name } else { "" } });
     if kind >= 10 {
@@ -35,7 +37,10 @@ pub fn convert(guild: &Value, channel: &Value, messages: &[Box<RawValue>]) -> Op
         }
     }
     let raw = messages.iter().filter_map(|message| serde_json::value::to_raw_value(message).ok());
-    Some(RecordedThread { channel: channel_object, ..RecordedThread::new(ThreadRef::new(DEFAULT_ACCOUNT, "", id), raw) })
+    Some(RecordedThread {
+        channel: channel_object,
+        ..RecordedThread::new(ThreadRef::new(DEFAULT_ACCOUNT, "", id), raw)
+    })
 }
 
 fn message(exported: &Value) -> Value {

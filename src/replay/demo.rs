@@ -49,7 +49,8 @@ fn threads() -> Result<Vec<RecordedThread>> {
         if &found[1] == "ts" { format!("{at}.000100") } else { ((at * 1000 - 1_420_070_400_000) << 22).to_string() }
     });
     let files: Vec<Value> = serde_json::from_str(&json).map_err(Error::internal)?;
-    let recordings = files.iter().map(|file| Recording::parse(file.to_string().as_bytes())).collect::<Result<Vec<_>>>()?;
+    let recordings =
+        files.iter().map(|file| Recording::parse(file.to_string().as_bytes())).collect::<Result<Vec<_>>>()?;
     Ok(recordings.into_iter().flat_map(|recording| recording.threads).collect())
 }
 
@@ -77,10 +78,13 @@ impl Demo {
 
     pub async fn tell(&self) -> Result<Story> {
         let (thread, threadmend) = (self.play(0, BEFORE_DOWNTIME), self.restart());
-        let first_sight = threadmend.explain(ExplainParams { thread: thread.clone(), session_key: None, deadline_ms: None }).await?;
+        let first_sight =
+            threadmend.explain(ExplainParams { thread: thread.clone(), session_key: None, deadline_ms: None }).await?;
         let batch = threadmend.call("turn.begin", json!({ "thread": thread, "trigger": self.id(0, 1) })).await?;
         let answer = json!({ "role": "assistant", "content": self.threads[0].messages[3].value()["text"], "messageId": self.id(0, 3) });
-        threadmend.call("turn.commit", json!({ "thread": thread, "batchId": batch["batchId"], "turns": [answer] })).await?;
+        threadmend
+            .call("turn.commit", json!({ "thread": thread, "batchId": batch["batchId"], "turns": [answer] }))
+            .await?;
         threadmend.close().await;
 
         self.play(0, usize::MAX);
@@ -127,7 +131,8 @@ impl Demo {
 
         let messages = &mut self.threads[1].messages;
         let mut edited = messages[5].value();
-        (edited["text"], edited["edited"]) = ("Rolled back. p99 is down to *180 ms*.".into(), json!({ "ts": messages[7].id }));
+        (edited["text"], edited["edited"]) =
+            ("Rolled back. p99 is down to *180 ms*.".into(), json!({ "ts": messages[7].id }));
         messages[5].raw = serde_json::value::to_raw_value(&edited).map_err(Error::internal)?;
         messages.remove(6);
         for thread in [self.play(1, usize::MAX), self.play(2, usize::MAX)] {

@@ -18,7 +18,8 @@ use crate::{
 };
 
 /// Fields that hold a secret or a link that works without signing in.
-const SECRET_FIELDS: [&str; 5] = ["token", "permalink_public", "response_url", "bot_access_token", "interactivity_pointer"];
+const SECRET_FIELDS: [&str; 5] =
+    ["token", "permalink_public", "response_url", "bot_access_token", "interactivity_pointer"];
 
 pub async fn record(threadmend: &Threadmend, thread: ThreadRef, anonymous: bool) -> Result<Value> {
     let channel = threadmend.backfill.channels.of(&thread)?;
@@ -55,7 +56,8 @@ pub async fn record(threadmend: &Threadmend, thread: ThreadRef, anonymous: bool)
 fn scrub(value: &mut Value, own_token: &str) {
     static SIGNED_QUERY: LazyLock<Regex> = LazyLock::new(|| {
         let names = "hm|t=xox[a-z]|pub_secret|token|sig|signature|x-amz-signature|x-goog-signature";
-        Regex::new(&format!(r"(?i)(https?://[^\s?<>|]+)\?(?:[^\s<>|)]*[&;])?(?:{names})[=-][^\s<>|)]*")).expect("the pattern is valid")
+        Regex::new(&format!(r"(?i)(https?://[^\s?<>|]+)\?(?:[^\s<>|)]*[&;])?(?:{names})[=-][^\s<>|)]*"))
+            .expect("the pattern is valid")
     });
     static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
         let pattern = r"(?-u)\b(?:xox[a-z](?:\.xox[a-z])?|xapp)-[\w-]{8,}|\b[MNO][\w-]{23,27}\.[\w-]{6}\.[\w-]{27,}";

@@ -55,7 +55,8 @@ impl RecordedThread {
     pub fn new(thread: ThreadRef, messages: impl IntoIterator<Item = Box<RawValue>>) -> Self {
         let key = if thread.platform() == Platform::Slack { "ts" } else { "id" };
         let id_of = |raw: &RawValue| MessageId::on(thread.platform(), &lenient(raw).0.scalar(key)?);
-        let mut messages: Vec<RawMessage> = messages.into_iter().map(|raw| RawMessage { id: id_of(&raw), raw }).collect();
+        let mut messages: Vec<RawMessage> =
+            messages.into_iter().map(|raw| RawMessage { id: id_of(&raw), raw }).collect();
         messages.sort_by_key(|message| message.id);
         messages.dedup_by(|a, b| a.id.is_some() && a.id == b.id);
         Self { thread, self_ids: Vec::new(), names: Arc::default(), channel: Value::Null, messages }
@@ -96,7 +97,8 @@ impl Recording {
 
     /// Reads the content of a JSON file that `threadmend replay` takes.
     pub fn parse(json: &[u8]) -> Result<Self, Error> {
-        let refuse = |why: &dyn std::fmt::Display| Error::invalid(format!("this is no recording ({why}); expected {EXPECTED}"));
+        let refuse =
+            |why: &dyn std::fmt::Display| Error::invalid(format!("this is no recording ({why}); expected {EXPECTED}"));
         let json = str::from_utf8(without_bom(json)).map_err(|_| refuse(&"it is not UTF-8"))?.trim();
         let threads = if json.is_empty() {
             return Err(refuse(&"it is empty"));
@@ -106,14 +108,25 @@ impl Recording {
             let document: Document = serde_json::from_str(json).map_err(|error| refuse(&error))?;
             match (document.threadmend_recording, &document.guild, &document.channel) {
                 (Some(format), ..) if format > FORMAT => {
-                    return Err(Error::invalid(format!("it has recording format {format}, which is newer than this release's {FORMAT}; upgrade threadmend")));
+                    return Err(Error::invalid(format!(
+                        "it has recording format {format}, which is newer than this release's {FORMAT}; upgrade threadmend"
+                    )));
                 }
                 (Some(_), ..) => {
-                    let thread = ThreadRef::deserialize(&document.thread.unwrap_or_default()).map_err(|error| refuse(&format!("thread: {error}")))?;
-                    let (self_ids, names) = (document.self_ids.unwrap_or_default(), Arc::new(document.names.unwrap_or_default()));
-                    vec![RecordedThread { self_ids, names, channel: document.channel.unwrap_or_default(), ..RecordedThread::new(thread, document.messages) }]
+                    let thread = ThreadRef::deserialize(&document.thread.unwrap_or_default())
+                        .map_err(|error| refuse(&format!("thread: {error}")))?;
+                    let (self_ids, names) =
+                        (document.self_ids.unwrap_or_default(), Arc::new(document.names.unwrap_or_default()));
+                    vec![RecordedThread {
+                        self_ids,
+                        names,
+                        channel: document.channel.unwrap_or_default(),
+                        ..RecordedThread::new(thread, document.messages)
+                    }]
                 }
-                (None, Some(guild), Some(channel)) => chat_exporter::convert(guild, channel, &document.messages).into_iter().collect(),
+                (None, Some(guild), Some(channel)) => {
+                    chat_exporter::convert(guild, channel, &document.messages).into_iter().collect()
+                }
                 (None, _, channel) => threads_among(document.messages, channel.as_ref().and_then(Value::as_str)),
             }
         };
@@ -140,13 +153,22 @@ fn threads_among(messages: Vec<Box<RawValue>>, channel: Option<&str>) -> Vec<Rec
         let spoken = values.iter().filter(|message| message.get("author").is_some());
         // The starter is the oldest, and may name the parent channel. The newest names the thread.
         let newest = spoken.clone().max_by_key(|message| id(Platform::Discord, message, "id"));
-        let root = newest.and_then(|newest| id(Platform::Discord, &newest["thread"], "id").or_else(|| id(Platform::Discord, newest, "channel_id")));
+        let root = newest.and_then(|newest| {
+            id(Platform::Discord, &newest["thread"], "id").or_else(|| id(Platform::Discord, newest, "channel_id"))
+        });
         let root = root.or_else(|| spoken.filter_map(|message| id(Platform::Discord, message, "id")).min());
-        return root.map(|root| RecordedThread::new(ThreadRef::new(DEFAULT_ACCOUNT, "", root), messages)).into_iter().collect();
+        return root
+            .map(|root| RecordedThread::new(ThreadRef::new(DEFAULT_ACCOUNT, "", root), messages))
+            .into_iter()
+            .collect();
     };
-    let named = values.iter().filter_map(|message| message.first(&["channel"])).chain(channel).find(|id| is_slack_channel(id));
-    let mut threads: BTreeMap<MessageId, Vec<Box<RawValue>>> =
-        values.iter().filter_map(|message| id(Platform::Slack, message, "thread_ts")).map(|root| (root, Vec::new())).collect();
+    let named =
+        values.iter().filter_map(|message| message.first(&["channel"])).chain(channel).find(|id| is_slack_channel(id));
+    let mut threads: BTreeMap<MessageId, Vec<Box<RawValue>>> = values
+        .iter()
+        .filter_map(|message| id(Platform::Slack, message, "thread_ts"))
+        .map(|root| (root, Vec::new()))
+        .collect();
     let only = (threads.len() <= 1).then(|| threads.keys().next().copied().unwrap_or(first));
     for (raw, message) in messages.into_iter().zip(&values) {
         let own = id(Platform::Slack, message, "ts").filter(|own| threads.contains_key(own));

@@ -41,7 +41,10 @@ struct Export {
 }
 
 fn too_large() -> Error {
-    Error::new(ErrorCode::TooLarge, "it unpacks to more than 16 GiB of JSON, or to a file of more than 1 GiB; export a shorter period")
+    Error::new(
+        ErrorCode::TooLarge,
+        "it unpacks to more than 16 GiB of JSON, or to a file of more than 1 GiB; export a shorter period",
+    )
 }
 
 impl Export {
@@ -52,12 +55,18 @@ impl Export {
             return Ok(export);
         }
         let unreadable = |error: &dyn Display| Error::invalid(format!("cannot read the zip: {error}"));
-        let mut zip = ZipArchive::new(File::open(path).map_err(|error| unreadable(&error))?).map_err(|error| unreadable(&error))?;
+        let mut zip = ZipArchive::new(File::open(path).map_err(|error| unreadable(&error))?)
+            .map_err(|error| unreadable(&error))?;
         let mut declared = 0_u64;
         for index in 0..zip.len() {
             let entry = zip.by_index_raw(index).map_err(|error| unreadable(&error))?;
             let name = entry.enclosed_name().filter(|_| !entry.name().starts_with('/'));
-            let name = name.ok_or_else(|| Error::invalid(format!("the zip's entry {} leaves its folder, which no Slack export does", quoted(entry.name()))))?;
+            let name = name.ok_or_else(|| {
+                Error::invalid(format!(
+                    "the zip's entry {} leaves its folder, which no Slack export does",
+                    quoted(entry.name())
+                ))
+            })?;
             if export.add(&name, index) {
                 declared = declared.saturating_add(entry.size());
                 if entry.size() > MAX_FILE_BYTES || declared > MAX_EXPORT_BYTES {
@@ -72,7 +81,7 @@ impl Export {
         for (_, entry) in disk::entries(folder)? {
             match entry.file_type() {
                 Ok(kind) if kind.is_dir() && depth > 0 => self.list_folder(&entry.path(), depth - 1)?,
-                Ok(kind) if kind.is_file() => drop(self.add(&entry.path(), 0)),
+                Ok(kind) if kind.is_file() => _ = self.add(&entry.path(), 0),
                 _ => {}
             }
         }
@@ -80,19 +89,30 @@ impl Export {
     }
 
     fn add(&mut self, path: &Path, index: usize) -> bool {
-        let name = path.file_name().and_then(|name| name.to_str()).filter(|name| name.ends_with(".json") && !name.starts_with('.'));
-        name.zip(path.parent()).map(|(name, folder)| self.folders.entry(folder.to_owned()).or_default().insert(name.to_owned(), index)).is_some()
+        let name = path
+            .file_name()
+            .and_then(|name| name.to_str())
+            .filter(|name| name.ends_with(".json") && !name.starts_with('.'));
+        name.zip(path.parent())
+            .map(|(name, folder)| self.folders.entry(folder.to_owned()).or_default().insert(name.to_owned(), index))
+            .is_some()
     }
 
     /// A file that is not there is an empty list.
     fn list<T: DeserializeOwned>(&mut self, folder: &Path, name: &str) -> Result<Vec<T>> {
         let Some(&index) = self.folders.get(folder).and_then(|files| files.get(name)) else { return Ok(Vec::new()) };
         let path = folder.join(name);
-        let unreadable = |error: &dyn Display| Error::invalid(format!("cannot read {} as a JSON array: {error}", quoted(&path.to_string_lossy())));
+        let unreadable = |error: &dyn Display| {
+            Error::invalid(format!("cannot read {} as a JSON array: {error}", quoted(&path.to_string_lossy())))
+        };
         let mut bytes = Vec::new();
         // A zip's declared sizes may be untrue.
         let read = match &mut self.zip {
-            Some(zip) => zip.by_index(index).map_err(|error| unreadable(&error))?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes),
+            Some(zip) => zip
+                .by_index(index)
+                .map_err(|error| unreadable(&error))?
+                .take(MAX_FILE_BYTES + 1)
+                .read_to_end(&mut bytes),
             None => File::open(&path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)),
         };
         let len = read.map_err(|error| unreadable(&error))? as u64;
@@ -108,7 +128,12 @@ impl Export {
 pub fn read(path: &Path) -> Result<Vec<RecordedThread>> {
     let mut export = Export::open(path)?;
     let root = export.folders.iter().find(|(_, files)| CHANNEL_LISTS.iter().any(|list| files.contains_key(*list)));
-    let root = root.ok_or_else(|| Error::invalid("this is no Slack export; expected channels.json beside a folder for each channel"))?.0.clone();
+    let root = root
+        .ok_or_else(|| {
+            Error::invalid("this is no Slack export; expected channels.json beside a folder for each channel")
+        })?
+        .0
+        .clone();
     let mut channels: Vec<Value> = Vec::new();
     for list in CHANNEL_LISTS {
         channels.extend(export.list(&root, list)?);
@@ -120,14 +145,17 @@ pub fn read(path: &Path) -> Result<Vec<RecordedThread>> {
     let mut threads = Vec::new();
     for channel in channels.iter().filter(|channel| is_slack_channel(channel.text("id"))) {
         let folder = root.join(channel.first(&["name", "id"]).unwrap_or_default());
-        let days: Vec<String> = export.folders.get(&folder).into_iter().flat_map(|files| files.keys().cloned()).collect();
+        let days: Vec<String> =
+            export.folders.get(&folder).into_iter().flat_map(|files| files.keys().cloned()).collect();
         let mut by_root: BTreeMap<MessageId, Vec<Box<RawValue>>> = BTreeMap::new();
         for day in days.iter().filter(|name| name.starts_with(|c: char| c.is_ascii_digit())) {
             for raw in export.list::<Box<RawValue>>(&folder, day)? {
                 let message = lenient(&raw).0;
                 // Exports also keep a record of each edit and deletion, which the API does not list.
                 let is_record = matches!(message.text("subtype"), "message_changed" | "message_deleted");
-                let parent = message.first(&["thread_ts"]).or(message.first(&["ts"]).filter(|_| message["reply_count"].as_u64() > Some(0)));
+                let parent = message
+                    .first(&["thread_ts"])
+                    .or(message.first(&["ts"]).filter(|_| message["reply_count"].as_u64() > Some(0)));
                 if let Some(parent) = parent.and_then(|ts| MessageId::on(Platform::Slack, ts)).filter(|_| !is_record) {
                     by_root.entry(parent).or_default().push(raw);
                 }

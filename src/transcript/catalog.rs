@@ -1,10 +1,6 @@
 //! Which transcripts a sessions folder of ours holds, as their headers tell it.
 
-use std::{
-    collections::HashMap,
-    path::Path,
-    sync::Arc,
-};
+use std::{collections::HashMap, path::Path, sync::Arc};
 
 use rayon::prelude::*;
 use serde::Deserialize;
@@ -83,7 +79,8 @@ impl Catalog {
 
     /// What is wrong with the folder's files, each with its cure.
     pub fn troubles(&self) -> Vec<String> {
-        let skipped = self.skipped.iter().map(|(name, why)| format!("{name} is skipped: {why}; mend it or move it away"));
+        let skipped =
+            self.skipped.iter().map(|(name, why)| format!("{name} is skipped: {why}; mend it or move it away"));
         self.refused.values().cloned().chain(skipped).collect()
     }
 
@@ -115,13 +112,16 @@ impl Catalog {
         use std::os::unix::fs::DirEntryExt;
 
         let mut entries = disk::entries(folder)?;
-        entries.retain(|(name, entry)| FileName::parse(name).is_some() && entry.file_type().is_ok_and(|kind| kind.is_file()));
+        entries.retain(|(name, entry)| {
+            FileName::parse(name).is_some() && entry.file_type().is_ok_and(|kind| kind.is_file())
+        });
         let known: HashMap<&str, &Arc<SessionFile>> =
             self.families.values().flatten().map(|file| (file.name.as_str(), file)).collect();
         let found: Vec<(String, Found)> = (entries.into_par_iter().with_min_len(256))
             .map(|(name, entry)| {
                 let known = known.get(name.as_str()).filter(|file| file.inode == entry.ino());
-                let found = known.map_or_else(|| read_header(folder, &name, entry.ino()), |&file| Found::Ours(file.clone()));
+                let found =
+                    known.map_or_else(|| read_header(folder, &name, entry.ino()), |&file| Found::Ours(file.clone()));
                 (name, found)
             })
             .collect();
@@ -152,7 +152,9 @@ impl Catalog {
     /// A file that has a successor but still its active name belongs to a reset that was cut short.
     fn finish_resets(&mut self, folder: &Path) {
         let cut_short: Vec<_> = (self.families.values().flat_map(|family| family.windows(2)))
-            .filter(|pair| pair[0].archival.is_none() && pair[1].header.previous_session_id.as_ref() == Some(&pair[0].header.id))
+            .filter(|pair| {
+                pair[0].archival.is_none() && pair[1].header.previous_session_id.as_ref() == Some(&pair[0].header.id)
+            })
             .map(|pair| (pair[0].clone(), Archival { reason: ArchiveReason::Reset, at: pair[1].header.created() }))
             .collect();
         for (file, archival) in cut_short {

@@ -61,7 +61,9 @@ impl Header {
     /// Why the transcript with this first line must be left alone, if a later release wrote it.
     pub fn newer_format(first_line: &Value) -> Option<String> {
         let format = first_line["threadmend"].as_u64().filter(|&format| format > FORMAT)?;
-        Some(format!("it has transcript format {format}, which is newer than this release's {FORMAT}; upgrade threadmend"))
+        Some(format!(
+            "it has transcript format {format}, which is newer than this release's {FORMAT}; upgrade threadmend"
+        ))
     }
 }
 

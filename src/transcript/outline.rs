@@ -9,7 +9,7 @@ use super::{
     entry::{self, Head},
     lines::{Line, Lines},
 };
-use crate::model::{Message, MessageId, Role, text_block, text::short_hash, time::Millis};
+use crate::model::{Message, MessageId, Role, text::short_hash, text_block, time::Millis};
 
 /// Where one message stands.
 #[derive(Clone, Debug)]
@@ -73,13 +73,16 @@ impl Outline {
     /// All messages for a reader: ours in the thread's order, and OpenClaw's as written, side branches included.
     pub fn everything(&self) -> Vec<&Slot> {
         match &self.parts[..] {
-            [order] if order.len() == self.slots.len() => order.iter().map(|&index| &self.slots[index as usize]).collect(),
+            [order] if order.len() == self.slots.len() => {
+                order.iter().map(|&index| &self.slots[index as usize]).collect()
+            }
             _ => self.slots.iter().collect(),
         }
     }
 
     pub fn damage(&self) -> Option<String> {
-        (self.unreadable_lines > 0).then(|| format!("skipped {} unreadable or half-written line(s)", self.unreadable_lines))
+        (self.unreadable_lines > 0)
+            .then(|| format!("skipped {} unreadable or half-written line(s)", self.unreadable_lines))
     }
 
     pub fn read(body: &Body) -> io::Result<Self> {
@@ -110,7 +113,11 @@ impl Outline {
             }
         }
         if readable == 0 {
-            return Err(io::Error::other(if outline.unreadable_lines == 0 { "it is empty" } else { "it is not a transcript" }));
+            return Err(io::Error::other(if outline.unreadable_lines == 0 {
+                "it is empty"
+            } else {
+                "it is not a transcript"
+            }));
         }
         outline.parts = if is_ours { vec![ours.order(&outline.slots)] } else { tree.chain() };
         Ok(outline)
@@ -145,7 +152,9 @@ struct Ours {
 impl Ours {
     fn add(&mut self, head: &Head, line: &Line, slots: &mut Vec<Slot>) {
         let slot = slot_of(head, line).map(|slot| match head.origin() {
-            Some(origin) => Slot { id: Some(origin.message_id), adopted: origin.adopted, edited: origin.edited, ..slot },
+            Some(origin) => {
+                Slot { id: Some(origin.message_id), adopted: origin.adopted, edited: origin.edited, ..slot }
+            }
             None => slot,
         });
         let awaits_commit = slot.as_ref().is_some_and(|slot| !slot.adopted && head.note().in_commit);

@@ -62,7 +62,10 @@ impl Store {
     }
 
     /// [`Self::catalog`], off the async runtime.
-    pub async fn look<T: Send + 'static>(self: &Arc<Self>, look: impl FnOnce(&Catalog) -> T + Send + 'static) -> Result<T> {
+    pub async fn look<T: Send + 'static>(
+        self: &Arc<Self>,
+        look: impl FnOnce(&Catalog) -> T + Send + 'static,
+    ) -> Result<T> {
         let store = self.clone();
         blocking(move || store.catalog(look)).await
     }
@@ -176,7 +179,8 @@ impl Locked<'_> {
 
     /// A family is ordered by its headers' times, so they must rise even if the clock does not.
     pub(super) fn next_header(&self, thread: &ThreadRef) -> Result<Header> {
-        let newest = self.store.catalog(|catalog| catalog.family(&self.key).last().map(|file| file.header.created()))?;
+        let newest =
+            self.store.catalog(|catalog| catalog.family(&self.key).last().map(|file| file.header.created()))?;
         Ok(Header::new(self.key.clone(), thread.clone(), time::now().max(newest.map_or(0, |newest| newest + 1))))
     }
 

@@ -36,7 +36,13 @@ fn owner(key: &SessionKey, thread: &ThreadRef) -> u64 {
 }
 
 impl BatchId {
-    pub fn new(key: &SessionKey, thread: &ThreadRef, session: Option<(&Header, Position)>, trigger: Option<MessageId>, exclude: &[MessageId]) -> Self {
+    pub fn new(
+        key: &SessionKey,
+        thread: &ThreadRef,
+        session: Option<(&Header, Position)>,
+        trigger: Option<MessageId>,
+        exclude: &[MessageId],
+    ) -> Self {
         Self {
             owner: owner(key, thread),
             session_id: session.map(|(header, _)| header.id.clone()),
@@ -63,13 +69,19 @@ impl BatchId {
 
     pub fn check(&self, key: &SessionKey, thread: &ThreadRef, active: Option<&Header>) -> Result<()> {
         if self.owner != owner(key, thread) {
-            return Err(Error::conflict("batchId belongs to another session; pass the thread and sessionKey that turn.begin returned"));
+            return Err(Error::conflict(
+                "batchId belongs to another session; pass the thread and sessionKey that turn.begin returned",
+            ));
         }
         let is_same = match (&self.session_id, active) {
             (Some(id), active) => active.is_some_and(|header| header.id == *id),
             (None, active) => active.is_none_or(|header| !header.reset),
         };
-        if is_same { Ok(()) } else { Err(Error::conflict("the session was reset or deleted after this batch; drop the commit and begin again")) }
+        if is_same {
+            Ok(())
+        } else {
+            Err(Error::conflict("the session was reset or deleted after this batch; drop the commit and begin again"))
+        }
     }
 }
 

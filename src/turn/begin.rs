@@ -61,7 +61,9 @@ pub async fn begin(backfill: &Arc<Backfill>, library: &Arc<Library>, params: Beg
     check_ids("trigger", &params.thread, params.trigger)?;
     check_ids("exclude", &params.thread, exclude.iter().copied())?;
     if exclude.len() > MAX_EXCLUDED {
-        return Err(Error::invalid(format!("exclude takes at most {MAX_EXCLUDED} ids; acknowledge handled messages with turn.commit's seen")));
+        return Err(Error::invalid(format!(
+            "exclude takes at most {MAX_EXCLUDED} ids; acknowledge handled messages with turn.commit's seen"
+        )));
     } else if params.max_chars.is_some_and(|chars| chars < MIN_CHARS) {
         return Err(Error::invalid(format!("maxChars must be at least {MIN_CHARS}")));
     }
@@ -80,11 +82,14 @@ fn offer(locked: &Locked, library: &Library, params: &BeginParams, synced: Synce
     let Synced { thread, session_key, status, reason, .. } = synced;
     let (session, ledger) = (locked.session_on(&thread)?, locked.ledger());
     let place = session.map(|session| (session.header(), ledger.position()));
-    let batch = BatchId::new(&session_key, &thread, place, params.trigger, params.exclude.as_deref().unwrap_or_default());
+    let batch =
+        BatchId::new(&session_key, &thread, place, params.trigger, params.exclude.as_deref().unwrap_or_default());
 
     let mut candidates = candidates(ledger, &batch, params.resend == Some(true));
     let own_turns = match session {
-        Some(_) if params.include_family == Some(true) && !ledger.has_commit() => library.own_turns(&session_key, ledger)?,
+        Some(_) if params.include_family == Some(true) && !ledger.has_commit() => {
+            library.own_turns(&session_key, ledger)?
+        }
         _ => OwnTurns::default(),
     };
     if !own_turns.is_empty() {
@@ -131,5 +136,9 @@ fn candidates<'a>(ledger: &'a Ledger, batch: &BatchId, resend: bool) -> Vec<Cand
         };
         Some(Candidate::Held(id, held, change))
     };
-    if resend { ledger.all().filter_map(candidate).collect() } else { ledger.unsettled().filter_map(candidate).collect() }
+    if resend {
+        ledger.all().filter_map(candidate).collect()
+    } else {
+        ledger.unsettled().filter_map(candidate).collect()
+    }
 }

@@ -85,14 +85,18 @@ fn check(params: &CommitParams) -> Result<()> {
     for (index, turn) in turns.iter().enumerate() {
         check_ids(&format!("turns[{index}].messageId"), &params.thread, turn.message_id)?;
         if let Some(id) = turn.message_id.filter(|&id| !ids.insert(id)) {
-            return Err(Error::invalid(format!("turns[{index}].messageId: {id} stands twice; give each turn its own id, or none")));
+            return Err(Error::invalid(format!(
+                "turns[{index}].messageId: {id} stands twice; give each turn its own id, or none"
+            )));
         }
         let is_typed = |block: &serde_json::Map<String, Value>| match block.get("type").and_then(Value::as_str) {
             Some("text") => block.get("text").is_some_and(Value::is_string),
             kind => kind.is_some(),
         };
         if matches!(&turn.content, Content::Blocks(blocks) if !blocks.iter().all(is_typed)) {
-            return Err(Error::invalid(format!("turns[{index}].content: each block needs a type, and a text block its text")));
+            return Err(Error::invalid(format!(
+                "turns[{index}].content: each block needs a type, and a text block its text"
+            )));
         }
     }
     Ok(())
@@ -103,7 +107,9 @@ fn plan(ledger: &Ledger, batch: Option<&BatchId>, params: CommitParams, now: Mil
     let mut turns = params.turns.unwrap_or_default();
     let turns_hash = turns_hash(&turns);
     let names = [("batch", &params.batch_id), ("key", &params.idempotency_key)];
-    let receipt = |(kind, name): (&str, &Option<String>)| Some(short_hash(format!("{kind} {turns_hash} {}", name.as_ref()?).as_bytes()));
+    let receipt = |(kind, name): (&str, &Option<String>)| {
+        Some(short_hash(format!("{kind} {turns_hash} {}", name.as_ref()?).as_bytes()))
+    };
     let mut commit = Commit { receipts: names.into_iter().filter_map(receipt).collect(), ..Commit::default() };
     if commit.receipts.iter().any(|&receipt| ledger.has_receipt(receipt)) {
         turns.clear();
@@ -113,7 +119,8 @@ fn plan(ledger: &Ledger, batch: Option<&BatchId>, params: CommitParams, now: Mil
 
     // After a restore from backup the batch cannot be worked out again, so it acknowledges its trigger alone.
     let offered_at = batch.filter(|batch| ledger.extends(batch.position)).map(|batch| batch.position.lines);
-    let changed_since = |held: &Held| !held.ours && held.changed > held.since && offered_at.is_some_and(|lines| held.changed > lines);
+    let changed_since =
+        |held: &Held| !held.ours && held.changed > held.since && offered_at.is_some_and(|lines| held.changed > lines);
     for (id, held) in ledger.unsettled() {
         if batch.is_some_and(|batch| batch.covers(id)) && offered_at.is_some_and(|lines| held.since <= lines) {
             match held.knowledge {
@@ -164,6 +171,9 @@ impl Turn {
         };
         let note = Note { text: short_hash(text_of(&content).trim().as_bytes()), in_commit: true, ..Note::default() };
         let origin = self.message_id.map(|id| Origin::recorded(thread.clone(), id));
-        Entry::Message(Message { role: self.role, timestamp: self.message_id.map_or(now, MessageId::time), content, origin }, note)
+        Entry::Message(
+            Message { role: self.role, timestamp: self.message_id.map_or(now, MessageId::time), content, origin },
+            note,
+        )
     }
 }

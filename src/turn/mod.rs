@@ -17,7 +17,9 @@ use crate::{
 pub fn check_ids(field: &str, thread: &ThreadRef, ids: impl IntoIterator<Item = MessageId>) -> Result<()> {
     let platform = thread.platform();
     match ids.into_iter().find(|id| id.platform() != platform) {
-        Some(id) => Err(Error::invalid(format!("{field}: {id} is not a {platform} message id; pass it exactly as {platform} gave it"))),
+        Some(id) => Err(Error::invalid(format!(
+            "{field}: {id} is not a {platform} message id; pass it exactly as {platform} gave it"
+        ))),
         None => Ok(()),
     }
 }

@@ -14,7 +14,8 @@ use crate::{
     },
 };
 
-const SECTIONS: [(&str, &str); 4] = [("Sessions", "/"), ("Archives", "/archives"), ("Search", "/search"), ("Threads", "/threads")];
+const SECTIONS: [(&str, &str); 4] =
+    [("Sessions", "/"), ("Archives", "/archives"), ("Search", "/search"), ("Threads", "/threads")];
 const ICON: &str = "data:image/svg+xml,%3Csvg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 16 16'%3E%3Cpath d='M1 11 4 5l4 6 4-6 3 6' fill='none' stroke='%232f6fd0' stroke-width='2.4'/%3E%3C/svg%3E";
 
 pub struct Page {
@@ -73,7 +74,9 @@ impl IntoResponse for Page {
 
 /// A link to one of our pages. Empty values are left out.
 pub fn href(path: &str, query: &[(&str, &str)]) -> String {
-    let query = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(query.iter().filter(|(_, value)| !value.is_empty())).finish();
+    let query = url::form_urlencoded::Serializer::new(String::new())
+        .extend_pairs(query.iter().filter(|(_, value)| !value.is_empty()))
+        .finish();
     if query.is_empty() { path.to_owned() } else { format!("{path}?{query}") }
 }
 

@@ -90,7 +90,11 @@ fn image(base64: &str) -> Markup {
 }
 
 fn attachment(file: &Attachment) -> Markup {
-    let href = file.path.as_ref().filter(|path| path.strip_prefix("files/").is_some_and(is_sha256)).map(|path| format!("/{path}"));
+    let href = file
+        .path
+        .as_ref()
+        .filter(|path| path.strip_prefix("files/").is_some_and(is_sha256))
+        .map(|path| format!("/{path}"));
     let is_raster = matches!(file.media_type.as_str(), "image/png" | "image/jpeg" | "image/gif" | "image/webp");
     html! {
         @if let Some(href) = href.as_ref().filter(|_| is_raster) { img src=(href) alt=(file.name) loading="lazy"; }

@@ -37,7 +37,10 @@ pub fn router(app: App) -> Router<App> {
         .route_layer(middleware::from_fn_with_state(app, sign_in::require))
         .route("/sign-in", post(sign_in::sign_in))
         .route("/sign-out", post(sign_in::sign_out))
-        .route("/style.css", get(async || ([(header::CONTENT_TYPE, "text/css; charset=utf-8")], include_str!("style.css"))))
+        .route(
+            "/style.css",
+            get(async || ([(header::CONTENT_TYPE, "text/css; charset=utf-8")], include_str!("style.css"))),
+        )
         .route_layer(middleware::map_response(harden))
 }
 

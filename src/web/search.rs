@@ -26,7 +26,15 @@ pub struct Form {
 pub async fn search(State(app): State<App>, Query(form): Query<Form>) -> Result<Page, Page> {
     let agents = app.threadmend.agents(ScopeParams { store: None, agent_id: None }).await?.agents;
     let [start, end] = [&form.start, &form.end].map(|word| given(word).map(Time::Word));
-    let params = SearchParams { query: form.q.clone(), start, end, limit: Some(PAGE), offset: Some(form.offset), store: None, agent_id: given(&form.agent) };
+    let params = SearchParams {
+        query: form.q.clone(),
+        start,
+        end,
+        limit: Some(PAGE),
+        offset: Some(form.offset),
+        store: None,
+        agent_id: given(&form.agent),
+    };
     let found = if form.q.is_empty() { None } else { Some(app.threadmend.search(params).await) };
     let body = html! {
         h1 { "Search" }

@@ -29,15 +29,30 @@ pub struct Listing {
 }
 
 fn archive_href(archive: &Archive) -> String {
-    href("/archive", &[("name", &archive.archived_file_name), ("store", archive.store.as_str()), ("agent", &archive.agent_id)])
+    href(
+        "/archive",
+        &[("name", &archive.archived_file_name), ("store", archive.store.as_str()), ("agent", &archive.agent_id)],
+    )
 }
 
 pub async fn sessions(State(app): State<App>, Query(listing): Query<Listing>) -> Result<Page, Page> {
-    let params = SessionsParams { limit: Some(PAGE), offset: Some(listing.offset), filter: given(&listing.filter), store: None, agent_id: None };
+    let params = SessionsParams {
+        limit: Some(PAGE),
+        offset: Some(listing.offset),
+        filter: given(&listing.filter),
+        store: None,
+        agent_id: None,
+    };
     let found = app.threadmend.sessions(params).await?;
     let mut open = None;
     if let Some(archived_file_name) = given(&listing.open) {
-        let params = ArchiveParams { archived_file_name, limit: Some(INLINE_MESSAGES), offset: None, store: listing.store, agent_id: given(&listing.agent) };
+        let params = ArchiveParams {
+            archived_file_name,
+            limit: Some(INLINE_MESSAGES),
+            offset: None,
+            store: listing.store,
+            agent_id: given(&listing.agent),
+        };
         open = Some(app.threadmend.archive(params).await?);
     }
     let body = html! {

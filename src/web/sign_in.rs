@@ -47,8 +47,11 @@ pub async fn sign_in(State(app): State<App>, Form(Credentials { token, next }): 
     if app.tokens.access_of(&token).is_none() {
         return form(&next, true).into_response();
     }
-    let is_ours = next.starts_with('/') && !next.starts_with("//") && next.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'\\');
-    ([(header::SET_COOKIE, app.tokens.sign_in_cookie())], Redirect::to(if is_ours { &next } else { "/" })).into_response()
+    let is_ours = next.starts_with('/')
+        && !next.starts_with("//")
+        && next.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'\\');
+    ([(header::SET_COOKIE, app.tokens.sign_in_cookie())], Redirect::to(if is_ours { &next } else { "/" }))
+        .into_response()
 }
 
 pub async fn sign_out() -> Response {

@@ -81,8 +81,10 @@ pub async fn threads(State(app): State<App>, Query(wanted): Query<Wanted>) -> Re
 }
 
 pub async fn explain(State(app): State<App>, Query(wanted): Query<Wanted>) -> Result<Page, Page> {
-    let (thread, session_key) = (wanted.thread.parse().map_err(Error::invalid)?, given(&wanted.key).and_then(|_| wanted.key.parse().ok()));
-    let explained = app.threadmend.explain(ExplainParams { thread, session_key, deadline_ms: Some(EXPLAIN_DEADLINE_MS) }).await?;
+    let (thread, session_key) =
+        (wanted.thread.parse().map_err(Error::invalid)?, given(&wanted.key).and_then(|_| wanted.key.parse().ok()));
+    let explained =
+        app.threadmend.explain(ExplainParams { thread, session_key, deadline_ms: Some(EXPLAIN_DEADLINE_MS) }).await?;
     let body = html! {
         h1.key { (explained.thread) }
         div.line.about { (status(explained.status)) span.hint { "Read from the platform just now. Nothing was stored." } }

@@ -47,7 +47,8 @@ pub async fn session(State(app): State<App>, Query(wanted): Query<Wanted>) -> Re
     };
     let history = app.threadmend.history(params).await?;
     let link = |family: bool, before: &str| {
-        let place = [("key", history.session_key.as_str()), ("store", history.store.as_str()), ("agent", &history.agent_id)];
+        let place =
+            [("key", history.session_key.as_str()), ("store", history.store.as_str()), ("agent", &history.agent_id)];
         href("/session", &[&place[..], &[("family", if family { "1" } else { "" }), ("before", before)]].concat())
     };
     let body = html! {
@@ -71,9 +72,22 @@ pub async fn session(State(app): State<App>, Query(wanted): Query<Wanted>) -> Re
 
 pub async fn archive(State(app): State<App>, Query(wanted): Query<Wanted>) -> Result<Page, Page> {
     let (limit, offset) = (Some(PAGE), Some(wanted.offset));
-    let content = app.threadmend.archive(ArchiveParams { archived_file_name: wanted.name, limit, offset, store: wanted.store, agent_id: given(&wanted.agent) }).await?;
+    let content = app
+        .threadmend
+        .archive(ArchiveParams {
+            archived_file_name: wanted.name,
+            limit,
+            offset,
+            store: wanted.store,
+            agent_id: given(&wanted.agent),
+        })
+        .await?;
     let archive = &content.archive;
-    let place = [("name", archive.archived_file_name.as_str()), ("store", archive.store.as_str()), ("agent", &archive.agent_id)];
+    let place = [
+        ("name", archive.archived_file_name.as_str()),
+        ("store", archive.store.as_str()),
+        ("agent", &archive.agent_id),
+    ];
     let body = html! {
         h1.key { (archive.session_id) }
         div.line.about {
@@ -88,7 +102,14 @@ pub async fn archive(State(app): State<App>, Query(wanted): Query<Wanted>) -> Re
 }
 
 pub async fn around_line(State(app): State<App>, Query(wanted): Query<Wanted>) -> Result<Page, Page> {
-    let params = ShowParams { path: wanted.path, line: wanted.line, before: Some(AROUND), after: Some(AROUND), store: None, agent_id: None };
+    let params = ShowParams {
+        path: wanted.path,
+        line: wanted.line,
+        before: Some(AROUND),
+        after: Some(AROUND),
+        store: None,
+        agent_id: None,
+    };
     let shown = app.threadmend.show(params).await?;
     let around = |message: Option<&serde_json::Value>| {
         let line = message.map(|message| message["line"].to_string()).unwrap_or_default();

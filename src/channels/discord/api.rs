@@ -39,14 +39,17 @@ impl Endpoint {
             Self::Gateway => ("gateway/bot", None, Path::GatewayBot),
             Self::User(id) => ("users", None, Path::User { user_id: id.snowflake().into() }),
             Self::Roles(id) => ("roles", Some(id), Path::GuildRoles { guild_id: id.snowflake().into() }),
-            Self::ActiveThreads(id) => ("threads/active", Some(id), Path::GuildThreadsActive { guild_id: id.snowflake().into() }),
+            Self::ActiveThreads(id) => {
+                ("threads/active", Some(id), Path::GuildThreadsActive { guild_id: id.snowflake().into() })
+            }
             Self::Channel(id) => ("channels", Some(id), Path::Channel { channel_id: id.snowflake().into() }),
             Self::ArchivedThreads(id) => {
                 ("threads/archived", Some(id), Path::ChannelArchivedPublicThreads { channel_id: id.snowflake().into() })
             }
             Self::Messages(id) => ("messages", Some(id), Path::ChannelMessages { channel_id: id.snowflake().into() }),
             Self::Message { channel, id } => {
-                let path = Path::ChannelMessage { channel_id: channel.snowflake().into(), message_id: id.snowflake().into() };
+                let path =
+                    Path::ChannelMessage { channel_id: channel.snowflake().into(), message_id: id.snowflake().into() };
                 ("message", Some(channel), path)
             }
         }
@@ -67,15 +70,19 @@ pub async fn get<T: DeserializeOwned>(
     let build = |client: &reqwest::Client| {
         let request = Request::new(path, LightMethod::Get).build(client, &token, Some(&transport.account().base_url));
         // serenity would not percent-encode the query.
-        request.map(|request| request.query(query)).map_err(|error| Reason::new(ReasonCode::Unavailable, format!("{error}; check base_url")))
+        request
+            .map(|request| request.query(query))
+            .map_err(|error| Reason::new(ReasonCode::Unavailable, format!("{error}; check base_url")))
     };
     transport.send(&route, call, build, |answer| judge(transport, &answer, &route)).await
 }
 
 fn judge<T: DeserializeOwned>(transport: &Transport, answer: &Answer, route: &Route) -> Judgement<T> {
     if answer.status.is_success() {
-        let rest = answer.seconds("x-ratelimit-reset-after").filter(|_| answer.header("x-ratelimit-remaining") == Some("0"));
-        return serde_json::from_slice(&answer.body).map_or_else(|_| transport.strange(answer.status), |value| Judgement::Good { value, rest });
+        let rest =
+            answer.seconds("x-ratelimit-reset-after").filter(|_| answer.header("x-ratelimit-remaining") == Some("0"));
+        return serde_json::from_slice(&answer.body)
+            .map_or_else(|_| transport.strange(answer.status), |value| Judgement::Good { value, rest });
     }
     let body: Value = serde_json::from_slice(&answer.body).unwrap_or_default();
     let subject = &route.subject;
@@ -85,10 +92,16 @@ fn judge<T: DeserializeOwned>(transport: &Transport, answer: &Answer, route: &Ro
             let everywhere = body.flag("global") || answer.header("x-ratelimit-global").is_some();
             return Judgement::Throttled { pause: pause.or_else(|| answer.seconds("retry-after")), everywhere };
         }
-        StatusCode::UNAUTHORIZED => (ReasonCode::Auth, format!("put a valid bot token in ${}", transport.account().token_env)),
-        StatusCode::FORBIDDEN => (ReasonCode::Forbidden, format!("give the bot View Channel and Read Message History in {subject}")),
+        StatusCode::UNAUTHORIZED => {
+            (ReasonCode::Auth, format!("put a valid bot token in ${}", transport.account().token_env))
+        }
+        StatusCode::FORBIDDEN => {
+            (ReasonCode::Forbidden, format!("give the bot View Channel and Read Message History in {subject}"))
+        }
         // A proxy's 404 must not pass for a deleted message.
-        StatusCode::NOT_FOUND if body.get("code").is_some() => (ReasonCode::NotFound, format!("check the id {subject}")),
+        StatusCode::NOT_FOUND if body.get("code").is_some() => {
+            (ReasonCode::NotFound, format!("check the id {subject}"))
+        }
         StatusCode::BAD_REQUEST if matches!(body["code"].as_u64(), Some(50008 | 50024)) => {
             (ReasonCode::NotFound, format!("{subject} is a kind of channel that has no such thing"))
         }

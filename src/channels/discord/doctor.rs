@@ -19,7 +19,9 @@ pub async fn examine(discord: &Discord, call: &Call) -> Vec<Finding> {
     });
     for channel in discord.account().channels.iter().filter_map(|id| MessageId::on(Platform::Discord, id)) {
         findings.push(match probe(discord, channel, call).await {
-            Err(reason) if reason.code != ReasonCode::MissingIntent => Finding::wrong(format!("cannot read {channel}: {}", reason.message)),
+            Err(reason) if reason.code != ReasonCode::MissingIntent => {
+                Finding::wrong(format!("cannot read {channel}: {}", reason.message))
+            }
             _ => Finding::fine(format!("can read {channel}")),
         });
     }
@@ -32,10 +34,13 @@ async fn probe(discord: &Discord, channel: MessageId, call: &Call) -> Result<(),
     let archived = discord.get(Endpoint::ArchivedThreads(channel), call).await?;
     let active = discord.get(Endpoint::ActiveThreads(guild), call).await?;
     let mut threads = active.list("threads").iter().chain(archived.list("threads"));
-    let thread = threads.find(|thread| snowflake(thread, "parent_id") == Some(channel)).and_then(|thread| snowflake(thread, "id"));
+    let thread = threads
+        .find(|thread| snowflake(thread, "parent_id") == Some(channel))
+        .and_then(|thread| snowflake(thread, "id"));
     match thread {
         Some(id) => {
-            let request = PageRequest { thread: ThreadRef::new(&discord.account().name, "", id), after: None, token: None };
+            let request =
+                PageRequest { thread: ThreadRef::new(&discord.account().name, "", id), after: None, token: None };
             discord.page(&request, call).await?.gap.map_or(Ok(()), Err)
         }
         // No message has the channel's own id, so the right answer is "unknown", and a refusal means no access.

@@ -15,11 +15,16 @@ pub fn hints(dispatch: &Value, account: &Account, identity: &Identity) -> Vec<Hi
     let news = match dispatch.text("t") {
         "MESSAGE_CREATE" => News::Posted,
         // An update without an edit time only adds a link preview.
-        "MESSAGE_UPDATE" if data.get("edited_timestamp").is_some_and(Value::is_null) && !data["author"].flag("bot") => News::Posted,
+        "MESSAGE_UPDATE" if data.get("edited_timestamp").is_some_and(Value::is_null) && !data["author"].flag("bot") => {
+            News::Posted
+        }
         "MESSAGE_UPDATE" | "MESSAGE_DELETE" | "MESSAGE_DELETE_BULK" => News::Revised,
         "THREAD_CREATE" | "THREAD_UPDATE" => {
             let discoverable = data.scalar("parent_id").is_some_and(|parent| account.channels.contains(&parent));
-            return snowflake(data, "id").map(|id| Hint { discoverable, ..hint(id, News::Posted) }).into_iter().collect();
+            return snowflake(data, "id")
+                .map(|id| Hint { discoverable, ..hint(id, News::Posted) })
+                .into_iter()
+                .collect();
         }
         _ => return Vec::new(),
     };

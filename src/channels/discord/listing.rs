@@ -29,12 +29,19 @@ pub struct Memory {
 
 pub async fn survey(discord: &Discord, watched: &[Watched], since: Millis, call: &Call) -> Survey {
     let account = discord.account();
-    let configured: BTreeSet<MessageId> = account.channels.iter().filter_map(|id| MessageId::on(Platform::Discord, id)).collect();
-    let mut found = Found { survey: Survey::default(), unseen: watched.iter().map(|watched| watched.thread.root).collect(), configured, discord };
-    let mut parents: BTreeMap<MessageId, MessageId> = watched.iter().filter_map(|watched| watched.place).map(|place| (place.parent, place.guild)).collect();
+    let configured: BTreeSet<MessageId> =
+        account.channels.iter().filter_map(|id| MessageId::on(Platform::Discord, id)).collect();
+    let mut found = Found {
+        survey: Survey::default(),
+        unseen: watched.iter().map(|watched| watched.thread.root).collect(),
+        configured,
+        discord,
+    };
+    let mut parents: BTreeMap<MessageId, MessageId> =
+        watched.iter().filter_map(|watched| watched.place).map(|place| (place.parent, place.guild)).collect();
     for channel in found.configured.clone() {
         match guild_of(discord, channel, call).await {
-            Ok(guild) => drop(parents.insert(channel, guild)),
+            Ok(guild) => _ = parents.insert(channel, guild),
             Err(reason) => found.fail(channel, &reason),
         }
     }
@@ -49,10 +56,15 @@ pub async fn survey(discord: &Discord, watched: &[Watched], since: Millis, call:
             Err(reason) => found.fail(guild, &reason),
         }
     }
-    let with_unseen: BTreeSet<MessageId> =
-        watched.iter().filter(|watched| found.unseen.contains(&watched.thread.root)).filter_map(|watched| Some(watched.place?.parent)).collect();
+    let with_unseen: BTreeSet<MessageId> = watched
+        .iter()
+        .filter(|watched| found.unseen.contains(&watched.thread.root))
+        .filter_map(|watched| Some(watched.place?.parent))
+        .collect();
     for parent in &with_unseen | &found.configured {
-        if parents.contains_key(&parent) && let Err(reason) = found.list_archive(parent, since, call).await {
+        if parents.contains_key(&parent)
+            && let Err(reason) = found.list_archive(parent, since, call).await
+        {
             found.fail(parent, &reason);
         }
     }
@@ -77,7 +89,9 @@ struct Found<'a> {
 
 impl Found<'_> {
     fn fail(&mut self, place: MessageId, reason: &Reason) {
-        self.survey.failures.push(Reason::new(reason.code, format!("cannot list the threads of {place}: {}", reason.message)));
+        self.survey
+            .failures
+            .push(Reason::new(reason.code, format!("cannot list the threads of {place}: {}", reason.message)));
     }
 
     fn add(&mut self, threads: &[Value], archived: bool) {
@@ -85,7 +99,11 @@ impl Found<'_> {
         for (id, thread) in threads.iter().filter_map(|thread| Some((snowflake(thread, "id")?, thread))) {
             let discoverable = snowflake(thread, "parent_id").is_some_and(|parent| self.configured.contains(&parent));
             if self.unseen.remove(&id) || discoverable {
-                if archived { memory.dormant.insert(id) } else { memory.dormant.remove(&id) };
+                if archived {
+                    memory.dormant.insert(id)
+                } else {
+                    memory.dormant.remove(&id)
+                };
                 let named = ThreadRef::new(&self.discord.account().name, "", id);
                 self.survey.listed.push(Listed { thread: named, tally: tally_of(thread), discoverable });
             }
@@ -95,14 +113,19 @@ impl Found<'_> {
     /// Lists the threads archived since the last look, newest first.
     async fn list_archive(&mut self, parent: MessageId, since: Millis, call: &Call) -> Result<(), Reason> {
         let began = time::now();
-        let since = self.discord.listings.lock().archive_listed.get(&parent).map_or(since, |listed| listed - CLOCK_SLACK);
+        let since =
+            self.discord.listings.lock().archive_listed.get(&parent).map_or(since, |listed| listed - CLOCK_SLACK);
         let mut query = vec![("limit", "100".to_owned())];
         for _ in 0..MOST_PAGES {
             let answer = threads(self.discord, Endpoint::ArchivedThreads(parent), &query, call).await?;
             self.add(answer.list("threads"), true);
-            let oldest = answer.list("threads").last().map_or("", |thread| thread["thread_metadata"].text("archive_timestamp"));
+            let oldest =
+                answer.list("threads").last().map_or("", |thread| thread["thread_metadata"].text("archive_timestamp"));
             let before = ("before", oldest.to_owned());
-            if !answer.flag("has_more") || time::parse_iso(oldest).is_none_or(|oldest| oldest < since) || query.contains(&before) {
+            if !answer.flag("has_more")
+                || time::parse_iso(oldest).is_none_or(|oldest| oldest < since)
+                || query.contains(&before)
+            {
                 break;
             }
             query.truncate(1);
@@ -113,7 +136,12 @@ impl Found<'_> {
     }
 }
 
-async fn threads(discord: &Discord, endpoint: Endpoint, query: &[(&'static str, String)], call: &Call) -> Result<Value, Reason> {
+async fn threads(
+    discord: &Discord,
+    endpoint: Endpoint,
+    query: &[(&'static str, String)],
+    call: &Call,
+) -> Result<Value, Reason> {
     let answer: Value = api::get(&discord.transport, endpoint, query, call).await?;
     if answer["threads"].is_array() {
         return Ok(answer);
@@ -128,7 +156,9 @@ pub async fn guild_of(discord: &Discord, channel: MessageId, call: &Call) -> Res
     let answer = discord.get(Endpoint::Channel(channel), call).await?;
     let holds_threads = matches!(answer["type"].as_u64(), Some(0 | 5 | 15 | 16));
     let guild = snowflake(&answer, "guild_id").filter(|_| holds_threads);
-    let guild = guild.ok_or_else(|| Reason::new(ReasonCode::NotFound, "it is not a text or forum channel; take it out of channels"))?;
+    let guild = guild.ok_or_else(|| {
+        Reason::new(ReasonCode::NotFound, "it is not a text or forum channel; take it out of channels")
+    })?;
     discord.listings.lock().guild_of_channel.insert(channel, guild);
     Ok(guild)
 }

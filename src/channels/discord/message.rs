@@ -17,7 +17,13 @@ const SPOKEN_TYPES: [u64; 4] = [0, REPLY, 20, 23];
 const MOST_EMBEDS: usize = 50;
 
 /// `title` is a forum post's, which goes before its root's text.
-pub fn read(message: &Value, thread: MessageId, title: Option<&str>, identity: &Identity, names: &mut Names) -> Option<Post> {
+pub fn read(
+    message: &Value,
+    thread: MessageId,
+    title: Option<&str>,
+    identity: &Identity,
+    names: &mut Names,
+) -> Option<Post> {
     let id = snowflake(message, "id")?;
     for source in with_forwards(message) {
         for user in source.list("mentions") {
@@ -34,14 +40,19 @@ pub fn read(message: &Value, thread: MessageId, title: Option<&str>, identity: &
         time: time::parse_iso(message.text("timestamp")).unwrap_or(id.time()),
         sender: sender(message, identity),
         text: markdown::paragraphs([title, body(message, names)].into_iter().chain(forwards)),
-        files: with_forwards(message).flat_map(|source| source.list("attachments")).filter(|file| file.is_object()).map(file_ref).collect(),
+        files: with_forwards(message)
+            .flat_map(|source| source.list("attachments"))
+            .filter(|file| file.is_object())
+            .map(file_ref)
+            .collect(),
         source: fingerprint(message),
         edited_at: time::parse_iso(message.text("edited_timestamp")),
         reply_to: snowflake(&message["message_reference"], "message_id").filter(|_| message["type"] == REPLY),
         mentions_bot: message.list("mentions").iter().any(|user| identity.has(user.text("id"))),
         system: !is_spoken(message),
         counted: id != thread && message["type"] != STARTER_POINTER,
-        damaged: !(has_shape("content", Value::is_string) && ["embeds", "components", "attachments"].iter().all(|key| has_shape(key, Value::is_array))),
+        damaged: !(has_shape("content", Value::is_string)
+            && ["embeds", "components", "attachments"].iter().all(|key| has_shape(key, Value::is_array))),
         ..Post::blank(id)
     })
 }
@@ -73,7 +84,8 @@ pub fn sender(message: &Value, identity: &Identity) -> Sender {
 /// Whether the message looks as it would without the Message Content intent.
 pub fn may_be_blanked(message: &Value, identity: &Identity) -> bool {
     let is_blank = |source: &Value| {
-        source.text("content").is_empty() && ["embeds", "attachments", "components"].iter().all(|key| source.list(key).is_empty())
+        source.text("content").is_empty()
+            && ["embeds", "attachments", "components"].iter().all(|key| source.list(key).is_empty())
     };
     is_spoken(message) && with_forwards(message).all(is_blank) && !sender(message, identity).ours
 }
@@ -113,8 +125,20 @@ fn file_ref(file: &Value) -> FileRef {
 }
 
 fn fingerprint(message: &Value) -> u64 {
-    const WORDS: [&str; 12] =
-        ["content", "title", "description", "name", "value", "text", "label", "author", "footer", "fields", "components", "accessory"];
+    const WORDS: [&str; 12] = [
+        "content",
+        "title",
+        "description",
+        "name",
+        "value",
+        "text",
+        "label",
+        "author",
+        "footer",
+        "fields",
+        "components",
+        "accessory",
+    ];
     let content = message.text("content");
     let mut fingerprint = Fingerprint::default();
     fingerprint.add(content);

@@ -27,7 +27,12 @@ pub fn embed(embed: &Value, content: &str, names: &Names) -> String {
             unless_said(text(embed, "description")),
         ]
         .into_iter()
-        .chain(embed.list("fields").iter().map(|field| markdown::field(&visible(text(field, "name")), &visible(text(field, "value")))))
+        .chain(
+            embed
+                .list("fields")
+                .iter()
+                .map(|field| markdown::field(&visible(text(field, "name")), &visible(text(field, "value")))),
+        )
         .chain([image.map(|url| media("image", "", url)).unwrap_or_default(), text(&embed["footer"], "text")]),
     );
     if is_preview { markdown::quote(&card) } else { card }
@@ -42,7 +47,11 @@ fn visible(text: String) -> String {
 fn media(kind: &str, label: &str, url: &str) -> String {
     let is_upload = url.starts_with("attachment://") || url.contains("/attachments/");
     let file_name = url.split('?').next().and_then(|path| path.rsplit('/').next()).unwrap_or_default();
-    if is_upload { markdown::thing(kind, if label.is_empty() { file_name } else { label }, "") } else { markdown::thing(kind, label, url) }
+    if is_upload {
+        markdown::thing(kind, if label.is_empty() { file_name } else { label }, "")
+    } else {
+        markdown::thing(kind, label, url)
+    }
 }
 
 pub fn component(component: &Value, names: &Names, depth: usize) -> String {
@@ -54,12 +63,15 @@ pub fn component(component: &Value, names: &Names, depth: usize) -> String {
     let picture = |item: &Value| media("image", item.text("description"), item["media"].text("url"));
     match component["type"].as_u64() {
         Some(1) => markdown::join(children, " | "),
-        Some(2) => match (component.first(&["label"]).unwrap_or(component["emoji"].text("name")), component.first(&["url"])) {
-            (label, Some(url)) => markdown::link(label, url),
-            (label, None) => markdown::thing("button", label, ""),
-        },
+        Some(2) => {
+            match (component.first(&["label"]).unwrap_or(component["emoji"].text("name")), component.first(&["url"])) {
+                (label, Some(url)) => markdown::link(label, url),
+                (label, None) => markdown::thing("button", label, ""),
+            }
+        }
         Some(3 | 5..=8) => {
-            let options = markdown::join(component.list("options").iter().map(|option| option.text("label").to_owned()), ", ");
+            let options =
+                markdown::join(component.list("options").iter().map(|option| option.text("label").to_owned()), ", ");
             markdown::thing("menu", &markdown::join([component.text("placeholder").to_owned(), options], ": "), "")
         }
         Some(11) => picture(component),
@@ -67,7 +79,10 @@ pub fn component(component: &Value, names: &Names, depth: usize) -> String {
         Some(13) => media("file", component.text("name"), component["file"].text("url")),
         // Text, sections, containers, and whatever Discord adds that holds them.
         _ => markdown::lines(
-            [markup::render(component.text("content"), names)].into_iter().chain(children).chain([inner(&component["accessory"])]),
+            [markup::render(component.text("content"), names)]
+                .into_iter()
+                .chain(children)
+                .chain([inner(&component["accessory"])]),
         ),
     }
 }
@@ -79,5 +94,8 @@ pub fn poll(poll: &Value) -> String {
 }
 
 pub fn stickers(message: &Value) -> String {
-    markdown::join(message.list("sticker_items").iter().map(|sticker| markdown::thing("sticker", sticker.text("name"), "")), " ")
+    markdown::join(
+        message.list("sticker_items").iter().map(|sticker| markdown::thing("sticker", sticker.text("name"), "")),
+        " ",
+    )
 }

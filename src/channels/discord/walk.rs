@@ -34,13 +34,15 @@ pub async fn page(discord: &Discord, request: &PageRequest, call: &Call) -> Resu
             (Progress { after: request.after, tally: tally_of(&channel), place: place_of(&channel) }, Some(channel))
         }
     };
-    let query = [("limit", PAGE.to_string()), ("after", progress.after.map_or_else(|| "0".into(), |id| id.to_string()))];
+    let query =
+        [("limit", PAGE.to_string()), ("after", progress.after.map_or_else(|| "0".into(), |id| id.to_string()))];
     let mut raw: Vec<Box<RawValue>> = api::get(&discord.transport, Endpoint::Messages(thread), &query, call).await?;
     if raw.is_empty() && progress.place.is_some() {
         check_silence(discord, thread, &progress, call).await?;
     }
     let mut messages: Vec<Value> = raw.iter().map(|raw| lenient(raw).0).collect();
-    let newest = messages.iter().filter_map(|message| snowflake(message, "id")).max().filter(|&id| Some(id) > progress.after);
+    let newest =
+        messages.iter().filter_map(|message| snowflake(message, "id")).max().filter(|&id| Some(id) > progress.after);
     let has_more = newest.is_some() && (raw.len() >= PAGE || newest < progress.tally.latest);
 
     let mut page = Page { tally: Some(progress.tally), place: progress.place, ..Page::default() };
@@ -53,7 +55,9 @@ pub async fn page(discord: &Discord, request: &PageRequest, call: &Call) -> Resu
                 raw.push(root);
             }
             Ok(None) => {}
-            Err(reason) => page.gap = Some(Reason::new(reason.code, format!("cannot fetch the root: {}", reason.message))),
+            Err(reason) => {
+                page.gap = Some(Reason::new(reason.code, format!("cannot fetch the root: {}", reason.message)))
+            }
         }
     }
     let may_be_blanked = progress.place.is_some() && messages.iter().any(|raw| message::may_be_blanked(raw, &identity));
@@ -78,14 +82,21 @@ async fn thread_channel(discord: &Discord, thread: MessageId, call: &Call) -> Re
     let channel = discord.get(Endpoint::Channel(thread), call).await?;
     match channel["type"].as_u64() {
         Some(kind) if DIRECT_TYPES.contains(&kind) || THREAD_TYPES.contains(&kind) => Ok(channel),
-        Some(_) => Err(Reason::new(ReasonCode::NotAThread, format!("{thread} is an ordinary channel; name a thread, a forum post or a DM"))),
-        None => Err(Reason::new(ReasonCode::Unreadable, "the answer is not a Discord channel; check base_url and any proxy")),
+        Some(_) => Err(Reason::new(
+            ReasonCode::NotAThread,
+            format!("{thread} is an ordinary channel; name a thread, a forum post or a DM"),
+        )),
+        None => Err(Reason::new(
+            ReasonCode::Unreadable,
+            "the answer is not a Discord channel; check base_url and any proxy",
+        )),
     }
 }
 
 /// Without Read Message History, Discord lists nothing and says 200. Asking for one message by its id tells the truth.
 async fn check_silence(discord: &Discord, thread: MessageId, progress: &Progress, call: &Call) -> Result<(), Reason> {
-    let advice = "Discord lists no messages in a thread that has some; give the bot Read Message History in the parent channel";
+    let advice =
+        "Discord lists no messages in a thread that has some; give the bot Read Message History in the parent channel";
     let forbidden = Reason::new(ReasonCode::Forbidden, advice);
     if progress.after.is_none() && progress.tally.replies > Some(0) {
         return Err(forbidden);

@@ -51,7 +51,9 @@ impl Api {
         let answer = client.open_session(&token).http_session_api.http_post(method, &form, None).await;
         answer.map_err(|error| {
             let ours = match &error {
-                SlackClientError::HttpProtocolError(error) => error.cause.as_ref().and_then(|cause| cause.downcast_ref::<Reason>()),
+                SlackClientError::HttpProtocolError(error) => {
+                    error.cause.as_ref().and_then(|cause| cause.downcast_ref::<Reason>())
+                }
                 _ => None,
             };
             ours.cloned().unwrap_or_else(|| Reason::new(ReasonCode::Unavailable, format!("{error}; check base_url")))
@@ -88,15 +90,23 @@ impl Api {
         let (channel, variable) = (&route.subject, &self.transport.account().token_env);
         let (code, cure) = match error {
             "invalid_cursor" => return Judgement::Final(expired_cursor()),
-            "thread_not_found" | "message_not_found" => (ReasonCode::NotFound, "check the thread's ts; its root may be deleted".into()),
-            "channel_not_found" => (ReasonCode::NotFound, format!("check the id {channel}, and invite the bot if the channel is private")),
-            "user_not_found" | "bot_not_found" | "user_not_visible" | "unknown_method" => (ReasonCode::NotFound, "check the id".into()),
+            "thread_not_found" | "message_not_found" => {
+                (ReasonCode::NotFound, "check the thread's ts; its root may be deleted".into())
+            }
+            "channel_not_found" => {
+                (ReasonCode::NotFound, format!("check the id {channel}, and invite the bot if the channel is private"))
+            }
+            "user_not_found" | "bot_not_found" | "user_not_visible" | "unknown_method" => {
+                (ReasonCode::NotFound, "check the id".into())
+            }
             "not_in_channel" => (ReasonCode::Forbidden, format!("invite the bot to {channel}")),
             "missing_scope" => {
                 let scope = needed.map_or_else(|| format!("that {} needs", route.method), quoted);
                 (ReasonCode::Forbidden, format!("add the scope {scope} and reinstall the app"))
             }
-            "not_allowed_token_type" => (ReasonCode::Forbidden, format!("put a user token in ${variable}, and set self_ids")),
+            "not_allowed_token_type" => {
+                (ReasonCode::Forbidden, format!("put a user token in ${variable}, and set self_ids"))
+            }
             "access_denied" | "no_permission" | "ekm_access_denied" | "team_access_not_granted" | "accesslimited" => {
                 (ReasonCode::Forbidden, "ask the workspace's admin to give the app access".into())
             }
@@ -132,7 +142,12 @@ impl SlackClientHttpConnector for Connector {
         Ok(format!("{}/api/{method}", self.api.transport.account().base_url).parse()?)
     }
 
-    fn http_post_uri<'a, RQ, RS>(&'a self, url: Url, form: &'a RQ, context: SlackClientApiCallContext<'a>) -> BoxFuture<'a, ClientResult<RS>>
+    fn http_post_uri<'a, RQ, RS>(
+        &'a self,
+        url: Url,
+        form: &'a RQ,
+        context: SlackClientApiCallContext<'a>,
+    ) -> BoxFuture<'a, ClientResult<RS>>
     where
         RQ: Serialize + Send + Sync,
         RS: for<'de> Deserialize<'de> + Send + 'a,
@@ -153,7 +168,12 @@ impl SlackClientHttpConnector for Connector {
         unsupported()
     }
 
-    fn http_get_with_client_secret<'a, RS>(&'a self, _: Url, _: &'a SlackClientId, _: &'a SlackClientSecret) -> BoxFuture<'a, ClientResult<RS>>
+    fn http_get_with_client_secret<'a, RS>(
+        &'a self,
+        _: Url,
+        _: &'a SlackClientId,
+        _: &'a SlackClientSecret,
+    ) -> BoxFuture<'a, ClientResult<RS>>
     where
         RS: for<'de> Deserialize<'de> + Send + 'a,
     {
@@ -175,7 +195,13 @@ impl SlackClientHttpConnector for Connector {
         unsupported()
     }
 
-    fn http_post_uri_binary<'a, 'p, RS>(&'a self, _: Url, _: String, _: &'a [u8], _: SlackClientApiCallContext<'a>) -> BoxFuture<'a, ClientResult<RS>>
+    fn http_post_uri_binary<'a, 'p, RS>(
+        &'a self,
+        _: Url,
+        _: String,
+        _: &'a [u8],
+        _: SlackClientApiCallContext<'a>,
+    ) -> BoxFuture<'a, ClientResult<RS>>
     where
         RS: for<'de> Deserialize<'de> + Send + 'a,
     {

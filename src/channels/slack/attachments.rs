@@ -43,7 +43,8 @@ fn forward(attachment: &Value, names: &Names, depth: usize) -> String {
 
 fn card(attachment: &Value, names: &Names) -> String {
     let text = |value: &Value, key: &str| mrkdwn::render(&value.scalar(key).unwrap_or_default(), names);
-    let linked = |label: &str, url: &str| markdown::link(&text(attachment, label), &mrkdwn::unescape(attachment.text(url)));
+    let linked =
+        |label: &str, url: &str| markdown::link(&text(attachment, label), &mrkdwn::unescape(attachment.text(url)));
     let button = |action: &Value| match action.first(&["url"]) {
         Some(url) => markdown::link(action.text("text"), &mrkdwn::unescape(url)),
         None => action.first(&["text"]).map(|label| markdown::thing("button", label, "")).unwrap_or_default(),
@@ -52,13 +53,19 @@ fn card(attachment: &Value, names: &Names) -> String {
     let main = markdown::lines(
         [if title.contains("**") { title } else { markdown::bold(&title) }, text(attachment, "text")]
             .into_iter()
-            .chain(attachment.list("fields").iter().map(|field| markdown::field(&text(field, "title"), &text(field, "value"))))
+            .chain(
+                attachment
+                    .list("fields")
+                    .iter()
+                    .map(|field| markdown::field(&text(field, "title"), &text(field, "value"))),
+            )
             .chain(blocks::render(attachment.list("blocks"), names)),
     );
     let pretext = text(attachment, "pretext");
     let image = attachment.first(&["image_url"]).filter(|_| !is_preview(attachment));
     // The fallback repeats the rest for clients that cannot show it.
-    let needs_fallback = main.is_empty() && pretext.is_empty() && attachment.text("fallback") != "[no preview available]";
+    let needs_fallback =
+        main.is_empty() && pretext.is_empty() && attachment.text("fallback") != "[no preview available]";
     markdown::lines([
         pretext,
         linked("author_name", "author_link"),
@@ -71,7 +78,8 @@ fn card(attachment: &Value, names: &Names) -> String {
 
 /// A message's own files, and those of the messages that it forwards.
 pub fn files(message: &Value) -> impl Iterator<Item = &Value> {
-    let forwarded = message.list("attachments").iter().filter(|item| is_forward(item)).flat_map(|item| item.list("files"));
+    let forwarded =
+        message.list("attachments").iter().filter(|item| is_forward(item)).flat_map(|item| item.list("files"));
     message.list("files").iter().chain(message.get("file")).chain(forwarded).filter(|file| file.is_object())
 }
 
@@ -81,7 +89,10 @@ pub fn file_text(file: &Value) -> String {
         "email" => {
             let sender = file.list("from").first().and_then(|from| from.first(&["original", "address", "name"]));
             let heading = format!("Email from {}: {}", sender.unwrap_or("an unknown sender"), file.text("subject"));
-            markdown::lines([heading, markdown::quote(file.first(&["plain_text", "preview_plain_text"]).unwrap_or_default())])
+            markdown::lines([
+                heading,
+                markdown::quote(file.first(&["plain_text", "preview_plain_text"]).unwrap_or_default()),
+            ])
         }
         "external" => file.first(&["external_url", "url_private"]).unwrap_or_default().to_owned(),
         _ => String::new(),

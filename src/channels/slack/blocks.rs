@@ -55,7 +55,9 @@ fn block(block: &Value, names: &Names, depth: usize) -> String {
         _ => markdown::lines(
             (["label", "title", "subtitle"].into_iter().map(part))
                 .chain([markdown::link(&part("text"), block.text("url"))])
-                .chain(["body", "description", "details", "output", "fields", "options", "accessory", "element"].map(part))
+                .chain(
+                    ["body", "description", "details", "output", "fields", "options", "accessory", "element"].map(part),
+                )
                 .chain(["elements", "blocks", "tasks", "actions"].map(part)),
         ),
     }

@@ -24,7 +24,9 @@ pub async fn examine(slack: &Slack, sample: Option<&ThreadRef>, call: &Call) -> 
     };
     let mut findings = vec![Finding::fine(format!("signed in as {} ({})", identity.name, identity.ids.join(", ")))];
     if !identity.ids.iter().any(|id| id.starts_with('B')) && slack.account().self_ids.is_empty() {
-        findings.push(Finding::wrong("this is a person's token, so we cannot tell which bot is ours; put its user id and bot id in self_ids"));
+        findings.push(Finding::wrong(
+            "this is a person's token, so we cannot tell which bot is ours; put its user id and bot id in self_ids",
+        ));
     }
     findings.extend(scopes(slack));
 
@@ -61,7 +63,9 @@ fn scopes(slack: &Slack) -> Vec<Finding> {
         return vec![Finding::fine("the scopes are not checked, because Slack did not list them")];
     };
     let has = |scope: &str| granted.split(',').any(|granted| granted.trim() == scope);
-    let missing = |scope: &str, use_: &str| Finding::wrong(format!("the scope {scope} is missing, for {use_}; add it and reinstall the app"));
+    let missing = |scope: &str, use_: &str| {
+        Finding::wrong(format!("the scope {scope} is missing, for {use_}; add it and reinstall the app"))
+    };
     let mut findings = Vec::new();
     for (scope, place) in HISTORY_SCOPES.into_iter().filter(|(scope, _)| !has(scope)) {
         let finding = missing(scope, &format!("threads in {place}"));
@@ -69,7 +73,8 @@ fn scopes(slack: &Slack) -> Vec<Finding> {
         findings.push(Finding { ok: scope != "channels:history", ..finding });
     }
     findings.extend((!has("users:read")).then(|| missing("users:read", "people's names")));
-    findings.extend((slack.transport().files.download && !has("files:read")).then(|| missing("files:read", "downloads")));
+    findings
+        .extend((slack.transport().files.download && !has("files:read")).then(|| missing("files:read", "downloads")));
     if findings.is_empty() {
         findings.push(Finding::fine("has every scope that it needs"));
     }
@@ -78,7 +83,9 @@ fn scopes(slack: &Slack) -> Vec<Finding> {
 
 /// Reads a channel and one of its threads, and says whether their pages are as short as a restricted app's.
 async fn probe(slack: &Slack, channel: &str, twice: bool, call: &Call) -> Result<bool, Reason> {
-    let is_short = |page: &Messages| page.next_cursor().is_some() && (RESTRICTED_PAGE..=RESTRICTED_PAGE + 1).contains(&page.messages.len());
+    let is_short = |page: &Messages| {
+        page.next_cursor().is_some() && (RESTRICTED_PAGE..=RESTRICTED_PAGE + 1).contains(&page.messages.len())
+    };
     let form = [("channel", channel.to_owned()), ("limit", "100".into())];
     let listing: Messages = slack.api.call("conversations.history", &form, call).await?;
     let roots = listing.messages.iter().map(|raw| lenient(raw).0);

@@ -1,6 +1,9 @@
 //! Finds changed threads with `conversations.history`, which gives each root with its `latest_reply`.
 
-use std::{collections::{BTreeMap, BTreeSet}, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use super::{Messages, Slack, message, tally_of, ts};
 use crate::{
@@ -59,7 +62,11 @@ async fn list(
                 let tally = tally_of(&root);
                 let calls_for_us = || message::calls_for_us(&root, &identity);
                 let discoverable = discover_since.is_some() && (tally.replies > Some(0) || calls_for_us());
-                Some(Listed { thread: ThreadRef { account: account.clone(), channel: channel.clone(), root: id }, tally, discoverable })
+                Some(Listed {
+                    thread: ThreadRef { account: account.clone(), channel: channel.clone(), root: id },
+                    tally,
+                    discoverable,
+                })
             });
             Ok(top_level.collect::<Vec<_>>())
         };

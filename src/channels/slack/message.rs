@@ -48,9 +48,12 @@ pub fn read(message: &Value, root: MessageId, identity: &Identity, names: &mut N
     let mut sender = sender(message, identity);
     sender.name = sender_name(message, &sender, names);
     let mut seen_files = HashSet::new();
-    let files: Vec<&Value> = attachments::files(message).filter(|file| file.first(&["id"]).is_none_or(|id| seen_files.insert(id))).collect();
+    let files: Vec<&Value> =
+        attachments::files(message).filter(|file| file.first(&["id"]).is_none_or(|id| seen_files.insert(id))).collect();
     let body = body(message, message.list("blocks"), names, 0);
-    let has_shape = |key: &str, is_right: fn(&Value) -> bool| message.get(key).is_none_or(|value| value.is_null() || is_right(value));
+    let has_shape = |key: &str, is_right: fn(&Value) -> bool| {
+        message.get(key).is_none_or(|value| value.is_null() || is_right(value))
+    };
     Some(Post {
         text: markdown::paragraphs([body].into_iter().chain(files.iter().map(|file| attachments::file_text(file)))),
         files: files.into_iter().map(attachments::file_ref).collect(),
@@ -61,7 +64,8 @@ pub fn read(message: &Value, root: MessageId, identity: &Identity, names: &mut N
         system: is_notice(message, &sender),
         tombstone: message["subtype"] == "tombstone",
         counted: id != root,
-        damaged: !(has_shape("text", Value::is_string) && ["blocks", "attachments", "files"].iter().all(|key| has_shape(key, Value::is_array))),
+        damaged: !(has_shape("text", Value::is_string)
+            && ["blocks", "attachments", "files"].iter().all(|key| has_shape(key, Value::is_array))),
         sender,
         ..Post::blank(id)
     })
@@ -90,7 +94,9 @@ fn sender_name(message: &Value, sender: &Sender, names: &Names) -> String {
 
 /// The name of a user, a profile, a bot or a channel.
 pub fn display_name(named: &Value) -> Option<&str> {
-    named["profile"].first(&["display_name", "real_name"]).or_else(|| named.first(&["display_name", "real_name", "name"]))
+    named["profile"]
+        .first(&["display_name", "real_name"])
+        .or_else(|| named.first(&["display_name", "real_name", "name"]))
 }
 
 fn is_notice(message: &Value, sender: &Sender) -> bool {
@@ -116,8 +122,23 @@ fn mentions(message: &Value, identity: &Identity) -> bool {
 
 pub fn fingerprint(message: &Value) -> u64 {
     const WORDS: [&str; 17] = [
-        "text", "title", "value", "pretext", "footer", "fallback", "alt_text", "url", "title_link", "image_url", "user_id",
-        "name", "blocks", "elements", "fields", "accessory", "rows",
+        "text",
+        "title",
+        "value",
+        "pretext",
+        "footer",
+        "fallback",
+        "alt_text",
+        "url",
+        "title_link",
+        "image_url",
+        "user_id",
+        "name",
+        "blocks",
+        "elements",
+        "fields",
+        "accessory",
+        "rows",
     ];
     let mut fingerprint = Fingerprint::default();
     fingerprint.add(&mrkdwn::without_labels(message.text("text")));
@@ -137,8 +158,10 @@ pub fn fingerprint(message: &Value) -> u64 {
 
 /// The text, blocks and attachments of a message or a forward, each thing said once.
 pub fn body(message: &Value, blocks: &[Value], names: &Names, depth: usize) -> String {
-    let (borrowed, own): (Vec<&Value>, Vec<&Value>) =
-        message.list("attachments").iter().partition(|item| attachments::is_forward(item) || attachments::is_preview(item));
+    let (borrowed, own): (Vec<&Value>, Vec<&Value>) = message
+        .list("attachments")
+        .iter()
+        .partition(|item| attachments::is_forward(item) || attachments::is_preview(item));
     let render = |item| attachments::render(item, names, depth);
     let mut parts = blocks::render(blocks, names);
     parts.extend(own.into_iter().map(render));

@@ -93,7 +93,8 @@ impl Channel for Slack {
     async fn page(&self, request: &PageRequest, call: &Call) -> Result<Page, Reason> {
         let identity = self.identity(call).await?;
         let thread = &request.thread;
-        let mut form = vec![("channel", thread.channel.to_string()), ("ts", thread.root.to_string()), ("limit", "1000".into())];
+        let mut form =
+            vec![("channel", thread.channel.to_string()), ("ts", thread.root.to_string()), ("limit", "1000".into())];
         form.extend(request.after.map(|after| ("oldest", after.to_string())));
         form.extend(request.token.clone().map(|token| ("cursor", token)));
         let answer: Messages = match self.api.call("conversations.replies", &form, call).await {
@@ -112,15 +113,17 @@ impl Channel for Slack {
         struct Ts<'a> {
             ts: &'a str,
         }
-        let is_root = |raw: &&Box<RawValue>| serde_json::from_str::<Ts>(raw.get()).is_ok_and(|found| found.ts == root_ts);
+        let is_root =
+            |raw: &&Box<RawValue>| serde_json::from_str::<Ts>(raw.get()).is_ok_and(|found| found.ts == root_ts);
         if let Some((root, _)) = answer.messages.iter().find(is_root).map(|raw| lenient(raw)) {
             if let Some(real_root) = ts(&root, "thread_ts").filter(|&real_root| real_root != thread.root) {
                 return Ok(Page { moved: Some(ThreadRef { root: real_root, ..thread.clone() }), ..Page::default() });
             }
             page.tally = Some(tally_of(&root));
         }
-        let cut_short = (answer.has_more == true && page.next.is_none())
-            .then(|| Reason::new(ReasonCode::Unreadable, "Slack has more messages but gave no cursor to them; try later"));
+        let cut_short = (answer.has_more == true && page.next.is_none()).then(|| {
+            Reason::new(ReasonCode::Unreadable, "Slack has more messages but gave no cursor to them; try later")
+        });
         let root = thread.root;
         let read = move |raw: &Value, names: &mut super::names::Names| message::read(raw, root, &identity, names);
         let rendered = self.names.render(answer.messages, call, read, |id, call| self.look_up(id, call)).await?;

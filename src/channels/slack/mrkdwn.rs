@@ -169,9 +169,15 @@ mod tests {
             ("<@U1>, <@U2|old> and <@U3> in <#C1|ops>", "@Ines, @old and @U3 in #ops"),
             ("<!here> <!subteam^S1|@oncall>", "@here @oncall"),
             ("a &lt; b &amp;amp; <not a tag>", "a < b &amp; <not a tag>"),
-            ("<https://a.example/~x~/*y*?a=1&amp;b|the plan> <mailto:a@b.example|a@b.example>", "[the plan](https://a.example/~x~/*y*?a=1&b) a@b.example"),
+            (
+                "<https://a.example/~x~/*y*?a=1&amp;b|the plan> <mailto:a@b.example|a@b.example>",
+                "[the plan](https://a.example/~x~/*y*?a=1&b) a@b.example",
+            ),
             ("*bold* ~gone~ 2*3*4 * alone **kept**", "**bold** ~~gone~~ 2*3*4 * alone **kept**"),
-            ("`*raw*` then ```curl <http://a.example|a.example> &amp;``` end `", "`*raw*` then \n```\ncurl a.example &\n```\n end `"),
+            (
+                "`*raw*` then ```curl <http://a.example|a.example> &amp;``` end `",
+                "`*raw*` then \n```\ncurl a.example &\n```\n end `",
+            ),
             ("<!date^1712345699^due {date_short} at {time}|Friday>", "due 2024-04-05 19:34 UTC"),
         ] {
             assert_eq!(render(source, &names), expected);

@@ -91,14 +91,25 @@ pub async fn listen(threadmend: Threadmend, channel: Arc<dyn Channel>) {
         attempts = attempts.and_one_more(time::now());
         let session = async {
             let shard = connect(&*channel, path.clone(), attempts).await?;
-            let raw_event_handlers: Vec<Arc<dyn RawEventHandler>> = vec![Arc::new(Handler(threadmend.clone(), account.clone()))];
+            let raw_event_handlers: Vec<Arc<dyn RawEventHandler>> =
+                vec![Arc::new(Handler(threadmend.clone(), account.clone()))];
             let (manager, http) = (manager.clone(), http.clone());
-            let options = ShardRunnerOptions { data: Arc::default(), event_handlers: Vec::new(), raw_event_handlers, manager, shard, http };
+            let options = ShardRunnerOptions {
+                data: Arc::default(),
+                event_handlers: Vec::new(),
+                raw_event_handlers,
+                manager,
+                shard,
+                http,
+            };
             ShardRunner::new(options).run().await.map_err(Error::internal)
         };
         let why = session.await.err().map_or_else(|| "Discord ended the session".into(), |error| error.to_string());
         let seconds = attempts.wait(first_wait, time::now()).as_secs();
-        tracing::warn!(account = account.label(), "the gateway is down ({why}); trying again in {seconds} s, and polling meanwhile");
+        tracing::warn!(
+            account = account.label(),
+            "the gateway is down ({why}); trying again in {seconds} s, and polling meanwhile"
+        );
     }
 }
 
@@ -116,7 +127,13 @@ async fn connect(channel: &dyn Channel, path: PathBuf, attempts: Attempts) -> Re
     let token = channel.transport().token().map_err(Error::internal)?;
     // By default the session would show the bot as online even while it is down.
     let presence = PresenceData { activity: None, status: OnlineStatus::Invisible };
-    let shard = Shard::new(Arc::new(Mutex::new(url.to_owned())), token, ShardInfo { id: ShardId(0), total: 1 }, INTENTS, Some(presence));
+    let shard = Shard::new(
+        Arc::new(Mutex::new(url.to_owned())),
+        token,
+        ShardInfo { id: ShardId(0), total: 1 },
+        INTENTS,
+        Some(presence),
+    );
     tokio::time::timeout(call.remaining(), shard).await.map_err(Error::internal)?.map_err(Error::internal)
 }
 

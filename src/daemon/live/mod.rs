@@ -24,7 +24,11 @@ pub fn start(threadmend: &Threadmend, tasks: &mut JoinSet<()>) -> Result<()> {
             secret(threadmend, variable, "signing_secret_env")?;
         }
         if let Some(variable) = &account.app_token_env {
-            tasks.spawn(socket_mode::listen(threadmend.clone(), account.clone(), secret(threadmend, variable, "app_token_env")?));
+            tasks.spawn(socket_mode::listen(
+                threadmend.clone(),
+                account.clone(),
+                secret(threadmend, variable, "app_token_env")?,
+            ));
         }
         if account.gateway {
             channel.transport().token().map_err(|reason| Error::invalid(format!("gateway: {}", reason.message)))?;
@@ -35,11 +39,18 @@ pub fn start(threadmend: &Threadmend, tasks: &mut JoinSet<()>) -> Result<()> {
 }
 
 fn secret(threadmend: &Threadmend, variable: &str, key: &str) -> Result<SecretString> {
-    threadmend.config().env.secret(variable).ok_or_else(|| Error::invalid(format!("${variable} is not set; set it, or remove {key}")))
+    threadmend
+        .config()
+        .env
+        .secret(variable)
+        .ok_or_else(|| Error::invalid(format!("${variable} is not set; set it, or remove {key}")))
 }
 
 async fn pass_on(threadmend: &Threadmend, account: &Account, event: &Value) {
     if let Err(error) = threadmend.followers.push(account.platform, &account.name, event).await {
-        tracing::warn!(account = account.label(), "an event was dropped, so its change waits for the next poll: {error}");
+        tracing::warn!(
+            account = account.label(),
+            "an event was dropped, so its change waits for the next poll: {error}"
+        );
     }
 }

@@ -26,15 +26,19 @@ struct Listener {
 }
 
 pub async fn listen(threadmend: Threadmend, account: Account, token: SecretString) {
-    let tls = hyper_rustls::HttpsConnectorBuilder::new().with_provider_and_webpki_roots(rustls::crypto::ring::default_provider());
-    let https = tls.expect("ring supports the default TLS versions").https_or_http().enable_http1().build();
-    let connector = SlackClientHyperConnector::with_connector(https).with_slack_api_url(&format!("{}/api", account.base_url));
+    #[allow(deprecated, reason = "its replacement needs a second crypto provider, beside the one that reqwest uses")]
+    let https = hyper_rustls::HttpsConnectorBuilder::new().with_webpki_roots().https_or_http().enable_http1().build();
+    let connector =
+        SlackClientHyperConnector::with_connector(https).with_slack_api_url(&format!("{}/api", account.base_url));
     let environment = SlackClientEventsListenerEnvironment::new(Arc::new(SlackClient::new(connector.clone())));
     let manager = connector.new_clients_manager(Arc::new(environment));
     let label = account.label();
     let listener = Arc::new(Listener { threadmend, account, manager: Arc::downgrade(&manager) });
     let config = SlackClientSocketModeConfig { max_connections_count: 1, ..SlackClientSocketModeConfig::new() };
-    tracing::info!(account = label, "Socket Mode is connecting; if it never says that it has, check the app-level token");
+    tracing::info!(
+        account = label,
+        "Socket Mode is connecting; if it never says that it has, check the app-level token"
+    );
     match manager.register_new_token(&config, SlackApiToken::new(token.expose_secret().into()), listener).await {
         Ok(()) => manager.start().await,
         Err(error) => tracing::error!(account = label, "Socket Mode is off: {error}"),

@@ -81,12 +81,20 @@ impl Fault {
 impl Effect {
     pub(super) async fn apply(self, right: Response) -> Response {
         match self {
-            Self::Answer(status, body) => (StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR), body).into_response(),
+            Self::Answer(status, body) => {
+                (StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR), body).into_response()
+            }
             Self::RateLimit(pause) => {
                 let body = json!({ "ok": false, "error": "ratelimited", "retry_after": pause.as_secs_f64() });
-                (StatusCode::TOO_MANY_REQUESTS, [(header::RETRY_AFTER, pause.as_secs_f64().to_string())], body.to_string()).into_response()
+                (
+                    StatusCode::TOO_MANY_REQUESTS,
+                    [(header::RETRY_AFTER, pause.as_secs_f64().to_string())],
+                    body.to_string(),
+                )
+                    .into_response()
             }
-            Self::Cut => Body::from_stream(futures::stream::iter([Ok("{\"ok\":true,"), Err(io::Error::other("cut"))])).into_response(),
+            Self::Cut => Body::from_stream(futures::stream::iter([Ok("{\"ok\":true,"), Err(io::Error::other("cut"))]))
+                .into_response(),
             Self::Delay(time) => {
                 tokio::time::sleep(time).await;
                 right

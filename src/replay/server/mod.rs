@@ -79,13 +79,21 @@ type Params = HashMap<String, String>;
 impl ReplayServer {
     /// Listens on this port of 127.0.0.1, or on a free one for 0.
     pub async fn start(port: u16) -> Result<Self, Error> {
-        let refused = |error| Error::internal(format!("cannot listen on 127.0.0.1:{port}: {error}; choose another port"));
+        let refused =
+            |error| Error::internal(format!("cannot listen on 127.0.0.1:{port}: {error}; choose another port"));
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await.map_err(refused)?;
         let address = listener.local_addr().map_err(refused)?;
-        let stage = Arc::new(Mutex::new(Stage { threads: BTreeMap::new(), paging: Paging::of(1000), faults: Vec::new(), log: Vec::new() }));
+        let stage = Arc::new(Mutex::new(Stage {
+            threads: BTreeMap::new(),
+            paging: Paging::of(1000),
+            faults: Vec::new(),
+            log: Vec::new(),
+        }));
         let (router, stop) = (Router::new().fallback(answer).with_state(stage.clone()), CancellationToken::new());
         let listener = axum::serve::ListenerExt::tap_io(listener, |stream| drop(stream.set_nodelay(true)));
-        tokio::spawn(axum::serve(listener, router).with_graceful_shutdown(stop.clone().cancelled_owned()).into_future());
+        tokio::spawn(
+            axum::serve(listener, router).with_graceful_shutdown(stop.clone().cancelled_owned()).into_future(),
+        );
         Ok(Self { address, stage, _stop: stop.drop_guard() })
     }
 
@@ -96,7 +104,10 @@ impl ReplayServer {
 
     /// Serves the recording's threads, in place of any that have the same names.
     pub fn play(&self, recording: Recording) {
-        let keyed = recording.threads.into_iter().map(|recorded| ((recorded.thread.channel.clone(), recorded.thread.root), recorded));
+        let keyed = recording
+            .threads
+            .into_iter()
+            .map(|recorded| ((recorded.thread.channel.clone(), recorded.thread.root), recorded));
         self.stage.lock().threads.extend(keyed);
     }
 
@@ -133,9 +144,15 @@ impl Stage {
 
 async fn answer(State(stage): State<Arc<Mutex<Stage>>>, uri: Uri, body: Bytes) -> Response {
     let path = uri.path().replace("%40", "@");
-    let mut params: Params = url::form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes()).into_owned().collect();
+    let mut params: Params =
+        url::form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes()).into_owned().collect();
     match serde_json::from_slice::<Value>(&body) {
-        Ok(json) => params.extend(json.as_object().into_iter().flat_map(|fields| fields.keys()).filter_map(|key| Some((key.clone(), json.scalar(key)?)))),
+        Ok(json) => params.extend(
+            json.as_object()
+                .into_iter()
+                .flat_map(|fields| fields.keys())
+                .filter_map(|key| Some((key.clone(), json.scalar(key)?))),
+        ),
         Err(_) => params.extend(url::form_urlencoded::parse(&body).into_owned()),
     }
     let (response, fault) = {

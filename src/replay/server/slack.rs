@@ -15,7 +15,10 @@ const SCOPES: &str = "channels:history,groups:history,im:history,mpim:history,ch
 pub(super) fn answer(stage: &Stage, method: &str, params: &Params) -> Response {
     let param = |name: &str| params.get(name).map_or("", String::as_str);
     let named = |kind: &str, missing| match stage.name_of(param(kind)) {
-        Some(name) => Ok(reply(StatusCode::OK, &json!({ "ok": true, kind: { "id": param(kind), "name": name, "profile": { "display_name": name } } }))),
+        Some(name) => Ok(reply(
+            StatusCode::OK,
+            &json!({ "ok": true, kind: { "id": param(kind), "name": name, "profile": { "display_name": name } } }),
+        )),
         None => Err(missing),
     };
     let answer = match method {
@@ -31,7 +34,13 @@ pub(super) fn answer(stage: &Stage, method: &str, params: &Params) -> Response {
 }
 
 fn identity(stage: &Stage) -> Response {
-    let ids = || stage.threads.values().filter(|recorded| recorded.thread.platform() == Platform::Slack).flat_map(|recorded| &recorded.self_ids);
+    let ids = || {
+        stage
+            .threads
+            .values()
+            .filter(|recorded| recorded.thread.platform() == Platform::Slack)
+            .flat_map(|recorded| &recorded.self_ids)
+    };
     let user = ids().find(|id| id.starts_with(['U', 'W'])).map_or("U0REPLAY", String::as_str);
     let bot = ids().find(|id| id.starts_with('B')).map_or("B0REPLAY", String::as_str);
     let body = json!({ "ok": true, "user": "replay", "user_id": user, "bot_id": bot, "team": "Replay", "team_id": "T0REPLAY" });
@@ -45,10 +54,19 @@ fn root_of(thread: &RecordedThread) -> Option<Box<RawValue>> {
     let root = thread.find(thread.thread.root)?;
     let mut value = root.value();
     let replies = || thread.messages.iter().filter_map(|message| message.id).filter(|&id| id != thread.thread.root);
-    let (Some(latest), None, Some(fields)) = (replies().next_back(), value.get("reply_count").cloned(), value.as_object_mut()) else {
+    let (Some(latest), None, Some(fields)) =
+        (replies().next_back(), value.get("reply_count").cloned(), value.as_object_mut())
+    else {
         return Some(root.raw.clone());
     };
-    fields.extend([("thread_ts", json!(thread.thread.root)), ("reply_count", json!(replies().count())), ("latest_reply", json!(latest))].map(|(key, value)| (key.to_owned(), value)));
+    fields.extend(
+        [
+            ("thread_ts", json!(thread.thread.root)),
+            ("reply_count", json!(replies().count())),
+            ("latest_reply", json!(latest)),
+        ]
+        .map(|(key, value)| (key.to_owned(), value)),
+    );
     serde_json::value::to_raw_value(&value).ok()
 }
 
@@ -67,21 +85,38 @@ fn replies(stage: &Stage, channel: &str, ts: &str, params: &Params) -> Result<Re
 
 fn history(stage: &Stage, channel: &str, params: &Params) -> Result<Response, &'static str> {
     stage.in_channel(channel).next().ok_or("channel_not_found")?;
-    let (page, next) = page(stage.in_channel(channel).collect(), |recorded| Some(recorded.thread.root), params, stage.paging.size, true)?;
+    let (page, next) = page(
+        stage.in_channel(channel).collect(),
+        |recorded| Some(recorded.thread.root),
+        params,
+        stage.paging.size,
+        true,
+    )?;
     let roots: Vec<Box<RawValue>> = page.into_iter().rev().filter_map(root_of).collect();
     Ok(listing(roots.iter().map(|raw| &**raw).collect(), next))
 }
 
 /// One page of items that are in order, and the id at which the next starts.
-fn page<T>(items: Vec<T>, id: fn(&T) -> Option<MessageId>, params: &Params, most: usize, backwards: bool) -> Result<(Vec<T>, Option<MessageId>), &'static str> {
+fn page<T>(
+    items: Vec<T>,
+    id: fn(&T) -> Option<MessageId>,
+    params: &Params,
+    most: usize,
+    backwards: bool,
+) -> Result<(Vec<T>, Option<MessageId>), &'static str> {
     let bound = |name: &str| MessageId::on(Platform::Slack, params.get(name)?);
     let inclusive = params.get("inclusive").is_some_and(|flag| flag == "true" || flag == "1");
-    let cursor = params.get("cursor").filter(|cursor| !cursor.is_empty()).map(|_| bound("cursor").ok_or("invalid_cursor")).transpose()?;
+    let cursor = params
+        .get("cursor")
+        .filter(|cursor| !cursor.is_empty())
+        .map(|_| bound("cursor").ok_or("invalid_cursor"))
+        .transpose()?;
     let (oldest, latest) = (bound("oldest"), bound("latest"));
     let (nameless, mut items): (Vec<T>, Vec<T>) = items.into_iter().partition(|item| id(item).is_none());
     items.retain(|item| {
         let id = id(item);
-        let in_window = (id > oldest && (latest.is_none() || id < latest)) || (inclusive && [oldest, latest].contains(&id));
+        let in_window =
+            (id > oldest && (latest.is_none() || id < latest)) || (inclusive && [oldest, latest].contains(&id));
         in_window && (cursor.is_none() || if backwards { id <= cursor } else { id >= cursor })
     });
     let asked = params.get("limit").and_then(|limit| limit.parse().ok()).filter(|&limit| limit > 0).unwrap_or(1000);
