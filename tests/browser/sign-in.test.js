@@ -1,0 +1,82 @@
+import assert from "node:assert/strict";
+import { button, follow, signIn, testsOf } from "./support/browser.js";
+import { KEY, markup, startHostile } from "./support/hostile.js";
+import { assertShows, heading } from "./support/reading.js";
+
+const test = testsOf(startHostile);
+const SIGNED_OUT = { signedIn: false };
+
+async function statusOf(page, method, params) {
+  return (await page.request.post(`/v1/${method}`, { data: params })).status();
+}
+
+test(
+  "every view and file asks for a token first",
+  async ({ page }) => {
+    for (const path of ["/", "/archives", "/session", "/archive", "/transcript", "/search", "/threads", "/thread"]) {
+      assert.equal((await page.goto(path)).status(), 401, path);
+      assert.equal(await heading(page), "Sign in", path);
+    }
+    assert.equal((await page.request.get(`/files/${"0".repeat(64)}`)).status(), 401);
+  },
+  SIGNED_OUT,
+);
+
+test(
+  "a wrong token is refused, and the right one leads to the page that was asked for",
+  async ({ page, site }) => {
+    await page.goto("/search?q=files");
+
+    assert.equal((await signIn(page, markup("token"))).status(), 401);
+    await assertShows(page.getByRole("alert"), "not this daemon's token");
+    assert.deepEqual(await page.context().cookies(), []);
+
+    await signIn(page, site.token);
+    assert.equal(page.url(), `${site.url}search?q=files`);
+    assert.equal(await heading(page), "Search");
+  },
+  SIGNED_OUT,
+);
+
+test("the cookie is HttpOnly and SameSite, and does not hold the token", async ({ page, site }) => {
+  const [cookie, ...others] = await page.context().cookies();
+
+  assert.deepEqual([cookie.httpOnly, cookie.sameSite, others], [true, "Strict", []]);
+  assert.ok(!cookie.value.includes(site.token));
+  assert.equal(await page.evaluate(() => document.cookie), "");
+});
+
+test(
+  "the cookie reads and cannot write, whichever token gave it",
+  async ({ page, site }) => {
+    for (const token of [site.token, site.writeToken]) {
+      await signIn(page, token);
+      assert.equal(await statusOf(page, "chat.history", { sessionKey: KEY }), 200);
+      assert.equal(await statusOf(page, "sessions.purge", { sessionKey: KEY }), 403);
+      await follow(button(page, "Sign out"));
+    }
+    assert.equal((await site.call("sessions.list", {})).total, 1);
+  },
+  SIGNED_OUT,
+);
+
+test(
+  "signing in never leads to another origin",
+  async ({ page, site }) => {
+    const { host } = new URL(site.elsewhere);
+    for (const next of [site.elsewhere, `//${host}`, `/\\${host}`]) {
+      await page.locator("[name=next]").evaluate((field, value) => field.setAttribute("value", value), next);
+      await signIn(page, site.token);
+      assert.equal(page.url(), site.url, next);
+      await follow(button(page, "Sign out"));
+    }
+  },
+  SIGNED_OUT,
+);
+
+test("signing out removes the cookie", async ({ page }) => {
+  await follow(button(page, "Sign out"));
+
+  assert.equal(await heading(page), "Sign in");
+  assert.deepEqual(await page.context().cookies(), []);
+});
