@@ -1,0 +1,1 @@
+"""The benchmarks. Each checks its results, and yields a line for each figure."""
