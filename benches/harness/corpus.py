@@ -48,7 +48,7 @@ def lengths(transcripts: int) -> list[int]:
 def write(folder: Path, messages_in_each: list[int]) -> Corpus:
     folder.mkdir(parents=True, exist_ok=True)
     corpus, chance = Corpus(folder), random.Random(4)
-    prose = Prose(words=min(4_000_000, 1000 + 60 * sum(messages_in_each)))
+    prose = Prose(words=min(2_000_000, 1000 + 60 * sum(messages_in_each)))
     for number, messages in enumerate(messages_in_each):
         session = str(uuid.UUID(int=chance.getrandbits(128), version=4))
         began = FIRST_SECOND + number * 3600
