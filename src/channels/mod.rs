@@ -19,6 +19,7 @@ use serde_json::{Value, value::RawValue};
 use crate::model::json::{self, Json, lenient};
 pub use call::{Call, Priority};
 pub use download::Download;
+pub use names::Names;
 pub use post::{FileRef, Identity, Post, Sender};
 pub use transport::Transport;
 

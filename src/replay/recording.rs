@@ -78,6 +78,7 @@ struct Document {
     names: Option<BTreeMap<String, String>>,
     guild: Option<Value>,
     channel: Option<Value>,
+    #[serde(default)]
     messages: Vec<Box<RawValue>>,
 }
 

@@ -276,13 +276,16 @@ impl Ledger {
         }
     }
 
+    #[cfg(any(test, fuzzing))]
+    pub fn of_lines(bytes: &[u8]) -> Self {
+        let mut ledger = Self::default();
+        bytes.split(|&byte| byte == b'\n').for_each(|line| ledger.apply(Fact::read(line, Span::default())));
+        ledger
+    }
+
     /// The ledger of a transcript that holds these entries.
     #[cfg(test)]
     pub fn of(entries: &[super::Entry]) -> Self {
-        let mut ledger = Self::default();
-        for line in super::entry::encode(entries, None, 0).unwrap().split_inclusive(|&byte| byte == b'\n') {
-            ledger.apply(Fact::read(line, Span::default()));
-        }
-        ledger
+        Self::of_lines(super::entry::encode(entries, None, 0).unwrap().trim_ascii_end())
     }
 }

@@ -16,6 +16,8 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::OnceCell;
 
+pub use message::read as read_message;
+
 use super::{
     Call, Channel, Finding, Hint, Identity, Json, Page, PageRequest, Place, Survey, Tally, Transport, Watched,
     names::NameBook,

@@ -17,7 +17,7 @@ use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 use tokio::sync::OnceCell;
 
-pub use message::display_name;
+pub use message::{display_name, read as read_message};
 
 use super::{
     Call, Channel, Finding, Hint, Identity, Json, Page, PageRequest, Survey, Tally, Transport, Watched, lenient,
@@ -125,7 +125,7 @@ impl Channel for Slack {
             Reason::new(ReasonCode::Unreadable, "Slack has more messages but gave no cursor to them; try later")
         });
         let root = thread.root;
-        let read = move |raw: &Value, names: &mut super::names::Names| message::read(raw, root, &identity, names);
+        let read = move |raw: &Value, names: &mut super::Names| read_message(raw, root, &identity, names);
         let rendered = self.names.render(answer.messages, call, read, |id, call| self.look_up(id, call)).await?;
         Ok(Page { posts: rendered.posts, raw_messages: rendered.raw, gap: rendered.gap.or(cut_short), ..page })
     }

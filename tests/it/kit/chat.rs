@@ -1,0 +1,184 @@
+//! A thread that a test can post in, the same for both platforms.
+
+use std::{
+    sync::{
+        Arc, LazyLock,
+        atomic::{AtomicU64, Ordering},
+    },
+    time::{SystemTime, UNIX_EPOCH},
+};
+
+use serde_json::{Value, json};
+use threadmend::{Recording, ReplayServer};
+
+const DISCORD_EPOCH: u64 = 1_420_070_400_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Platform {
+    Slack,
+    Discord,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Who {
+    Ines,
+    Kofi,
+    Ours,
+    OtherBot,
+}
+
+#[derive(Clone, Debug)]
+pub struct Post {
+    pub id: String,
+    pub who: Who,
+    pub text: String,
+    edited_at: Option<u64>,
+    /// Fields that are laid over the raw message.
+    pub extra: Value,
+}
+
+#[derive(Clone)]
+pub struct Chat {
+    server: Arc<ReplayServer>,
+    pub platform: Platform,
+    pub root: String,
+    /// What has not been deleted.
+    pub posts: Vec<Post>,
+    /// Fields that are laid over Discord's channel object.
+    pub channel: Value,
+}
+
+/// Milliseconds that start an hour ago and never repeat.
+fn tick() -> u64 {
+    static CLOCK: LazyLock<AtomicU64> = LazyLock::new(|| AtomicU64::new(SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_millis() as u64 - 3_600_000));
+    CLOCK.fetch_add(1, Ordering::Relaxed)
+}
+
+impl Platform {
+    fn id(self, at: u64) -> String {
+        match self {
+            Self::Slack => format!("{}.{:03}100", at / 1000, at % 1000),
+            Self::Discord => ((at - DISCORD_EPOCH) << 22).to_string(),
+        }
+    }
+
+    pub fn user(self, who: Who) -> &'static str {
+        [["U0INES", "U0KOFI", "U0OURS", "U0OTHER"], ["11", "12", "13", "14"]][self as usize][who as usize]
+    }
+
+    pub fn channel(self) -> &'static str {
+        ["C0OPS", "20"][self as usize]
+    }
+
+    /// How the path of a page of a thread ends.
+    pub fn pages(self) -> &'static str {
+        ["conversations.replies", "/messages"][self as usize]
+    }
+}
+
+impl Who {
+    pub fn is_person(self) -> bool {
+        matches!(self, Self::Ines | Self::Kofi)
+    }
+}
+
+impl Chat {
+    pub(super) fn new(server: Arc<ReplayServer>, platform: Platform, who: Who, text: &str) -> Self {
+        let mut chat = Self { server, platform, root: String::new(), posts: Vec::new(), channel: json!({}) };
+        chat.root = chat.add(who, text, json!({}));
+        chat.publish();
+        chat
+    }
+
+    pub fn name(&self) -> String {
+        match self.platform {
+            Platform::Slack => format!("slack:{}:{}", self.platform.channel(), self.root),
+            Platform::Discord => format!("discord:{}", self.root),
+        }
+    }
+
+    /// Adds a message that the server does not show until [`Self::publish`].
+    pub fn add(&mut self, who: Who, text: &str, extra: Value) -> String {
+        let id = self.platform.id(tick());
+        self.posts.push(Post { id: id.clone(), who, text: text.into(), edited_at: None, extra });
+        id
+    }
+
+    pub fn post(&mut self, who: Who, text: &str) -> String {
+        self.post_with(who, text, json!({}))
+    }
+
+    pub fn post_with(&mut self, who: Who, text: &str, extra: Value) -> String {
+        let id = self.add(who, text, extra);
+        self.publish();
+        id
+    }
+
+    /// Posts `count` notes, with a reply of our bot after every third.
+    pub fn fill(&mut self, count: usize) {
+        for number in 0..count {
+            self.add(if number % 2 == 0 { Who::Ines } else { Who::Kofi }, &format!("note {number}"), json!({}));
+            if number % 3 == 2 {
+                self.add(Who::Ours, "noted", json!({}));
+            }
+        }
+        self.publish();
+    }
+
+    pub fn change(&mut self, id: &str, change: impl FnOnce(&mut Post)) {
+        change(self.posts.iter_mut().find(|post| post.id == id).unwrap());
+        self.publish();
+    }
+
+    pub fn edit(&mut self, id: &str, text: &str) {
+        self.change(id, |post| (post.text, post.edited_at) = (text.into(), Some(tick())));
+    }
+
+    pub fn delete(&mut self, id: &str) {
+        self.posts.retain(|post| post.id != id);
+        self.publish();
+    }
+
+    /// What the admission rule lets in: the root, and people's messages.
+    pub fn admitted(&self) -> impl Iterator<Item = &Post> {
+        self.posts.iter().filter(|post| post.who.is_person() || post.id == self.root)
+    }
+
+    pub fn expected(&self) -> Vec<String> {
+        self.admitted().map(|post| post.text.clone()).collect()
+    }
+
+    pub fn raw(&self, post: &Post) -> Value {
+        let (user, is_bot) = (self.platform.user(post.who), !post.who.is_person());
+        let mut raw = match self.platform {
+            Platform::Slack => json!({
+                "ts": post.id, "user": user, "text": post.text, "bot_id": is_bot.then(|| user.replace('U', "B")),
+                "edited": post.edited_at.map(|at| json!({ "ts": self.platform.id(at) })),
+                "thread_ts": (post.id != self.root).then_some(&self.root),
+            }),
+            Platform::Discord => json!({
+                "id": post.id, "type": 0, "content": post.text, "author": { "id": user, "username": format!("{:?}", post.who), "bot": is_bot },
+                "edited_timestamp": post.edited_at.map(|at| jiff::Timestamp::from_millisecond(at as i64).unwrap().to_string()),
+                "channel_id": if post.id == self.root { self.platform.channel() } else { &self.root },
+            }),
+        };
+        raw.as_object_mut().unwrap().retain(|_, value| !value.is_null());
+        raw.as_object_mut().unwrap().extend(post.extra.as_object().unwrap().clone());
+        raw
+    }
+
+    pub fn recording(&self) -> Value {
+        let mut messages: Vec<Value> = self.posts.iter().map(|post| self.raw(post)).collect();
+        if self.platform == Platform::Slack && self.posts.first().is_none_or(|first| first.id != self.root) {
+            messages.push(json!({ "ts": self.root, "subtype": "tombstone", "user": "USLACKBOT", "text": "This message was deleted." }));
+        }
+        let names = json!({ "U0INES": "Ines", "U0KOFI": "Kofi", "U0OURS": "Ours", "U0OTHER": "OtherBot" });
+        let mut channel = json!({ "parent_id": Platform::Discord.channel() });
+        channel.as_object_mut().unwrap().extend(self.channel.as_object().unwrap().clone());
+        json!({ "threadmendRecording": 1, "thread": self.name(), "self": [self.platform.user(Who::Ours)], "names": names, "channel": channel, "messages": messages })
+    }
+
+    pub fn publish(&self) {
+        self.server.play(Recording::parse(self.recording().to_string().as_bytes()).unwrap());
+    }
+}
