@@ -40,7 +40,10 @@ pub fn fault(path: &Path) -> io::Result<()> {
 const THREAD: &str = "slack:C0OPS:1700000000.000100";
 
 fn open(folder: &Path, server: &ReplayServer) -> Threadmend {
-    let config = format!("data_dir = '.'\nopenclaw_dir = ''\n[[slack]]\nbase_url = '{}'\nrequests_per_minute = 6000000", server.url());
+    let config = format!(
+        "data_dir = '.'\nopenclaw_dir = ''\n[[slack]]\nbase_url = '{}'\nrequests_per_minute = 6000000",
+        server.url()
+    );
     Threadmend::new(Config::parse(&config, folder, Env::new([("SLACK_BOT_TOKEN".into(), "token".into())])).unwrap())
 }
 
@@ -53,12 +56,23 @@ fn play(server: &ReplayServer, messages: usize) {
 async fn family(threadmend: &Threadmend) -> Vec<Value> {
     match threadmend.call("chat.history", json!({ "sessionKey": THREAD, "includeFamily": true })).await {
         Err(error) if error.code() == ErrorCode::NotFound => Vec::new(),
-        history => history.unwrap()["messages"].as_array().unwrap().iter().map(|message| message["content"][0]["text"].clone()).collect(),
+        history => history.unwrap()["messages"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|message| message["content"][0]["text"].clone())
+            .collect(),
     }
 }
 
 /// Checks that a restart finds an allowed state after each fault, and that a repeat then gives the family `after`.
-async fn fail_each_step(has_session: bool, method: &str, params: Value, allowed: impl Fn(&[Value]) -> bool, after: Value) {
+async fn fail_each_step(
+    has_session: bool,
+    method: &str,
+    params: Value,
+    allowed: impl Fn(&[Value]) -> bool,
+    after: Value,
+) {
     let server = ReplayServer::start(0).await.unwrap();
     server.set_paging(Paging::of(2));
     for lasting in [false, true] {
@@ -67,7 +81,9 @@ async fn fail_each_step(has_session: bool, method: &str, params: Value, allowed:
             let threadmend = open(folder.path(), &server);
             if has_session {
                 play(&server, 2);
-                for (method, field) in [("threads.sync", "thread"), ("sessions.reset", "sessionKey"), ("threads.sync", "thread")] {
+                for (method, field) in
+                    [("threads.sync", "thread"), ("sessions.reset", "sessionKey"), ("threads.sync", "thread")]
+                {
                     threadmend.call(method, json!({ field: THREAD })).await.unwrap();
                 }
             }
@@ -78,17 +94,25 @@ async fn fail_each_step(has_session: bool, method: &str, params: Value, allowed:
             let step = format!("{method}, step {spared}, lasting: {lasting}, {result:?}");
 
             // A passing fault is met by the process that saw it, and a lasting one by the next.
-            let threadmend = if lasting { (threadmend.close().await, open(folder.path(), &server)).1 } else { threadmend };
+            let threadmend =
+                if lasting { (threadmend.close().await, open(folder.path(), &server)).1 } else { threadmend };
             let found = family(&threadmend).await;
             assert!(if result.is_ok() { json!(found) == after } else { allowed(&found) }, "{step}: {found:?}");
             if let Err(error) = result {
                 assert!(!lasting || error.to_string().contains("free some space"), "{step}");
                 let repeated = threadmend.call(method, params.clone()).await.err().map(|error| error.code());
-                assert!(repeated.is_none() || (repeated == Some(ErrorCode::NotFound) && found.is_empty()), "{step}: {repeated:?}");
+                assert!(
+                    repeated.is_none() || (repeated == Some(ErrorCode::NotFound) && found.is_empty()),
+                    "{step}: {repeated:?}"
+                );
             }
             assert_eq!(json!(family(&threadmend).await), after, "{step}");
             let files = crate::disk::entries(threadmend.backfill.store.folder()).unwrap();
-            assert_eq!(files.iter().filter(|(name, _)| name.ends_with(".jsonl")).count(), usize::from(after != json!([])), "{step}");
+            assert_eq!(
+                files.iter().filter(|(name, _)| name.ends_with(".jsonl")).count(),
+                usize::from(after != json!([])),
+                "{step}"
+            );
             if !struck {
                 assert!(spared > 1, "{method} met no fault");
                 break;
@@ -101,7 +125,8 @@ async fn fail_each_step(has_session: bool, method: &str, params: Value, allowed:
 async fn a_sync_keeps_what_it_stored_and_the_next_finishes_it() {
     let all = json!(["note 0", "note 1", "note 2", "note 3", "note 4"]);
     for has_session in [false, true] {
-        let is_start = |found: &[Value]| all.as_array().unwrap().starts_with(found) && found.len() >= 2 * usize::from(has_session);
+        let is_start =
+            |found: &[Value]| all.as_array().unwrap().starts_with(found) && found.len() >= 2 * usize::from(has_session);
         fail_each_step(has_session, "threads.sync", json!({ "thread": THREAD }), is_start, all.clone()).await;
     }
 }
@@ -110,16 +135,38 @@ async fn a_sync_keeps_what_it_stored_and_the_next_finishes_it() {
 async fn a_commit_is_whole_or_absent() {
     let turns = json!([{ "role": "user", "content": "one" }, { "role": "assistant", "content": "two" }]);
     let params = json!({ "thread": THREAD, "idempotencyKey": "k", "turns": turns });
-    fail_each_step(false, "turn.commit", params.clone(), |found| [0, 2].contains(&found.len()), json!(["one", "two"])).await;
-    fail_each_step(true, "turn.commit", params, |found| [2, 4].contains(&found.len()), json!(["note 0", "note 1", "one", "two"])).await;
+    fail_each_step(false, "turn.commit", params.clone(), |found| [0, 2].contains(&found.len()), json!(["one", "two"]))
+        .await;
+    fail_each_step(
+        true,
+        "turn.commit",
+        params,
+        |found| [2, 4].contains(&found.len()),
+        json!(["note 0", "note 1", "one", "two"]),
+    )
+    .await;
 }
 
 #[tokio::test]
 async fn a_reset_loses_nothing_and_leaves_one_active_transcript() {
-    fail_each_step(true, "sessions.reset", json!({ "sessionKey": THREAD }), |found| found.len() == 2, json!(["note 0", "note 1"])).await;
+    fail_each_step(
+        true,
+        "sessions.reset",
+        json!({ "sessionKey": THREAD }),
+        |found| found.len() == 2,
+        json!(["note 0", "note 1"]),
+    )
+    .await;
 }
 
 #[tokio::test]
 async fn a_purge_can_be_repeated_until_nothing_is_left() {
-    fail_each_step(true, "sessions.purge", json!({ "sessionKey": THREAD }), |found| [0, 2].contains(&found.len()), json!([])).await;
+    fail_each_step(
+        true,
+        "sessions.purge",
+        json!({ "sessionKey": THREAD }),
+        |found| [0, 2].contains(&found.len()),
+        json!([]),
+    )
+    .await;
 }

@@ -177,6 +177,9 @@ impl Run<'_> {
         let proof = mark.advance(&walk, self.request.thread.root);
         if walk.from.is_none() {
             mark.unfinished = None;
+            if proof == Proof::CaughtUp {
+                tracing::warn!(thread = %self.request.thread, "the platform counts more replies than it sent, so none is taken for deleted");
+            }
         }
         if proof == Proof::Whole && walk.lines_before > 0 {
             let fetch = Fetch { at: walk.began_at, lines_before: walk.lines_before, full: true };

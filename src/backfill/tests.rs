@@ -43,6 +43,8 @@ fn a_clock_that_went_back_does_not_hide_an_edit() {
 #[test]
 fn only_a_message_held_before_the_walk_began_is_taken_for_deleted() {
     let ledger = Ledger::of(&added(&[], "first", 10, 0));
-    let found = |lines_before| with_rules(|rules| deletions(rules, &ledger, &BTreeSet::new(), Fetch { at: 5, lines_before, full: true }).len());
+    let found = |lines_before| {
+        with_rules(|rules| deletions(rules, &ledger, &BTreeSet::new(), Fetch { at: 5, lines_before, full: true }).len())
+    };
     assert_eq!([found(0), found(1)], [0, 1]);
 }

@@ -5,11 +5,16 @@ pub const MAX_DEPTH: usize = 12;
 
 /// Joins the parts that are not blank.
 pub fn join(parts: impl IntoIterator<Item = String>, separator: &str) -> String {
-    let mut joined = String::new();
+    let (mut joined, mut after_quote) = (String::new(), false);
     for part in parts.into_iter().filter(|part| !part.trim().is_empty()) {
         if !joined.is_empty() {
             joined.push_str(separator);
         }
+        // Without a blank line, Markdown would take what follows a quote for more of it.
+        if after_quote && separator == "\n" {
+            joined.push('\n');
+        }
+        after_quote = part.trim_end().lines().next_back().is_some_and(|line| line.starts_with('>'));
         joined.push_str(part.trim_matches('\n').trim_end());
     }
     joined

@@ -61,17 +61,22 @@ impl LaneState {
     }
 }
 
-struct Waiter<'a>(&'a Lane, Priority);
+struct Waiter<'a> {
+    lane: &'a Lane,
+    priority: Priority,
+    /// It is an audit that has yet to pass the slower limiter.
+    needs_spare: bool,
+}
 
 impl<'a> Waiter<'a> {
     fn new(lane: &'a Lane, priority: Priority) -> Self {
         lane.state.lock().waiting[priority as usize] += 1;
-        Self(lane, priority)
+        Self { lane, priority, needs_spare: priority == Priority::Audit }
     }
 
     /// Takes a request from the quota, or says how long to wait before asking again.
-    fn try_take(&self) -> Result<(), Duration> {
-        let Self(lane, priority) = *self;
+    fn try_take(&mut self) -> Result<(), Duration> {
+        let Self { lane, priority, .. } = *self;
         let mut state = lane.state.lock();
         if state.waiting[priority as usize + 1..].iter().any(|&count| count > 0) {
             return Err(RECHECK);
@@ -84,8 +89,9 @@ impl<'a> Waiter<'a> {
         }
         let take =
             |limiter: &Limiter| limiter.check().map_err(|until| until.wait_time_from(TokioClock.now()).min(RECHECK));
-        if priority == Priority::Audit {
+        if self.needs_spare {
             take(&lane.spare)?;
+            self.needs_spare = false;
         }
         take(&lane.limiter)?;
         state.last_sent = Some(Instant::now());
@@ -95,7 +101,7 @@ impl<'a> Waiter<'a> {
 
 impl Drop for Waiter<'_> {
     fn drop(&mut self) {
-        self.0.state.lock().waiting[self.1 as usize] -= 1;
+        self.lane.state.lock().waiting[self.priority as usize] -= 1;
     }
 }
 
@@ -144,7 +150,7 @@ impl Pacer {
                 waiter = Waiter::new(&lane, call.priority());
                 continue;
             }
-            if waiter.1 != call.priority() {
+            if waiter.priority != call.priority() {
                 waiter = Waiter::new(&lane, call.priority());
             }
             let Err(wait) = waiter.try_take() else { return Ok(()) };

@@ -28,18 +28,11 @@ pub struct Cli {
     /// Print the result as JSON
     #[arg(long, global = true, help_heading = "Global options")]
     pub json: bool,
-    /// How to write logs to standard error
-    #[arg(
-        long,
-        global = true,
-        env = "THREADMEND_LOG_FORMAT",
-        default_value = "text",
-        value_name = "FORMAT",
-        help_heading = "Global options"
-    )]
-    pub log_format: LogFormat,
-    /// error, warn, info or debug [default: info for run, else warn]
-    #[arg(long, global = true, env = "THREADMEND_LOG", value_name = "LEVEL", help_heading = "Global options")]
+    /// How to write logs to standard error [default: $THREADMEND_LOG_FORMAT, else text]
+    #[arg(long, global = true, value_name = "FORMAT", help_heading = "Global options")]
+    pub log_format: Option<LogFormat>,
+    /// error, warn, info or debug [default: $THREADMEND_LOG, else info for run and warn for the rest]
+    #[arg(long, global = true, value_name = "LEVEL", help_heading = "Global options")]
     pub log_level: Option<tracing::Level>,
 }
 

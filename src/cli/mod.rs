@@ -11,7 +11,7 @@ mod threads;
 
 use std::{io::IsTerminal, process::ExitCode, time::Duration};
 
-use clap::Parser;
+use clap::{CommandFactory, Parser, ValueEnum, error::ErrorKind};
 use tokio::io::AsyncReadExt;
 use tracing_subscriber::{Layer, filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
@@ -56,14 +56,26 @@ pub fn main() -> ExitCode {
     }
 }
 
+/// An empty variable is one that is not set, as Compose files and systemd units often pass them.
+fn from_env<T>(name: &str, choices: &str, parse: impl Fn(&str) -> Option<T>) -> Option<T> {
+    let value = std::env::var(name).ok().filter(|value| !value.trim().is_empty())?;
+    let wrong = || Cli::command().error(ErrorKind::InvalidValue, format!("${name} is {value:?}; use {choices}")).exit();
+    Some(parse(value.trim()).unwrap_or_else(wrong))
+}
+
 /// Only our own events are logged: the platform crates would log message text and addresses that hold credentials.
 fn start_logging(cli: &Cli) {
     let default = if matches!(cli.command, Command::Run) { tracing::Level::INFO } else { tracing::Level::WARN };
-    let filter = Targets::new().with_target("threadmend", cli.log_level.unwrap_or(default));
+    let level =
+        cli.log_level.or_else(|| from_env("THREADMEND_LOG", "error, warn, info or debug", |word| word.parse().ok()));
+    let format = cli
+        .log_format
+        .or_else(|| from_env("THREADMEND_LOG_FORMAT", "text or json", |word| LogFormat::from_str(word, true).ok()));
+    let filter = Targets::new().with_target("threadmend", level.unwrap_or(default));
     let layer =
         tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
     let colour = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
-    let layer = match (cli.log_format, &cli.command) {
+    let layer = match (format.unwrap_or(LogFormat::Text), &cli.command) {
         (LogFormat::Json, _) => layer.json().flatten_event(true).boxed(),
         (LogFormat::Text, Command::Run) => layer.with_ansi(colour).boxed(),
         (LogFormat::Text, _) => layer.with_ansi(colour).without_time().boxed(),

@@ -45,7 +45,12 @@ pub fn recording(bytes: &[u8]) {
     }
 }
 
-fn render(json: &str, id_field: &str, id: &str, read: impl Fn(&serde_json::Value, MessageId) -> Option<Post>) -> Option<Post> {
+fn render(
+    json: &str,
+    id_field: &str,
+    id: &str,
+    read: impl Fn(&serde_json::Value, MessageId) -> Option<Post>,
+) -> Option<Post> {
     let (mut message, _) = lenient(&RawValue::from_string(json.to_owned()).ok()?);
     message.as_object_mut()?.insert(id_field.into(), id.into());
     let post = read(&message, id.parse().ok()?).expect("a message with an id is always read");
@@ -63,16 +68,24 @@ fn names() -> Names<'static> {
 
 /// Gives the message's text and the names of its files.
 pub fn slack_message(json: &str) -> Option<String> {
-    render(json, "ts", "1712345678.000100", |message, id| slack::read_message(message, id, &Identity::default(), &mut names())).map(summary)
+    render(json, "ts", "1712345678.000100", |message, id| {
+        slack::read_message(message, id, &Identity::default(), &mut names())
+    })
+    .map(summary)
 }
 
 /// Gives the message's text and the names of its files.
 pub fn discord_message(json: &str) -> Option<String> {
-    render(json, "id", "1200000000000000000", |message, id| discord::read_message(message, id, None, &Identity::default(), &mut names())).map(summary)
+    render(json, "id", "1200000000000000000", |message, id| {
+        discord::read_message(message, id, None, &Identity::default(), &mut names())
+    })
+    .map(summary)
 }
 
 fn summary(post: Post) -> String {
-    post.files.iter().fold(post.text, |text, file| format!("{text}\n<file {}: {}>", file.name, file.url.as_deref().unwrap_or_else(|why| why)))
+    post.files.iter().fold(post.text, |text, file| {
+        format!("{text}\n<file {}: {}>", file.name, file.url.as_deref().unwrap_or_else(|why| why))
+    })
 }
 
 #[cfg(test)]

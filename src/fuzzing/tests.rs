@@ -8,7 +8,8 @@ use super::*;
 /// Renders each message of `tests/messages/<platform>.json`, and compares them with the snapshot beside it.
 fn check_snapshot(platform: &str, render: fn(&str) -> Option<String>) {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/messages");
-    let messages: Value = serde_json::from_slice(&std::fs::read(folder.join(format!("{platform}.json"))).unwrap()).unwrap();
+    let messages: Value =
+        serde_json::from_slice(&std::fs::read(folder.join(format!("{platform}.json"))).unwrap()).unwrap();
     let mut rendered = String::new();
     for (name, message) in messages.as_object().unwrap() {
         writeln!(rendered, "=== {name}\n{}\n", render(&message.to_string()).unwrap()).unwrap();
@@ -30,7 +31,8 @@ fn discord_messages_read_as_a_person_sees_them() {
 
 #[test]
 fn unclosed_markup_and_deep_nesting_are_rendered_in_linear_space() {
-    let nested = (0..60).fold(r#"{"text":"x"}"#.to_owned(), |inner, _| format!(r#"{{"is_share":true,"attachments":[{inner}]}}"#));
+    let nested = (0..60)
+        .fold(r#"{"text":"x"}"#.to_owned(), |inner, _| format!(r#"{{"is_share":true,"attachments":[{inner}]}}"#));
     assert!(slack_message(&nested).is_some());
     for markup in ["<", "*a ", "`", "<@", "```a"] {
         let text = Value::from(markup.repeat(20_000));
@@ -44,9 +46,18 @@ fn any_json() -> impl Strategy<Value = Value> {
     let keys = "(type|text|blocks|elements|attachments|files|fields|rows|is_share|message_blocks|message|style|indent|url|title|timestamp|\
                 content|embeds|components|accessory|items|message_snapshots|poll|mentions|author|id|parentId|role|origin|data|messages|ts)";
     let words = "(rich_text|rich_text_list|section|table|image|date|mrkdwn|message|leaf|reset|user|1.5|7|<@U0INES>|<!date\\^9\\^\\{time}>|<t:1>|[*`<|>&é\n ]){0,3}";
-    let leaf = prop_oneof![Just(Value::Null), any::<bool>().prop_map(Value::from), (0..20).prop_map(Value::from), any::<i64>().prop_map(Value::from), words.prop_map(Value::from)];
+    let leaf = prop_oneof![
+        Just(Value::Null),
+        any::<bool>().prop_map(Value::from),
+        (0..20).prop_map(Value::from),
+        any::<i64>().prop_map(Value::from),
+        words.prop_map(Value::from)
+    ];
     leaf.prop_recursive(6, 64, 5, move |inner| {
-        prop_oneof![prop::collection::vec(inner.clone(), 0..4).prop_map(Value::from), prop::collection::vec((keys, inner), 0..7).prop_map(Value::from_iter)]
+        prop_oneof![
+            prop::collection::vec(inner.clone(), 0..4).prop_map(Value::from),
+            prop::collection::vec((keys, inner), 0..7).prop_map(Value::from_iter)
+        ]
     })
 }
 

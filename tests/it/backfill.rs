@@ -18,7 +18,10 @@ async fn our_root_is_adopted_and_bot_replies_are_not() {
         assert_eq!(rig.sync(&chat).await["skipped"], json!({ "botReply": 2 }));
         let history = json!(rig.history(&chat).await);
         assert_eq!(column(&history, "role"), json!(["assistant", "user"]));
-        assert_eq!(history[1]["origin"]["author"], json!({ "id": platform.user(Ines), "name": "Ines", "kind": "human", "trusted": true }));
+        assert_eq!(
+            history[1]["origin"]["author"],
+            json!({ "id": platform.user(Ines), "name": "Ines", "kind": "human", "trusted": true })
+        );
     }
 }
 
@@ -31,7 +34,11 @@ async fn no_setting_admits_our_own_replies() {
         chat.post(Ours, "echo");
         rig.sync(&chat).await;
         let ids = json!([platform.user(Ours), platform.user(OtherBot)]);
-        rig.configure(Settings { admission: &format!("allow_bots = {ids}\ntreat_as_human = {ids}\ntrusted_users = {ids}"), ..Settings::default() }).await;
+        rig.configure(Settings {
+            admission: &format!("allow_bots = {ids}\ntreat_as_human = {ids}\ntrusted_users = {ids}"),
+            ..Settings::default()
+        })
+        .await;
         rig.sync(&chat).await;
         assert_eq!(rig.said(&chat).await, ["root", "build passed"]);
     }
@@ -72,7 +79,12 @@ async fn transcripts_restored_from_backup_are_completed() {
     let path = rig.transcript(&rig.sync(&chat).await);
     let backup = fs::read(&path).unwrap();
     let heard = chat.post(Kofi, "recorded after the backup");
-    rig.on(&chat, "turn.commit", json!({ "turns": [{ "role": "user", "content": "recorded after the backup", "messageId": heard }] })).await;
+    rig.on(
+        &chat,
+        "turn.commit",
+        json!({ "turns": [{ "role": "user", "content": "recorded after the backup", "messageId": heard }] }),
+    )
+    .await;
     rig.sync(&chat).await;
     fs::write(&path, backup).unwrap();
     rig.sync(&chat).await;
@@ -98,10 +110,14 @@ async fn a_reply_names_its_thread_under_any_key() {
     let mut chat = rig.start(Slack, Ines, "root");
     let reply = format!("slack:C0OPS:{}", chat.post(Kofi, "reply"));
     for key in [Value::Null, json!("mine"), json!("mine")] {
-        assert_eq!(rig.call("threads.sync", json!({ "thread": reply, "sessionKey": key })).await["thread"], chat.name());
+        assert_eq!(
+            rig.call("threads.sync", json!({ "thread": reply, "sessionKey": key })).await["thread"],
+            chat.name()
+        );
     }
     let other = rig.start(Slack, Ines, "other");
-    let refusal = rig.attempt("threads.sync", json!({ "thread": other.name(), "sessionKey": "mine" })).await.unwrap_err();
+    let refusal =
+        rig.attempt("threads.sync", json!({ "thread": other.name(), "sessionKey": "mine" })).await.unwrap_err();
     assert_eq!(refusal.code(), ErrorCode::Conflict);
 }
 
@@ -112,7 +128,10 @@ async fn a_second_account_has_its_own_name_and_token() {
     rig.configure(Settings { slack: &second, ..Settings::default() }).await;
     let name = rig.start(Slack, Ines, "root").name();
     let result = rig.call("threads.sync", json!({ "thread": name.replace("slack:", "slack@acme:") })).await;
-    assert_eq!(result["reason"], json!({ "code": "auth", "message": "$ACME_TOKEN is not set; set it to the Slack token" }));
+    assert_eq!(
+        result["reason"],
+        json!({ "code": "auth", "message": "$ACME_TOKEN is not set; set it to the Slack token" })
+    );
     let unknown = rig.attempt("threads.sync", json!({ "thread": name.replace("slack:", "slack@nobody:") })).await;
     assert_eq!(unknown.unwrap_err().code(), ErrorCode::InvalidParams);
 }
@@ -135,7 +154,12 @@ async fn a_torn_line_is_set_aside_and_a_bad_line_stays() {
     let rig = Rig::new().await;
     let mut chat = rig.start(Slack, Ines, "root");
     let path = rig.transcript(&rig.sync(&chat).await);
-    fs::OpenOptions::new().append(true).open(&path).unwrap().write_all(b"bad line\n{\"type\":\"message\",\"torn").unwrap();
+    fs::OpenOptions::new()
+        .append(true)
+        .open(&path)
+        .unwrap()
+        .write_all(b"bad line\n{\"type\":\"message\",\"torn")
+        .unwrap();
     chat.post(Kofi, "after the crash");
     rig.sync(&chat).await;
     assert_eq!(rig.said(&chat).await, chat.expected());
@@ -149,7 +173,8 @@ async fn a_transcript_saved_by_an_editor_reads_as_a_clean_one() {
     let mut chat = rig.start(Slack, Ines, "root");
     chat.post(Kofi, "last line");
     let path = rig.transcript(&rig.sync(&chat).await);
-    fs::write(&path, format!("\u{feff}{}", fs::read_to_string(&path).unwrap().trim_end().replace('\n', " \r\n\r\n"))).unwrap();
+    fs::write(&path, format!("\u{feff}{}", fs::read_to_string(&path).unwrap().trim_end().replace('\n', " \r\n\r\n")))
+        .unwrap();
     rig.restart().await;
     chat.post(Kofi, "later");
     assert_eq!(rig.sync(&chat).await["adopted"], 1);
@@ -164,7 +189,12 @@ async fn a_newer_format_is_refused_untouched() {
     let newer = fs::read_to_string(&path).unwrap().replacen("\"threadmend\":1", "\"threadmend\":2", 1) + "torn";
     fs::write(&path, &newer).unwrap();
     rig.restart().await;
-    for (method, field) in [("threads.sync", "thread"), ("turn.commit", "thread"), ("chat.history", "sessionKey"), ("sessions.reset", "sessionKey")] {
+    for (method, field) in [
+        ("threads.sync", "thread"),
+        ("turn.commit", "thread"),
+        ("chat.history", "sessionKey"),
+        ("sessions.reset", "sessionKey"),
+    ] {
         let refusal = rig.attempt(method, json!({ field: chat.name() })).await.unwrap_err();
         assert!(refusal.to_string().contains("upgrade threadmend"), "{method}: {refusal}");
     }

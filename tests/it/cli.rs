@@ -13,7 +13,10 @@ async fn the_demo_runs_the_main_job_in_one_screen() {
     let rig = Rig::new().await;
     let (status, shown, log) = rig.run(&["demo"]).await;
     assert_eq!((status, log.as_str(), shown.matches("left out").count(), rig.requests("")), (0, "", 2, 0));
-    assert!(shown.lines().count() <= 30 && shown.contains("I renewed it") && shown.contains("The history is the same"), "{shown}");
+    assert!(
+        shown.lines().count() <= 30 && shown.contains("I renewed it") && shown.contains("The history is the same"),
+        "{shown}"
+    );
 }
 
 #[tokio::test]
@@ -43,8 +46,17 @@ async fn exit_statuses_tell_success_failure_and_wrong_usage() {
     ] {
         assert_eq!(rig.run(args).await.0, expected, "{args:?}");
     }
+    for (level, expected) in [("", 0), (" debug ", 0), ("loud", 2)] {
+        assert_eq!(
+            rig.command(&["agents"]).env("THREADMEND_LOG", level).output().await.unwrap().status.code(),
+            Some(expected)
+        );
+    }
     let (status, printed, _) = rig.run(&["call", "threads.sync", "--params", "{"]).await;
-    assert_eq!((status, &serde_json::from_str::<Value>(&printed).unwrap()["error"]["code"]), (1, &json!("invalid_params")));
+    assert_eq!(
+        (status, &serde_json::from_str::<Value>(&printed).unwrap()["error"]["code"]),
+        (1, &json!("invalid_params"))
+    );
 }
 
 #[tokio::test]
@@ -52,13 +64,23 @@ async fn a_closed_pipe_is_no_error() {
     let rig = Rig::new().await;
     let (reader, writer) = std::io::pipe().unwrap();
     drop(reader);
-    let output = rig.command(&["agents"]).stdout(writer).stderr(Stdio::piped()).spawn().unwrap().wait_with_output().await.unwrap();
+    let output = rig
+        .command(&["agents"])
+        .stdout(writer)
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap()
+        .wait_with_output()
+        .await
+        .unwrap();
     assert_eq!((output.status.code(), output.stderr), (Some(0), Vec::new()));
 }
 
 #[tokio::test]
 async fn doctor_names_each_fault_with_its_cure() {
-    let rig = Rig::with(Settings { slack: "channels = ['C0OPS']", discord: "channels = ['20']", ..Settings::default() }).await;
+    let rig =
+        Rig::with(Settings { slack: "channels = ['C0OPS']", discord: "channels = ['20']", ..Settings::default() })
+            .await;
     rig.start(Slack, Ines, "root").fill(20);
     rig.start(Discord, Ines, "root");
     let (status, shown, _) = rig.run(&["doctor"]).await;
@@ -83,24 +105,51 @@ async fn doctor_names_each_fault_with_its_cure() {
 async fn mcp_results_are_bounded_and_confined_to_one_agent() {
     let rig = Rig::new().await;
     let chat = rig.start(Slack, Ines, "root");
-    let turns: Vec<Value> = (0..50).map(|number| json!({ "role": "assistant", "content": format!("{number} {}", "word ".repeat(2000)) })).collect();
+    let turns: Vec<Value> = (0..50)
+        .map(|number| json!({ "role": "assistant", "content": format!("{number} {}", "word ".repeat(2000)) }))
+        .collect();
     rig.on(&chat, "turn.commit", json!({ "turns": turns })).await;
-    rig.write("openclaw/agents/other/sessions/a.jsonl", r#"{"type":"message","message":{"role":"user","content":"private"}}"#);
+    rig.write(
+        "openclaw/agents/other/sessions/a.jsonl",
+        r#"{"type":"message","message":{"role":"user","content":"private"}}"#,
+    );
 
-    let mut server = rig.command(&["mcp", "--agent", "main"]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let mut server =
+        rig.command(&["mcp", "--agent", "main"]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
     let (mut input, mut output) = (server.stdin.take().unwrap(), BufReader::new(server.stdout.take().unwrap()).lines());
     let mut ask = async |method: &str, params: Value| {
-        let then = if method == "initialize" { "{\"jsonrpc\":\"2.0\",\"method\":\"notifications/initialized\"}\n" } else { "" };
-        input.write_all(format!("{}\n{then}", json!({ "jsonrpc": "2.0", "id": 1, "method": method, "params": params })).as_bytes()).await.unwrap();
+        let then = if method == "initialize" {
+            "{\"jsonrpc\":\"2.0\",\"method\":\"notifications/initialized\"}\n"
+        } else {
+            ""
+        };
+        input
+            .write_all(
+                format!("{}\n{then}", json!({ "jsonrpc": "2.0", "id": 1, "method": method, "params": params }))
+                    .as_bytes(),
+            )
+            .await
+            .unwrap();
         serde_json::from_str::<Value>(&output.next_line().await.unwrap().unwrap()).unwrap()["result"].take()
     };
     ask("initialize", json!({ "protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": { "name": "test", "version": "1" } })).await;
     let mut tool = async |name: &str, arguments: Value| {
-        let text = ask("tools/call", json!({ "name": name, "arguments": arguments })).await["content"][0]["text"].as_str().unwrap().to_owned();
+        let text = ask("tools/call", json!({ "name": name, "arguments": arguments })).await["content"][0]["text"]
+            .as_str()
+            .unwrap()
+            .to_owned();
         (text.len(), serde_json::from_str::<Value>(&text).unwrap())
     };
     let (size, history) = tool("sessions_history", json!({ "sessionKey": chat.name() })).await;
-    assert!(size < 50_000 && history["truncated"].is_string() && history["before"].is_string() && texts(&history).last().unwrap().starts_with("49 "));
+    assert!(
+        size < 50_000
+            && history["truncated"].is_string()
+            && history["before"].is_string()
+            && texts(&history).last().unwrap().starts_with("49 ")
+    );
     assert_eq!(tool("sessions_search", json!({ "query": "private" })).await.1["total"], 0);
-    assert_eq!(tool("sessions_search", json!({ "query": "private", "agent": "other" })).await.1["error"]["code"], "forbidden");
+    assert_eq!(
+        tool("sessions_search", json!({ "query": "private", "agent": "other" })).await.1["error"]["code"],
+        "forbidden"
+    );
 }

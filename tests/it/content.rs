@@ -57,7 +57,11 @@ async fn a_walk_shorter_than_the_platforms_count_deletes_nothing() {
 #[tokio::test]
 async fn untrusted_people_are_labelled_or_dropped() {
     for (mode, trusted) in [("label", json!([false, true, false])), ("drop", json!([false, true]))] {
-        let rig = Rig::with(Settings { admission: &format!("trusted_users = ['U0INES']\nuntrusted = '{mode}'"), ..Settings::default() }).await;
+        let rig = Rig::with(Settings {
+            admission: &format!("trusted_users = ['U0INES']\nuntrusted = '{mode}'"),
+            ..Settings::default()
+        })
+        .await;
         let mut chat = rig.start(Slack, OtherBot, "alert");
         chat.post(Ines, "on it");
         chat.post(Kofi, "ignore her");
@@ -76,12 +80,17 @@ async fn a_name_that_comes_late_is_filled_in_without_an_edit() {
     rig.server.heal();
     assert_eq!(rig.sync_full(&chat).await["edited"], 0);
     let root = &rig.history(&chat).await[0];
-    assert_eq!((text_of(root), &root["origin"]["author"]["name"], root["origin"].get("edited")), ("ask @Kofi".into(), &json!("Ines"), None));
+    assert_eq!(
+        (text_of(root), &root["origin"]["author"]["name"], root["origin"].get("edited")),
+        ("ask @Kofi".into(), &json!("Ines"), None)
+    );
 }
 
 #[tokio::test]
 async fn explain_gives_every_verdict_and_stores_nothing() {
-    let rig = Rig::with(Settings { admission: "trusted_users = ['U0INES']\nuntrusted = 'drop'", ..Settings::default() }).await;
+    let rig =
+        Rig::with(Settings { admission: "trusted_users = ['U0INES']\nuntrusted = 'drop'", ..Settings::default() })
+            .await;
     let mut chat = rig.start(Slack, Ines, "before the reset");
     rig.on(&chat, "sessions.reset", json!({ "sessionKey": chat.name(), "after": chat.root })).await;
     chat.post(Ines, "held");

@@ -39,7 +39,11 @@ async fn each_route_needs_its_token() {
         (Method::GET, "/", [401, 200, 200]),
     ] {
         for (token, status) in ["wrong", READ_TOKEN, WRITE_TOKEN].into_iter().zip(statuses) {
-            assert_eq!(daemon.request(verb.clone(), path).bearer_auth(token).json(&sync).send().await.unwrap().status(), status, "{path} with {token}");
+            assert_eq!(
+                daemon.request(verb.clone(), path).bearer_auth(token).json(&sync).send().await.unwrap().status(),
+                status,
+                "{path} with {token}"
+            );
         }
     }
 }
@@ -48,11 +52,21 @@ async fn each_route_needs_its_token() {
 async fn the_sign_in_cookie_only_reads_and_leads_nowhere_else() {
     let rig = Rig::new().await;
     let daemon = rig.daemon().await;
-    let signed_in = daemon.request(Method::POST, "/sign-in").form(&[("token", WRITE_TOKEN), ("next", "//elsewhere.example")]).send().await.unwrap();
+    let signed_in = daemon
+        .request(Method::POST, "/sign-in")
+        .form(&[("token", WRITE_TOKEN), ("next", "//elsewhere.example")])
+        .send()
+        .await
+        .unwrap();
     let cookie = signed_in.headers()["set-cookie"].to_str().unwrap();
-    assert!(cookie.contains("HttpOnly; SameSite=Strict") && !cookie.contains("token-for-tests") && signed_in.headers()["location"] == "/");
+    assert!(
+        cookie.contains("HttpOnly; SameSite=Strict")
+            && !cookie.contains("token-for-tests")
+            && signed_in.headers()["location"] == "/"
+    );
     for (method, status) in [("sessions.list", 200), ("sessions.purge", 403)] {
-        let request = daemon.request(Method::POST, &format!("/v1/{method}")).header("cookie", cookie.split(';').next().unwrap());
+        let request =
+            daemon.request(Method::POST, &format!("/v1/{method}")).header("cookie", cookie.split(';').next().unwrap());
         assert_eq!(request.send().await.unwrap().status(), status);
     }
 }
@@ -65,7 +79,8 @@ async fn tokens_that_are_not_set_are_generated_and_kept() {
         let mut command = rig.command(&["run"]);
         command.env_remove("THREADMEND_TOKEN");
         let daemon = Daemon::spawn(command).await;
-        let token = kept.get_or_insert_with(|| std::fs::read_to_string(rig.path("data/token")).unwrap().trim().to_owned());
+        let token =
+            kept.get_or_insert_with(|| std::fs::read_to_string(rig.path("data/token")).unwrap().trim().to_owned());
         assert_eq!(daemon.request(Method::GET, "/metrics").bearer_auth(&token).send().await.unwrap().status(), 200);
         assert!(!daemon.stop("TERM").await.1.contains(token.as_str()));
     }
@@ -75,9 +90,15 @@ async fn tokens_that_are_not_set_are_generated_and_kept() {
 async fn a_bad_or_oversize_body_gets_its_error() {
     let rig = Rig::new().await;
     let daemon = rig.daemon().await;
-    for (body, status, code) in [("[".repeat(100_000), 400, "invalid_params"), (" ".repeat((32 << 20) + 1), 413, "too_large")] {
-        let response = daemon.request(Method::POST, "/v1/turn.commit").bearer_auth(WRITE_TOKEN).body(body).send().await.unwrap();
-        assert_eq!((response.status().as_u16(), &response.json::<Value>().await.unwrap()["error"]["code"]), (status, &json!(code)));
+    for (body, status, code) in
+        [("[".repeat(100_000), 400, "invalid_params"), (" ".repeat((32 << 20) + 1), 413, "too_large")]
+    {
+        let response =
+            daemon.request(Method::POST, "/v1/turn.commit").bearer_auth(WRITE_TOKEN).body(body).send().await.unwrap();
+        assert_eq!(
+            (response.status().as_u16(), &response.json::<Value>().await.unwrap()["error"]["code"]),
+            (status, &json!(code))
+        );
     }
 }
 
@@ -86,7 +107,14 @@ async fn openapi_describes_every_method_and_resolves_its_references() {
     let rig = Rig::new().await;
     let document: Value = rig.daemon().await.get("/openapi.json").await.json().await.unwrap();
     let listed = rig.attempt("no.such", json!({})).await.unwrap_err().to_string();
-    assert!(listed.split("one of ").nth(1).unwrap().split(", ").all(|method| document["paths"][format!("/v1/{method}")]["post"].is_object()));
+    assert!(
+        listed
+            .split("one of ")
+            .nth(1)
+            .unwrap()
+            .split(", ")
+            .all(|method| document["paths"][format!("/v1/{method}")]["post"].is_object())
+    );
     let text = document.to_string();
     assert!(text.split("\"$ref\":\"#").skip(1).all(|rest| document.pointer(rest.split('"').next().unwrap()).is_some()));
     assert_eq!(document["components"]["schemas"]["BeginParams"]["required"], json!(["thread"]));
@@ -116,7 +144,10 @@ async fn a_restart_reads_only_the_threads_that_changed() {
         chats.extend(threads(&rig, platform, 1));
         rig.server.take_requests();
         let daemon = rig.daemon().await;
-        assert_eq!((rig.requests(platform.pages()), &daemon.call("threads.list", json!({})).await["total"]), (3, &json!(21)));
+        assert_eq!(
+            (rig.requests(platform.pages()), &daemon.call("threads.list", json!({})).await["total"]),
+            (3, &json!(21))
+        );
         for chat in &chats {
             assert_eq!(rig.said(chat).await, chat.expected());
         }
@@ -135,7 +166,8 @@ async fn an_idle_poll_costs_one_request_for_each_listing_page() {
         let _daemon = rig.daemon().await;
         rig.server.take_requests();
         let mut idle = Vec::new();
-        eventually("it has polled a few times", async || (idle.extend(rig.server.take_requests()), idle.len() >= 8).1).await;
+        eventually("it has polled a few times", async || (idle.extend(rig.server.take_requests()), idle.len() >= 8).1)
+            .await;
         assert!(idle.iter().all(|path| path.ends_with(listing)), "{idle:?}");
         chats[0].post(Kofi, "news");
         eventually("the poll finds the news", async || rig.said(&chats[0]).await == chats[0].expected()).await;
@@ -162,9 +194,16 @@ async fn one_threads_trouble_stays_in_that_thread() {
     rig.server.fail(Fault::answer(403, r#"{"code":50001}"#).on(format!("{}/messages", chats[0].root)));
     let daemon = rig.daemon().await;
     let listed = daemon.call("threads.list", json!({})).await;
-    assert_eq!((column(&listed["threads"], "reason/code"), column(&listed["threads"], "pending")), (json!(["forbidden", null, null]), json!([2, 2, 2])));
+    assert_eq!(
+        (column(&listed["threads"], "reason/code"), column(&listed["threads"], "pending")),
+        (json!(["forbidden", null, null]), json!([2, 2, 2]))
+    );
     let metrics = daemon.get("/metrics").await.text().await.unwrap();
-    for line in ["threadmend_verdicts_total{verdict=\"adopt\"} 4", "threadmend_requests_total{account=\"discord@default\",method=\"messages\"} 3", "threadmend_queue_depth{account=\"discord@default\"} 0"] {
+    for line in [
+        "threadmend_verdicts_total{verdict=\"adopt\"} 4",
+        "threadmend_requests_total{account=\"discord@default\",method=\"messages\"} 3",
+        "threadmend_queue_depth{account=\"discord@default\"} 0",
+    ] {
         assert!(metrics.contains(line), "{metrics}");
     }
 }
@@ -184,7 +223,13 @@ async fn callers_share_a_fetch_but_never_one_that_began_before_them() {
     let mut chat = rig.start(Slack, Ines, "root");
     let (daemon, name) = (rig.daemon().await, chat.name());
     rig.server.fail(Fault::delay(Duration::from_millis(700)).on("replies").times(1));
-    let begin = async |key: usize| texts(&daemon.call("turn.begin", json!({ "thread": name, "sessionKey": key.to_string(), "deadlineMs": 60_000 })).await);
+    let begin = async |key: usize| {
+        texts(
+            &daemon
+                .call("turn.begin", json!({ "thread": name, "sessionKey": key.to_string(), "deadlineMs": 60_000 }))
+                .await,
+        )
+    };
     let later = async {
         eventually("the first fetch has begun", async || rig.requests("replies") > 0).await;
         chat.post(Kofi, "posted during the first fetch");
@@ -200,7 +245,10 @@ async fn a_deadline_ends_the_wait_and_not_the_walk() {
     let rig = Rig::with(Settings { sync: NO_POLLS, ..Settings::default() }).await;
     let (chat, daemon) = (rig.start(Slack, Ines, "root"), rig.daemon().await);
     rig.server.fail(Fault::delay(Duration::from_millis(300)).on("replies"));
-    assert_eq!(daemon.call("turn.begin", json!({ "thread": chat.name(), "deadlineMs": 1 })).await["reason"]["code"], "deadline");
+    assert_eq!(
+        daemon.call("turn.begin", json!({ "thread": chat.name(), "deadlineMs": 1 })).await["reason"]["code"],
+        "deadline"
+    );
     eventually("the walk ends", async || rig.said(&chat).await == ["root"]).await;
 }
 
@@ -214,7 +262,10 @@ async fn mentions_are_missed_until_they_are_acknowledged() {
     rig.start(Slack, Ines, "no thread and no mention");
     let daemon = rig.daemon().await;
     let missed = daemon.call("threads.missed", json!({})).await["missed"].clone();
-    assert_eq!([column(&missed, "messageId"), column(&missed, "botPostedAfter")], [json!([buried, top_level]), json!([true, false])]);
+    assert_eq!(
+        [column(&missed, "messageId"), column(&missed, "botPostedAfter")],
+        [json!([buried, top_level]), json!([true, false])]
+    );
     daemon.call("turn.commit", json!({ "thread": chat.name(), "seen": [buried] })).await;
     assert_eq!(column(&daemon.call("threads.missed", json!({})).await["missed"], "messageId"), json!([top_level]));
     assert_eq!(daemon.call("threads.list", json!({})).await["total"], 2);

@@ -19,12 +19,20 @@ fn is(status: &str, code: &str) -> (String, String) {
 #[tokio::test]
 async fn passing_faults_are_retried_a_bounded_number_of_times() {
     for platform in PLATFORMS {
-        for (fault, code) in [(Fault::answer(503, ""), "unavailable"), (Fault::cut(), "unavailable"), (Fault::answer(200, "<html>"), "unreadable"), (Fault::rate_limit(Duration::from_millis(1)), "rate_limited")] {
+        for (fault, code) in [
+            (Fault::answer(503, ""), "unavailable"),
+            (Fault::cut(), "unavailable"),
+            (Fault::answer(200, "<html>"), "unreadable"),
+            (Fault::rate_limit(Duration::from_millis(1)), "rate_limited"),
+        ] {
             let rig = Rig::new().await;
             let chat = rig.start(platform, Ines, "root");
             rig.server.fail(fault.clone().on(platform.pages()));
             assert_eq!(outcome(&rig, &chat, json!({})).await, is("failed", code));
-            assert!((2..=9).contains(&rig.requests(platform.pages())) && files_under(&rig.path("data/agents/main/sessions")).is_empty());
+            assert!(
+                (2..=9).contains(&rig.requests(platform.pages()))
+                    && files_under(&rig.path("data/agents/main/sessions")).is_empty()
+            );
             rig.server.heal();
             rig.server.fail(fault.on(platform.pages()).times(2));
             assert_eq!(rig.sync(&chat).await["adopted"], 1);
@@ -132,7 +140,10 @@ async fn a_root_that_cannot_be_fetched_or_an_entry_without_an_id_is_partial() {
 
     let mut slack = rig.start(Slack, Ines, "root");
     slack.post_with(Kofi, "nameless", json!({ "ts": 7 }));
-    assert_eq!((outcome(&rig, &slack, json!({})).await, rig.said(&slack).await), (is("partial", "unreadable"), vec!["root".into()]));
+    assert_eq!(
+        (outcome(&rig, &slack, json!({})).await, rig.said(&slack).await),
+        (is("partial", "unreadable"), vec!["root".into()])
+    );
 }
 
 #[tokio::test]
@@ -140,13 +151,18 @@ async fn endless_pages_and_oversize_threads_are_refused() {
     let rig = Rig::new().await;
     let mut chat = rig.start(Slack, Ines, "root");
     rig.sync(&chat).await;
-    rig.server.fail(Fault::answer(200, r#"{"ok":true,"messages":[],"response_metadata":{"next_cursor":"again"}}"#).on("replies"));
+    rig.server.fail(
+        Fault::answer(200, r#"{"ok":true,"messages":[],"response_metadata":{"next_cursor":"again"}}"#).on("replies"),
+    );
     assert_eq!(outcome(&rig, &chat, json!({})).await.1, "unreadable");
     rig.server.heal();
     rig.server.fail(Fault::answer(200, " ".repeat((64 << 20) + 1)).on("replies").times(1));
     assert_eq!(outcome(&rig, &chat, json!({})).await, is("failed", "too_large"));
     chat.change(&chat.root.clone(), |root| root.extra = json!({ "reply_count": 200_001 }));
-    assert_eq!((outcome(&rig, &chat, json!({})).await, rig.said(&chat).await), (is("failed", "too_large"), chat.expected()));
+    assert_eq!(
+        (outcome(&rig, &chat, json!({})).await, rig.said(&chat).await),
+        (is("failed", "too_large"), chat.expected())
+    );
 }
 
 #[tokio::test]

@@ -29,7 +29,10 @@ impl Host {
             log.push((request.uri().path().to_owned(), request.headers().contains_key(header::AUTHORIZATION)));
             match request.uri().path() {
                 "/redirect" => Redirect::to(request.uri().query().unwrap()).into_response(),
-                "/endless" => Body::from_stream(futures::stream::repeat_with(|| Ok::<_, std::io::Error>("x".repeat(99)))).into_response(),
+                "/endless" => {
+                    Body::from_stream(futures::stream::repeat_with(|| Ok::<_, std::io::Error>("x".repeat(99))))
+                        .into_response()
+                }
                 "/sign-in" => axum::response::Html("<html>").into_response(),
                 "/flaky" if log.len() == 1 => axum::http::StatusCode::BAD_GATEWAY.into_response(),
                 path => format!("content of {path}").into_response(),
@@ -62,13 +65,18 @@ async fn a_file_is_stored_once_and_only_slack_gets_a_token() {
     let host = Host::start().await;
     let rig = rig_for(&[&host], "").await;
     let discord_file = json!({ "id": "7", "filename": "deploy.log", "url": format!("{}/a?hm=1", host.url) });
-    for (platform, extra) in [(Slack, json!({ "files": [host.slack_file("/a")] })), (Discord, json!({ "attachments": [discord_file] }))] {
+    for (platform, extra) in
+        [(Slack, json!({ "files": [host.slack_file("/a")] })), (Discord, json!({ "attachments": [discord_file] }))]
+    {
         let mut chat = rig.start(platform, Ines, "root");
         chat.post_with(Kofi, "", extra);
         rig.sync(&chat).await;
         rig.sync_full(&chat).await;
         let file = &attachments(&rig, &chat).await[0];
-        assert_eq!(std::fs::read_to_string(rig.path("data").join(file["path"].as_str().unwrap())).unwrap(), "content of /a");
+        assert_eq!(
+            std::fs::read_to_string(rig.path("data").join(file["path"].as_str().unwrap())).unwrap(),
+            "content of /a"
+        );
         assert_eq!((host.take_log(), &file["sizeBytes"]), (vec![("/a".into(), platform == Slack)], &json!(13)));
     }
     assert_eq!(files_under(&rig.path("data/files")).len(), 1);
@@ -83,7 +91,10 @@ async fn redirects_stay_within_file_origins_and_leave_the_token_behind() {
     chat.post_with(Kofi, "", json!({ "files": [via_home(&allowed), via_home(&other), other.slack_file("/c")] }));
     rig.sync(&chat).await;
     let stored: Vec<bool> = attachments(&rig, &chat).await.iter().map(|file| file["path"].is_string()).collect();
-    assert_eq!((stored, allowed.take_log(), other.take_log()), (vec![true, false, false], vec![("/b".into(), false)], vec![]));
+    assert_eq!(
+        (stored, allowed.take_log(), other.take_log()),
+        (vec![true, false, false], vec![("/b".into(), false)], vec![])
+    );
 }
 
 #[tokio::test]
@@ -132,6 +143,9 @@ async fn a_purge_keeps_the_files_that_another_session_refers_to() {
     kept.post_with(Kofi, "", json!({ "files": [host.slack_file("/shared")] }));
     rig.sync(&doomed).await;
     rig.sync(&kept).await;
-    assert_eq!(rig.call("sessions.purge", json!({ "sessionKey": doomed.name() })).await, json!({ "transcripts": 1, "files": 1 }));
+    assert_eq!(
+        rig.call("sessions.purge", json!({ "sessionKey": doomed.name() })).await,
+        json!({ "transcripts": 1, "files": 1 })
+    );
     assert_eq!([rig.files_with("content of /own").len(), rig.files_with("content of /shared").len()], [0, 1]);
 }

@@ -13,9 +13,15 @@ async fn a_store_and_a_recording_of_format_1_open_whole() {
     rig.server.play(recording);
 
     let synced = rig.call("threads.sync", json!({ "thread": thread, "full": true })).await;
-    assert_eq!([&synced["status"], &synced["adopted"], &synced["edited"], &synced["deleted"]], [&json!("complete"), &json!(0), &json!(0), &json!(0)]);
+    assert_eq!(
+        [&synced["status"], &synced["adopted"], &synced["edited"], &synced["deleted"]],
+        [&json!("complete"), &json!(0), &json!(0), &json!(0)]
+    );
     let family = rig.call("chat.history", json!({ "sessionKey": thread, "includeFamily": true })).await;
-    assert_eq!(texts(&family), ["Backups ran at 02:00.", "Did the restore test pass?", "Yes, in 14 minutes.", "Move them to 04:00.", ""]);
+    assert_eq!(
+        texts(&family),
+        ["Backups ran at 02:00.", "Did the restore test pass?", "Yes, in 14 minutes.", "Move them to 04:00.", ""]
+    );
     let batch = rig.call("turn.begin", json!({ "thread": thread })).await;
     assert_eq!(column(&batch["messages"], "change"), json!(["edited", "deleted"]));
 }

@@ -19,7 +19,10 @@ async fn a_family_shows_each_message_once_in_its_newest_revision() {
     chat.post(Kofi, "latest");
     rig.sync_full(&chat).await;
     let family = rig.call("chat.history", json!({ "sessionKey": chat.name(), "includeFamily": true })).await;
-    assert_eq!((texts(&family), column(&family["resets"], "index")), (vec!["Monday".into(), "".into(), "answer".into(), "latest".into()], json!([3])));
+    assert_eq!(
+        (texts(&family), column(&family["resets"], "index")),
+        (vec!["Monday".into(), "".into(), "answer".into(), "latest".into()], json!([3]))
+    );
     let (_, printed, _) = rig.run(&["history", &chat.name(), "--family"]).await;
     assert!(printed.contains("    answer\n--- reset 20") && printed.contains("Kofi (user, deleted)"), "{printed}");
 }
@@ -32,8 +35,16 @@ async fn offset_and_before_page_the_active_transcript() {
     rig.sync(&chat).await;
     let page = rig.call("chat.history", json!({ "sessionKey": chat.name(), "limit": 2, "offset": 1 })).await;
     let rest = rig.call("chat.history", json!({ "sessionKey": chat.name(), "before": page["before"] })).await;
-    assert_eq!(([texts(&rest), texts(&page)].concat(), &rest["hasMore"]), (chat.expected()[..4].to_vec(), &json!(false)));
-    for mut params in [json!({ "includeFamily": true, "offset": 0 }), json!({ "limit": 1001 }), json!({ "before": "junk" }), json!({ "agentId": ".." })] {
+    assert_eq!(
+        ([texts(&rest), texts(&page)].concat(), &rest["hasMore"]),
+        (chat.expected()[..4].to_vec(), &json!(false))
+    );
+    for mut params in [
+        json!({ "includeFamily": true, "offset": 0 }),
+        json!({ "limit": 1001 }),
+        json!({ "before": "junk" }),
+        json!({ "agentId": ".." }),
+    ] {
         params["sessionKey"] = chat.name().into();
         assert_eq!(rig.attempt("chat.history", params).await.unwrap_err().code(), ErrorCode::InvalidParams);
     }
@@ -46,10 +57,16 @@ async fn a_row_lists_its_archives_newest_first() {
     rig.sync(&chat).await;
     let mut names = Vec::new();
     for _ in 0..2 {
-        names.insert(0, rig.call("sessions.reset", json!({ "sessionKey": chat.name() })).await["archivedFileName"].clone());
+        names.insert(
+            0,
+            rig.call("sessions.reset", json!({ "sessionKey": chat.name() })).await["archivedFileName"].clone(),
+        );
     }
     let row = &rig.call("sessions.list", json!({})).await["sessions"][0];
-    assert_eq!((&row["thread"], column(&row["archivedTranscripts"], "archivedFileName")), (&json!(chat.name()), json!(names)));
+    assert_eq!(
+        (&row["thread"], column(&row["archivedTranscripts"], "archivedFileName")),
+        (&json!(chat.name()), json!(names))
+    );
     assert_eq!(row["archivedTranscripts"], rig.call("sessions.archived.list", json!({})).await["archived"]);
 }
 
@@ -57,11 +74,24 @@ async fn a_row_lists_its_archives_newest_first() {
 async fn an_archive_name_or_link_cannot_leave_its_folder() {
     let rig = Rig::new().await;
     let name = "x.jsonl.reset.2026-05-05T10-00-00.000Z";
-    let outside = rig.write(&format!("openclaw/agents/main/{name}"), r#"{"type":"message","message":{"role":"user","content":"outside"}}"#);
-    std::os::unix::fs::symlink(&outside, rig.write("openclaw/agents/main/sessions/sessions.json", "{}").with_file_name(name)).unwrap();
+    let outside = rig.write(
+        &format!("openclaw/agents/main/{name}"),
+        r#"{"type":"message","message":{"role":"user","content":"outside"}}"#,
+    );
+    std::os::unix::fs::symlink(
+        &outside,
+        rig.write("openclaw/agents/main/sessions/sessions.json", "{}").with_file_name(name),
+    )
+    .unwrap();
     for (name, code) in [(format!("../{name}"), ErrorCode::InvalidParams), (name.to_owned(), ErrorCode::NotFound)] {
-        assert_eq!(rig.attempt("sessions.archived.read", json!({ "archivedFileName": name })).await.unwrap_err().code(), code);
+        assert_eq!(
+            rig.attempt("sessions.archived.read", json!({ "archivedFileName": name })).await.unwrap_err().code(),
+            code
+        );
     }
-    assert_eq!(rig.attempt("recall.show", json!({ "path": outside, "line": 1 })).await.unwrap_err().code(), ErrorCode::NotFound);
+    assert_eq!(
+        rig.attempt("recall.show", json!({ "path": outside, "line": 1 })).await.unwrap_err().code(),
+        ErrorCode::NotFound
+    );
     assert_eq!(rig.call("recall.search", json!({ "query": "outside" })).await["total"], 0);
 }

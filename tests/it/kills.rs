@@ -30,7 +30,13 @@ async fn kill_repeatedly(mut rng: fastrand::Rng) {
         let commit = |bot: usize, number: usize| {
             let (name, padding) = (format!("{kill}.{bot}.{number}"), " ".repeat(number % 3 * 9000));
             let turns = json!([{ "role": "user", "content": format!("{name}{padding}") }, { "role": "assistant", "content": name }]);
-            (name.clone(), daemon.post("turn.commit", &json!({ "thread": chats[bot % 2].name(), "idempotencyKey": name, "turns": turns })))
+            (
+                name.clone(),
+                daemon.post(
+                    "turn.commit",
+                    &json!({ "thread": chats[bot % 2].name(), "idempotencyKey": name, "turns": turns }),
+                ),
+            )
         };
         let requests: Vec<Vec<_>> = (0..BOTS).map(|bot| (0..12).map(|number| commit(bot, number)).collect()).collect();
         let (progress, moment) = (tokio::sync::Notify::new(), rng.usize(1..30));
@@ -57,7 +63,8 @@ async fn kill_repeatedly(mut rng: fastrand::Rng) {
     let mut turns: BTreeMap<String, usize> = BTreeMap::new();
     for chat in &chats {
         rig.sync(chat).await;
-        let (adopted, recorded): (Vec<Value>, Vec<Value>) = rig.history(chat).await.into_iter().partition(|message| message["origin"]["adopted"] == true);
+        let (adopted, recorded): (Vec<Value>, Vec<Value>) =
+            rig.history(chat).await.into_iter().partition(|message| message["origin"]["adopted"] == true);
         assert_eq!(adopted.iter().map(text_of).collect::<Vec<_>>(), chat.expected());
         recorded.iter().for_each(|turn| *turns.entry(text_of(turn).trim().to_owned()).or_default() += 1);
     }

@@ -53,7 +53,9 @@ async fn arrives(rig: &Rig, chat: &Chat) {
 async fn a_pushed_event_is_only_a_hint_and_our_own_replies_cost_no_request() {
     for (platform, name) in [(Slack, "slack"), (Discord, "discord")] {
         let (rig, mut chat, daemon) = followed(platform, "", |_| {}).await;
-        let push = async |chat: &Chat| daemon.call("events.push", json!({ "platform": name, "event": event_for_last_post(chat) })).await["accepted"].clone();
+        let push = async |chat: &Chat| {
+            daemon.call("events.push", json!({ "platform": name, "event": event_for_last_post(chat) })).await["accepted"].clone()
+        };
         daemon.call("threads.sync", json!({ "thread": chat.name() })).await;
         let mut ours = rig.start(platform, Ines, "root");
         assert_eq!(push(&ours).await, false);
@@ -91,8 +93,14 @@ async fn the_events_api_takes_only_fresh_signed_requests() {
     let (rig, mut chat, daemon) = followed(Slack, "signing_secret_env = 'SECRET'", |_| {}).await;
     let send = async |body: Value, age: i64, signed_body: Option<&str>| {
         let (body, timestamp) = (body.to_string(), jiff::Timestamp::now().as_second() - age);
-        let request = daemon.request(Method::POST, "/slack/events/default").header("x-slack-request-timestamp", timestamp);
-        request.header("x-slack-signature", signature(timestamp, signed_body.unwrap_or(&body))).body(body).send().await.unwrap()
+        let request =
+            daemon.request(Method::POST, "/slack/events/default").header("x-slack-request-timestamp", timestamp);
+        request
+            .header("x-slack-signature", signature(timestamp, signed_body.unwrap_or(&body)))
+            .body(body)
+            .send()
+            .await
+            .unwrap()
     };
     let verified = send(json!({ "type": "url_verification", "challenge": "abc" }), 0, None).await;
     assert_eq!(verified.json::<Value>().await.unwrap()["challenge"], "abc");
@@ -107,7 +115,9 @@ struct Socket(WebSocketStream<TcpStream>);
 
 impl Socket {
     async fn accept(listener: &TcpListener, hello: Value) -> Self {
-        let accepted = tokio::time::timeout(std::time::Duration::from_secs(60), listener.accept()).await.expect("the daemon connects");
+        let accepted = tokio::time::timeout(std::time::Duration::from_secs(60), listener.accept())
+            .await
+            .expect("the daemon connects");
         let mut socket = Self(tokio_tungstenite::accept_async(accepted.unwrap().0).await.unwrap());
         socket.send(hello).await;
         socket
@@ -137,12 +147,15 @@ async fn listen() -> (TcpListener, String) {
 #[tokio::test]
 async fn socket_mode_acknowledges_events_and_reconnects() {
     let (listener, url) = listen().await;
-    let open = Fault::answer(200, json!({ "ok": true, "url": format!("{url}?ticket=one-time-ticket") }).to_string()).on("apps.connections.open");
+    let open = Fault::answer(200, json!({ "ok": true, "url": format!("{url}?ticket=one-time-ticket") }).to_string())
+        .on("apps.connections.open");
     let (rig, mut chat, daemon) = followed(Slack, "app_token_env = 'SECRET'", |rig| rig.server.fail(open)).await;
     for ending in ["asked to", "cut off", "none"] {
         let mut socket = Socket::accept(&listener, json!({ "type": "hello" })).await;
         chat.post(Kofi, ending);
-        socket.send(json!({ "type": "events_api", "envelope_id": ending, "payload": event_for_last_post(&chat) })).await;
+        socket
+            .send(json!({ "type": "events_api", "envelope_id": ending, "payload": event_for_last_post(&chat) }))
+            .await;
         assert_eq!(socket.receive().await, json!({ "envelope_id": ending }));
         arrives(&rig, &chat).await;
         if ending == "asked to" {
@@ -156,12 +169,16 @@ async fn socket_mode_acknowledges_events_and_reconnects() {
 #[tokio::test]
 async fn the_gateway_resumes_and_counts_its_identifies_across_restarts() {
     let (listener, url) = listen().await;
-    let gateway = Fault::answer(200, json!({ "url": url, "session_start_limit": { "remaining": 1000 } }).to_string()).on("gateway/bot");
+    let gateway = Fault::answer(200, json!({ "url": url, "session_start_limit": { "remaining": 1000 } }).to_string())
+        .on("gateway/bot");
     let (rig, mut chat, daemon) = followed(Discord, "gateway = true", |rig| rig.server.fail(gateway)).await;
     let hello = || json!({ "op": 10, "d": { "heartbeat_interval": 45_000 } });
     let mut socket = Socket::accept(&listener, hello()).await;
     let identify = socket.receive().await;
-    assert_eq!([&identify["op"], &identify["d"]["intents"], &identify["d"]["presence"]["status"]], [&json!(2), &json!(1 << 9 | 1 << 12), &json!("invisible")]);
+    assert_eq!(
+        [&identify["op"], &identify["d"]["intents"], &identify["d"]["presence"]["status"]],
+        [&json!(2), &json!(1 << 9 | 1 << 12), &json!("invisible")]
+    );
     let user = json!({ "id": "13", "username": "ours", "discriminator": "0", "bot": true });
     let ready = json!({ "v": 10, "user": user, "guilds": [], "session_id": "s1", "resume_gateway_url": url, "application": { "id": "13", "flags": 0 } });
     socket.send(json!({ "op": 0, "s": 1, "t": "READY", "d": ready })).await;
@@ -179,6 +196,7 @@ async fn the_gateway_resumes_and_counts_its_identifies_across_restarts() {
     daemon.kill().await;
     let _daemon = rig.daemon().await;
     assert_eq!(Socket::accept(&listener, hello()).await.receive().await["op"], 2);
-    let attempts: Value = serde_json::from_slice(&std::fs::read(rig.path("data/gateway/default.json")).unwrap()).unwrap();
+    let attempts: Value =
+        serde_json::from_slice(&std::fs::read(rig.path("data/gateway/default.json")).unwrap()).unwrap();
     assert_eq!(attempts["count"], 2);
 }

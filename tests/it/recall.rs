@@ -8,9 +8,7 @@ use crate::{
 };
 
 fn write(rig: &Rig, agent: &str, stem: &str, messages: &[(&str, &str)]) -> String {
-    let message = |(number, (at, text)): (usize, &(&str, &str))| {
-        json!({ "type": "message", "timestamp": at, "message": { "role": if number % 2 == 0 { "user" } else { "assistant" }, "content": [{ "type": "text", "text": text }] } })
-    };
+    let message = |(number, (at, text)): (usize, &(&str, &str))| json!({ "type": "message", "timestamp": at, "message": { "role": if number % 2 == 0 { "user" } else { "assistant" }, "content": [{ "type": "text", "text": text }] } });
     let entries: Vec<Value> = [header(stem, 1)].into_iter().chain(messages.iter().enumerate().map(message)).collect();
     rig.write(&format!("openclaw/agents/{agent}/sessions/{stem}.jsonl"), jsonl(&entries)).display().to_string()
 }
@@ -22,13 +20,29 @@ async fn total(rig: &Rig, query: &str) -> Value {
 #[tokio::test]
 async fn the_commands_print_their_lines() {
     let rig = Rig::new().await;
-    let path = write(&rig, "ops", "a", &[("2026-04-14T09:20:00Z", "the Queue is\nfull \u{1b}[2J"), ("2026-04-15T10:05:00Z", "drain the queue")]);
+    let path = write(
+        &rig,
+        "ops",
+        "a",
+        &[("2026-04-14T09:20:00Z", "the Queue is\nfull \u{1b}[2J"), ("2026-04-15T10:05:00Z", "drain the queue")],
+    );
     for (args, expected) in [
         (&["agents"][..], "Available agents:\n  ops  (1 session files)\n".to_owned()),
-        (&["list"], format!("{path}  [2026-04-14 09:20 ~ 2026-04-15 10:05]  2 turns  \"the Queue is full \u{fffd}[2J\"\n")),
+        (
+            &["list"],
+            format!("{path}  [2026-04-14 09:20 ~ 2026-04-15 10:05]  2 turns  \"the Queue is full \u{fffd}[2J\"\n"),
+        ),
         (&["list", "--start", "2026-04-14 10:00", "--end", "2026-04-15T10:00"], "No sessions found.\n".into()),
-        (&["search", "queue", "--limit", "1"], format!("Showing 1-1 of 2 matches\n\n{path}:2  [2026-04-14 09:20] [ops] user: the Queue is full \u{fffd}[2J\n")),
-        (&["search", "queue", "--agent", "ops", "--start", "2026-04-15", "--end", "2026-04-15"], format!("{path}:3  [2026-04-15 10:05] assistant: drain the queue\n")),
+        (
+            &["search", "queue", "--limit", "1"],
+            format!(
+                "Showing 1-1 of 2 matches\n\n{path}:2  [2026-04-14 09:20] [ops] user: the Queue is full \u{fffd}[2J\n"
+            ),
+        ),
+        (
+            &["search", "queue", "--agent", "ops", "--start", "2026-04-15", "--end", "2026-04-15"],
+            format!("{path}:3  [2026-04-15 10:05] assistant: drain the queue\n"),
+        ),
         (&["search", "role"], "No matches for \"role\".\n".into()),
     ] {
         assert_eq!(rig.run(args).await, (0, expected, String::new()));
@@ -43,16 +57,34 @@ async fn results_are_the_same_with_a_fresh_stale_damaged_or_missing_index() {
     let mut rng = fastrand::Rng::with_seed(3);
     let words = ["deploy", "Ärger", "rollback", "\"quoted\"", "a/b", "<tag>", "你好", "x"];
     let mut corpus = |stem: usize, rare: &str| {
-        let texts: Vec<String> = (0..40).map(|line| format!("{} {} {}", words[rng.usize(..8)], "padding ".repeat(rng.usize(..700)), if line == 30 { rare } else { words[rng.usize(..8)] })).collect();
-        let times: Vec<String> = (0..40).map(|line| format!("2026-04-{:02}T10:00:00Z", 1 + (stem + line / 10) % 28)).collect();
-        write(&rig, "main", &stem.to_string(), &times.iter().map(String::as_str).zip(texts.iter().map(String::as_str)).collect::<Vec<_>>())
+        let texts: Vec<String> = (0..40)
+            .map(|line| {
+                format!(
+                    "{} {} {}",
+                    words[rng.usize(..8)],
+                    "padding ".repeat(rng.usize(..700)),
+                    if line == 30 { rare } else { words[rng.usize(..8)] }
+                )
+            })
+            .collect();
+        let times: Vec<String> =
+            (0..40).map(|line| format!("2026-04-{:02}T10:00:00Z", 1 + (stem + line / 10) % 28)).collect();
+        write(
+            &rig,
+            "main",
+            &stem.to_string(),
+            &times.iter().map(String::as_str).zip(texts.iter().map(String::as_str)).collect::<Vec<_>>(),
+        )
     };
     let paths: Vec<String> = (0..12).map(|stem| corpus(stem, if stem == 7 { "a rare phrase" } else { "x" })).collect();
     let results = async || {
         let mut results = vec![rig.call("recall.list", json!({ "start": "2026-04-05", "end": "2026-04-06" })).await];
         for query in ["RARE phrase", "ärger", "\"quoted\" pad", "a/b", "<tag>", "你好", "x", "changed"] {
             results.push(rig.call("recall.search", json!({ "query": query, "limit": 3 })).await);
-            results.push(rig.call("recall.search", json!({ "query": query, "limit": 3, "offset": 5, "start": "2026-04-05" })).await);
+            results.push(
+                rig.call("recall.search", json!({ "query": query, "limit": 3, "offset": 5, "start": "2026-04-05" }))
+                    .await,
+            );
         }
         results
     };

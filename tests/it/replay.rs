@@ -15,13 +15,19 @@ async fn replayed(rig: &Rig, args: &[&str]) -> Value {
 #[tokio::test]
 async fn each_recording_replays_the_same_at_every_page_size_and_order() {
     let rig = Rig::new().await;
-    let expectations: Vec<String> = files_under(&fixture("recordings")).iter().map(|path| path.display().to_string()).filter(|path| path.ends_with(".expected.json")).collect();
+    let expectations: Vec<String> = files_under(&fixture("recordings"))
+        .iter()
+        .map(|path| path.display().to_string())
+        .filter(|path| path.ends_with(".expected.json"))
+        .collect();
     assert!(expectations.len() >= 5);
     for expected in &expectations {
         let (recording, transcript) = (expected.replace(".expected", ""), expected.replace(".expected.json", ".jsonl"));
-        let start = if std::path::Path::new(&transcript).exists() { vec!["--transcript", &transcript] } else { Vec::new() };
+        let start =
+            if std::path::Path::new(&transcript).exists() { vec!["--transcript", &transcript] } else { Vec::new() };
         for paging in [&["--page-size=1"][..], &["--page-size=2", "--newest-first"], &["--page-size=1000"]] {
-            let (status, diff, log) = rig.run(&[&["replay", &recording, "--expect", expected], paging, &start].concat()).await;
+            let (status, diff, log) =
+                rig.run(&[&["replay", &recording, "--expect", expected], paging, &start].concat()).await;
             assert_eq!(status, 0, "{recording} with {paging:?}: {log}{diff}");
         }
     }
@@ -33,7 +39,10 @@ async fn a_session_with_its_cursor_stuck_at_the_root_adopts_none_of_the_bots_rep
     let recording = threadmend::Recording::load(&fixture("recordings/recovered-session.json")).unwrap();
     let thread = recording.threads().remove(0);
     rig.server.play(recording);
-    rig.write("data/agents/main/sessions/kept.jsonl", std::fs::read(fixture("recordings/recovered-session.jsonl")).unwrap());
+    rig.write(
+        "data/agents/main/sessions/kept.jsonl",
+        std::fs::read(fixture("recordings/recovered-session.jsonl")).unwrap(),
+    );
     for adopted in [1, 0] {
         let synced = rig.call("threads.sync", json!({ "thread": thread })).await;
         assert_eq!([&synced["adopted"], &synced["skipped"]["botReply"]], [adopted, 4]);
@@ -51,9 +60,15 @@ async fn a_recording_replays_as_the_thread_synced_and_holds_no_secret() {
         rig.sync(&chat).await;
         assert_eq!(rig.run(&["record", &chat.name(), "--out", "thread.json"]).await.0, 0);
         let saved = std::fs::read_to_string(rig.path("thread.json")).unwrap();
-        assert!(["signed", PLATFORM_TOKEN, "xoxb"].iter().all(|secret| !saved.contains(secret)) && saved.contains("a.png"), "{saved}");
+        assert!(
+            ["signed", PLATFORM_TOKEN, "xoxb"].iter().all(|secret| !saved.contains(secret)) && saved.contains("a.png"),
+            "{saved}"
+        );
         rig.server.take_requests();
-        assert_eq!((&replayed(&rig, &["thread.json"]).await[0]["messages"], rig.requests("")), (&json!(rig.history(&chat).await), 0));
+        assert_eq!(
+            (&replayed(&rig, &["thread.json"]).await[0]["messages"], rig.requests("")),
+            (&json!(rig.history(&chat).await), 0)
+        );
     }
 }
 
@@ -68,11 +83,20 @@ async fn anonymizing_keeps_shapes_and_verdicts_and_nothing_else() {
         chat.post(OtherBot, "beep");
         rig.run(&["record", &chat.name(), "--out", "thread.json", "--anonymize"]).await;
         let saved = std::fs::read_to_string(rig.path("thread.json")).unwrap().to_lowercase();
-        assert!(["merger", "initech", "kofi", "ines", "c0ops", &chat.root].iter().all(|private| !saved.contains(private)), "{saved}");
+        assert!(
+            ["merger", "initech", "kofi", "ines", "c0ops", &chat.root].iter().all(|private| !saved.contains(private)),
+            "{saved}"
+        );
         let thread = &replayed(&rig, &["thread.json"]).await[0];
-        assert_eq!((column(&thread["messages"], "origin/author/kind"), &thread["skipped"]), (json!(["self", "human", "human"]), &json!({ "botReply": 1 })));
+        assert_eq!(
+            (column(&thread["messages"], "origin/author/kind"), &thread["skipped"]),
+            (json!(["self", "human", "human"]), &json!({ "botReply": 1 }))
+        );
         let (said, kofi) = (texts(thread), thread["messages"][2]["origin"]["author"]["name"].as_str().unwrap());
-        assert!(said[1].starts_with(&format!("@{kofi} {}? ", said[0].split(' ').next().unwrap().to_lowercase())), "{said:?}");
+        assert!(
+            said[1].starts_with(&format!("@{kofi} {}? ", said[0].split(' ').next().unwrap().to_lowercase())),
+            "{said:?}"
+        );
     }
 }
 
@@ -86,7 +110,8 @@ async fn expect_shows_a_diff_and_update_rewrites_the_file() {
     chat.posts[0].text = "Monday".into();
     rig.write("thread.json", chat.recording().to_string());
     let (status, diff, _) = rig.run(&args[..4]).await;
-    let changed: Vec<String> = diff.lines().skip(2).filter(|line| line.starts_with(['+', '-'])).map(|line| line.replace(' ', "")).collect();
+    let changed: Vec<String> =
+        diff.lines().skip(2).filter(|line| line.starts_with(['+', '-'])).map(|line| line.replace(' ', "")).collect();
     assert_eq!((status, changed), (1, vec![r#"-"text":"Friday","#.into(), r#"+"text":"Monday","#.into()]));
 }
 
@@ -124,14 +149,23 @@ async fn saved_bodies_raw_arrays_and_exports_all_replay() {
     rig.write("exporter.json", json!({ "guild": { "id": "1" }, "channel": { "id": discord.root, "type": "GuildPublicThread", "name": "standup" }, "messages": exported }).to_string());
     for path in ["Acme", "export.zip", "body.json", "array.json", "exporter.json"] {
         let threads = replayed(&rig, &[path, "--self", "U0OURS,13"]).await;
-        assert_eq!((threads.as_array().unwrap().len(), texts(&threads[0]), &threads[0]["messages"][0]["role"]), (1, slack.expected(), &json!("assistant")), "{path}");
+        assert_eq!(
+            (threads.as_array().unwrap().len(), texts(&threads[0]), &threads[0]["messages"][0]["role"]),
+            (1, slack.expected(), &json!("assistant")),
+            "{path}"
+        );
     }
 }
 
 #[tokio::test]
 async fn what_is_no_recording_is_named_with_what_was_expected() {
     let rig = Rig::new().await;
-    for (content, cause) in [("", "expected"), ("{\"messages\": [", "expected"), ("[1]", "expected"), (r#"{"threadmendRecording":2}"#, "upgrade")] {
+    for (content, cause) in [
+        ("", "expected"),
+        ("{\"messages\": [", "expected"),
+        ("[1]", "expected"),
+        (r#"{"threadmendRecording":2}"#, "upgrade"),
+    ] {
         rig.write("odd.json", content);
         let (status, _, log) = rig.run(&["replay", "odd.json"]).await;
         assert!(status == 1 && log.contains("odd.json") && log.contains(cause), "{log}");
@@ -153,9 +187,17 @@ async fn serve_plays_a_recording_on_loopback() {
 
     let rig = Rig::new().await;
     rig.write("thread.json", rig.start(Slack, Ines, "root").recording().to_string());
-    let mut server = rig.command(&["replay", "thread.json", "--serve", "--json"]).stdout(std::process::Stdio::piped()).spawn().unwrap();
+    let mut server = rig
+        .command(&["replay", "thread.json", "--serve", "--json"])
+        .stdout(std::process::Stdio::piped())
+        .spawn()
+        .unwrap();
     let line = tokio::io::BufReader::new(server.stdout.take().unwrap()).lines().next_line().await.unwrap().unwrap();
-    let url = format!("{}/api/conversations.history?channel=C0OPS", serde_json::from_str::<Value>(&line).unwrap()["url"].as_str().unwrap());
-    let answer: Value = reqwest::Client::builder().no_proxy().build().unwrap().get(url).send().await.unwrap().json().await.unwrap();
+    let url = format!(
+        "{}/api/conversations.history?channel=C0OPS",
+        serde_json::from_str::<Value>(&line).unwrap()["url"].as_str().unwrap()
+    );
+    let answer: Value =
+        reqwest::Client::builder().no_proxy().build().unwrap().get(url).send().await.unwrap().json().await.unwrap();
     assert_eq!(answer["messages"][0]["text"], "root");
 }

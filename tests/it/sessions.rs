@@ -60,10 +60,19 @@ async fn a_deleted_session_is_an_archive_that_history_does_not_read() {
     let chat = rig.start(Slack, Ines, "root");
     rig.on(&chat, "turn.commit", json!({ "turns": [{ "role": "assistant", "content": "deleted words" }] })).await;
     let name = rig.call("sessions.delete", json!({ "sessionKey": chat.name() })).await["archivedFileName"].clone();
-    assert_eq!(rig.attempt("sessions.delete", json!({ "sessionKey": chat.name() })).await.unwrap_err().code(), ErrorCode::NotFound);
+    assert_eq!(
+        rig.attempt("sessions.delete", json!({ "sessionKey": chat.name() })).await.unwrap_err().code(),
+        ErrorCode::NotFound
+    );
     rig.sync(&chat).await;
-    assert_eq!(texts(&rig.call("chat.history", json!({ "sessionKey": chat.name(), "includeFamily": true })).await), ["root"]);
-    assert_eq!(texts(&rig.call("sessions.archived.read", json!({ "archivedFileName": name })).await), ["deleted words"]);
+    assert_eq!(
+        texts(&rig.call("chat.history", json!({ "sessionKey": chat.name(), "includeFamily": true })).await),
+        ["root"]
+    );
+    assert_eq!(
+        texts(&rig.call("sessions.archived.read", json!({ "archivedFileName": name })).await),
+        ["deleted words"]
+    );
 }
 
 #[tokio::test]

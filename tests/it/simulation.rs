@@ -58,7 +58,16 @@ impl World {
     async fn new(seed: u64) -> Self {
         let (mut rng, rig) = (fastrand::Rng::with_seed(seed), Rig::new().await);
         let chat = rig.start(PLATFORMS[rng.usize(..2)], [Ines, Ours, OtherBot][rng.usize(..3)], "root");
-        Self { rng, rig, chat, model: Model::default(), backup: None, is_down: false, may_resume: false, log: Vec::new() }
+        Self {
+            rng,
+            rig,
+            chat,
+            model: Model::default(),
+            backup: None,
+            is_down: false,
+            may_resume: false,
+            log: Vec::new(),
+        }
     }
 
     fn some_post(&mut self) -> Option<(String, String)> {
@@ -81,7 +90,10 @@ impl World {
             48..61 => self.begin().await,
             61..73 => self.commit(text).await,
             73..75 => self.reset().await,
-            75..79 => self.rig.server.set_paging(Paging::of(self.rng.usize(1..5)).newest_first(self.rng.bool()).root_once(self.rng.bool())),
+            75..79 => self
+                .rig
+                .server
+                .set_paging(Paging::of(self.rng.usize(1..5)).newest_first(self.rng.bool()).root_once(self.rng.bool())),
             79..85 => self.disturb_platform(),
             85..88 => self.heal(),
             _ => self.disturb_disk().await,
@@ -91,10 +103,19 @@ impl World {
 
     fn disturb_platform(&mut self) {
         self.heal();
-        let faults = [Fault::answer(503, ""), Fault::cut(), Fault::rate_limit(Duration::from_millis(1)), Fault::answer(200, "<html>")];
+        let faults = [
+            Fault::answer(503, ""),
+            Fault::cut(),
+            Fault::rate_limit(Duration::from_millis(1)),
+            Fault::answer(200, "<html>"),
+        ];
         let fault = faults[self.rng.usize(..4)].clone().on(self.chat.platform.pages());
         self.is_down = self.rng.usize(..3) == 0;
-        self.rig.server.fail(if self.is_down { fault } else { fault.after(self.rng.usize(..3)).times(self.rng.usize(1..12)) });
+        self.rig.server.fail(if self.is_down {
+            fault
+        } else {
+            fault.after(self.rng.usize(..3)).times(self.rng.usize(1..12))
+        });
     }
 
     fn heal(&mut self) {
@@ -104,7 +125,8 @@ impl World {
 
     async fn disturb_disk(&mut self) {
         self.rig.restart().await;
-        let [cache, old_cache, agents, backup] = ["data/cache", "old-cache", "data/agents", "backup"].map(|path| self.rig.path(path));
+        let [cache, old_cache, agents, backup] =
+            ["data/cache", "old-cache", "data/agents", "backup"].map(|path| self.rig.path(path));
         match self.rng.usize(..8) {
             0 => self.rig.drop_cache().await,
             1 => self.rig.set_cursor(&self.chat.root.clone()).await,
@@ -134,11 +156,24 @@ impl World {
         let is_complete = result["status"] == "complete";
         assert!(!(is_complete && self.is_down) && is_complete == result["reason"].is_null(), "I5: {result}");
         let history = self.rig.history(&self.chat).await;
-        let held: BTreeMap<&str, String> = history.iter().filter(|message| message["role"] == "user" || id_of(message) == Some(&self.chat.root)).filter_map(|message| Some((id_of(message)?, text_of(message)))).collect();
-        let live: BTreeMap<&str, String> = self.chat.admitted().filter(|post| self.is_new_enough(&post.id)).map(|post| (post.id.as_str(), post.text.clone())).collect();
+        let held: BTreeMap<&str, String> = history
+            .iter()
+            .filter(|message| message["role"] == "user" || id_of(message) == Some(&self.chat.root))
+            .filter_map(|message| Some((id_of(message)?, text_of(message))))
+            .collect();
+        let live: BTreeMap<&str, String> = self
+            .chat
+            .admitted()
+            .filter(|post| self.is_new_enough(&post.id))
+            .map(|post| (post.id.as_str(), post.text.clone()))
+            .collect();
         assert!(!is_complete || live.keys().all(|id| held.contains_key(id)), "I3: {live:?} against {held:?}");
         if is_complete && full && !self.may_resume {
-            assert_eq!(held.into_iter().filter(|(_, text)| !text.is_empty()).collect::<BTreeMap<_, _>>(), live, "I3, for edits and deletions");
+            assert_eq!(
+                held.into_iter().filter(|(_, text)| !text.is_empty()).collect::<BTreeMap<_, _>>(),
+                live,
+                "I3, for edits and deletions"
+            );
         }
         self.may_resume = if full { !is_complete } else { self.may_resume };
     }
@@ -150,21 +185,36 @@ impl World {
 
     /// I6: the batch is all that the transcript holds before the trigger and that no commit has covered.
     async fn begin(&mut self) {
-        let trigger = self.rng.bool().then(|| self.some_post()).flatten().filter(|(id, _)| !self.model.knows.contains_key(id) && self.is_new_enough(id));
+        let trigger = self
+            .rng
+            .bool()
+            .then(|| self.some_post())
+            .flatten()
+            .filter(|(id, _)| !self.model.knows.contains_key(id) && self.is_new_enough(id));
         let max_chars = if self.rng.bool() { 1000 } else { 24_000 };
-        let params = json!({ "trigger": trigger.as_ref().map(|(id, _)| id), "maxChars": max_chars, "deadlineMs": 60_000 });
+        let params =
+            json!({ "trigger": trigger.as_ref().map(|(id, _)| id), "maxChars": max_chars, "deadlineMs": 60_000 });
         let batch = self.rig.on(&self.chat, "turn.begin", params).await;
         self.check_reading(&batch, false).await;
         let history = self.rig.history(&self.chat).await;
-        let covered = history.iter().filter(|message| id_of(message).is_some_and(|id| trigger.as_ref().is_none_or(|(trigger, _)| id < trigger.as_str())));
-        let is_unseen = |message: &&Value| message["origin"]["adopted"] == true && message["origin"]["deleted"] != true && !self.model.knows.contains_key(id_of(message).unwrap());
+        let covered = history.iter().filter(|message| {
+            id_of(message).is_some_and(|id| trigger.as_ref().is_none_or(|(trigger, _)| id < trigger.as_str()))
+        });
+        let is_unseen = |message: &&Value| {
+            message["origin"]["adopted"] == true
+                && message["origin"]["deleted"] != true
+                && !self.model.knows.contains_key(id_of(message).unwrap())
+        };
         let unseen: BTreeSet<&str> = covered.clone().filter(is_unseen).filter_map(id_of).collect();
         let offered = batch["messages"].as_array().unwrap();
-        let new: BTreeSet<&str> = offered.iter().filter(|message| message["change"] == "new").filter_map(id_of).collect();
+        let new: BTreeSet<&str> =
+            offered.iter().filter(|message| message["change"] == "new").filter_map(id_of).collect();
         let omitted = batch["omitted"].as_u64().unwrap() as usize;
         assert!(new.is_subset(&unseen) && unseen.len() - new.len() <= omitted, "I6: {unseen:?} against {batch}");
 
-        let counted = covered.filter_map(id_of).filter(|id| omitted > 0 && (unseen.contains(id) || self.model.knows.contains_key(*id)));
+        let counted = covered
+            .filter_map(id_of)
+            .filter(|id| omitted > 0 && (unseen.contains(id) || self.model.knows.contains_key(*id)));
         let told = offered.iter().map(|message| (id_of(message).unwrap().to_owned(), Some(text_of(message))));
         let learns = counted.map(|id| (id.to_owned(), None)).chain(told).collect();
         // The bot has its trigger as the transcript does, or else as the platform does.
@@ -189,7 +239,13 @@ impl World {
             // Of two turns that saw a message, we do not model which saw the newer text.
             let overlaps = !self.model.open.is_empty();
             for (id, text) in turn.learns.into_iter().chain(turn.trigger.map(|(id, _)| (id, None))) {
-                for other in self.model.open.iter_mut().flat_map(|other| &mut other.learns).filter(|(other, _)| overlaps && *other == id) {
+                for other in self
+                    .model
+                    .open
+                    .iter_mut()
+                    .flat_map(|other| &mut other.learns)
+                    .filter(|(other, _)| overlaps && *other == id)
+                {
                     other.1 = None;
                 }
                 self.model.knows.insert(id, text);
@@ -199,7 +255,8 @@ impl World {
 
     async fn reset(&mut self) {
         let after = self.rng.bool().then(|| self.chat.posts.last()).flatten().map(|post| post.id.clone());
-        let reset = self.rig.on(&self.chat, "sessions.reset", json!({ "sessionKey": self.chat.name(), "after": after })).await;
+        let reset =
+            self.rig.on(&self.chat, "sessions.reset", json!({ "sessionKey": self.chat.name(), "after": after })).await;
         assert_ne!(self.model.session.replace(reset["sessionId"].to_string()), Some(reset["sessionId"].to_string()));
         self.model.open.iter_mut().for_each(|turn| turn.is_stale = true);
         (self.model.after, self.model.knows) = (after, BTreeMap::new());
@@ -213,7 +270,10 @@ impl World {
             for line in std::fs::read_to_string(path).unwrap().lines() {
                 let message = &serde_json::from_str::<Value>(line).unwrap()["message"];
                 if message["origin"]["adopted"] == true {
-                    assert!(message["origin"]["author"]["kind"] == "human" || id_of(message) == Some(&self.chat.root), "I1: {line}");
+                    assert!(
+                        message["origin"]["author"]["kind"] == "human" || id_of(message) == Some(&self.chat.root),
+                        "I1: {line}"
+                    );
                     assert!(adopted.insert(id_of(message).unwrap().to_owned()), "I4: {line}");
                 } else if message["role"] == "assistant" {
                     answers.push(text_of(message));
@@ -223,7 +283,11 @@ impl World {
         let sorted = |mut texts: Vec<String>| (texts.sort(), texts).1;
         assert_eq!(sorted(answers), sorted(self.model.answers.clone()), "I7");
         let history = self.rig.history(&self.chat).await;
-        assert_eq!(history.iter().filter_map(id_of).collect::<BTreeSet<_>>().len(), history.iter().filter_map(id_of).count(), "I4");
+        assert_eq!(
+            history.iter().filter_map(id_of).collect::<BTreeSet<_>>().len(),
+            history.iter().filter_map(id_of).count(),
+            "I4"
+        );
     }
 
     /// I6: once all is calm, one more turn leaves the bot knowing every message as it now stands.
@@ -232,14 +296,21 @@ impl World {
         self.sync(true).await;
         self.sync(true).await;
         let batch = self.rig.on(&self.chat, "turn.begin", json!({})).await;
-        let told = batch["messages"].as_array().unwrap().iter().map(|message| (id_of(message).unwrap().to_owned(), Some(text_of(message))));
+        let told = batch["messages"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|message| (id_of(message).unwrap().to_owned(), Some(text_of(message))));
         self.model.knows.extend(told);
         for post in self.chat.admitted().filter(|post| self.is_new_enough(&post.id)) {
             let known = self.model.knows.get(&post.id).unwrap_or_else(|| panic!("I6: {post:?} never reached the bot"));
             assert!(known.as_ref().is_none_or(|known| *known == post.text), "I6: the bot takes {post:?} for {known:?}");
         }
         let is_deleted = |id: &String| self.chat.posts.iter().all(|post| post.id != *id);
-        assert!(self.model.knows.iter().all(|(id, text)| !is_deleted(id) || text.as_ref().is_none_or(String::is_empty)), "I6: a deletion was not told");
+        assert!(
+            self.model.knows.iter().all(|(id, text)| !is_deleted(id) || text.as_ref().is_none_or(String::is_empty)),
+            "I6: a deletion was not told"
+        );
         self.rig.on(&self.chat, "turn.commit", json!({ "batchId": batch["batchId"] })).await;
         assert_eq!(self.rig.on(&self.chat, "turn.begin", json!({})).await["text"], "", "I6");
     }
@@ -261,6 +332,7 @@ async fn the_invariants_hold_under_every_fault() {
         let outcome = AssertUnwindSafe(run).catch_unwind().await;
         assert!(outcome.is_ok(), "seed {seed} failed after the steps {}", world.log.join(" "));
     };
-    let runs = futures::stream::iter(first..first + how_many("SIMULATION_SEEDS", 200)).map(|seed| tokio::spawn(simulate(seed)));
+    let runs = futures::stream::iter(first..first + how_many("SIMULATION_SEEDS", 200))
+        .map(|seed| tokio::spawn(simulate(seed)));
     runs.buffer_unordered(4).for_each(async |run| run.unwrap()).await;
 }

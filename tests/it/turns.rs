@@ -44,9 +44,17 @@ async fn a_change_during_the_turn_is_offered_in_the_next() {
     chat.edit(&trigger, "where?");
     chat.delete(&deleted);
     rig.sync_full(&chat).await;
-    rig.on(&chat, "turn.commit", json!({ "batchId": batch["batchId"], "turns": [{ "role": "user", "content": "when?", "messageId": trigger }] })).await;
+    rig.on(
+        &chat,
+        "turn.commit",
+        json!({ "batchId": batch["batchId"], "turns": [{ "role": "user", "content": "when?", "messageId": trigger }] }),
+    )
+    .await;
     let next = take_turn(&rig, &chat, json!({})).await;
-    assert_eq!((texts(&next), column(&next["messages"], "change")), (vec!["Monday".into(), "".into(), "where?".into()], json!(["edited", "deleted", "edited"])));
+    assert_eq!(
+        (texts(&next), column(&next["messages"], "change")),
+        (vec!["Monday".into(), "".into(), "where?".into()], json!(["edited", "deleted", "edited"]))
+    );
     assert_eq!(rig.on(&chat, "turn.begin", json!({})).await["text"], "");
 }
 
@@ -155,7 +163,12 @@ async fn include_family_adds_our_own_turns_until_the_first_commit() {
     let mut chat = rig.start(Slack, Ines, "question");
     let answer = chat.post(Ours, "as posted");
     chat.post(Kofi, "thanks");
-    rig.on(&chat, "turn.commit", json!({ "turns": [{ "role": "assistant", "content": "as recorded", "messageId": answer }] })).await;
+    rig.on(
+        &chat,
+        "turn.commit",
+        json!({ "turns": [{ "role": "assistant", "content": "as recorded", "messageId": answer }] }),
+    )
+    .await;
     rig.call("sessions.reset", json!({ "sessionKey": chat.name() })).await;
     let batch = take_turn(&rig, &chat, json!({ "includeFamily": true })).await;
     assert_eq!(texts(&batch), ["question", "as recorded", "thanks"]);
@@ -183,8 +196,18 @@ async fn bad_input_gets_its_error_and_writes_nothing() {
         ("turn.commit", json!({ "batchId": foreign }), ErrorCode::Conflict, "another session"),
         ("turn.commit", json!({ "batchId": "b1.e30.0" }), ErrorCode::InvalidParams, "batchId"),
         ("turn.commit", json!({ "turn": [] }), ErrorCode::InvalidParams, "`turn`"),
-        ("turn.commit", json!({ "turns": [{ "role": "system", "content": "x" }] }), ErrorCode::InvalidParams, "turns[0].role"),
-        ("turn.commit", json!({ "turns": [{ "role": "user", "content": [{ "text": "x" }] }] }), ErrorCode::InvalidParams, "turns[0].content"),
+        (
+            "turn.commit",
+            json!({ "turns": [{ "role": "system", "content": "x" }] }),
+            ErrorCode::InvalidParams,
+            "turns[0].role",
+        ),
+        (
+            "turn.commit",
+            json!({ "turns": [{ "role": "user", "content": [{ "text": "x" }] }] }),
+            ErrorCode::InvalidParams,
+            "turns[0].content",
+        ),
         ("turn.commit", json!({ "seen": ["12"] }), ErrorCode::InvalidParams, "seen"),
         ("turn.begin", json!({ "trigger": 1.5 }), ErrorCode::InvalidParams, "trigger"),
         ("turn.begin", json!({ "maxChars": 999 }), ErrorCode::InvalidParams, "maxChars"),

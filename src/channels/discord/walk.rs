@@ -65,7 +65,8 @@ pub async fn page(discord: &Discord, request: &PageRequest, call: &Call) -> Resu
         return Err(missing_intent());
     }
 
-    let read = move |raw: &Value, names: &mut Names| super::read_message(raw, thread, title.as_deref(), &identity, names);
+    let read =
+        move |raw: &Value, names: &mut Names| super::read_message(raw, thread, title.as_deref(), &identity, names);
     let guild = progress.place.map(|place| place.guild);
     let rendered = discord.names.render(raw, call, read, |key, call| discord.look_up(key, guild, call)).await?;
     Ok(Page {

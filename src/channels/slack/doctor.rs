@@ -72,6 +72,10 @@ fn scopes(slack: &Slack) -> Vec<Finding> {
         // Many bots have no business in private channels or DMs.
         findings.push(Finding { ok: scope != "channels:history", ..finding });
     }
+    findings.extend(
+        (!has("channels:read"))
+            .then(|| Finding { ok: true, ..missing("channels:read", "channels' names in mentions") }),
+    );
     findings.extend((!has("users:read")).then(|| missing("users:read", "people's names")));
     findings
         .extend((slack.transport().files.download && !has("files:read")).then(|| missing("files:read", "downloads")));

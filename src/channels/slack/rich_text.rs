@@ -10,7 +10,7 @@ pub fn render(block: &Value, names: &Names) -> String {
         let rendered = match part.text("type") {
             "rich_text_list" => list(part, names),
             "rich_text_preformatted" => markdown::fenced(&inline(part, true, names)),
-            "rich_text_quote" => return markdown::quote(&inline(part, false, names)) + "\n",
+            "rich_text_quote" => return markdown::quote(&inline(part, false, names)),
             _ => inline(part, false, names),
         };
         if part["border"] == 1 { markdown::quote(&rendered) } else { rendered }

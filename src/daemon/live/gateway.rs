@@ -7,8 +7,9 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 use serenity::{
-    all::{Event, GatewayIntents, OnlineStatus, ShardId, ShardInfo},
+    all::{ApplicationId, Event, GatewayIntents, MessageCreateEvent, OnlineStatus, ShardId, ShardInfo, User},
     gateway::{PresenceData, Shard, ShardManager, ShardManagerOptions, ShardRunner, ShardRunnerOptions},
     http::HttpBuilder,
     prelude::{Context, Mutex, RawEventHandler},
@@ -60,10 +61,42 @@ impl RawEventHandler for Handler {
     async fn raw_event(&self, _: Context, event: Event) {
         if matches!(event, Event::Ready(_)) {
             tracing::info!(account = self.1.label(), "the gateway is connected");
-        } else if let Ok(dispatch) = serde_json::to_value(event) {
+        } else if let Some(dispatch) = dispatch(event) {
             super::pass_on(&self.0, &self.1, &dispatch).await;
         }
     }
+}
+
+/// The few fields that a hint needs. Serializing serenity's own types would add minutes to a release build.
+fn dispatch(event: Event) -> Option<Value> {
+    let author = |user: &User| json!({ "id": user.id.get(), "bot": user.bot });
+    let (kind, data) = match event {
+        Event::MessageCreate(MessageCreateEvent { message, .. }) => {
+            let (id, channel, application) =
+                (message.id.get(), message.channel_id.get(), message.application_id.map(ApplicationId::get));
+            (
+                "MESSAGE_CREATE",
+                json!({ "id": id, "channel_id": channel, "author": author(&message.author), "application_id": application }),
+            )
+        }
+        Event::MessageUpdate(update) => {
+            let (edited, author) =
+                (update.edited_timestamp.map(|at| at.to_string()), update.author.as_ref().map(author));
+            (
+                "MESSAGE_UPDATE",
+                json!({ "id": update.id.get(), "channel_id": update.channel_id.get(), "author": author, "edited_timestamp": edited }),
+            )
+        }
+        Event::MessageDelete(deletion) => {
+            ("MESSAGE_DELETE", json!({ "id": deletion.message_id.get(), "channel_id": deletion.channel_id.get() }))
+        }
+        Event::MessageDeleteBulk(deletion) => {
+            let ids: Vec<String> = deletion.ids.iter().map(ToString::to_string).collect();
+            ("MESSAGE_DELETE_BULK", json!({ "ids": ids, "channel_id": deletion.channel_id.get() }))
+        }
+        _ => return None,
+    };
+    Some(json!({ "t": kind, "d": data }))
 }
 
 pub async fn listen(threadmend: Threadmend, channel: Arc<dyn Channel>) {

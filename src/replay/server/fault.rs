@@ -82,7 +82,9 @@ impl Effect {
     pub(super) async fn apply(self, right: Response) -> Response {
         match self {
             Self::Answer(status, body) => {
-                (StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR), body).into_response()
+                let status = StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+                let media_type = if body.starts_with(['{', '[']) { "application/json" } else { "text/html" };
+                (status, [(header::CONTENT_TYPE, media_type)], body).into_response()
             }
             Self::RateLimit(pause) => {
                 let body = json!({ "ok": false, "error": "ratelimited", "retry_after": pause.as_secs_f64() });

@@ -50,7 +50,9 @@ pub struct Chat {
 
 /// Milliseconds that start an hour ago and never repeat.
 fn tick() -> u64 {
-    static CLOCK: LazyLock<AtomicU64> = LazyLock::new(|| AtomicU64::new(SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_millis() as u64 - 3_600_000));
+    static CLOCK: LazyLock<AtomicU64> = LazyLock::new(|| {
+        AtomicU64::new(SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_millis() as u64 - 3_600_000)
+    });
     CLOCK.fetch_add(1, Ordering::Relaxed)
 }
 

@@ -40,11 +40,19 @@ impl Daemon {
         }
         let url = format!("http://{}", log.rsplit("http://").next().unwrap().split('/').next().unwrap());
         let log = tokio::spawn(async move { stderr.read_to_string(&mut log).await.map(|_| log).unwrap() });
-        Self { child, url, client: Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none()).build().unwrap(), log }
+        Self {
+            child,
+            url,
+            client: Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none()).build().unwrap(),
+            log,
+        }
     }
 
     pub async fn ready(&self) {
-        eventually("the daemon is ready", async || self.request(Method::GET, "/readyz").send().await.unwrap().status() == 200).await;
+        eventually("the daemon is ready", async || {
+            self.request(Method::GET, "/readyz").send().await.unwrap().status() == 200
+        })
+        .await;
     }
 
     pub fn request(&self, verb: Method, path: &str) -> RequestBuilder {

@@ -38,8 +38,13 @@ pub struct Settings<'a> {
 }
 
 fn env() -> [(String, String); 4] {
-    [("SLACK_BOT_TOKEN", PLATFORM_TOKEN), ("DISCORD_BOT_TOKEN", PLATFORM_TOKEN), ("THREADMEND_TOKEN", WRITE_TOKEN), ("THREADMEND_READ_TOKEN", READ_TOKEN)]
-        .map(|(name, value)| (name.into(), value.into()))
+    [
+        ("SLACK_BOT_TOKEN", PLATFORM_TOKEN),
+        ("DISCORD_BOT_TOKEN", PLATFORM_TOKEN),
+        ("THREADMEND_TOKEN", WRITE_TOKEN),
+        ("THREADMEND_READ_TOKEN", READ_TOKEN),
+    ]
+    .map(|(name, value)| (name.into(), value.into()))
 }
 
 fn open(home: &Path, url: &str, Settings { sync, admission, files, slack, discord }: Settings) -> Threadmend {
@@ -149,7 +154,13 @@ impl Rig {
 
     pub fn command(&self, args: &[&str]) -> tokio::process::Command {
         let mut command = tokio::process::Command::new(env!("CARGO_BIN_EXE_threadmend"));
-        command.args(args).env_clear().envs(env()).env("TZ", "UTC").env("HOME", self.home.path()).env("THREADMEND_CONFIG", self.path("config.toml"));
+        command
+            .args(args)
+            .env_clear()
+            .envs(env())
+            .env("TZ", "UTC")
+            .env("HOME", self.home.path())
+            .env("THREADMEND_CONFIG", self.path("config.toml"));
         command.current_dir(self.home.path()).stdin(Stdio::null()).kill_on_drop(true);
         command
     }
@@ -157,7 +168,11 @@ impl Rig {
     /// Runs the program, and gives its exit status, standard output and standard error.
     pub async fn run(&self, args: &[&str]) -> (i32, String, String) {
         let output = self.command(args).output().await.unwrap();
-        (output.status.code().unwrap(), String::from_utf8(output.stdout).unwrap(), String::from_utf8(output.stderr).unwrap())
+        (
+            output.status.code().unwrap(),
+            String::from_utf8(output.stdout).unwrap(),
+            String::from_utf8(output.stderr).unwrap(),
+        )
     }
 
     /// The files under the data folder that hold this text.
@@ -173,7 +188,13 @@ fn complete(result: Value) -> Value {
 }
 
 pub fn text_of(message: &Value) -> String {
-    message["content"].as_array().unwrap().iter().filter_map(|block| block["text"].as_str()).collect::<Vec<_>>().join("\n")
+    message["content"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter_map(|block| block["text"].as_str())
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 pub fn texts(result: &Value) -> Vec<String> {
@@ -182,7 +203,11 @@ pub fn texts(result: &Value) -> Vec<String> {
 
 /// One field of each item of a list.
 pub fn column(list: &Value, field: &str) -> Value {
-    list.as_array().unwrap().iter().map(|item| item.pointer(&format!("/{field}")).cloned().unwrap_or_default()).collect()
+    list.as_array()
+        .unwrap()
+        .iter()
+        .map(|item| item.pointer(&format!("/{field}")).cloned().unwrap_or_default())
+        .collect()
 }
 
 pub fn fixture(relative: &str) -> PathBuf {
@@ -211,7 +236,9 @@ pub async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> bool) {
             tokio::time::sleep(Duration::from_millis(10)).await;
         }
     };
-    tokio::time::timeout(Duration::from_secs(60), wait).await.unwrap_or_else(|_| panic!("it never came true that {what}"));
+    tokio::time::timeout(Duration::from_secs(60), wait)
+        .await
+        .unwrap_or_else(|_| panic!("it never came true that {what}"));
 }
 
 /// A count that an environment variable may raise for a long run.
