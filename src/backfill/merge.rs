@@ -57,8 +57,9 @@ pub fn merge(
     let mut merged = Merged::default();
     for post in posts {
         let author = rules.author(&post.sender);
-        let verdict = rules.verdict(post, &author);
         let held = ledger.held(post.id);
+        // A message from before a reset that the bot has recorded since is part of this session.
+        let verdict = Rules { after: rules.after.filter(|_| held.is_none()), ..rules }.verdict(post, &author);
         merged.verdicts.push(if held.is_some() { Verdict::Present } else { verdict });
         let held = match held {
             Some(held) if !held.is_revisable() || fetch.is_older_than(held) => continue,
@@ -67,11 +68,7 @@ pub fn merge(
                 continue;
             }
             // What could not come in as a message cannot come in as an edit.
-            _ if !matches!(verdict, Verdict::Adopt)
-                && !(verdict == Verdict::BeforeReset && held.is_some() && !post.is_empty()) =>
-            {
-                continue;
-            }
+            _ if verdict != Verdict::Adopt => continue,
             held => held,
         };
         let body = Body::new(post, ledger, fetch, &file_state);

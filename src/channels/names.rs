@@ -9,6 +9,7 @@ use std::{
 
 use futures::StreamExt;
 use parking_lot::RwLock;
+use rayon::prelude::*;
 use serde_json::{Value, value::RawValue};
 use tokio::time::Instant;
 
@@ -117,22 +118,22 @@ struct Pass<R> {
     read: R,
 }
 
-impl<R: Fn(&Value, &mut Names) -> Option<Post> + Send + 'static> Pass<R> {
+impl<R: Fn(&Value, &mut Names) -> Option<Post> + Send + Sync + 'static> Pass<R> {
     /// Reads the messages that are unread or lacked a name, off the async runtime.
     async fn run(mut self) -> Result<Self, Reason> {
         let work = move || {
-            let book = self.book.clone();
-            for (raw, post) in
-                self.raw.iter().zip(&mut self.posts).filter(|(_, post)| post.as_ref().is_none_or(|post| post.unnamed))
-            {
+            let (book, read) = (&self.book, &self.read);
+            let messages = self.raw.par_iter().zip(&mut self.posts).with_min_len(128);
+            let unread = messages.filter(|(_, post)| post.as_ref().is_none_or(|post| post.unnamed));
+            self.missing.par_extend(unread.flat_map_iter(|(raw, post)| {
                 let (message, lost) = lenient(raw);
                 let entries = book.0.read();
                 let mut names = Names { book: Some(&entries), ..Names::default() };
-                let read = (self.read)(&message, &mut names);
+                let read = read(&message, &mut names);
                 let missing = names.missing.into_inner();
                 *post = read.map(|post| Post { unnamed: !missing.is_empty(), damaged: post.damaged || lost, ..post });
-                self.missing.extend(missing);
-            }
+                missing
+            }));
             self
         };
         let stopped =

@@ -17,9 +17,19 @@ pub trait Json {
     fn scalar(&self, key: &str) -> Option<String>;
 }
 
+/// For the handful of fields that a platform's objects have, comparing keys is quicker than hashing one.
+fn field<'a>(value: &'a Value, key: &str) -> &'a Value {
+    match value {
+        Value::Object(fields) if fields.len() <= 16 => {
+            fields.iter().find(|(name, _)| *name == key).map_or(&Value::Null, |(_, found)| found)
+        }
+        _ => &value[key],
+    }
+}
+
 impl Json for Value {
     fn text(&self, key: &str) -> &str {
-        self[key].as_str().unwrap_or_default()
+        field(self, key).as_str().unwrap_or_default()
     }
 
     fn first(&self, keys: &[&str]) -> Option<&str> {
@@ -27,15 +37,15 @@ impl Json for Value {
     }
 
     fn list(&self, key: &str) -> &[Value] {
-        self[key].as_array().map_or(&[], Vec::as_slice)
+        field(self, key).as_array().map_or(&[], Vec::as_slice)
     }
 
     fn flag(&self, key: &str) -> bool {
-        self[key] == true
+        *field(self, key) == true
     }
 
     fn scalar(&self, key: &str) -> Option<String> {
-        match &self[key] {
+        match field(self, key) {
             Value::String(text) if !text.is_empty() => Some(text.clone()),
             Value::Number(number) => Some(number.to_string()),
             _ => None,
@@ -82,8 +92,8 @@ impl Fingerprint {
     pub fn add_words(&mut self, value: &Value, keys: &[&str]) {
         match value {
             Value::Array(items) => items.iter().for_each(|item| self.add_words(item, keys)),
-            Value::Object(fields) => {
-                for value in keys.iter().filter_map(|key| fields.get(*key)) {
+            Value::Object(_) => {
+                for value in keys.iter().map(|key| field(value, key)) {
                     match value {
                         Value::String(text) => self.add(text),
                         nested => self.add_words(nested, keys),

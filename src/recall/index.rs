@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     disk,
-    error::{IoContext, Result},
+    error::{Error, IoContext, Result},
     history::Source,
     model::{SessionKey, time},
 };
@@ -106,10 +106,12 @@ impl Index {
             std::thread::sleep(SETTLE);
         }
         let before = disk::entries(&self.folder)?;
-        groups
-            .par_iter()
-            .try_for_each(|group| Segment::write(&self.folder, group))
-            .cannot("write the index in", &self.folder)?;
+        if !groups.is_empty() {
+            // A pool of its own, so that a waiting bot's work does not queue behind this.
+            let pool = rayon::ThreadPoolBuilder::new().build().map_err(Error::internal)?;
+            let write = || groups.par_iter().try_for_each(|group| Segment::write(&self.folder, group));
+            pool.install(write).cannot("write the index in", &self.folder)?;
+        }
         self.remove_all_but(before, &kept.iter().map(|&number| &snapshot.0[number]).collect::<Vec<_>>())?;
         Ok(Indexed { transcripts: sources.len(), updated: places.iter().filter(|place| place.is_none()).count() })
     }

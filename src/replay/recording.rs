@@ -107,7 +107,13 @@ impl Recording {
             threads_among(serde_json::from_str(json).map_err(|error| refuse(&error))?, None)
         } else {
             let document: Document = serde_json::from_str(json).map_err(|error| refuse(&error))?;
-            match (document.threadmend_recording, &document.guild, &document.channel) {
+            // Only our own format names its thread.
+            let format = document.threadmend_recording.or(document
+                .thread
+                .as_ref()
+                .filter(|name| name.is_string())
+                .map(|_| FORMAT));
+            match (format, &document.guild, &document.channel) {
                 (Some(format), ..) if format > FORMAT => {
                     return Err(Error::invalid(format!(
                         "it has recording format {format}, which is newer than this release's {FORMAT}; upgrade threadmend"

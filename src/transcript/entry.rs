@@ -280,7 +280,12 @@ fn typed<'a, T: Deserialize<'a>>(raw: Option<&'a RawValue>) -> Option<T> {
 
 impl<'a> Head<'a> {
     pub fn parse(line: &'a [u8]) -> Option<Self> {
-        let head: Self = serde_json::from_str(str::from_utf8(line).ok().filter(|text| text.starts_with('{'))?).ok()?;
+        let mut head: Self =
+            serde_json::from_str(str::from_utf8(line).ok().filter(|text| text.starts_with('{'))?).ok()?;
+        // One of our messages under another type is damage, and must not count as held.
+        if !matches!(&*head.kind, "message" | "") && head.message.take().is_some() && head.threadmend.is_some() {
+            return None;
+        }
         (!head.kind.is_empty() || head.message.is_some()).then_some(head)
     }
 

@@ -1,6 +1,6 @@
 //! What an active transcript holds and what the bot knows of it, without any of the text.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, btree_map};
 
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
@@ -38,6 +38,8 @@ pub struct Held {
     pub since: u32,
     /// The same for the author's latest change, else `since`.
     pub changed: u32,
+    /// The same for when the bot first knew of it.
+    pub known_since: u32,
     pub source: Option<u64>,
     pub text: u64,
     pub edited_at: Option<Millis>,
@@ -209,8 +211,8 @@ impl Ledger {
 
     fn hold(&mut self, origin: &OriginHead, ours: bool, line: Span, note: Note) {
         let (id, now) = (origin.message_id, self.position().lines);
-        if !self.held.contains_key(&id) {
-            self.held.insert(id, Held { line, since: now, changed: now, ours, ..Held::default() });
+        if let btree_map::Entry::Vacant(place) = self.held.entry(id) {
+            place.insert(Held { line, since: now, changed: now, ours, ..Held::default() });
             self.take_note(id, note);
             self.learn(id, if self.is_direct(id) { Knowledge::Current } else { Knowledge::Unseen });
         }
@@ -268,6 +270,9 @@ impl Ledger {
 
     fn learn(&mut self, id: MessageId, knowledge: Knowledge) {
         let Some(held) = self.held.get_mut(&id) else { return };
+        if held.knowledge == Knowledge::Unseen {
+            held.known_since = self.chain.len() as u32;
+        }
         held.knowledge = knowledge;
         if knowledge == Knowledge::Current {
             self.unsettled.remove(&id);

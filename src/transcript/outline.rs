@@ -125,7 +125,7 @@ impl Outline {
 }
 
 fn slot_of(head: &Head, line: &Line) -> Option<Slot> {
-    let message = head.message.as_ref().filter(|_| matches!(&*head.kind, "message" | ""))?;
+    let message = head.message.as_ref()?;
     Some(Slot {
         line: line.number,
         span: line.span,

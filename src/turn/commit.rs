@@ -125,6 +125,8 @@ fn plan(ledger: &Ledger, batch: Option<&BatchId>, params: CommitParams, now: Mil
         if batch.is_some_and(|batch| batch.covers(id)) && offered_at.is_some_and(|lines| held.since <= lines) {
             match held.knowledge {
                 Knowledge::Unseen if changed_since(held) => commit.outdated.push(id),
+                // The batch left this deletion out, because no turn that had seen the message was committed yet.
+                Knowledge::Outdated if held.deleted && Some(held.known_since) > offered_at => {}
                 _ if held.is_pending() && !changed_since(held) => commit.carried.push(id),
                 _ => {}
             }

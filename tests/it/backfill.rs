@@ -168,6 +168,17 @@ async fn a_torn_line_is_set_aside_and_a_bad_line_stays() {
 }
 
 #[tokio::test]
+async fn a_message_whose_line_is_damaged_is_adopted_again() {
+    let mut rig = Rig::new().await;
+    let chat = rig.start(Slack, Ines, "root");
+    let path = rig.transcript(&rig.sync(&chat).await);
+    fs::write(&path, fs::read_to_string(&path).unwrap().replace(r#""type":"message""#, r#""type":"Message""#)).unwrap();
+    rig.restart().await;
+    rig.sync(&chat).await;
+    assert_eq!(rig.said(&chat).await, ["root"]);
+}
+
+#[tokio::test]
 async fn a_transcript_saved_by_an_editor_reads_as_a_clean_one() {
     let mut rig = Rig::new().await;
     let mut chat = rig.start(Slack, Ines, "root");

@@ -307,10 +307,9 @@ impl World {
             assert!(known.as_ref().is_none_or(|known| *known == post.text), "I6: the bot takes {post:?} for {known:?}");
         }
         let is_deleted = |id: &String| self.chat.posts.iter().all(|post| post.id != *id);
-        assert!(
-            self.model.knows.iter().all(|(id, text)| !is_deleted(id) || text.as_ref().is_none_or(String::is_empty)),
-            "I6: a deletion was not told"
-        );
+        for (id, known) in self.model.knows.iter().filter(|(id, _)| is_deleted(id)) {
+            assert!(known.as_ref().is_none_or(String::is_empty), "I6: the deletion of {id}, {known:?}, was not told");
+        }
         self.rig.on(&self.chat, "turn.commit", json!({ "batchId": batch["batchId"] })).await;
         assert_eq!(self.rig.on(&self.chat, "turn.begin", json!({})).await["text"], "", "I6");
     }
@@ -330,7 +329,13 @@ async fn the_invariants_hold_under_every_fault() {
             world.settle().await;
         };
         let outcome = AssertUnwindSafe(run).catch_unwind().await;
-        assert!(outcome.is_ok(), "seed {seed} failed after the steps {}", world.log.join(" "));
+        let transcripts = || {
+            files_under(&world.rig.path("data/agents/main/sessions"))
+                .iter()
+                .flat_map(std::fs::read_to_string)
+                .collect::<String>()
+        };
+        assert!(outcome.is_ok(), "seed {seed} failed after the steps {}\n{}", world.log.join(" "), transcripts());
     };
     let runs = futures::stream::iter(first..first + how_many("SIMULATION_SEEDS", 200))
         .map(|seed| tokio::spawn(simulate(seed)));

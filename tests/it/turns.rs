@@ -59,6 +59,20 @@ async fn a_change_during_the_turn_is_offered_in_the_next() {
 }
 
 #[tokio::test]
+async fn a_deletion_between_two_overlapping_turns_is_still_told() {
+    let rig = Rig::new().await;
+    let mut chat = rig.start(Slack, Ines, "root");
+    let withdrawn = chat.post(Kofi, "withdrawn");
+    let saw_it = rig.on(&chat, "turn.begin", json!({})).await;
+    chat.delete(&withdrawn);
+    let came_after = rig.on(&chat, "turn.begin", json!({})).await;
+    for batch in [saw_it, came_after] {
+        rig.on(&chat, "turn.commit", json!({ "batchId": batch["batchId"] })).await;
+    }
+    assert_eq!(column(&rig.on(&chat, "turn.begin", json!({})).await["messages"], "change"), json!(["deleted"]));
+}
+
+#[tokio::test]
 async fn a_change_to_an_unseen_message_is_just_new_or_nothing() {
     let rig = Rig::new().await;
     let mut chat = rig.start(Discord, Ines, "Friday");

@@ -67,7 +67,13 @@ impl Api {
             error: Option<String>,
             needed: Option<String>,
         }
-        let envelope: Envelope = serde_json::from_slice(&answer.body).unwrap_or_default();
+        // Slack puts `ok` first, which spares a large page one pass.
+        let begins_ok = [&br#"{"ok":true,"#[..], br#"{"ok": true,"#].iter().any(|start| answer.body.starts_with(start));
+        let envelope = if begins_ok {
+            Envelope { ok: true, ..Envelope::default() }
+        } else {
+            serde_json::from_slice(&answer.body).unwrap_or_default()
+        };
         if answer.status == StatusCode::TOO_MANY_REQUESTS || envelope.error.as_deref() == Some("ratelimited") {
             return Judgement::Throttled { pause: answer.seconds("retry-after"), everywhere: false };
         }

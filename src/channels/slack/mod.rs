@@ -113,9 +113,8 @@ impl Channel for Slack {
         struct Ts<'a> {
             ts: &'a str,
         }
-        let is_root =
-            |raw: &&Box<RawValue>| serde_json::from_str::<Ts>(raw.get()).is_ok_and(|found| found.ts == root_ts);
-        if let Some((root, _)) = answer.messages.iter().find(is_root).map(|raw| lenient(raw)) {
+        let is_root = |raw: &RawValue| serde_json::from_str::<Ts>(raw.get()).is_ok_and(|found| found.ts == root_ts);
+        if let Some((root, _)) = answer.messages.iter().find(|raw| is_root(raw)).map(|raw| lenient(raw)) {
             if let Some(real_root) = ts(&root, "thread_ts").filter(|&real_root| real_root != thread.root) {
                 return Ok(Page { moved: Some(ThreadRef { root: real_root, ..thread.clone() }), ..Page::default() });
             }

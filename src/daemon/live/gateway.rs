@@ -154,7 +154,8 @@ async fn connect(channel: &dyn Channel, path: PathBuf, attempts: Attempts) -> Re
         return Err(Error::internal(format!("only {left} identifies are left today, and they are the bot's")));
     }
     let url = gateway.text("url");
-    if !url.starts_with("wss://") && !(channel.account().is_loopback && url.starts_with("ws://")) {
+    let is_private = url.starts_with("wss://") || (channel.account().is_loopback && url.starts_with("ws://"));
+    if !is_private {
         return Err(Error::internal("its address is not wss://, so the token is not sent"));
     }
     let token = channel.transport().token().map_err(Error::internal)?;
