@@ -237,7 +237,7 @@ async fn callers_share_a_fetch_but_never_one_that_began_before_them() {
     };
     let (first, later) = tokio::join!(begin(0), later);
     assert_eq!((&first[0], later), (&"root".to_owned(), vec![chat.expected(); 12]));
-    assert!(rig.requests("replies") <= 6);
+    assert!(rig.requests("replies") <= 8, "at most two walks for each of the four sessions");
 }
 
 #[tokio::test]

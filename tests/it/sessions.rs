@@ -43,7 +43,7 @@ async fn a_sync_in_flight_follows_a_reset_and_does_not_undo_a_purge() {
         let mut chat = rig.start(Slack, Ines, "root");
         chat.fill(6);
         rig.server.set_paging(Paging::of(3));
-        rig.server.fail(Fault::delay(Duration::from_millis(500)).on("replies").after(1).times(1));
+        rig.server.fail(Fault::delay(Duration::from_millis(1500)).on("replies").after(1).times(1));
         let interrupt = async {
             eventually("the first page is stored", async || !rig.said(&chat).await.is_empty()).await;
             rig.call(method, json!({ "sessionKey": chat.name() })).await
