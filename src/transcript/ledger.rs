@@ -210,7 +210,7 @@ impl Ledger {
     }
 
     fn hold(&mut self, origin: &OriginHead, ours: bool, line: Span, note: Note) {
-        let (id, now) = (origin.message_id, self.position().lines);
+        let (id, now, text) = (origin.message_id, self.position().lines, note.text);
         if let btree_map::Entry::Vacant(place) = self.held.entry(id) {
             place.insert(Held { line, since: now, changed: now, ours, ..Held::default() });
             self.take_note(id, note);
@@ -218,6 +218,10 @@ impl Ledger {
         }
         if let Some(held) = self.held.get_mut(&id).filter(|_| !origin.adopted) {
             (held.recorded, held.ours) = (true, ours);
+            // The bot may have recorded the text from before an edit that the adoption already had.
+            if held.edited_at.is_some() && !held.rewritten {
+                (held.source, held.text) = (None, text);
+            }
             self.direct.insert(id);
             self.learn(id, Knowledge::Current);
         }

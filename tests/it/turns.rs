@@ -107,6 +107,22 @@ async fn a_recorded_message_stands_once_in_either_order() {
 }
 
 #[tokio::test]
+async fn an_edit_from_before_the_first_fetch_still_applies_to_the_recorded_turn() {
+    for sync_first in [true, false] {
+        let rig = Rig::new().await;
+        let mut chat = rig.start(Discord, Ines, "Friday");
+        chat.edit(&chat.root.clone(), "Monday");
+        if sync_first {
+            rig.sync(&chat).await;
+        }
+        let turns = json!([{ "role": "user", "content": "Friday", "messageId": chat.root }]);
+        rig.on(&chat, "turn.commit", json!({ "turns": turns })).await;
+        rig.sync_full(&chat).await;
+        assert_eq!(offered(&rig, &chat, json!({})).await, ["Monday"]);
+    }
+}
+
+#[tokio::test]
 async fn repeating_a_commit_changes_nothing() {
     let mut rig = Rig::new().await;
     let chat = rig.start(Slack, Ines, "root");
