@@ -11,10 +11,9 @@ use serde_json::Value;
 
 use super::{Agent, Library, Location, Scope, Source, StoreKind, lineage};
 use crate::{
-    error::{Error, Result},
+    error::Result,
     model::{
         SessionKey, ThreadRef,
-        text::quoted,
         time::{self, Millis},
     },
     openclaw::{self, Database},
@@ -94,7 +93,7 @@ impl Library {
                 }
             }
         }
-        Err(Error::not_found(format!("there is no session {}; sessions.list shows the keys", quoted(key.as_str()))))
+        Err(key.unknown())
     }
 
     pub(super) fn families(&self, agent: &Arc<Agent>) -> Result<Vec<Family>> {

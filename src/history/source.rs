@@ -13,7 +13,7 @@ use crate::{
     disk::{self, Stamp},
     error::Result,
     openclaw::Database,
-    transcript::{Archival, Body, FileName, Outline},
+    transcript::{Archival, Body, FileName, Outline, is_packed},
 };
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -44,7 +44,7 @@ impl Location {
     /// Its path, if it is JSONL as it stands on disk.
     pub fn plain_file(&self) -> Option<&Path> {
         match self {
-            Self::File(path) if path.extension().is_none_or(|extension| extension != "zst") => Some(path),
+            Self::File(path) if !is_packed(path) => Some(path),
             _ => None,
         }
     }

@@ -3,6 +3,7 @@
 use std::{fmt, str::FromStr, sync::Arc};
 
 use super::{Platform, ThreadRef, json_as_string, text::quoted, time::Millis};
+use crate::error::Error;
 
 const DISCORD_EPOCH: Millis = 1_420_070_400_000;
 const NANOS: u64 = 1_000_000_000;
@@ -79,6 +80,11 @@ pub struct SessionKey(Arc<str>);
 impl SessionKey {
     pub fn as_str(&self) -> &str {
         &self.0
+    }
+
+    /// The error for a key that has no session.
+    pub fn unknown(&self) -> Error {
+        Error::not_found(format!("there is no session {}; sessions.list shows the keys", quoted(self.as_str())))
     }
 
     pub fn default_for(thread: &ThreadRef) -> Self {

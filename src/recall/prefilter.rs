@@ -9,7 +9,7 @@ use std::{
 use memchr::memmem::Finder;
 use regex::bytes::{Regex, RegexBuilder};
 
-use crate::model::text::without_bom;
+use crate::{model::text::without_bom, transcript::Header};
 
 const BLOCK: usize = 256 << 10;
 const LONGEST_PIECE: usize = 64;
@@ -75,5 +75,5 @@ impl Prefilter {
 fn starts_like_a_transcript(block: &[u8]) -> bool {
     let first = without_bom(block).trim_ascii_start().split(|&byte| byte == b'\n').next().unwrap_or_default();
     serde_json::from_slice::<serde_json::Value>(first)
-        .is_ok_and(|line| line["type"] == "session" && line["threadmend"].as_u64() <= Some(1))
+        .is_ok_and(|line| line["type"] == "session" && Header::newer_format(&line).is_none())
 }

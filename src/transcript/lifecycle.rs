@@ -5,12 +5,8 @@ use std::{path::PathBuf, sync::Arc};
 use super::{Archival, ArchiveReason, Header, Locked, SessionFile, Store};
 use crate::{
     disk,
-    error::{Error, Result},
-    model::{
-        MessageId, ThreadRef,
-        text::{quoted, sha256_hex},
-        time,
-    },
+    error::Result,
+    model::{MessageId, ThreadRef, text::sha256_hex, time},
 };
 
 pub struct Reset {
@@ -33,10 +29,6 @@ impl Store {
 }
 
 impl Locked<'_> {
-    fn unknown(&self) -> Error {
-        Error::not_found(format!("there is no session {}; sessions.list shows the keys", quoted(self.key.as_str())))
-    }
-
     /// Takes the active session out of use, with any torn end set aside first.
     fn close(&mut self) -> Result<Option<Arc<SessionFile>>> {
         let Some(mut session) = self.session.take() else { return Ok(None) };
@@ -48,7 +40,7 @@ impl Locked<'_> {
     pub fn thread_for_reset(&self, named: Option<ThreadRef>) -> Result<ThreadRef> {
         match named {
             Some(thread) => self.session_on(&thread).map(|_| thread),
-            None => self.session().map(|session| session.header().thread.clone()).ok_or_else(|| self.unknown()),
+            None => self.session().map(|session| session.header().thread.clone()).ok_or_else(|| self.key.unknown()),
         }
     }
 
@@ -69,7 +61,7 @@ impl Locked<'_> {
 
     /// Gives the session's id and its archive's name.
     pub fn delete(&mut self) -> Result<(String, String)> {
-        let file = self.close()?.ok_or_else(|| self.unknown())?;
+        let file = self.close()?.ok_or_else(|| self.key.unknown())?;
         let archival = Archival { reason: ArchiveReason::Deleted, at: time::now().max(file.header.created() + 1) };
         let name = self.store.restructure(|catalog| catalog.archive(self.store.folder(), &file, archival))?;
         Ok((file.header.id.clone(), name))
@@ -78,7 +70,7 @@ impl Locked<'_> {
     /// The key's transcripts, oldest first. It is an error if there are none.
     pub fn family(&self) -> Result<Vec<Arc<SessionFile>>> {
         let family = self.store.catalog(|catalog| catalog.family(&self.key).to_vec())?;
-        if family.is_empty() { Err(self.unknown()) } else { Ok(family) }
+        if family.is_empty() { Err(self.key.unknown()) } else { Ok(family) }
     }
 
     /// Erases the family. The newest file goes last, so the key is known until nothing else is left.

@@ -82,7 +82,7 @@ pub fn trimmed(line: &[u8]) -> &[u8] {
     without_bom(line).trim_ascii()
 }
 
-fn is_packed(path: &Path) -> bool {
+pub fn is_packed(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension == "zst")
 }
 

@@ -14,7 +14,7 @@ pub use catalog::{Catalog, SessionFile};
 pub use entry::{Commit, Entry, Header, Note, Revision, RevisionKind, StoredFile};
 pub use file_name::{Archival, ArchiveReason, FileName};
 pub use ledger::{Held, Knowledge, Ledger, Position};
-pub use lines::{Body, MAX_LINE_BYTES, MAX_UNPACKED_BYTES, Span, first_line};
+pub use lines::{Body, MAX_LINE_BYTES, MAX_UNPACKED_BYTES, Span, first_line, is_packed};
 pub use outline::{Outline, Slot};
 pub use session::Session;
 pub use store::{Locked, Store};
