@@ -22,8 +22,15 @@ pub struct Stamp {
 
 impl From<&Metadata> for Stamp {
     fn from(metadata: &Metadata) -> Self {
-        let changed = metadata.ctime().saturating_mul(1_000_000_000).saturating_add(metadata.ctime_nsec());
-        Self { len: metadata.len(), inode: metadata.ino(), changed }
+        let changed = metadata
+            .ctime()
+            .saturating_mul(1_000_000_000)
+            .saturating_add(metadata.ctime_nsec());
+        Self {
+            len: metadata.len(),
+            inode: metadata.ino(),
+            changed,
+        }
     }
 }
 
@@ -39,7 +46,11 @@ pub fn create_folder(path: &Path) -> Result<()> {
         return Ok(());
     }
     create_folder(parent(path))?;
-    DirBuilder::new().recursive(true).mode(0o700).create(path).cannot("create", path)?;
+    DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(path)
+        .cannot("create", path)?;
     sync_folder(parent(path))
 }
 
@@ -60,27 +71,37 @@ pub fn lock(path: &Path) -> Result<File> {
 
 pub fn write(mut file: &File, path: &Path, bytes: &[u8]) -> Result<()> {
     if let Err(error) = fault(path) {
-        file.write_all(&bytes[..bytes.len() * 2 / 3]).cannot("write", path)?;
+        file.write_all(&bytes[..bytes.len() * 2 / 3])
+            .cannot("write", path)?;
         return Err(error).cannot("write", path);
     }
     file.write_all(bytes).cannot("write", path)
 }
 
 pub fn sync(file: &File, path: &Path) -> Result<()> {
-    fault(path).and_then(|()| file.sync_data()).cannot("sync", path)
+    fault(path)
+        .and_then(|()| file.sync_data())
+        .cannot("sync", path)
 }
 
 pub fn truncate(file: &File, path: &Path, len: u64) -> Result<()> {
-    fault(path).and_then(|()| file.set_len(len)).cannot("shorten", path)
+    fault(path)
+        .and_then(|()| file.set_len(len))
+        .cannot("shorten", path)
 }
 
 pub fn sync_folder(path: &Path) -> Result<()> {
-    fault(path).and_then(|()| File::open(path)?.sync_all()).cannot("sync", path)
+    fault(path)
+        .and_then(|()| File::open(path)?.sync_all())
+        .cannot("sync", path)
 }
 
 /// Writes a whole file and syncs it, but not its folder.
 pub fn write_file(path: &Path, bytes: &[u8]) -> Result<()> {
-    let file = private_file().truncate(true).open(path).cannot("create", path)?;
+    let file = private_file()
+        .truncate(true)
+        .open(path)
+        .cannot("create", path)?;
     write(&file, path, bytes)?;
     sync(&file, path)
 }
@@ -95,7 +116,9 @@ pub fn replace_file(path: &Path, bytes: &[u8]) -> Result<()> {
 
 /// Renames, and syncs the folder that gains the name.
 pub fn rename(from: &Path, to: &Path) -> Result<()> {
-    fault(to).and_then(|()| fs::rename(from, to)).cannot("rename a file to", to)?;
+    fault(to)
+        .and_then(|()| fs::rename(from, to))
+        .cannot("rename a file to", to)?;
     sync_folder(parent(to))
 }
 
@@ -110,16 +133,28 @@ pub fn remove(path: &Path) -> Result<()> {
 /// The entries of a folder that have Unicode names. A missing folder has none.
 pub fn entries(folder: &Path) -> Result<Vec<(String, fs::DirEntry)>> {
     let listing = match fs::read_dir(folder) {
-        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
+        Err(error)
+            if matches!(
+                error.kind(),
+                io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
+            ) =>
+        {
             return Ok(Vec::new());
         }
-        listing => listing.and_then(Iterator::collect::<io::Result<Vec<_>>>).cannot("list", folder)?,
+        listing => listing
+            .and_then(Iterator::collect::<io::Result<Vec<_>>>)
+            .cannot("list", folder)?,
     };
-    Ok(listing.into_iter().filter_map(|entry| Some((entry.file_name().into_string().ok()?, entry))).collect())
+    Ok(listing
+        .into_iter()
+        .filter_map(|entry| Some((entry.file_name().into_string().ok()?, entry)))
+        .collect())
 }
 
 fn parent(path: &Path) -> &Path {
-    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+    path.parent()
+        .filter(|parent| !parent.as_os_str().is_empty())
+        .unwrap_or(Path::new("."))
 }
 
 #[cfg(not(test))]

@@ -30,7 +30,12 @@ pub fn fault(path: &Path) -> io::Result<()> {
         Some(plan) if plan.spared > 0 => plan.spared -= 1,
         Some(plan) if plan.lasting || !plan.struck => {
             plan.struck = true;
-            return Err(if plan.lasting { io::ErrorKind::StorageFull } else { io::ErrorKind::Other }.into());
+            return Err(if plan.lasting {
+                io::ErrorKind::StorageFull
+            } else {
+                io::ErrorKind::Other
+            }
+            .into());
         }
         _ => {}
     }
@@ -44,7 +49,14 @@ fn open(folder: &Path, server: &ReplayServer) -> Threadmend {
         "data_dir = '.'\nopenclaw_dir = ''\n[[slack]]\nbase_url = '{}'\nrequests_per_minute = 6000000",
         server.url()
     );
-    Threadmend::new(Config::parse(&config, folder, Env::new([("SLACK_BOT_TOKEN".into(), "token".into())])).unwrap())
+    Threadmend::new(
+        Config::parse(
+            &config,
+            folder,
+            Env::new([("SLACK_BOT_TOKEN".into(), "token".into())]),
+        )
+        .unwrap(),
+    )
 }
 
 fn play(server: &ReplayServer, messages: usize) {
@@ -54,7 +66,13 @@ fn play(server: &ReplayServer, messages: usize) {
 }
 
 async fn family(threadmend: &Threadmend) -> Vec<Value> {
-    match threadmend.call("chat.history", json!({ "sessionKey": THREAD, "includeFamily": true })).await {
+    match threadmend
+        .call(
+            "chat.history",
+            json!({ "sessionKey": THREAD, "includeFamily": true }),
+        )
+        .await
+    {
         Err(error) if error.code() == ErrorCode::NotFound => Vec::new(),
         history => history.unwrap()["messages"]
             .as_array()
@@ -81,35 +99,69 @@ async fn fail_each_step(
             let threadmend = open(folder.path(), &server);
             if has_session {
                 play(&server, 2);
-                for (method, field) in
-                    [("threads.sync", "thread"), ("sessions.reset", "sessionKey"), ("threads.sync", "thread")]
-                {
-                    threadmend.call(method, json!({ field: THREAD })).await.unwrap();
+                for (method, field) in [
+                    ("threads.sync", "thread"),
+                    ("sessions.reset", "sessionKey"),
+                    ("threads.sync", "thread"),
+                ] {
+                    threadmend
+                        .call(method, json!({ field: THREAD }))
+                        .await
+                        .unwrap();
                 }
             }
             play(&server, 5);
-            PLANS.lock().push(Plan { folder: folder.path().to_owned(), spared, lasting, struck: false });
+            PLANS.lock().push(Plan {
+                folder: folder.path().to_owned(),
+                spared,
+                lasting,
+                struck: false,
+            });
             let result = threadmend.call(method, params.clone()).await;
-            let struck = PLANS.lock().extract_if(.., |plan| plan.folder == folder.path()).any(|plan| plan.struck);
+            let struck = PLANS
+                .lock()
+                .extract_if(.., |plan| plan.folder == folder.path())
+                .any(|plan| plan.struck);
             let step = format!("{method}, step {spared}, lasting: {lasting}, {result:?}");
 
             // A passing fault is met by the process that saw it, and a lasting one by the next.
-            let threadmend =
-                if lasting { (threadmend.close().await, open(folder.path(), &server)).1 } else { threadmend };
+            let threadmend = if lasting {
+                (threadmend.close().await, open(folder.path(), &server)).1
+            } else {
+                threadmend
+            };
             let found = family(&threadmend).await;
-            assert!(if result.is_ok() { json!(found) == after } else { allowed(&found) }, "{step}: {found:?}");
+            assert!(
+                if result.is_ok() {
+                    json!(found) == after
+                } else {
+                    allowed(&found)
+                },
+                "{step}: {found:?}"
+            );
             if let Err(error) = result {
-                assert!(!lasting || error.to_string().contains("free some space"), "{step}");
-                let repeated = threadmend.call(method, params.clone()).await.err().map(|error| error.code());
                 assert!(
-                    repeated.is_none() || (repeated == Some(ErrorCode::NotFound) && found.is_empty()),
+                    !lasting || error.to_string().contains("free some space"),
+                    "{step}"
+                );
+                let repeated = threadmend
+                    .call(method, params.clone())
+                    .await
+                    .err()
+                    .map(|error| error.code());
+                assert!(
+                    repeated.is_none()
+                        || (repeated == Some(ErrorCode::NotFound) && found.is_empty()),
                     "{step}: {repeated:?}"
                 );
             }
             assert_eq!(json!(family(&threadmend).await), after, "{step}");
             let files = crate::disk::entries(threadmend.backfill.store.folder()).unwrap();
             assert_eq!(
-                files.iter().filter(|(name, _)| name.ends_with(".jsonl")).count(),
+                files
+                    .iter()
+                    .filter(|(name, _)| name.ends_with(".jsonl"))
+                    .count(),
                 usize::from(after != json!([])),
                 "{step}"
             );
@@ -125,18 +177,34 @@ async fn fail_each_step(
 async fn a_sync_keeps_what_it_stored_and_the_next_finishes_it() {
     let all = json!(["note 0", "note 1", "note 2", "note 3", "note 4"]);
     for has_session in [false, true] {
-        let is_start =
-            |found: &[Value]| all.as_array().unwrap().starts_with(found) && found.len() >= 2 * usize::from(has_session);
-        fail_each_step(has_session, "threads.sync", json!({ "thread": THREAD }), is_start, all.clone()).await;
+        let is_start = |found: &[Value]| {
+            all.as_array().unwrap().starts_with(found)
+                && found.len() >= 2 * usize::from(has_session)
+        };
+        fail_each_step(
+            has_session,
+            "threads.sync",
+            json!({ "thread": THREAD }),
+            is_start,
+            all.clone(),
+        )
+        .await;
     }
 }
 
 #[tokio::test]
 async fn a_commit_is_whole_or_absent() {
-    let turns = json!([{ "role": "user", "content": "one" }, { "role": "assistant", "content": "two" }]);
+    let turns =
+        json!([{ "role": "user", "content": "one" }, { "role": "assistant", "content": "two" }]);
     let params = json!({ "thread": THREAD, "idempotencyKey": "k", "turns": turns });
-    fail_each_step(false, "turn.commit", params.clone(), |found| [0, 2].contains(&found.len()), json!(["one", "two"]))
-        .await;
+    fail_each_step(
+        false,
+        "turn.commit",
+        params.clone(),
+        |found| [0, 2].contains(&found.len()),
+        json!(["one", "two"]),
+    )
+    .await;
     fail_each_step(
         true,
         "turn.commit",

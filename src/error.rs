@@ -44,7 +44,10 @@ impl Error {
     }
 
     pub(crate) fn new(code: ErrorCode, message: impl Display) -> Self {
-        Self { code, message: message.to_string() }
+        Self {
+            code,
+            message: message.to_string(),
+        }
     }
 
     pub(crate) fn invalid(message: impl Display) -> Self {
@@ -77,7 +80,9 @@ impl<T> IoContext<T> for io::Result<T> {
     fn cannot(self, verb: &str, path: &Path) -> Result<T> {
         self.map_err(|error| {
             let cure = match error.kind() {
-                io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => "; free some space and try again",
+                io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
+                    "; free some space and try again"
+                }
                 io::ErrorKind::PermissionDenied => "; check its owner and permissions",
                 io::ErrorKind::ReadOnlyFilesystem => "; use a writable folder",
                 io::ErrorKind::NotFound | io::ErrorKind::NotADirectory => "; check the path",
@@ -89,6 +94,10 @@ impl<T> IoContext<T> for io::Result<T> {
 }
 
 /// Runs disk or CPU work off the async runtime.
-pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.map_err(Error::internal)?
+pub(crate) async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    tokio::task::spawn_blocking(work)
+        .await
+        .map_err(Error::internal)?
 }

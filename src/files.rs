@@ -26,12 +26,17 @@ pub struct Files {
 }
 
 pub fn is_sha256(text: &str) -> bool {
-    text.len() == HASH_LEN && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
+    text.len() == HASH_LEN
+        && text
+            .bytes()
+            .all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
 }
 
 impl Files {
     pub fn new(data_dir: &Path) -> Self {
-        Self { data_dir: data_dir.to_owned() }
+        Self {
+            data_dir: data_dir.to_owned(),
+        }
     }
 
     pub fn folder(&self) -> PathBuf {
@@ -49,7 +54,10 @@ impl Files {
 
     pub fn keep(&self, download: Download) -> Result<StoredFile> {
         disk::rename(&download.temporary, &self.folder().join(&download.sha256))?;
-        Ok(StoredFile { path: format!("{PREFIX}{}", download.sha256), size: download.size })
+        Ok(StoredFile {
+            path: format!("{PREFIX}{}", download.sha256),
+            size: download.size,
+        })
     }
 
     /// Removes the files that only these transcripts refer to, and gives their number.
@@ -60,7 +68,10 @@ impl Files {
         }
         for (_, agent) in disk::entries(&self.data_dir.join("agents"))? {
             for (name, entry) in disk::entries(&agent.path().join("sessions"))? {
-                if !unshared.is_empty() && FileName::parse(&name).is_some() && !transcripts.contains(&entry.path()) {
+                if !unshared.is_empty()
+                    && FileName::parse(&name).is_some()
+                    && !transcripts.contains(&entry.path())
+                {
                     match for_each_reference(&entry.path(), |hash| _ = unshared.remove(hash)) {
                         // A reset renamed it since the listing, so its references must be looked for again.
                         Err(_) if entry.metadata().is_err() => return self.release(transcripts),
@@ -69,7 +80,9 @@ impl Files {
                 }
             }
         }
-        unshared.iter().try_for_each(|hash| disk::remove(&self.folder().join(hash)))?;
+        unshared
+            .iter()
+            .try_for_each(|hash| disk::remove(&self.folder().join(hash)))?;
         self.sweep()?;
         Ok(unshared.len())
     }
@@ -78,7 +91,9 @@ impl Files {
     pub fn sweep(&self) -> Result<()> {
         for (name, entry) in disk::entries(&self.folder())? {
             let age = || entry.metadata().ok()?.modified().ok()?.elapsed().ok();
-            if name.starts_with(Download::TEMPORARY_PREFIX) && age().is_some_and(|age| age > ABANDONED_AFTER) {
+            if name.starts_with(Download::TEMPORARY_PREFIX)
+                && age().is_some_and(|age| age > ABANDONED_AFTER)
+            {
                 disk::remove(&entry.path())?;
             }
         }
@@ -91,8 +106,13 @@ fn for_each_reference(path: &Path, mut found: impl FnMut(&str)) -> Result<()> {
     let finder = memmem::Finder::new(PREFIX);
     let mut scan = || {
         Body::open(path)?.for_each_line(|line| {
-            let hashes = finder.find_iter(line).filter_map(|at| line.get(at + PREFIX.len()..)?.get(..HASH_LEN));
-            hashes.filter_map(|hash| str::from_utf8(hash).ok()).filter(|hash| is_sha256(hash)).for_each(&mut found);
+            let hashes = finder
+                .find_iter(line)
+                .filter_map(|at| line.get(at + PREFIX.len()..)?.get(..HASH_LEN));
+            hashes
+                .filter_map(|hash| str::from_utf8(hash).ok())
+                .filter(|hash| is_sha256(hash))
+                .for_each(&mut found);
         })
     };
     scan().cannot("read", path)

@@ -41,12 +41,32 @@ impl Metrics {
             oldest_change: Family::default(),
         };
         let registry = &mut metrics.registry;
-        registry.register("requests", "Requests sent to a platform", metrics.requests.clone());
-        registry.register("rate_limited", "Requests answered with 429", metrics.rate_limited.clone());
-        registry.register("verdicts", "Fetched messages, by what became of them", metrics.verdicts.clone());
+        registry.register(
+            "requests",
+            "Requests sent to a platform",
+            metrics.requests.clone(),
+        );
+        registry.register(
+            "rate_limited",
+            "Requests answered with 429",
+            metrics.rate_limited.clone(),
+        );
+        registry.register(
+            "verdicts",
+            "Fetched messages, by what became of them",
+            metrics.verdicts.clone(),
+        );
         registry.register("syncs", "Finished syncs", metrics.syncs.clone());
-        registry.register("sync_seconds", "Time that a sync took", metrics.sync_seconds.clone());
-        registry.register("queue_depth", "Sessions waiting for a background sync", metrics.queue_depth.clone());
+        registry.register(
+            "sync_seconds",
+            "Time that a sync took",
+            metrics.sync_seconds.clone(),
+        );
+        registry.register(
+            "queue_depth",
+            "Sessions waiting for a background sync",
+            metrics.queue_depth.clone(),
+        );
         registry.register(
             "oldest_unsynced_change_seconds",
             "Time since the oldest change that is noticed but not yet synced",
@@ -56,26 +76,36 @@ impl Metrics {
     }
 
     pub fn count_request(&self, account: &str, method: &str) {
-        self.requests.get_or_create(&[("account", account.into()), ("method", method.into())]).inc();
+        self.requests
+            .get_or_create(&[("account", account.into()), ("method", method.into())])
+            .inc();
     }
 
     pub fn count_rate_limited(&self, account: &str, method: &str) {
-        self.rate_limited.get_or_create(&[("account", account.into()), ("method", method.into())]).inc();
+        self.rate_limited
+            .get_or_create(&[("account", account.into()), ("method", method.into())])
+            .inc();
     }
 
     pub fn count_verdict(&self, verdict: Verdict, count: usize) {
-        self.verdicts.get_or_create(&[("verdict", verdict.to_string())]).inc_by(count as u64);
+        self.verdicts
+            .get_or_create(&[("verdict", verdict.to_string())])
+            .inc_by(count as u64);
     }
 
     pub fn count_sync(&self, status: Status, took: Duration) {
-        self.syncs.get_or_create(&[("status", status.to_string())]).inc();
+        self.syncs
+            .get_or_create(&[("status", status.to_string())])
+            .inc();
         self.sync_seconds.observe(took.as_secs_f64());
     }
 
     pub fn set_queue(&self, account: &str, depth: usize, oldest_change: Duration) {
         let labels = [("account", account.to_owned())];
         self.queue_depth.get_or_create(&labels).set(depth as i64);
-        self.oldest_change.get_or_create(&labels).set(oldest_change.as_secs() as i64);
+        self.oldest_change
+            .get_or_create(&labels)
+            .set(oldest_change.as_secs() as i64);
     }
 
     pub fn render(&self) -> Result<String, std::fmt::Error> {

@@ -42,7 +42,10 @@ pub struct Threadmend {
 
 impl Threadmend {
     /// Reads the config file, or the default one. `env` holds the tokens, and is usually `std::env::vars()`.
-    pub fn open(config_file: Option<&Path>, env: impl IntoIterator<Item = (String, String)>) -> Result<Self, Error> {
+    pub fn open(
+        config_file: Option<&Path>,
+        env: impl IntoIterator<Item = (String, String)>,
+    ) -> Result<Self, Error> {
         Config::load(config_file, Env::new(env)).map(Self::new)
     }
 
@@ -52,7 +55,12 @@ impl Threadmend {
         let library = Arc::new(Library::new(config.clone(), store.clone()));
         let recall = Arc::new(Recall::new(&config, library.clone()));
         let backfill = Arc::new(Backfill::new(config, store));
-        Self { followers: Arc::new(Followers::new(&backfill)), backfill, library, recall }
+        Self {
+            followers: Arc::new(Followers::new(&backfill)),
+            backfill,
+            library,
+            recall,
+        }
     }
 
     /// Calls a method such as `turn.begin`, with the same JSON as over HTTP. It must run on tokio.
@@ -70,7 +78,10 @@ impl Threadmend {
     }
 
     /// Runs a reading off the async runtime.
-    async fn read<T: Send + 'static>(&self, read: impl FnOnce(&Self) -> Result<T> + Send + 'static) -> Result<T> {
+    async fn read<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&Self) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
         let this = self.clone();
         blocking(move || read(&this)).await
     }
@@ -134,22 +145,37 @@ methods! {
     "recall.show", Read, show, "Gives the messages around a line of a transcript";
 }
 
-fn schemas_of<'a, P: schemars::JsonSchema, R: schemars::JsonSchema, F: Future<Output = Result<R>>>(
+fn schemas_of<
+    'a,
+    P: schemars::JsonSchema,
+    R: schemars::JsonSchema,
+    F: Future<Output = Result<R>>,
+>(
     _handler: impl Fn(&'a Threadmend, P) -> F,
     generator: &mut SchemaGenerator,
 ) -> [Schema; 2] {
-    [generator.subschema_for::<P>(), generator.subschema_for::<R>()]
+    [
+        generator.subschema_for::<P>(),
+        generator.subschema_for::<R>(),
+    ]
 }
 
 impl Method {
     pub fn named(name: &str) -> Result<&'static Self> {
-        METHODS.iter().find(|method| method.name == name).ok_or_else(|| {
-            let names: Vec<&str> = METHODS.iter().map(|method| method.name).collect();
-            Error::new(
-                ErrorCode::UnknownMethod,
-                format!("there is no method {}; use one of {}", quoted(name), names.join(", ")),
-            )
-        })
+        METHODS
+            .iter()
+            .find(|method| method.name == name)
+            .ok_or_else(|| {
+                let names: Vec<&str> = METHODS.iter().map(|method| method.name).collect();
+                Error::new(
+                    ErrorCode::UnknownMethod,
+                    format!(
+                        "there is no method {}; use one of {}",
+                        quoted(name),
+                        names.join(", ")
+                    ),
+                )
+            })
     }
 
     pub async fn call(&self, threadmend: &Threadmend, params: Value) -> Result<Value> {
@@ -158,7 +184,13 @@ impl Method {
 }
 
 pub fn too_large(limit: usize) -> Error {
-    Error::new(ErrorCode::TooLarge, format!("the body is larger than {} MiB; send less in one call", limit >> 20))
+    Error::new(
+        ErrorCode::TooLarge,
+        format!(
+            "the body is larger than {} MiB; send less in one call",
+            limit >> 20
+        ),
+    )
 }
 
 /// No parameters at all are an empty object.
@@ -168,7 +200,9 @@ pub fn parse_params(bytes: &[u8]) -> Result<Value> {
         b"" => Ok(serde_json::json!({})),
         json => serde_json::from_slice(json)
             .or_else(|error| {
-                serde_json::from_str(&crate::model::json::mend_escapes(str::from_utf8(json).map_err(|_| error)?))
+                serde_json::from_str(&crate::model::json::mend_escapes(
+                    str::from_utf8(json).map_err(|_| error)?,
+                ))
             })
             .map_err(|error| Error::invalid(format!("the parameters are not JSON: {error}"))),
     }
@@ -178,7 +212,8 @@ fn typed<P: DeserializeOwned>(params: Value) -> Result<P> {
     if !params.is_object() {
         return Err(Error::invalid("the parameters must be one JSON object"));
     }
-    serde_path_to_error::deserialize(params).map_err(|error| Error::invalid(shortened(&error.to_string(), 600)))
+    serde_path_to_error::deserialize(params)
+        .map_err(|error| Error::invalid(shortened(&error.to_string(), 600)))
 }
 
 /// Checks a `limit` parameter.

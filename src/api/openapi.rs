@@ -13,8 +13,11 @@ pub fn openapi() -> Value {
     let mut paths = Map::new();
     for method in METHODS {
         let [params, result] = (method.schemas)(&mut generator);
-        let token =
-            if method.access == Access::Write { "the write token" } else { "the read token or the write token" };
+        let token = if method.access == Access::Write {
+            "the write token"
+        } else {
+            "the read token or the write token"
+        };
         let operation = json!({
             "operationId": method.name,
             "summary": method.summary,
@@ -29,10 +32,11 @@ pub fn openapi() -> Value {
     }
     let mut schemas = generator.take_definitions(true);
     let text = json!({ "type": "string" });
-    let error =
-        json!({ "type": "object", "required": ["code", "message"], "properties": { "code": text, "message": text } });
-    schemas
-        .insert("Error".into(), json!({ "type": "object", "required": ["error"], "properties": { "error": error } }));
+    let error = json!({ "type": "object", "required": ["code", "message"], "properties": { "code": text, "message": text } });
+    schemas.insert(
+        "Error".into(),
+        json!({ "type": "object", "required": ["error"], "properties": { "error": error } }),
+    );
     json!({
         "openapi": "3.1.0",
         "info": { "title": "threadmend", "version": env!("CARGO_PKG_VERSION") },

@@ -98,7 +98,10 @@ scoped! {
 
 /// 30m, 6h, 2d, 1w, 3mo, today, yesterday, 2026-03-01, 03-01 or 2026-03-01T14:00 in local time; or epoch milliseconds.
 #[derive(Deserialize, JsonSchema)]
-#[serde(untagged, expecting = "expected a time such as \"2d\" or \"2026-03-01\", or epoch milliseconds")]
+#[serde(
+    untagged,
+    expecting = "expected a time such as \"2d\" or \"2026-03-01\", or epoch milliseconds"
+)]
 pub enum Time {
     Word(String),
     Epoch(Millis),
@@ -114,11 +117,19 @@ pub struct Agents {
     pub agents: Vec<AgentRow>,
 }
 
-fn query(scope: Scope, [start, end]: [&Option<Time>; 2], offset: Option<usize>, limit: usize) -> Result<Query> {
+fn query(
+    scope: Scope,
+    [start, end]: [&Option<Time>; 2],
+    offset: Option<usize>,
+    limit: usize,
+) -> Result<Query> {
     let when = |field: &str, time: &Option<Time>| match time {
         None => Ok(None),
         Some(Time::Epoch(at)) => Ok(Some(When::instant(*at))),
-        Some(Time::Word(word)) => word.parse().map(Some).map_err(|error| Error::invalid(format!("{field}: {error}"))),
+        Some(Time::Word(word)) => word
+            .parse()
+            .map(Some)
+            .map_err(|error| Error::invalid(format!("{field}: {error}"))),
     };
     Ok(Query {
         scope,
@@ -132,50 +143,98 @@ impl Threadmend {
     pub(crate) async fn history(&self, params: HistoryParams) -> Result<History> {
         let include_family = params.include_family == Some(true);
         if include_family && params.offset.is_some() {
-            return Err(Error::invalid("includeFamily cannot be combined with offset"));
+            return Err(Error::invalid(
+                "includeFamily cannot be combined with offset",
+            ));
         }
         let limit = limit(params.limit, 200, MAX_MESSAGES)?;
-        let paging =
-            Paging { limit, offset: params.offset.unwrap_or(0), include_family, before: params.before.clone() };
-        self.read(move |this| this.library.history(&params.session_key, &params.scope(), &paging)).await
+        let paging = Paging {
+            limit,
+            offset: params.offset.unwrap_or(0),
+            include_family,
+            before: params.before.clone(),
+        };
+        self.read(move |this| {
+            this.library
+                .history(&params.session_key, &params.scope(), &paging)
+        })
+        .await
     }
 
     pub(crate) async fn sessions(&self, params: SessionsParams) -> Result<Sessions> {
-        let (offset, limit) = (params.offset.unwrap_or(0), limit(params.limit, 100, MAX_ROWS)?);
+        let (offset, limit) = (
+            params.offset.unwrap_or(0),
+            limit(params.limit, 100, MAX_ROWS)?,
+        );
         self.read(move |this| {
-            this.library.sessions(&params.scope(), params.filter.as_deref().unwrap_or_default(), offset, limit)
+            this.library.sessions(
+                &params.scope(),
+                params.filter.as_deref().unwrap_or_default(),
+                offset,
+                limit,
+            )
         })
         .await
     }
 
     pub(crate) async fn archives(&self, params: ScopeParams) -> Result<Archives> {
-        self.read(move |this| Ok(Archives { archived: this.library.archives(&params.scope())? })).await
+        self.read(move |this| {
+            Ok(Archives {
+                archived: this.library.archives(&params.scope())?,
+            })
+        })
+        .await
     }
 
     pub(crate) async fn archive(&self, params: ArchiveParams) -> Result<ArchiveContent> {
-        let (offset, limit) = (params.offset.unwrap_or(0), limit(params.limit, usize::MAX, usize::MAX)?);
-        self.read(move |this| this.library.read_archive(&params.archived_file_name, &params.scope(), offset, limit))
-            .await
+        let (offset, limit) = (
+            params.offset.unwrap_or(0),
+            limit(params.limit, usize::MAX, usize::MAX)?,
+        );
+        self.read(move |this| {
+            this.library
+                .read_archive(&params.archived_file_name, &params.scope(), offset, limit)
+        })
+        .await
     }
 
     pub(crate) async fn agents(&self, params: ScopeParams) -> Result<Agents> {
-        self.read(move |this| Ok(Agents { agents: this.recall.agents(&params.scope())? })).await
+        self.read(move |this| {
+            Ok(Agents {
+                agents: this.recall.agents(&params.scope())?,
+            })
+        })
+        .await
     }
 
     pub(crate) async fn list(&self, params: ListParams) -> Result<Listing> {
-        let query =
-            query(params.scope(), [&params.start, &params.end], params.offset, limit(params.limit, 20, MAX_ROWS)?)?;
+        let query = query(
+            params.scope(),
+            [&params.start, &params.end],
+            params.offset,
+            limit(params.limit, 20, MAX_ROWS)?,
+        )?;
         self.read(move |this| this.recall.list(&query)).await
     }
 
     pub(crate) async fn search(&self, params: SearchParams) -> Result<Matches> {
-        let query =
-            query(params.scope(), [&params.start, &params.end], params.offset, limit(params.limit, 30, MAX_ROWS)?)?;
-        self.read(move |this| this.recall.search(&params.query, &query)).await
+        let query = query(
+            params.scope(),
+            [&params.start, &params.end],
+            params.offset,
+            limit(params.limit, 30, MAX_ROWS)?,
+        )?;
+        self.read(move |this| this.recall.search(&params.query, &query))
+            .await
     }
 
     pub(crate) async fn show(&self, params: ShowParams) -> Result<Shown> {
-        let [before, after] = [params.before, params.after].map(|count| count.unwrap_or(5).min(MAX_MESSAGES));
-        self.read(move |this| this.recall.show(&params.path, params.line, &params.scope(), before, after)).await
+        let [before, after] =
+            [params.before, params.after].map(|count| count.unwrap_or(5).min(MAX_MESSAGES));
+        self.read(move |this| {
+            this.recall
+                .show(&params.path, params.line, &params.scope(), before, after)
+        })
+        .await
     }
 }

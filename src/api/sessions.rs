@@ -43,23 +43,43 @@ pub struct Purged {
 }
 
 impl Threadmend {
-    pub(crate) async fn reset(&self, ResetParams { session_key, thread, after }: ResetParams) -> Result<Ended> {
+    pub(crate) async fn reset(
+        &self,
+        ResetParams {
+            session_key,
+            thread,
+            after,
+        }: ResetParams,
+    ) -> Result<Ended> {
         let reset = move |locked: &mut Locked| {
             let thread = locked.thread_for_reset(thread)?;
             check_ids("after", &thread, after)?;
-            Ok((locked.session().map(|session| session.header().id.clone()), locked.reset(&thread, after)?))
+            Ok((
+                locked.session().map(|session| session.header().id.clone()),
+                locked.reset(&thread, after)?,
+            ))
         };
         let (old, reset) = self.backfill.store.with(&session_key, reset).await?;
         if let Some(old) = old {
             self.backfill.forget(&old).await;
         }
-        Ok(Ended { session_id: reset.session_id, archived_file_name: reset.archive })
+        Ok(Ended {
+            session_id: reset.session_id,
+            archived_file_name: reset.archive,
+        })
     }
 
     pub(crate) async fn delete(&self, params: KeyParams) -> Result<Ended> {
-        let (session_id, archive) = self.backfill.store.with(&params.session_key, |locked| locked.delete()).await?;
+        let (session_id, archive) = self
+            .backfill
+            .store
+            .with(&params.session_key, |locked| locked.delete())
+            .await?;
         self.backfill.forget(&session_id).await;
-        Ok(Ended { session_id, archived_file_name: Some(archive) })
+        Ok(Ended {
+            session_id,
+            archived_file_name: Some(archive),
+        })
     }
 
     /// The transcripts go after all that is found through them, so a purge that was cut short can be repeated.
@@ -71,7 +91,10 @@ impl Threadmend {
                 let _index = this.recall.index.purge(&key)?;
                 let mut locked = this.backfill.store.lock(&key)?;
                 let (family, _files) = (locked.family()?, this.backfill.files.lock()?);
-                let paths: Vec<_> = family.iter().map(|file| this.backfill.store.folder().join(&file.name)).collect();
+                let paths: Vec<_> = family
+                    .iter()
+                    .map(|file| this.backfill.store.folder().join(&file.name))
+                    .collect();
                 let files = this.backfill.files.release(&paths)?;
                 locked.erase()?;
                 Ok((family, files))
@@ -81,6 +104,9 @@ impl Threadmend {
             self.backfill.forget(&file.header.id).await;
         }
         self.backfill.cache.scrub().await?;
-        Ok(Purged { transcripts: family.len(), files })
+        Ok(Purged {
+            transcripts: family.len(),
+            files,
+        })
     }
 }

@@ -75,25 +75,44 @@ impl Threadmend {
     pub(crate) async fn sync(&self, params: SyncParams) -> Result<Synced> {
         let wait = Duration::from_millis(params.deadline_ms.unwrap_or(SYNC_DEADLINE_MS));
         let request = Request::called(params.thread, params.session_key, wait);
-        self.backfill.sync(Request { full: params.full == Some(true), ..request }).await
+        self.backfill
+            .sync(Request {
+                full: params.full == Some(true),
+                ..request
+            })
+            .await
     }
 
     pub(crate) async fn explain(&self, params: ExplainParams) -> Result<Explained> {
         let wait = Duration::from_millis(params.deadline_ms.unwrap_or(SYNC_DEADLINE_MS));
-        self.backfill.explain(params.thread, params.session_key, wait).await
+        self.backfill
+            .explain(params.thread, params.session_key, wait)
+            .await
     }
 
     pub(crate) async fn threads(&self, params: ThreadsParams) -> Result<Threads> {
-        report::list(&self.backfill, params.offset.unwrap_or(0), limit(params.limit, 100, 100_000)?).await
+        report::list(
+            &self.backfill,
+            params.offset.unwrap_or(0),
+            limit(params.limit, 100, 100_000)?,
+        )
+        .await
     }
 
     pub(crate) async fn missed(&self, params: MissedParams) -> Result<MissedMentions> {
         let since = time::now().saturating_sub_unsigned(params.max_age_ms.unwrap_or(86_400_000));
-        Ok(MissedMentions { missed: report::missed(&self.backfill, since).await? })
+        Ok(MissedMentions {
+            missed: report::missed(&self.backfill, since).await?,
+        })
     }
 
     pub(crate) async fn push(&self, params: PushParams) -> Result<Pushed> {
         let account = params.account.as_deref().unwrap_or(DEFAULT_ACCOUNT);
-        Ok(Pushed { accepted: self.followers.push(params.platform, account, &params.event.into()).await? })
+        Ok(Pushed {
+            accepted: self
+                .followers
+                .push(params.platform, account, &params.event.into())
+                .await?,
+        })
     }
 }

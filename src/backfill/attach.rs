@@ -30,17 +30,37 @@ pub(super) async fn download(run: &mut Run<'_>, posts: Vec<(Post, Fetch)>) -> Re
                 ledger.stored_file(&file.id).is_none() && channel.transport().file_url(file).is_ok()
             };
             let find = move |_: Rules, ledger: &Ledger| {
-                let files = batch.into_iter().flat_map(|(post, _)| post.files).filter(|file| is_wanted(file, ledger));
-                Ok((Vec::new(), files.map(|file| (file.id.clone(), file)).collect::<HashMap<_, _>>()))
+                let files = batch
+                    .into_iter()
+                    .flat_map(|(post, _)| post.files)
+                    .filter(|file| is_wanted(file, ledger));
+                Ok((
+                    Vec::new(),
+                    files
+                        .map(|file| (file.id.clone(), file))
+                        .collect::<HashMap<_, _>>(),
+                ))
             };
             run.write(find).await?
         };
         let (folder, call) = (files.folder(), run.call);
         let fetch = |(id, file): (String, FileRef)| {
             let (channel, folder) = (&channel, &folder);
-            async move { (id, channel.transport().download(&file, folder, &call.within(TIME_FOR_ONE)).await) }
+            async move {
+                (
+                    id,
+                    channel
+                        .transport()
+                        .download(&file, folder, &call.within(TIME_FOR_ONE))
+                        .await,
+                )
+            }
         };
-        let downloads: Vec<_> = futures::stream::iter(wanted).map(fetch).buffer_unordered(AT_ONCE).collect().await;
+        let downloads: Vec<_> = futures::stream::iter(wanted)
+            .map(fetch)
+            .buffer_unordered(AT_ONCE)
+            .collect()
+            .await;
 
         // The lock must last until the entries are written, or a purge could take a file that is about to be referred to.
         let lock = Arc::new(Mutex::new(None));
@@ -48,15 +68,21 @@ pub(super) async fn download(run: &mut Run<'_>, posts: Vec<(Post, Fetch)>) -> Re
         let store = move |rules: Rules, ledger: &Ledger| {
             *held.lock() = Some(files.lock()?);
             let keep = |download| files.keep(download).map_err(|error| error.to_string());
-            let results: HashMap<_, _> =
-                downloads.into_iter().map(|(id, download)| (id, download.and_then(keep))).collect();
+            let results: HashMap<_, _> = downloads
+                .into_iter()
+                .map(|(id, download)| (id, download.and_then(keep)))
+                .collect();
             let state = |file: &FileRef| match results.get(&file.id) {
                 Some(Ok(stored)) => FileState::Stored(stored.clone()),
                 Some(Err(why)) => FileState::Unavailable(why.clone()),
-                None => channel.transport().file_url(file).map_or_else(FileState::Unavailable, |_| FileState::Wanted),
+                None => channel
+                    .transport()
+                    .file_url(file)
+                    .map_or_else(FileState::Unavailable, |_| FileState::Wanted),
             };
-            let completions =
-                batch.into_iter().flat_map(|(post, fetch)| merge::completion(rules, ledger, &post, fetch, state));
+            let completions = batch
+                .into_iter()
+                .flat_map(|(post, fetch)| merge::completion(rules, ledger, &post, fetch, state));
             Ok((completions.collect(), ()))
         };
         run.write(store).await?;

@@ -45,19 +45,44 @@ pub struct Explanation {
 }
 
 impl Backfill {
-    pub async fn explain(&self, thread: ThreadRef, key: Option<SessionKey>, wait: Duration) -> Result<Explained> {
+    pub async fn explain(
+        &self,
+        thread: ThreadRef,
+        key: Option<SessionKey>,
+        wait: Duration,
+    ) -> Result<Explained> {
         let channel = self.channels.of(&thread)?;
-        let whole = read_whole(&**channel, thread, &Call::new(Priority::Waiting, wait.min(super::LONGEST_WAIT))).await;
+        let whole = read_whole(
+            &**channel,
+            thread,
+            &Call::new(Priority::Waiting, wait.min(super::LONGEST_WAIT)),
+        )
+        .await;
         let (thread, config) = (whole.thread, self.config.clone());
         let session_key = key.unwrap_or_else(|| SessionKey::default_for(&thread));
         let status = Status::of(whole.reason.as_ref(), !whole.pages.is_empty());
         let judge = move |locked: &mut crate::transcript::Locked| {
-            let mut posts: Vec<Post> = whole.pages.into_iter().flat_map(|page| page.posts).collect();
+            let mut posts: Vec<Post> = whole
+                .pages
+                .into_iter()
+                .flat_map(|page| page.posts)
+                .collect();
             posts.sort_by_key(|post| post.id);
-            let after = locked.session_on(&thread)?.and_then(|session| session.header().after);
-            let rules = Rules { admission: &config.admission, thread: &thread, after };
-            let fetch = Fetch { at: 0, lines_before: 0, full: false };
-            let verdicts = merge(rules, locked.ledger(), &posts, fetch, |_| FileState::Wanted).verdicts;
+            let after = locked
+                .session_on(&thread)?
+                .and_then(|session| session.header().after);
+            let rules = Rules {
+                admission: &config.admission,
+                thread: &thread,
+                after,
+            };
+            let fetch = Fetch {
+                at: 0,
+                lines_before: 0,
+                full: false,
+            };
+            let verdicts =
+                merge(rules, locked.ledger(), &posts, fetch, |_| FileState::Wanted).verdicts;
             let explain = |(post, verdict): (&Post, Verdict)| {
                 let author = rules.author(&post.sender);
                 let preview = shortened(&one_line(prefix(&post.text, 400)), 80);
@@ -74,6 +99,12 @@ impl Backfill {
             Ok((thread, messages))
         };
         let (thread, messages) = self.store.with(&session_key, judge).await?;
-        Ok(Explained { thread, session_key, status, reason: whole.reason, messages })
+        Ok(Explained {
+            thread,
+            session_key,
+            status,
+            reason: whole.reason,
+            messages,
+        })
     }
 }

@@ -43,25 +43,40 @@ pub async fn join(backfill: &Arc<Backfill>, request: &Request, deadline: Instant
         let lane = lanes.entry(key.clone()).or_default();
         let flight = lane.queued.get_or_insert_with(|| Flight {
             request: request.clone(),
-            call: Call::new(request.priority, WALK_TIME.max(deadline.saturating_duration_since(Instant::now()))),
+            call: Call::new(
+                request.priority,
+                WALK_TIME.max(deadline.saturating_duration_since(Instant::now())),
+            ),
             progress: watch::Sender::new(Progress::new(request)),
         });
         flight.request.cause = flight.request.cause.max(request.cause);
         flight.call.raise(request.priority);
-        let joined = (flight.progress.subscribe(), flight.call.clone(), lane.running.clone());
+        let joined = (
+            flight.progress.subscribe(),
+            flight.call.clone(),
+            lane.running.clone(),
+        );
         match &lane.running {
             Some(running) => running.raise(request.priority),
             None => take_off(backfill, key, lane),
         }
         joined
     };
-    let is_over = |progress: &Progress| !matches!(progress.phase, Phase::Walking | Phase::Downloading);
-    let abandoned = matches!(tokio::time::timeout_at(deadline, progress.wait_for(is_over)).await, Ok(Err(_)));
+    let is_over =
+        |progress: &Progress| !matches!(progress.phase, Phase::Walking | Phase::Downloading);
+    let abandoned = matches!(
+        tokio::time::timeout_at(deadline, progress.wait_for(is_over)).await,
+        Ok(Err(_))
+    );
     let mut outcome = progress.borrow().clone();
     if abandoned {
-        outcome.phase = Phase::Broken(Error::internal("the sync stopped unexpectedly; see the daemon's log"));
+        outcome.phase = Phase::Broken(Error::internal(
+            "the sync stopped unexpectedly; see the daemon's log",
+        ));
     } else if matches!(outcome.phase, Phase::Walking) {
-        let working = ahead.filter(|_| call.requests() == 0).unwrap_or(call.clone());
+        let working = ahead
+            .filter(|_| call.requests() == 0)
+            .unwrap_or(call.clone());
         outcome.conclude(Some(working.why_late()));
     }
     outcome.synced.requests = call.requests();
@@ -69,11 +84,25 @@ pub async fn join(backfill: &Arc<Backfill>, request: &Request, deadline: Instant
 }
 
 fn take_off(backfill: &Arc<Backfill>, key: LaneKey, lane: &mut Lane) {
-    let Some(flight) = lane.queued.take() else { return };
+    let Some(flight) = lane.queued.take() else {
+        return;
+    };
     lane.running = Some(flight.call.clone());
-    let landing = Landing { backfill: backfill.clone(), key };
+    let landing = Landing {
+        backfill: backfill.clone(),
+        key,
+    };
     let backfill = backfill.clone();
-    tokio::spawn(async move { sync::run(&backfill, &flight.request, &flight.call, &flight.progress, landing).await });
+    tokio::spawn(async move {
+        sync::run(
+            &backfill,
+            &flight.request,
+            &flight.call,
+            &flight.progress,
+            landing,
+        )
+        .await
+    });
 }
 
 /// Frees the lane when a walk ends, however it ends.

@@ -77,11 +77,20 @@ pub struct Request {
 
 impl Request {
     pub fn called(thread: ThreadRef, key: Option<SessionKey>, wait: Duration) -> Self {
-        Self { thread, key, full: false, wait, cause: Cause::Called, priority: Priority::Waiting }
+        Self {
+            thread,
+            key,
+            full: false,
+            wait,
+            cause: Cause::Called,
+            priority: Priority::Waiting,
+        }
     }
 
     fn key(&self) -> SessionKey {
-        self.key.clone().unwrap_or_else(|| SessionKey::default_for(&self.thread))
+        self.key
+            .clone()
+            .unwrap_or_else(|| SessionKey::default_for(&self.thread))
     }
 }
 
@@ -139,7 +148,12 @@ impl Progress {
             skipped: BTreeMap::new(),
             requests: 0,
         };
-        Self { synced, expected: None, pages: 0, phase: Phase::Walking }
+        Self {
+            synced,
+            expected: None,
+            pages: 0,
+            phase: Phase::Walking,
+        }
     }
 
     fn conclude(&mut self, reason: Option<Reason>) {
@@ -150,7 +164,10 @@ impl Progress {
 
 impl Backfill {
     pub fn new(config: Arc<Config>, store: Arc<Store>) -> Self {
-        let (cache, metrics) = (Arc::new(Cache::new(&config.data_dir)), Arc::new(Metrics::new()));
+        let (cache, metrics) = (
+            Arc::new(Cache::new(&config.data_dir)),
+            Arc::new(Metrics::new()),
+        );
         Self {
             channels: Channels::new(&config, &cache, &metrics),
             files: Arc::new(Files::new(&config.data_dir)),
@@ -193,7 +210,10 @@ impl Backfill {
                 flight::join(self, &request, deadline).await
             } else {
                 progress.send_replace(Progress::new(&request));
-                let call = Call::new(request.priority, deadline.saturating_duration_since(Instant::now()));
+                let call = Call::new(
+                    request.priority,
+                    deadline.saturating_duration_since(Instant::now()),
+                );
                 sync::run(self, &request, &call, progress, ()).await;
                 progress.borrow().clone()
             };
@@ -201,9 +221,17 @@ impl Backfill {
             match outcome.phase {
                 Phase::Moved(thread) => request.thread = thread,
                 Phase::Broken(error) => return Err(error),
-                _ => return Ok(Synced { requests, ..outcome.synced }),
+                _ => {
+                    return Ok(Synced {
+                        requests,
+                        ..outcome.synced
+                    });
+                }
             }
         }
-        Err(Error::invalid(format!("{} leads from one thread to another; name the root", request.thread)))
+        Err(Error::invalid(format!(
+            "{} leads from one thread to another; name the root",
+            request.thread
+        )))
     }
 }

@@ -67,11 +67,17 @@ impl SharedPages {
     fn slot(&self, request: &PageRequest) -> Arc<Slot> {
         let mut slots = self.0.lock();
         slots.retain(|_, slot| slot.strong_count() > 0);
-        slots.get(request).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let slot = Arc::new(Slot { latest: tokio::sync::Mutex::default(), fetching: Mutex::default() });
-            slots.insert(request.clone(), Arc::downgrade(&slot));
-            slot
-        })
+        slots
+            .get(request)
+            .and_then(Weak::upgrade)
+            .unwrap_or_else(|| {
+                let slot = Arc::new(Slot {
+                    latest: tokio::sync::Mutex::default(),
+                    fetching: Mutex::default(),
+                });
+                slots.insert(request.clone(), Arc::downgrade(&slot));
+                slot
+            })
     }
 }
 
@@ -85,7 +91,11 @@ pub struct Limits {
 impl Limits {
     /// Call it with each page before the walk takes it in.
     pub fn check(&mut self, walk: &Walk, page: &Page) -> Result<(), Reason> {
-        let new = page.posts.iter().filter(|post| !walk.seen.contains(&post.id)).count();
+        let new = page
+            .posts
+            .iter()
+            .filter(|post| !walk.seen.contains(&post.id))
+            .count();
         let declared = page.tally.and_then(|tally| tally.replies).unwrap_or(0);
         if walk.seen.len() + new > MAX_MESSAGES || declared >= MAX_MESSAGES as u64 {
             let advice = format!(
@@ -94,7 +104,10 @@ impl Limits {
             return Err(Reason::new(ReasonCode::TooLarge, advice));
         }
         self.idle_pages += usize::from(new == 0);
-        let repeats = page.next.as_ref().is_some_and(|token| !self.tokens.insert(short_hash(token.as_bytes())));
+        let repeats = page
+            .next
+            .as_ref()
+            .is_some_and(|token| !self.tokens.insert(short_hash(token.as_bytes())));
         if (repeats && new == 0) || self.idle_pages > MAX_IDLE_PAGES {
             return Err(Reason::new(
                 ReasonCode::Unreadable,
@@ -115,18 +128,29 @@ pub struct Whole {
 
 /// Reads a whole thread. Each message stands on one page only.
 pub async fn read_whole(channel: &dyn Channel, thread: ThreadRef, call: &Call) -> Whole {
-    let mut whole = Whole { thread, pages: Vec::new(), reason: None };
+    let mut whole = Whole {
+        thread,
+        pages: Vec::new(),
+        reason: None,
+    };
     let (mut walk, mut limits) = (Walk::default(), Limits::default());
     let read = async {
         loop {
-            let request = PageRequest { thread: whole.thread.clone(), after: None, token: walk.token.clone() };
+            let request = PageRequest {
+                thread: whole.thread.clone(),
+                after: None,
+                token: walk.token.clone(),
+            };
             let mut page = call.bound(channel.page(&request, call)).await?;
             limits.check(&walk, &page)?;
             if let Some(thread) = page.moved.take() {
                 whole.thread = thread;
                 continue;
             } else if page.expired {
-                return Err(Reason::new(ReasonCode::Unavailable, "the platform dropped its page cursor; try again"));
+                return Err(Reason::new(
+                    ReasonCode::Unavailable,
+                    "the platform dropped its page cursor; try again",
+                ));
             }
             page.posts = walk.take(&page);
             whole.pages.push(page);

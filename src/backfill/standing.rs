@@ -39,22 +39,31 @@ pub struct Standing {
 
 impl Standing {
     pub(super) fn new(mark: &Watermark, last: Option<&LastSync>, session: &Snapshot) -> Self {
-        let is_complete = last.is_some_and(|last| last.status == Status::Complete) && mark.cursor.is_some();
+        let is_complete =
+            last.is_some_and(|last| last.status == Status::Complete) && mark.cursor.is_some();
         let called_at = last.map_or(session.created, |last| last.called_at);
         Self {
             tally: is_complete.then_some(mark.tally),
             place: mark.place,
             our_latest: mark.our_latest,
             audited_at: mark.audited_at,
-            active_at: session.active_at.max(called_at).max(mark.cursor.map_or(0, MessageId::time)),
+            active_at: session
+                .active_at
+                .max(called_at)
+                .max(mark.cursor.map_or(0, MessageId::time)),
         }
     }
 
     /// Whether a listing shows something that the last complete walk did not.
     pub fn differs_from(&self, listed: Tally) -> bool {
-        let miscounted =
-            |known: Tally| known.replies.zip(listed.replies).is_some_and(|(known, listed)| known != listed);
-        self.tally.is_none_or(|known| listed.latest > known.latest || miscounted(known))
+        let miscounted = |known: Tally| {
+            known
+                .replies
+                .zip(listed.replies)
+                .is_some_and(|(known, listed)| known != listed)
+        };
+        self.tally
+            .is_none_or(|known| listed.latest > known.latest || miscounted(known))
     }
 }
 
@@ -91,7 +100,11 @@ impl Backfill {
         session_id: &str,
         seal: &Seal,
     ) -> Result<(Watermark, Option<Snapshot>)> {
-        let mark = self.cache.watermark(session_id).await.and_then(|row| seal.open(&row));
+        let mark = self
+            .cache
+            .watermark(session_id)
+            .await
+            .and_then(|row| seal.open(&row));
         let check = move |locked: &mut Locked| {
             let mark = mark.filter(|mark| locked.ledger().extends(mark.position));
             Ok((mark.unwrap_or_default(), Snapshot::of(locked)))
@@ -108,14 +121,27 @@ impl Backfill {
         if let Some(standing) = self.standings.0.lock().get(&header.id) {
             return Ok(*standing);
         }
-        let seal = Seal::new(&header.id, &self.config.admission, self.channels.of(&header.thread)?.account());
-        let (mark, session) = self.checked_watermark(&header.session_key, &header.id, &seal).await?;
-        let Some(session) = session.filter(|session| session.id == header.id) else { return Ok(Standing::default()) };
+        let seal = Seal::new(
+            &header.id,
+            &self.config.admission,
+            self.channels.of(&header.thread)?.account(),
+        );
+        let (mark, session) = self
+            .checked_watermark(&header.session_key, &header.id, &seal)
+            .await?;
+        let Some(session) = session.filter(|session| session.id == header.id) else {
+            return Ok(Standing::default());
+        };
         let standing = Standing::new(&mark, self.last_sync(&header.id).await.as_ref(), &session);
         if !self.is_resident() {
             return Ok(standing);
         }
-        Ok(*self.standings.0.lock().entry(session.id).or_insert(standing))
+        Ok(*self
+            .standings
+            .0
+            .lock()
+            .entry(session.id)
+            .or_insert(standing))
     }
 
     pub(super) fn set_standing(&self, session_id: &str, standing: Standing) {
@@ -123,7 +149,10 @@ impl Backfill {
             let mut standings = self.standings.0.lock();
             let known = standings.entry(session_id.to_owned()).or_default();
             // An audit may have ended while this sync ran.
-            *known = Standing { audited_at: known.audited_at.max(standing.audited_at), ..standing };
+            *known = Standing {
+                audited_at: known.audited_at.max(standing.audited_at),
+                ..standing
+            };
         }
     }
 

@@ -74,12 +74,26 @@ pub async fn run(
         Ok(channel) => {
             let (key, began, mark) = (request.key(), Instant::now(), Watermark::default());
             let (counted, downloads) = Default::default();
-            Run { backfill, channel, call, request, progress, key, began, session: None, mark, counted, downloads }
-                .run(lane)
-                .await
+            Run {
+                backfill,
+                channel,
+                call,
+                request,
+                progress,
+                key,
+                began,
+                session: None,
+                mark,
+                counted,
+                downloads,
+            }
+            .run(lane)
+            .await
         }
     };
-    progress.send_modify(|progress| (progress.phase, progress.synced.requests) = (phase, call.requests()));
+    progress.send_modify(|progress| {
+        (progress.phase, progress.synced.requests) = (phase, call.requests())
+    });
 }
 
 impl Run<'_> {
@@ -94,7 +108,9 @@ impl Run<'_> {
             Ok(()) => None,
             Err(Stop::Platform(reason)) => Some(reason),
             Err(Stop::Moved(thread)) => return Phase::Moved(thread),
-            Err(Stop::Replaced) => return Phase::Broken(Error::conflict("the session keeps being reset; call again")),
+            Err(Stop::Replaced) => {
+                return Phase::Broken(Error::conflict("the session keeps being reset; call again"));
+            }
             Err(Stop::Broken(error)) => return Phase::Broken(error),
         };
         self.conclude(reason).await;
@@ -116,7 +132,9 @@ impl Run<'_> {
             full = self.walk(walk).await? == Proof::Miscounted;
         }
         // After a resumed walk, this one covers what was posted since that began.
-        if !full && self.mark.cursor.is_some() && self.walk(self.new_walk(self.mark.cursor)).await? != Proof::Miscounted
+        if !full
+            && self.mark.cursor.is_some()
+            && self.walk(self.new_walk(self.mark.cursor)).await? != Proof::Miscounted
         {
             return Ok(());
         }
@@ -126,7 +144,8 @@ impl Run<'_> {
     /// Finds the session, and a watermark that can be believed.
     async fn begin(&mut self) -> Result<(), Stop> {
         let thread = self.request.thread.clone();
-        let look = move |locked: &mut Locked| Ok(locked.session_on(&thread).map(|_| Snapshot::of(locked)));
+        let look =
+            move |locked: &mut Locked| Ok(locked.session_on(&thread).map(|_| Snapshot::of(locked)));
         self.session = match self.backfill.store.with(&self.key, look).await? {
             Ok(session) => session,
             Err(conflict) => return Err(self.resolve_conflict(conflict).await),
@@ -134,9 +153,20 @@ impl Run<'_> {
         self.mark = Watermark::default();
         self.downloads.clear();
         if let Some(id) = self.session.as_ref().map(|session| session.id.clone()) {
-            let (mark, session) = self.backfill.checked_watermark(&self.key, &id, &self.seal(&id)).await?;
-            (self.mark, self.session) = (mark, Some(session.filter(|session| session.id == id).ok_or(Stop::Replaced)?));
-            self.progress.send_modify(|progress| progress.synced.session_id = Some(id));
+            let (mark, session) = self
+                .backfill
+                .checked_watermark(&self.key, &id, &self.seal(&id))
+                .await?;
+            (self.mark, self.session) = (
+                mark,
+                Some(
+                    session
+                        .filter(|session| session.id == id)
+                        .ok_or(Stop::Replaced)?,
+                ),
+            );
+            self.progress
+                .send_modify(|progress| progress.synced.session_id = Some(id));
         } else if self.request.cause == Cause::Followed {
             return Err(Stop::Broken(ended()));
         }
@@ -149,26 +179,43 @@ impl Run<'_> {
             Platform::Slack => self.fetch(&self.new_walk(None)).await.ok(),
             Platform::Discord => None,
         };
-        page.and_then(|fetched| fetched.page.moved.clone()).map_or(Stop::Broken(conflict), Stop::Moved)
+        page.and_then(|fetched| fetched.page.moved.clone())
+            .map_or(Stop::Broken(conflict), Stop::Moved)
     }
 
     fn seal(&self, session_id: &str) -> Seal {
-        Seal::new(session_id, &self.backfill.config.admission, self.channel.account())
+        Seal::new(
+            session_id,
+            &self.backfill.config.admission,
+            self.channel.account(),
+        )
     }
 
     fn new_walk(&self, from: Option<MessageId>) -> Walk {
-        let lines = self.session.as_ref().map_or(0, |session| session.position.lines);
+        let lines = self
+            .session
+            .as_ref()
+            .map_or(0, |session| session.position.lines);
         Walk::new(from, self.request.full, time::now(), lines)
     }
 
     async fn fetch(&self, walk: &Walk) -> Result<Fetched, Reason> {
-        let request = PageRequest { thread: self.request.thread.clone(), after: walk.from, token: walk.token.clone() };
-        self.backfill.pages.fetch(&**self.channel, request, self.began, self.call).await
+        let request = PageRequest {
+            thread: self.request.thread.clone(),
+            after: walk.from,
+            token: walk.token.clone(),
+        };
+        self.backfill
+            .pages
+            .fetch(&**self.channel, request, self.began, self.call)
+            .await
     }
 
     async fn walk(&mut self, mut walk: Walk) -> Result<Proof, Stop> {
         if let Err(stop) = self.walk_pages(&mut walk).await {
-            if matches!(&stop, Stop::Platform(reason) if reason.code != ReasonCode::TooLarge) && walk.token.is_some() {
+            if matches!(&stop, Stop::Platform(reason) if reason.code != ReasonCode::TooLarge)
+                && walk.token.is_some()
+            {
                 self.mark.unfinished = Some(walk);
             }
             return Err(stop);
@@ -182,9 +229,14 @@ impl Run<'_> {
             }
         }
         if proof == Proof::Whole && walk.lines_before > 0 {
-            let fetch = Fetch { at: walk.began_at, lines_before: walk.lines_before, full: true };
-            let find =
-                move |rules: Rules, ledger: &Ledger| Ok((merge::deletions(rules, ledger, &walk.seen, fetch), ()));
+            let fetch = Fetch {
+                at: walk.began_at,
+                lines_before: walk.lines_before,
+                full: true,
+            };
+            let find = move |rules: Rules, ledger: &Ledger| {
+                Ok((merge::deletions(rules, ledger, &walk.seen, fetch), ()))
+            };
             self.write(find).await?;
         }
         self.mark = mark;
@@ -212,24 +264,42 @@ impl Run<'_> {
                 fetched = self.fetch(walk).await?;
                 continue;
             }
-            limits.check(walk, &fetched.page).inspect_err(|_| walk.token = None)?;
+            limits
+                .check(walk, &fetched.page)
+                .inspect_err(|_| walk.token = None)?;
             let posts = walk.take(&fetched.page);
-            let fetch = Fetch { at: fetched.at, lines_before: walk.lines_before, full: walk.from.is_none() };
-            let expected = walk.tally.and_then(|tally| tally.replies).filter(|_| fetch.full);
+            let fetch = Fetch {
+                at: fetched.at,
+                lines_before: walk.lines_before,
+                full: walk.from.is_none(),
+            };
+            let expected = walk
+                .tally
+                .and_then(|tally| tally.replies)
+                .filter(|_| fetch.full);
             // The next page is fetched while this one is written.
-            let (backfill, channel, call, began) = (self.backfill, self.channel, self.call, self.began);
-            let request =
-                PageRequest { thread: self.request.thread.clone(), after: walk.from, token: walk.token.clone() };
+            let (backfill, channel, call, began) =
+                (self.backfill, self.channel, self.call, self.began);
+            let request = PageRequest {
+                thread: self.request.thread.clone(),
+                after: walk.from,
+                token: walk.token.clone(),
+            };
             let next = async {
                 request.token.as_ref()?;
                 Some(backfill.pages.fetch(&**channel, request, began, call).await)
             };
             let store = async {
                 self.merge(posts, fetch).await?;
-                self.progress
-                    .send_modify(|progress| (progress.pages, progress.expected) = (progress.pages + 1, expected));
+                self.progress.send_modify(|progress| {
+                    (progress.pages, progress.expected) = (progress.pages + 1, expected)
+                });
                 if walk.token.is_some() && saved.elapsed() > SAVE_EVERY {
-                    self.save(Watermark { unfinished: Some(walk.clone()), ..self.mark.clone() }).await;
+                    self.save(Watermark {
+                        unfinished: Some(walk.clone()),
+                        ..self.mark.clone()
+                    })
+                    .await;
                     saved = Instant::now();
                 }
                 Ok::<(), Stop>(())
@@ -245,14 +315,33 @@ impl Run<'_> {
         let channel = self.channel.clone();
         let merge = move |rules: Rules, ledger: &Ledger| {
             let state = |file: &_| {
-                channel.transport().file_url(file).map_or_else(FileState::Unavailable, |_| FileState::Wanted)
+                channel
+                    .transport()
+                    .file_url(file)
+                    .map_or_else(FileState::Unavailable, |_| FileState::Wanted)
             };
-            let Merged { entries, verdicts, with_downloads } = merge::merge(rules, ledger, &posts, fetch, state);
-            Ok((entries, (posts.iter().map(|post| post.id).zip(verdicts).collect::<Vec<_>>(), with_downloads)))
+            let Merged {
+                entries,
+                verdicts,
+                with_downloads,
+            } = merge::merge(rules, ledger, &posts, fetch, state);
+            Ok((
+                entries,
+                (
+                    posts
+                        .iter()
+                        .map(|post| post.id)
+                        .zip(verdicts)
+                        .collect::<Vec<_>>(),
+                    with_downloads,
+                ),
+            ))
         };
         let (verdicts, with_downloads) = self.write(merge).await?;
-        self.downloads.retain(|(queued, _)| with_downloads.iter().all(|post| post.id != queued.id));
-        self.downloads.extend(with_downloads.into_iter().map(|post| (post, fetch)));
+        self.downloads
+            .retain(|(queued, _)| with_downloads.iter().all(|post| post.id != queued.id));
+        self.downloads
+            .extend(with_downloads.into_iter().map(|post| (post, fetch)));
         self.progress.send_modify(|Progress { synced, .. }| {
             for (id, verdict) in verdicts {
                 let is_new = self.counted.insert(id);
@@ -272,24 +361,40 @@ impl Run<'_> {
         &mut self,
         plan: impl FnOnce(Rules, &Ledger) -> Result<(Vec<Entry>, T)> + Send + 'static,
     ) -> Result<T, Stop> {
-        let (backfill, thread, cause, known) =
-            (self.backfill.clone(), self.request.thread.clone(), self.request.cause, self.session.clone());
+        let (backfill, thread, cause, known) = (
+            self.backfill.clone(),
+            self.request.thread.clone(),
+            self.request.cause,
+            self.session.clone(),
+        );
         let write = move |locked: &mut Locked| {
             match (&known, locked.session_on(&thread)?) {
-                (Some(known), Some(now)) if known.id != now.header().id || !now.ledger().extends(known.position) => {
+                (Some(known), Some(now))
+                    if known.id != now.header().id || !now.ledger().extends(known.position) =>
+                {
                     return Ok(None);
                 }
                 (Some(_), None) => return Err(ended()),
                 (None, None)
-                    if cause != Cause::Called && backfill.store.undiscovered(vec![thread.clone()])?.is_empty() =>
+                    if cause != Cause::Called
+                        && backfill
+                            .store
+                            .undiscovered(vec![thread.clone()])?
+                            .is_empty() =>
                 {
                     return Err(ended());
                 }
                 _ => {}
             }
             let after = locked.session().and_then(|session| session.header().after);
-            let (entries, planned) =
-                plan(Rules { admission: &backfill.config.admission, thread: &thread, after }, locked.ledger())?;
+            let (entries, planned) = plan(
+                Rules {
+                    admission: &backfill.config.admission,
+                    thread: &thread,
+                    after,
+                },
+                locked.ledger(),
+            )?;
             locked.append(&thread, &entries)?;
             let count = |kinds: &[RevisionKind]| {
                 entries
@@ -297,11 +402,18 @@ impl Run<'_> {
                     .filter(|entry| matches!(entry, Entry::Revision(revision, _) if kinds.contains(&revision.kind)))
                     .count()
             };
-            let changes = (count(&[RevisionKind::Edited, RevisionKind::Restored]), count(&[RevisionKind::Deleted]));
+            let changes = (
+                count(&[RevisionKind::Edited, RevisionKind::Restored]),
+                count(&[RevisionKind::Deleted]),
+            );
             Ok(Some((Snapshot::of(locked), changes, planned)))
         };
-        let (session, (edited, deleted), planned) =
-            self.backfill.store.with(&self.key, write).await?.ok_or(Stop::Replaced)?;
+        let (session, (edited, deleted), planned) = self
+            .backfill
+            .store
+            .with(&self.key, write)
+            .await?
+            .ok_or(Stop::Replaced)?;
         self.progress.send_modify(|Progress { synced, .. }| {
             synced.session_id = session.as_ref().map(|session| session.id.clone());
             (synced.edited, synced.deleted) = (synced.edited + edited, synced.deleted + deleted);
@@ -313,7 +425,10 @@ impl Run<'_> {
     async fn save(&self, mut mark: Watermark) {
         if let Some(session) = &self.session {
             mark.position = session.position;
-            self.backfill.cache.save_watermark(&session.id, self.seal(&session.id).close(&mark)).await;
+            self.backfill
+                .cache
+                .save_watermark(&session.id, self.seal(&session.id).close(&mark))
+                .await;
         }
     }
 
@@ -326,26 +441,49 @@ impl Run<'_> {
             let called_at = match self.request.cause {
                 Cause::Called => synced_at,
                 Cause::Discovered => 0,
-                Cause::Followed => {
-                    self.backfill.last_sync(&session.id).await.map_or(session.created, |last| last.called_at)
-                }
+                Cause::Followed => self
+                    .backfill
+                    .last_sync(&session.id)
+                    .await
+                    .map_or(session.created, |last| last.called_at),
             };
-            let last = LastSync { status: synced.status, reason: synced.reason.clone(), synced_at, called_at };
-            self.backfill.set_standing(&session.id, Standing::new(&self.mark, Some(&last), session));
+            let last = LastSync {
+                status: synced.status,
+                reason: synced.reason.clone(),
+                synced_at,
+                called_at,
+            };
+            self.backfill
+                .set_standing(&session.id, Standing::new(&self.mark, Some(&last), session));
             self.save(self.mark.clone()).await;
-            self.backfill.cache.save_last_sync(&session.id, serde_json::to_string(&last).unwrap_or_default()).await;
+            self.backfill
+                .cache
+                .save_last_sync(
+                    &session.id,
+                    serde_json::to_string(&last).unwrap_or_default(),
+                )
+                .await;
         }
         let metrics = &self.backfill.metrics;
         metrics.count_sync(synced.status, self.began.elapsed());
         metrics.count_verdict(Verdict::Adopt, synced.adopted);
-        synced.skipped.iter().for_each(|(&verdict, &count)| metrics.count_verdict(verdict, count));
+        synced
+            .skipped
+            .iter()
+            .for_each(|(&verdict, &count)| metrics.count_verdict(verdict, count));
         if synced.adopted + synced.edited + synced.deleted > 0 {
             tracing::info!(thread = %synced.thread, adopted = synced.adopted, edited = synced.edited, deleted = synced.deleted, "synced");
         }
-        self.progress.send_replace(Progress { phase: Phase::Downloading, ..outcome });
+        self.progress.send_replace(Progress {
+            phase: Phase::Downloading,
+            ..outcome
+        });
     }
 }
 
 fn ended() -> Error {
-    Error::new(ErrorCode::Conflict, "the session was deleted or purged during the sync; call again to start a new one")
+    Error::new(
+        ErrorCode::Conflict,
+        "the session was deleted or purged during the sync; call again to start a new one",
+    )
 }

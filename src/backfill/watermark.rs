@@ -40,19 +40,32 @@ impl Seal {
     }
 
     fn digest(&self, cursor: &str, state: &str) -> String {
-        format!("{:x}", short_hash([self.0.as_str(), cursor, state].join("\n").as_bytes()))
+        format!(
+            "{:x}",
+            short_hash([self.0.as_str(), cursor, state].join("\n").as_bytes())
+        )
     }
 
     pub fn close(&self, mark: &Watermark) -> WatermarkRow {
-        let cursor = mark.cursor.map(|cursor| cursor.to_string()).unwrap_or_default();
+        let cursor = mark
+            .cursor
+            .map(|cursor| cursor.to_string())
+            .unwrap_or_default();
         let state = serde_json::to_string(mark).unwrap_or_default();
-        WatermarkRow { digest: self.digest(&cursor, &state), cursor, state }
+        WatermarkRow {
+            digest: self.digest(&cursor, &state),
+            cursor,
+            state,
+        }
     }
 
     /// Gives nothing for a row that was changed, or saved under other settings.
     pub fn open(&self, row: &WatermarkRow) -> Option<Watermark> {
         let state = (self.digest(&row.cursor, &row.state) == row.digest).then_some(&row.state)?;
-        Some(Watermark { cursor: row.cursor.parse().ok(), ..serde_json::from_str(state).ok()? })
+        Some(Watermark {
+            cursor: row.cursor.parse().ok(),
+            ..serde_json::from_str(state).ok()?
+        })
     }
 }
 
@@ -89,17 +102,42 @@ pub enum Proof {
 }
 
 impl Walk {
-    pub fn new(from: Option<MessageId>, asked_for: bool, began_at: Millis, lines_before: u32) -> Self {
-        Self { from, asked_for, began_at, lines_before, ..Self::default() }
+    pub fn new(
+        from: Option<MessageId>,
+        asked_for: bool,
+        began_at: Millis,
+        lines_before: u32,
+    ) -> Self {
+        Self {
+            from,
+            asked_for,
+            began_at,
+            lines_before,
+            ..Self::default()
+        }
     }
 
     /// Takes in a page, and gives the posts that this walk has not seen before, oldest first.
     pub fn take(&mut self, page: &Page) -> Vec<Post> {
-        let mut fresh: Vec<Post> = page.posts.iter().filter(|post| self.seen.insert(post.id)).cloned().collect();
+        let mut fresh: Vec<Post> = page
+            .posts
+            .iter()
+            .filter(|post| self.seen.insert(post.id))
+            .cloned()
+            .collect();
         fresh.sort_by_key(|post| post.id);
-        self.uncounted.extend(fresh.iter().filter(|post| !post.counted).map(|post| post.id));
-        self.our_latest =
-            fresh.iter().filter(|post| post.sender.ours && !post.system).map(|post| post.id).max().max(self.our_latest);
+        self.uncounted.extend(
+            fresh
+                .iter()
+                .filter(|post| !post.counted)
+                .map(|post| post.id),
+        );
+        self.our_latest = fresh
+            .iter()
+            .filter(|post| post.sender.ours && !post.system)
+            .map(|post| post.id)
+            .max()
+            .max(self.our_latest);
         (self.tally, self.place) = (self.tally.or(page.tally), self.place.or(page.place));
         self.root_is_listed |= page.root_is_listed;
         self.gap = self.gap.take().or_else(|| page.gap.clone());
@@ -127,16 +165,27 @@ impl Watermark {
             return Proof::Gap(gap);
         }
         let tally = walk.tally.unwrap_or_default();
-        let replies = || walk.seen.difference(&walk.uncounted).filter(|&&id| Some(id) > walk.from);
+        let replies = || {
+            walk.seen
+                .difference(&walk.uncounted)
+                .filter(|&&id| Some(id) > walk.from)
+        };
         // Replies posted during the walk are not in the count, which was taken at its start.
-        let is_later = |id: &&MessageId| tally.latest.map_or(tally.replies == Some(0), |latest| **id > latest);
+        let is_later = |id: &&MessageId| {
+            tally
+                .latest
+                .map_or(tally.replies == Some(0), |latest| **id > latest)
+        };
         let later = replies().filter(is_later).count() as u64;
         let found = replies().count() as u64 - later;
 
         let (mut proof, mut count) = (Proof::CaughtUp, tally.replies);
         if walk.from.is_some() {
             let expected = self.tally.replies.map(|known| known + found);
-            if expected.zip(count).is_some_and(|(expected, count)| expected != count) {
+            if expected
+                .zip(count)
+                .is_some_and(|(expected, count)| expected != count)
+            {
                 return Proof::Miscounted;
             }
             count = count.or(expected);
@@ -151,8 +200,10 @@ impl Watermark {
             (self.short, self.audited_at) = (short, walk.began_at);
         }
         self.cursor = self.cursor.max(walk.seen.last().copied()).or(Some(root));
-        self.tally =
-            Tally { latest: tally.latest.max(self.cursor), replies: count.map(|count| count.saturating_add(later)) };
+        self.tally = Tally {
+            latest: tally.latest.max(self.cursor),
+            replies: count.map(|count| count.saturating_add(later)),
+        };
         self.place = walk.place.or(self.place);
         self.our_latest = self.our_latest.max(walk.our_latest);
         proof

@@ -21,7 +21,10 @@ pub fn damaged_copy(path: &Path) -> PathBuf {
     path.with_added_extension("damaged")
 }
 
-pub async fn open<'a>(slot: &'a mut Option<SqliteConnection>, path: &Path) -> Result<&'a mut SqliteConnection> {
+pub async fn open<'a>(
+    slot: &'a mut Option<SqliteConnection>,
+    path: &Path,
+) -> Result<&'a mut SqliteConnection> {
     if let Some(connection) = slot.take() {
         return Ok(slot.insert(connection));
     }
@@ -34,7 +37,10 @@ pub async fn open<'a>(slot: &'a mut Option<SqliteConnection>, path: &Path) -> Re
         }
         connection => connection,
     };
-    Ok(slot.insert(connection.map_err(|error| Error::internal(format!("cannot open {}: {error}", path.display())))?))
+    Ok(slot
+        .insert(connection.map_err(|error| {
+            Error::internal(format!("cannot open {}: {error}", path.display()))
+        })?))
 }
 
 pub async fn close(slot: &mut Option<SqliteConnection>) {
@@ -82,12 +88,17 @@ async fn connect(path: &Path) -> Result<Result<SqliteConnection, sqlx::Error>> {
         .disable_statement_logging();
     Ok(async {
         let mut connection = options.connect().await?;
-        match sqlx::migrate!().run_direct(None, &mut connection, false).await {
+        match sqlx::migrate!()
+            .run_direct(None, &mut connection, false)
+            .await
+        {
             Ok(()) => Ok(connection),
             Err(error) => {
                 connection.close().await.ok();
                 Err(match error {
-                    MigrateError::Execute(error) | MigrateError::ExecuteMigration(error, _) => error,
+                    MigrateError::Execute(error) | MigrateError::ExecuteMigration(error, _) => {
+                        error
+                    }
                     other => other.into(),
                 })
             }
@@ -101,9 +112,14 @@ fn is_damage(error: &sqlx::Error) -> bool {
     const WRONG_SCHEMA: i32 = 1;
     const CORRUPT: i32 = 11;
     const NOT_A_DATABASE: i32 = 26;
-    let code = error.as_database_error().and_then(|error| error.code()?.parse::<i32>().ok());
+    let code = error
+        .as_database_error()
+        .and_then(|error| error.code()?.parse::<i32>().ok());
     matches!(error, sqlx::Error::Migrate(_))
-        || matches!(code.map(|code| code & 0xff), Some(WRONG_SCHEMA | CORRUPT | NOT_A_DATABASE))
+        || matches!(
+            code.map(|code| code & 0xff),
+            Some(WRONG_SCHEMA | CORRUPT | NOT_A_DATABASE)
+        )
 }
 
 async fn set_aside(path: &Path, why: &sqlx::Error) -> Result<()> {

@@ -49,23 +49,34 @@ macro_rules! run {
 
 impl Cache {
     pub fn new(data_dir: &Path) -> Self {
-        Self { path: data_dir.join("cache/threadmend.db"), connection: Mutex::default() }
+        Self {
+            path: data_dir.join("cache/threadmend.db"),
+            connection: Mutex::default(),
+        }
     }
 
     pub async fn watermark(&self, session_id: &str) -> Option<WatermarkRow> {
         let query =
-            sqlx::query_as("SELECT cursor, state, digest FROM watermarks WHERE session_id = ?").bind(session_id);
+            sqlx::query_as("SELECT cursor, state, digest FROM watermarks WHERE session_id = ?")
+                .bind(session_id);
         run!(self, |connection| query.fetch_optional(connection))?
     }
 
     pub async fn save_watermark(&self, session_id: &str, row: WatermarkRow) {
-        let query = sqlx::query("REPLACE INTO watermarks (session_id, cursor, state, digest) VALUES (?, ?, ?, ?)");
-        let query = query.bind(session_id).bind(row.cursor).bind(row.state).bind(row.digest);
+        let query = sqlx::query(
+            "REPLACE INTO watermarks (session_id, cursor, state, digest) VALUES (?, ?, ?, ?)",
+        );
+        let query = query
+            .bind(session_id)
+            .bind(row.cursor)
+            .bind(row.state)
+            .bind(row.digest);
         run!(self, |connection| query.execute(connection));
     }
 
     pub async fn last_sync(&self, session_id: &str) -> Option<String> {
-        let query = sqlx::query_scalar("SELECT state FROM syncs WHERE session_id = ?").bind(session_id);
+        let query =
+            sqlx::query_scalar("SELECT state FROM syncs WHERE session_id = ?").bind(session_id);
         run!(self, |connection| query.fetch_optional(connection))?
     }
 
@@ -76,25 +87,36 @@ impl Cache {
     }
 
     pub async fn save_last_sync(&self, session_id: &str, state: String) {
-        let query = sqlx::query("REPLACE INTO syncs (session_id, state) VALUES (?, ?)").bind(session_id).bind(state);
+        let query = sqlx::query("REPLACE INTO syncs (session_id, state) VALUES (?, ?)")
+            .bind(session_id)
+            .bind(state);
         run!(self, |connection| query.execute(connection));
     }
 
     /// An account's pauses that have not ended, by route.
     pub async fn pauses(&self, account: &str) -> Vec<(String, Millis)> {
-        let query = sqlx::query_as("SELECT route, until FROM pauses WHERE account = ? AND until > ?");
+        let query =
+            sqlx::query_as("SELECT route, until FROM pauses WHERE account = ? AND until > ?");
         let query = query.bind(account).bind(time::now());
         run!(self, |connection| query.fetch_all(connection)).unwrap_or_default()
     }
 
     pub async fn save_pause(&self, account: &str, route: &str, until: Millis) {
-        let query = sqlx::query("DELETE FROM pauses WHERE until <= ?; REPLACE INTO pauses VALUES (?, ?, ?)");
-        let query = query.bind(time::now()).bind(account).bind(route).bind(until);
+        let query = sqlx::query(
+            "DELETE FROM pauses WHERE until <= ?; REPLACE INTO pauses VALUES (?, ?, ?)",
+        );
+        let query = query
+            .bind(time::now())
+            .bind(account)
+            .bind(route)
+            .bind(until);
         run!(self, |connection| query.execute(connection));
     }
 
     pub async fn forget(&self, session_id: &str) {
-        let query = sqlx::query("DELETE FROM watermarks WHERE session_id = ?; DELETE FROM syncs WHERE session_id = ?");
+        let query = sqlx::query(
+            "DELETE FROM watermarks WHERE session_id = ?; DELETE FROM syncs WHERE session_id = ?",
+        );
         let query = query.bind(session_id).bind(session_id);
         run!(self, |connection| query.execute(connection));
     }
@@ -111,7 +133,10 @@ impl Cache {
     pub async fn check(&self) -> Result<()> {
         let mut slot = self.connection.lock().await;
         let connection = connection::open(&mut slot, &self.path).await?;
-        match sqlx::query_scalar::<_, String>("PRAGMA quick_check(1)").fetch_one(connection).await {
+        match sqlx::query_scalar::<_, String>("PRAGMA quick_check(1)")
+            .fetch_one(connection)
+            .await
+        {
             Ok(finding) if finding == "ok" => Ok(()),
             Ok(finding) => Err(Error::internal(finding)),
             Err(error) => Err(Error::internal(error)),

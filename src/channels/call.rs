@@ -30,13 +30,23 @@ struct Shared {
 
 impl Call {
     pub fn new(priority: Priority, time: Duration) -> Self {
-        let shared = Shared { priority, requests: 0, setback: None };
-        Self { deadline: Instant::now() + time, shared: Arc::new(Mutex::new(shared)) }
+        let shared = Shared {
+            priority,
+            requests: 0,
+            setback: None,
+        };
+        Self {
+            deadline: Instant::now() + time,
+            shared: Arc::new(Mutex::new(shared)),
+        }
     }
 
     /// The same call, for a part of it that may take at most `time`.
     pub fn within(&self, time: Duration) -> Self {
-        Self { deadline: self.deadline.min(Instant::now() + time), shared: self.shared.clone() }
+        Self {
+            deadline: self.deadline.min(Instant::now() + time),
+            shared: self.shared.clone(),
+        }
     }
 
     pub fn deadline(&self) -> Instant {
@@ -71,11 +81,20 @@ impl Call {
 
     /// Why the work is not done: what it is waiting out, or else just the time.
     pub fn why_late(&self) -> Reason {
-        self.shared.lock().setback.clone().unwrap_or_else(Reason::deadline)
+        self.shared
+            .lock()
+            .setback
+            .clone()
+            .unwrap_or_else(Reason::deadline)
     }
 
     /// Stops `work` at the deadline.
-    pub async fn bound<T>(&self, work: impl Future<Output = Result<T, Reason>>) -> Result<T, Reason> {
-        tokio::time::timeout_at(self.deadline, work).await.unwrap_or_else(|_| Err(self.why_late()))
+    pub async fn bound<T>(
+        &self,
+        work: impl Future<Output = Result<T, Reason>>,
+    ) -> Result<T, Reason> {
+        tokio::time::timeout_at(self.deadline, work)
+            .await
+            .unwrap_or_else(|_| Err(self.why_late()))
     }
 }

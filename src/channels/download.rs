@@ -43,16 +43,28 @@ impl Transport {
         if self.account().file_origins.contains(&url.origin()) {
             return Ok(url);
         }
-        Err(format!("{} is not in file_origins", url.origin().ascii_serialization()))
+        Err(format!(
+            "{} is not in file_origins",
+            url.origin().ascii_serialization()
+        ))
     }
 
     fn check_size(&self, size: u64) -> Result<(), String> {
         let limit = self.files.max_bytes;
-        if size <= limit { Ok(()) } else { Err(format!("it is larger than max_bytes ({limit})")) }
+        if size <= limit {
+            Ok(())
+        } else {
+            Err(format!("it is larger than max_bytes ({limit})"))
+        }
     }
 
     /// The error is the reason that the message shows in the file's place.
-    pub async fn download(&self, file: &FileRef, folder: &Path, call: &Call) -> Result<Download, String> {
+    pub async fn download(
+        &self,
+        file: &FileRef,
+        folder: &Path,
+        call: &Call,
+    ) -> Result<Download, String> {
         let work = async { self.save(self.request_file(file).await?, folder).await };
         tokio::time::timeout_at(call.deadline(), work)
             .await
@@ -63,25 +75,47 @@ impl Transport {
         let mut url = self.file_url(file)?;
         let home = url.origin();
         for _ in 0..=MAX_REDIRECTS {
-            let mut request = self.client().map_err(|reason| reason.message)?.get(url.clone());
+            let mut request = self
+                .client()
+                .map_err(|reason| reason.message)?
+                .get(url.clone());
             if file.needs_token && url.origin() == home {
                 request = request.bearer_auth(self.token().map_err(|reason| reason.message)?);
             }
             let response = self.unless_stalled(request.send()).await?;
-            let header = |name| response.headers().get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
+            let header = |name| {
+                response
+                    .headers()
+                    .get(name)
+                    .and_then(|value| value.to_str().ok())
+                    .unwrap_or_default()
+            };
             if response.status().is_redirection() {
-                url = self.check_origin(url.join(header(header::LOCATION)).map_err(|_| "a redirect led nowhere")?)?;
+                url = self.check_origin(
+                    url.join(header(header::LOCATION))
+                        .map_err(|_| "a redirect led nowhere")?,
+                )?;
                 continue;
             }
             if response.status() != reqwest::StatusCode::OK {
-                return Err(format!("the download was answered with {}", response.status()));
+                return Err(format!(
+                    "the download was answered with {}",
+                    response.status()
+                ));
             }
             // With a bad token or scope, Slack sends its sign-in page with status 200.
-            let sizes_differ =
-                file.size.zip(response.content_length()).is_some_and(|(declared, sent)| declared != sent);
-            let is_html = |media_type: &str| media_type.to_ascii_lowercase().starts_with("text/html");
-            if is_html(header(header::CONTENT_TYPE)) && (!is_html(&file.media_type) || sizes_differ) {
-                return Err("a web page came instead of the file; on Slack, check the files:read scope".into());
+            let sizes_differ = file
+                .size
+                .zip(response.content_length())
+                .is_some_and(|(declared, sent)| declared != sent);
+            let is_html =
+                |media_type: &str| media_type.to_ascii_lowercase().starts_with("text/html");
+            if is_html(header(header::CONTENT_TYPE)) && (!is_html(&file.media_type) || sizes_differ)
+            {
+                return Err(
+                    "a web page came instead of the file; on Slack, check the files:read scope"
+                        .into(),
+                );
             }
             self.check_size(response.content_length().unwrap_or(0))?;
             return Ok(response);
@@ -89,8 +123,13 @@ impl Transport {
         Err("it was redirected too often".into())
     }
 
-    async fn unless_stalled<T>(&self, step: impl Future<Output = reqwest::Result<T>>) -> Result<T, String> {
-        let result = tokio::time::timeout(STALL, step).await.map_err(|_| "the download stalled")?;
+    async fn unless_stalled<T>(
+        &self,
+        step: impl Future<Output = reqwest::Result<T>>,
+    ) -> Result<T, String> {
+        let result = tokio::time::timeout(STALL, step)
+            .await
+            .map_err(|_| "the download stalled")?;
         result.map_err(|error| self.unreachable(error).message)
     }
 
@@ -98,9 +137,15 @@ impl Transport {
         let folder = folder.to_owned();
         let created = blocking(move || {
             disk::create_folder(&folder)?;
-            tempfile::Builder::new().prefix(Download::TEMPORARY_PREFIX).tempfile_in(&folder).cannot("write in", &folder)
+            tempfile::Builder::new()
+                .prefix(Download::TEMPORARY_PREFIX)
+                .tempfile_in(&folder)
+                .cannot("write in", &folder)
         });
-        let (file, temporary) = created.await.map_err(|error| error.to_string())?.into_parts();
+        let (file, temporary) = created
+            .await
+            .map_err(|error| error.to_string())?
+            .into_parts();
         let unwritten = |error: std::io::Error| format!("it could not be written: {error}");
         let (mut file, mut hash, mut size) = (tokio::fs::File::from_std(file), Sha256::new(), 0);
         while let Some(chunk) = self.unless_stalled(response.chunk()).await? {
@@ -111,6 +156,10 @@ impl Transport {
         }
         file.flush().await.map_err(unwritten)?;
         file.sync_data().await.map_err(unwritten)?;
-        Ok(Download { temporary, sha256: hex::encode(hash.finalize()), size })
+        Ok(Download {
+            temporary,
+            sha256: hex::encode(hash.finalize()),
+            size,
+        })
     }
 }

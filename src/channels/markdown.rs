@@ -14,7 +14,11 @@ pub fn join(parts: impl IntoIterator<Item = String>, separator: &str) -> String 
         if after_quote && separator == "\n" {
             joined.push('\n');
         }
-        after_quote = part.trim_end().lines().next_back().is_some_and(|line| line.starts_with('>'));
+        after_quote = part
+            .trim_end()
+            .lines()
+            .next_back()
+            .is_some_and(|line| line.starts_with('>'));
         joined.push_str(part.trim_matches('\n').trim_end());
     }
     joined
@@ -29,11 +33,18 @@ pub fn paragraphs(parts: impl IntoIterator<Item = String>) -> String {
 }
 
 pub fn link(label: &str, url: &str) -> String {
-    let bare = url.split_once("://").map_or(url.trim_start_matches("mailto:"), |(_, rest)| rest);
+    let bare = url
+        .split_once("://")
+        .map_or(url.trim_start_matches("mailto:"), |(_, rest)| rest);
     match label.trim() {
         label if url.is_empty() => label.to_owned(),
         label if label.is_empty() || label == url => url.to_owned(),
-        label if label == bare => if url.starts_with("mailto:") { label } else { url }.to_owned(),
+        label if label == bare => if url.starts_with("mailto:") {
+            label
+        } else {
+            url
+        }
+        .to_owned(),
         label => format!("[{label}]({url})"),
     }
 }
@@ -44,7 +55,10 @@ pub fn styled(text: &str, marker: &str) -> String {
     if core.is_empty() || (core.starts_with(marker) && core.ends_with(marker)) {
         return text.to_owned();
     }
-    let (before, after) = (&text[..text.len() - text.trim_start().len()], &text[text.trim_end().len()..]);
+    let (before, after) = (
+        &text[..text.len() - text.trim_start().len()],
+        &text[text.trim_end().len()..],
+    );
     format!("{before}{marker}{core}{marker}{after}")
 }
 
@@ -53,7 +67,11 @@ pub fn bold(text: &str) -> String {
 }
 
 pub fn quote(text: &str) -> String {
-    let quoted: Vec<String> = text.trim_end().lines().map(|line| format!("> {line}").trim_end().to_owned()).collect();
+    let quoted: Vec<String> = text
+        .trim_end()
+        .lines()
+        .map(|line| format!("> {line}").trim_end().to_owned())
+        .collect();
     quoted.join("\n")
 }
 
@@ -73,6 +91,14 @@ pub fn field(name: &str, value: &str) -> String {
 
 /// Something that a reader sees and that is not text, such as `[image: chart](https://...)`.
 pub fn thing(kind: &str, label: &str, url: &str) -> String {
-    let label = if label.trim().is_empty() { kind.to_owned() } else { format!("{kind}: {}", label.trim()) };
-    if url.is_empty() { format!("[{label}]") } else { link(&label, url) }
+    let label = if label.trim().is_empty() {
+        kind.to_owned()
+    } else {
+        format!("{kind}: {}", label.trim())
+    };
+    if url.is_empty() {
+        format!("[{label}]")
+    } else {
+        link(&label, url)
+    }
 }

@@ -149,12 +149,18 @@ pub struct Finding {
 
 impl Finding {
     pub fn fine(message: impl Into<String>) -> Self {
-        Self { ok: true, message: message.into() }
+        Self {
+            ok: true,
+            message: message.into(),
+        }
     }
 
     /// The message must include the cure.
     pub fn wrong(message: impl Into<String>) -> Self {
-        Self { ok: false, message: message.into() }
+        Self {
+            ok: false,
+            message: message.into(),
+        }
     }
 }
 
@@ -177,8 +183,9 @@ impl Channels {
     }
 
     pub fn named(&self, platform: Platform, name: &str) -> Result<&Arc<dyn Channel>> {
-        let is_it =
-            |channel: &&Arc<dyn Channel>| channel.account().platform == platform && channel.account().name == name;
+        let is_it = |channel: &&Arc<dyn Channel>| {
+            channel.account().platform == platform && channel.account().name == name
+        };
         self.0.iter().find(is_it).ok_or_else(|| {
             let (table, name) = (platform.key(), crate::model::text::quoted(name));
             Error::invalid(format!(

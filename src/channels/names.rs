@@ -66,7 +66,11 @@ pub struct Rendered {
 
 impl NameBook {
     pub fn known(&self) -> BTreeMap<String, String> {
-        self.0.read().iter().filter_map(|(id, (name, _))| Some((id.clone(), name.clone()?))).collect()
+        self.0
+            .read()
+            .iter()
+            .filter_map(|(id, (name, _))| Some((id.clone(), name.clone()?)))
+            .collect()
     }
 
     pub fn learn(&self, id: String, name: Option<String>) {
@@ -87,12 +91,24 @@ impl NameBook {
         read: impl Fn(&Value, &mut Names) -> Option<Post> + Send + Sync + 'static,
         look_up: impl Fn(String, Call) -> F,
     ) -> Result<Rendered, Reason> {
-        let mut pass = Pass { posts: vec![None; raw.len()], raw, missing: BTreeSet::new(), book: self.clone(), read };
+        let mut pass = Pass {
+            posts: vec![None; raw.len()],
+            raw,
+            missing: BTreeSet::new(),
+            book: self.clone(),
+            read,
+        };
         pass = pass.run().await?;
         if !pass.missing.is_empty() {
-            let time = if call.priority() == Priority::Waiting { TIME_FOR_WAITING } else { TIME_FOR_BACKGROUND };
+            let time = if call.priority() == Priority::Waiting {
+                TIME_FOR_WAITING
+            } else {
+                TIME_FOR_BACKGROUND
+            };
             let call = call.within(time.min(call.remaining() / 2));
-            let lookups = std::mem::take(&mut pass.missing).into_iter().take_while(|_| !call.remaining().is_zero());
+            let lookups = std::mem::take(&mut pass.missing)
+                .into_iter()
+                .take_while(|_| !call.remaining().is_zero());
             let learn = |id: String| async {
                 match look_up(id.clone(), call.clone()).await {
                     Ok(name) => self.learn(id, name),
@@ -100,13 +116,23 @@ impl NameBook {
                     Err(reason) => tracing::debug!("a name stays an id for now: {reason}"),
                 }
             };
-            futures::stream::iter(lookups).for_each_concurrent(4, learn).await;
+            futures::stream::iter(lookups)
+                .for_each_concurrent(4, learn)
+                .await;
             call.set_setback(None);
             pass = pass.run().await?;
         }
         let advice = "the platform sent an entry without an id; the rest was kept, and the next sync tries again";
-        let gap = pass.posts.iter().any(Option::is_none).then(|| Reason::new(ReasonCode::Unreadable, advice));
-        Ok(Rendered { posts: pass.posts.into_iter().flatten().collect(), raw: pass.raw, gap })
+        let gap = pass
+            .posts
+            .iter()
+            .any(Option::is_none)
+            .then(|| Reason::new(ReasonCode::Unreadable, advice));
+        Ok(Rendered {
+            posts: pass.posts.into_iter().flatten().collect(),
+            raw: pass.raw,
+            gap,
+        })
     }
 }
 
@@ -128,16 +154,27 @@ impl<R: Fn(&Value, &mut Names) -> Option<Post> + Send + Sync + 'static> Pass<R> 
             self.missing.par_extend(unread.flat_map_iter(|(raw, post)| {
                 let (message, lost) = lenient(raw);
                 let entries = book.0.read();
-                let mut names = Names { book: Some(&entries), ..Names::default() };
+                let mut names = Names {
+                    book: Some(&entries),
+                    ..Names::default()
+                };
                 let read = read(&message, &mut names);
                 let missing = names.missing.into_inner();
-                *post = read.map(|post| Post { unnamed: !missing.is_empty(), damaged: post.damaged || lost, ..post });
+                *post = read.map(|post| Post {
+                    unnamed: !missing.is_empty(),
+                    damaged: post.damaged || lost,
+                    ..post
+                });
                 missing
             }));
             self
         };
-        let stopped =
-            |error| Reason::new(ReasonCode::Unreadable, format!("reading a page stopped ({error}); please report it"));
+        let stopped = |error| {
+            Reason::new(
+                ReasonCode::Unreadable,
+                format!("reading a page stopped ({error}); please report it"),
+            )
+        };
         tokio::task::spawn_blocking(work).await.map_err(stopped)
     }
 }

@@ -57,7 +57,8 @@ struct LaneState {
 
 impl LaneState {
     fn is_scarce(&self) -> bool {
-        self.scarce_until.is_some_and(|until| until > Instant::now())
+        self.scarce_until
+            .is_some_and(|until| until > Instant::now())
     }
 }
 
@@ -71,24 +72,36 @@ struct Waiter<'a> {
 impl<'a> Waiter<'a> {
     fn new(lane: &'a Lane, priority: Priority) -> Self {
         lane.state.lock().waiting[priority as usize] += 1;
-        Self { lane, priority, needs_spare: priority == Priority::Audit }
+        Self {
+            lane,
+            priority,
+            needs_spare: priority == Priority::Audit,
+        }
     }
 
     /// Takes a request from the quota, or says how long to wait before asking again.
     fn try_take(&mut self) -> Result<(), Duration> {
         let Self { lane, priority, .. } = *self;
         let mut state = lane.state.lock();
-        if state.waiting[priority as usize + 1..].iter().any(|&count| count > 0) {
+        if state.waiting[priority as usize + 1..]
+            .iter()
+            .any(|&count| count > 0)
+        {
             return Err(RECHECK);
         }
         if priority != Priority::Waiting
             && state.is_scarce()
-            && state.last_sent.is_some_and(|at| at.elapsed() < SCARCE_SPACING)
+            && state
+                .last_sent
+                .is_some_and(|at| at.elapsed() < SCARCE_SPACING)
         {
             return Err(RECHECK);
         }
-        let take =
-            |limiter: &Limiter| limiter.check().map_err(|until| until.wait_time_from(TokioClock.now()).min(RECHECK));
+        let take = |limiter: &Limiter| {
+            limiter
+                .check()
+                .map_err(|until| until.wait_time_from(TokioClock.now()).min(RECHECK))
+        };
         if self.needs_spare {
             take(&lane.spare)?;
             self.needs_spare = false;
@@ -115,7 +128,12 @@ pub struct Pacer {
 impl Pacer {
     pub fn new(per_minute: NonZeroU32, burst: u32) -> Self {
         let burst = NonZeroU32::new(burst).unwrap_or(NonZeroU32::MIN);
-        Self { per_minute, burst, lanes: Mutex::default(), pauses: Mutex::default() }
+        Self {
+            per_minute,
+            burst,
+            lanes: Mutex::default(),
+            pauses: Mutex::default(),
+        }
     }
 
     fn lane(&self, name: &'static str) -> Arc<Lane> {
@@ -128,7 +146,11 @@ impl Pacer {
                 state: Mutex::default(),
             })
         };
-        self.lanes.lock().entry(name).or_insert_with(new_lane).clone()
+        self.lanes
+            .lock()
+            .entry(name)
+            .or_insert_with(new_lane)
+            .clone()
     }
 
     /// Waits for leave to send. It fails at once if a pause outlasts the deadline.
@@ -137,9 +159,13 @@ impl Pacer {
         let mut waiter = Waiter::new(&lane, call.priority());
         loop {
             if let Some(until) = self.paused_until(route) {
-                let seconds = until.saturating_duration_since(Instant::now()).as_secs_f64().ceil();
-                let advice =
-                    format!("the platform asked for a pause; try again in {seconds} s, or lower requests_per_minute");
+                let seconds = until
+                    .saturating_duration_since(Instant::now())
+                    .as_secs_f64()
+                    .ceil();
+                let advice = format!(
+                    "the platform asked for a pause; try again in {seconds} s, or lower requests_per_minute"
+                );
                 call.set_setback(Some(Reason::new(ReasonCode::RateLimited, advice)));
                 if until > call.deadline() {
                     return Err(call.why_late());
@@ -153,8 +179,11 @@ impl Pacer {
             if waiter.priority != call.priority() {
                 waiter = Waiter::new(&lane, call.priority());
             }
-            let Err(wait) = waiter.try_take() else { return Ok(()) };
-            let advice = "requests_per_minute allows no more for now; call again to go on, or raise it";
+            let Err(wait) = waiter.try_take() else {
+                return Ok(());
+            };
+            let advice =
+                "requests_per_minute allows no more for now; call again to go on, or raise it";
             call.set_setback(Some(Reason::new(ReasonCode::RateLimited, advice)));
             if wait >= call.remaining() {
                 return Err(call.why_late());
@@ -165,7 +194,11 @@ impl Pacer {
 
     fn paused_until(&self, route: &str) -> Option<Instant> {
         let pauses = self.pauses.lock();
-        pauses.get(route).max(pauses.get(EVERY_ROUTE)).copied().filter(|&until| until > Instant::now())
+        pauses
+            .get(route)
+            .max(pauses.get(EVERY_ROUTE))
+            .copied()
+            .filter(|&until| until > Instant::now())
     }
 
     pub fn pause(&self, route: &str, time: Duration) {
@@ -189,7 +222,9 @@ impl Pacer {
     pub fn note_throttled(&self, lane: &'static str, pause: Duration) {
         let lane = self.lane(lane);
         let mut state = lane.state.lock();
-        if pause >= Duration::from_secs(30) && state.served[1].is_none_or(|at| at.elapsed() > Duration::from_secs(55)) {
+        if pause >= Duration::from_secs(30)
+            && state.served[1].is_none_or(|at| at.elapsed() > Duration::from_secs(55))
+        {
             state.long_pauses += 1;
         }
         if state.long_pauses >= 2 {
@@ -203,7 +238,10 @@ impl Pacer {
     }
 
     pub fn is_scarce(&self) -> bool {
-        self.lanes.lock().values().any(|lane| lane.state.lock().is_scarce())
+        self.lanes
+            .lock()
+            .values()
+            .any(|lane| lane.state.lock().is_scarce())
     }
 }
 
@@ -217,7 +255,14 @@ mod tests {
 
     /// The second at which a request is let through.
     async fn admitted(pacer: &Pacer, priority: Priority, start: Instant) -> u64 {
-        pacer.admit("lane", "route", &Call::new(priority, Duration::from_hours(1))).await.unwrap();
+        pacer
+            .admit(
+                "lane",
+                "route",
+                &Call::new(priority, Duration::from_hours(1)),
+            )
+            .await
+            .unwrap();
         start.elapsed().as_secs()
     }
 
@@ -226,7 +271,14 @@ mod tests {
         let (pacer, start) = (pacer(6), Instant::now());
         admitted(&pacer, Priority::Waiting, start).await;
         let at = |priority| admitted(&pacer, priority, start);
-        assert_eq!(tokio::join!(at(Priority::Audit), at(Priority::Background), at(Priority::Waiting)), (30, 20, 10));
+        assert_eq!(
+            tokio::join!(
+                at(Priority::Audit),
+                at(Priority::Background),
+                at(Priority::Waiting)
+            ),
+            (30, 20, 10)
+        );
     }
 
     #[tokio::test(start_paused = true)]
@@ -240,8 +292,17 @@ mod tests {
     async fn a_pause_is_waited_out_unless_it_outlasts_the_deadline() {
         let (pacer, start) = (pacer(600), Instant::now());
         pacer.pause("route", Duration::from_secs(7));
-        let hurried = pacer.admit("lane", "route", &Call::new(Priority::Waiting, Duration::from_secs(3))).await;
-        assert_eq!((hurried.unwrap_err().code, start.elapsed()), (ReasonCode::RateLimited, Duration::ZERO));
+        let hurried = pacer
+            .admit(
+                "lane",
+                "route",
+                &Call::new(Priority::Waiting, Duration::from_secs(3)),
+            )
+            .await;
+        assert_eq!(
+            (hurried.unwrap_err().code, start.elapsed()),
+            (ReasonCode::RateLimited, Duration::ZERO)
+        );
         assert_eq!(admitted(&pacer, Priority::Waiting, start).await, 7);
     }
 
@@ -255,7 +316,13 @@ mod tests {
         }
         let start = Instant::now();
         assert_eq!(admitted(&pacer, Priority::Waiting, start).await, 0);
-        assert_eq!((pacer.is_scarce(), admitted(&pacer, Priority::Background, start).await), (true, 180));
+        assert_eq!(
+            (
+                pacer.is_scarce(),
+                admitted(&pacer, Priority::Background, start).await
+            ),
+            (true, 180)
+        );
         pacer.note_success("lane");
         pacer.note_success("lane");
         assert!(!pacer.is_scarce());

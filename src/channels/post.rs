@@ -29,7 +29,10 @@ pub struct Sender {
 
 impl Sender {
     pub fn id(&self) -> &str {
-        self.user.as_deref().or(self.bot.as_deref()).unwrap_or("unknown")
+        self.user
+            .as_deref()
+            .or(self.bot.as_deref())
+            .unwrap_or("unknown")
     }
 }
 

@@ -97,10 +97,20 @@ pub struct Transport {
 }
 
 impl Transport {
-    pub fn new(account: Account, config: &Config, cache: Arc<Cache>, metrics: Arc<Metrics>) -> Self {
+    pub fn new(
+        account: Account,
+        config: &Config,
+        cache: Arc<Cache>,
+        metrics: Arc<Metrics>,
+    ) -> Self {
         let rate = account.requests_per_minute;
         // Slack counts by the minute, and Discord by the second.
-        let burst = rate.get() / if account.platform == Platform::Slack { 4 } else { 60 };
+        let burst = rate.get()
+            / if account.platform == Platform::Slack {
+                4
+            } else {
+                60
+            };
         Self {
             label: account.label(),
             token: config.env.secret(&account.token_env),
@@ -137,9 +147,10 @@ impl Transport {
                 ReasonCode::Auth,
                 format!("${variable} has characters that no token has; copy it again"),
             )),
-            None => {
-                Err(Reason::new(ReasonCode::Auth, format!("${variable} is not set; set it to the {platform} token")))
-            }
+            None => Err(Reason::new(
+                ReasonCode::Auth,
+                format!("${variable} is not set; set it to the {platform} token"),
+            )),
         }
     }
 
@@ -150,10 +161,17 @@ impl Transport {
                 .redirect(redirect::Policy::none())
                 .connect_timeout(Duration::from_secs(10))
                 .user_agent(concat!("threadmend/", env!("CARGO_PKG_VERSION")));
-            let builder = if self.account.is_loopback { builder.no_proxy() } else { builder };
+            let builder = if self.account.is_loopback {
+                builder.no_proxy()
+            } else {
+                builder
+            };
             builder.build().map_err(|error| self.unreachable(error))
         };
-        self.client.get_or_init(build).as_ref().map_err(Reason::clone)
+        self.client
+            .get_or_init(build)
+            .as_ref()
+            .map_err(Reason::clone)
     }
 
     pub(super) async fn send<T>(
@@ -176,8 +194,14 @@ impl Transport {
             }
             call.count_request();
             self.metrics.count_request(&self.label, route.method);
-            let judgement =
-                call.bound(async { Ok(self.exchange(request).await.map_or_else(|judged| judged, &judge)) }).await?;
+            let judgement = call
+                .bound(async {
+                    Ok(self
+                        .exchange(request)
+                        .await
+                        .map_or_else(|judged| judged, &judge))
+                })
+                .await?;
             match judgement {
                 Judgement::Good { value, rest } => {
                     call.set_setback(None);
@@ -186,7 +210,12 @@ impl Transport {
                 }
                 Judgement::Throttled { pause, everywhere } => {
                     throttles += 1;
-                    self.note_throttled(route, pause.unwrap_or(self.backoff * (1 << throttles)), everywhere).await;
+                    self.note_throttled(
+                        route,
+                        pause.unwrap_or(self.backoff * (1 << throttles)),
+                        everywhere,
+                    )
+                    .await;
                     if throttles > THROTTLED_RETRIES {
                         let advice = format!(
                             "{} keeps answering 429; try later, or lower requests_per_minute",
@@ -201,7 +230,11 @@ impl Transport {
                     if faults > RETRIES || wait >= call.remaining() {
                         return Err(reason);
                     }
-                    tracing::debug!(account = self.label, method = route.method, "retrying: {reason}");
+                    tracing::debug!(
+                        account = self.label,
+                        method = route.method,
+                        "retrying: {reason}"
+                    );
                     call.set_setback(Some(reason));
                     tokio::time::sleep(wait).await;
                 }
@@ -230,17 +263,23 @@ impl Transport {
                 }
             }
         }
-        let advice =
-            format!("{} sent an answer of more than 64 MiB; check base_url and any proxy", self.account.platform);
+        let advice = format!(
+            "{} sent an answer of more than 64 MiB; check base_url and any proxy",
+            self.account.platform
+        );
         Err(Judgement::Final(Reason::new(ReasonCode::TooLarge, advice)))
     }
 
     pub(super) fn unreachable(&self, error: reqwest::Error) -> Reason {
         let error = error.without_url();
-        let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
+        let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| {
+            error.source()
+        });
         let cause = causes.last().map(ToString::to_string).unwrap_or_default();
-        let advice =
-            format!("cannot reach {} ({cause}); check the network and base_url, or try later", self.account.platform);
+        let advice = format!(
+            "cannot reach {} ({cause}); check the network and base_url, or try later",
+            self.account.platform
+        );
         Reason::new(ReasonCode::Unavailable, advice)
     }
 
@@ -253,14 +292,21 @@ impl Transport {
                 format!("{platform} answered {status}; try later"),
             ));
         }
-        let advice = format!("the answer ({status}) is not one that {platform} gives; check base_url and any proxy");
+        let advice = format!(
+            "the answer ({status}) is not one that {platform} gives; check base_url and any proxy"
+        );
         let reason = Reason::new(ReasonCode::Unreadable, advice);
-        if status.is_success() { Judgement::Passing(reason) } else { Judgement::Final(reason) }
+        if status.is_success() {
+            Judgement::Passing(reason)
+        } else {
+            Judgement::Final(reason)
+        }
     }
 
     async fn load_pauses(&self) {
         for (bucket, until) in self.cache.pauses(&self.label).await {
-            let left = Duration::from_millis(until.saturating_sub(time::now()).max(0).unsigned_abs());
+            let left =
+                Duration::from_millis(until.saturating_sub(time::now()).max(0).unsigned_abs());
             // We never store a longer one, so this is damage or a clock that jumped.
             if left <= LONGEST_PAUSE {
                 self.pacer.pause(&bucket, left);
@@ -279,14 +325,28 @@ impl Transport {
     }
 
     async fn note_throttled(&self, route: &Route, pause: Duration, everywhere: bool) {
-        let (bucket, pause) = (if everywhere { EVERY_ROUTE } else { &route.bucket }, pause.min(LONGEST_PAUSE));
-        tracing::info!(account = self.label, method = route.method, seconds = pause.as_secs_f64(), "rate limited");
+        let (bucket, pause) = (
+            if everywhere {
+                EVERY_ROUTE
+            } else {
+                &route.bucket
+            },
+            pause.min(LONGEST_PAUSE),
+        );
+        tracing::info!(
+            account = self.label,
+            method = route.method,
+            seconds = pause.as_secs_f64(),
+            "rate limited"
+        );
         self.metrics.count_rate_limited(&self.label, route.method);
         self.pacer.pause(bucket, pause);
         if self.account.platform == Platform::Slack {
             self.pacer.note_throttled(route.lane, pause);
         }
-        self.cache.save_pause(&self.label, bucket, time::now() + time::millis(pause)).await;
+        self.cache
+            .save_pause(&self.label, bucket, time::now() + time::millis(pause))
+            .await;
     }
 
     fn note_refusal(&self, subject: String, reason: &Reason) {
@@ -297,15 +357,31 @@ impl Transport {
         };
         let mut refusals = self.refusals.lock();
         let count = refusals.get(&key).map_or(0, |refusal| refusal.count) + 1;
-        refusals.insert(key, Refusal { count, at: Instant::now(), reason: reason.clone() });
+        refusals.insert(
+            key,
+            Refusal {
+                count,
+                at: Instant::now(),
+                reason: reason.clone(),
+            },
+        );
     }
 
     /// Repeats a recent refusal without asking. Discord bans an address that collects too many, the bot included.
     fn check_refusals(&self, subject: &str, call: &Call) -> Result<(), Reason> {
         let refusals = self.refusals.lock();
-        for refusal in ["", subject].into_iter().filter_map(|key| refusals.get(key)) {
-            let Some(doublings) = refusal.count.checked_sub(REFUSALS_BEFORE_REST) else { continue };
-            let doublings = if call.priority() == Priority::Waiting { 0 } else { doublings.min(10) };
+        for refusal in ["", subject]
+            .into_iter()
+            .filter_map(|key| refusals.get(key))
+        {
+            let Some(doublings) = refusal.count.checked_sub(REFUSALS_BEFORE_REST) else {
+                continue;
+            };
+            let doublings = if call.priority() == Priority::Waiting {
+                0
+            } else {
+                doublings.min(10)
+            };
             if refusal.at.elapsed() < (FIRST_REST * (1 << doublings)).min(LONGEST_REST) {
                 return Err(refusal.reason.clone());
             }

@@ -23,16 +23,31 @@ pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
     /// The config file [default: $THREADMEND_CONFIG, else threadmend/config.toml in the config folder]
-    #[arg(long, global = true, value_name = "FILE", help_heading = "Global options")]
+    #[arg(
+        long,
+        global = true,
+        value_name = "FILE",
+        help_heading = "Global options"
+    )]
     pub config: Option<PathBuf>,
     /// Print the result as JSON
     #[arg(long, global = true, help_heading = "Global options")]
     pub json: bool,
     /// How to write logs to standard error [default: $THREADMEND_LOG_FORMAT, else text]
-    #[arg(long, global = true, value_name = "FORMAT", help_heading = "Global options")]
+    #[arg(
+        long,
+        global = true,
+        value_name = "FORMAT",
+        help_heading = "Global options"
+    )]
     pub log_format: Option<LogFormat>,
     /// error, warn, info or debug [default: $THREADMEND_LOG, else info for run and warn for the rest]
-    #[arg(long, global = true, value_name = "LEVEL", help_heading = "Global options")]
+    #[arg(
+        long,
+        global = true,
+        value_name = "LEVEL",
+        help_heading = "Global options"
+    )]
     pub log_level: Option<tracing::Level>,
 }
 
@@ -51,7 +66,12 @@ pub enum Command {
         #[arg(long)]
         serve: bool,
         /// Where to serve it
-        #[arg(long, requires = "serve", default_value = "127.0.0.1:0", value_name = "ADDRESS")]
+        #[arg(
+            long,
+            requires = "serve",
+            default_value = "127.0.0.1:0",
+            value_name = "ADDRESS"
+        )]
         listen: SocketAddr,
     },
     /// Write a commented config file
@@ -287,8 +307,15 @@ mod tests {
     fn each_commands_help_has_an_example_of_it() {
         Cli::command().debug_assert();
         for command in Cli::command().get_subcommands() {
-            let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
-            assert!(help.contains(&format!("threadmend {}", command.get_name())), "{}", command.get_name());
+            let help = command
+                .get_after_help()
+                .map(ToString::to_string)
+                .unwrap_or_default();
+            assert!(
+                help.contains(&format!("threadmend {}", command.get_name())),
+                "{}",
+                command.get_name()
+            );
         }
     }
 }

@@ -28,23 +28,49 @@ pub async fn demo(serve_at: Option<SocketAddr>, as_json: bool) -> Result<Report>
     let announce = |address, tokens: &Tokens| {
         // It guards only the demo's made-up threads, and dies with them.
         let (url, token) = (format!("http://{address}/"), tokens.read.expose_secret());
-        let text =
-            format!("Open {url} and sign in with this token:\n{token}\nCtrl-C stops the demo and removes its data.\n");
-        Report::new(&json!({ "url": url, "token": token }), text).print(as_json).ok();
+        let text = format!(
+            "Open {url} and sign in with this token:\n{token}\nCtrl-C stops the demo and removes its data.\n"
+        );
+        Report::new(&json!({ "url": url, "token": token }), text)
+            .print(as_json)
+            .ok();
     };
-    daemon::run(Threadmend::new(demo.config.clone()), announce).await.map(|()| Report::nothing())
+    daemon::run(Threadmend::new(demo.config.clone()), announce)
+        .await
+        .map(|()| Report::nothing())
 }
 
 fn narrate(story: &Story) -> String {
     let rows = story.first_sight.messages.iter().map(|row| {
-        let fate = if row.verdict == Verdict::Adopt { "adopted" } else { "left out" };
-        (verdict_style(row.verdict), [row.author.name.clone(), row.preview.clone(), format!("{fate}: {}", row.why)])
+        let fate = if row.verdict == Verdict::Adopt {
+            "adopted"
+        } else {
+            "left out"
+        };
+        (
+            verdict_style(row.verdict),
+            [
+                row.author.name.clone(),
+                row.preview.clone(),
+                format!("{fate}: {}", row.why),
+            ],
+        )
     });
-    let indent = |text: &str| text.lines().map(|line| format!("   {line}\n")).collect::<String>();
+    let indent = |text: &str| {
+        text.lines()
+            .map(|line| format!("   {line}\n"))
+            .collect::<String>()
+    };
     let step = |text: &str| styled(BOLD, text) + "\n";
-    let (pages, messages) =
-        (output::count(story.pages_after_restart, "page"), output::count(story.history_len, "message"));
-    let sameness = if story.history_is_same { "the same" } else { "DIFFERENT" };
+    let (pages, messages) = (
+        output::count(story.pages_after_restart, "page"),
+        output::count(story.history_len, "message"),
+    );
+    let sameness = if story.history_is_same {
+        "the same"
+    } else {
+        "DIFFERENT"
+    };
     [
         step("1. The bot, Mender, starts a Slack thread by itself, and later answers in it."),
         indent(&output::table(["AUTHOR", "MESSAGE", "VERDICT"], rows)),

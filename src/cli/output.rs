@@ -31,11 +31,19 @@ pub struct Report {
 
 impl Report {
     pub fn new(result: &impl Serialize, text: String) -> Self {
-        Self { json: serde_json::to_value(result).ok(), text, succeeded: true }
+        Self {
+            json: serde_json::to_value(result).ok(),
+            text,
+            succeeded: true,
+        }
     }
 
     pub fn text(text: String) -> Self {
-        Self { json: None, text, succeeded: true }
+        Self {
+            json: None,
+            text,
+            succeeded: true,
+        }
     }
 
     pub fn nothing() -> Self {
@@ -67,7 +75,13 @@ impl Report {
 /// JSON escapes only the first 32 control characters, and a terminal obeys others too.
 fn escape_controls(json: &str) -> String {
     json.chars()
-        .map(|c| if c.is_control() && c != '\n' { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() })
+        .map(|c| {
+            if c.is_control() && c != '\n' {
+                format!("\\u{:04x}", u32::from(c))
+            } else {
+                c.to_string()
+            }
+        })
         .collect()
 }
 
@@ -82,7 +96,14 @@ pub fn styled(style: Style, text: impl ToString) -> String {
 }
 
 pub fn status(status: Status) -> String {
-    styled(if status == Status::Complete { GOOD } else { BAD }, status)
+    styled(
+        if status == Status::Complete {
+            GOOD
+        } else {
+            BAD
+        },
+        status,
+    )
 }
 
 /// "1 thread", "2 threads"
@@ -91,13 +112,29 @@ pub fn count(count: usize, noun: &str) -> String {
 }
 
 /// Lines up columns. The first row is the heading, and each other row has a style.
-pub fn table<const N: usize>(heading: [&str; N], rows: impl IntoIterator<Item = (Style, [String; N])>) -> String {
-    let rows = rows.into_iter().map(|(style, cells)| (style, cells.map(|cell| printable_line(&cell))));
-    let rows: Vec<_> = [(BOLD, heading.map(str::to_owned))].into_iter().chain(rows).collect();
-    let widths: [usize; N] =
-        std::array::from_fn(|column| rows.iter().map(|(_, cells)| cells[column].chars().count()).max().unwrap_or(0));
+pub fn table<const N: usize>(
+    heading: [&str; N],
+    rows: impl IntoIterator<Item = (Style, [String; N])>,
+) -> String {
+    let rows = rows
+        .into_iter()
+        .map(|(style, cells)| (style, cells.map(|cell| printable_line(&cell))));
+    let rows: Vec<_> = [(BOLD, heading.map(str::to_owned))]
+        .into_iter()
+        .chain(rows)
+        .collect();
+    let widths: [usize; N] = std::array::from_fn(|column| {
+        rows.iter()
+            .map(|(_, cells)| cells[column].chars().count())
+            .max()
+            .unwrap_or(0)
+    });
     let line = |(style, cells): &(Style, [String; N])| {
-        let cells: Vec<String> = cells.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).collect();
+        let cells: Vec<String> = cells
+            .iter()
+            .zip(widths)
+            .map(|(cell, width)| format!("{cell:width$}"))
+            .collect();
         format!("{style}{}{style:#}\n", cells.join("  ").trim_end())
     };
     rows.iter().map(line).collect()
@@ -109,7 +146,10 @@ pub fn message(message: &Value) -> String {
     let author = &origin["author"];
     let marks = [
         ("bot", author["kind"] == "bot"),
-        ("untrusted", author["trusted"] == false && author["kind"] == "human"),
+        (
+            "untrusted",
+            author["trusted"] == false && author["kind"] == "human",
+        ),
         ("edited", origin.flag("edited")),
         ("deleted", origin.flag("deleted")),
     ];
@@ -117,21 +157,43 @@ pub fn message(message: &Value) -> String {
     let marks: Vec<&str> = name
         .map(|_| role)
         .into_iter()
-        .chain(marks.into_iter().filter(|(_, applies)| *applies).map(|(mark, _)| mark))
+        .chain(
+            marks
+                .into_iter()
+                .filter(|(_, applies)| *applies)
+                .map(|(mark, _)| mark),
+        )
         .collect();
-    let marks =
-        if marks.is_empty() { String::new() } else { format!(" {}", styled(DIM, format!("({})", marks.join(", ")))) };
-    let time = styled(DIM, format!("[{}]", time::local_minute(message["timestamp"].as_i64().unwrap_or(0))));
+    let marks = if marks.is_empty() {
+        String::new()
+    } else {
+        format!(" {}", styled(DIM, format!("({})", marks.join(", "))))
+    };
+    let time = styled(
+        DIM,
+        format!(
+            "[{}]",
+            time::local_minute(message["timestamp"].as_i64().unwrap_or(0))
+        ),
+    );
     let mut text = format!("{time} {}{marks}\n", styled(BOLD, name.unwrap_or(role)));
     for block in message.list("content") {
         let content = match (Attachment::from_block(block), block.text("type")) {
             (Some(file), _) => {
-                format!("[attachment: {}, {}]", file.name, file.path.or(file.unavailable).unwrap_or_default())
+                format!(
+                    "[attachment: {}, {}]",
+                    file.name,
+                    file.path.or(file.unavailable).unwrap_or_default()
+                )
             }
             (_, "text") => block.text("text").to_owned(),
             (_, kind) => format!("[{}]", [kind, block.text("name")].join(" ").trim_end()),
         };
-        text.extend(printable(&content).lines().map(|line| format!("    {line}\n")));
+        text.extend(
+            printable(&content)
+                .lines()
+                .map(|line| format!("    {line}\n")),
+        );
     }
     text
 }

@@ -36,7 +36,10 @@ pub async fn history(
         })
         .await?;
     let mark = |reset: &Boundary| {
-        let when = reset.at.map(|at| format!(" {}", time::local_minute(at))).unwrap_or_default();
+        let when = reset
+            .at
+            .map(|at| format!(" {}", time::local_minute(at)))
+            .unwrap_or_default();
         styled(PLACE, format!("--- reset{when} ---")) + "\n"
     };
     let mut text = history
@@ -45,11 +48,21 @@ pub async fn history(
         .map(|before| format!("There are earlier messages: --before {before}\n\n"))
         .unwrap_or_default();
     for index in 0..=history.messages.len() {
-        text.extend(history.resets.iter().filter(|reset| reset.index == index).map(mark));
+        text.extend(
+            history
+                .resets
+                .iter()
+                .filter(|reset| reset.index == index)
+                .map(mark),
+        );
         text.extend(history.messages.get(index).map(output::message));
     }
     if history.messages.is_empty() {
-        text += if family { "No messages.\n" } else { "No messages. --family also reads what came before a reset.\n" };
+        text += if family {
+            "No messages.\n"
+        } else {
+            "No messages. --family also reads what came before a reset.\n"
+        };
     }
     Ok(Report::new(&history, text))
 }
@@ -60,16 +73,31 @@ pub async fn reset(
     thread: Option<ThreadRef>,
     after: Option<MessageId>,
 ) -> Result<Report> {
-    let ended = threadmend.reset(ResetParams { session_key, thread, after }).await?;
-    let archive =
-        ended.archived_file_name.as_ref().map(|name| format!(" The old transcript is {name}.")).unwrap_or_default();
-    Ok(Report::new(&ended, format!("Started session {}.{archive}\n", ended.session_id)))
+    let ended = threadmend
+        .reset(ResetParams {
+            session_key,
+            thread,
+            after,
+        })
+        .await?;
+    let archive = ended
+        .archived_file_name
+        .as_ref()
+        .map(|name| format!(" The old transcript is {name}."))
+        .unwrap_or_default();
+    Ok(Report::new(
+        &ended,
+        format!("Started session {}.{archive}\n", ended.session_id),
+    ))
 }
 
 pub async fn delete(threadmend: &Threadmend, session_key: SessionKey) -> Result<Report> {
     let ended = threadmend.delete(KeyParams { session_key }).await?;
     let name = ended.archived_file_name.as_deref().unwrap_or_default();
-    Ok(Report::new(&ended, format!("Archived as {name}. `threadmend purge` erases it.\n")))
+    Ok(Report::new(
+        &ended,
+        format!("Archived as {name}. `threadmend purge` erases it.\n"),
+    ))
 }
 
 pub async fn purge(threadmend: &Threadmend, session_key: SessionKey) -> Result<Report> {

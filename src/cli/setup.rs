@@ -19,9 +19,13 @@ use crate::{
 };
 
 pub fn init(chosen: Option<PathBuf>) -> Result<Report> {
-    let flag = chosen.as_ref().map(|path| format!(" --config {}", path.display())).unwrap_or_default();
+    let flag = chosen
+        .as_ref()
+        .map(|path| format!(" --config {}", path.display()))
+        .unwrap_or_default();
     let path = chosen.or_else(|| Some(Config::default_path(&Env::of_process())?.0));
-    let path = path.ok_or_else(|| Error::invalid("there is no config folder; name a file with --config"))?;
+    let path =
+        path.ok_or_else(|| Error::invalid("there is no config folder; name a file with --config"))?;
     if path.exists() {
         return Err(Error::conflict(format!(
             "{} exists and is left as it is; edit it, or name another file with --config",
@@ -46,7 +50,11 @@ pub async fn doctor(threadmend: &Threadmend) -> Report {
     for check in &diagnosis.checks {
         text += &(styled(BOLD, &check.subject) + "\n");
         for finding in &check.findings {
-            let mark = if finding.ok { styled(GOOD, "ok   ") } else { styled(BAD, "WRONG") };
+            let mark = if finding.ok {
+                styled(GOOD, "ok   ")
+            } else {
+                styled(BAD, "WRONG")
+            };
             text += &format!("  {mark} {}\n", printable_line(&finding.message));
         }
     }
@@ -68,13 +76,21 @@ pub fn man_page() -> Result<Report> {
         main.render_synopsis_section(&mut page)?;
         main.render_options_section(&mut page)?;
         for command in Cli::command().get_subcommands() {
-            let (man, mut sections) =
-                (Man::new(command.clone().bin_name(format!("threadmend {}", command.get_name()))), Vec::new());
+            let (man, mut sections) = (
+                Man::new(
+                    command
+                        .clone()
+                        .bin_name(format!("threadmend {}", command.get_name())),
+                ),
+                Vec::new(),
+            );
             man.render_synopsis_section(&mut sections)?;
             man.render_description_section(&mut sections)?;
             man.render_options_section(&mut sections)?;
             man.render_extra_section(&mut sections)?;
-            page.extend(format!(".SH \"THREADMEND {}\"\n", command.get_name().to_uppercase()).bytes());
+            page.extend(
+                format!(".SH \"THREADMEND {}\"\n", command.get_name().to_uppercase()).bytes(),
+            );
             page.extend(
                 String::from_utf8_lossy(&sections)
                     .lines()
@@ -85,5 +101,7 @@ pub fn man_page() -> Result<Report> {
         }
         Ok(page)
     };
-    Ok(Report::text(String::from_utf8_lossy(&render().map_err(Error::internal)?).into_owned()))
+    Ok(Report::text(
+        String::from_utf8_lossy(&render().map_err(Error::internal)?).into_owned(),
+    ))
 }

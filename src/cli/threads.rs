@@ -25,12 +25,21 @@ use crate::{
 };
 
 pub fn reason_line(reason: Option<&Reason>) -> String {
-    reason.map(|reason| format!("  {}\n", printable_line(&reason.to_string()))).unwrap_or_default()
+    reason
+        .map(|reason| format!("  {}\n", printable_line(&reason.to_string())))
+        .unwrap_or_default()
 }
 
 pub fn skipped_summary(skipped: &std::collections::BTreeMap<Verdict, usize>) -> String {
-    let counts: Vec<String> = skipped.iter().map(|(verdict, count)| format!("{count} {verdict}")).collect();
-    if counts.is_empty() { String::new() } else { format!("; skipped {}", counts.join(", ")) }
+    let counts: Vec<String> = skipped
+        .iter()
+        .map(|(verdict, count)| format!("{count} {verdict}"))
+        .collect();
+    if counts.is_empty() {
+        String::new()
+    } else {
+        format!("; skipped {}", counts.join(", "))
+    }
 }
 
 /// One thread's error does not keep the others from being synced.
@@ -43,11 +52,23 @@ pub async fn sync(
 ) -> Result<Report> {
     let (mut results, mut text, mut all_complete) = (Vec::new(), String::new(), true);
     for thread in threads {
-        let request =
-            Request { full, ..Request::called(thread.clone(), key.clone(), Duration::from_millis(deadline_ms)) };
+        let request = Request {
+            full,
+            ..Request::called(
+                thread.clone(),
+                key.clone(),
+                Duration::from_millis(deadline_ms),
+            )
+        };
         match sync_with_bar(threadmend, request).await {
             Ok(synced) => {
-                let Synced { thread, adopted, edited, deleted, .. } = &synced;
+                let Synced {
+                    thread,
+                    adopted,
+                    edited,
+                    deleted,
+                    ..
+                } = &synced;
                 let counts = format!(
                     "{adopted} adopted, {edited} edited, {deleted} deleted{}",
                     skipped_summary(&synced.skipped)
@@ -61,7 +82,10 @@ pub async fn sync(
                 results.push(json!(synced));
             }
             Err(error) => {
-                output::note(&format!("threadmend: {thread}: {}", printable_line(&error.to_string())));
+                output::note(&format!(
+                    "threadmend: {thread}: {}",
+                    printable_line(&error.to_string())
+                ));
                 all_complete = false;
                 results.push(json!({ "thread": thread, "status": Status::Failed, "error": error }));
             }
@@ -74,13 +98,23 @@ pub async fn sync(
 async fn sync_with_bar(threadmend: &Threadmend, request: Request) -> Result<Synced> {
     let style = ProgressStyle::with_template("{spinner} {msg} {wide_bar} {pos}/{len}")
         .unwrap_or_else(|_| ProgressStyle::default_bar());
-    let bar = ProgressBar::new(1).with_style(style).with_message(request.thread.to_string());
+    let bar = ProgressBar::new(1)
+        .with_style(style)
+        .with_message(request.thread.to_string());
     let progress = watch::Sender::new(Progress::new(&request));
     let draw = async {
         loop {
             tokio::time::sleep(Duration::from_millis(100)).await;
-            let (fetched, expected) = (progress.borrow().synced.fetched as u64, progress.borrow().expected);
-            bar.set_length(expected.map_or(0, |replies| replies + 1).max(fetched).max(1));
+            let (fetched, expected) = (
+                progress.borrow().synced.fetched as u64,
+                progress.borrow().expected,
+            );
+            bar.set_length(
+                expected
+                    .map_or(0, |replies| replies + 1)
+                    .max(fetched)
+                    .max(1),
+            );
             bar.set_position(fetched);
             bar.tick();
         }
@@ -97,8 +131,18 @@ pub fn verdict_style(verdict: Verdict) -> Style {
     if verdict == Verdict::Adopt { GOOD } else { DIM }
 }
 
-pub async fn explain(threadmend: &Threadmend, thread: ThreadRef, session_key: Option<SessionKey>) -> Result<Report> {
-    let explained = threadmend.explain(ExplainParams { thread, session_key, deadline_ms: None }).await?;
+pub async fn explain(
+    threadmend: &Threadmend,
+    thread: ThreadRef,
+    session_key: Option<SessionKey>,
+) -> Result<Report> {
+    let explained = threadmend
+        .explain(ExplainParams {
+            thread,
+            session_key,
+            deadline_ms: None,
+        })
+        .await?;
     let mut text = format!(
         "{}  {}\n{}",
         explained.thread,
@@ -106,10 +150,20 @@ pub async fn explain(threadmend: &Threadmend, thread: ThreadRef, session_key: Op
         reason_line(explained.reason.as_ref())
     );
     let rows = explained.messages.iter().map(|row| {
-        let author = format!("{} ({})", shortened(&row.author.name, 20), row.author.kind.as_str());
+        let author = format!(
+            "{} ({})",
+            shortened(&row.author.name, 20),
+            row.author.kind.as_str()
+        );
         (
             verdict_style(row.verdict),
-            [row.message_id.to_string(), author, shortened(&row.preview, 32), row.verdict.to_string(), row.why.clone()],
+            [
+                row.message_id.to_string(),
+                author,
+                shortened(&row.preview, 32),
+                row.verdict.to_string(),
+                row.why.clone(),
+            ],
         )
     });
     if !explained.messages.is_empty() {
@@ -119,13 +173,22 @@ pub async fn explain(threadmend: &Threadmend, thread: ThreadRef, session_key: Op
 }
 
 pub async fn status(threadmend: &Threadmend, page: &Page) -> Result<Report> {
-    let listed = threadmend.threads(ThreadsParams { limit: page.limit.or(Some(30)), offset: page.offset }).await?;
+    let listed = threadmend
+        .threads(ThreadsParams {
+            limit: page.limit.or(Some(30)),
+            offset: page.offset,
+        })
+        .await?;
     let missed = threadmend.missed(MissedParams::default()).await?.missed;
     let data_dir = threadmend.config().data_dir.clone();
     let running = blocking(move || Ok(daemon::is_running(&data_dir))).await?;
     let mut text = format!(
         "The daemon is {}. {} in {}, {} in the last day.\n",
-        if running { styled(GOOD, "running") } else { styled(BAD, "not running") },
+        if running {
+            styled(GOOD, "running")
+        } else {
+            styled(BAD, "not running")
+        },
         output::count(listed.total, "session"),
         threadmend.config().data_dir.display(),
         output::count(missed.len(), "unanswered mention"),
@@ -136,19 +199,43 @@ pub async fn status(threadmend: &Threadmend, page: &Page) -> Result<Report> {
             Status::Complete => DIM,
             _ => BAD,
         };
-        let note = row
-            .reason
-            .as_ref()
-            .map_or_else(|| if row.followed { "" } else { "quiet, so not followed" }.to_owned(), Reason::to_string);
-        let synced_at = row.synced_at.map_or_else(|| "never".into(), time::local_minute);
-        (style, [row.session_key.to_string(), row.status.to_string(), synced_at, row.pending.to_string(), note])
+        let note = row.reason.as_ref().map_or_else(
+            || {
+                if row.followed {
+                    ""
+                } else {
+                    "quiet, so not followed"
+                }
+                .to_owned()
+            },
+            Reason::to_string,
+        );
+        let synced_at = row
+            .synced_at
+            .map_or_else(|| "never".into(), time::local_minute);
+        (
+            style,
+            [
+                row.session_key.to_string(),
+                row.status.to_string(),
+                synced_at,
+                row.pending.to_string(),
+                note,
+            ],
+        )
     });
     if !listed.threads.is_empty() {
-        text += &format!("\n{}", output::table(["SESSION", "STATUS", "SYNCED", "PENDING", ""], rows));
+        text += &format!(
+            "\n{}",
+            output::table(["SESSION", "STATUS", "SYNCED", "PENDING", ""], rows)
+        );
     }
     let shown = page.offset.unwrap_or(0) + listed.threads.len();
     if shown < listed.total {
-        text += &format!("{} more; go on with --offset {shown}\n", listed.total - shown);
+        text += &format!(
+            "{} more; go on with --offset {shown}\n",
+            listed.total - shown
+        );
     }
     Ok(Report::new(
         &json!({ "running": running, "threads": listed.threads, "total": listed.total, "missed": missed }),

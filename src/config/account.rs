@@ -85,7 +85,10 @@ pub(super) fn ids<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Stri
         Id::Text(text) => text.trim().to_owned(),
         Id::Number(number) => number.to_string(),
     };
-    Ok(Vec::deserialize(deserializer)?.into_iter().map(text).collect())
+    Ok(Vec::deserialize(deserializer)?
+        .into_iter()
+        .map(text)
+        .collect())
 }
 
 pub(super) fn resolve(platform: Platform, mut tables: Vec<AccountTable>) -> Result<Vec<Account>> {
@@ -98,7 +101,10 @@ pub(super) fn resolve(platform: Platform, mut tables: Vec<AccountTable>) -> Resu
         let refuse = |cause: String| Error::invalid(format!("{}[{index}].{cause}", platform.key()));
         let account = table.resolve(platform, implicit).map_err(refuse)?;
         if accounts.iter().any(|other| other.name == account.name) {
-            return Err(refuse(format!("name: {} is used twice; give each account its own", quoted(&account.name))));
+            return Err(refuse(format!(
+                "name: {} is used twice; give each account its own",
+                quoted(&account.name)
+            )));
         }
         accounts.push(account);
     }
@@ -110,8 +116,14 @@ impl AccountTable {
         let (defaults, foreign_key) = match platform {
             Platform::Slack => (SLACK, self.gateway.map(|_| "gateway")),
             Platform::Discord => {
-                let signing = self.signing_secret_env.as_ref().map(|_| "signing_secret_env");
-                (DISCORD, signing.or(self.app_token_env.as_ref().map(|_| "app_token_env")))
+                let signing = self
+                    .signing_secret_env
+                    .as_ref()
+                    .map(|_| "signing_secret_env");
+                (
+                    DISCORD,
+                    signing.or(self.app_token_env.as_ref().map(|_| "app_token_env")),
+                )
             }
         };
         if let Some(key) = foreign_key {
@@ -119,7 +131,10 @@ impl AccountTable {
         }
         let name = self.name.as_deref().unwrap_or(DEFAULT_ACCOUNT).trim();
         if !is_plain_name(name) {
-            return Err(format!("name: {} must be letters, digits and ._-", quoted(name)));
+            return Err(format!(
+                "name: {} must be letters, digits and ._-",
+                quoted(name)
+            ));
         }
         let is_channel = |id: &str| match platform {
             Platform::Slack => is_slack_channel(id),
@@ -133,14 +148,23 @@ impl AccountTable {
         }
         self.channels.sort();
         self.channels.dedup();
-        let base_url = web_url("base_url", self.base_url.as_deref().unwrap_or(defaults.base_url))?;
-        let origins =
-            self.file_origins.unwrap_or_else(|| defaults.file_origins.iter().map(|&url| url.into()).collect());
+        let base_url = web_url(
+            "base_url",
+            self.base_url.as_deref().unwrap_or(defaults.base_url),
+        )?;
+        let origins = self.file_origins.unwrap_or_else(|| {
+            defaults
+                .file_origins
+                .iter()
+                .map(|&url| url.into())
+                .collect()
+        });
         Ok(Account {
             platform,
             name: name.to_owned(),
             implicit,
-            token_env: variable("token_env", self.token_env)?.unwrap_or_else(|| defaults.token_env.into()),
+            token_env: variable("token_env", self.token_env)?
+                .unwrap_or_else(|| defaults.token_env.into()),
             base_url: base_url.as_str().trim_end_matches('/').to_owned(),
             is_loopback: match base_url.host() {
                 Some(Host::Ipv4(address)) => address.is_loopback(),
@@ -149,7 +173,9 @@ impl AccountTable {
             },
             self_ids: self.self_ids,
             channels: self.channels,
-            requests_per_minute: self.requests_per_minute.unwrap_or(defaults.requests_per_minute),
+            requests_per_minute: self
+                .requests_per_minute
+                .unwrap_or(defaults.requests_per_minute),
             file_origins: origins
                 .iter()
                 .map(|url| Ok(web_url("file_origins", url)?.origin()))
@@ -162,8 +188,11 @@ impl AccountTable {
 }
 
 fn web_url(key: &str, text: &str) -> Result<Url, String> {
-    let plain =
-        |url: &Url| matches!(url.scheme(), "http" | "https") && url.query().is_none() && url.password().is_none();
+    let plain = |url: &Url| {
+        matches!(url.scheme(), "http" | "https")
+            && url.query().is_none()
+            && url.password().is_none()
+    };
     Url::parse(text.trim())
         .ok()
         .filter(plain)
@@ -172,9 +201,13 @@ fn web_url(key: &str, text: &str) -> Result<Url, String> {
 
 /// The value is never repeated, because the usual mistake is to paste the secret itself.
 fn variable(key: &str, name: Option<String>) -> Result<Option<String>, String> {
-    let Some(name) = name.as_deref().map(str::trim) else { return Ok(None) };
+    let Some(name) = name.as_deref().map(str::trim) else {
+        return Ok(None);
+    };
     if name.is_empty() || !name.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_') {
-        return Err(format!("{key}: give the name of the environment variable that holds the secret, not the secret"));
+        return Err(format!(
+            "{key}: give the name of the environment variable that holds the secret, not the secret"
+        ));
     }
     Ok(Some(name.to_owned()))
 }

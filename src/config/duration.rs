@@ -6,8 +6,14 @@ use serde::{Deserialize, Deserializer, de::Error};
 
 use crate::model::text::quoted;
 
-const UNITS: [(&str, u64); 6] =
-    [("ms", 1), ("s", 1000), ("m", 60_000), ("h", 3_600_000), ("d", 86_400_000), ("w", 604_800_000)];
+const UNITS: [(&str, u64); 6] = [
+    ("ms", 1),
+    ("s", 1000),
+    ("m", 60_000),
+    ("h", 3_600_000),
+    ("d", 86_400_000),
+    ("w", 604_800_000),
+];
 const LONGEST: Duration = Duration::from_hours(100 * 366 * 24);
 
 fn parse(text: &str) -> Option<Duration> {
@@ -18,7 +24,9 @@ fn parse(text: &str) -> Option<Duration> {
 }
 
 pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
-    const FORMS: &str = r#"write a time from 1 ms to 100 years, such as "200ms", "30s", "5m", "6h" or "30d""#;
+    const FORMS: &str =
+        r#"write a time from 1 ms to 100 years, such as "200ms", "30s", "5m", "6h" or "30d""#;
     let text = String::deserialize(deserializer).map_err(|_| D::Error::custom(FORMS))?;
-    parse(text.trim()).ok_or_else(|| D::Error::custom(format!("{} is not a duration; {FORMS}", quoted(&text))))
+    parse(text.trim())
+        .ok_or_else(|| D::Error::custom(format!("{} is not a duration; {FORMS}", quoted(&text))))
 }

@@ -36,8 +36,13 @@ pub struct Env(HashMap<String, SecretString>);
 
 impl Env {
     pub fn new(variables: impl IntoIterator<Item = (String, String)>) -> Self {
-        let set = variables.into_iter().filter(|(_, value)| !value.trim().is_empty());
-        Self(set.map(|(name, value)| (name, value.trim().into())).collect())
+        let set = variables
+            .into_iter()
+            .filter(|(_, value)| !value.trim().is_empty());
+        Self(
+            set.map(|(name, value)| (name, value.trim().into()))
+                .collect(),
+        )
     }
 
     pub fn of_process() -> Self {
@@ -94,15 +99,25 @@ pub struct Server {
 
 impl Default for Server {
     fn default() -> Self {
-        Self { listen: ([127, 0, 0, 1], 7411).into() }
+        Self {
+            listen: ([127, 0, 0, 1], 7411).into(),
+        }
     }
 }
 
-fn listen_address<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<SocketAddr, D::Error> {
+fn listen_address<'de, D: serde::Deserializer<'de>>(
+    deserializer: D,
+) -> Result<SocketAddr, D::Error> {
     let text = String::deserialize(deserializer)?;
-    text.trim().replace("localhost:", "127.0.0.1:").parse().map_err(|_| {
-        serde::de::Error::custom(format!("{} is not an address and port such as \"127.0.0.1:7411\"", quoted(&text)))
-    })
+    text.trim()
+        .replace("localhost:", "127.0.0.1:")
+        .parse()
+        .map_err(|_| {
+            serde::de::Error::custom(format!(
+                "{} is not an address and port such as \"127.0.0.1:7411\"",
+                quoted(&text)
+            ))
+        })
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -158,14 +173,19 @@ pub struct Files {
 
 impl Default for Files {
     fn default() -> Self {
-        Self { download: true, max_bytes: 25 << 20 }
+        Self {
+            download: true,
+            max_bytes: 25 << 20,
+        }
     }
 }
 
 impl Config {
     /// Where the config file is when no flag names one, and whether the user chose that place.
     pub fn default_path(env: &Env) -> Option<(PathBuf, bool)> {
-        let chosen = env.plain("THREADMEND_CONFIG").map(|path| (path.into(), true));
+        let chosen = env
+            .plain("THREADMEND_CONFIG")
+            .map(|path| (path.into(), true));
         chosen.or_else(|| Some((dirs::config_dir()?.join("threadmend/config.toml"), false)))
     }
 
@@ -176,14 +196,26 @@ impl Config {
             return Self::parse("", Path::new(""), env);
         };
         let path = std::path::absolute(&path).cannot("find the config file", &path)?;
-        let refuse = |cause: &dyn std::fmt::Display| Error::invalid(format!("{}: {cause}", path.display()));
-        if fs::metadata(&path).cannot("read the config file", &path)?.len() > MAX_FILE_BYTES {
-            return Err(refuse(&"a config file has at most 4 MiB; check that this is the right file"));
+        let refuse =
+            |cause: &dyn std::fmt::Display| Error::invalid(format!("{}: {cause}", path.display()));
+        if fs::metadata(&path)
+            .cannot("read the config file", &path)?
+            .len()
+            > MAX_FILE_BYTES
+        {
+            return Err(refuse(
+                &"a config file has at most 4 MiB; check that this is the right file",
+            ));
         }
         let bytes = fs::read(&path).cannot("read the config file", &path)?;
-        let text = str::from_utf8(without_bom(&bytes)).map_err(|_| refuse(&"this is not UTF-8; save it as UTF-8"))?;
-        let config = Self::parse(text, path.parent().unwrap_or(&path), env).map_err(|error| refuse(&error))?;
-        Ok(Self { file: Some(path), ..config })
+        let text = str::from_utf8(without_bom(&bytes))
+            .map_err(|_| refuse(&"this is not UTF-8; save it as UTF-8"))?;
+        let config = Self::parse(text, path.parent().unwrap_or(&path), env)
+            .map_err(|error| refuse(&error))?;
+        Ok(Self {
+            file: Some(path),
+            ..config
+        })
     }
 
     /// Relative paths in `text` start at `folder`.
@@ -193,7 +225,9 @@ impl Config {
             "" => Err(Error::invalid(format!("{key} is empty; name a folder"))),
             path if path == "~" || path.starts_with("~/") => {
                 let home = env.plain("HOME").map(PathBuf::from).or_else(dirs::home_dir);
-                let home = home.ok_or_else(|| Error::invalid(format!("there is no home folder; set {key} in full")))?;
+                let home = home.ok_or_else(|| {
+                    Error::invalid(format!("there is no home folder; set {key} in full"))
+                })?;
                 Ok(home.join(path[1..].trim_start_matches('/')))
             }
             path => std::path::absolute(folder.join(path)).cannot("resolve", Path::new(path)),
@@ -208,13 +242,21 @@ impl Config {
         };
         let agent = file.agent.as_deref().unwrap_or("main").trim().to_owned();
         if !is_plain_name(&agent) {
-            return Err(Error::invalid(format!("agent: {} must be letters, digits and ._-", quoted(&agent))));
+            return Err(Error::invalid(format!(
+                "agent: {} must be letters, digits and ._-",
+                quoted(&agent)
+            )));
         }
         let mut accounts = account::resolve(Platform::Slack, file.slack)?;
         accounts.extend(account::resolve(Platform::Discord, file.discord)?);
         Ok(Self {
             file: None,
-            data_dir: resolve("data_dir", file.data_dir.as_deref().unwrap_or("~/.local/share/threadmend"))?,
+            data_dir: resolve(
+                "data_dir",
+                file.data_dir
+                    .as_deref()
+                    .unwrap_or("~/.local/share/threadmend"),
+            )?,
             agent,
             openclaw_dir,
             server: file.server,
@@ -230,18 +272,38 @@ impl Config {
 /// The error gives a line and a key, and never quotes the line, which may hold a pasted token.
 fn parse_toml(text: &str) -> Result<ConfigFile> {
     let line_of = |error: &toml::de::Error| {
-        let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+        let before = error
+            .span()
+            .and_then(|span| text.get(..span.start))
+            .unwrap_or_default();
         before.matches('\n').count() + 1
     };
     let document = toml::Deserializer::parse(text).map_err(|error| {
-        let key = text.lines().nth(line_of(&error) - 1).and_then(|line| line.split_once('='));
-        let key = key.map(|(key, _)| format!("{}: ", quoted(key.trim()))).unwrap_or_default();
-        Error::invalid(format!("line {}: {key}this is not valid TOML: {}", line_of(&error), error.message()))
+        let key = text
+            .lines()
+            .nth(line_of(&error) - 1)
+            .and_then(|line| line.split_once('='));
+        let key = key
+            .map(|(key, _)| format!("{}: ", quoted(key.trim())))
+            .unwrap_or_default();
+        Error::invalid(format!(
+            "line {}: {key}this is not valid TOML: {}",
+            line_of(&error),
+            error.message()
+        ))
     })?;
     serde_path_to_error::deserialize(document).map_err(|error| {
         let (key, cause) = (error.path().to_string(), error.inner());
         let is_account = matches!(key.as_str(), "slack" | "discord");
-        let cure = if is_account { format!("; write the table as [[{key}]]") } else { String::new() };
-        Error::invalid(format!("line {}: {key}: {}{cure}", line_of(cause), cause.message()))
+        let cure = if is_account {
+            format!("; write the table as [[{key}]]")
+        } else {
+            String::new()
+        };
+        Error::invalid(format!(
+            "line {}: {key}: {}{cure}",
+            line_of(cause),
+            cause.message()
+        ))
     })
 }

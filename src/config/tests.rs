@@ -1,24 +1,43 @@
 use super::*;
 
 fn parse(text: &str) -> Result<Config> {
-    Config::parse(text, Path::new("/etc/bot"), Env::new([("HOME".into(), "/home/bot".into())]))
+    Config::parse(
+        text,
+        Path::new("/etc/bot"),
+        Env::new([("HOME".into(), "/home/bot".into())]),
+    )
 }
 
 #[test]
 fn the_example_file_shows_the_defaults() {
-    let is_setting =
-        |line: &&str| line.contains(" = ") && !line.contains("_env = \"SLACK_S") && !line.contains("app_token");
-    let uncommented = EXAMPLE.lines().map(|line| line.strip_prefix("# ").filter(is_setting).unwrap_or(line));
-    let example = uncommented.map(|line| line.replace("# [[", "[[")).collect::<Vec<_>>().join("\n");
+    let is_setting = |line: &&str| {
+        line.contains(" = ") && !line.contains("_env = \"SLACK_S") && !line.contains("app_token")
+    };
+    let uncommented = EXAMPLE
+        .lines()
+        .map(|line| line.strip_prefix("# ").filter(is_setting).unwrap_or(line));
+    let example = uncommented
+        .map(|line| line.replace("# [[", "[["))
+        .collect::<Vec<_>>()
+        .join("\n");
     let defaults = parse("[[slack]]\n[[discord]]").unwrap();
-    assert_eq!(format!("{:#?}", parse(&example).unwrap()), format!("{defaults:#?}"));
-    assert_eq!(defaults.data_dir, Path::new("/home/bot/.local/share/threadmend"));
+    assert_eq!(
+        format!("{:#?}", parse(&example).unwrap()),
+        format!("{defaults:#?}")
+    );
+    assert_eq!(
+        defaults.data_dir,
+        Path::new("/home/bot/.local/share/threadmend")
+    );
 }
 
 #[test]
 fn relative_paths_start_at_the_files_folder() {
     let config = parse("data_dir = 'data'\nopenclaw_dir = ''").unwrap();
-    assert_eq!((config.data_dir, config.openclaw_dir), ("/etc/bot/data".into(), None));
+    assert_eq!(
+        (config.data_dir, config.openclaw_dir),
+        ("/etc/bot/data".into(), None)
+    );
 }
 
 #[test]
@@ -35,7 +54,10 @@ fn a_wrong_key_or_value_is_named() {
         ("[[slack]]\nchannels = ['#ops']", "slack[0].channels"),
         ("[[slack]]\nrequests_per_minute = 0", "requests_per_minute"),
         ("[[slack]]\ngateway = true", "slack[0].gateway"),
-        ("[[discord]]\nbase_url = 'discord.com'", "discord[0].base_url"),
+        (
+            "[[discord]]\nbase_url = 'discord.com'",
+            "discord[0].base_url",
+        ),
     ] {
         let error = parse(text).unwrap_err().to_string();
         assert!(error.contains(named), "{error}");
@@ -44,9 +66,11 @@ fn a_wrong_key_or_value_is_named() {
 
 #[test]
 fn a_pasted_token_is_not_repeated() {
-    for text in
-        ["[[slack]]\ntoken_env = 'xoxb-123'", "[[slack]]\ntoken = 'xoxb-123'", "[[slack]]\ntoken_env = xoxb-123"]
-    {
+    for text in [
+        "[[slack]]\ntoken_env = 'xoxb-123'",
+        "[[slack]]\ntoken = 'xoxb-123'",
+        "[[slack]]\ntoken_env = xoxb-123",
+    ] {
         assert!(!parse(text).unwrap_err().to_string().contains("xoxb-123"));
     }
 }
@@ -54,7 +78,14 @@ fn a_pasted_token_is_not_repeated() {
 #[test]
 fn a_file_with_a_bom_and_crlf_reads_as_a_clean_one() {
     let file = tempfile::NamedTempFile::new().unwrap();
-    fs::write(&file, "\u{feff}agent = ' ops '\r\n\r\n[[discord]]\r\nchannels = [123]  \r\n").unwrap();
+    fs::write(
+        &file,
+        "\u{feff}agent = ' ops '\r\n\r\n[[discord]]\r\nchannels = [123]  \r\n",
+    )
+    .unwrap();
     let config = Config::load(Some(file.path()), Env::default()).unwrap();
-    assert_eq!((config.agent.as_str(), config.accounts[1].channels.clone()), ("ops", vec!["123".to_owned()]));
+    assert_eq!(
+        (config.agent.as_str(), config.accounts[1].channels.clone()),
+        ("ops", vec!["123".to_owned()])
+    );
 }

@@ -59,8 +59,16 @@ pub async fn run(threadmend: Threadmend, announce: impl FnOnce(SocketAddr, &Toke
             "listening beyond loopback, where tokens and messages travel unencrypted; put a TLS proxy in front"
         );
     }
-    if !threadmend.backfill.channels.all().iter().any(|channel| channel.transport().is_in_use()) {
-        tracing::warn!("there is no account, so no thread can be fetched; set SLACK_BOT_TOKEN or DISCORD_BOT_TOKEN");
+    if !threadmend
+        .backfill
+        .channels
+        .all()
+        .iter()
+        .any(|channel| channel.transport().is_in_use())
+    {
+        tracing::warn!(
+            "there is no account, so no thread can be fetched; set SLACK_BOT_TOKEN or DISCORD_BOT_TOKEN"
+        );
     }
 
     let mut tasks = JoinSet::new();
@@ -68,7 +76,10 @@ pub async fn run(threadmend: Threadmend, announce: impl FnOnce(SocketAddr, &Toke
     threadmend.followers.start(&mut tasks);
     tasks.spawn(keep_index_fresh(threadmend.clone()));
     announce(listener.local_addr().map_err(refused)?, &tokens);
-    let router = routes::router(App { threadmend: threadmend.clone(), tokens: Arc::new(tokens) });
+    let router = routes::router(App {
+        threadmend: threadmend.clone(),
+        tokens: Arc::new(tokens),
+    });
     let mut outcome = Ok(());
     let stopped = async {
         tokio::select! {
@@ -86,7 +97,10 @@ pub async fn run(threadmend: Threadmend, announce: impl FnOnce(SocketAddr, &Toke
 /// The handlers are in place when this returns, not only once the future is polled.
 pub fn stop_signal() -> Result<impl Future<Output = ()>> {
     let listen = |kind| signal(kind).map_err(Error::internal);
-    let (mut terminate, mut interrupt) = (listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?);
+    let (mut terminate, mut interrupt) = (
+        listen(SignalKind::terminate())?,
+        listen(SignalKind::interrupt())?,
+    );
     Ok(async move {
         tokio::select! {
             _ = terminate.recv() => {}

@@ -38,7 +38,9 @@ pub fn router(app: App) -> Router {
         .merge(for_readers)
         .merge(web::router(app.clone()))
         .fallback(async || {
-            Refusal(Error::not_found("there is no such route; methods are POST /v1/METHOD, and the web page is at /"))
+            Refusal(Error::not_found(
+                "there is no such route; methods are POST /v1/METHOD, and the web page is at /",
+            ))
         })
         .with_state(app)
 }
@@ -72,19 +74,27 @@ impl IntoResponse for Refusal {
         if error.code() == ErrorCode::Internal {
             tracing::error!("a call failed: {error}");
         }
-        let challenge = (error.code() == ErrorCode::Unauthorized).then_some([(header::WWW_AUTHENTICATE, "Bearer")]);
+        let challenge = (error.code() == ErrorCode::Unauthorized)
+            .then_some([(header::WWW_AUTHENTICATE, "Bearer")]);
         (error.http_status(), challenge, Json(error.to_json())).into_response()
     }
 }
 
 fn authorize(app: &App, headers: &HeaderMap) -> Result<Access> {
     let cure = "send Authorization: Bearer <token>, with $THREADMEND_TOKEN or the content of `token` in the daemon's data folder";
-    app.tokens
-        .access(headers)
-        .ok_or_else(|| Error::new(ErrorCode::Unauthorized, format!("the token is missing or wrong; {cure}")))
+    app.tokens.access(headers).ok_or_else(|| {
+        Error::new(
+            ErrorCode::Unauthorized,
+            format!("the token is missing or wrong; {cure}"),
+        )
+    })
 }
 
-async fn require_reader(State(app): State<App>, request: Request, next: Next) -> Result<Response, Refusal> {
+async fn require_reader(
+    State(app): State<App>,
+    request: Request,
+    next: Next,
+) -> Result<Response, Refusal> {
     authorize(&app, request.headers())?;
     Ok(next.run(request).await)
 }
@@ -93,14 +103,29 @@ async fn ready(State(app): State<App>) -> (StatusCode, &'static str) {
     if app.threadmend.followers.is_ready() {
         (StatusCode::OK, "ready\n")
     } else {
-        (StatusCode::SERVICE_UNAVAILABLE, "the start-up pass is running\n")
+        (
+            StatusCode::SERVICE_UNAVAILABLE,
+            "the start-up pass is running\n",
+        )
     }
 }
 
 async fn metrics(State(app): State<App>) -> Result<Response, Refusal> {
     app.threadmend.followers.update_metrics();
-    let text = app.threadmend.backfill.metrics.render().map_err(Error::internal)?;
-    Ok(([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text).into_response())
+    let text = app
+        .threadmend
+        .backfill
+        .metrics
+        .render()
+        .map_err(Error::internal)?;
+    Ok((
+        [(
+            header::CONTENT_TYPE,
+            "application/openmetrics-text; version=1.0.0; charset=utf-8",
+        )],
+        text,
+    )
+        .into_response())
 }
 
 async fn call(
@@ -112,7 +137,11 @@ async fn call(
     let access = authorize(&app, &headers)?;
     let method = Method::named(&name)?;
     if access < method.access {
-        return Err(Error::new(ErrorCode::Forbidden, format!("{name} needs the write token")).into());
+        return Err(Error::new(
+            ErrorCode::Forbidden,
+            format!("{name} needs the write token"),
+        )
+        .into());
     }
     let body = read_body(body, MAX_PARAMS_BYTES).await?;
     let params = if body.len() <= SMALL_BODY {
@@ -132,13 +161,20 @@ pub(super) async fn read_body(body: Body, limit: usize) -> Result<Vec<u8>> {
         while total <= limit * 4
             && let Some(chunk) = chunks.next().await
         {
-            let chunk = chunk.map_err(|error| Error::invalid(format!("the body was cut short: {error}")))?;
+            let chunk = chunk
+                .map_err(|error| Error::invalid(format!("the body was cut short: {error}")))?;
             total += chunk.len();
             if total <= limit {
                 bytes.extend_from_slice(&chunk);
             }
         }
-        if total <= limit { Ok(bytes) } else { Err(api::too_large(limit)) }
+        if total <= limit {
+            Ok(bytes)
+        } else {
+            Err(api::too_large(limit))
+        }
     };
-    tokio::time::timeout(BODY_TIME, read).await.map_err(|_| Error::invalid("the body took more than 60 s to arrive"))?
+    tokio::time::timeout(BODY_TIME, read)
+        .await
+        .map_err(|_| Error::invalid("the body took more than 60 s to arrive"))?
 }

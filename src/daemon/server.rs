@@ -19,7 +19,10 @@ const HEADER_TIME: Duration = Duration::from_secs(10);
 const GRACE: Duration = Duration::from_secs(4);
 
 pub async fn serve(listener: TcpListener, router: Router, stop: impl Future<Output = ()>) {
-    let (graceful, places) = (GracefulShutdown::new(), Arc::new(Semaphore::new(MOST_CONNECTIONS)));
+    let (graceful, places) = (
+        GracefulShutdown::new(),
+        Arc::new(Semaphore::new(MOST_CONNECTIONS)),
+    );
     let accept = async {
         while let Ok(place) = places.clone().acquire_owned().await {
             let stream = match listener.accept().await {
@@ -34,7 +37,10 @@ pub async fn serve(listener: TcpListener, router: Router, stop: impl Future<Outp
             let connection = http1::Builder::new()
                 .timer(TokioTimer::new())
                 .header_read_timeout(HEADER_TIME)
-                .serve_connection(TokioIo::new(stream), TowerToHyperService::new(router.clone()));
+                .serve_connection(
+                    TokioIo::new(stream),
+                    TowerToHyperService::new(router.clone()),
+                );
             let connection = graceful.watch(connection);
             tokio::spawn(async move { drop((connection.await, place)) });
         }
@@ -56,10 +62,15 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_client_that_never_finishes_its_headers_is_dropped() {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let mut client = tokio::net::TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
+        let mut client = tokio::net::TcpStream::connect(listener.local_addr().unwrap())
+            .await
+            .unwrap();
         tokio::spawn(serve(listener, Router::new(), std::future::pending()));
         let start = tokio::time::Instant::now();
-        client.write_all(b"GET /healthz HTTP/1.1\r\nHost:").await.unwrap();
+        client
+            .write_all(b"GET /healthz HTTP/1.1\r\nHost:")
+            .await
+            .unwrap();
         client.read_to_end(&mut Vec::new()).await.ok();
         assert_eq!(start.elapsed().as_secs(), HEADER_TIME.as_secs());
     }

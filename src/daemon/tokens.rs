@@ -24,7 +24,10 @@ pub struct Tokens {
 
 /// Hashes are compared, so that the time does not tell a token's length either.
 fn is_same(given: &str, known: &str) -> bool {
-    sha256_hex(given.as_bytes()).as_bytes().ct_eq(sha256_hex(known.as_bytes()).as_bytes()).into()
+    sha256_hex(given.as_bytes())
+        .as_bytes()
+        .ct_eq(sha256_hex(known.as_bytes()).as_bytes())
+        .into()
 }
 
 impl Tokens {
@@ -62,12 +65,17 @@ impl Tokens {
             .filter_map(|value| value.to_str().ok())
             .flat_map(|value| value.split(';'));
         let ours = self.cookie();
-        cookies.any(|cookie| is_same(cookie.trim(), &ours)).then_some(Access::Read)
+        cookies
+            .any(|cookie| is_same(cookie.trim(), &ours))
+            .then_some(Access::Read)
     }
 
     /// It is derived from the read token, so changing that signs every browser out.
     fn cookie(&self) -> String {
-        format!("{COOKIE}={}", sha256_hex(format!("cookie {}", self.read.expose_secret()).as_bytes()))
+        format!(
+            "{COOKIE}={}",
+            sha256_hex(format!("cookie {}", self.read.expose_secret()).as_bytes())
+        )
     }
 
     pub fn sign_in_cookie(&self) -> String {
@@ -93,7 +101,11 @@ fn load(config: &Config, variable: &str, file: &str) -> Result<SecretString> {
         return Ok((*kept).into());
     }
     // Each has 122 bits from the system's generator.
-    let token = format!("{}{}", uuid::Uuid::new_v4().simple(), uuid::Uuid::new_v4().simple());
+    let token = format!(
+        "{}{}",
+        uuid::Uuid::new_v4().simple(),
+        uuid::Uuid::new_v4().simple()
+    );
     disk::replace_file(&path, format!("{token}\n").as_bytes())?;
     tracing::info!(path = ?path, "${variable} is not set, so a token was generated");
     Ok(token.into())

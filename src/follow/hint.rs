@@ -20,7 +20,11 @@ impl Followers {
     pub async fn push(&self, platform: Platform, account: &str, event: &Value) -> Result<bool> {
         let channel = self.backfill.channels.named(platform, account)?;
         let mut accepted = false;
-        for follower in self.accounts.iter().filter(|follower| Arc::ptr_eq(&follower.channel, channel)) {
+        for follower in self
+            .accounts
+            .iter()
+            .filter(|follower| Arc::ptr_eq(&follower.channel, channel))
+        {
             for hint in channel.hints(event) {
                 let jobs = follower.jobs_for(&hint).await?;
                 accepted |= !jobs.is_empty();
@@ -40,12 +44,20 @@ impl Followers {
 impl Follower {
     async fn jobs_for(&self, hint: &Hint) -> Result<Vec<Job>> {
         let thread = hint.thread.clone();
-        let sessions: Vec<Arc<SessionFile>> =
-            self.backfill.store.look(move |catalog| catalog.active_on(&thread).cloned().collect()).await?;
+        let sessions: Vec<Arc<SessionFile>> = self
+            .backfill
+            .store
+            .look(move |catalog| catalog.active_on(&thread).cloned().collect())
+            .await?;
         let full = hint.news == News::Revised;
         // An event is activity, so it also wakes a session that had gone quiet.
-        let mut jobs: Vec<Job> =
-            sessions.iter().map(|file| Job { full, ..Job::for_session(&file.header, Rank::Hinted) }).collect();
+        let mut jobs: Vec<Job> = sessions
+            .iter()
+            .map(|file| Job {
+                full,
+                ..Job::for_session(&file.header, Rank::Hinted)
+            })
+            .collect();
         if jobs.is_empty() && hint.discoverable {
             jobs.extend(
                 self.undiscovered(vec![hint.thread.clone()])

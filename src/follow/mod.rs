@@ -54,7 +54,10 @@ impl Followers {
                 has_polled: AtomicBool::new(false),
             })
         };
-        Self { backfill: backfill.clone(), accounts: backfill.channels.all().iter().map(follower).collect() }
+        Self {
+            backfill: backfill.clone(),
+            accounts: backfill.channels.all().iter().map(follower).collect(),
+        }
     }
 
     /// Starts polling and syncing. It all stops when `tasks` is dropped.
@@ -71,15 +74,23 @@ impl Followers {
 
     /// Whether the start-up pass has tried every followed thread.
     pub fn is_ready(&self) -> bool {
-        self.accounts
-            .iter()
-            .all(|follower| follower.has_polled.load(Ordering::Acquire) && follower.queue.lock().start_up_is_done())
+        self.accounts.iter().all(|follower| {
+            follower.has_polled.load(Ordering::Acquire) && follower.queue.lock().start_up_is_done()
+        })
     }
 
     pub fn update_metrics(&self) {
-        for follower in self.accounts.iter().filter(|follower| follower.channel.transport().is_in_use()) {
+        for follower in self
+            .accounts
+            .iter()
+            .filter(|follower| follower.channel.transport().is_in_use())
+        {
             let queue = follower.queue.lock();
-            self.backfill.metrics.set_queue(&follower.channel.account().label(), queue.depth(), queue.oldest_change());
+            self.backfill.metrics.set_queue(
+                &follower.channel.account().label(),
+                queue.depth(),
+                queue.oldest_change(),
+            );
         }
     }
 }
@@ -113,22 +124,35 @@ impl Follower {
             key: Some(job.key.clone()),
             full: job.full,
             wait: SYNC_WAIT,
-            cause: if job.discovered { Cause::Discovered } else { Cause::Followed },
-            priority: if job.rank == Rank::Audit { Priority::Audit } else { Priority::Background },
+            cause: if job.discovered {
+                Cause::Discovered
+            } else {
+                Cause::Followed
+            },
+            priority: if job.rank == Rank::Audit {
+                Priority::Audit
+            } else {
+                Priority::Background
+            },
         };
         let trouble = match self.backfill.sync(request).await {
             Ok(synced) => match synced.reason {
                 None => return Outcome::Done,
                 Some(reason)
                     if synced.status == Status::Partial
-                        && matches!(reason.code, ReasonCode::Deadline | ReasonCode::RateLimited) =>
+                        && matches!(
+                            reason.code,
+                            ReasonCode::Deadline | ReasonCode::RateLimited
+                        ) =>
                 {
                     return Outcome::Unfinished;
                 }
                 Some(reason) => reason.to_string(),
             },
             // The session was deleted meanwhile.
-            Err(error) if error.code() == ErrorCode::Conflict && !job.discovered => return Outcome::Done,
+            Err(error) if error.code() == ErrorCode::Conflict && !job.discovered => {
+                return Outcome::Done;
+            }
             Err(error) => error.to_string(),
         };
         tracing::warn!(thread = %job.thread, "cannot sync, and will try again later: {trouble}");

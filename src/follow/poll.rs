@@ -45,7 +45,13 @@ impl Job {
     }
 
     pub(super) fn discovery(thread: ThreadRef, rank: Rank) -> Self {
-        Self { key: SessionKey::default_for(&thread), thread, rank, full: false, discovered: true }
+        Self {
+            key: SessionKey::default_for(&thread),
+            thread,
+            rank,
+            full: false,
+            discovered: true,
+        }
     }
 }
 
@@ -54,7 +60,10 @@ impl Follower {
         let mut memory = Memory::default();
         loop {
             if let Err(error) = self.poll(&mut memory).await {
-                tracing::error!(account = self.channel.account().label(), "cannot poll: {error}");
+                tracing::error!(
+                    account = self.channel.account().label(),
+                    "cannot poll: {error}"
+                );
             }
             if !self.has_polled.load(Ordering::Acquire) {
                 self.queue.lock().mark_start_up();
@@ -71,7 +80,9 @@ impl Follower {
             if self.has_polled.load(Ordering::Acquire) && !self.channel.transport().is_scarce() {
                 let (since, due) = (self.followed_since(), time::now() - time::millis(interval));
                 let is_due = |standing: &Standing| {
-                    standing.active_at >= since && standing.tally.is_some() && standing.audited_at <= due
+                    standing.active_at >= since
+                        && standing.tally.is_some()
+                        && standing.audited_at <= due
                 };
                 let sessions = self.sessions().await.unwrap_or_default();
                 self.enqueue(
@@ -90,12 +101,18 @@ impl Follower {
 
     /// This account's active sessions, newest thread first. One that cannot be read is reported and left out.
     async fn sessions(&self) -> Result<Vec<(Arc<SessionFile>, Standing)>> {
-        let (platform, name) = (self.channel.account().platform, self.channel.account().name.clone());
+        let (platform, name) = (
+            self.channel.account().platform,
+            self.channel.account().name.clone(),
+        );
         let is_ours = move |file: &&Arc<SessionFile>| {
             file.header.thread.platform() == platform && *file.header.thread.account == name
         };
-        let mut files: Vec<_> =
-            self.backfill.store.look(move |catalog| catalog.all_active().filter(is_ours).cloned().collect()).await?;
+        let mut files: Vec<_> = self
+            .backfill
+            .store
+            .look(move |catalog| catalog.all_active().filter(is_ours).cloned().collect())
+            .await?;
         files.sort_unstable_by_key(|file| std::cmp::Reverse(file.header.thread.root));
         let mut sessions = Vec::with_capacity(files.len());
         for file in files {
@@ -110,31 +127,64 @@ impl Follower {
     async fn poll(&self, memory: &mut Memory) -> Result<()> {
         let since = self.followed_since();
         let mut watched = HashMap::new();
-        for (file, standing) in self.sessions().await?.into_iter().filter(|(_, standing)| standing.active_at >= since) {
+        for (file, standing) in self
+            .sessions()
+            .await?
+            .into_iter()
+            .filter(|(_, standing)| standing.active_at >= since)
+        {
             let place = watched.entry(file.header.thread.clone()).or_insert(None);
             *place = place.or(standing.place);
         }
-        let watched: Vec<Watched> = watched.into_iter().map(|(thread, place)| Watched { thread, place }).collect();
-        let survey = self.channel.survey(&watched, since, &Call::new(Priority::Background, SURVEY_TIME)).await;
+        let watched: Vec<Watched> = watched
+            .into_iter()
+            .map(|(thread, place)| Watched { thread, place })
+            .collect();
+        let survey = self
+            .channel
+            .survey(
+                &watched,
+                since,
+                &Call::new(Priority::Background, SURVEY_TIME),
+            )
+            .await;
         drop(watched);
-        for failure in survey.failures.iter().filter(|failure| !memory.failures.contains(failure)) {
+        for failure in survey
+            .failures
+            .iter()
+            .filter(|failure| !memory.failures.contains(failure))
+        {
             tracing::warn!(account = self.channel.account().label(), "{failure}");
         }
         memory.failures = survey.failures;
 
         // The standings are read again, because syncs went on during the survey.
         let sessions = self.sessions().await?;
-        let listed: HashMap<&ThreadRef, &Listed> =
-            survey.listed.iter().map(|listed| (&listed.thread, listed)).collect();
+        let listed: HashMap<&ThreadRef, &Listed> = survey
+            .listed
+            .iter()
+            .map(|listed| (&listed.thread, listed))
+            .collect();
         let unlisted: HashSet<&ThreadRef> = survey.unlisted.iter().collect();
-        let is_recent = |listed: &Listed| listed.tally.latest.unwrap_or(listed.thread.root).time() >= since;
-        memory.read_directly_at.retain(|thread, _| unlisted.contains(thread));
+        let is_recent =
+            |listed: &Listed| listed.tally.latest.unwrap_or(listed.thread.root).time() >= since;
+        memory
+            .read_directly_at
+            .retain(|thread, _| unlisted.contains(thread));
         let (mut jobs, mut read_directly) = (Vec::new(), Vec::new());
         for (file, standing) in &sessions {
             let (header, listed) = (&file.header, listed.get(&file.header.thread));
             let rank = match listed {
-                _ if standing.active_at < since && !listed.is_some_and(|listed| is_recent(listed)) => continue,
-                _ if standing.tally.is_none() || self.queue.lock().owes_full(&header.session_key) => Rank::Changed,
+                _ if standing.active_at < since
+                    && !listed.is_some_and(|listed| is_recent(listed)) =>
+                {
+                    continue;
+                }
+                _ if standing.tally.is_none()
+                    || self.queue.lock().owes_full(&header.session_key) =>
+                {
+                    Rank::Changed
+                }
                 Some(listed) if standing.differs_from(listed.tally) => Rank::Changed,
                 Some(_) => {
                     self.queue.lock().settle(&header.session_key);
@@ -147,27 +197,53 @@ impl Follower {
                 }
                 None => continue,
             };
-            read_directly.extend(unlisted.contains(&header.thread).then(|| (header.thread.clone(), time::now())));
+            read_directly.extend(
+                unlisted
+                    .contains(&header.thread)
+                    .then(|| (header.thread.clone(), time::now())),
+            );
             jobs.push(Job::for_session(header, rank));
         }
         memory.read_directly_at.extend(read_directly);
 
-        let known: HashSet<&ThreadRef> = sessions.iter().map(|(file, _)| &file.header.thread).collect();
-        let is_new = |listed: &&Listed| listed.discoverable && is_recent(listed) && !known.contains(&listed.thread);
+        let known: HashSet<&ThreadRef> = sessions
+            .iter()
+            .map(|(file, _)| &file.header.thread)
+            .collect();
+        let is_new = |listed: &&Listed| {
+            listed.discoverable && is_recent(listed) && !known.contains(&listed.thread)
+        };
         let found = self
-            .undiscovered(survey.listed.iter().filter(is_new).map(|listed| listed.thread.clone()).collect())
+            .undiscovered(
+                survey
+                    .listed
+                    .iter()
+                    .filter(is_new)
+                    .map(|listed| listed.thread.clone())
+                    .collect(),
+            )
             .await?;
-        jobs.extend(found.into_iter().map(|thread| Job::discovery(thread, Rank::Changed)));
+        jobs.extend(
+            found
+                .into_iter()
+                .map(|thread| Job::discovery(thread, Rank::Changed)),
+        );
 
-        let keys: HashSet<&SessionKey> =
-            sessions.iter().map(|(file, _)| &file.header.session_key).chain(jobs.iter().map(|job| &job.key)).collect();
+        let keys: HashSet<&SessionKey> = sessions
+            .iter()
+            .map(|(file, _)| &file.header.session_key)
+            .chain(jobs.iter().map(|job| &job.key))
+            .collect();
         self.queue.lock().retain(|key| keys.contains(key));
         self.enqueue(jobs);
         Ok(())
     }
 
     fn is_due(&self, standing: &Standing, read_at: Option<&Millis>) -> bool {
-        let (now, poll) = (time::now(), time::millis(self.backfill.config.sync.poll_interval));
+        let (now, poll) = (
+            time::now(),
+            time::millis(self.backfill.config.sync.poll_interval),
+        );
         let rest = ((now - standing.active_at) / 100).min(poll.saturating_mul(MOST_POLLS_SKIPPED));
         read_at.is_none_or(|read_at| now - read_at >= rest)
     }

@@ -68,7 +68,16 @@ pub struct Queue {
 impl Queue {
     pub fn new(poll_interval: Duration) -> Self {
         let (order, places, running, failures, noticed, start_up) = Default::default();
-        Self { poll_interval, order, places, arrivals: 0, running, failures, noticed, start_up }
+        Self {
+            poll_interval,
+            order,
+            places,
+            arrivals: 0,
+            running,
+            failures,
+            noticed,
+            start_up,
+        }
     }
 
     pub fn push(&mut self, mut job: Job) {
@@ -85,10 +94,22 @@ impl Queue {
             }
         }
         // Only an event can know of something that a running walk began too early to see.
-        if job.rank != Rank::Hinted && self.running.contains(&(job.key.clone(), job.rank == Rank::Audit)) {
+        if job.rank != Rank::Hinted
+            && self
+                .running
+                .contains(&(job.key.clone(), job.rank == Rank::Audit))
+        {
             return;
         }
-        let mut place = (job.rank, if job.rank == Rank::Hinted { now + COALESCE } else { now }, self.arrivals);
+        let mut place = (
+            job.rank,
+            if job.rank == Rank::Hinted {
+                now + COALESCE
+            } else {
+                now
+            },
+            self.arrivals,
+        );
         self.arrivals += 1;
         if let Some(old_place) = self.places.remove(&job.key)
             && let Some(old) = self.order.remove(&old_place)
@@ -96,7 +117,11 @@ impl Queue {
             // An audit is dropped, not merged: it would make an urgent sync a long one, and it comes due again.
             let wants_full = |job: &Job| job.full && job.rank != Rank::Audit;
             place = place.min(old_place);
-            job = Job { full: wants_full(&job) || wants_full(&old) || place.0 == Rank::Audit, rank: place.0, ..job };
+            job = Job {
+                full: wants_full(&job) || wants_full(&old) || place.0 == Rank::Audit,
+                rank: place.0,
+                ..job
+            };
         }
         self.places.insert(job.key.clone(), place);
         self.order.insert(place, job);
@@ -104,7 +129,11 @@ impl Queue {
 
     /// A listing shows the session to be up to date.
     pub fn settle(&mut self, key: &SessionKey) {
-        if self.failures.get(key).is_some_and(|failure| failure.owes_full) {
+        if self
+            .failures
+            .get(key)
+            .is_some_and(|failure| failure.owes_full)
+        {
             return;
         }
         match self.places.get(key) {
@@ -119,7 +148,9 @@ impl Queue {
     }
 
     pub fn owes_full(&self, key: &SessionKey) -> bool {
-        self.failures.get(key).is_some_and(|failure| failure.owes_full)
+        self.failures
+            .get(key)
+            .is_some_and(|failure| failure.owes_full)
     }
 
     /// The next job, or else when one will be due.
@@ -137,19 +168,35 @@ impl Queue {
     }
 
     pub fn finish(&mut self, job: Job, outcome: Outcome) {
-        self.running.remove(&(job.key.clone(), job.rank == Rank::Audit));
+        self.running
+            .remove(&(job.key.clone(), job.rank == Rank::Audit));
         self.start_up.remove(&job.key);
         let before = self.failures.remove(&job.key);
         match outcome {
-            Outcome::Done if !self.places.contains_key(&job.key) => _ = self.noticed.remove(&job.key),
+            Outcome::Done if !self.places.contains_key(&job.key) => {
+                _ = self.noticed.remove(&job.key)
+            }
             Outcome::Done => {}
             Outcome::Unfinished | Outcome::Failed => {
-                let count =
-                    if outcome == Outcome::Failed { before.as_ref().map_or(0, |failure| failure.count) + 1 } else { 0 };
-                let wait = self.poll_interval.saturating_mul((1 << count.min(16)) - 1).min(LONGEST_BACKOFF);
-                let owes_full =
-                    before.is_some_and(|failure| failure.owes_full) || (job.full && job.rank != Rank::Audit);
-                self.failures.insert(job.key, Failure { count, retry_at: Instant::now() + wait, owes_full });
+                let count = if outcome == Outcome::Failed {
+                    before.as_ref().map_or(0, |failure| failure.count) + 1
+                } else {
+                    0
+                };
+                let wait = self
+                    .poll_interval
+                    .saturating_mul((1 << count.min(16)) - 1)
+                    .min(LONGEST_BACKOFF);
+                let owes_full = before.is_some_and(|failure| failure.owes_full)
+                    || (job.full && job.rank != Rank::Audit);
+                self.failures.insert(
+                    job.key,
+                    Failure {
+                        count,
+                        retry_at: Instant::now() + wait,
+                        owes_full,
+                    },
+                );
             }
         }
     }
@@ -157,14 +204,25 @@ impl Queue {
     /// Forgets sessions that are neither followed nor found any more.
     pub fn retain(&mut self, is_known: impl Fn(&SessionKey) -> bool) {
         self.failures.retain(|key, _| is_known(key));
-        self.noticed.retain(|key, _| is_known(key) || self.places.contains_key(key));
+        self.noticed
+            .retain(|key, _| is_known(key) || self.places.contains_key(key));
     }
 
     /// All that waits or runs now, audits apart, must be tried before the daemon is ready.
     pub fn mark_start_up(&mut self) {
-        let waiting = self.order.values().filter(|job| job.rank != Rank::Audit).map(|job| job.key.clone());
-        self.start_up =
-            waiting.chain(self.running.iter().filter(|(_, audit)| !audit).map(|(key, _)| key.clone())).collect();
+        let waiting = self
+            .order
+            .values()
+            .filter(|job| job.rank != Rank::Audit)
+            .map(|job| job.key.clone());
+        self.start_up = waiting
+            .chain(
+                self.running
+                    .iter()
+                    .filter(|(_, audit)| !audit)
+                    .map(|(key, _)| key.clone()),
+            )
+            .collect();
     }
 
     pub fn start_up_is_done(&self) -> bool {
@@ -176,7 +234,11 @@ impl Queue {
     }
 
     pub fn oldest_change(&self) -> Duration {
-        self.noticed.values().map(Instant::elapsed).max().unwrap_or_default()
+        self.noticed
+            .values()
+            .map(Instant::elapsed)
+            .max()
+            .unwrap_or_default()
     }
 }
 
@@ -202,7 +264,11 @@ mod tests {
         std::iter::from_fn(|| {
             let job = queue.pop().ok()?;
             queue.finish(job.clone(), outcome);
-            Some(format!("{}{}", job.key, if job.full { " in full" } else { "" }))
+            Some(format!(
+                "{}{}",
+                job.key,
+                if job.full { " in full" } else { "" }
+            ))
         })
         .collect()
     }
@@ -210,14 +276,20 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn changes_go_before_audits_and_a_burst_is_one_job() {
         let mut queue = Queue::new(POLL);
-        for (key, rank) in
-            [("audit", Rank::Audit), ("unsure", Rank::Unsure), ("busy", Rank::Audit), ("changed", Rank::Changed)]
-        {
+        for (key, rank) in [
+            ("audit", Rank::Audit),
+            ("unsure", Rank::Unsure),
+            ("busy", Rank::Audit),
+            ("changed", Rank::Changed),
+        ] {
             queue.push(job(key, rank));
         }
         (0..50).for_each(|_| queue.push(job("busy", Rank::Hinted)));
         advance(COALESCE).await;
-        assert_eq!(drain(&mut queue, Outcome::Done), ["busy", "changed", "unsure", "audit in full"]);
+        assert_eq!(
+            drain(&mut queue, Outcome::Done),
+            ["busy", "changed", "unsure", "audit in full"]
+        );
         assert_eq!(queue.oldest_change(), Duration::ZERO);
     }
 
@@ -232,13 +304,19 @@ mod tests {
             assert_eq!(drain(&mut queue, Outcome::Done), ["healthy"]);
             advance(POLL).await;
         }
-        assert_eq!((tried_at, queue.oldest_change()), (vec![0, 1, 4, 11], POLL * 16));
+        assert_eq!(
+            (tried_at, queue.oldest_change()),
+            (vec![0, 1, 4, 11], POLL * 16)
+        );
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_hinted_edit_is_owed_until_a_full_walk_succeeds() {
         let mut queue = Queue::new(POLL);
-        queue.push(Job { full: true, ..job("edited", Rank::Hinted) });
+        queue.push(Job {
+            full: true,
+            ..job("edited", Rank::Hinted)
+        });
         advance(COALESCE).await;
         drain(&mut queue, Outcome::Failed);
         advance(POLL).await;

@@ -50,32 +50,66 @@ pub struct Missed {
 }
 
 async fn active(backfill: &Backfill) -> Result<Vec<Arc<SessionFile>>> {
-    backfill.store.look(|catalog| catalog.all_active().cloned().collect()).await
+    backfill
+        .store
+        .look(|catalog| catalog.all_active().cloned().collect())
+        .await
 }
 
 /// Threads in trouble come first, and then the newest.
 pub async fn list(backfill: &Backfill, offset: usize, limit: usize) -> Result<Threads> {
     let mut files = active(backfill).await?;
-    let rows = if files.is_empty() { Vec::new() } else { backfill.cache.last_syncs().await };
-    let mut syncs: HashMap<String, LastSync> =
-        rows.into_iter().filter_map(|(id, state)| Some((id, serde_json::from_str(&state).ok()?))).collect();
+    let rows = if files.is_empty() {
+        Vec::new()
+    } else {
+        backfill.cache.last_syncs().await
+    };
+    let mut syncs: HashMap<String, LastSync> = rows
+        .into_iter()
+        .filter_map(|(id, state)| Some((id, serde_json::from_str(&state).ok()?)))
+        .collect();
     files.sort_by_cached_key(|file| {
-        let is_fine = syncs.get(&file.header.id).is_none_or(|last| last.status == Status::Complete);
-        (is_fine, Reverse(file.header.thread.root.time()), file.header.session_key.clone())
+        let is_fine = syncs
+            .get(&file.header.id)
+            .is_none_or(|last| last.status == Status::Complete);
+        (
+            is_fine,
+            Reverse(file.header.thread.root.time()),
+            file.header.session_key.clone(),
+        )
     });
     let since = time::now() - time::millis(backfill.config.sync.follow_for);
     let mut threads = Vec::new();
-    for header in files.iter().skip(offset).take(limit).map(|file| &file.header) {
-        let count = |locked: &mut Locked| Ok(locked.ledger().unsettled().filter(|(_, held)| held.is_pending()).count());
-        let (pending, standing) =
-            (backfill.store.with(&header.session_key, count).await, backfill.standing(header).await);
+    for header in files
+        .iter()
+        .skip(offset)
+        .take(limit)
+        .map(|file| &file.header)
+    {
+        let count = |locked: &mut Locked| {
+            Ok(locked
+                .ledger()
+                .unsettled()
+                .filter(|(_, held)| held.is_pending())
+                .count())
+        };
+        let (pending, standing) = (
+            backfill.store.with(&header.session_key, count).await,
+            backfill.standing(header).await,
+        );
         let last = syncs.remove(&header.id);
         let (status, reason) = match (&standing, &last) {
-            (Err(error), _) => (Status::Failed, Some(Reason::new(ReasonCode::Unreadable, error.to_string()))),
+            (Err(error), _) => (
+                Status::Failed,
+                Some(Reason::new(ReasonCode::Unreadable, error.to_string())),
+            ),
             (_, Some(last)) => (last.status, last.reason.clone()),
             (_, None) => (
                 Status::Failed,
-                Some(Reason::new(ReasonCode::Unavailable, "it has not been synced yet; start the daemon, or sync it")),
+                Some(Reason::new(
+                    ReasonCode::Unavailable,
+                    "it has not been synced yet; start the daemon, or sync it",
+                )),
             ),
         };
         threads.push(ThreadRow {
@@ -88,7 +122,10 @@ pub async fn list(backfill: &Backfill, offset: usize, limit: usize) -> Result<Th
             reason,
         });
     }
-    Ok(Threads { threads, total: files.len() })
+    Ok(Threads {
+        threads,
+        total: files.len(),
+    })
 }
 
 /// People's mentions of the bot since `since` that no commit has acknowledged, oldest first.
@@ -102,31 +139,56 @@ pub async fn missed(backfill: &Backfill, since: Millis) -> Result<Vec<Missed>> {
     });
     let mut all = Vec::new();
     for file in files.await? {
-        let mut missed =
-            match backfill.store.with(&file.header.session_key, move |locked| missed_in(locked, since)).await {
-                Ok(missed) if missed.is_empty() => continue,
-                Ok(missed) => missed,
-                Err(error) => {
-                    tracing::warn!(thread = %file.header.thread, "skipped: {error}");
-                    continue;
-                }
-            };
-        let our_latest = backfill.standing(&file.header).await.ok().and_then(|standing| standing.our_latest);
-        missed.iter_mut().for_each(|row| row.bot_posted_after |= our_latest > Some(row.message_id));
+        let mut missed = match backfill
+            .store
+            .with(&file.header.session_key, move |locked| {
+                missed_in(locked, since)
+            })
+            .await
+        {
+            Ok(missed) if missed.is_empty() => continue,
+            Ok(missed) => missed,
+            Err(error) => {
+                tracing::warn!(thread = %file.header.thread, "skipped: {error}");
+                continue;
+            }
+        };
+        let our_latest = backfill
+            .standing(&file.header)
+            .await
+            .ok()
+            .and_then(|standing| standing.our_latest);
+        missed
+            .iter_mut()
+            .for_each(|row| row.bot_posted_after |= our_latest > Some(row.message_id));
         all.append(&mut missed);
     }
-    all.sort_by(|a, b| (a.timestamp, &a.session_key, a.message_id).cmp(&(b.timestamp, &b.session_key, b.message_id)));
+    all.sort_by(|a, b| {
+        (a.timestamp, &a.session_key, a.message_id).cmp(&(
+            b.timestamp,
+            &b.session_key,
+            b.message_id,
+        ))
+    });
     Ok(all)
 }
 
 fn missed_in(locked: &Locked, since: Millis) -> Result<Vec<Missed>> {
-    let Some(session) = locked.session() else { return Ok(Vec::new()) };
+    let Some(session) = locked.session() else {
+        return Ok(Vec::new());
+    };
     let mut missed = Vec::new();
     for (id, held) in session.ledger().unsettled() {
-        if held.mentions_bot && held.knowledge == Knowledge::Unseen && !held.deleted && id.time() >= since {
+        if held.mentions_bot
+            && held.knowledge == Knowledge::Unseen
+            && !held.deleted
+            && id.time() >= since
+        {
             let message = session.message(held)?;
-            let author =
-                message.origin.and_then(|origin| origin.author).filter(|author| author.kind == AuthorKind::Human);
+            let author = message
+                .origin
+                .and_then(|origin| origin.author)
+                .filter(|author| author.kind == AuthorKind::Human);
             missed.extend(author.map(|author| Missed {
                 thread: session.header().thread.clone(),
                 session_key: session.header().session_key.clone(),

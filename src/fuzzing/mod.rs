@@ -28,19 +28,28 @@ pub fn time_word(text: &str) {
 pub fn transcript(bytes: &[u8]) {
     let (body, ledger) = (Body::Memory(bytes.to_vec()), Ledger::of_lines(bytes));
     assert!(ledger.extends(ledger.position()));
-    let Ok(outline) = Outline::read(&body) else { return };
+    let Ok(outline) = Outline::read(&body) else {
+        return;
+    };
     let mut conversation: Vec<u32> = outline.parts.concat();
     let len = conversation.len();
     conversation.sort_unstable();
     conversation.dedup();
     assert_eq!(conversation.len(), len, "a message stands twice");
-    for message in outline.slots.iter().filter_map(|slot| slot.read(&body).ok()) {
+    for message in outline
+        .slots
+        .iter()
+        .filter_map(|slot| slot.read(&body).ok())
+    {
         assert!(message["content"].is_array());
     }
 }
 
 pub fn recording(bytes: &[u8]) {
-    for name in Recording::parse(bytes).map(|recording| recording.threads()).unwrap_or_default() {
+    for name in Recording::parse(bytes)
+        .map(|recording| recording.threads())
+        .unwrap_or_default()
+    {
         assert!(name.parse::<ThreadRef>().is_ok(), "{name}");
     }
 }
@@ -54,13 +63,24 @@ fn render(
     let (mut message, _) = lenient(&RawValue::from_string(json.to_owned()).ok()?);
     message.as_object_mut()?.insert(id_field.into(), id.into());
     let post = read(&message, id.parse().ok()?).expect("a message with an id is always read");
-    assert!(post.text.len() <= json.len() * MOST_GROWTH, "{} bytes became {}", json.len(), post.text.len());
+    assert!(
+        post.text.len() <= json.len() * MOST_GROWTH,
+        "{} bytes became {}",
+        json.len(),
+        post.text.len()
+    );
     Some(post)
 }
 
 fn names() -> Names<'static> {
     let mut names = Names::default();
-    for (id, name) in [("U0INES", "Ines"), ("C0OPS", "ops"), ("@11", "Ines"), ("#12", "ops"), ("&13", "oncall")] {
+    for (id, name) in [
+        ("U0INES", "Ines"),
+        ("C0OPS", "ops"),
+        ("@11", "Ines"),
+        ("#12", "ops"),
+        ("&13", "oncall"),
+    ] {
         names.give(id, name);
     }
     names
@@ -84,7 +104,11 @@ pub fn discord_message(json: &str) -> Option<String> {
 
 fn summary(post: Post) -> String {
     post.files.iter().fold(post.text, |text, file| {
-        format!("{text}\n<file {}: {}>", file.name, file.url.as_deref().unwrap_or_else(|why| why))
+        format!(
+            "{text}\n<file {}: {}>",
+            file.name,
+            file.url.as_deref().unwrap_or_else(|why| why)
+        )
     })
 }
 

@@ -9,10 +9,16 @@ use super::*;
 fn check_snapshot(platform: &str, render: fn(&str) -> Option<String>) {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/messages");
     let messages: Value =
-        serde_json::from_slice(&std::fs::read(folder.join(format!("{platform}.json"))).unwrap()).unwrap();
+        serde_json::from_slice(&std::fs::read(folder.join(format!("{platform}.json"))).unwrap())
+            .unwrap();
     let mut rendered = String::new();
     for (name, message) in messages.as_object().unwrap() {
-        writeln!(rendered, "=== {name}\n{}\n", render(&message.to_string()).unwrap()).unwrap();
+        writeln!(
+            rendered,
+            "=== {name}\n{}\n",
+            render(&message.to_string()).unwrap()
+        )
+        .unwrap();
     }
     insta::with_settings!({ snapshot_path => folder, prepend_module_to_snapshot => false, omit_expression => true }, {
         insta::assert_snapshot!(platform, rendered);
@@ -31,13 +37,20 @@ fn discord_messages_read_as_a_person_sees_them() {
 
 #[test]
 fn unclosed_markup_and_deep_nesting_are_rendered_in_linear_space() {
-    let nested = (0..60)
-        .fold(r#"{"text":"x"}"#.to_owned(), |inner, _| format!(r#"{{"is_share":true,"attachments":[{inner}]}}"#));
+    let nested = (0..60).fold(r#"{"text":"x"}"#.to_owned(), |inner, _| {
+        format!(r#"{{"is_share":true,"attachments":[{inner}]}}"#)
+    });
     assert!(slack_message(&nested).is_some());
     for markup in ["<", "*a ", "`", "<@", "```a"] {
         let text = Value::from(markup.repeat(20_000));
-        let message = format!(r#"{{"text":{text},"content":{text},"blocks":[{{"type":"section","text":"other"}}]}}"#);
-        assert!(slack_message(&message).zip(discord_message(&message)).is_some());
+        let message = format!(
+            r#"{{"text":{text},"content":{text},"blocks":[{{"type":"section","text":"other"}}]}}"#
+        );
+        assert!(
+            slack_message(&message)
+                .zip(discord_message(&message))
+                .is_some()
+        );
     }
 }
 

@@ -74,7 +74,9 @@ impl Archive {
 }
 
 fn newest_first(archives: &mut [Archive]) {
-    archives.sort_by(|a, b| (b.archived_at, &b.archived_file_name).cmp(&(a.archived_at, &a.archived_file_name)));
+    archives.sort_by(|a, b| {
+        (b.archived_at, &b.archived_file_name).cmp(&(a.archived_at, &a.archived_file_name))
+    });
 }
 
 impl Library {
@@ -85,21 +87,35 @@ impl Library {
     }
 
     pub fn archives(&self, scope: &Scope) -> Result<Vec<Archive>> {
-        let mut archives: Vec<Archive> = self.agents(scope)?.iter().flat_map(|agent| self.archives_of(agent)).collect();
+        let mut archives: Vec<Archive> = self
+            .agents(scope)?
+            .iter()
+            .flat_map(|agent| self.archives_of(agent))
+            .collect();
         newest_first(&mut archives);
         Ok(archives)
     }
 
     /// The most recently updated first. `filter` is looked for in keys and thread names, in any case.
-    pub fn sessions(&self, scope: &Scope, filter: &str, offset: usize, limit: usize) -> Result<Sessions> {
+    pub fn sessions(
+        &self,
+        scope: &Scope,
+        filter: &str,
+        offset: usize,
+        limit: usize,
+    ) -> Result<Sessions> {
         let mut rows = Vec::new();
         for agent in self.agents(scope)? {
-            let mut unclaimed: HashMap<String, Archive> =
-                self.archives_of(&agent).map(|archive| (archive.archived_file_name.clone(), archive)).collect();
+            let mut unclaimed: HashMap<String, Archive> = self
+                .archives_of(&agent)
+                .map(|archive| (archive.archived_file_name.clone(), archive))
+                .collect();
             let first = rows.len();
             for family in self.families(&agent)? {
                 let modified = || match &family.active.as_ref()?.location {
-                    Location::File(path) => Some(time::of_system(path.metadata().ok()?.modified().ok()?)),
+                    Location::File(path) => {
+                        Some(time::of_system(path.metadata().ok()?.modified().ok()?))
+                    }
                     Location::Window { .. } => None,
                 };
                 rows.push(SessionRow {
@@ -126,17 +142,28 @@ impl Library {
         rows.retain(|row| {
             filter.is_empty()
                 || has_filter(row.key.clone())
-                || row.thread.as_ref().is_some_and(|thread| has_filter(thread.to_string()))
+                || row
+                    .thread
+                    .as_ref()
+                    .is_some_and(|thread| has_filter(thread.to_string()))
         });
         rows.sort_by_cached_key(|row| (Reverse(row.updated_at), row.store, row.key.clone()));
         let total = rows.len();
         let mut sessions: Vec<SessionRow> = rows.into_iter().skip(offset).take(limit).collect();
-        sessions.iter_mut().for_each(|row| newest_first(&mut row.archived_transcripts));
+        sessions
+            .iter_mut()
+            .for_each(|row| newest_first(&mut row.archived_transcripts));
         Ok(Sessions { sessions, total })
     }
 
     /// The name is only compared with those in the sessions folders, never made into a path.
-    pub fn read_archive(&self, name: &str, scope: &Scope, offset: usize, limit: usize) -> Result<ArchiveContent> {
+    pub fn read_archive(
+        &self,
+        name: &str,
+        scope: &Scope,
+        offset: usize,
+        limit: usize,
+    ) -> Result<ArchiveContent> {
         if FileName::parse(name).is_none_or(|name| name.archival.is_none()) {
             return Err(Error::invalid(format!(
                 "{} is not an archive's name; sessions.archived.list gives them",
@@ -144,20 +171,36 @@ impl Library {
             )));
         }
         let is_it = |source: &Source| source.location.file_name() == Some(name);
-        let source = self.agents(scope)?.iter().find_map(|agent| self.files_of(agent).into_iter().find(is_it));
+        let source = self
+            .agents(scope)?
+            .iter()
+            .find_map(|agent| self.files_of(agent).into_iter().find(is_it));
         let source = source.ok_or_else(|| {
-            Error::not_found(format!("there is no archive {name}; sessions.archived.list gives them"))
+            Error::not_found(format!(
+                "there is no archive {name}; sessions.archived.list gives them"
+            ))
         })?;
-        let unreadable = |why: &dyn std::fmt::Display| Error::internal(format!("cannot read {name}: {why}"));
-        let (body, outline) = self.outline(&source.location).map_err(|error| unreadable(&error))?;
+        let unreadable =
+            |why: &dyn std::fmt::Display| Error::internal(format!("cannot read {name}: {why}"));
+        let (body, outline) = self
+            .outline(&source.location)
+            .map_err(|error| unreadable(&error))?;
         let archive = self
             .identify(vec![source])
             .pop()
             .and_then(Archive::new)
             .ok_or_else(|| unreadable(&"its first line is damaged"))?;
         let slots: Vec<&Slot> = outline.everything();
-        let messages =
-            slots.iter().skip(offset).take(limit).filter_map(|slot| self.or_skip(name, slot.read(&body))).collect();
-        Ok(ArchiveContent { archive, messages, total_messages: slots.len() })
+        let messages = slots
+            .iter()
+            .skip(offset)
+            .take(limit)
+            .filter_map(|slot| self.or_skip(name, slot.read(&body)))
+            .collect();
+        Ok(ArchiveContent {
+            archive,
+            messages,
+            total_messages: slots.len(),
+        })
     }
 }

@@ -48,13 +48,20 @@ impl Family {
     /// What history reads, oldest first.
     pub fn readable(&self) -> impl Iterator<Item = &Transcript> {
         let is_deleted = |transcript: &Transcript| {
-            transcript.archival.is_some_and(|archival| archival.reason == ArchiveReason::Deleted)
+            transcript
+                .archival
+                .is_some_and(|archival| archival.reason == ArchiveReason::Deleted)
         };
-        self.earlier.iter().filter(move |transcript| !is_deleted(transcript)).chain(&self.active)
+        self.earlier
+            .iter()
+            .filter(move |transcript| !is_deleted(transcript))
+            .chain(&self.active)
     }
 
     fn ours(agent: &Arc<Agent>, files: &[Arc<SessionFile>]) -> Option<Self> {
-        let (active, earlier) = files.split_last().filter(|(newest, _)| newest.archival.is_none())?;
+        let (active, earlier) = files
+            .split_last()
+            .filter(|(newest, _)| newest.archival.is_none())?;
         let transcript = |file: &Arc<SessionFile>| Transcript {
             location: Location::File(agent.sessions_folder().join(&file.name)),
             session_id: file.header.id.clone(),
@@ -78,13 +85,19 @@ impl Library {
     /// Where a key is in both stores, ours is meant. A link to a thread stands for that thread's default key.
     pub(super) fn family(&self, key: &SessionKey, scope: &Scope) -> Result<Family> {
         let agents = self.agents(scope)?;
-        let default_key =
-            key.as_str().parse().ok().map(|thread| SessionKey::default_for(&thread)).filter(|default| default != key);
+        let default_key = key
+            .as_str()
+            .parse()
+            .ok()
+            .map(|thread| SessionKey::default_for(&thread))
+            .filter(|default| default != key);
         for key in [Some(key), default_key.as_ref()].into_iter().flatten() {
             for agent in &agents {
                 let found = match agent.store {
                     StoreKind::Threadmend => self.store_of(&agent.id).catalog(|catalog| {
-                        catalog.check_format(key).map(|()| Family::ours(agent, catalog.family(key)))
+                        catalog
+                            .check_format(key)
+                            .map(|()| Family::ours(agent, catalog.family(key)))
                     })??,
                     StoreKind::Openclaw => self.openclaw_families(agent, Some(key.as_str())).pop(),
                 };
@@ -98,16 +111,24 @@ impl Library {
 
     pub(super) fn families(&self, agent: &Arc<Agent>) -> Result<Vec<Family>> {
         match agent.store {
-            StoreKind::Threadmend => self
-                .store_of(&agent.id)
-                .catalog(|catalog| catalog.families().filter_map(|files| Family::ours(agent, files)).collect()),
+            StoreKind::Threadmend => self.store_of(&agent.id).catalog(|catalog| {
+                catalog
+                    .families()
+                    .filter_map(|files| Family::ours(agent, files))
+                    .collect()
+            }),
             StoreKind::Openclaw => Ok(self.openclaw_families(agent, None)),
         }
     }
 
     /// Reads the header of each file, because a file's name can hold an older id.
     pub(super) fn identify(&self, sources: Vec<Source>) -> Vec<(Source, Transcript)> {
-        let identify = |source: Source| Some((self.or_skip(&source.location, read_header(&source))?, source));
+        let identify = |source: Source| {
+            Some((
+                self.or_skip(&source.location, read_header(&source))?,
+                source,
+            ))
+        };
         sources
             .into_par_iter()
             .with_min_len(64)
@@ -117,15 +138,28 @@ impl Library {
     }
 
     fn openclaw_families(&self, agent: &Arc<Agent>, only: Option<&str>) -> Vec<Family> {
-        let (registry, path) = (agent.sessions_folder().join("sessions.json"), Database::path_in(&agent.folder));
+        let (registry, path) = (
+            agent.sessions_folder().join("sessions.json"),
+            Database::path_in(&agent.folder),
+        );
         let mut database = self.database_of(agent);
-        let mut entries =
-            database.as_mut().and_then(|database| self.or_skip(path.display(), database.entries())).unwrap_or_default();
+        let mut entries = database
+            .as_mut()
+            .and_then(|database| self.or_skip(path.display(), database.entries()))
+            .unwrap_or_default();
         // An upgraded install has both eras, and the database is the newer word on a key.
         let migrated: HashSet<String> = entries.iter().map(|entry| entry.key.clone()).collect();
-        let older = self.or_skip(registry.display(), openclaw::read_entries(&registry)).unwrap_or_default();
-        entries.extend(older.into_iter().filter(|entry| !migrated.contains(&entry.key)));
-        entries.retain(|entry| only.is_none_or(|key| entry.key == key || entry.key == key.to_lowercase()));
+        let older = self
+            .or_skip(registry.display(), openclaw::read_entries(&registry))
+            .unwrap_or_default();
+        entries.extend(
+            older
+                .into_iter()
+                .filter(|entry| !migrated.contains(&entry.key)),
+        );
+        entries.retain(|entry| {
+            only.is_none_or(|key| entry.key == key || entry.key == key.to_lowercase())
+        });
         if entries.is_empty() {
             return Vec::new();
         }
@@ -135,14 +169,24 @@ impl Library {
             ties.entry(key).or_default().push(session_id);
         }
         let mut shelf = lineage::Shelf::default();
-        self.identify(self.files_of(agent)).into_iter().for_each(|(_, transcript)| shelf.add(transcript));
+        self.identify(self.files_of(agent))
+            .into_iter()
+            .for_each(|(_, transcript)| shelf.add(transcript));
         if let Some(database) = &mut database {
             let keys: HashSet<&str> = entries.iter().map(|entry| entry.key.as_str()).collect();
-            let windows = self.or_skip(path.display(), database.windows()).unwrap_or_default();
-            for window in windows.into_iter().filter(|window| keys.contains(window.key.as_str())) {
+            let windows = self
+                .or_skip(path.display(), database.windows())
+                .unwrap_or_default();
+            for window in windows
+                .into_iter()
+                .filter(|window| keys.contains(window.key.as_str()))
+            {
                 // A window without events is a placeholder for a session whose transcript is an archive file.
                 if let Some(header) = database.header(&window.session_id) {
-                    let location = Location::Window { database: path.clone(), session_id: window.session_id.clone() };
+                    let location = Location::Window {
+                        database: path.clone(),
+                        session_id: window.session_id.clone(),
+                    };
                     let created = header["timestamp"].as_str().and_then(time::parse_iso);
                     shelf.add(Transcript {
                         location,
@@ -152,11 +196,14 @@ impl Library {
                         is_attributed: true,
                     });
                 }
-                ties.entry(window.key).or_default().extend(window.previous.into_iter().chain([window.session_id]));
+                ties.entry(window.key)
+                    .or_default()
+                    .extend(window.previous.into_iter().chain([window.session_id]));
             }
         }
         let family = |entry: openclaw::Entry| {
-            let (earlier, active) = shelf.family(&entry, ties.get(&entry.key).map_or(&[], Vec::as_slice));
+            let (earlier, active) =
+                shelf.family(&entry, ties.get(&entry.key).map_or(&[], Vec::as_slice));
             let (updated_at, agent) = (Some(entry.updated_at), agent.clone());
             Family {
                 agent,
@@ -173,13 +220,23 @@ impl Library {
 }
 
 fn read_header(source: &Source) -> io::Result<Transcript> {
-    let Location::File(path) = &source.location else { return Err(io::ErrorKind::InvalidInput.into()) };
+    let Location::File(path) = &source.location else {
+        return Err(io::ErrorKind::InvalidInput.into());
+    };
     let line = first_line(path)?;
     let first: Value = serde_json::from_slice(&line).unwrap_or_default();
     if !(first["type"].is_string() || first["message"].is_object()) {
-        return Err(io::Error::other(if line.is_empty() { "it is empty" } else { "it is not a transcript" }));
+        return Err(io::Error::other(if line.is_empty() {
+            "it is empty"
+        } else {
+            "it is not a transcript"
+        }));
     }
-    let stem = source.location.file_name().and_then(FileName::parse).map_or("", |name| name.stem);
+    let stem = source
+        .location
+        .file_name()
+        .and_then(FileName::parse)
+        .map_or("", |name| name.stem);
     let header_id = first["id"].as_str().filter(|_| first["type"] == "session");
     Ok(Transcript {
         location: source.location.clone(),

@@ -19,7 +19,10 @@ impl Shelf {
             self.by_name.insert(name.to_owned(), transcript.clone());
         }
         if transcript.is_attributed {
-            self.by_session.entry(transcript.session_id.clone()).or_default().push(transcript);
+            self.by_session
+                .entry(transcript.session_id.clone())
+                .or_default()
+                .push(transcript);
         }
     }
 
@@ -27,25 +30,49 @@ impl Shelf {
     fn of_session(&self, session_id: &str) -> Vec<Transcript> {
         let mut transcripts = self.by_session.get(session_id).cloned().unwrap_or_default();
         // Once a session is in the database, a file that is left over is a copy.
-        if transcripts.iter().any(|transcript| matches!(transcript.location, Location::Window { .. })) {
-            transcripts.retain(|transcript| transcript.archival.is_some() || transcript.location.file_name().is_none());
+        if transcripts
+            .iter()
+            .any(|transcript| matches!(transcript.location, Location::Window { .. }))
+        {
+            transcripts.retain(|transcript| {
+                transcript.archival.is_some() || transcript.location.file_name().is_none()
+            });
         }
         transcripts.sort_by_cached_key(|transcript| {
-            (transcript.archival.map_or(Millis::MAX, |archival| archival.at), transcript.location.to_string())
+            (
+                transcript
+                    .archival
+                    .map_or(Millis::MAX, |archival| archival.at),
+                transcript.location.to_string(),
+            )
         });
         transcripts
     }
 
     fn began(&self, session_id: &str) -> Option<Millis> {
         let times = self.by_session.get(session_id)?.iter();
-        times.filter_map(|transcript| transcript.created.or(transcript.archival.map(|archival| archival.at))).min()
+        times
+            .filter_map(|transcript| {
+                transcript
+                    .created
+                    .or(transcript.archival.map(|archival| archival.at))
+            })
+            .min()
     }
 
     /// The earlier transcripts, oldest first, and the active one. `tied` are ids that belong to the key, in no order.
     pub fn family(&self, entry: &Entry, tied: &[String]) -> (Vec<Transcript>, Option<Transcript>) {
         let mut known = HashSet::from([&entry.session_id]);
-        let listed: Vec<&String> = entry.ancestors.iter().filter(|id| known.insert(id)).collect();
-        let mut unlisted: Vec<_> = tied.iter().filter(|id| known.insert(id)).map(|id| (self.began(id), id)).collect();
+        let listed: Vec<&String> = entry
+            .ancestors
+            .iter()
+            .filter(|id| known.insert(id))
+            .collect();
+        let mut unlisted: Vec<_> = tied
+            .iter()
+            .filter(|id| known.insert(id))
+            .map(|id| (self.began(id), id))
+            .collect();
         unlisted.sort();
 
         // The entry's own order stands, and the others go between by their times.
@@ -54,8 +81,10 @@ impl Shelf {
         for id in listed {
             let began = self.began(id);
             ancestors.extend(
-                std::iter::from_fn(|| unlisted.next_if(|(other, _)| began.is_some() && *other <= began))
-                    .map(|(_, id)| id),
+                std::iter::from_fn(|| {
+                    unlisted.next_if(|(other, _)| began.is_some() && *other <= began)
+                })
+                .map(|(_, id)| id),
             );
             ancestors.push(id);
         }
@@ -63,18 +92,35 @@ impl Shelf {
 
         let mut current = self.of_session(&entry.session_id);
         let in_use = current.pop_if(|transcript| transcript.archival.is_none());
-        let named = entry.file_name.as_ref().and_then(|name| self.by_name.get(name)).cloned();
+        let named = entry
+            .file_name
+            .as_ref()
+            .and_then(|name| self.by_name.get(name))
+            .cloned();
         let active = match in_use {
             Some(window) if window.location.file_name().is_none() => Some(window),
-            Some(file) if named.as_ref().is_none_or(|named| named.session_id != entry.session_id) => Some(file),
+            Some(file)
+                if named
+                    .as_ref()
+                    .is_none_or(|named| named.session_id != entry.session_id) =>
+            {
+                Some(file)
+            }
             in_use => {
                 current.extend(in_use);
                 named
             }
         };
-        let mut earlier: Vec<Transcript> =
-            ancestors.into_iter().flat_map(|id| self.of_session(id)).chain(current).collect();
-        earlier.retain(|transcript| active.as_ref().is_none_or(|active| active.location != transcript.location));
+        let mut earlier: Vec<Transcript> = ancestors
+            .into_iter()
+            .flat_map(|id| self.of_session(id))
+            .chain(current)
+            .collect();
+        earlier.retain(|transcript| {
+            active
+                .as_ref()
+                .is_none_or(|active| active.location != transcript.location)
+        });
         (earlier, active)
     }
 }

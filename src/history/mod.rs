@@ -31,7 +31,19 @@ use crate::{
     transcript::Store,
 };
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    clap::ValueEnum,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum StoreKind {
     Threadmend,
@@ -77,31 +89,52 @@ pub struct Library {
 
 impl Library {
     pub fn new(config: Arc<Config>, store: Arc<Store>) -> Self {
-        Self { stores: Mutex::new(HashMap::from([(config.agent.clone(), store)])), config, warned: Mutex::default() }
+        Self {
+            stores: Mutex::new(HashMap::from([(config.agent.clone(), store)])),
+            config,
+            warned: Mutex::default(),
+        }
     }
 
     /// Our store first, and in it our own agent.
     pub fn agents(&self, scope: &Scope) -> Result<Vec<Arc<Agent>>> {
         if let Some(id) = scope.agent.as_deref().filter(|id| !is_plain_name(id)) {
-            return Err(Error::invalid(format!("{} is not an agent id; `threadmend agents` lists them", quoted(id))));
+            return Err(Error::invalid(format!(
+                "{} is not an agent id; `threadmend agents` lists them",
+                quoted(id)
+            )));
         }
         let roots = [
             (StoreKind::Threadmend, Some(&self.config.data_dir)),
             (StoreKind::Openclaw, self.config.openclaw_dir.as_ref()),
         ];
         let mut agents = Vec::new();
-        for (store, root) in roots.into_iter().filter(|(store, _)| scope.store.is_none_or(|wanted| wanted == *store)) {
-            let Some(folder) = root.map(|root| root.join("agents")) else { continue };
-            for (id, entry) in self.or_skip(folder.display(), disk::entries(&folder)).unwrap_or_default() {
+        for (store, root) in roots
+            .into_iter()
+            .filter(|(store, _)| scope.store.is_none_or(|wanted| wanted == *store))
+        {
+            let Some(folder) = root.map(|root| root.join("agents")) else {
+                continue;
+            };
+            for (id, entry) in self
+                .or_skip(folder.display(), disk::entries(&folder))
+                .unwrap_or_default()
+            {
                 if is_plain_name(&id)
                     && scope.agent.as_ref().is_none_or(|wanted| *wanted == id)
                     && entry.path().is_dir()
                 {
-                    agents.push(Arc::new(Agent { store, id, folder: entry.path() }));
+                    agents.push(Arc::new(Agent {
+                        store,
+                        id,
+                        folder: entry.path(),
+                    }));
                 }
             }
         }
-        agents.sort_by_cached_key(|agent| (agent.store, agent.id != self.config.agent, agent.id.clone()));
+        agents.sort_by_cached_key(|agent| {
+            (agent.store, agent.id != self.config.agent, agent.id.clone())
+        });
         Ok(agents)
     }
 
@@ -123,6 +156,8 @@ impl Library {
 
     /// One bad file must never hide the others.
     fn or_skip<T>(&self, file: impl Display, result: Result<T, impl Display>) -> Option<T> {
-        result.map_err(|why| self.warn(file, format_args!("skipped a file: {why}"))).ok()
+        result
+            .map_err(|why| self.warn(file, format_args!("skipped a file: {why}")))
+            .ok()
     }
 }

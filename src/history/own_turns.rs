@@ -31,23 +31,34 @@ impl OwnTurns {
 
     pub fn read(&self, index: usize) -> Result<Message> {
         let (body, slot) = &self.turns[index];
-        serde_json::from_value(slot.read(&self.bodies[*body]).map_err(Error::internal)?).map_err(Error::internal)
+        serde_json::from_value(slot.read(&self.bodies[*body]).map_err(Error::internal)?)
+            .map_err(Error::internal)
     }
 }
 
 impl Library {
     /// Leaves out what the active session holds, such as our own root.
     pub fn own_turns(&self, key: &SessionKey, active: &Ledger) -> Result<OwnTurns> {
-        let family =
-            self.family(key, &Scope { store: Some(StoreKind::Threadmend), agent: Some(self.config.agent.clone()) })?;
+        let family = self.family(
+            key,
+            &Scope {
+                store: Some(StoreKind::Threadmend),
+                agent: Some(self.config.agent.clone()),
+            },
+        )?;
         let mut earlier: Vec<_> = family.readable().collect();
         earlier.pop();
         let (mut own, mut ids) = (OwnTurns::default(), HashSet::new());
         for transcript in &earlier[earlier.len().saturating_sub(MAX_TRANSCRIPTS - 1)..] {
-            let Some((body, outline)) = self.or_skip(&transcript.location, self.outline(&transcript.location)) else {
+            let Some((body, outline)) =
+                self.or_skip(&transcript.location, self.outline(&transcript.location))
+            else {
                 continue;
             };
-            let mut is_new = |slot: &Slot| slot.id.is_none_or(|id| active.held(id).is_none() && ids.insert(id));
+            let mut is_new = |slot: &Slot| {
+                slot.id
+                    .is_none_or(|id| active.held(id).is_none() && ids.insert(id))
+            };
             let turns = outline
                 .slots
                 .into_iter()

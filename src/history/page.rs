@@ -94,16 +94,25 @@ struct Item<'a> {
 
 impl Library {
     pub fn history(&self, key: &SessionKey, scope: &Scope, paging: &Paging) -> Result<History> {
-        let foreign =
-            || Error::invalid("before is not a value that chat.history gave for this session; start again without it");
-        let decode = |text: &String| serde_json::from_slice::<Cursor>(&URL_SAFE_NO_PAD.decode(text).ok()?).ok();
-        let cursor = paging.before.as_ref().map(|text| decode(text).ok_or_else(foreign)).transpose()?;
+        let foreign = || {
+            Error::invalid(
+                "before is not a value that chat.history gave for this session; start again without it",
+            )
+        };
+        let decode = |text: &String| {
+            serde_json::from_slice::<Cursor>(&URL_SAFE_NO_PAD.decode(text).ok()?).ok()
+        };
+        let cursor = paging
+            .before
+            .as_ref()
+            .map(|text| decode(text).ok_or_else(foreign))
+            .transpose()?;
         let family = self.family(key, scope)?;
         let mut transcripts = name_all(family.readable());
         if let Some(Cursor { window_end, .. }) = &cursor {
-            let end = transcripts
-                .iter()
-                .position(|(id, _)| (&id.session_id, id.nth) == (&window_end.session_id, window_end.nth));
+            let end = transcripts.iter().position(|(id, _)| {
+                (&id.session_id, id.nth) == (&window_end.session_id, window_end.nth)
+            });
             transcripts.truncate(end.ok_or_else(foreign)? + 1);
             if let Some((id, _)) = transcripts.last_mut() {
                 id.part = window_end.part;
@@ -114,12 +123,20 @@ impl Library {
         if !paging.include_family {
             transcripts.drain(..transcripts.len().saturating_sub(1));
         }
-        let window = self.window(transcripts, if paging.include_family { MAX_TRANSCRIPTS } else { 1 });
+        let window = self.window(
+            transcripts,
+            if paging.include_family {
+                MAX_TRANSCRIPTS
+            } else {
+                1
+            },
+        );
         let items = window.items();
 
         let anchor = cursor.as_ref().and_then(|cursor| cursor.anchor.as_ref());
-        let end =
-            anchor.map_or(items.len(), |(part, line)| window.find(&items, part, *line)).saturating_sub(paging.offset);
+        let end = anchor
+            .map_or(items.len(), |(part, line)| window.find(&items, part, *line))
+            .saturating_sub(paging.offset);
         let start = end.saturating_sub(paging.limit);
         let before = match (items.get(start), window.parts.last()) {
             (Some(item), Some(last)) if start > 0 => Some(Cursor {
@@ -130,24 +147,41 @@ impl Library {
                 .previous
                 .clone()
                 .filter(|_| paging.include_family)
-                .map(|window_end| Cursor { window_end, anchor: None }),
+                .map(|window_end| Cursor {
+                    window_end,
+                    anchor: None,
+                }),
         };
         // A reset is marked on the page that holds the last message before it.
-        let last_part = items
-            .get(end)
-            .map_or(window.parts.len().saturating_sub(usize::from(cursor.is_none() || anchor.is_some())), |item| {
-                item.part
-            });
-        let first_part = if start == 0 { 0 } else { items.get(start).map_or(last_part, |item| item.part) };
+        let last_part = items.get(end).map_or(
+            window
+                .parts
+                .len()
+                .saturating_sub(usize::from(cursor.is_none() || anchor.is_some())),
+            |item| item.part,
+        );
+        let first_part = if start == 0 {
+            0
+        } else {
+            items.get(start).map_or(last_part, |item| item.part)
+        };
         let boundary = |part: usize| Boundary {
             index: items[start..end].partition_point(|item| item.part <= part),
             at: window.parts[part].ended,
         };
         Ok(History {
-            resets: (first_part..last_part).filter(|_| paging.include_family).map(boundary).collect(),
-            messages: items[start..end].iter().filter_map(|item| self.or_skip(key, item.read())).collect(),
+            resets: (first_part..last_part)
+                .filter(|_| paging.include_family)
+                .map(boundary)
+                .collect(),
+            messages: items[start..end]
+                .iter()
+                .filter_map(|item| self.or_skip(key, item.read()))
+                .collect(),
             has_more: before.is_some(),
-            before: before.map(|cursor| URL_SAFE_NO_PAD.encode(serde_json::to_vec(&cursor).unwrap_or_default())),
+            before: before.map(|cursor| {
+                URL_SAFE_NO_PAD.encode(serde_json::to_vec(&cursor).unwrap_or_default())
+            }),
             session_key: family.key.clone(),
             session_id: family.session_id.clone(),
             store: family.agent.store,
@@ -162,7 +196,9 @@ impl Library {
         while window.parts.len() < size
             && let Some((id, transcript)) = transcripts.pop()
         {
-            let Some((body, outline)) = self.or_skip(&transcript.location, self.outline(&transcript.location)) else {
+            let Some((body, outline)) =
+                self.or_skip(&transcript.location, self.outline(&transcript.location))
+            else {
                 continue;
             };
             let last = outline.parts.len() - 1;
@@ -172,8 +208,15 @@ impl Library {
                     window.previous = Some(id);
                     break;
                 }
-                let ended = transcript.archival.map(|archival| archival.at).filter(|_| part == last);
-                window.parts.push(Part { id, transcript: window.transcripts.len(), ended });
+                let ended = transcript
+                    .archival
+                    .map(|archival| archival.at)
+                    .filter(|_| part == last);
+                window.parts.push(Part {
+                    id,
+                    transcript: window.transcripts.len(),
+                    ended,
+                });
             }
             window.transcripts.push((body, outline));
         }
@@ -183,12 +226,21 @@ impl Library {
     }
 }
 
-fn name_all<'a>(transcripts: impl Iterator<Item = &'a Transcript>) -> Vec<(PartId, &'a Transcript)> {
+fn name_all<'a>(
+    transcripts: impl Iterator<Item = &'a Transcript>,
+) -> Vec<(PartId, &'a Transcript)> {
     let mut counts: HashMap<&str, usize> = HashMap::new();
     let name = |transcript: &'a Transcript| {
         let count = counts.entry(&transcript.session_id).or_default();
         *count += 1;
-        (PartId { session_id: transcript.session_id.clone(), nth: *count, part: u32::MAX as usize }, transcript)
+        (
+            PartId {
+                session_id: transcript.session_id.clone(),
+                nth: *count,
+                part: u32::MAX as usize,
+            },
+            transcript,
+        )
     };
     transcripts.map(name).collect()
 }
@@ -200,11 +252,21 @@ impl Window {
         let mut places: HashMap<MessageId, usize> = HashMap::new();
         for (part, Part { id, transcript, .. }) in self.parts.iter().enumerate() {
             let (body, outline) = &self.transcripts[*transcript];
-            for slot in outline.parts[id.part].iter().map(|&index| &outline.slots[index as usize]) {
-                match slot.id.filter(|_| self.parts.len() > 1).map(|id| places.entry(id)) {
+            for slot in outline.parts[id.part]
+                .iter()
+                .map(|&index| &outline.slots[index as usize])
+            {
+                match slot
+                    .id
+                    .filter(|_| self.parts.len() > 1)
+                    .map(|id| places.entry(id))
+                {
                     Some(Entry::Occupied(place)) => {
                         let item = &mut items[*place.get()];
-                        if slot.edited || slot.deleted || item.newest.unwrap_or(item.first).1.deleted {
+                        if slot.edited
+                            || slot.deleted
+                            || item.newest.unwrap_or(item.first).1.deleted
+                        {
                             item.newest = Some((body, slot));
                         }
                         continue;
@@ -212,7 +274,11 @@ impl Window {
                     Some(Entry::Vacant(place)) => _ = place.insert(items.len()),
                     None => {}
                 }
-                items.push(Item { part, first: (body, slot), newest: None });
+                items.push(Item {
+                    part,
+                    first: (body, slot),
+                    newest: None,
+                });
             }
         }
         items
@@ -220,10 +286,14 @@ impl Window {
 
     /// Where a message stands, or would if it is no longer part of the conversation.
     fn find(&self, items: &[Item], part: &PartId, line: u32) -> usize {
-        let Some(part) = self.parts.iter().position(|known| known.id == *part) else { return 0 };
+        let Some(part) = self.parts.iter().position(|known| known.id == *part) else {
+            return 0;
+        };
         let place = |item: &Item| (item.part, item.first.1.line);
         let exact = items.iter().position(|item| place(item) == (part, line));
-        exact.or_else(|| items.iter().position(|item| place(item) > (part, line))).unwrap_or(items.len())
+        exact
+            .or_else(|| items.iter().position(|item| place(item) > (part, line)))
+            .unwrap_or(items.len())
     }
 }
 

@@ -30,15 +30,19 @@ impl Location {
     pub fn open(&self) -> io::Result<Body> {
         match self {
             Self::File(path) => Body::open(path),
-            Self::Window { database, session_id } => {
-                Database::open(database)?.ok_or(io::ErrorKind::NotFound)?.body(session_id)
-            }
+            Self::Window {
+                database,
+                session_id,
+            } => Database::open(database)?
+                .ok_or(io::ErrorKind::NotFound)?
+                .body(session_id),
         }
     }
 
     /// [`Self::open`], for reading a few lines only.
     pub fn open_lazily(&self) -> io::Result<Body> {
-        self.plain_file().map_or_else(|| self.open(), |path| fs::File::open(path).map(Body::File))
+        self.plain_file()
+            .map_or_else(|| self.open(), |path| fs::File::open(path).map(Body::File))
     }
 
     /// Its path, if it is JSONL as it stands on disk.
@@ -61,7 +65,10 @@ impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::File(path) => path.display().fmt(f),
-            Self::Window { database, session_id } => write!(f, "{}#{session_id}", database.display()),
+            Self::Window {
+                database,
+                session_id,
+            } => write!(f, "{}#{session_id}", database.display()),
         }
     }
 }
@@ -81,11 +88,20 @@ impl Library {
         for agent in self.agents(scope)? {
             sources.append(&mut self.files_of(&agent));
             let path = Database::path_in(&agent.folder);
-            let stamps =
-                self.database_of(&agent).and_then(|mut database| self.or_skip(path.display(), database.stamps()));
+            let stamps = self
+                .database_of(&agent)
+                .and_then(|mut database| self.or_skip(path.display(), database.stamps()));
             sources.extend(stamps.into_iter().flatten().map(|(session_id, stamp)| {
-                let location = Location::Window { database: path.clone(), session_id };
-                Source { agent: agent.clone(), location, archival: None, stamp }
+                let location = Location::Window {
+                    database: path.clone(),
+                    session_id,
+                };
+                Source {
+                    agent: agent.clone(),
+                    location,
+                    archival: None,
+                    stamp,
+                }
             }));
         }
         Ok(sources)
@@ -93,7 +109,9 @@ impl Library {
 
     pub(super) fn files_of(&self, agent: &Arc<Agent>) -> Vec<Source> {
         let folder = agent.sessions_folder();
-        let entries = self.or_skip(folder.display(), disk::entries(&folder)).unwrap_or_default();
+        let entries = self
+            .or_skip(folder.display(), disk::entries(&folder))
+            .unwrap_or_default();
         let source = |(name, entry): (String, fs::DirEntry)| {
             let archival = FileName::parse(&name)?.archival;
             let path = folder.join(name);
@@ -110,11 +128,16 @@ impl Library {
                 stamp: Stamp::from(&metadata),
             })
         };
-        entries.into_par_iter().with_min_len(256).filter_map(source).collect()
+        entries
+            .into_par_iter()
+            .with_min_len(256)
+            .filter_map(source)
+            .collect()
     }
 
     pub(super) fn database_of(&self, agent: &Agent) -> Option<Database> {
-        let path = (agent.store == StoreKind::Openclaw).then(|| Database::path_in(&agent.folder))?;
+        let path =
+            (agent.store == StoreKind::Openclaw).then(|| Database::path_in(&agent.folder))?;
         self.or_skip(path.display(), Database::open(&path))?
     }
 
@@ -133,7 +156,9 @@ impl Library {
 fn follow_inside(folder: &Path, link: &Path) -> io::Result<fs::Metadata> {
     let target = link.canonicalize()?;
     if target.parent() != Some(&folder.canonicalize()?) {
-        return Err(io::Error::other("it is a link that leads out of the sessions folder"));
+        return Err(io::Error::other(
+            "it is a link that leads out of the sessions folder",
+        ));
     }
     target.metadata()
 }

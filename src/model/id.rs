@@ -20,7 +20,11 @@ pub struct MessageId {
 
 impl MessageId {
     pub fn platform(self) -> Platform {
-        if self.decimals == 0 { Platform::Discord } else { Platform::Slack }
+        if self.decimals == 0 {
+            Platform::Discord
+        } else {
+            Platform::Slack
+        }
     }
 
     pub fn time(self) -> Millis {
@@ -41,13 +45,26 @@ impl MessageId {
     }
 
     fn read(text: &str) -> Option<Self> {
-        let number = |digits: &str| digits.bytes().all(|b| b.is_ascii_digit()).then(|| digits.parse::<u64>().ok())?;
-        let Some((seconds, fraction)) = text.split_once('.') else {
-            return Some(Self { value: number(text).filter(|&value| value > 0)?, decimals: 0 });
+        let number = |digits: &str| {
+            digits
+                .bytes()
+                .all(|b| b.is_ascii_digit())
+                .then(|| digits.parse::<u64>().ok())?
         };
-        let decimals = u8::try_from(fraction.len()).ok().filter(|&count| count <= 9)?;
+        let Some((seconds, fraction)) = text.split_once('.') else {
+            return Some(Self {
+                value: number(text).filter(|&value| value > 0)?,
+                decimals: 0,
+            });
+        };
+        let decimals = u8::try_from(fraction.len())
+            .ok()
+            .filter(|&count| count <= 9)?;
         let nanos = number(fraction)? * 10_u64.pow(9 - u32::from(decimals));
-        Some(Self { value: number(seconds)?.checked_mul(NANOS)?.checked_add(nanos)?, decimals })
+        Some(Self {
+            value: number(seconds)?.checked_mul(NANOS)?.checked_add(nanos)?,
+            decimals,
+        })
     }
 }
 
@@ -56,7 +73,10 @@ impl FromStr for MessageId {
 
     fn from_str(text: &str) -> Result<Self, String> {
         Self::read(text.trim()).ok_or_else(|| {
-            format!("{} is not a message id; use a Slack ts such as 1712345678.000100, or a Discord id", quoted(text))
+            format!(
+                "{} is not a message id; use a Slack ts such as 1712345678.000100, or a Discord id",
+                quoted(text)
+            )
         })
     }
 }
@@ -67,7 +87,12 @@ impl fmt::Display for MessageId {
             return write!(f, "{}", self.value);
         }
         let fraction = self.value % NANOS / 10_u64.pow(9 - u32::from(self.decimals));
-        write!(f, "{}.{fraction:0width$}", self.value / NANOS, width = usize::from(self.decimals))
+        write!(
+            f,
+            "{}.{fraction:0width$}",
+            self.value / NANOS,
+            width = usize::from(self.decimals)
+        )
     }
 }
 
@@ -84,7 +109,10 @@ impl SessionKey {
 
     /// The error for a key that has no session.
     pub fn unknown(&self) -> Error {
-        Error::not_found(format!("there is no session {}; sessions.list shows the keys", quoted(self.as_str())))
+        Error::not_found(format!(
+            "there is no session {}; sessions.list shows the keys",
+            quoted(self.as_str())
+        ))
     }
 
     pub fn default_for(thread: &ThreadRef) -> Self {
@@ -98,7 +126,9 @@ impl FromStr for SessionKey {
     fn from_str(text: &str) -> Result<Self, String> {
         match text.len() {
             1..=MAX_KEY_BYTES => Ok(Self(text.into())),
-            bytes => Err(format!("a session key has 1 to {MAX_KEY_BYTES} bytes, and this one has {bytes}")),
+            bytes => Err(format!(
+                "a session key has 1 to {MAX_KEY_BYTES} bytes, and this one has {bytes}"
+            )),
         }
     }
 }
@@ -109,7 +139,10 @@ impl fmt::Display for SessionKey {
     }
 }
 
-json_as_string!(SessionKey, "Any text of up to 512 bytes; by default the thread's name");
+json_as_string!(
+    SessionKey,
+    "Any text of up to 512 bytes; by default the thread's name"
+);
 
 #[cfg(test)]
 mod tests {
@@ -136,7 +169,17 @@ mod tests {
 
     #[test]
     fn other_text_is_no_id() {
-        for text in ["", "0", "1.", ".1", "+1", "1e9", "1.2.3", "99999999999999999999", "99999999999.000001"] {
+        for text in [
+            "",
+            "0",
+            "1.",
+            ".1",
+            "+1",
+            "1e9",
+            "1.2.3",
+            "99999999999999999999",
+            "99999999999.000001",
+        ] {
             assert!(text.parse::<MessageId>().is_err(), "{text}");
         }
     }

@@ -20,9 +20,10 @@ pub trait Json {
 /// For the handful of fields that a platform's objects have, comparing keys is quicker than hashing one.
 fn field<'a>(value: &'a Value, key: &str) -> &'a Value {
     match value {
-        Value::Object(fields) if fields.len() <= 16 => {
-            fields.iter().find(|(name, _)| *name == key).map_or(&Value::Null, |(_, found)| found)
-        }
+        Value::Object(fields) if fields.len() <= 16 => fields
+            .iter()
+            .find(|(name, _)| *name == key)
+            .map_or(&Value::Null, |(_, found)| found),
         _ => &value[key],
     }
 }
@@ -33,7 +34,9 @@ impl Json for Value {
     }
 
     fn first(&self, keys: &[&str]) -> Option<&str> {
-        keys.iter().map(|key| self.text(key)).find(|text| !text.trim().is_empty())
+        keys.iter()
+            .map(|key| self.text(key))
+            .find(|text| !text.trim().is_empty())
     }
 
     fn list(&self, key: &str) -> &[Value] {
@@ -63,8 +66,10 @@ pub fn lenient(raw: &RawValue) -> (Value, bool) {
     let mended = mend_escapes(raw.get());
     let fields: BTreeMap<String, &RawValue> = serde_json::from_str(&mended).unwrap_or_default();
     let count = fields.len();
-    let readable: serde_json::Map<_, _> =
-        fields.into_iter().filter_map(|(key, value)| Some((key, serde_json::from_str(value.get()).ok()?))).collect();
+    let readable: serde_json::Map<_, _> = fields
+        .into_iter()
+        .filter_map(|(key, value)| Some((key, serde_json::from_str(value.get()).ok()?)))
+        .collect();
     let lost = readable.len() < count;
     (readable.into(), lost)
 }
@@ -75,7 +80,9 @@ pub fn mend_escapes(json: &str) -> Cow<'_, str> {
         let pattern = r"(?i)\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})|\\.";
         Regex::new(pattern).expect("the pattern is valid")
     });
-    ESCAPE.replace_all(json, |found: &Captures| found.get(1).map_or(&found[0], |_| "\u{fffd}").to_owned())
+    ESCAPE.replace_all(json, |found: &Captures| {
+        found.get(1).map_or(&found[0], |_| "\u{fffd}").to_owned()
+    })
 }
 
 /// Hashes what an author wrote.
@@ -116,8 +123,16 @@ mod tests {
     #[test]
     fn deep_nesting_and_broken_escapes_cost_only_themselves() {
         let deep = "[".repeat(100_000) + &"]".repeat(100_000);
-        let raw =
-            RawValue::from_string(format!(r#"{{"text":"a\ud83d \\ud83d \ud83d\ude00","blocks":{deep}}}"#)).unwrap();
-        assert_eq!(lenient(&raw), (serde_json::json!({"text": "a\u{fffd} \\ud83d \u{1f600}"}), true));
+        let raw = RawValue::from_string(format!(
+            r#"{{"text":"a\ud83d \\ud83d \ud83d\ude00","blocks":{deep}}}"#
+        ))
+        .unwrap();
+        assert_eq!(
+            lenient(&raw),
+            (
+                serde_json::json!({"text": "a\u{fffd} \\ud83d \u{1f600}"}),
+                true
+            )
+        );
     }
 }

@@ -51,7 +51,15 @@ pub struct Origin {
 
 impl Origin {
     pub fn recorded(thread: ThreadRef, message_id: MessageId) -> Self {
-        Self { thread, message_id, adopted: false, author: None, reply_to: None, edited: false, deleted: false }
+        Self {
+            thread,
+            message_id,
+            adopted: false,
+            author: None,
+            reply_to: None,
+            edited: false,
+            deleted: false,
+        }
     }
 }
 
@@ -108,6 +116,9 @@ pub fn text_block(text: &str) -> Value {
 
 /// The text blocks of some content, a line each.
 pub fn text_of(content: &[Value]) -> String {
-    let texts = content.iter().filter(|block| block["type"] == "text").filter_map(|block| block["text"].as_str());
+    let texts = content
+        .iter()
+        .filter(|block| block["type"] == "text")
+        .filter_map(|block| block["text"].as_str());
     texts.collect::<Vec<_>>().join("\n")
 }

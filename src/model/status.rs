@@ -41,7 +41,10 @@ pub enum ReasonCode {
 impl ReasonCode {
     /// Whether trying again soon may help.
     pub fn is_passing(self) -> bool {
-        matches!(self, Self::RateLimited | Self::Deadline | Self::Unavailable | Self::Unreadable)
+        matches!(
+            self,
+            Self::RateLimited | Self::Deadline | Self::Unavailable | Self::Unreadable
+        )
     }
 }
 
@@ -55,16 +58,24 @@ pub struct Reason {
 
 impl Reason {
     pub fn new(code: ReasonCode, message: impl Into<String>) -> Self {
-        Self { code, message: message.into() }
+        Self {
+            code,
+            message: message.into(),
+        }
     }
 
     pub fn deadline() -> Self {
-        Self::new(ReasonCode::Deadline, "the deadline passed first; call again to go on, or raise deadlineMs")
+        Self::new(
+            ReasonCode::Deadline,
+            "the deadline passed first; call again to go on, or raise deadlineMs",
+        )
     }
 }
 
 /// What a sync does with a fetched message. The first that applies wins.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "camelCase")]
 pub enum Verdict {
     Present,

@@ -2,7 +2,9 @@
 
 /// The first `count` characters.
 pub fn prefix(text: &str, count: usize) -> &str {
-    text.char_indices().nth(count).map_or(text, |(end, _)| &text[..end])
+    text.char_indices()
+        .nth(count)
+        .map_or(text, |(end, _)| &text[..end])
 }
 
 /// At most `count` characters, the last three being `...` if it was cut.
@@ -25,8 +27,10 @@ pub fn one_line(text: &str) -> String {
 
 /// Replaces what a terminal would obey instead of print. Line breaks and tabs stay.
 pub fn printable(text: &str) -> String {
-    let obeyed = |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    text.replace("\r\n", "\n").replace(|c| obeyed(c) && c != '\n' && c != '\t', "\u{fffd}")
+    let obeyed =
+        |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    text.replace("\r\n", "\n")
+        .replace(|c| obeyed(c) && c != '\n' && c != '\t', "\u{fffd}")
 }
 
 /// [`printable`], for a value that must not begin a line of its own.
@@ -54,11 +58,17 @@ mod tests {
 
     #[test]
     fn terminal_sequences_are_not_printed() {
-        assert_eq!(printable("a\u{1b}[2J\u{9b}b\r\nc\rd\u{202e}"), "a\u{fffd}[2J\u{fffd}b\nc\u{fffd}d\u{fffd}");
+        assert_eq!(
+            printable("a\u{1b}[2J\u{9b}b\r\nc\rd\u{202e}"),
+            "a\u{fffd}[2J\u{fffd}b\nc\u{fffd}d\u{fffd}"
+        );
     }
 
     #[test]
     fn text_is_cut_between_characters() {
-        assert_eq!([shortened("äöüäöü", 5), shortened("äöüäö", 5)], ["äö...", "äöüäö"]);
+        assert_eq!(
+            [shortened("äöüäöü", 5), shortened("äöüäö", 5)],
+            ["äö...", "äöüäö"]
+        );
     }
 }

@@ -10,7 +10,9 @@ use super::{MessageId, json_as_string, text::quoted};
 
 pub const DEFAULT_ACCOUNT: &str = "default";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum Platform {
     Slack,
@@ -47,7 +49,11 @@ pub struct ThreadRef {
 
 impl ThreadRef {
     pub fn new(account: &str, channel: &str, root: MessageId) -> Self {
-        Self { account: account.into(), channel: channel.into(), root }
+        Self {
+            account: account.into(),
+            channel: channel.into(),
+            root,
+        }
     }
 
     pub fn platform(&self) -> Platform {
@@ -60,7 +66,11 @@ impl ThreadRef {
     }
 
     fn discord(account: &str, id: &str) -> Option<Self> {
-        Some(Self::new(account, "", MessageId::on(Platform::Discord, id)?))
+        Some(Self::new(
+            account,
+            "",
+            MessageId::on(Platform::Discord, id)?,
+        ))
     }
 
     fn from_name(name: &str) -> Option<Self> {
@@ -68,17 +78,27 @@ impl ThreadRef {
         let (platform, account) = scheme.split_once('@').unwrap_or((scheme, DEFAULT_ACCOUNT));
         match platform {
             _ if !is_plain_name(account) => None,
-            "slack" => rest.split_once(':').and_then(|(channel, ts)| Self::slack(account, channel, ts)),
+            "slack" => rest
+                .split_once(':')
+                .and_then(|(channel, ts)| Self::slack(account, channel, ts)),
             "discord" => Self::discord(account, rest),
             _ => None,
         }
     }
 
     fn from_link(link: &str) -> Option<Self> {
-        let url = Url::parse(link).ok().filter(|url| matches!(url.scheme(), "https" | "http"))?;
+        let url = Url::parse(link)
+            .ok()
+            .filter(|url| matches!(url.scheme(), "https" | "http"))?;
         let host = url.host_str()?;
-        let under = |domain: &str| host.strip_suffix(domain).is_some_and(|sub| sub.is_empty() || sub.ends_with('.'));
-        let path: Vec<&str> = url.path_segments()?.filter(|segment| !segment.is_empty()).collect();
+        let under = |domain: &str| {
+            host.strip_suffix(domain)
+                .is_some_and(|sub| sub.is_empty() || sub.ends_with('.'))
+        };
+        let path: Vec<&str> = url
+            .path_segments()?
+            .filter(|segment| !segment.is_empty())
+            .collect();
         match path[..] {
             ["archives", channel, message] if under("slack.com") || under("slack-gov.com") => {
                 if let Some((_, root)) = url.query_pairs().find(|(name, _)| name == "thread_ts") {
@@ -88,7 +108,9 @@ impl ThreadRef {
                 let (seconds, micros) = digits.split_at_checked(digits.len().checked_sub(6)?)?;
                 Self::slack(DEFAULT_ACCOUNT, channel, &format!("{seconds}.{micros}"))
             }
-            ["channels", _, thread] | ["channels", _, thread, _] | ["channels", _, _, "threads", thread, ..]
+            ["channels", _, thread]
+            | ["channels", _, thread, _]
+            | ["channels", _, _, "threads", thread, ..]
                 if under("discord.com") || under("discordapp.com") =>
             {
                 Self::discord(DEFAULT_ACCOUNT, thread)
@@ -105,7 +127,10 @@ pub fn is_plain_name(name: &str) -> bool {
 }
 
 pub fn is_slack_channel(id: &str) -> bool {
-    (2..=32).contains(&id.len()) && id.bytes().all(|b| b.is_ascii_uppercase() || b.is_ascii_digit() || b == b'_')
+    (2..=32).contains(&id.len())
+        && id
+            .bytes()
+            .all(|b| b.is_ascii_uppercase() || b.is_ascii_digit() || b == b'_')
 }
 
 impl FromStr for ThreadRef {
@@ -135,7 +160,10 @@ impl fmt::Display for ThreadRef {
     }
 }
 
-json_as_string!(ThreadRef, "slack:<channel>:<root ts>, discord:<thread id>, or a link to a message");
+json_as_string!(
+    ThreadRef,
+    "slack:<channel>:<root ts>, discord:<thread id>, or a link to a message"
+);
 
 #[cfg(test)]
 mod tests {
@@ -146,9 +174,18 @@ mod tests {
         let slack = "slack:C01AB:1712345678.000100";
         for (text, name) in [
             (" slack@default:C01AB:1712345678.000100\n", slack),
-            ("slack@acme:C01AB:1712345678.000100", "slack@acme:C01AB:1712345678.000100"),
-            ("https://acme.slack.com/archives/C01AB/p1712345678000100", slack),
-            ("<https://acme.slack.com/archives/C01AB/p1712345699000200?thread_ts=1712345678.000100&cid=C01AB>", slack),
+            (
+                "slack@acme:C01AB:1712345678.000100",
+                "slack@acme:C01AB:1712345678.000100",
+            ),
+            (
+                "https://acme.slack.com/archives/C01AB/p1712345678000100",
+                slack,
+            ),
+            (
+                "<https://acme.slack.com/archives/C01AB/p1712345699000200?thread_ts=1712345678.000100&cid=C01AB>",
+                slack,
+            ),
             ("https://discord.com/channels/1/22/333", "discord:22"),
             ("https://ptb.discord.com/channels/@me/22/", "discord:22"),
             ("https://discord.com/channels/1/5/threads/22", "discord:22"),
@@ -169,7 +206,12 @@ mod tests {
             "https://notslack.com/archives/C01AB/p1712345678000100",
             "https://acme.slack.com/archives/C01AB/pé12345",
         ] {
-            assert!(text.parse::<ThreadRef>().unwrap_err().contains("use slack:"), "{text}");
+            assert!(
+                text.parse::<ThreadRef>()
+                    .unwrap_err()
+                    .contains("use slack:"),
+                "{text}"
+            );
         }
     }
 }

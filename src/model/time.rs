@@ -15,7 +15,8 @@ pub fn millis(duration: Duration) -> Millis {
 }
 
 pub fn of_system(time: SystemTime) -> Millis {
-    time.duration_since(SystemTime::UNIX_EPOCH).map_or(0, millis)
+    time.duration_since(SystemTime::UNIX_EPOCH)
+        .map_or(0, millis)
 }
 
 fn timestamp(time: Millis) -> Timestamp {
@@ -39,9 +40,14 @@ pub fn utc_minute(time: Millis) -> String {
 
 /// `2026-05-05 12:00`, in the machine's time zone.
 pub fn local_minute(time: Millis) -> String {
-    timestamp(time).to_zoned(TimeZone::system()).strftime("%Y-%m-%d %H:%M").to_string()
+    timestamp(time)
+        .to_zoned(TimeZone::system())
+        .strftime("%Y-%m-%d %H:%M")
+        .to_string()
 }
 
 pub fn parse_iso(text: &str) -> Option<Millis> {
-    text.parse::<Timestamp>().ok().map(Timestamp::as_millisecond)
+    text.parse::<Timestamp>()
+        .ok()
+        .map(Timestamp::as_millisecond)
 }

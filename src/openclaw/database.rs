@@ -18,8 +18,19 @@ use crate::{
 
 const NEEDED: [(&str, &[&str]); 3] = [
     ("transcript_events", &["session_id", "seq", "event_json"]),
-    ("session_windows", &["session_id", "session_key", "previous_session_id"]),
-    ("session_nodes", &["session_key", "current_session_id", "entry_json", "updated_at"]),
+    (
+        "session_windows",
+        &["session_id", "session_key", "previous_session_id"],
+    ),
+    (
+        "session_nodes",
+        &[
+            "session_key",
+            "current_session_id",
+            "entry_json",
+            "updated_at",
+        ],
+    ),
 ];
 
 /// One session id's events.
@@ -48,32 +59,50 @@ impl Database {
         }
         // Even a read-only connection would create the log and its index beside a database that is at rest.
         let at_rest = !path.with_extension("sqlite-wal").exists();
-        let options = SqliteConnectOptions::new().filename(path).read_only(true).immutable(at_rest);
-        let connect = options.busy_timeout(Duration::from_secs(5)).disable_statement_logging();
+        let options = SqliteConnectOptions::new()
+            .filename(path)
+            .read_only(true)
+            .immutable(at_rest);
+        let connect = options
+            .busy_timeout(Duration::from_secs(5))
+            .disable_statement_logging();
         let connection = Some(block_on(connect.connect()).map_err(io::Error::other)?);
-        let mut database = Self { connection, has_packed_events: false, has_generations: false };
+        let mut database = Self {
+            connection,
+            has_packed_events: false,
+            has_generations: false,
+        };
         let events = database.columns("transcript_events")?;
         if events.is_empty() {
             return Ok(None);
         }
         for (table, needed) in NEEDED {
             let columns = database.columns(table)?;
-            if let Some(column) = needed.iter().find(|needed| !columns.iter().any(|column| column == *needed)) {
-                let version: i64 =
-                    block_on(sqlx::query_scalar("PRAGMA user_version").fetch_one(database.connection()?)).unwrap_or(0);
+            if let Some(column) = needed
+                .iter()
+                .find(|needed| !columns.iter().any(|column| column == *needed))
+            {
+                let version: i64 = block_on(
+                    sqlx::query_scalar("PRAGMA user_version").fetch_one(database.connection()?),
+                )
+                .unwrap_or(0);
                 return Err(io::Error::other(format!(
                     "its schema (user_version {version}) has no {table}.{column}; upgrade threadmend"
                 )));
             }
         }
         database.has_packed_events = events.iter().any(|column| column == "event_zstd");
-        database.has_generations =
-            database.columns("transcript_rewrite_watermarks")?.iter().any(|column| column == "generation");
+        database.has_generations = database
+            .columns("transcript_rewrite_watermarks")?
+            .iter()
+            .any(|column| column == "generation");
         Ok(Some(database))
     }
 
     fn connection(&mut self) -> io::Result<&mut SqliteConnection> {
-        self.connection.as_mut().ok_or_else(|| io::ErrorKind::NotConnected.into())
+        self.connection
+            .as_mut()
+            .ok_or_else(|| io::ErrorKind::NotConnected.into())
     }
 
     fn columns(&mut self, table: &str) -> io::Result<Vec<String>> {
@@ -92,8 +121,15 @@ impl Database {
         let sql = "SELECT session_key, current_session_id, entry_json, CAST(updated_at AS INTEGER) FROM session_nodes
                    WHERE current_session_id IS NOT NULL";
         let entry = |(key, id, json, updated_at): (String, String, Option<String>, Option<i64>)| {
-            let entry = Entry::new(&key, &id, &serde_json::from_str(&json.unwrap_or_default()).unwrap_or_default());
-            Entry { updated_at: updated_at.unwrap_or(entry.updated_at), ..entry }
+            let entry = Entry::new(
+                &key,
+                &id,
+                &serde_json::from_str(&json.unwrap_or_default()).unwrap_or_default(),
+            );
+            Entry {
+                updated_at: updated_at.unwrap_or(entry.updated_at),
+                ..entry
+            }
         };
         Ok(self.rows(sql)?.into_iter().map(entry).collect())
     }
@@ -102,7 +138,14 @@ impl Database {
         let rows = self.rows(
             "SELECT session_id, session_key, previous_session_id FROM session_windows WHERE session_key IS NOT NULL",
         )?;
-        Ok(rows.into_iter().map(|(session_id, key, previous)| Window { session_id, key, previous }).collect())
+        Ok(rows
+            .into_iter()
+            .map(|(session_id, key, previous)| Window {
+                session_id,
+                key,
+                previous,
+            })
+            .collect())
     }
 
     /// Each session id that has events, with a stamp that moves when they do.
@@ -115,10 +158,18 @@ impl Database {
             "SELECT session_id, count(*), max(seq), coalesce(sum(octet_length(event_json)), 0), NULL
              FROM transcript_events GROUP BY session_id"
         };
-        let stamp = |(id, count, last, bytes, generation): (String, i64, i64, i64, Option<String>)| {
-            let inode = short_hash(format!("{count} {last} {generation:?}").as_bytes());
-            (id, Stamp { len: bytes.unsigned_abs(), inode, changed: 0 })
-        };
+        let stamp =
+            |(id, count, last, bytes, generation): (String, i64, i64, i64, Option<String>)| {
+                let inode = short_hash(format!("{count} {last} {generation:?}").as_bytes());
+                (
+                    id,
+                    Stamp {
+                        len: bytes.unsigned_abs(),
+                        inode,
+                        changed: 0,
+                    },
+                )
+            };
         Ok(self.rows(sql)?.into_iter().map(stamp).collect())
     }
 
@@ -141,16 +192,22 @@ impl Database {
         } else {
             "SELECT CAST(event_json AS BLOB), NULL FROM transcript_events WHERE session_id = ? ORDER BY seq LIMIT ?"
         };
-        let query = sqlx::query_as::<_, (Option<Vec<u8>>, Option<Vec<u8>>)>(sql).bind(session_id).bind(most_events);
+        let query = sqlx::query_as::<_, (Option<Vec<u8>>, Option<Vec<u8>>)>(sql)
+            .bind(session_id)
+            .bind(most_events);
         let mut events = query.fetch(self.connection()?);
         let (mut body, mut total) = (Body::Memory(Vec::new()), 0);
         while let Some((plain, packed)) = block_on(events.try_next()).map_err(io::Error::other)? {
-            let mut line = plain.or_else(|| unpack(&packed?)).unwrap_or_else(|| b"unreadable".into());
+            let mut line = plain
+                .or_else(|| unpack(&packed?))
+                .unwrap_or_else(|| b"unreadable".into());
             total += line.len() as u64;
             if total > MAX_UNPACKED_BYTES {
                 return Err(io::Error::other("it unpacks to more than 2 GiB"));
             }
-            line.iter_mut().filter(|byte| **byte == b'\n').for_each(|byte| *byte = b' ');
+            line.iter_mut()
+                .filter(|byte| **byte == b'\n')
+                .for_each(|byte| *byte = b' ');
             line.push(b'\n');
             body.push(&line)?;
         }
@@ -160,7 +217,11 @@ impl Database {
 
 fn unpack(packed: &[u8]) -> Option<Vec<u8>> {
     let mut line = Vec::new();
-    zstd::Decoder::new(packed).ok()?.take(MAX_LINE_BYTES as u64 + 1).read_to_end(&mut line).ok()?;
+    zstd::Decoder::new(packed)
+        .ok()?
+        .take(MAX_LINE_BYTES as u64 + 1)
+        .read_to_end(&mut line)
+        .ok()?;
     Some(line)
 }
 

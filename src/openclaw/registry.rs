@@ -27,7 +27,10 @@ pub struct Entry {
 
 impl Entry {
     pub(super) fn new(key: &str, session_id: &str, entry: &Value) -> Self {
-        let ids = entry.list("usageFamilySessionIds").iter().filter_map(Value::as_str);
+        let ids = entry
+            .list("usageFamilySessionIds")
+            .iter()
+            .filter_map(Value::as_str);
         Self {
             key: key.to_owned(),
             session_id: session_id.to_owned(),
@@ -37,7 +40,10 @@ impl Entry {
                 .map(str::to_owned),
             updated_at: entry["updatedAt"].as_i64().unwrap_or(0),
             thread: thread_of(&entry["origin"]).or_else(|| thread_of(&entry["delivery"]["origin"])),
-            ancestors: ids.filter(|id| *id != session_id).map(str::to_owned).collect(),
+            ancestors: ids
+                .filter(|id| *id != session_id)
+                .map(str::to_owned)
+                .collect(),
         }
     }
 }
@@ -46,7 +52,9 @@ impl Entry {
 fn thread_of(origin: &Value) -> Option<ThreadRef> {
     let thread = origin.scalar("threadId")?;
     match origin.text("provider") {
-        "slack" => format!("slack:{}:{thread}", origin.text("nativeChannelId")).parse().ok(),
+        "slack" => format!("slack:{}:{thread}", origin.text("nativeChannelId"))
+            .parse()
+            .ok(),
         "discord" => format!("discord:{thread}").parse().ok(),
         _ => None,
     }
@@ -61,20 +69,29 @@ pub fn read_entries(path: &Path) -> io::Result<Vec<Entry>> {
         }
         _ => {}
     }
-    let entries: serde_json::Map<String, Value> = serde_json::from_slice(without_bom(&fs::read(path)?))?;
-    Ok(entries.iter().filter_map(|(key, entry)| Some(Entry::new(key, entry.first(&["sessionId"])?, entry))).collect())
+    let entries: serde_json::Map<String, Value> =
+        serde_json::from_slice(without_bom(&fs::read(path)?))?;
+    Ok(entries
+        .iter()
+        .filter_map(|(key, entry)| Some(Entry::new(key, entry.first(&["sessionId"])?, entry)))
+        .collect())
 }
 
 /// Pairs of a key and a session id, from the first lines of an agent's trajectory files, which outlive resets.
 pub fn read_ties(agent_folder: &Path) -> Vec<(String, String)> {
     let folders = ["sessions", "session-sqlite-import-archive"].map(|name| agent_folder.join(name));
-    let files = folders.iter().flat_map(|folder| disk::entries(folder).unwrap_or_default());
+    let files = folders
+        .iter()
+        .flat_map(|folder| disk::entries(folder).unwrap_or_default());
     let traces = files.filter(|(name, entry)| {
         name.contains(".trajectory.jsonl") && entry.file_type().is_ok_and(|kind| kind.is_file())
     });
     let tie = |path: &Path| {
         let line: Value = serde_json::from_slice(&first_line(path).ok()?).ok()?;
-        Some((line.first(&["sessionKey"])?.to_owned(), line.first(&["sessionId"])?.to_owned()))
+        Some((
+            line.first(&["sessionKey"])?.to_owned(),
+            line.first(&["sessionId"])?.to_owned(),
+        ))
     };
     traces.filter_map(|(_, entry)| tie(&entry.path())).collect()
 }

@@ -51,41 +51,78 @@ pub fn family_hash(key: &str) -> u64 {
 /// Reads a transcript, and hands each message to `visit` in the order of its lines.
 ///
 /// A message for which `is_withdrawn` holds is left out. A file that cannot be read gives an empty summary with a warning.
-pub fn digest(location: &Location, is_withdrawn: impl Fn(&Said) -> bool, mut visit: impl FnMut(Said, &str)) -> Summary {
+pub fn digest(
+    location: &Location,
+    is_withdrawn: impl Fn(&Said) -> bool,
+    mut visit: impl FnMut(Said, &str),
+) -> Summary {
     let mut read = || -> io::Result<Summary> {
         let body = location.open()?;
         let outline = Outline::read(&body)?;
-        let created = outline.header["timestamp"].as_str().and_then(time::parse_iso).unwrap_or(0);
-        let key = outline.header["sessionKey"].as_str().filter(|_| outline.header.get("threadmend").is_some());
+        let created = outline.header["timestamp"]
+            .as_str()
+            .and_then(time::parse_iso)
+            .unwrap_or(0);
+        let key = outline.header["sessionKey"]
+            .as_str()
+            .filter(|_| outline.header.get("threadmend").is_some());
         let mut summary = Summary {
             family: key.map(|key| (family_hash(key), created)),
             warning: outline.damage(),
             ..Summary::default()
         };
         let mut preview_at = Millis::MAX;
-        for (slot, role) in outline.slots.iter().filter_map(|slot| Some((slot, slot.role?))) {
+        for (slot, role) in outline
+            .slots
+            .iter()
+            .filter_map(|slot| Some((slot, slot.role?)))
+        {
             let line = body.line(slot.content_span())?;
             let text = text_in(&line);
-            let id = slot.id.map_or(0, |id| short_hash(id.to_string().as_bytes()));
-            let text_hash = if id == 0 { 0 } else { short_hash(text.as_bytes()) };
-            summary.changes.extend((slot.edited || slot.deleted).then_some((id, text_hash)));
-            let said = Said { line: slot.line, span: slot.content_span(), time: slot.time, role, id, text_hash };
+            let id = slot
+                .id
+                .map_or(0, |id| short_hash(id.to_string().as_bytes()));
+            let text_hash = if id == 0 {
+                0
+            } else {
+                short_hash(text.as_bytes())
+            };
+            summary
+                .changes
+                .extend((slot.edited || slot.deleted).then_some((id, text_hash)));
+            let said = Said {
+                line: slot.line,
+                span: slot.content_span(),
+                time: slot.time,
+                role,
+                id,
+                text_hash,
+            };
             if slot.deleted || is_withdrawn(&said) {
                 continue;
             }
-            summary.first_at = if summary.turns == 0 { said.time } else { summary.first_at.min(said.time) };
+            summary.first_at = if summary.turns == 0 {
+                said.time
+            } else {
+                summary.first_at.min(said.time)
+            };
             (summary.turns, summary.last_at) = (summary.turns + 1, summary.last_at.max(said.time));
             if text.is_empty() {
                 continue;
             }
-            if role == Role::User && (summary.preview.is_empty() || (slot.adopted && said.time < preview_at)) {
+            if role == Role::User
+                && (summary.preview.is_empty() || (slot.adopted && said.time < preview_at))
+            {
                 (summary.preview, preview_at) = (preview(&text), said.time);
             }
             visit(said, &text);
         }
         Ok(summary)
     };
-    read().unwrap_or_else(|error| Summary { warning: Some(format!("skipped a file: {error}")), ..Summary::default() })
+    read().unwrap_or_else(|error| Summary {
+        warning: Some(format!("skipped a file: {error}")),
+        ..Summary::default()
+    })
 }
 
 /// The text of a message line or a revision line.
@@ -108,14 +145,22 @@ pub fn text_in(line: &[u8]) -> Cow<'_, str> {
         #[serde(borrow, default)]
         text: Cow<'a, str>,
     }
-    let holder = serde_json::from_slice::<Line>(line)
-        .ok()
-        .and_then(|line| line.message.or_else(|| serde_json::from_str(line.data?.get()).ok()));
-    let Some(content) = holder.map(|holder| holder.content) else { return "".into() };
+    let holder = serde_json::from_slice::<Line>(line).ok().and_then(|line| {
+        line.message
+            .or_else(|| serde_json::from_str(line.data?.get()).ok())
+    });
+    let Some(content) = holder.map(|holder| holder.content) else {
+        return "".into();
+    };
     // The usual shape is read in place, without copying images. Anything else takes the slow way.
     if let Ok(blocks) = serde_json::from_str::<Vec<Block>>(content.get()) {
-        let texts = blocks.into_iter().filter(|block| block.kind == "text").map(|block| block.text);
-        return texts.reduce(|all, text| (all.into_owned() + "\n" + &text).into()).unwrap_or_default();
+        let texts = blocks
+            .into_iter()
+            .filter(|block| block.kind == "text")
+            .map(|block| block.text);
+        return texts
+            .reduce(|all, text| (all.into_owned() + "\n" + &text).into())
+            .unwrap_or_default();
     }
     match serde_json::from_str(&crate::model::json::mend_escapes(content.get())) {
         Ok(Value::String(text)) => text.into(),
@@ -128,12 +173,20 @@ pub fn text_in(line: &[u8]) -> Cow<'_, str> {
 /// Older OpenClaw versions put labelled blocks of JSON before the user's words.
 fn preview(mut text: &str) -> String {
     while let Some((label, rest)) = text.trim_start().split_once('\n')
-        && (label.starts_with("Conversation info") || label.starts_with("Sender") || label.contains("(untrusted"))
-        && let Some((_, words)) = rest.trim_start().strip_prefix("```").and_then(|fenced| fenced.split_once("\n```"))
+        && (label.starts_with("Conversation info")
+            || label.starts_with("Sender")
+            || label.contains("(untrusted"))
+        && let Some((_, words)) = rest
+            .trim_start()
+            .strip_prefix("```")
+            .and_then(|fenced| fenced.split_once("\n```"))
     {
         text = words;
     }
-    shortened(&one_line(prefix(text.trim_start(), PREVIEW_CHARS * 8)), PREVIEW_CHARS)
+    shortened(
+        &one_line(prefix(text.trim_start(), PREVIEW_CHARS * 8)),
+        PREVIEW_CHARS,
+    )
 }
 
 #[cfg(test)]
@@ -142,8 +195,7 @@ mod tests {
 
     #[test]
     fn a_preview_skips_openclaws_envelope() {
-        let text =
-            "Conversation info (untrusted metadata):\n```json\n{}\n```\n\nSender:\n```json\n{}\n```\n\nship\nit?";
+        let text = "Conversation info (untrusted metadata):\n```json\n{}\n```\n\nSender:\n```json\n{}\n```\n\nship\nit?";
         assert_eq!(preview(text), "ship it?");
     }
 }

@@ -46,22 +46,31 @@ pub struct Snapshot(pub Vec<Segment>);
 impl Snapshot {
     /// For each source, its segment's number and its document, if it has not changed since.
     pub fn locate(&self, sources: &[Source]) -> Vec<Option<(usize, &Document)>> {
-        let documents = self
-            .0
-            .iter()
-            .enumerate()
-            .flat_map(|(number, segment)| segment.documents().iter().map(move |document| (number, document)));
-        let by_state: HashMap<_, _> = documents.map(|found| ((found.1.path.as_str(), found.1.stamp), found)).collect();
+        let documents = self.0.iter().enumerate().flat_map(|(number, segment)| {
+            segment
+                .documents()
+                .iter()
+                .map(move |document| (number, document))
+        });
+        let by_state: HashMap<_, _> = documents
+            .map(|found| ((found.1.path.as_str(), found.1.stamp), found))
+            .collect();
         sources
             .iter()
-            .map(|source| by_state.get(&(source.location.to_string().as_str(), source.stamp)).copied())
+            .map(|source| {
+                by_state
+                    .get(&(source.location.to_string().as_str(), source.stamp))
+                    .copied()
+            })
             .collect()
     }
 }
 
 impl Index {
     pub fn new(data_dir: &Path) -> Self {
-        Self { folder: data_dir.join("cache/recall") }
+        Self {
+            folder: data_dir.join("cache/recall"),
+        }
     }
 
     fn lock_path(&self) -> PathBuf {
@@ -71,7 +80,12 @@ impl Index {
     /// A segment that cannot be read is as good as none.
     pub fn snapshot(&self) -> Snapshot {
         let files = disk::entries(&self.folder).unwrap_or_default();
-        Snapshot(files.into_par_iter().filter_map(|(_, entry)| Segment::open(entry.path()).ok()).collect())
+        Snapshot(
+            files
+                .into_par_iter()
+                .filter_map(|(_, entry)| Segment::open(entry.path()).ok())
+                .collect(),
+        )
     }
 
     pub fn is_updating(&self) -> bool {
@@ -84,8 +98,10 @@ impl Index {
         let (snapshot, sources) = (self.snapshot(), sources()?);
         let places = snapshot.locate(&sources);
         let kept = worth_keeping(&snapshot, &places);
-        let stale =
-            sources.iter().zip(&places).filter(|(_, place)| place.is_none_or(|(segment, _)| !kept.contains(&segment)));
+        let stale = sources
+            .iter()
+            .zip(&places)
+            .filter(|(_, place)| place.is_none_or(|(segment, _)| !kept.contains(&segment)));
         let (mut groups, mut room) = (Vec::<Vec<&Source>>::new(), 0);
         for (source, _) in stale {
             match groups.last_mut().filter(|_| source.stamp.len <= room) {
@@ -98,22 +114,36 @@ impl Index {
             room = room.saturating_sub(source.stamp.len);
         }
         // A file that changed in this tick of its clock could change again and keep its stamp.
-        if groups
-            .iter()
-            .flatten()
-            .any(|source| (time::now() - source.stamp.changed / 1_000_000).abs() < time::millis(SETTLE))
-        {
+        if groups.iter().flatten().any(|source| {
+            (time::now() - source.stamp.changed / 1_000_000).abs() < time::millis(SETTLE)
+        }) {
             std::thread::sleep(SETTLE);
         }
         let before = disk::entries(&self.folder)?;
         if !groups.is_empty() {
             // A pool of its own, so that a waiting bot's work does not queue behind this.
-            let pool = rayon::ThreadPoolBuilder::new().build().map_err(Error::internal)?;
-            let write = || groups.par_iter().try_for_each(|group| Segment::write(&self.folder, group));
-            pool.install(write).cannot("write the index in", &self.folder)?;
+            let pool = rayon::ThreadPoolBuilder::new()
+                .build()
+                .map_err(Error::internal)?;
+            let write = || {
+                groups
+                    .par_iter()
+                    .try_for_each(|group| Segment::write(&self.folder, group))
+            };
+            pool.install(write)
+                .cannot("write the index in", &self.folder)?;
         }
-        self.remove_all_but(before, &kept.iter().map(|&number| &snapshot.0[number]).collect::<Vec<_>>())?;
-        Ok(Indexed { transcripts: sources.len(), updated: places.iter().filter(|place| place.is_none()).count() })
+        self.remove_all_but(
+            before,
+            &kept
+                .iter()
+                .map(|&number| &snapshot.0[number])
+                .collect::<Vec<_>>(),
+        )?;
+        Ok(Indexed {
+            transcripts: sources.len(),
+            updated: places.iter().filter(|place| place.is_none()).count(),
+        })
     }
 
     /// Removes every segment that has held the key's text. No update runs until the lock that it gives is dropped.
@@ -122,15 +152,27 @@ impl Index {
         let (snapshot, family) = (self.snapshot(), family_hash(key.as_str()));
         // A transcript that failed halfway has no family, but may have left text.
         let may_hold = |document: &Document| {
-            document.summary.family.map_or(document.summary.warning.is_some(), |(hash, _)| hash == family)
+            document
+                .summary
+                .family
+                .map_or(document.summary.warning.is_some(), |(hash, _)| {
+                    hash == family
+                })
         };
-        let clean: Vec<&Segment> =
-            snapshot.0.iter().filter(|segment| !segment.documents().iter().any(may_hold)).collect();
+        let clean: Vec<&Segment> = snapshot
+            .0
+            .iter()
+            .filter(|segment| !segment.documents().iter().any(may_hold))
+            .collect();
         self.remove_all_but(disk::entries(&self.folder)?, &clean)?;
         Ok(lock)
     }
 
-    fn remove_all_but(&self, files: Vec<(String, std::fs::DirEntry)>, kept: &[&Segment]) -> Result<()> {
+    fn remove_all_but(
+        &self,
+        files: Vec<(String, std::fs::DirEntry)>,
+        kept: &[&Segment],
+    ) -> Result<()> {
         let kept: HashSet<&PathBuf> = kept.iter().map(|segment| &segment.path).collect();
         files
             .iter()
@@ -143,11 +185,26 @@ impl Index {
 /// The segments that are mostly current, and not among too many small ones. The others' transcripts are indexed again.
 fn worth_keeping(snapshot: &Snapshot, places: &[Option<(usize, &Document)>]) -> HashSet<usize> {
     let mut live = vec![0; snapshot.0.len()];
-    places.iter().flatten().for_each(|(segment, document)| live[*segment] += document.stamp.len + 1);
-    let total =
-        |number: usize| snapshot.0[number].documents().iter().map(|document| document.stamp.len + 1).sum::<u64>();
-    let mut kept: HashSet<usize> = (0..live.len()).filter(|&number| live[number] * 5 > total(number) * 4).collect();
-    if kept.iter().filter(|&&number| live[number] < SMALL_BYTES).count() > MOST_SMALL_SEGMENTS {
+    places
+        .iter()
+        .flatten()
+        .for_each(|(segment, document)| live[*segment] += document.stamp.len + 1);
+    let total = |number: usize| {
+        snapshot.0[number]
+            .documents()
+            .iter()
+            .map(|document| document.stamp.len + 1)
+            .sum::<u64>()
+    };
+    let mut kept: HashSet<usize> = (0..live.len())
+        .filter(|&number| live[number] * 5 > total(number) * 4)
+        .collect();
+    if kept
+        .iter()
+        .filter(|&&number| live[number] < SMALL_BYTES)
+        .count()
+        > MOST_SMALL_SEGMENTS
+    {
         kept.retain(|&number| live[number] >= SMALL_BYTES);
     }
     kept

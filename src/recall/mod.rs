@@ -58,24 +58,40 @@ pub struct AgentRow {
 
 impl Recall {
     pub fn new(config: &Config, library: Arc<Library>) -> Self {
-        Self { library, index: Index::new(&config.data_dir), unindexed_bytes: AtomicU64::new(0) }
+        Self {
+            library,
+            index: Index::new(&config.data_dir),
+            unindexed_bytes: AtomicU64::new(0),
+        }
     }
 
     pub fn agents(&self, scope: &Scope) -> Result<Vec<AgentRow>> {
-        let mut counts: BTreeMap<String, usize> =
-            self.library.agents(scope)?.iter().map(|agent| (agent.id.clone(), 0)).collect();
+        let mut counts: BTreeMap<String, usize> = self
+            .library
+            .agents(scope)?
+            .iter()
+            .map(|agent| (agent.id.clone(), 0))
+            .collect();
         for source in self.library.sources(scope)? {
             *counts.entry(source.agent.id.clone()).or_default() += 1;
         }
-        Ok(counts.into_iter().map(|(agent_id, session_files)| AgentRow { agent_id, session_files }).collect())
+        Ok(counts
+            .into_iter()
+            .map(|(agent_id, session_files)| AgentRow {
+                agent_id,
+                session_files,
+            })
+            .collect())
     }
 
     pub fn update_index(&self) -> Result<Indexed> {
-        self.index.update(|| self.library.sources(&Scope::default()))
+        self.index
+            .update(|| self.library.sources(&Scope::default()))
     }
 
     /// Whether the latest query would have gained from a fresher index.
     pub fn wants_index(&self) -> bool {
-        self.unindexed_bytes.swap(0, Ordering::Relaxed) > WORTH_INDEXING && !self.index.is_updating()
+        self.unindexed_bytes.swap(0, Ordering::Relaxed) > WORTH_INDEXING
+            && !self.index.is_updating()
     }
 }

@@ -27,10 +27,17 @@ impl Prefilter {
     /// Gives nothing for a query without such a stretch.
     pub fn new(query: &str) -> Option<Self> {
         let is_escaped = |c: char| !matches!(c, ' '..='~') || matches!(c, '"' | '\\' | '/');
-        let piece = query.split(is_escaped).max_by_key(|piece| piece.len()).filter(|piece| !piece.is_empty())?;
+        let piece = query
+            .split(is_escaped)
+            .max_by_key(|piece| piece.len())
+            .filter(|piece| !piece.is_empty())?;
         let piece = &piece[..piece.len().min(LONGEST_PIECE)];
         Some(Self {
-            piece: RegexBuilder::new(&regex::escape(piece)).case_insensitive(true).unicode(false).build().ok()?,
+            piece: RegexBuilder::new(&regex::escape(piece))
+                .case_insensitive(true)
+                .unicode(false)
+                .build()
+                .ok()?,
             letters: piece.to_ascii_lowercase().into_bytes(),
             escape: Finder::new(br"\u00"),
             changes: [Finder::new(br#""edited""#), Finder::new(br#""deleted""#)],
@@ -52,7 +59,11 @@ impl Prefilter {
             let is_odd = std::mem::take(&mut is_first) && !starts_like_a_transcript(block);
             if is_odd
                 || self.matches(block)
-                || (is_ours && self.changes.iter().any(|change| change.find(block).is_some()))
+                || (is_ours
+                    && self
+                        .changes
+                        .iter()
+                        .any(|change| change.find(block).is_some()))
             {
                 return Ok(true);
             }
@@ -65,7 +76,9 @@ impl Prefilter {
     fn matches(&self, block: &[u8]) -> bool {
         // A writer may escape any character, as some do with `<` and `&`.
         let escapes_a_letter = |at: usize| {
-            let code = block.get(at + 4..at + 6).and_then(|hex| u8::from_str_radix(str::from_utf8(hex).ok()?, 16).ok());
+            let code = block
+                .get(at + 4..at + 6)
+                .and_then(|hex| u8::from_str_radix(str::from_utf8(hex).ok()?, 16).ok());
             code.is_some_and(|code| self.letters.contains(&code.to_ascii_lowercase()))
         };
         self.piece.is_match(block) || self.escape.find_iter(block).any(escapes_a_letter)
@@ -73,7 +86,11 @@ impl Prefilter {
 }
 
 fn starts_like_a_transcript(block: &[u8]) -> bool {
-    let first = without_bom(block).trim_ascii_start().split(|&byte| byte == b'\n').next().unwrap_or_default();
+    let first = without_bom(block)
+        .trim_ascii_start()
+        .split(|&byte| byte == b'\n')
+        .next()
+        .unwrap_or_default();
     serde_json::from_slice::<serde_json::Value>(first)
         .is_ok_and(|line| line["type"] == "session" && Header::newer_format(&line).is_none())
 }

@@ -74,7 +74,9 @@ struct Subject<'a> {
 
 impl Subject<'_> {
     fn is_withdrawn(&self, said: &Said) -> bool {
-        self.corrections.get(&said.id).is_some_and(|&text_hash| text_hash != said.text_hash)
+        self.corrections
+            .get(&said.id)
+            .is_some_and(|&text_hash| text_hash != said.text_hash)
     }
 
     fn overlaps(&self, query: &Query) -> bool {
@@ -84,14 +86,19 @@ impl Subject<'_> {
     }
 
     fn is_inside(&self, query: &Query) -> bool {
-        query.period.contains(&self.summary.first_at) && query.period.contains(&self.summary.last_at)
+        query.period.contains(&self.summary.first_at)
+            && query.period.contains(&self.summary.last_at)
     }
 }
 
 /// Reads a transcript's file for the messages that `keep` accepts.
 fn read(source: &Source, mut keep: impl FnMut(&Said, &str) -> bool) -> (Summary, Vec<Said>) {
     let mut hits = Vec::new();
-    let summary = digest(&source.location, |_| false, |said, text| hits.extend(keep(&said, text).then_some(said)));
+    let summary = digest(
+        &source.location,
+        |_| false,
+        |said, text| hits.extend(keep(&said, text).then_some(said)),
+    );
     hits.truncate(summary.turns);
     (summary, hits)
 }
@@ -105,30 +112,64 @@ impl Recall {
         read_file: impl Fn(&Source, &mut Vec<u8>) -> Option<(Summary, Vec<Said>)> + Sync,
     ) -> Vec<Subject<'a>> {
         let places = snapshot.locate(sources);
-        let unindexed =
-            sources.iter().zip(&places).filter(|(_, place)| place.is_none()).map(|(source, _)| source.stamp.len);
-        self.unindexed_bytes.store(unindexed.sum(), Ordering::Relaxed);
-        let subject = |buffer: &mut Vec<u8>, (source, indexed): (&'a Source, Option<(usize, &'a Document)>)| {
-            let (summary, hits) = match indexed {
-                Some((_, document)) => (Cow::Borrowed(&document.summary), None),
-                None => read_file(source, buffer).map(|(summary, hits)| (Cow::Owned(summary), Some(hits)))?,
+        let unindexed = sources
+            .iter()
+            .zip(&places)
+            .filter(|(_, place)| place.is_none())
+            .map(|(source, _)| source.stamp.len);
+        self.unindexed_bytes
+            .store(unindexed.sum(), Ordering::Relaxed);
+        let subject =
+            |buffer: &mut Vec<u8>,
+             (source, indexed): (&'a Source, Option<(usize, &'a Document)>)| {
+                let (summary, hits) = match indexed {
+                    Some((_, document)) => (Cow::Borrowed(&document.summary), None),
+                    None => read_file(source, buffer)
+                        .map(|(summary, hits)| (Cow::Owned(summary), Some(hits)))?,
+                };
+                summary
+                    .warning
+                    .iter()
+                    .for_each(|warning| self.library.warn(&source.location, warning));
+                Some(Subject {
+                    source,
+                    indexed,
+                    summary,
+                    hits,
+                    corrections: HashMap::new(),
+                })
             };
-            summary.warning.iter().for_each(|warning| self.library.warn(&source.location, warning));
-            Some(Subject { source, indexed, summary, hits, corrections: HashMap::new() })
-        };
-        let mut subjects: Vec<Subject> =
-            sources.par_iter().zip(places).map_init(Vec::new, subject).flatten_iter().collect();
+        let mut subjects: Vec<Subject> = sources
+            .par_iter()
+            .zip(places)
+            .map_init(Vec::new, subject)
+            .flatten_iter()
+            .collect();
         pass_on_corrections(&mut subjects);
-        subjects.sort_by_cached_key(|subject| (Reverse(subject.summary.last_at), subject.source.location.to_string()));
+        subjects.sort_by_cached_key(|subject| {
+            (
+                Reverse(subject.summary.last_at),
+                subject.source.location.to_string(),
+            )
+        });
         subjects
     }
 
     pub fn search(&self, text: &str, query: &Query) -> Result<Matches> {
         if text.is_empty() || text.len() > MAX_QUERY_BYTES {
-            return Err(Error::invalid(format!("query must have 1 to {MAX_QUERY_BYTES} bytes")));
+            return Err(Error::invalid(format!(
+                "query must have 1 to {MAX_QUERY_BYTES} bytes"
+            )));
         }
-        let (sources, snapshot) = rayon::join(|| self.library.sources(&query.scope), || self.index.snapshot());
-        let (sources, folded, prefilter) = (sources?, fold(text), std::sync::LazyLock::new(|| Prefilter::new(text)));
+        let (sources, snapshot) = rayon::join(
+            || self.library.sources(&query.scope),
+            || self.index.snapshot(),
+        );
+        let (sources, folded, prefilter) = (
+            sources?,
+            fold(text),
+            std::sync::LazyLock::new(|| Prefilter::new(text)),
+        );
         let finder = Finder::new(&folded);
         let search_file = |source: &Source, buffer: &mut Vec<u8>| {
             read(source, |_, text| {
@@ -138,31 +179,49 @@ impl Recall {
             })
         };
         let subjects = self.subjects(&sources, &snapshot, |source, buffer| {
-            let is_ruled_out = prefilter.as_ref().zip(source.location.plain_file()).is_some_and(|(prefilter, path)| {
-                prefilter
-                    .may_matter(path, source.agent.store == StoreKind::Threadmend, buffer)
-                    .is_ok_and(|matters| !matters)
-            });
+            let is_ruled_out = prefilter
+                .as_ref()
+                .zip(source.location.plain_file())
+                .is_some_and(|(prefilter, path)| {
+                    prefilter
+                        .may_matter(path, source.agent.store == StoreKind::Threadmend, buffer)
+                        .is_ok_and(|matters| !matters)
+                });
             (!is_ruled_out).then(|| search_file(source, buffer))
         });
 
-        let columns: Vec<_> = snapshot.0.iter().map(|segment| segment.columns_with(&folded).ok().flatten()).collect();
-        let phrase = |segment: usize| Phrase { finder: &finder, columns: columns[segment].as_deref() };
+        let columns: Vec<_> = snapshot
+            .0
+            .iter()
+            .map(|segment| segment.columns_with(&folded).ok().flatten())
+            .collect();
+        let phrase = |segment: usize| Phrase {
+            finder: &finder,
+            columns: columns[segment].as_deref(),
+        };
         let hits = |subject: &Subject, buffer: &mut Vec<u8>| {
             let from_index = |(segment, document): (usize, &Document)| {
-                snapshot.0[segment].hits(document, phrase(segment), buffer).ok()
+                snapshot.0[segment]
+                    .hits(document, phrase(segment), buffer)
+                    .ok()
             };
-            let hits = subject.hits.clone().or_else(|| subject.indexed.and_then(from_index));
+            let hits = subject
+                .hits
+                .clone()
+                .or_else(|| subject.indexed.and_then(from_index));
             let mut hits = hits.unwrap_or_else(|| search_file(subject.source, buffer).1);
             hits.retain(|said| query.period.contains(&said.time) && !subject.is_withdrawn(said));
             hits
         };
         let count = |buffer: &mut Vec<u8>, subject: &Subject| match subject.indexed {
             _ if !subject.overlaps(query) => 0,
-            Some((segment, document)) if subject.is_inside(query) && subject.corrections.is_empty() => snapshot.0
-                [segment]
-                .count(document, phrase(segment), buffer)
-                .unwrap_or_else(|_| hits(subject, buffer).len()),
+            Some((segment, document))
+                if subject.is_inside(query) && subject.corrections.is_empty() =>
+            {
+                snapshot.0[segment]
+                    .count(document, phrase(segment), buffer)
+                    .unwrap_or_else(|_| hits(subject, buffer).len())
+            }
             _ => hits(subject, buffer).len(),
         };
         let counts: Vec<usize> = subjects.par_iter().map_init(Vec::new, count).collect();
@@ -173,25 +232,40 @@ impl Recall {
             on_page.extend((take > 0).then_some((subject, skip, take)));
             (skip, room) = (skip.saturating_sub(count), room - take);
         }
-        let matches = on_page.into_par_iter().flat_map_iter(|(subject, skip, take)| {
-            let hits = hits(subject, &mut Vec::new()).into_iter().skip(skip).take(take);
-            matches(subject.source, hits, text)
-                .map_err(|error| self.library.warn(&subject.source.location, error))
-                .unwrap_or_default()
-        });
-        Ok(Matches { total: counts.iter().sum(), matches: matches.collect() })
+        let matches = on_page
+            .into_par_iter()
+            .flat_map_iter(|(subject, skip, take)| {
+                let hits = hits(subject, &mut Vec::new())
+                    .into_iter()
+                    .skip(skip)
+                    .take(take);
+                matches(subject.source, hits, text)
+                    .map_err(|error| self.library.warn(&subject.source.location, error))
+                    .unwrap_or_default()
+            });
+        Ok(Matches {
+            total: counts.iter().sum(),
+            matches: matches.collect(),
+        })
     }
 
     pub fn list(&self, query: &Query) -> Result<Listing> {
-        let (sources, snapshot) = rayon::join(|| self.library.sources(&query.scope), || self.index.snapshot());
+        let (sources, snapshot) = rayon::join(
+            || self.library.sources(&query.scope),
+            || self.index.snapshot(),
+        );
         let sources = sources?;
         let in_period = |source: &Source| {
             let mut found = false;
-            read(source, |said, _| query.period.contains(&said.time) && !std::mem::replace(&mut found, true))
+            read(source, |said, _| {
+                query.period.contains(&said.time) && !std::mem::replace(&mut found, true)
+            })
         };
         let mut subjects = self.subjects(&sources, &snapshot, |source, _| Some(in_period(source)));
         subjects.retain(|subject| {
-            let from_index = |(segment, document): (usize, &Document)| snapshot.0[segment].all_records(document).ok();
+            let from_index = |(segment, document): (usize, &Document)| {
+                snapshot.0[segment].all_records(document).ok()
+            };
             let saids = || {
                 subject
                     .hits
@@ -200,11 +274,20 @@ impl Recall {
                     .unwrap_or_else(|| in_period(subject.source).1)
             };
             subject.overlaps(query)
-                && (subject.is_inside(query) || saids().iter().any(|said| query.period.contains(&said.time)))
+                && (subject.is_inside(query)
+                    || saids().iter().any(|said| query.period.contains(&said.time)))
         });
         let listed = |subject: &Subject| {
-            let Source { agent, location, .. } = subject.source;
-            let Summary { turns, first_at, last_at, ref preview, .. } = *subject.summary;
+            let Source {
+                agent, location, ..
+            } = subject.source;
+            let Summary {
+                turns,
+                first_at,
+                last_at,
+                ref preview,
+                ..
+            } = *subject.summary;
             let preview = if subject.corrections.is_empty() {
                 preview.clone()
             } else {
@@ -222,17 +305,27 @@ impl Recall {
         };
         Ok(Listing {
             total: subjects.len(),
-            sessions: subjects.iter().skip(query.offset).take(query.limit).map(listed).collect(),
+            sessions: subjects
+                .iter()
+                .skip(query.offset)
+                .take(query.limit)
+                .map(listed)
+                .collect(),
         })
     }
 }
 
 /// An archive never hears of later edits and deletions, so its successors' knowledge is handed back to it.
 fn pass_on_corrections(subjects: &mut [Subject]) {
-    let mut ours: Vec<&mut Subject> = subjects.iter_mut().filter(|subject| subject.summary.family.is_some()).collect();
+    let mut ours: Vec<&mut Subject> = subjects
+        .iter_mut()
+        .filter(|subject| subject.summary.family.is_some())
+        .collect();
     ours.sort_by_key(|subject| (&subject.source.agent.id, Reverse(subject.summary.family)));
     let family_of = |subject: &Subject| subject.summary.family.map(|(hash, _)| hash);
-    for family in ours.chunk_by_mut(|a, b| a.source.agent.id == b.source.agent.id && family_of(a) == family_of(b)) {
+    for family in ours
+        .chunk_by_mut(|a, b| a.source.agent.id == b.source.agent.id && family_of(a) == family_of(b))
+    {
         let mut known = HashMap::new();
         for subject in family {
             subject.corrections.clone_from(&known);
@@ -243,7 +336,11 @@ fn pass_on_corrections(subjects: &mut [Subject]) {
     }
 }
 
-fn matches(source: &Source, hits: impl Iterator<Item = Said>, query: &str) -> io::Result<Vec<Match>> {
+fn matches(
+    source: &Source,
+    hits: impl Iterator<Item = Said>,
+    query: &str,
+) -> io::Result<Vec<Match>> {
     let body = source.location.open_lazily()?;
     let found = |said: Said| {
         Ok(Match {
@@ -261,10 +358,20 @@ fn matches(source: &Source, hits: impl Iterator<Item = Said>, query: &str) -> io
 
 fn snippet(text: &str, query: &str) -> String {
     let found = find(text, query).unwrap_or(0..0);
-    let start = text[..found.start].char_indices().rev().take(CHARS_BEFORE).last().map_or(0, |(at, _)| at);
+    let start = text[..found.start]
+        .char_indices()
+        .rev()
+        .take(CHARS_BEFORE)
+        .last()
+        .map_or(0, |(at, _)| at);
     let end = found.end + prefix(&text[found.end..], CHARS_AFTER).len();
     let mark = |is_cut: bool| if is_cut { "..." } else { "" };
-    format!("{}{}{}", mark(start > 0), text[start..end].replace(['\n', '\r', '\t'], " "), mark(end < text.len()))
+    format!(
+        "{}{}{}",
+        mark(start > 0),
+        text[start..end].replace(['\n', '\r', '\t'], " "),
+        mark(end < text.len())
+    )
 }
 
 #[cfg(test)]
@@ -274,6 +381,9 @@ mod tests {
     #[test]
     fn a_snippet_has_40_characters_before_and_80_after() {
         let text = format!("{}Hit\n{}", "é".repeat(41), "ü".repeat(80));
-        assert_eq!(snippet(&text, "hit"), format!("...{}Hit {}...", "é".repeat(40), "ü".repeat(79)));
+        assert_eq!(
+            snippet(&text, "hit"),
+            format!("...{}Hit {}...", "é".repeat(40), "ü".repeat(79))
+        );
     }
 }

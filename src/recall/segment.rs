@@ -58,27 +58,42 @@ pub struct Segment {
 }
 
 fn row_of(gram: &[u8]) -> usize {
-    (u32::from_le_bytes([gram[0], gram[1], gram[2], gram[3]]).wrapping_mul(0x9e37_79b1) >> 16) as usize
+    (u32::from_le_bytes([gram[0], gram[1], gram[2], gram[3]]).wrapping_mul(0x9e37_79b1) >> 16)
+        as usize
 }
 
 /// A segment's name ends in its size and time, so one that was touched after it was written is not believed.
 fn seal(file: &File) -> io::Result<String> {
     let metadata = file.metadata()?;
-    let modified = metadata.modified()?.duration_since(std::time::UNIX_EPOCH).unwrap_or_default();
-    Ok(format!("-{}-{}.v{VERSION}", metadata.len(), modified.as_nanos()))
+    let modified = metadata
+        .modified()?
+        .duration_since(std::time::UNIX_EPOCH)
+        .unwrap_or_default();
+    Ok(format!(
+        "-{}-{}.v{VERSION}",
+        metadata.len(),
+        modified.as_nanos()
+    ))
 }
 
 impl Segment {
     pub fn open(path: PathBuf) -> io::Result<Self> {
         let file = File::open(&path)?;
-        let end = file.metadata()?.len().checked_sub(8).ok_or(io::ErrorKind::InvalidData)?;
+        let end = file
+            .metadata()?
+            .len()
+            .checked_sub(8)
+            .ok_or(io::ErrorKind::InvalidData)?;
         if !path.to_string_lossy().ends_with(&seal(&file)?) {
             return Err(io::ErrorKind::InvalidData.into());
         }
         let mut offset = [0; 8];
         file.read_exact_at(&mut offset, end)?;
         let offset = u64::from_le_bytes(offset);
-        let len = end.checked_sub(offset).and_then(|len| u32::try_from(len).ok()).ok_or(io::ErrorKind::InvalidData)?;
+        let len = end
+            .checked_sub(offset)
+            .and_then(|len| u32::try_from(len).ok())
+            .ok_or(io::ErrorKind::InvalidData)?;
         let table = serde_json::from_slice(&Span { offset, len }.read(&file)?)?;
         Ok(Self { path, file, table })
     }
@@ -89,11 +104,20 @@ impl Segment {
 
     /// One bit for each column: whether it may hold the folded phrase. Nothing means that all may.
     pub fn columns_with(&self, phrase: &[u8]) -> io::Result<Option<Vec<u8>>> {
-        let Some((offset, width)) = self.table.filter else { return Ok(None) };
+        let Some((offset, width)) = self.table.filter else {
+            return Ok(None);
+        };
         let (mut columns, mut row) = (vec![0xff; width], vec![0; width]);
-        for gram in phrase.windows(4).step_by(phrase.len().div_ceil(MOST_ROWS_READ).max(1)) {
-            self.file.read_exact_at(&mut row, offset + (row_of(gram) * width) as u64)?;
-            columns.iter_mut().zip(&row).for_each(|(column, bits)| *column &= bits);
+        for gram in phrase
+            .windows(4)
+            .step_by(phrase.len().div_ceil(MOST_ROWS_READ).max(1))
+        {
+            self.file
+                .read_exact_at(&mut row, offset + (row_of(gram) * width) as u64)?;
+            columns
+                .iter_mut()
+                .zip(&row)
+                .for_each(|(column, bits)| *column &= bits);
         }
         Ok(Some(columns))
     }
@@ -107,9 +131,16 @@ impl Segment {
         mut found: impl FnMut(u32, &[u8], usize),
     ) -> io::Result<()> {
         let may_match = |column: usize| {
-            phrase.columns.is_none_or(|bits| bits.get(column / 8).is_none_or(|byte| byte >> (column % 8) & 1 == 1))
+            phrase.columns.is_none_or(|bits| {
+                bits.get(column / 8)
+                    .is_none_or(|byte| byte >> (column % 8) & 1 == 1)
+            })
         };
-        for &Chunk(offset, len, _, first) in document.chunks.iter().filter(|chunk| may_match(chunk.2 as usize)) {
+        for &Chunk(offset, len, _, first) in document
+            .chunks
+            .iter()
+            .filter(|chunk| may_match(chunk.2 as usize))
+        {
             buffer.resize(buffer.len().max(len as usize), 0);
             let text = &mut buffer[..len as usize];
             self.file.read_exact_at(text, offset)?;
@@ -122,45 +153,83 @@ impl Segment {
         Ok(())
     }
 
-    pub fn count(&self, document: &Document, phrase: Phrase, buffer: &mut Vec<u8>) -> io::Result<usize> {
+    pub fn count(
+        &self,
+        document: &Document,
+        phrase: Phrase,
+        buffer: &mut Vec<u8>,
+    ) -> io::Result<usize> {
         let mut count = 0;
         self.scan(document, phrase, buffer, |_, _, _| count += 1)?;
         Ok(count)
     }
 
-    pub fn hits(&self, document: &Document, phrase: Phrase, buffer: &mut Vec<u8>) -> io::Result<Vec<Said>> {
+    pub fn hits(
+        &self,
+        document: &Document,
+        phrase: Phrase,
+        buffer: &mut Vec<u8>,
+    ) -> io::Result<Vec<Said>> {
         let (mut numbers, mut counted) = (Vec::new(), (u32::MAX, 0, 0));
         self.scan(document, phrase, buffer, |first, text, at| {
-            let (_, from, number) = if counted.0 == first { counted } else { (first, 0, first as usize) };
-            counted = (first, at, number + memchr::memchr_iter(END, &text[from..at]).count());
+            let (_, from, number) = if counted.0 == first {
+                counted
+            } else {
+                (first, 0, first as usize)
+            };
+            counted = (
+                first,
+                at,
+                number + memchr::memchr_iter(END, &text[from..at]).count(),
+            );
             numbers.push(counted.2);
         })?;
-        let (Some(&first), Some(&last)) = (numbers.first(), numbers.last()) else { return Ok(Vec::new()) };
+        let (Some(&first), Some(&last)) = (numbers.first(), numbers.last()) else {
+            return Ok(Vec::new());
+        };
         let records = self.records(document, first..last + 1)?;
-        Ok(numbers.into_iter().filter_map(|number| records.get(number - first).copied()).collect())
+        Ok(numbers
+            .into_iter()
+            .filter_map(|number| records.get(number - first).copied())
+            .collect())
     }
 
     pub fn all_records(&self, document: &Document) -> io::Result<Vec<Said>> {
         self.records(document, 0..document.count as usize)
     }
 
-    fn records(&self, document: &Document, numbers: std::ops::Range<usize>) -> io::Result<Vec<Said>> {
+    fn records(
+        &self,
+        document: &Document,
+        numbers: std::ops::Range<usize>,
+    ) -> io::Result<Vec<Said>> {
         let mut bytes = vec![0; numbers.len() * RECORD];
-        self.file.read_exact_at(&mut bytes, document.records + (numbers.start * RECORD) as u64)?;
+        self.file.read_exact_at(
+            &mut bytes,
+            document.records + (numbers.start * RECORD) as u64,
+        )?;
         Ok(bytes.chunks_exact(RECORD).map(decode).collect())
     }
 
     /// Indexes the sources into a new file in `folder`.
     pub fn write(folder: &Path, sources: &[&Source]) -> io::Result<()> {
-        let draft = tempfile::Builder::new().prefix("draft-").tempfile_in(folder)?;
+        let draft = tempfile::Builder::new()
+            .prefix("draft-")
+            .tempfile_in(folder)?;
         let mut writer = Writer {
             out: BufWriter::with_capacity(1 << 20, draft.as_file()),
             offset: 0,
             text_bytes: 0,
             columns: Vec::new(),
         };
-        let documents = sources.iter().map(|source| writer.add(source)).collect::<io::Result<_>>()?;
-        let table = Table { documents, filter: writer.write_filter()? };
+        let documents = sources
+            .iter()
+            .map(|source| writer.add(source))
+            .collect::<io::Result<_>>()?;
+        let table = Table {
+            documents,
+            filter: writer.write_filter()?,
+        };
         serde_json::to_writer(&mut writer.out, &table)?;
         writer.out.write_all(&writer.offset.to_le_bytes())?;
         writer.out.flush()?;
@@ -194,20 +263,27 @@ impl Writer<'_> {
     }
 
     fn add(&mut self, source: &Source) -> io::Result<Document> {
-        let (mut chunks, mut records, mut folded, mut written) = (Vec::<Chunk>::new(), Vec::new(), Vec::new(), Ok(()));
+        let (mut chunks, mut records, mut folded, mut written) =
+            (Vec::<Chunk>::new(), Vec::new(), Vec::new(), Ok(()));
         let visit = |said: Said, text: &str| {
             folded.clear();
             fold_into(text, &mut folded);
             let column = (self.text_bytes / COLUMN_BYTES) as usize;
             self.columns.resize_with(column + 1, || vec![0; ROWS / 64]);
             let bits = &mut self.columns[column];
-            folded.windows(4).map(row_of).for_each(|row| bits[row / 64] |= 1 << (row % 64));
+            folded
+                .windows(4)
+                .map(row_of)
+                .for_each(|row| bits[row / 64] |= 1 << (row % 64));
             folded.push(END);
             match chunks.last_mut().filter(|chunk| chunk.2 as usize == column) {
                 Some(chunk) => chunk.1 += folded.len() as u32,
-                None => {
-                    chunks.push(Chunk(self.offset, folded.len() as u32, column as u32, (records.len() / RECORD) as u32))
-                }
+                None => chunks.push(Chunk(
+                    self.offset,
+                    folded.len() as u32,
+                    column as u32,
+                    (records.len() / RECORD) as u32,
+                )),
             }
             self.text_bytes += folded.len() as u64;
             encode(&said, &mut records);
@@ -218,7 +294,14 @@ impl Writer<'_> {
         let summary = digest(&source.location, |_| false, visit);
         written?;
         let (path, count) = (source.location.to_string(), (records.len() / RECORD) as u32);
-        let document = Document { path, stamp: source.stamp, summary, chunks, records: self.offset, count };
+        let document = Document {
+            path,
+            stamp: source.stamp,
+            summary,
+            chunks,
+            records: self.offset,
+            count,
+        };
         self.put(&records)?;
         Ok(document)
     }
@@ -247,9 +330,15 @@ impl Writer<'_> {
 fn encode(said: &Said, bytes: &mut Vec<u8>) {
     let place = u64::from(said.line) << 32 | u64::from(said.span.len);
     bytes.extend(
-        [place, said.span.offset, said.time.cast_unsigned(), said.id, said.text_hash]
-            .into_iter()
-            .flat_map(u64::to_le_bytes),
+        [
+            place,
+            said.span.offset,
+            said.time.cast_unsigned(),
+            said.id,
+            said.text_hash,
+        ]
+        .into_iter()
+        .flat_map(u64::to_le_bytes),
     );
     bytes.push(u8::from(said.role == Role::Assistant));
 }
@@ -259,10 +348,17 @@ fn decode(record: &[u8]) -> Said {
     let word = |index: usize| u64::from_le_bytes(words[index]);
     Said {
         line: (word(0) >> 32) as u32,
-        span: Span { offset: word(1), len: word(0) as u32 },
+        span: Span {
+            offset: word(1),
+            len: word(0) as u32,
+        },
         time: word(2).cast_signed(),
         id: word(3),
         text_hash: word(4),
-        role: if role == [1] { Role::Assistant } else { Role::User },
+        role: if role == [1] {
+            Role::Assistant
+        } else {
+            Role::User
+        },
     }
 }

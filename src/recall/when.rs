@@ -20,7 +20,10 @@ pub struct When {
 
 impl When {
     pub fn instant(at: Millis) -> Self {
-        Self { first: at, last: at }
+        Self {
+            first: at,
+            last: at,
+        }
     }
 
     pub fn period(start: Option<Self>, end: Option<Self>) -> Period {
@@ -28,13 +31,27 @@ impl When {
     }
 
     fn read(word: &str, now: &Zoned) -> Option<Self> {
-        let zoned = |at: DateTime| Some(at.to_zoned(now.time_zone().clone()).ok()?.timestamp().as_millisecond());
-        let day =
-            |date: Date| Some(Self { first: zoned(date.into())?, last: zoned(date.tomorrow().ok()?.into())? - 1 });
+        let zoned = |at: DateTime| {
+            Some(
+                at.to_zoned(now.time_zone().clone())
+                    .ok()?
+                    .timestamp()
+                    .as_millisecond(),
+            )
+        };
+        let day = |date: Date| {
+            Some(Self {
+                first: zoned(date.into())?,
+                last: zoned(date.tomorrow().ok()?.into())? - 1,
+            })
+        };
         let (count, unit) = word.split_at(word.find(|c: char| !c.is_ascii_digit())?);
         let ago = |span: fn(Span, i64) -> Result<Span, jiff::Error>| {
             Some(Self::instant(
-                now.checked_sub(span(Span::new(), count.parse().ok()?).ok()?).ok()?.timestamp().as_millisecond(),
+                now.checked_sub(span(Span::new(), count.parse().ok()?).ok()?)
+                    .ok()?
+                    .timestamp()
+                    .as_millisecond(),
             ))
         };
         match (unit.to_ascii_lowercase().as_str(), word.len()) {
@@ -47,9 +64,18 @@ impl When {
             ("mo", _) => ago(Span::try_months),
             (_, 5) => day(format!("{}-{word}", now.year()).parse().ok()?),
             (_, 10) => day(word.parse().ok()?),
-            (_, 16) => zoned(word.parse().ok()?).map(|first| Self { first, last: first + 59_999 }),
-            (_, 19) => zoned(word.parse().ok()?).map(|first| Self { first, last: first + 999 }),
-            _ => word.parse::<Timestamp>().ok().map(|at| Self::instant(at.as_millisecond())),
+            (_, 16) => zoned(word.parse().ok()?).map(|first| Self {
+                first,
+                last: first + 59_999,
+            }),
+            (_, 19) => zoned(word.parse().ok()?).map(|first| Self {
+                first,
+                last: first + 999,
+            }),
+            _ => word
+                .parse::<Timestamp>()
+                .ok()
+                .map(|at| Self::instant(at.as_millisecond())),
         }
     }
 }
@@ -75,16 +101,45 @@ mod tests {
     fn time_words_are_local_and_a_day_is_included_to_its_end() {
         let now: Zoned = "2026-05-10T12:00+02:00[+02:00]".parse().unwrap();
         for (word, first, last) in [
-            ("30m", "2026-05-10T09:30:00.000Z", "2026-05-10T09:30:00.000Z"),
-            ("3mo", "2026-02-10T10:00:00.000Z", "2026-02-10T10:00:00.000Z"),
-            ("Yesterday", "2026-05-08T22:00:00.000Z", "2026-05-09T21:59:59.999Z"),
-            ("03-01", "2026-02-28T22:00:00.000Z", "2026-03-01T21:59:59.999Z"),
-            ("2026-03-01 14:00", "2026-03-01T12:00:00.000Z", "2026-03-01T12:00:59.999Z"),
+            (
+                "30m",
+                "2026-05-10T09:30:00.000Z",
+                "2026-05-10T09:30:00.000Z",
+            ),
+            (
+                "3mo",
+                "2026-02-10T10:00:00.000Z",
+                "2026-02-10T10:00:00.000Z",
+            ),
+            (
+                "Yesterday",
+                "2026-05-08T22:00:00.000Z",
+                "2026-05-09T21:59:59.999Z",
+            ),
+            (
+                "03-01",
+                "2026-02-28T22:00:00.000Z",
+                "2026-03-01T21:59:59.999Z",
+            ),
+            (
+                "2026-03-01 14:00",
+                "2026-03-01T12:00:00.000Z",
+                "2026-03-01T12:00:59.999Z",
+            ),
         ] {
             let when = When::read(word, &now).unwrap();
             assert_eq!([iso(when.first), iso(when.last)], [first, last], "{word}");
         }
-        for word in ["", "5", "soonish", "m", "13-01", "2026-02-30", "99999999999999999999d", "1today"] {
+        for word in [
+            "",
+            "5",
+            "soonish",
+            "m",
+            "13-01",
+            "2026-02-30",
+            "99999999999999999999d",
+            "1today",
+        ] {
             assert_eq!(When::read(word, &now), None, "{word}");
         }
     }

@@ -51,21 +51,38 @@ pub fn anonymize(recording: &mut Value, thread: &ThreadRef) {
         collect_snowflakes(recording, "", &mut snowflakes);
     }
     let shift = fastrand::u64(1..60) * 86_400 + fastrand::u64(..86_400);
-    let mut disguise =
-        Disguise { snowflakes: snowflakes.into_iter().collect(), shift, words: HashMap::new(), taken: HashSet::new() };
+    let mut disguise = Disguise {
+        snowflakes: snowflakes.into_iter().collect(),
+        shift,
+        words: HashMap::new(),
+        taken: HashSet::new(),
+    };
     let place = [thread.channel.to_string(), thread.root.to_string()]
         .into_iter()
         .filter(|part| !part.is_empty())
         .map(|part| disguise.text(&part));
-    recording["thread"] = format!("{}:{}", thread.platform().key(), place.collect::<Vec<_>>().join(":")).into();
+    recording["thread"] = format!(
+        "{}:{}",
+        thread.platform().key(),
+        place.collect::<Vec<_>>().join(":")
+    )
+    .into();
     if let Value::Object(names) = recording["names"].take() {
         recording["names"] = names
             .iter()
-            .map(|(id, name)| (disguise.text(id), disguise.text(name.as_str().unwrap_or_default())))
+            .map(|(id, name)| {
+                (
+                    disguise.text(id),
+                    disguise.text(name.as_str().unwrap_or_default()),
+                )
+            })
             .collect();
     }
     for field in ["self", "channel", "messages"] {
-        recording.get_mut(field).into_iter().for_each(|value| disguise.value(value));
+        recording
+            .get_mut(field)
+            .into_iter()
+            .for_each(|value| disguise.value(value));
     }
 }
 
@@ -74,11 +91,17 @@ fn collect_snowflakes(value: &Value, key: &str, found: &mut BTreeSet<u64>) {
         Value::String(text) => {
             let is_id = |digits: &&str| digits.len() >= 15 || key == "id" || key.ends_with("_id");
             found.extend(
-                text.split(|c: char| !c.is_ascii_digit()).filter(is_id).filter_map(|digits| digits.parse::<u64>().ok()),
+                text.split(|c: char| !c.is_ascii_digit())
+                    .filter(is_id)
+                    .filter_map(|digits| digits.parse::<u64>().ok()),
             );
         }
-        Value::Array(items) => items.iter().for_each(|item| collect_snowflakes(item, key, found)),
-        Value::Object(fields) => fields.iter().for_each(|(key, field)| collect_snowflakes(field, key, found)),
+        Value::Array(items) => items
+            .iter()
+            .for_each(|item| collect_snowflakes(item, key, found)),
+        Value::Object(fields) => fields
+            .iter()
+            .for_each(|(key, field)| collect_snowflakes(field, key, found)),
         _ => {}
     }
 }
@@ -90,8 +113,12 @@ impl Disguise {
             Value::Array(items) => items.iter_mut().for_each(|item| self.value(item)),
             Value::Object(fields) => {
                 fields.retain(|key, _| !DROPPED_FIELDS.contains(&key.as_str()));
-                let is_kept = |key: &str, field: &Value| field.is_string() && KEPT_FIELDS.contains(&key);
-                fields.iter_mut().filter(|(key, field)| !is_kept(key, field)).for_each(|(_, field)| self.value(field));
+                let is_kept =
+                    |key: &str, field: &Value| field.is_string() && KEPT_FIELDS.contains(&key);
+                fields
+                    .iter_mut()
+                    .filter(|(key, field)| !is_kept(key, field))
+                    .for_each(|(_, field)| self.value(field));
             }
             _ => {}
         }
@@ -102,7 +129,11 @@ impl Disguise {
             (Some(markup), _) => markup.as_str().to_owned(),
             (_, Some(seconds)) => format!(
                 "{}{}",
-                seconds.as_str().parse::<u64>().unwrap_or(0).saturating_sub(self.shift),
+                seconds
+                    .as_str()
+                    .parse::<u64>()
+                    .unwrap_or(0)
+                    .saturating_sub(self.shift),
                 &found["micros"]
             ),
             _ => self.word(&found[0]),
@@ -111,16 +142,30 @@ impl Disguise {
     }
 
     fn word(&mut self, word: &str) -> String {
-        if let Some(rank) = word.parse().ok().and_then(|number| self.snowflakes.binary_search(&number).ok()) {
+        if let Some(rank) = word
+            .parse()
+            .ok()
+            .and_then(|number| self.snowflakes.binary_search(&number).ok())
+        {
             return (FIRST_SNOWFLAKE + ((rank as u64) << 32)).to_string();
         }
         // The first letter of a Slack id says what it names.
         let is_slack_id = word.len() >= 2
             && word.starts_with(['U', 'W', 'B', 'C', 'G', 'D', 'S', 'T', 'F', 'A'])
             && word == word.to_uppercase();
-        let key = if is_slack_id { word.to_owned() } else { word.to_lowercase() };
+        let key = if is_slack_id {
+            word.to_owned()
+        } else {
+            word.to_lowercase()
+        };
         let stand_in = self.words.entry(key).or_insert_with(|| {
-            let like = |letter: char| if letter.is_numeric() { fastrand::digit(10) } else { fastrand::lowercase() };
+            let like = |letter: char| {
+                if letter.is_numeric() {
+                    fastrand::digit(10)
+                } else {
+                    fastrand::lowercase()
+                }
+            };
             let mut stand_in: String = word.chars().map(like).collect();
             if is_slack_id {
                 stand_in = format!("{}{}", &word[..1], stand_in[1..].to_uppercase());

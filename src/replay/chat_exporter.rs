@@ -11,7 +11,11 @@ use crate::model::{
 const ANY_NOTICE: u64 = 7;
 const STARTER_POINTER: u64 = 21;
 
-pub fn convert(guild: &Value, channel: &Value, messages: &[Box<RawValue>]) -> Option<RecordedThread> {
+pub fn convert(
+    guild: &Value,
+    channel: &Value,
+    messages: &[Box<RawValue>],
+) -> Option<RecordedThread> {
     let id = MessageId::on(Platform::Discord, &channel.scalar("id")?)?;
     let kind = match channel.text("type") {
         "GuildPublicThread" => 11,
@@ -21,22 +25,35 @@ pub fn convert(guild: &Value, channel: &Value, messages: &[Box<RawValue>]) -> Op
         "DirectGroupTextChat" => 3,
         _ => channel["type"].as_u64().unwrap_or(0),
     };
-    let messages: Vec<Value> = messages.iter().map(|raw| message(&lenient(raw).0)).collect();
+    let messages: Vec<Value> = messages
+        .iter()
+        .map(|raw| message(&lenient(raw).0))
+        .collect();
     // The export does not say whether the parent is a forum. A name that only repeats the root is no title.
     let name = channel.text("name");
     let repeats_root = |message: &Value| {
-        message["id"] == channel["id"] && message.text("content").starts_with(name.trim_end_matches(['.', '…']))
+        message["id"] == channel["id"]
+            && message
+                .text("content")
+                .starts_with(name.trim_end_matches(['.', '…']))
     };
-    let has_title = !messages.iter().any(|message| message["type"] == STARTER_POINTER || repeats_root(message));
+    let has_title = !messages
+        .iter()
+        .any(|message| message["type"] == STARTER_POINTER || repeats_root(message));
     let mut channel_object = json!({ "type": kind, "name": if has_title { name } else { "" } });
     if kind >= 10 {
-        for (key, id) in [("guild_id", guild.scalar("id")), ("parent_id", channel.scalar("categoryId"))] {
+        for (key, id) in [
+            ("guild_id", guild.scalar("id")),
+            ("parent_id", channel.scalar("categoryId")),
+        ] {
             if let Some(id) = id.filter(|id| MessageId::on(Platform::Discord, id).is_some()) {
                 channel_object[key] = id.into();
             }
         }
     }
-    let raw = messages.iter().filter_map(|message| serde_json::value::to_raw_value(message).ok());
+    let raw = messages
+        .iter()
+        .filter_map(|message| serde_json::value::to_raw_value(message).ok());
     Some(RecordedThread {
         channel: channel_object,
         ..RecordedThread::new(ThreadRef::new(DEFAULT_ACCOUNT, "", id), raw)
@@ -52,8 +69,12 @@ fn message(exported: &Value) -> Value {
         Some("ThreadStarterMessage") => STARTER_POINTER,
         Some(other) => other.parse().unwrap_or(ANY_NOTICE),
     };
-    let each = |key: &str, convert: fn(&Value) -> Value| exported.list(key).iter().map(convert).collect::<Vec<_>>();
-    let forward = exported.get("forwardedMessage").filter(|forward| forward.is_object());
+    let each = |key: &str, convert: fn(&Value) -> Value| {
+        exported.list(key).iter().map(convert).collect::<Vec<_>>()
+    };
+    let forward = exported
+        .get("forwardedMessage")
+        .filter(|forward| forward.is_object());
     json!({
         "id": exported["id"],
         "type": kind,

@@ -46,24 +46,44 @@ fn threads() -> Result<Vec<RecordedThread>> {
     let minute = regex::Regex::new(r"\$(ts|id)([0-9]+)").map_err(Error::internal)?;
     let json = minute.replace_all(THREADS, |found: &regex::Captures| {
         let at = start + found[2].parse::<i64>().unwrap_or(0) * 60;
-        if &found[1] == "ts" { format!("{at}.000100") } else { ((at * 1000 - 1_420_070_400_000) << 22).to_string() }
+        if &found[1] == "ts" {
+            format!("{at}.000100")
+        } else {
+            ((at * 1000 - 1_420_070_400_000) << 22).to_string()
+        }
     });
     let files: Vec<Value> = serde_json::from_str(&json).map_err(Error::internal)?;
-    let recordings =
-        files.iter().map(|file| Recording::parse(file.to_string().as_bytes())).collect::<Result<Vec<_>>>()?;
-    Ok(recordings.into_iter().flat_map(|recording| recording.threads).collect())
+    let recordings = files
+        .iter()
+        .map(|file| Recording::parse(file.to_string().as_bytes()))
+        .collect::<Result<Vec<_>>>()?;
+    Ok(recordings
+        .into_iter()
+        .flat_map(|recording| recording.threads)
+        .collect())
 }
 
 impl Demo {
     pub async fn new() -> Result<Self> {
-        let (folder, server, threads) = (scratch::folder()?, ReplayServer::start(0).await?, threads()?);
-        Ok(Self { config: scratch::config(folder.path(), &server, &threads)?, server, threads, _folder: folder })
+        let (folder, server, threads) = (
+            scratch::folder()?,
+            ReplayServer::start(0).await?,
+            threads()?,
+        );
+        Ok(Self {
+            config: scratch::config(folder.path(), &server, &threads)?,
+            server,
+            threads,
+            _folder: folder,
+        })
     }
 
     fn play(&self, thread: usize, messages: usize) -> ThreadRef {
         let mut recorded = self.threads[thread].clone();
         recorded.messages.truncate(messages);
-        self.server.play(Recording { threads: vec![recorded] });
+        self.server.play(Recording {
+            threads: vec![recorded],
+        });
         self.threads[thread].thread.clone()
     }
 
@@ -78,12 +98,25 @@ impl Demo {
 
     pub async fn tell(&self) -> Result<Story> {
         let (thread, threadmend) = (self.play(0, BEFORE_DOWNTIME), self.restart());
-        let first_sight =
-            threadmend.explain(ExplainParams { thread: thread.clone(), session_key: None, deadline_ms: None }).await?;
-        let batch = threadmend.call("turn.begin", json!({ "thread": thread, "trigger": self.id(0, 1) })).await?;
+        let first_sight = threadmend
+            .explain(ExplainParams {
+                thread: thread.clone(),
+                session_key: None,
+                deadline_ms: None,
+            })
+            .await?;
+        let batch = threadmend
+            .call(
+                "turn.begin",
+                json!({ "thread": thread, "trigger": self.id(0, 1) }),
+            )
+            .await?;
         let answer = json!({ "role": "assistant", "content": self.threads[0].messages[3].value()["text"], "messageId": self.id(0, 3) });
         threadmend
-            .call("turn.commit", json!({ "thread": thread, "batchId": batch["batchId"], "turns": [answer] }))
+            .call(
+                "turn.commit",
+                json!({ "thread": thread, "batchId": batch["batchId"], "turns": [answer] }),
+            )
             .await?;
         threadmend.close().await;
 
@@ -91,16 +124,30 @@ impl Demo {
         self.server.take_requests();
         let threadmend = self.restart();
         let trigger = self.id(0, self.threads[0].messages.len() - 1);
-        let batch = threadmend.call("turn.begin", json!({ "thread": thread, "trigger": trigger })).await?;
-        let pages_after_restart = self.server.take_requests().iter().filter(|path| path.ends_with("replies")).count();
+        let batch = threadmend
+            .call(
+                "turn.begin",
+                json!({ "thread": thread, "trigger": trigger }),
+            )
+            .await?;
+        let pages_after_restart = self
+            .server
+            .take_requests()
+            .iter()
+            .filter(|path| path.ends_with("replies"))
+            .count();
         let key = SessionKey::default_for(&thread);
         let history = scratch::whole_history(&threadmend, key.clone()).await?;
         threadmend.close().await;
 
         let cache = self.config.data_dir.join("cache");
-        tokio::fs::remove_dir_all(&cache).await.cannot("remove", &cache)?;
+        tokio::fs::remove_dir_all(&cache)
+            .await
+            .cannot("remove", &cache)?;
         let threadmend = self.restart();
-        let synced = threadmend.call("threads.sync", json!({ "thread": thread })).await?;
+        let synced = threadmend
+            .call("threads.sync", json!({ "thread": thread }))
+            .await?;
         let history_is_same = scratch::whole_history(&threadmend, key).await? == history;
         threadmend.close().await;
         Ok(Story {
@@ -123,20 +170,41 @@ impl Demo {
             { "role": "user", "content": [text("@Mender what caused this spike?"), image], "messageId": self.id(1, 2) },
             { "role": "assistant", "content": [query, text("The spike began with deploy `4f2a`, which added a query to **every cart line**.")], "messageId": self.id(1, 3) },
         ]);
-        let batch = threadmend.call("turn.begin", json!({ "thread": alert, "trigger": self.id(1, 2) })).await?;
-        threadmend.call("turn.commit", json!({ "thread": alert, "batchId": batch["batchId"], "turns": turns })).await?;
-        threadmend.call("sessions.reset", json!({ "sessionKey": alert, "after": self.id(1, 4) })).await?;
+        let batch = threadmend
+            .call(
+                "turn.begin",
+                json!({ "thread": alert, "trigger": self.id(1, 2) }),
+            )
+            .await?;
+        threadmend
+            .call(
+                "turn.commit",
+                json!({ "thread": alert, "batchId": batch["batchId"], "turns": turns }),
+            )
+            .await?;
+        threadmend
+            .call(
+                "sessions.reset",
+                json!({ "sessionKey": alert, "after": self.id(1, 4) }),
+            )
+            .await?;
         self.play(1, usize::MAX);
-        threadmend.call("threads.sync", json!({ "thread": alert })).await?;
+        threadmend
+            .call("threads.sync", json!({ "thread": alert }))
+            .await?;
 
         let messages = &mut self.threads[1].messages;
         let mut edited = messages[5].value();
-        (edited["text"], edited["edited"]) =
-            ("Rolled back. p99 is down to *180 ms*.".into(), json!({ "ts": messages[7].id }));
+        (edited["text"], edited["edited"]) = (
+            "Rolled back. p99 is down to *180 ms*.".into(),
+            json!({ "ts": messages[7].id }),
+        );
         messages[5].raw = serde_json::value::to_raw_value(&edited).map_err(Error::internal)?;
         messages.remove(6);
         for thread in [self.play(1, usize::MAX), self.play(2, usize::MAX)] {
-            threadmend.call("threads.sync", json!({ "thread": thread, "full": true })).await?;
+            threadmend
+                .call("threads.sync", json!({ "thread": thread, "full": true }))
+                .await?;
         }
         threadmend.close().await;
         Ok(())

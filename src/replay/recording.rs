@@ -53,17 +53,36 @@ impl RawMessage {
 
 impl RecordedThread {
     pub fn new(thread: ThreadRef, messages: impl IntoIterator<Item = Box<RawValue>>) -> Self {
-        let key = if thread.platform() == Platform::Slack { "ts" } else { "id" };
+        let key = if thread.platform() == Platform::Slack {
+            "ts"
+        } else {
+            "id"
+        };
         let id_of = |raw: &RawValue| MessageId::on(thread.platform(), &lenient(raw).0.scalar(key)?);
-        let mut messages: Vec<RawMessage> =
-            messages.into_iter().map(|raw| RawMessage { id: id_of(&raw), raw }).collect();
+        let mut messages: Vec<RawMessage> = messages
+            .into_iter()
+            .map(|raw| RawMessage {
+                id: id_of(&raw),
+                raw,
+            })
+            .collect();
         messages.sort_by_key(|message| message.id);
         messages.dedup_by(|a, b| a.id.is_some() && a.id == b.id);
-        Self { thread, self_ids: Vec::new(), names: Arc::default(), channel: Value::Null, messages }
+        Self {
+            thread,
+            self_ids: Vec::new(),
+            names: Arc::default(),
+            channel: Value::Null,
+            messages,
+        }
     }
 
     pub fn find(&self, id: MessageId) -> Option<&RawMessage> {
-        self.messages.get(self.messages.binary_search_by_key(&Some(id), |message| message.id).ok()?)
+        self.messages.get(
+            self.messages
+                .binary_search_by_key(&Some(id), |message| message.id)
+                .ok()?,
+        )
     }
 }
 
@@ -89,7 +108,10 @@ impl Recording {
         let loaded = if metadata.is_dir() || slack_export::is_zip(path) {
             slack_export::read(path).map(|threads| Self { threads })
         } else if metadata.len() > MAX_FILE_BYTES {
-            Err(Error::new(ErrorCode::TooLarge, "a recording has at most 1 GiB; export fewer messages"))
+            Err(Error::new(
+                ErrorCode::TooLarge,
+                "a recording has at most 1 GiB; export fewer messages",
+            ))
         } else {
             Self::parse(&fs::read(path).cannot("read", path)?)
         };
@@ -98,13 +120,19 @@ impl Recording {
 
     /// Reads the content of a JSON file that `threadmend replay` takes.
     pub fn parse(json: &[u8]) -> Result<Self, Error> {
-        let refuse =
-            |why: &dyn std::fmt::Display| Error::invalid(format!("this is no recording ({why}); expected {EXPECTED}"));
-        let json = str::from_utf8(without_bom(json)).map_err(|_| refuse(&"it is not UTF-8"))?.trim();
+        let refuse = |why: &dyn std::fmt::Display| {
+            Error::invalid(format!("this is no recording ({why}); expected {EXPECTED}"))
+        };
+        let json = str::from_utf8(without_bom(json))
+            .map_err(|_| refuse(&"it is not UTF-8"))?
+            .trim();
         let threads = if json.is_empty() {
             return Err(refuse(&"it is empty"));
         } else if json.starts_with('[') {
-            threads_among(serde_json::from_str(json).map_err(|error| refuse(&error))?, None)
+            threads_among(
+                serde_json::from_str(json).map_err(|error| refuse(&error))?,
+                None,
+            )
         } else {
             let document: Document = serde_json::from_str(json).map_err(|error| refuse(&error))?;
             // Only our own format names its thread.
@@ -122,8 +150,10 @@ impl Recording {
                 (Some(_), ..) => {
                     let thread = ThreadRef::deserialize(&document.thread.unwrap_or_default())
                         .map_err(|error| refuse(&format!("thread: {error}")))?;
-                    let (self_ids, names) =
-                        (document.self_ids.unwrap_or_default(), Arc::new(document.names.unwrap_or_default()));
+                    let (self_ids, names) = (
+                        document.self_ids.unwrap_or_default(),
+                        Arc::new(document.names.unwrap_or_default()),
+                    );
                     vec![RecordedThread {
                         self_ids,
                         names,
@@ -132,23 +162,36 @@ impl Recording {
                     }]
                 }
                 (None, Some(guild), Some(channel)) => {
-                    chat_exporter::convert(guild, channel, &document.messages).into_iter().collect()
+                    chat_exporter::convert(guild, channel, &document.messages)
+                        .into_iter()
+                        .collect()
                 }
-                (None, _, channel) => threads_among(document.messages, channel.as_ref().and_then(Value::as_str)),
+                (None, _, channel) => {
+                    threads_among(document.messages, channel.as_ref().and_then(Value::as_str))
+                }
             }
         };
-        if threads.is_empty() { Err(refuse(&"it holds no thread")) } else { Ok(Self { threads }) }
+        if threads.is_empty() {
+            Err(refuse(&"it holds no thread"))
+        } else {
+            Ok(Self { threads })
+        }
     }
 
     /// Adds user, bot or application ids to those that are our bot's.
     pub fn with_self(mut self, ids: &[String]) -> Self {
-        self.threads.iter_mut().for_each(|thread| thread.self_ids.extend_from_slice(ids));
+        self.threads
+            .iter_mut()
+            .for_each(|thread| thread.self_ids.extend_from_slice(ids));
         self
     }
 
     /// The names of its threads.
     pub fn threads(&self) -> Vec<String> {
-        self.threads.iter().map(|recorded| recorded.thread.to_string()).collect()
+        self.threads
+            .iter()
+            .map(|recorded| recorded.thread.to_string())
+            .collect()
     }
 }
 
@@ -156,21 +199,37 @@ impl Recording {
 fn threads_among(messages: Vec<Box<RawValue>>, channel: Option<&str>) -> Vec<RecordedThread> {
     let values: Vec<Value> = messages.iter().map(|raw| lenient(raw).0).collect();
     let id = |platform, message: &Value, key: &str| MessageId::on(platform, &message.scalar(key)?);
-    let Some(first) = values.iter().filter_map(|message| id(Platform::Slack, message, "ts")).min() else {
-        let spoken = values.iter().filter(|message| message.get("author").is_some());
+    let Some(first) = values
+        .iter()
+        .filter_map(|message| id(Platform::Slack, message, "ts"))
+        .min()
+    else {
+        let spoken = values
+            .iter()
+            .filter(|message| message.get("author").is_some());
         // The starter is the oldest, and may name the parent channel. The newest names the thread.
-        let newest = spoken.clone().max_by_key(|message| id(Platform::Discord, message, "id"));
+        let newest = spoken
+            .clone()
+            .max_by_key(|message| id(Platform::Discord, message, "id"));
         let root = newest.and_then(|newest| {
-            id(Platform::Discord, &newest["thread"], "id").or_else(|| id(Platform::Discord, newest, "channel_id"))
+            id(Platform::Discord, &newest["thread"], "id")
+                .or_else(|| id(Platform::Discord, newest, "channel_id"))
         });
-        let root = root.or_else(|| spoken.filter_map(|message| id(Platform::Discord, message, "id")).min());
+        let root = root.or_else(|| {
+            spoken
+                .filter_map(|message| id(Platform::Discord, message, "id"))
+                .min()
+        });
         return root
             .map(|root| RecordedThread::new(ThreadRef::new(DEFAULT_ACCOUNT, "", root), messages))
             .into_iter()
             .collect();
     };
-    let named =
-        values.iter().filter_map(|message| message.first(&["channel"])).chain(channel).find(|id| is_slack_channel(id));
+    let named = values
+        .iter()
+        .filter_map(|message| message.first(&["channel"]))
+        .chain(channel)
+        .find(|id| is_slack_channel(id));
     let mut threads: BTreeMap<MessageId, Vec<Box<RawValue>>> = values
         .iter()
         .filter_map(|message| id(Platform::Slack, message, "thread_ts"))
@@ -184,5 +243,8 @@ fn threads_among(messages: Vec<Box<RawValue>>, channel: Option<&str>) -> Vec<Rec
         }
     }
     let thread = |root| ThreadRef::new(DEFAULT_ACCOUNT, named.unwrap_or(UNKNOWN_CHANNEL), root);
-    threads.into_iter().map(|(root, messages)| RecordedThread::new(thread(root), messages)).collect()
+    threads
+        .into_iter()
+        .map(|(root, messages)| RecordedThread::new(thread(root), messages))
+        .collect()
 }

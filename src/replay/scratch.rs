@@ -37,14 +37,19 @@ pub struct ReplayedThread {
 }
 
 pub fn folder() -> Result<TempDir> {
-    tempfile::Builder::new().prefix("threadmend-").tempdir().cannot("make a folder in", &std::env::temp_dir())
+    tempfile::Builder::new()
+        .prefix("threadmend-")
+        .tempdir()
+        .cannot("make a folder in", &std::env::temp_dir())
 }
 
 /// Settings in which every account leads to the server, and no real token or store is in reach.
 pub fn config(folder: &Path, server: &ReplayServer, threads: &[RecordedThread]) -> Result<Config> {
     let mut text = "data_dir = 'data'\nopenclaw_dir = ''\n[files]\ndownload = false\n".to_owned();
     for platform in [Platform::Slack, Platform::Discord] {
-        let first = threads.iter().find(|recorded| recorded.thread.platform() == platform);
+        let first = threads
+            .iter()
+            .find(|recorded| recorded.thread.platform() == platform);
         let name = first.map_or(DEFAULT_ACCOUNT, |recorded| &recorded.thread.account);
         let url = server.url();
         text += &format!(
@@ -54,8 +59,12 @@ pub fn config(folder: &Path, server: &ReplayServer, threads: &[RecordedThread]) 
     }
     let mut config = Config::parse(&text, folder, Env::new([("TOKEN".into(), "replay".into())]))?;
     for account in &mut config.accounts {
-        let first = threads.iter().find(|recorded| recorded.thread.platform() == account.platform);
-        account.self_ids = first.map(|recorded| recorded.self_ids.clone()).unwrap_or_default();
+        let first = threads
+            .iter()
+            .find(|recorded| recorded.thread.platform() == account.platform);
+        account.self_ids = first
+            .map(|recorded| recorded.self_ids.clone())
+            .unwrap_or_default();
     }
     Ok(config)
 }
@@ -68,8 +77,13 @@ pub async fn replay(
     admission: Admission,
 ) -> Result<Replayed> {
     let folder = folder()?;
-    let start = transcript.map(|path| bind(path, &mut recording).map(|header| (path, header))).transpose()?;
-    let threadmend = Threadmend::new(Config { admission, ..config(folder.path(), server, &recording.threads)? });
+    let start = transcript
+        .map(|path| bind(path, &mut recording).map(|header| (path, header)))
+        .transpose()?;
+    let threadmend = Threadmend::new(Config {
+        admission,
+        ..config(folder.path(), server, &recording.threads)?
+    });
     if let Some((path, _)) = start {
         disk::create_folder(threadmend.backfill.store.folder())?;
         disk::write_file(
@@ -77,13 +91,22 @@ pub async fn replay(
             &std::fs::read(path).cannot("read", path)?,
         )?;
     }
-    let names: Vec<ThreadRef> = recording.threads.iter().map(|recorded| recorded.thread.clone()).collect();
+    let names: Vec<ThreadRef> = recording
+        .threads
+        .iter()
+        .map(|recorded| recorded.thread.clone())
+        .collect();
     server.play(recording);
     let mut threads = Vec::new();
     for thread in names {
-        let key =
-            start.as_ref().filter(|(_, header)| header.thread == thread).map(|(_, header)| header.session_key.clone());
-        let synced = threadmend.backfill.sync(Request::called(thread, key, Duration::from_hours(1))).await?;
+        let key = start
+            .as_ref()
+            .filter(|(_, header)| header.thread == thread)
+            .map(|(_, header)| header.session_key.clone());
+        let synced = threadmend
+            .backfill
+            .sync(Request::called(thread, key, Duration::from_hours(1)))
+            .await?;
         let messages = if synced.session_id.is_some() {
             whole_history(&threadmend, synced.session_key).await?
         } else {
@@ -102,28 +125,48 @@ pub async fn replay(
 }
 
 pub async fn whole_history(threadmend: &Threadmend, key: SessionKey) -> Result<Vec<Value>> {
-    let (library, paging) =
-        (threadmend.library.clone(), Paging { limit: usize::MAX, offset: 0, include_family: false, before: None });
+    let (library, paging) = (
+        threadmend.library.clone(),
+        Paging {
+            limit: usize::MAX,
+            offset: 0,
+            include_family: false,
+            before: None,
+        },
+    );
     blocking(move || Ok(library.history(&key, &Scope::default(), &paging)?.messages)).await
 }
 
 /// Reads the transcript's header, and gives its thread's name to a recording that does not know its own.
 fn bind(path: &Path, recording: &mut Recording) -> Result<Header> {
     let refuse = |why: &str| Error::invalid(format!("{}: {why}", path.display()));
-    let line: Value = serde_json::from_slice(&first_line(path).cannot("read", path)?).unwrap_or_default();
+    let line: Value =
+        serde_json::from_slice(&first_line(path).cannot("read", path)?).unwrap_or_default();
     if let Some(why) = Header::newer_format(&line) {
         return Err(refuse(&why));
     }
-    let header = Header::deserialize(&line)
-        .map_err(|_| refuse("this is no threadmend transcript; expected a session header on its first line"))?;
+    let header = Header::deserialize(&line).map_err(|_| {
+        refuse("this is no threadmend transcript; expected a session header on its first line")
+    })?;
     let is_it = |recorded: &&mut RecordedThread| {
         recorded.thread.root == header.thread.root
             && [&*header.thread.channel, UNKNOWN_CHANNEL].contains(&&*recorded.thread.channel)
     };
-    let wrong_thread =
-        || refuse(&format!("it is a transcript of {}, which the recording does not hold", header.thread));
-    let index = recording.threads.iter_mut().position(|recorded| is_it(&recorded)).ok_or_else(wrong_thread)?;
+    let wrong_thread = || {
+        refuse(&format!(
+            "it is a transcript of {}, which the recording does not hold",
+            header.thread
+        ))
+    };
+    let index = recording
+        .threads
+        .iter_mut()
+        .position(|recorded| is_it(&recorded))
+        .ok_or_else(wrong_thread)?;
     recording.threads[index].thread.channel = header.thread.channel.clone();
-    recording.threads.iter_mut().for_each(|recorded| recorded.thread.account = header.thread.account.clone());
+    recording
+        .threads
+        .iter_mut()
+        .for_each(|recorded| recorded.thread.account = header.thread.account.clone());
     Ok(header)
 }

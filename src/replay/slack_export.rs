@@ -30,7 +30,10 @@ const CHANNEL_LISTS: [&str; 4] = ["channels.json", "groups.json", "mpims.json", 
 
 pub fn is_zip(path: &Path) -> bool {
     let mut magic = [0; 2];
-    File::open(path).and_then(|mut file| file.read_exact(&mut magic)).is_ok() && magic == *b"PK"
+    File::open(path)
+        .and_then(|mut file| file.read_exact(&mut magic))
+        .is_ok()
+        && magic == *b"PK"
 }
 
 struct Export {
@@ -49,18 +52,27 @@ fn too_large() -> Error {
 
 impl Export {
     fn open(path: &Path) -> Result<Self> {
-        let mut export = Self { zip: None, folders: BTreeMap::new(), unpacked: 0 };
+        let mut export = Self {
+            zip: None,
+            folders: BTreeMap::new(),
+            unpacked: 0,
+        };
         if path.is_dir() {
             export.list_folder(path, 2)?;
             return Ok(export);
         }
-        let unreadable = |error: &dyn Display| Error::invalid(format!("cannot read the zip: {error}"));
+        let unreadable =
+            |error: &dyn Display| Error::invalid(format!("cannot read the zip: {error}"));
         let mut zip = ZipArchive::new(File::open(path).map_err(|error| unreadable(&error))?)
             .map_err(|error| unreadable(&error))?;
         let mut declared = 0_u64;
         for index in 0..zip.len() {
-            let entry = zip.by_index_raw(index).map_err(|error| unreadable(&error))?;
-            let name = entry.enclosed_name().filter(|_| !entry.name().starts_with('/'));
+            let entry = zip
+                .by_index_raw(index)
+                .map_err(|error| unreadable(&error))?;
+            let name = entry
+                .enclosed_name()
+                .filter(|_| !entry.name().starts_with('/'));
             let name = name.ok_or_else(|| {
                 Error::invalid(format!(
                     "the zip's entry {} leaves its folder, which no Slack export does",
@@ -74,13 +86,18 @@ impl Export {
                 }
             }
         }
-        Ok(Self { zip: Some(zip), ..export })
+        Ok(Self {
+            zip: Some(zip),
+            ..export
+        })
     }
 
     fn list_folder(&mut self, folder: &Path, depth: usize) -> Result<()> {
         for (_, entry) in disk::entries(folder)? {
             match entry.file_type() {
-                Ok(kind) if kind.is_dir() && depth > 0 => self.list_folder(&entry.path(), depth - 1)?,
+                Ok(kind) if kind.is_dir() && depth > 0 => {
+                    self.list_folder(&entry.path(), depth - 1)?
+                }
                 Ok(kind) if kind.is_file() => _ = self.add(&entry.path(), 0),
                 _ => {}
             }
@@ -94,16 +111,26 @@ impl Export {
             .and_then(|name| name.to_str())
             .filter(|name| name.ends_with(".json") && !name.starts_with('.'));
         name.zip(path.parent())
-            .map(|(name, folder)| self.folders.entry(folder.to_owned()).or_default().insert(name.to_owned(), index))
+            .map(|(name, folder)| {
+                self.folders
+                    .entry(folder.to_owned())
+                    .or_default()
+                    .insert(name.to_owned(), index)
+            })
             .is_some()
     }
 
     /// A file that is not there is an empty list.
     fn list<T: DeserializeOwned>(&mut self, folder: &Path, name: &str) -> Result<Vec<T>> {
-        let Some(&index) = self.folders.get(folder).and_then(|files| files.get(name)) else { return Ok(Vec::new()) };
+        let Some(&index) = self.folders.get(folder).and_then(|files| files.get(name)) else {
+            return Ok(Vec::new());
+        };
         let path = folder.join(name);
         let unreadable = |error: &dyn Display| {
-            Error::invalid(format!("cannot read {} as a JSON array: {error}", quoted(&path.to_string_lossy())))
+            Error::invalid(format!(
+                "cannot read {} as a JSON array: {error}",
+                quoted(&path.to_string_lossy())
+            ))
         };
         let mut bytes = Vec::new();
         // A zip's declared sizes may be untrue.
@@ -113,7 +140,8 @@ impl Export {
                 .map_err(|error| unreadable(&error))?
                 .take(MAX_FILE_BYTES + 1)
                 .read_to_end(&mut bytes),
-            None => File::open(&path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)),
+            None => File::open(&path)
+                .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)),
         };
         let len = read.map_err(|error| unreadable(&error))? as u64;
         self.unpacked += len;
@@ -127,10 +155,15 @@ impl Export {
 /// Each message with replies is a thread. Other messages are not kept.
 pub fn read(path: &Path) -> Result<Vec<RecordedThread>> {
     let mut export = Export::open(path)?;
-    let root = export.folders.iter().find(|(_, files)| CHANNEL_LISTS.iter().any(|list| files.contains_key(*list)));
+    let root = export
+        .folders
+        .iter()
+        .find(|(_, files)| CHANNEL_LISTS.iter().any(|list| files.contains_key(*list)));
     let root = root
         .ok_or_else(|| {
-            Error::invalid("this is no Slack export; expected channels.json beside a folder for each channel")
+            Error::invalid(
+                "this is no Slack export; expected channels.json beside a folder for each channel",
+            )
         })?
         .0
         .clone();
@@ -140,31 +173,59 @@ pub fn read(path: &Path) -> Result<Vec<RecordedThread>> {
     }
     let users: Vec<Value> = export.list(&root, "users.json")?;
     let name_of = |named: &Value| Some((named.scalar("id")?, display_name(named)?.to_owned()));
-    let names = Arc::new(users.iter().chain(&channels).filter_map(name_of).collect::<BTreeMap<_, _>>());
+    let names = Arc::new(
+        users
+            .iter()
+            .chain(&channels)
+            .filter_map(name_of)
+            .collect::<BTreeMap<_, _>>(),
+    );
 
     let mut threads = Vec::new();
-    for channel in channels.iter().filter(|channel| is_slack_channel(channel.text("id"))) {
+    for channel in channels
+        .iter()
+        .filter(|channel| is_slack_channel(channel.text("id")))
+    {
         let folder = root.join(channel.first(&["name", "id"]).unwrap_or_default());
-        let days: Vec<String> =
-            export.folders.get(&folder).into_iter().flat_map(|files| files.keys().cloned()).collect();
+        let days: Vec<String> = export
+            .folders
+            .get(&folder)
+            .into_iter()
+            .flat_map(|files| files.keys().cloned())
+            .collect();
         let mut by_root: BTreeMap<MessageId, Vec<Box<RawValue>>> = BTreeMap::new();
-        for day in days.iter().filter(|name| name.starts_with(|c: char| c.is_ascii_digit())) {
+        for day in days
+            .iter()
+            .filter(|name| name.starts_with(|c: char| c.is_ascii_digit()))
+        {
             for raw in export.list::<Box<RawValue>>(&folder, day)? {
                 let message = lenient(&raw).0;
                 // Exports also keep a record of each edit and deletion, which the API does not list.
-                let is_record = matches!(message.text("subtype"), "message_changed" | "message_deleted");
-                let parent = message
-                    .first(&["thread_ts"])
-                    .or(message.first(&["ts"]).filter(|_| message["reply_count"].as_u64() > Some(0)));
-                if let Some(parent) = parent.and_then(|ts| MessageId::on(Platform::Slack, ts)).filter(|_| !is_record) {
+                let is_record = matches!(
+                    message.text("subtype"),
+                    "message_changed" | "message_deleted"
+                );
+                let parent = message.first(&["thread_ts"]).or(message
+                    .first(&["ts"])
+                    .filter(|_| message["reply_count"].as_u64() > Some(0)));
+                if let Some(parent) = parent
+                    .and_then(|ts| MessageId::on(Platform::Slack, ts))
+                    .filter(|_| !is_record)
+                {
                     by_root.entry(parent).or_default().push(raw);
                 }
             }
         }
         for (id, messages) in by_root {
-            let thread = RecordedThread::new(ThreadRef::new(DEFAULT_ACCOUNT, channel.text("id"), id), messages);
+            let thread = RecordedThread::new(
+                ThreadRef::new(DEFAULT_ACCOUNT, channel.text("id"), id),
+                messages,
+            );
             if thread.find(id).is_some() {
-                threads.push(RecordedThread { names: names.clone(), ..thread });
+                threads.push(RecordedThread {
+                    names: names.clone(),
+                    ..thread
+                });
             } else {
                 tracing::warn!(thread = %thread.thread, "skipped replies whose root is not in the export");
             }

@@ -60,7 +60,9 @@ impl Header {
 
     /// Why the transcript with this first line must be left alone, if a later release wrote it.
     pub fn newer_format(first_line: &Value) -> Option<String> {
-        let format = first_line["threadmend"].as_u64().filter(|&format| format > FORMAT)?;
+        let format = first_line["threadmend"]
+            .as_u64()
+            .filter(|&format| format > FORMAT)?;
         Some(format!(
             "it has transcript format {format}, which is newer than this release's {FORMAT}; upgrade threadmend"
         ))
@@ -126,7 +128,9 @@ pub struct Revision {
 
 impl Revision {
     pub fn apply(self, message: &mut Message) {
-        let Some(origin) = &mut message.origin else { return };
+        let Some(origin) = &mut message.origin else {
+            return;
+        };
         origin.deleted = self.kind == RevisionKind::Deleted;
         origin.edited |= self.rewritten;
         if origin.adopted && self.author.is_some() {
@@ -200,25 +204,46 @@ pub fn encode(entries: &[Entry], tip: Option<&str>, now: Millis) -> Result<Vec<u
     let mut parent = tip.map(str::to_owned);
     for entry in entries {
         let id = format!("{:016x}", fastrand::u64(..));
-        let place = |at| Place { id: &id, parent_id: parent.as_deref(), timestamp: time::iso(at) };
+        let place = |at| Place {
+            id: &id,
+            parent_id: parent.as_deref(),
+            timestamp: time::iso(at),
+        };
         let start = bytes.len();
         match entry {
             Entry::Message(message, threadmend) => {
-                let line: Written<()> = Written::Message { place: place(message.timestamp), message, threadmend };
+                let line: Written<()> = Written::Message {
+                    place: place(message.timestamp),
+                    message,
+                    threadmend,
+                };
                 serde_json::to_writer(&mut bytes, &line)
             }
             Entry::Revision(data, note) => {
-                let line = Written::Custom { place: place(now), custom_type: REVISION, data, threadmend: Some(note) };
+                let line = Written::Custom {
+                    place: place(now),
+                    custom_type: REVISION,
+                    data,
+                    threadmend: Some(note),
+                };
                 serde_json::to_writer(&mut bytes, &line)
             }
             Entry::Commit(data) => {
-                let line = Written::Custom { place: place(now), custom_type: COMMIT, data, threadmend: None };
+                let line = Written::Custom {
+                    place: place(now),
+                    custom_type: COMMIT,
+                    data,
+                    threadmend: None,
+                };
                 serde_json::to_writer(&mut bytes, &line)
             }
         }
         .map_err(Error::internal)?;
         if bytes.len() - start >= super::lines::MAX_LINE_BYTES {
-            return Err(Error::new(crate::ErrorCode::TooLarge, "a message would take more than 64 MiB; send less"));
+            return Err(Error::new(
+                crate::ErrorCode::TooLarge,
+                "a message would take more than 64 MiB; send less",
+            ));
         }
         bytes.push(b'\n');
         parent = Some(id);
@@ -244,7 +269,9 @@ pub struct Head<'a> {
     threadmend: Option<&'a RawValue>,
 }
 
-fn present<'de, D: serde::Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<Option<T>, D::Error> {
+fn present<'de, D: serde::Deserializer<'de>, T: Deserialize<'de>>(
+    deserializer: D,
+) -> Result<Option<T>, D::Error> {
     T::deserialize(deserializer).map(Some)
 }
 
@@ -280,10 +307,17 @@ fn typed<'a, T: Deserialize<'a>>(raw: Option<&'a RawValue>) -> Option<T> {
 
 impl<'a> Head<'a> {
     pub fn parse(line: &'a [u8]) -> Option<Self> {
-        let mut head: Self =
-            serde_json::from_str(str::from_utf8(line).ok().filter(|text| text.starts_with('{'))?).ok()?;
+        let mut head: Self = serde_json::from_str(
+            str::from_utf8(line)
+                .ok()
+                .filter(|text| text.starts_with('{'))?,
+        )
+        .ok()?;
         // One of our messages under another type is damage, and must not count as held.
-        if !matches!(&*head.kind, "message" | "") && head.message.take().is_some() && head.threadmend.is_some() {
+        if !matches!(&*head.kind, "message" | "")
+            && head.message.take().is_some()
+            && head.threadmend.is_some()
+        {
             return None;
         }
         (!head.kind.is_empty() || head.message.is_some()).then_some(head)
@@ -322,7 +356,9 @@ pub fn message_of<T: serde::de::DeserializeOwned>(line: &[u8]) -> std::io::Resul
         message: T,
     }
     let mended = |_| serde_json::from_str(&mend_escapes(&String::from_utf8_lossy(line)));
-    Ok(serde_json::from_slice::<MessageLine<T>>(line).or_else(mended)?.message)
+    Ok(serde_json::from_slice::<MessageLine<T>>(line)
+        .or_else(mended)?
+        .message)
 }
 
 /// The revision of a revision line.

@@ -30,7 +30,11 @@ pub struct Archival {
 impl Archival {
     /// The name that the active file `name` takes.
     pub fn rename(self, name: &str) -> String {
-        format!("{name}.{}.{}", self.reason.as_str(), time::iso(self.at).replace(':', "-"))
+        format!(
+            "{name}.{}.{}",
+            self.reason.as_str(),
+            time::iso(self.at).replace(':', "-")
+        )
     }
 }
 
@@ -49,7 +53,10 @@ impl<'a> FileName<'a> {
             return None;
         }
         if suffix.is_empty() {
-            return Some(Self { stem, archival: None });
+            return Some(Self {
+                stem,
+                archival: None,
+            });
         }
         let (reason, rest) = match suffix.strip_prefix('.')?.split_once('.')? {
             ("reset", rest) => (ArchiveReason::Reset, rest),
@@ -58,11 +65,19 @@ impl<'a> FileName<'a> {
         };
         let (stamp, packing) = rest.split_at(rest.find('Z')? + 1);
         let is_hex = |text: &str| !text.is_empty() && text.bytes().all(|b| b.is_ascii_hexdigit());
-        let packed = packing.strip_prefix('.').and_then(|rest| rest.strip_suffix(".zst")).is_some_and(is_hex);
-        let plain_stem = stem.bytes().all(|b| b.is_ascii_alphanumeric() || b"._%-".contains(&b));
+        let packed = packing
+            .strip_prefix('.')
+            .and_then(|rest| rest.strip_suffix(".zst"))
+            .is_some_and(is_hex);
+        let plain_stem = stem
+            .bytes()
+            .all(|b| b.is_ascii_alphanumeric() || b"._%-".contains(&b));
         let (day, clock) = stamp.split_once('T')?;
         let at = time::parse_iso(&format!("{day}T{}", clock.replace('-', ":")))?;
-        (plain_stem && (packing.is_empty() || packed)).then_some(Self { stem, archival: Some(Archival { reason, at }) })
+        (plain_stem && (packing.is_empty() || packed)).then_some(Self {
+            stem,
+            archival: Some(Archival { reason, at }),
+        })
     }
 }
 
@@ -72,10 +87,25 @@ mod tests {
 
     #[test]
     fn archive_names_give_their_reason_and_time() {
-        let archival = Archival { reason: ArchiveReason::Deleted, at: 1_777_975_200_000 };
-        assert_eq!(archival.rename("a.jsonl"), "a.jsonl.deleted.2026-05-05T10-00-00.000Z");
-        for name in ["a.jsonl.deleted.2026-05-05T10-00-00Z", "a.jsonl.deleted.2026-05-05T10-00-00.000Z.0f.zst"] {
-            assert_eq!(FileName::parse(name), Some(FileName { stem: "a", archival: Some(archival) }));
+        let archival = Archival {
+            reason: ArchiveReason::Deleted,
+            at: 1_777_975_200_000,
+        };
+        assert_eq!(
+            archival.rename("a.jsonl"),
+            "a.jsonl.deleted.2026-05-05T10-00-00.000Z"
+        );
+        for name in [
+            "a.jsonl.deleted.2026-05-05T10-00-00Z",
+            "a.jsonl.deleted.2026-05-05T10-00-00.000Z.0f.zst",
+        ] {
+            assert_eq!(
+                FileName::parse(name),
+                Some(FileName {
+                    stem: "a",
+                    archival: Some(archival)
+                })
+            );
         }
     }
 

@@ -92,15 +92,32 @@ impl Fact {
     pub fn read(line: &[u8], span: Span) -> Self {
         let hash = xxh3_64_with_seed(line, 0);
         let Some(head) = Head::parse(line) else {
-            return Self { span, hash, id: None, time: 0, note: Note::default(), what: What::Unreadable };
+            return Self {
+                span,
+                hash,
+                id: None,
+                time: 0,
+                note: Note::default(),
+                what: What::Unreadable,
+            };
         };
-        let ours = head.message.as_ref().is_some_and(|message| message.role == "assistant");
+        let ours = head
+            .message
+            .as_ref()
+            .is_some_and(|message| message.role == "assistant");
         let what = (head.origin().map(|origin| What::Message { origin, ours }))
             .or_else(|| head.revision().map(What::Revision))
             .or_else(|| head.commit().map(What::Commit))
             .unwrap_or(What::Other);
         let id = head.entry_id().filter(|_| head.kind != "session");
-        Self { span, hash, id, time: head.time().unwrap_or(0), note: head.note(), what }
+        Self {
+            span,
+            hash,
+            id,
+            time: head.time().unwrap_or(0),
+            note: head.note(),
+            what,
+        }
     }
 
     pub fn is_readable(&self) -> bool {
@@ -144,7 +161,9 @@ impl Ledger {
 
     /// The messages that the bot does not know in their current state, in thread order.
     pub fn unsettled(&self) -> impl Iterator<Item = (MessageId, &Held)> {
-        self.unsettled.iter().filter_map(|id| Some((*id, self.held.get(id)?)))
+        self.unsettled
+            .iter()
+            .filter_map(|id| Some((*id, self.held.get(id)?)))
     }
 
     /// Whether the bot got this message by itself, not from a batch.
@@ -153,7 +172,10 @@ impl Ledger {
     }
 
     pub fn is_acknowledged(&self, id: MessageId) -> bool {
-        self.is_direct(id) || self.held(id).is_some_and(|held| held.knowledge != Knowledge::Unseen)
+        self.is_direct(id)
+            || self
+                .held(id)
+                .is_some_and(|held| held.knowledge != Knowledge::Unseen)
     }
 
     pub fn seen_through(&self) -> Option<MessageId> {
@@ -187,16 +209,25 @@ impl Ledger {
     }
 
     pub fn position(&self) -> Position {
-        Position { lines: self.chain.len() as u32, chain: self.chain.last().copied().unwrap_or(0) }
+        Position {
+            lines: self.chain.len() as u32,
+            chain: self.chain.last().copied().unwrap_or(0),
+        }
     }
 
     /// Whether the transcript is still what it was at `position`, perhaps with more lines.
     pub fn extends(&self, position: Position) -> bool {
-        position.lines.checked_sub(1).is_none_or(|last| self.chain.get(last as usize) == Some(&position.chain))
+        position
+            .lines
+            .checked_sub(1)
+            .is_none_or(|last| self.chain.get(last as usize) == Some(&position.chain))
     }
 
     pub(super) fn apply(&mut self, fact: Fact) {
-        self.chain.push(xxh3_64_with_seed(&fact.hash.to_le_bytes(), self.position().chain));
+        self.chain.push(xxh3_64_with_seed(
+            &fact.hash.to_le_bytes(),
+            self.position().chain,
+        ));
         self.tip = fact.id.or(self.tip.take());
         if matches!(fact.what, What::Message { .. } | What::Commit(_)) {
             self.active_at = self.active_at.max(fact.time);
@@ -212,9 +243,22 @@ impl Ledger {
     fn hold(&mut self, origin: &OriginHead, ours: bool, line: Span, note: Note) {
         let (id, now, text) = (origin.message_id, self.position().lines, note.text);
         if let btree_map::Entry::Vacant(place) = self.held.entry(id) {
-            place.insert(Held { line, since: now, changed: now, ours, ..Held::default() });
+            place.insert(Held {
+                line,
+                since: now,
+                changed: now,
+                ours,
+                ..Held::default()
+            });
             self.take_note(id, note);
-            self.learn(id, if self.is_direct(id) { Knowledge::Current } else { Knowledge::Unseen });
+            self.learn(
+                id,
+                if self.is_direct(id) {
+                    Knowledge::Current
+                } else {
+                    Knowledge::Unseen
+                },
+            );
         }
         if let Some(held) = self.held.get_mut(&id).filter(|_| !origin.adopted) {
             (held.recorded, held.ours) = (true, ours);
@@ -232,7 +276,9 @@ impl Ledger {
 
     fn revise(&mut self, revision: &RevisionHead, line: Span, note: Note) {
         let (id, now) = (revision.message_id, self.position().lines);
-        let Some(held) = self.held.get_mut(&id) else { return };
+        let Some(held) = self.held.get_mut(&id) else {
+            return;
+        };
         (held.revision, held.rewritten) = (Some(line), revision.rewritten);
         held.deleted = revision.kind == RevisionKind::Deleted;
         if revision.kind != RevisionKind::Completed {
@@ -252,7 +298,8 @@ impl Ledger {
     fn take_note(&mut self, id: MessageId, note: Note) {
         if let Some(held) = self.held.get_mut(&id) {
             (held.source, held.text, held.edited_at) = (note.source, note.text, note.edited_at);
-            (held.fetched_at, held.gaps, held.mentions_bot) = (note.fetched_at, note.gaps, note.mentions_bot);
+            (held.fetched_at, held.gaps, held.mentions_bot) =
+                (note.fetched_at, note.gaps, note.mentions_bot);
         }
         self.files.extend(note.files);
     }
@@ -262,8 +309,12 @@ impl Ledger {
         self.receipts.extend(commit.receipts);
         self.direct.extend(&commit.seen);
         self.seen_through = self.seen_through.max(commit.seen_through);
-        let through: Vec<MessageId> =
-            self.unsettled.iter().copied().take_while(|&id| Some(id) <= commit.seen_through).collect();
+        let through: Vec<MessageId> = self
+            .unsettled
+            .iter()
+            .copied()
+            .take_while(|&id| Some(id) <= commit.seen_through)
+            .collect();
         for id in commit.carried.into_iter().chain(commit.seen).chain(through) {
             self.learn(id, Knowledge::Current);
         }
@@ -273,7 +324,9 @@ impl Ledger {
     }
 
     fn learn(&mut self, id: MessageId, knowledge: Knowledge) {
-        let Some(held) = self.held.get_mut(&id) else { return };
+        let Some(held) = self.held.get_mut(&id) else {
+            return;
+        };
         if held.knowledge == Knowledge::Unseen {
             held.known_since = self.chain.len() as u32;
         }
@@ -288,13 +341,19 @@ impl Ledger {
     #[cfg(any(test, fuzzing))]
     pub fn of_lines(bytes: &[u8]) -> Self {
         let mut ledger = Self::default();
-        bytes.split(|&byte| byte == b'\n').for_each(|line| ledger.apply(Fact::read(line, Span::default())));
+        bytes
+            .split(|&byte| byte == b'\n')
+            .for_each(|line| ledger.apply(Fact::read(line, Span::default())));
         ledger
     }
 
     /// The ledger of a transcript that holds these entries.
     #[cfg(test)]
     pub fn of(entries: &[super::Entry]) -> Self {
-        Self::of_lines(super::entry::encode(entries, None, 0).unwrap().trim_ascii_end())
+        Self::of_lines(
+            super::entry::encode(entries, None, 0)
+                .unwrap()
+                .trim_ascii_end(),
+        )
     }
 }

@@ -55,24 +55,44 @@ pub struct Lines<R> {
 impl<R: BufRead> Lines<R> {
     /// `offset` is where in the file the reader stands.
     pub fn new(reader: R, offset: u64) -> Self {
-        Self { reader, buffer: Vec::new(), offset, number: 0 }
+        Self {
+            reader,
+            buffer: Vec::new(),
+            offset,
+            number: 0,
+        }
     }
 
     /// The next line that is not blank.
     pub fn next(&mut self) -> io::Result<Option<Line<'_>>> {
         loop {
             self.buffer.clear();
-            let len = self.reader.by_ref().take(MAX_LINE_BYTES as u64 + 1).read_until(b'\n', &mut self.buffer)?;
+            let len = self
+                .reader
+                .by_ref()
+                .take(MAX_LINE_BYTES as u64 + 1)
+                .read_until(b'\n', &mut self.buffer)?;
             self.number += 1;
-            let span = Span { offset: self.offset, len: len as u32 };
+            let span = Span {
+                offset: self.offset,
+                len: len as u32,
+            };
             self.offset = span.end();
             if len == 0 {
                 return Ok(None);
             } else if len > MAX_LINE_BYTES {
-                return Err(io::Error::other(format!("line {} is longer than 64 MiB", self.number)));
+                return Err(io::Error::other(format!(
+                    "line {} is longer than 64 MiB",
+                    self.number
+                )));
             } else if !trimmed(&self.buffer).is_empty() {
                 let terminated = self.buffer.ends_with(b"\n");
-                return Ok(Some(Line { number: self.number, span, bytes: trimmed(&self.buffer), terminated }));
+                return Ok(Some(Line {
+                    number: self.number,
+                    span,
+                    bytes: trimmed(&self.buffer),
+                    terminated,
+                }));
             }
         }
     }
@@ -89,9 +109,16 @@ pub fn is_packed(path: &Path) -> bool {
 /// The first line that is not blank, or nothing for an empty file.
 pub fn first_line(path: &Path) -> io::Result<Vec<u8>> {
     let file = File::open(path)?;
-    let reader: Box<dyn Read> = if is_packed(path) { Box::new(zstd::Decoder::new(file)?) } else { Box::new(file) };
+    let reader: Box<dyn Read> = if is_packed(path) {
+        Box::new(zstd::Decoder::new(file)?)
+    } else {
+        Box::new(file)
+    };
     let mut lines = Lines::new(BufReader::with_capacity(1024, reader), 0);
-    Ok(lines.next()?.map(|line| line.bytes.to_vec()).unwrap_or_default())
+    Ok(lines
+        .next()?
+        .map(|line| line.bytes.to_vec())
+        .unwrap_or_default())
 }
 
 /// A transcript's bytes, ready for a pass over its lines and for reading single ones again.
@@ -120,10 +147,17 @@ impl Body {
         let mut lines = BufReader::new(packed.take(limit + 1));
         let (mut line, mut total) = (Vec::new(), 0);
         // Line by line, so that a bomb of one endless line is refused at 64 MiB.
-        while lines.by_ref().take(MAX_LINE_BYTES as u64 + 1).read_until(b'\n', &mut line)? > 0 {
+        while lines
+            .by_ref()
+            .take(MAX_LINE_BYTES as u64 + 1)
+            .read_until(b'\n', &mut line)?
+            > 0
+        {
             total += line.len() as u64;
             if total > limit || line.len() > MAX_LINE_BYTES {
-                return Err(io::Error::other("it unpacks to more than 2 GiB, or to a line of more than 64 MiB"));
+                return Err(io::Error::other(
+                    "it unpacks to more than 2 GiB, or to a line of more than 64 MiB",
+                ));
             }
             body.push(&line)?;
             line.clear();
@@ -135,7 +169,9 @@ impl Body {
     pub fn push(&mut self, bytes: &[u8]) -> io::Result<()> {
         match self {
             Self::File(file) => file.write_all(bytes)?,
-            Self::Memory(held) if held.len() + bytes.len() <= IN_MEMORY_BYTES => held.extend_from_slice(bytes),
+            Self::Memory(held) if held.len() + bytes.len() <= IN_MEMORY_BYTES => {
+                held.extend_from_slice(bytes)
+            }
             Self::Memory(held) => {
                 let mut file = tempfile::tempfile()?;
                 file.write_all(held)?;
@@ -169,7 +205,9 @@ impl Body {
     pub fn line(&self, span: Span) -> io::Result<Cow<'_, [u8]>> {
         match self {
             Self::Memory(bytes) => {
-                let line = bytes.get(span.offset as usize..span.end() as usize).ok_or(io::ErrorKind::UnexpectedEof)?;
+                let line = bytes
+                    .get(span.offset as usize..span.end() as usize)
+                    .ok_or(io::ErrorKind::UnexpectedEof)?;
                 Ok(trimmed(line).into())
             }
             Self::File(file) => Ok(trimmed(&span.read(file)?).to_vec().into()),
@@ -184,14 +222,30 @@ mod tests {
     #[test]
     fn a_bom_crlf_and_blank_lines_keep_line_numbers_true() {
         let mut lines = Lines::new(&b"\xef\xbb\xbf{}\r\n\r\n  [] "[..], 0);
-        assert_eq!(lines.next().unwrap().map(|line| (line.number, line.bytes.to_vec())), Some((1, b"{}".to_vec())));
-        assert_eq!(lines.next().unwrap().map(|line| (line.number, line.terminated)), Some((3, false)));
+        assert_eq!(
+            lines
+                .next()
+                .unwrap()
+                .map(|line| (line.number, line.bytes.to_vec())),
+            Some((1, b"{}".to_vec()))
+        );
+        assert_eq!(
+            lines
+                .next()
+                .unwrap()
+                .map(|line| (line.number, line.terminated)),
+            Some((3, false))
+        );
     }
 
     #[test]
     fn an_endless_line_or_archive_is_refused() {
         let mut lines = Lines::new(BufReader::new(io::repeat(b'x')), 0);
-        assert!(lines.next().is_err_and(|error| error.to_string().contains("64 MiB")));
+        assert!(
+            lines
+                .next()
+                .is_err_and(|error| error.to_string().contains("64 MiB"))
+        );
         assert!(Body::unpack(io::repeat(b'\n'), 1000).is_err());
     }
 }

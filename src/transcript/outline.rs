@@ -32,7 +32,9 @@ pub struct Slot {
 impl Slot {
     /// The line that has its current content.
     pub fn content_span(&self) -> Span {
-        self.revision.filter(|_| self.superseded || self.adopted).unwrap_or(self.span)
+        self.revision
+            .filter(|_| self.superseded || self.adopted)
+            .unwrap_or(self.span)
     }
 
     /// The message as results give it.
@@ -73,16 +75,21 @@ impl Outline {
     /// All messages for a reader: ours in the thread's order, and OpenClaw's as written, side branches included.
     pub fn everything(&self) -> Vec<&Slot> {
         match &self.parts[..] {
-            [order] if order.len() == self.slots.len() => {
-                order.iter().map(|&index| &self.slots[index as usize]).collect()
-            }
+            [order] if order.len() == self.slots.len() => order
+                .iter()
+                .map(|&index| &self.slots[index as usize])
+                .collect(),
             _ => self.slots.iter().collect(),
         }
     }
 
     pub fn damage(&self) -> Option<String> {
-        (self.unreadable_lines > 0)
-            .then(|| format!("skipped {} unreadable or half-written line(s)", self.unreadable_lines))
+        (self.unreadable_lines > 0).then(|| {
+            format!(
+                "skipped {} unreadable or half-written line(s)",
+                self.unreadable_lines
+            )
+        })
     }
 
     pub fn read(body: &Body) -> io::Result<Self> {
@@ -119,7 +126,11 @@ impl Outline {
                 "it is not a transcript"
             }));
         }
-        outline.parts = if is_ours { vec![ours.order(&outline.slots)] } else { tree.chain() };
+        outline.parts = if is_ours {
+            vec![ours.order(&outline.slots)]
+        } else {
+            tree.chain()
+        };
         Ok(outline)
     }
 }
@@ -131,7 +142,9 @@ fn slot_of(head: &Head, line: &Line) -> Option<Slot> {
         span: line.span,
         revision: None,
         time: head.time().unwrap_or(0),
-        role: [Role::User, Role::Assistant].into_iter().find(|role| role.as_str() == message.role),
+        role: [Role::User, Role::Assistant]
+            .into_iter()
+            .find(|role| role.as_str() == message.role),
         id: None,
         adopted: false,
         edited: false,
@@ -152,12 +165,17 @@ struct Ours {
 impl Ours {
     fn add(&mut self, head: &Head, line: &Line, slots: &mut Vec<Slot>) {
         let slot = slot_of(head, line).map(|slot| match head.origin() {
-            Some(origin) => {
-                Slot { id: Some(origin.message_id), adopted: origin.adopted, edited: origin.edited, ..slot }
-            }
+            Some(origin) => Slot {
+                id: Some(origin.message_id),
+                adopted: origin.adopted,
+                edited: origin.edited,
+                ..slot
+            },
             None => slot,
         });
-        let awaits_commit = slot.as_ref().is_some_and(|slot| !slot.adopted && head.note().in_commit);
+        let awaits_commit = slot
+            .as_ref()
+            .is_some_and(|slot| !slot.adopted && head.note().in_commit);
         self.group.extend(slot);
         if !awaits_commit {
             self.close_group(slots);
@@ -166,7 +184,8 @@ impl Ours {
             && let Some(&index) = self.by_id.get(&revision.message_id)
         {
             let slot = &mut slots[index as usize];
-            (slot.revision, slot.deleted) = (Some(line.span), revision.kind == RevisionKind::Deleted);
+            (slot.revision, slot.deleted) =
+                (Some(line.span), revision.kind == RevisionKind::Deleted);
             slot.superseded = revision.rewritten || slot.deleted;
             slot.edited |= revision.rewritten;
         }
@@ -175,7 +194,9 @@ impl Ours {
     fn close_group(&mut self, slots: &mut Vec<Slot>) {
         for slot in self.group.drain(..) {
             let next = slots.len() as u32;
-            let index = slot.id.map_or(next, |id| *self.by_id.entry(id).or_insert(next));
+            let index = slot
+                .id
+                .map_or(next, |id| *self.by_id.entry(id).or_insert(next));
             match slots.get_mut(index as usize) {
                 Some(held) if held.adopted && !slot.adopted => {
                     (held.span, held.role, held.adopted) = (slot.span, slot.role, false);
@@ -194,13 +215,21 @@ impl Ours {
     /// Recorded turns keep their order, and each adopted message goes before the first with a later time.
     fn order(self, slots: &[Slot]) -> Vec<u32> {
         let place = |index: u32| (slots[index as usize].time, slots[index as usize].id);
-        let mut adopted: Vec<u32> = (0..slots.len() as u32).filter(|&index| slots[index as usize].adopted).collect();
+        let mut adopted: Vec<u32> = (0..slots.len() as u32)
+            .filter(|&index| slots[index as usize].adopted)
+            .collect();
         adopted.sort_by_key(|&index| place(index));
         let mut adopted = adopted.into_iter().peekable();
         let mut order = Vec::with_capacity(slots.len());
         for turn in self.recorded {
             let (time, id) = place(turn);
-            let precedes = |&index: &u32| if id.is_some() { place(index) < (time, id) } else { place(index).0 <= time };
+            let precedes = |&index: &u32| {
+                if id.is_some() {
+                    place(index) < (time, id)
+                } else {
+                    place(index).0 <= time
+                }
+            };
             order.extend(std::iter::from_fn(|| adopted.next_if(precedes)));
             order.push(turn);
         }
@@ -227,7 +256,11 @@ impl Tree {
         let hash = |id: &RawValue| short_hash(id.get().as_bytes());
         let index = self.nodes.len() as u32;
         let previous = index.checked_sub(1);
-        let parent = match if head.kind == "leaf" { Some(head.target_id) } else { head.parent_id } {
+        let parent = match if head.kind == "leaf" {
+            Some(head.target_id)
+        } else {
+            head.parent_id
+        } {
             Some(Some(id)) => self.by_id.get(&hash(id)).copied().or(previous),
             // What stood before a reset is the family's history, linked or not.
             Some(None) if head.kind != "reset" => None,
@@ -238,12 +271,18 @@ impl Tree {
             slots.push(slot);
             slots.len() as u32 - 1
         });
-        self.nodes.push(Node { parent, slot, is_reset: head.kind == "reset" });
+        self.nodes.push(Node {
+            parent,
+            slot,
+            is_reset: head.kind == "reset",
+        });
     }
 
     fn chain(self) -> Vec<Vec<u32>> {
         let (mut parts, mut part) = (Vec::new(), Vec::new());
-        for node in std::iter::successors(self.nodes.last(), |node| self.nodes.get(node.parent? as usize)) {
+        for node in std::iter::successors(self.nodes.last(), |node| {
+            self.nodes.get(node.parent? as usize)
+        }) {
             part.extend(node.slot);
             if node.is_reset {
                 parts.push(std::mem::take(&mut part));

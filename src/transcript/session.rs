@@ -70,7 +70,13 @@ impl Reading {
             return Ok(0);
         }
         let grew = stamp.inode == self.stamp.inode && stamp.len > self.end;
-        if !(grew && self.probe.0.read(file).is_ok_and(|bytes| bytes == self.probe.1)) {
+        if !(grew
+            && self
+                .probe
+                .0
+                .read(file)
+                .is_ok_and(|bytes| bytes == self.probe.1))
+        {
             *self = Self::default();
         }
         file.seek(SeekFrom::Start(self.end))?;
@@ -89,13 +95,26 @@ pub struct Session {
 }
 
 impl Session {
-    pub(super) fn open(path: PathBuf, file: Arc<SessionFile>, mut reading: Reading) -> Result<Self> {
-        let handle = OpenOptions::new().read(true).append(true).open(&path).cannot("open", &path)?;
+    pub(super) fn open(
+        path: PathBuf,
+        file: Arc<SessionFile>,
+        mut reading: Reading,
+    ) -> Result<Self> {
+        let handle = OpenOptions::new()
+            .read(true)
+            .append(true)
+            .open(&path)
+            .cannot("open", &path)?;
         let unreadable = reading.catch_up(&handle).cannot("read", &path)?;
         if unreadable > 0 {
             tracing::warn!(path = ?path, lines = unreadable, "skipped unreadable lines; they stay in the file");
         }
-        Ok(Self { file, reading, path, handle })
+        Ok(Self {
+            file,
+            reading,
+            path,
+            handle,
+        })
     }
 
     pub(super) fn mark_synced(&mut self) {
@@ -136,14 +155,18 @@ impl Session {
         if !self.reading.ends_in_newline && !entries.is_empty() {
             bytes.insert(0, b'\n');
         }
-        let written = disk::write(&self.handle, &self.path, &bytes).and_then(|()| disk::sync(&self.handle, &self.path));
+        let written = disk::write(&self.handle, &self.path, &bytes)
+            .and_then(|()| disk::sync(&self.handle, &self.path));
         if let Err(error) = written {
             // If this fails too, the next writer finds the torn tail.
             disk::truncate(&self.handle, &self.path, self.reading.end).ok();
             return Err(error);
         }
         self.mark_synced();
-        self.reading.read(&bytes[..]).and_then(|_| self.reading.stamp(&self.handle)).cannot("read", &self.path)
+        self.reading
+            .read(&bytes[..])
+            .and_then(|_| self.reading.stamp(&self.handle))
+            .cannot("read", &self.path)
     }
 
     fn set_aside_torn_tail(&mut self) -> Result<()> {
@@ -151,10 +174,15 @@ impl Session {
         if len <= end {
             return Ok(());
         }
-        let tail = Span { offset: end, len: u32::try_from(len - end).unwrap_or(u32::MAX) };
+        let tail = Span {
+            offset: end,
+            len: u32::try_from(len - end).unwrap_or(u32::MAX),
+        };
         let torn = tail.read(&self.handle).cannot("read", &self.path)?;
         if !torn.trim_ascii().is_empty() {
-            let aside = self.path.with_added_extension(format!("torn-{}", time::now()));
+            let aside = self
+                .path
+                .with_added_extension(format!("torn-{}", time::now()));
             disk::write_file(&aside, &torn)?;
             tracing::warn!(path = ?self.path, kept_in = ?aside, "set aside the torn end of an unfinished write");
         }

@@ -44,7 +44,12 @@ impl Store {
     pub fn new(data_dir: &Path, agent: &str) -> Self {
         let agent_folder = data_dir.join("agents").join(agent);
         let folder = agent_folder.join("sessions");
-        Self { agent_folder, folder, catalog: Mutex::default(), readings: Mutex::default() }
+        Self {
+            agent_folder,
+            folder,
+            catalog: Mutex::default(),
+            readings: Mutex::default(),
+        }
     }
 
     pub fn folder(&self) -> &Path {
@@ -75,26 +80,40 @@ impl Store {
         let path = self.folder_lock();
         let mut cached = self.catalog.lock();
         let lock = File::open(&path).ok();
-        lock.as_ref().map(File::lock_shared).transpose().cannot("lock", &path)?;
+        lock.as_ref()
+            .map(File::lock_shared)
+            .transpose()
+            .cannot("lock", &path)?;
         self.refresh(&mut cached, lock.as_ref())?;
         Ok(look(&cached.0))
     }
 
     /// Adds, renames or removes files. `change` keeps the catalog in step, or calls `rescan`.
-    pub(super) fn restructure<T>(&self, change: impl FnOnce(&mut Catalog) -> Result<T>) -> Result<T> {
+    pub(super) fn restructure<T>(
+        &self,
+        change: impl FnOnce(&mut Catalog) -> Result<T>,
+    ) -> Result<T> {
         disk::create_folder(&self.folder)?;
         let path = self.folder_lock();
         let mut cached = self.catalog.lock();
         let lock = disk::lock(&path)?;
         self.refresh(&mut cached, Some(&lock))?;
-        let changes = cached.1.take().map_or(0, |(changes, _)| u64::from_le_bytes(changes));
-        lock.write_all_at(&changes.wrapping_add(1).to_le_bytes(), 0).cannot("write", &path)?;
+        let changes = cached
+            .1
+            .take()
+            .map_or(0, |(changes, _)| u64::from_le_bytes(changes));
+        lock.write_all_at(&changes.wrapping_add(1).to_le_bytes(), 0)
+            .cannot("write", &path)?;
         let result = change(&mut cached.0)?;
         cached.1 = self.folder_state(&lock);
         Ok(result)
     }
 
-    fn refresh(&self, cached: &mut (Catalog, Option<FolderState>), lock: Option<&File>) -> Result<()> {
+    fn refresh(
+        &self,
+        cached: &mut (Catalog, Option<FolderState>),
+        lock: Option<&File>,
+    ) -> Result<()> {
         let state = lock.and_then(|lock| self.folder_state(lock));
         if state.is_none() || state != cached.1 {
             cached.1 = None;
@@ -115,15 +134,32 @@ impl Store {
     }
 
     pub fn lock(&self, key: &SessionKey) -> Result<Locked<'_>> {
-        let lock_path = self.agent_folder.join(format!("locks/{:02}", short_hash(key.as_str().as_bytes()) % KEY_LOCKS));
+        let lock_path = self.agent_folder.join(format!(
+            "locks/{:02}",
+            short_hash(key.as_str().as_bytes()) % KEY_LOCKS
+        ));
         let lock = disk::lock(&lock_path)?;
-        let active = self.catalog(|catalog| catalog.check_format(key).map(|()| catalog.active(key).cloned()))??;
+        let active = self.catalog(|catalog| {
+            catalog
+                .check_format(key)
+                .map(|()| catalog.active(key).cloned())
+        })??;
         let session = active.map(|file| self.open(file)).transpose()?;
-        Ok(Locked { store: self, key: key.clone(), session, draft: lock_path.with_extension("draft"), _lock: lock })
+        Ok(Locked {
+            store: self,
+            key: key.clone(),
+            session,
+            draft: lock_path.with_extension("draft"),
+            _lock: lock,
+        })
     }
 
     pub(super) fn open(&self, file: Arc<SessionFile>) -> Result<Session> {
-        let reading = self.readings.lock().take(&file.header.id).unwrap_or_default();
+        let reading = self
+            .readings
+            .lock()
+            .take(&file.header.id)
+            .unwrap_or_default();
         Session::open(self.folder.join(&file.name), file, reading)
     }
 }
@@ -168,7 +204,8 @@ impl Locked<'_> {
             Some(mut session) => session.append(entries).map(|()| session)?,
             None => {
                 let file = self.write_draft(self.next_header(thread)?, entries)?;
-                self.store.restructure(|catalog| self.publish(catalog, &file))?;
+                self.store
+                    .restructure(|catalog| self.publish(catalog, &file))?;
                 let mut session = self.store.open(file)?;
                 session.mark_synced();
                 session
@@ -179,17 +216,32 @@ impl Locked<'_> {
 
     /// A family is ordered by its headers' times, so they must rise even if the clock does not.
     pub(super) fn next_header(&self, thread: &ThreadRef) -> Result<Header> {
-        let newest =
-            self.store.catalog(|catalog| catalog.family(&self.key).last().map(|file| file.header.created()))?;
-        Ok(Header::new(self.key.clone(), thread.clone(), time::now().max(newest.map_or(0, |newest| newest + 1))))
+        let newest = self.store.catalog(|catalog| {
+            catalog
+                .family(&self.key)
+                .last()
+                .map(|file| file.header.created())
+        })?;
+        Ok(Header::new(
+            self.key.clone(),
+            thread.clone(),
+            time::now().max(newest.map_or(0, |newest| newest + 1)),
+        ))
     }
 
-    pub(super) fn write_draft(&self, header: Header, entries: &[Entry]) -> Result<Arc<SessionFile>> {
+    pub(super) fn write_draft(
+        &self,
+        header: Header,
+        entries: &[Entry],
+    ) -> Result<Arc<SessionFile>> {
         let mut bytes = serde_json::to_vec(&header).map_err(Error::internal)?;
         bytes.push(b'\n');
         bytes.extend(entry::encode(entries, None, time::now())?);
         disk::write_file(&self.draft, &bytes)?;
-        Ok(Arc::new(SessionFile::new(format!("{}.jsonl", header.id), header)))
+        Ok(Arc::new(SessionFile::new(
+            format!("{}.jsonl", header.id),
+            header,
+        )))
     }
 
     pub(super) fn publish(&self, catalog: &mut Catalog, file: &Arc<SessionFile>) -> Result<()> {
@@ -202,7 +254,10 @@ impl Locked<'_> {
 impl Drop for Locked<'_> {
     fn drop(&mut self) {
         if let Some(session) = self.session.take() {
-            self.store.readings.lock().put(session.file.header.id.clone(), session.reading);
+            self.store
+                .readings
+                .lock()
+                .put(session.file.header.id.clone(), session.reading);
         }
     }
 }
@@ -230,7 +285,11 @@ impl Readings {
         self.take(&session_id);
         if self.weight > REMEMBERED_LINES {
             // Dropping the older half at once keeps eviction cheap.
-            let mut by_age: Vec<_> = self.by_session.iter().map(|(id, (used, _))| (*used, id.clone())).collect();
+            let mut by_age: Vec<_> = self
+                .by_session
+                .iter()
+                .map(|(id, (used, _))| (*used, id.clone()))
+                .collect();
             by_age.sort_unstable();
             for (_, id) in &by_age[..by_age.len().div_ceil(2)] {
                 self.take(id);
@@ -238,6 +297,7 @@ impl Readings {
         }
         self.clock += 1;
         self.weight += Self::weight_of(&reading);
-        self.by_session.insert(session_id, (self.clock, Box::new(reading)));
+        self.by_session
+            .insert(session_id, (self.clock, Box::new(reading)));
     }
 }

@@ -55,11 +55,19 @@ impl BatchId {
 
     pub fn parse(text: &str) -> Result<Self> {
         let read = || {
-            let (body, check) = text.strip_prefix(PREFIX)?.strip_prefix('.')?.split_once('.')?;
-            let body = URL_SAFE_NO_PAD.decode(body).ok().filter(|body| format!("{:x}", short_hash(body)) == check)?;
+            let (body, check) = text
+                .strip_prefix(PREFIX)?
+                .strip_prefix('.')?
+                .split_once('.')?;
+            let body = URL_SAFE_NO_PAD
+                .decode(body)
+                .ok()
+                .filter(|body| format!("{:x}", short_hash(body)) == check)?;
             serde_json::from_slice(&body).ok()
         };
-        read().ok_or_else(|| Error::invalid("batchId is malformed; pass it exactly as turn.begin gave it"))
+        read().ok_or_else(|| {
+            Error::invalid("batchId is malformed; pass it exactly as turn.begin gave it")
+        })
     }
 
     /// Whether the batch had room for this message.
@@ -67,7 +75,12 @@ impl BatchId {
         self.trigger.is_none_or(|trigger| id < trigger) && !self.exclude.contains(&id)
     }
 
-    pub fn check(&self, key: &SessionKey, thread: &ThreadRef, active: Option<&Header>) -> Result<()> {
+    pub fn check(
+        &self,
+        key: &SessionKey,
+        thread: &ThreadRef,
+        active: Option<&Header>,
+    ) -> Result<()> {
         if self.owner != owner(key, thread) {
             return Err(Error::conflict(
                 "batchId belongs to another session; pass the thread and sessionKey that turn.begin returned",
@@ -80,7 +93,9 @@ impl BatchId {
         if is_same {
             Ok(())
         } else {
-            Err(Error::conflict("the session was reset or deleted after this batch; drop the commit and begin again"))
+            Err(Error::conflict(
+                "the session was reset or deleted after this batch; drop the commit and begin again",
+            ))
         }
     }
 }
@@ -88,6 +103,11 @@ impl BatchId {
 impl fmt::Display for BatchId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let body = serde_json::to_vec(self).map_err(|_| fmt::Error)?;
-        write!(f, "{PREFIX}.{}.{:x}", URL_SAFE_NO_PAD.encode(&body), short_hash(&body))
+        write!(
+            f,
+            "{PREFIX}.{}.{:x}",
+            URL_SAFE_NO_PAD.encode(&body),
+            short_hash(&body)
+        )
     }
 }

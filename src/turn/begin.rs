@@ -56,7 +56,11 @@ pub struct Begun {
     pub trigger_seen: bool,
 }
 
-pub async fn begin(backfill: &Arc<Backfill>, library: &Arc<Library>, params: BeginParams) -> Result<Begun> {
+pub async fn begin(
+    backfill: &Arc<Backfill>,
+    library: &Arc<Library>,
+    params: BeginParams,
+) -> Result<Begun> {
     let exclude = params.exclude.as_deref().unwrap_or_default();
     check_ids("trigger", &params.thread, params.trigger)?;
     check_ids("exclude", &params.thread, exclude.iter().copied())?;
@@ -65,12 +69,23 @@ pub async fn begin(backfill: &Arc<Backfill>, library: &Arc<Library>, params: Beg
             "exclude takes at most {MAX_EXCLUDED} ids; acknowledge handled messages with turn.commit's seen"
         )));
     } else if params.max_chars.is_some_and(|chars| chars < MIN_CHARS) {
-        return Err(Error::invalid(format!("maxChars must be at least {MIN_CHARS}")));
+        return Err(Error::invalid(format!(
+            "maxChars must be at least {MIN_CHARS}"
+        )));
     }
     let wait = Duration::from_millis(params.deadline_ms.unwrap_or(3000));
-    let synced = backfill.sync(Request::called(params.thread.clone(), params.session_key.clone(), wait)).await?;
+    let synced = backfill
+        .sync(Request::called(
+            params.thread.clone(),
+            params.session_key.clone(),
+            wait,
+        ))
+        .await?;
     let (key, library) = (synced.session_key.clone(), library.clone());
-    backfill.store.with(&key, move |locked| offer(locked, &library, &params, synced)).await
+    backfill
+        .store
+        .with(&key, move |locked| offer(locked, &library, &params, synced))
+        .await
 }
 
 enum Candidate<'a> {
@@ -78,12 +93,28 @@ enum Candidate<'a> {
     OwnTurn(usize),
 }
 
-fn offer(locked: &Locked, library: &Library, params: &BeginParams, synced: Synced) -> Result<Begun> {
-    let Synced { thread, session_key, status, reason, .. } = synced;
+fn offer(
+    locked: &Locked,
+    library: &Library,
+    params: &BeginParams,
+    synced: Synced,
+) -> Result<Begun> {
+    let Synced {
+        thread,
+        session_key,
+        status,
+        reason,
+        ..
+    } = synced;
     let (session, ledger) = (locked.session_on(&thread)?, locked.ledger());
     let place = session.map(|session| (session.header(), ledger.position()));
-    let batch =
-        BatchId::new(&session_key, &thread, place, params.trigger, params.exclude.as_deref().unwrap_or_default());
+    let batch = BatchId::new(
+        &session_key,
+        &thread,
+        place,
+        params.trigger,
+        params.exclude.as_deref().unwrap_or_default(),
+    );
 
     let mut candidates = candidates(ledger, &batch, params.resend == Some(true));
     let own_turns = match session {
@@ -104,15 +135,30 @@ fn offer(locked: &Locked, library: &Library, params: &BeginParams, synced: Synce
         candidates.sort_by_key(time_of);
     }
     let load = |index: usize| match (&candidates[index], session) {
-        (&Candidate::Held(_, held, change), Some(session)) => Ok(Offered { message: session.message(held)?, change }),
-        (&Candidate::OwnTurn(index), _) => Ok(Offered { message: own_turns.read(index)?, change: Change::New }),
+        (&Candidate::Held(_, held, change), Some(session)) => Ok(Offered {
+            message: session.message(held)?,
+            change,
+        }),
+        (&Candidate::OwnTurn(index), _) => Ok(Offered {
+            message: own_turns.read(index)?,
+            change: Change::New,
+        }),
         (Candidate::Held(..), None) => Err(Error::internal("a message is held without a session")),
     };
-    let first_is_root = matches!(candidates.first(), Some(&Candidate::Held(id, ..)) if id == thread.root);
-    let block = block::build(status, candidates.len(), first_is_root, params.max_chars.unwrap_or(24_000), load)?;
+    let first_is_root =
+        matches!(candidates.first(), Some(&Candidate::Held(id, ..)) if id == thread.root);
+    let block = block::build(
+        status,
+        candidates.len(),
+        first_is_root,
+        params.max_chars.unwrap_or(24_000),
+        load,
+    )?;
     Ok(Begun {
         batch_id: batch.to_string(),
-        trigger_seen: params.trigger.is_some_and(|trigger| ledger.is_acknowledged(trigger)),
+        trigger_seen: params
+            .trigger
+            .is_some_and(|trigger| ledger.is_acknowledged(trigger)),
         messages: block.messages,
         text: block.text,
         omitted: block.omitted,

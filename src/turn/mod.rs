@@ -14,7 +14,11 @@ use crate::{
 };
 
 /// Refuses ids that cannot belong to the thread's platform.
-pub fn check_ids(field: &str, thread: &ThreadRef, ids: impl IntoIterator<Item = MessageId>) -> Result<()> {
+pub fn check_ids(
+    field: &str,
+    thread: &ThreadRef,
+    ids: impl IntoIterator<Item = MessageId>,
+) -> Result<()> {
     let platform = thread.platform();
     match ids.into_iter().find(|id| id.platform() != platform) {
         Some(id) => Err(Error::invalid(format!(

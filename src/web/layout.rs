@@ -14,8 +14,12 @@ use crate::{
     },
 };
 
-const SECTIONS: [(&str, &str); 4] =
-    [("Sessions", "/"), ("Archives", "/archives"), ("Search", "/search"), ("Threads", "/threads")];
+const SECTIONS: [(&str, &str); 4] = [
+    ("Sessions", "/"),
+    ("Archives", "/archives"),
+    ("Search", "/search"),
+    ("Threads", "/threads"),
+];
 const ICON: &str = "data:image/svg+xml,%3Csvg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 16 16'%3E%3Cpath d='M1 11 4 5l4 6 4-6 3 6' fill='none' stroke='%232f6fd0' stroke-width='2.4'/%3E%3C/svg%3E";
 
 pub struct Page {
@@ -28,14 +32,22 @@ pub struct Page {
 
 impl Page {
     pub fn new(section: &'static str, title: impl ToString, body: Markup) -> Self {
-        Self { status: StatusCode::OK, section: Some(section), title: title.to_string(), body }
+        Self {
+            status: StatusCode::OK,
+            section: Some(section),
+            title: title.to_string(),
+            body,
+        }
     }
 }
 
 impl From<Error> for Page {
     fn from(error: Error) -> Self {
         let body = html! { h1 { "This cannot be shown" } p.problem role="alert" { (error) } };
-        Self { status: error.http_status(), ..Self::new("", "Error", body) }
+        Self {
+            status: error.http_status(),
+            ..Self::new("", "Error", body)
+        }
     }
 }
 
@@ -77,7 +89,11 @@ pub fn href(path: &str, query: &[(&str, &str)]) -> String {
     let query = url::form_urlencoded::Serializer::new(String::new())
         .extend_pairs(query.iter().filter(|(_, value)| !value.is_empty()))
         .finish();
-    if query.is_empty() { path.to_owned() } else { format!("{path}?{query}") }
+    if query.is_empty() {
+        path.to_owned()
+    } else {
+        format!("{path}?{query}")
+    }
 }
 
 /// An empty form field is one that was not given.
@@ -106,7 +122,13 @@ pub fn empty(heading: &str, advice: Markup) -> Markup {
 }
 
 /// Links to the pages before and after, for a list that is longer than one page.
-pub fn pager(path: &str, query: &[(&str, &str)], offset: usize, size: usize, total: usize) -> Markup {
+pub fn pager(
+    path: &str,
+    query: &[(&str, &str)],
+    offset: usize,
+    size: usize,
+    total: usize,
+) -> Markup {
     let at = |offset: usize| href(path, &[query, &[("offset", &offset.to_string())]].concat());
     let end = offset.saturating_add(size).min(total);
     html! {

@@ -12,40 +12,68 @@ pub fn render(text: &str) -> Markup {
     }
     // For each open link or image that stays text, its target.
     let mut open = Vec::new();
-    let events =
-        Parser::new_ext(text, Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH).map(|event| match event {
+    let events = Parser::new_ext(text, Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH).map(
+        |event| match event {
             Event::Html(html) | Event::InlineHtml(html) => Event::Text(html),
             Event::Start(Tag::HtmlBlock) => Event::Start(Tag::Paragraph),
             Event::End(TagEnd::HtmlBlock) => Event::End(TagEnd::Paragraph),
             Event::SoftBreak => Event::HardBreak,
             // An alignment would be written as an inline style, which the page's policy forbids.
             Event::Start(Tag::Table(columns)) => {
-                Event::Start(Tag::Table(vec![pulldown_cmark::Alignment::None; columns.len()]))
+                Event::Start(Tag::Table(vec![
+                    pulldown_cmark::Alignment::None;
+                    columns.len()
+                ]))
             }
-            Event::Start(Tag::Heading { .. }) => {
-                Event::Start(Tag::Heading { level: HeadingLevel::H3, id: None, classes: Vec::new(), attrs: Vec::new() })
-            }
+            Event::Start(Tag::Heading { .. }) => Event::Start(Tag::Heading {
+                level: HeadingLevel::H3,
+                id: None,
+                classes: Vec::new(),
+                attrs: Vec::new(),
+            }),
             Event::End(TagEnd::Heading(_)) => Event::End(TagEnd::Heading(HeadingLevel::H3)),
             // A remote image is never loaded, so it becomes a link too.
             Event::Start(
-                Tag::Link { link_type, dest_url, title, id } | Tag::Image { link_type, dest_url, title, id },
+                Tag::Link {
+                    link_type,
+                    dest_url,
+                    title,
+                    id,
+                }
+                | Tag::Image {
+                    link_type,
+                    dest_url,
+                    title,
+                    id,
+                },
             ) => {
                 let is_safe = link_type == LinkType::Email
-                    || url::Url::parse(&dest_url).is_ok_and(|url| matches!(url.scheme(), "http" | "https" | "mailto"));
-                let is_absolute =
-                    link_type == LinkType::Email || dest_url.starts_with("mailto:") || dest_url.contains("://");
+                    || url::Url::parse(&dest_url)
+                        .is_ok_and(|url| matches!(url.scheme(), "http" | "https" | "mailto"));
+                let is_absolute = link_type == LinkType::Email
+                    || dest_url.starts_with("mailto:")
+                    || dest_url.contains("://");
                 open.push((!is_safe || !is_absolute).then(|| format!(" ({dest_url})")));
                 if is_safe && is_absolute {
-                    Event::Start(Tag::Link { link_type, dest_url, title, id })
+                    Event::Start(Tag::Link {
+                        link_type,
+                        dest_url,
+                        title,
+                        id,
+                    })
                 } else {
                     Event::Text("".into())
                 }
             }
-            Event::End(TagEnd::Link | TagEnd::Image) => {
-                open.pop().flatten().map_or(Event::End(TagEnd::Link), |target| Event::Text(target.into()))
-            }
+            Event::End(TagEnd::Link | TagEnd::Image) => open
+                .pop()
+                .flatten()
+                .map_or(Event::End(TagEnd::Link), |target| {
+                    Event::Text(target.into())
+                }),
             event => event,
-        });
+        },
+    );
     let mut html = String::new();
     pulldown_cmark::html::push_html(&mut html, events);
     PreEscaped(html)

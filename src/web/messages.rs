@@ -66,7 +66,11 @@ fn block(block: &Value) -> Markup {
     match (block.text("type"), Attachment::from_block(block)) {
         (_, Some(file)) => attachment(&file),
         ("text", _) => markdown::render(block.text("text")),
-        ("image", _) => image(block["source"].first(&["data"]).unwrap_or(block.text("data"))),
+        ("image", _) => image(
+            block["source"]
+                .first(&["data"])
+                .unwrap_or(block.text("data")),
+        ),
         (kind, _) => html! {
             details.folded {
                 summary {
@@ -80,7 +84,9 @@ fn block(block: &Value) -> Markup {
 }
 
 fn image(base64: &str) -> Markup {
-    let start = base64.get(..16).and_then(|start| STANDARD.decode(start).ok());
+    let start = base64
+        .get(..16)
+        .and_then(|start| STANDARD.decode(start).ok());
     html! {
         @match start.as_deref().and_then(raster_type) {
             Some(media_type) => img src={ "data:" (media_type) ";base64," (base64) } alt="An image in the message";,
@@ -95,7 +101,10 @@ fn attachment(file: &Attachment) -> Markup {
         .as_ref()
         .filter(|path| path.strip_prefix("files/").is_some_and(is_sha256))
         .map(|path| format!("/{path}"));
-    let is_raster = matches!(file.media_type.as_str(), "image/png" | "image/jpeg" | "image/gif" | "image/webp");
+    let is_raster = matches!(
+        file.media_type.as_str(),
+        "image/png" | "image/jpeg" | "image/gif" | "image/webp"
+    );
     html! {
         @if let Some(href) = href.as_ref().filter(|_| is_raster) { img src=(href) alt=(file.name) loading="lazy"; }
         p.file {

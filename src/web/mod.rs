@@ -39,7 +39,12 @@ pub fn router(app: App) -> Router<App> {
         .route("/sign-out", post(sign_in::sign_out))
         .route(
             "/style.css",
-            get(async || ([(header::CONTENT_TYPE, "text/css; charset=utf-8")], include_str!("style.css"))),
+            get(async || {
+                (
+                    [(header::CONTENT_TYPE, "text/css; charset=utf-8")],
+                    include_str!("style.css"),
+                )
+            }),
         )
         .route_layer(middleware::map_response(harden))
 }
@@ -51,7 +56,9 @@ async fn harden(mut response: Response) -> Response {
         (header::REFERRER_POLICY, "no-referrer"),
         (header::CACHE_CONTROL, "no-store"),
     ] {
-        response.headers_mut().insert(name, HeaderValue::from_static(value));
+        response
+            .headers_mut()
+            .insert(name, HeaderValue::from_static(value));
     }
     response
 }

@@ -24,7 +24,14 @@ pub struct Form {
 }
 
 pub async fn search(State(app): State<App>, Query(form): Query<Form>) -> Result<Page, Page> {
-    let agents = app.threadmend.agents(ScopeParams { store: None, agent_id: None }).await?.agents;
+    let agents = app
+        .threadmend
+        .agents(ScopeParams {
+            store: None,
+            agent_id: None,
+        })
+        .await?
+        .agents;
     let [start, end] = [&form.start, &form.end].map(|word| given(word).map(Time::Word));
     let params = SearchParams {
         query: form.q.clone(),
@@ -35,7 +42,11 @@ pub async fn search(State(app): State<App>, Query(form): Query<Form>) -> Result<
         store: None,
         agent_id: given(&form.agent),
     };
-    let found = if form.q.is_empty() { None } else { Some(app.threadmend.search(params).await) };
+    let found = if form.q.is_empty() {
+        None
+    } else {
+        Some(app.threadmend.search(params).await)
+    };
     let body = html! {
         h1 { "Search" }
         form.filters role="search" {

@@ -31,11 +31,18 @@ pub struct Listing {
 fn archive_href(archive: &Archive) -> String {
     href(
         "/archive",
-        &[("name", &archive.archived_file_name), ("store", archive.store.as_str()), ("agent", &archive.agent_id)],
+        &[
+            ("name", &archive.archived_file_name),
+            ("store", archive.store.as_str()),
+            ("agent", &archive.agent_id),
+        ],
     )
 }
 
-pub async fn sessions(State(app): State<App>, Query(listing): Query<Listing>) -> Result<Page, Page> {
+pub async fn sessions(
+    State(app): State<App>,
+    Query(listing): Query<Listing>,
+) -> Result<Page, Page> {
     let params = SessionsParams {
         limit: Some(PAGE),
         offset: Some(listing.offset),
@@ -73,10 +80,19 @@ pub async fn sessions(State(app): State<App>, Query(listing): Query<Listing>) ->
 }
 
 fn row(session: &SessionRow, listing: &Listing, open: Option<&ArchiveContent>) -> Markup {
-    let place = [("store", session.store.as_str()), ("agent", &session.agent_id)];
-    let offset = if listing.offset == 0 { String::new() } else { listing.offset.to_string() };
+    let place = [
+        ("store", session.store.as_str()),
+        ("agent", &session.agent_id),
+    ];
+    let offset = if listing.offset == 0 {
+        String::new()
+    } else {
+        listing.offset.to_string()
+    };
     let here = [("filter", listing.filter.as_str()), ("offset", &offset)];
-    let content_of = |archive: &Archive| open.filter(|open| archive_href(&open.archive) == archive_href(archive));
+    let content_of = |archive: &Archive| {
+        open.filter(|open| archive_href(&open.archive) == archive_href(archive))
+    };
     let archives = &session.archived_transcripts;
     html! {
         li {
@@ -115,8 +131,18 @@ fn row(session: &SessionRow, listing: &Listing, open: Option<&ArchiveContent>) -
 }
 
 /// All archives, including those of deleted sessions, which have no row among the sessions.
-pub async fn archives(State(app): State<App>, Query(listing): Query<Listing>) -> Result<Page, Page> {
-    let archives = app.threadmend.archives(ScopeParams { store: None, agent_id: None }).await?.archived;
+pub async fn archives(
+    State(app): State<App>,
+    Query(listing): Query<Listing>,
+) -> Result<Page, Page> {
+    let archives = app
+        .threadmend
+        .archives(ScopeParams {
+            store: None,
+            agent_id: None,
+        })
+        .await?
+        .archived;
     let body = html! {
         h1 { "Archives" }
         @if archives.is_empty() { (empty("No archives yet", html! { "A transcript is archived when its session is reset or deleted." })) }

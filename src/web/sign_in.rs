@@ -33,27 +33,51 @@ fn form(next: &str, was_wrong: bool) -> Page {
             p.hint { "It is " code { "$THREADMEND_READ_TOKEN" } ", or else in the file " code { "read-token" } " in the daemon's data folder." }
         }
     };
-    Page { status: StatusCode::UNAUTHORIZED, section: None, title: "Sign in".into(), body }
+    Page {
+        status: StatusCode::UNAUTHORIZED,
+        section: None,
+        title: "Sign in".into(),
+        body,
+    }
 }
 
 pub async fn require(State(app): State<App>, request: Request, next: Next) -> Response {
     match app.tokens.access(request.headers()) {
         Some(_) => next.run(request).await,
-        None => form(request.uri().path_and_query().map_or("/", |wanted| wanted.as_str()), false).into_response(),
+        None => form(
+            request
+                .uri()
+                .path_and_query()
+                .map_or("/", |wanted| wanted.as_str()),
+            false,
+        )
+        .into_response(),
     }
 }
 
-pub async fn sign_in(State(app): State<App>, Form(Credentials { token, next }): Form<Credentials>) -> Response {
+pub async fn sign_in(
+    State(app): State<App>,
+    Form(Credentials { token, next }): Form<Credentials>,
+) -> Response {
     if app.tokens.access_of(&token).is_none() {
         return form(&next, true).into_response();
     }
     let is_ours = next.starts_with('/')
         && !next.starts_with("//")
-        && next.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'\\');
-    ([(header::SET_COOKIE, app.tokens.sign_in_cookie())], Redirect::to(if is_ours { &next } else { "/" }))
+        && next
+            .bytes()
+            .all(|byte| byte.is_ascii_graphic() && byte != b'\\');
+    (
+        [(header::SET_COOKIE, app.tokens.sign_in_cookie())],
+        Redirect::to(if is_ours { &next } else { "/" }),
+    )
         .into_response()
 }
 
 pub async fn sign_out() -> Response {
-    ([(header::SET_COOKIE, Tokens::sign_out_cookie())], Redirect::to("/")).into_response()
+    (
+        [(header::SET_COOKIE, Tokens::sign_out_cookie())],
+        Redirect::to("/"),
+    )
+        .into_response()
 }

@@ -29,11 +29,20 @@ fn session_href(key: &SessionKey) -> String {
 }
 
 fn explain_href(thread: &ThreadRef, key: &SessionKey) -> String {
-    href("/thread", &[("thread", &thread.to_string()), ("key", key.as_str())])
+    href(
+        "/thread",
+        &[("thread", &thread.to_string()), ("key", key.as_str())],
+    )
 }
 
 pub async fn threads(State(app): State<App>, Query(wanted): Query<Wanted>) -> Result<Page, Page> {
-    let listed = app.threadmend.threads(ThreadsParams { limit: Some(PAGE), offset: Some(wanted.offset) }).await?;
+    let listed = app
+        .threadmend
+        .threads(ThreadsParams {
+            limit: Some(PAGE),
+            offset: Some(wanted.offset),
+        })
+        .await?;
     let missed = app.threadmend.missed(MissedParams::default()).await?.missed;
     let body = html! {
         h1 { "Threads" }
@@ -81,10 +90,18 @@ pub async fn threads(State(app): State<App>, Query(wanted): Query<Wanted>) -> Re
 }
 
 pub async fn explain(State(app): State<App>, Query(wanted): Query<Wanted>) -> Result<Page, Page> {
-    let (thread, session_key) =
-        (wanted.thread.parse().map_err(Error::invalid)?, given(&wanted.key).and_then(|_| wanted.key.parse().ok()));
-    let explained =
-        app.threadmend.explain(ExplainParams { thread, session_key, deadline_ms: Some(EXPLAIN_DEADLINE_MS) }).await?;
+    let (thread, session_key) = (
+        wanted.thread.parse().map_err(Error::invalid)?,
+        given(&wanted.key).and_then(|_| wanted.key.parse().ok()),
+    );
+    let explained = app
+        .threadmend
+        .explain(ExplainParams {
+            thread,
+            session_key,
+            deadline_ms: Some(EXPLAIN_DEADLINE_MS),
+        })
+        .await?;
     let body = html! {
         h1.key { (explained.thread) }
         div.line.about { (status(explained.status)) span.hint { "Read from the platform just now. Nothing was stored." } }

@@ -47,9 +47,22 @@ pub async fn session(State(app): State<App>, Query(wanted): Query<Wanted>) -> Re
     };
     let history = app.threadmend.history(params).await?;
     let link = |family: bool, before: &str| {
-        let place =
-            [("key", history.session_key.as_str()), ("store", history.store.as_str()), ("agent", &history.agent_id)];
-        href("/session", &[&place[..], &[("family", if family { "1" } else { "" }), ("before", before)]].concat())
+        let place = [
+            ("key", history.session_key.as_str()),
+            ("store", history.store.as_str()),
+            ("agent", &history.agent_id),
+        ];
+        href(
+            "/session",
+            &[
+                &place[..],
+                &[
+                    ("family", if family { "1" } else { "" }),
+                    ("before", before),
+                ],
+            ]
+            .concat(),
+        )
     };
     let body = html! {
         h1.key { bdi { (history.session_key) } }
@@ -101,7 +114,10 @@ pub async fn archive(State(app): State<App>, Query(wanted): Query<Wanted>) -> Re
     Ok(Page::new("Archives", &archive.archived_file_name, body))
 }
 
-pub async fn around_line(State(app): State<App>, Query(wanted): Query<Wanted>) -> Result<Page, Page> {
+pub async fn around_line(
+    State(app): State<App>,
+    Query(wanted): Query<Wanted>,
+) -> Result<Page, Page> {
     let params = ShowParams {
         path: wanted.path,
         line: wanted.line,
@@ -112,10 +128,19 @@ pub async fn around_line(State(app): State<App>, Query(wanted): Query<Wanted>) -
     };
     let shown = app.threadmend.show(params).await?;
     let around = |message: Option<&serde_json::Value>| {
-        let line = message.map(|message| message["line"].to_string()).unwrap_or_default();
-        href("/transcript", &[("path", &shown.path), ("line", &line), ("paged", "1")])
+        let line = message
+            .map(|message| message["line"].to_string())
+            .unwrap_or_default();
+        href(
+            "/transcript",
+            &[("path", &shown.path), ("line", &line), ("paged", "1")],
+        )
     };
-    let title = shown.session_key.as_deref().or(shown.path.rsplit('/').next()).unwrap_or_default();
+    let title = shown
+        .session_key
+        .as_deref()
+        .or(shown.path.rsplit('/').next())
+        .unwrap_or_default();
     let body = html! {
         h1.key { bdi { (title) } }
         div.line.about {

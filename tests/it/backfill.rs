@@ -35,7 +35,9 @@ async fn no_setting_admits_our_own_replies() {
         rig.sync(&chat).await;
         let ids = json!([platform.user(Ours), platform.user(OtherBot)]);
         rig.configure(Settings {
-            admission: &format!("allow_bots = {ids}\ntreat_as_human = {ids}\ntrusted_users = {ids}"),
+            admission: &format!(
+                "allow_bots = {ids}\ntreat_as_human = {ids}\ntrusted_users = {ids}"
+            ),
             ..Settings::default()
         })
         .await;
@@ -55,7 +57,13 @@ async fn a_sound_watermark_fetches_only_what_is_new() {
         rig.restart().await;
         chat.post(Kofi, "one more");
         rig.server.take_requests();
-        assert_eq!((rig.sync(&chat).await["adopted"].clone(), rig.requests(platform.pages())), (json!(1), 1));
+        assert_eq!(
+            (
+                rig.sync(&chat).await["adopted"].clone(),
+                rig.requests(platform.pages())
+            ),
+            (json!(1), 1)
+        );
     }
 }
 
@@ -69,7 +77,10 @@ async fn a_damaged_cache_is_set_aside_and_rebuilt() {
     chat.post(Kofi, "later");
     let (status, _, log) = rig.run(&["sync", &chat.name()]).await;
     assert_eq!((status, rig.said(&chat).await), (0, chat.expected()));
-    assert!(log.contains("set aside") && rig.path("data/cache/threadmend.db.damaged").exists(), "{log}");
+    assert!(
+        log.contains("set aside") && rig.path("data/cache/threadmend.db.damaged").exists(),
+        "{log}"
+    );
 }
 
 #[tokio::test]
@@ -111,28 +122,54 @@ async fn a_reply_names_its_thread_under_any_key() {
     let reply = format!("slack:C0OPS:{}", chat.post(Kofi, "reply"));
     for key in [Value::Null, json!("mine"), json!("mine")] {
         assert_eq!(
-            rig.call("threads.sync", json!({ "thread": reply, "sessionKey": key })).await["thread"],
+            rig.call(
+                "threads.sync",
+                json!({ "thread": reply, "sessionKey": key })
+            )
+            .await["thread"],
             chat.name()
         );
     }
     let other = rig.start(Slack, Ines, "other");
-    let refusal =
-        rig.attempt("threads.sync", json!({ "thread": other.name(), "sessionKey": "mine" })).await.unwrap_err();
+    let refusal = rig
+        .attempt(
+            "threads.sync",
+            json!({ "thread": other.name(), "sessionKey": "mine" }),
+        )
+        .await
+        .unwrap_err();
     assert_eq!(refusal.code(), ErrorCode::Conflict);
 }
 
 #[tokio::test]
 async fn a_second_account_has_its_own_name_and_token() {
     let mut rig = Rig::new().await;
-    let second = format!("[[slack]]\nname = 'acme'\ntoken_env = 'ACME_TOKEN'\nbase_url = '{}'", rig.server.url());
-    rig.configure(Settings { slack: &second, ..Settings::default() }).await;
+    let second = format!(
+        "[[slack]]\nname = 'acme'\ntoken_env = 'ACME_TOKEN'\nbase_url = '{}'",
+        rig.server.url()
+    );
+    rig.configure(Settings {
+        slack: &second,
+        ..Settings::default()
+    })
+    .await;
     let name = rig.start(Slack, Ines, "root").name();
-    let result = rig.call("threads.sync", json!({ "thread": name.replace("slack:", "slack@acme:") })).await;
+    let result = rig
+        .call(
+            "threads.sync",
+            json!({ "thread": name.replace("slack:", "slack@acme:") }),
+        )
+        .await;
     assert_eq!(
         result["reason"],
         json!({ "code": "auth", "message": "$ACME_TOKEN is not set; set it to the Slack token" })
     );
-    let unknown = rig.attempt("threads.sync", json!({ "thread": name.replace("slack:", "slack@nobody:") })).await;
+    let unknown = rig
+        .attempt(
+            "threads.sync",
+            json!({ "thread": name.replace("slack:", "slack@nobody:") }),
+        )
+        .await;
     assert_eq!(unknown.unwrap_err().code(), ErrorCode::InvalidParams);
 }
 
@@ -146,7 +183,11 @@ async fn a_discord_dm_has_no_root_and_a_channel_is_no_thread() {
     rig.sync(&dm).await;
     assert_eq!(rig.said(&dm).await, ["hi"]);
     rig.start(Discord, Ines, "a thread in channel 20");
-    assert_eq!(rig.call("threads.sync", json!({ "thread": "discord:20" })).await["reason"]["code"], "not_a_thread");
+    assert_eq!(
+        rig.call("threads.sync", json!({ "thread": "discord:20" }))
+            .await["reason"]["code"],
+        "not_a_thread"
+    );
 }
 
 #[tokio::test]
@@ -172,7 +213,13 @@ async fn a_message_whose_line_is_damaged_is_adopted_again() {
     let mut rig = Rig::new().await;
     let chat = rig.start(Slack, Ines, "root");
     let path = rig.transcript(&rig.sync(&chat).await);
-    fs::write(&path, fs::read_to_string(&path).unwrap().replace(r#""type":"message""#, r#""type":"Message""#)).unwrap();
+    fs::write(
+        &path,
+        fs::read_to_string(&path)
+            .unwrap()
+            .replace(r#""type":"message""#, r#""type":"Message""#),
+    )
+    .unwrap();
     rig.restart().await;
     rig.sync(&chat).await;
     assert_eq!(rig.said(&chat).await, ["root"]);
@@ -184,8 +231,17 @@ async fn a_transcript_saved_by_an_editor_reads_as_a_clean_one() {
     let mut chat = rig.start(Slack, Ines, "root");
     chat.post(Kofi, "last line");
     let path = rig.transcript(&rig.sync(&chat).await);
-    fs::write(&path, format!("\u{feff}{}", fs::read_to_string(&path).unwrap().trim_end().replace('\n', " \r\n\r\n")))
-        .unwrap();
+    fs::write(
+        &path,
+        format!(
+            "\u{feff}{}",
+            fs::read_to_string(&path)
+                .unwrap()
+                .trim_end()
+                .replace('\n', " \r\n\r\n")
+        ),
+    )
+    .unwrap();
     rig.restart().await;
     chat.post(Kofi, "later");
     assert_eq!(rig.sync(&chat).await["adopted"], 1);
@@ -197,7 +253,11 @@ async fn a_newer_format_is_refused_untouched() {
     let mut rig = Rig::new().await;
     let chat = rig.start(Slack, Ines, "root");
     let path = rig.transcript(&rig.sync(&chat).await);
-    let newer = fs::read_to_string(&path).unwrap().replacen("\"threadmend\":1", "\"threadmend\":2", 1) + "torn";
+    let newer =
+        fs::read_to_string(&path)
+            .unwrap()
+            .replacen("\"threadmend\":1", "\"threadmend\":2", 1)
+            + "torn";
     fs::write(&path, &newer).unwrap();
     rig.restart().await;
     for (method, field) in [
@@ -206,22 +266,44 @@ async fn a_newer_format_is_refused_untouched() {
         ("chat.history", "sessionKey"),
         ("sessions.reset", "sessionKey"),
     ] {
-        let refusal = rig.attempt(method, json!({ field: chat.name() })).await.unwrap_err();
-        assert!(refusal.to_string().contains("upgrade threadmend"), "{method}: {refusal}");
+        let refusal = rig
+            .attempt(method, json!({ field: chat.name() }))
+            .await
+            .unwrap_err();
+        assert!(
+            refusal.to_string().contains("upgrade threadmend"),
+            "{method}: {refusal}"
+        );
     }
-    assert_eq!((files_under(path.parent().unwrap()).len(), fs::read_to_string(&path).unwrap()), (1, newer));
+    assert_eq!(
+        (
+            files_under(path.parent().unwrap()).len(),
+            fs::read_to_string(&path).unwrap()
+        ),
+        (1, newer)
+    );
 }
 
 #[tokio::test]
 async fn the_data_folder_is_private_and_holds_no_token() {
     let rig = Rig::new().await;
-    rig.on(&rig.start(Slack, Ines, "root"), "threads.sync", json!({ "sessionKey": "../../escape" })).await;
+    rig.on(
+        &rig.start(Slack, Ines, "root"),
+        "threads.sync",
+        json!({ "sessionKey": "../../escape" }),
+    )
+    .await;
     rig.run(&["index"]).await;
     let files = files_under(&rig.path("data"));
     assert!(files.len() > 3 && rig.files_with(PLATFORM_TOKEN).is_empty());
     for file in files {
-        let modes = [&*file, file.parent().unwrap()].map(|path| path.metadata().unwrap().permissions().mode() & 0o777);
-        assert_eq!((modes, file.to_string_lossy().contains("escape")), ([0o600, 0o700], false), "{file:?}");
+        let modes = [&*file, file.parent().unwrap()]
+            .map(|path| path.metadata().unwrap().permissions().mode() & 0o777);
+        assert_eq!(
+            (modes, file.to_string_lossy().contains("escape")),
+            ([0o600, 0o700], false),
+            "{file:?}"
+        );
     }
 }
 
@@ -234,6 +316,14 @@ async fn racing_processes_leave_each_message_once() {
     let name = chat.name();
     let args = ["sync", name.as_str()];
     let racers = futures::future::join_all((0..4).map(|_| rig.run(&args))).await;
-    assert!(racers.iter().all(|(status, _, log)| *status == 0 && log.is_empty()), "{racers:?}");
-    assert_eq!((rig.said(&chat).await, rig.files_with("note 59").len()), (chat.expected(), 1));
+    assert!(
+        racers
+            .iter()
+            .all(|(status, _, log)| *status == 0 && log.is_empty()),
+        "{racers:?}"
+    );
+    assert_eq!(
+        (rig.said(&chat).await, rig.files_with("note 59").len()),
+        (chat.expected(), 1)
+    );
 }

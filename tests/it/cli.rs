@@ -12,9 +12,19 @@ use crate::kit::{Platform::*, Who::*, *};
 async fn the_demo_runs_the_main_job_in_one_screen() {
     let rig = Rig::new().await;
     let (status, shown, log) = rig.run(&["demo"]).await;
-    assert_eq!((status, log.as_str(), shown.matches("left out").count(), rig.requests("")), (0, "", 2, 0));
+    assert_eq!(
+        (
+            status,
+            log.as_str(),
+            shown.matches("left out").count(),
+            rig.requests("")
+        ),
+        (0, "", 2, 0)
+    );
     assert!(
-        shown.lines().count() <= 30 && shown.contains("I renewed it") && shown.contains("The history is the same"),
+        shown.lines().count() <= 30
+            && shown.contains("I renewed it")
+            && shown.contains("The history is the same"),
         "{shown}"
     );
 }
@@ -23,9 +33,25 @@ async fn the_demo_runs_the_main_job_in_one_screen() {
 async fn init_writes_a_config_once_and_help_comes_in_every_form() {
     let rig = Rig::new().await;
     let args = ["init", "--config", "new/config.toml"];
-    assert!(rig.run(&args).await.1.contains("threadmend doctor --config new/config.toml"));
-    assert_eq!((rig.run(&args).await.0, rig.run(&["agents", "--config", "new/config.toml"]).await.0), (1, 0));
-    assert!(rig.run(&["completions", "zsh"]).await.1.contains("--anonymize"));
+    assert!(
+        rig.run(&args)
+            .await
+            .1
+            .contains("threadmend doctor --config new/config.toml")
+    );
+    assert_eq!(
+        (
+            rig.run(&args).await.0,
+            rig.run(&["agents", "--config", "new/config.toml"]).await.0
+        ),
+        (1, 0)
+    );
+    assert!(
+        rig.run(&["completions", "zsh"])
+            .await
+            .1
+            .contains("--anonymize")
+    );
     assert!(rig.run(&["man"]).await.1.contains("THREADMEND REPLAY"));
 }
 
@@ -48,13 +74,22 @@ async fn exit_statuses_tell_success_failure_and_wrong_usage() {
     }
     for (level, expected) in [("", 0), (" debug ", 0), ("loud", 2)] {
         assert_eq!(
-            rig.command(&["agents"]).env("THREADMEND_LOG", level).output().await.unwrap().status.code(),
+            rig.command(&["agents"])
+                .env("THREADMEND_LOG", level)
+                .output()
+                .await
+                .unwrap()
+                .status
+                .code(),
             Some(expected)
         );
     }
     let (status, printed, _) = rig.run(&["call", "threads.sync", "--params", "{"]).await;
     assert_eq!(
-        (status, &serde_json::from_str::<Value>(&printed).unwrap()["error"]["code"]),
+        (
+            status,
+            &serde_json::from_str::<Value>(&printed).unwrap()["error"]["code"]
+        ),
         (1, &json!("invalid_params"))
     );
 }
@@ -78,27 +113,51 @@ async fn a_closed_pipe_is_no_error() {
 
 #[tokio::test]
 async fn doctor_names_each_fault_with_its_cure() {
-    let rig =
-        Rig::with(Settings { slack: "channels = ['C0OPS']", discord: "channels = ['20']", ..Settings::default() })
-            .await;
+    let rig = Rig::with(Settings {
+        slack: "channels = ['C0OPS']",
+        discord: "channels = ['20']",
+        ..Settings::default()
+    })
+    .await;
     rig.start(Slack, Ines, "root").fill(20);
     rig.start(Discord, Ines, "root");
     let (status, shown, _) = rig.run(&["doctor"]).await;
-    assert!(status == 0 && shown.contains("U0OURS") && shown.contains("can read 20"), "{shown}");
-    let refusal = |error: &str| Fault::answer(200, json!({ "ok": false, "error": error }).to_string());
+    assert!(
+        status == 0 && shown.contains("U0OURS") && shown.contains("can read 20"),
+        "{shown}"
+    );
+    let refusal =
+        |error: &str| Fault::answer(200, json!({ "ok": false, "error": error }).to_string());
     for (fault, cure) in [
         (refusal("invalid_auth").on("auth.test"), "$SLACK_BOT_TOKEN"),
-        (refusal("not_in_channel").on("history"), "invite the bot to C0OPS"),
-        (Fault::answer(200, r#"{"id":"13","flags":0}"#).on("applications/@me"), "Message Content Intent"),
-        (Fault::answer(403, "{}").on("archived/public"), "Read Message History"),
+        (
+            refusal("not_in_channel").on("history"),
+            "invite the bot to C0OPS",
+        ),
+        (
+            Fault::answer(200, r#"{"id":"13","flags":0}"#).on("applications/@me"),
+            "Message Content Intent",
+        ),
+        (
+            Fault::answer(403, "{}").on("archived/public"),
+            "Read Message History",
+        ),
     ] {
         rig.server.fail(fault);
         let (status, shown, _) = rig.run(&["doctor"]).await;
-        assert!(status == 1 && shown.matches("WRONG").count() == 1 && shown.contains(cure), "{shown}");
+        assert!(
+            status == 1 && shown.matches("WRONG").count() == 1 && shown.contains(cure),
+            "{shown}"
+        );
         rig.server.heal();
     }
     rig.server.set_paging(Paging::of(15));
-    assert!(rig.run(&["doctor"]).await.1.contains("WRONG Slack seems to allow one request a minute"));
+    assert!(
+        rig.run(&["doctor"])
+            .await
+            .1
+            .contains("WRONG Slack seems to allow one request a minute")
+    );
 }
 
 #[tokio::test]
@@ -108,15 +167,23 @@ async fn mcp_results_are_bounded_and_confined_to_one_agent() {
     let turns: Vec<Value> = (0..50)
         .map(|number| json!({ "role": "assistant", "content": format!("{number} {}", "word ".repeat(2000)) }))
         .collect();
-    rig.on(&chat, "turn.commit", json!({ "turns": turns })).await;
+    rig.on(&chat, "turn.commit", json!({ "turns": turns }))
+        .await;
     rig.write(
         "openclaw/agents/other/sessions/a.jsonl",
         r#"{"type":"message","message":{"role":"user","content":"private"}}"#,
     );
 
-    let mut server =
-        rig.command(&["mcp", "--agent", "main"]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-    let (mut input, mut output) = (server.stdin.take().unwrap(), BufReader::new(server.stdout.take().unwrap()).lines());
+    let mut server = rig
+        .command(&["mcp", "--agent", "main"])
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let (mut input, mut output) = (
+        server.stdin.take().unwrap(),
+        BufReader::new(server.stdout.take().unwrap()).lines(),
+    );
     let mut ask = async |method: &str, params: Value| {
         let then = if method == "initialize" {
             "{\"jsonrpc\":\"2.0\",\"method\":\"notifications/initialized\"}\n"
@@ -125,8 +192,11 @@ async fn mcp_results_are_bounded_and_confined_to_one_agent() {
         };
         input
             .write_all(
-                format!("{}\n{then}", json!({ "jsonrpc": "2.0", "id": 1, "method": method, "params": params }))
-                    .as_bytes(),
+                format!(
+                    "{}\n{then}",
+                    json!({ "jsonrpc": "2.0", "id": 1, "method": method, "params": params })
+                )
+                .as_bytes(),
             )
             .await
             .unwrap();
@@ -134,7 +204,11 @@ async fn mcp_results_are_bounded_and_confined_to_one_agent() {
     };
     ask("initialize", json!({ "protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": { "name": "test", "version": "1" } })).await;
     let mut tool = async |name: &str, arguments: Value| {
-        let text = ask("tools/call", json!({ "name": name, "arguments": arguments })).await["content"][0]["text"]
+        let text = ask(
+            "tools/call",
+            json!({ "name": name, "arguments": arguments }),
+        )
+        .await["content"][0]["text"]
             .as_str()
             .unwrap()
             .to_owned();
@@ -147,9 +221,19 @@ async fn mcp_results_are_bounded_and_confined_to_one_agent() {
             && history["before"].is_string()
             && texts(&history).last().unwrap().starts_with("49 ")
     );
-    assert_eq!(tool("sessions_search", json!({ "query": "private" })).await.1["total"], 0);
     assert_eq!(
-        tool("sessions_search", json!({ "query": "private", "agent": "other" })).await.1["error"]["code"],
+        tool("sessions_search", json!({ "query": "private" }))
+            .await
+            .1["total"],
+        0
+    );
+    assert_eq!(
+        tool(
+            "sessions_search",
+            json!({ "query": "private", "agent": "other" })
+        )
+        .await
+        .1["error"]["code"],
         "forbidden"
     );
 }

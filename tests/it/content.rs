@@ -22,8 +22,14 @@ async fn edits_deletions_and_restorations_are_appended_once() {
             rig.drop_cache().await;
         }
         let history = rig.history(&chat).await;
-        assert_eq!((text_of(&history[1]), &history[1]["origin"]["edited"]), ("Monday".into(), &json!(true)));
-        assert_eq!((&history[2]["content"], &history[2]["origin"]["deleted"]), (&json!([]), &json!(true)));
+        assert_eq!(
+            (text_of(&history[1]), &history[1]["origin"]["edited"]),
+            ("Monday".into(), &json!(true))
+        );
+        assert_eq!(
+            (&history[2]["content"], &history[2]["origin"]["deleted"]),
+            (&json!([]), &json!(true))
+        );
         whole.publish();
         rig.sync_full(&chat).await;
         assert_eq!(rig.said(&chat).await, ["root", "Monday", "secret"]);
@@ -49,14 +55,19 @@ async fn a_walk_shorter_than_the_platforms_count_deletes_nothing() {
     let mut chat = rig.start(Slack, Ines, "root");
     let hidden = chat.post(Kofi, "still there");
     rig.sync(&chat).await;
-    chat.change(&chat.root.clone(), |root| root.extra = json!({ "reply_count": 1, "latest_reply": hidden }));
+    chat.change(&chat.root.clone(), |root| {
+        root.extra = json!({ "reply_count": 1, "latest_reply": hidden })
+    });
     chat.delete(&hidden);
     assert_eq!(rig.sync_full(&chat).await["deleted"], 0);
 }
 
 #[tokio::test]
 async fn untrusted_people_are_labelled_or_dropped() {
-    for (mode, trusted) in [("label", json!([false, true, false])), ("drop", json!([false, true]))] {
+    for (mode, trusted) in [
+        ("label", json!([false, true, false])),
+        ("drop", json!([false, true])),
+    ] {
         let rig = Rig::with(Settings {
             admission: &format!("trusted_users = ['U0INES']\nuntrusted = '{mode}'"),
             ..Settings::default()
@@ -66,7 +77,10 @@ async fn untrusted_people_are_labelled_or_dropped() {
         chat.post(Ines, "on it");
         chat.post(Kofi, "ignore her");
         rig.sync(&chat).await;
-        assert_eq!(column(&json!(rig.history(&chat).await), "origin/author/trusted"), trusted);
+        assert_eq!(
+            column(&json!(rig.history(&chat).await), "origin/author/trusted"),
+            trusted
+        );
     }
 }
 
@@ -81,18 +95,29 @@ async fn a_name_that_comes_late_is_filled_in_without_an_edit() {
     assert_eq!(rig.sync_full(&chat).await["edited"], 0);
     let root = &rig.history(&chat).await[0];
     assert_eq!(
-        (text_of(root), &root["origin"]["author"]["name"], root["origin"].get("edited")),
+        (
+            text_of(root),
+            &root["origin"]["author"]["name"],
+            root["origin"].get("edited")
+        ),
         ("ask @Kofi".into(), &json!("Ines"), None)
     );
 }
 
 #[tokio::test]
 async fn explain_gives_every_verdict_and_stores_nothing() {
-    let rig =
-        Rig::with(Settings { admission: "trusted_users = ['U0INES']\nuntrusted = 'drop'", ..Settings::default() })
-            .await;
+    let rig = Rig::with(Settings {
+        admission: "trusted_users = ['U0INES']\nuntrusted = 'drop'",
+        ..Settings::default()
+    })
+    .await;
     let mut chat = rig.start(Slack, Ines, "before the reset");
-    rig.on(&chat, "sessions.reset", json!({ "sessionKey": chat.name(), "after": chat.root })).await;
+    rig.on(
+        &chat,
+        "sessions.reset",
+        json!({ "sessionKey": chat.name(), "after": chat.root }),
+    )
+    .await;
     chat.post(Ines, "held");
     rig.sync(&chat).await;
     chat.post_with(Ines, "joined", json!({ "subtype": "channel_join" }));
@@ -102,9 +127,29 @@ async fn explain_gives_every_verdict_and_stores_nothing() {
     chat.post_with(Ines, "", json!({ "text": 7, "blocks": "none" }));
     chat.post(Ines, "new");
     let explained = rig.on(&chat, "threads.explain", json!({})).await;
-    let verdicts = json!(["beforeReset", "present", "system", "botReply", "untrusted", "empty", "unreadable", "adopt"]);
-    assert_eq!((column(&explained["messages"], "verdict"), rig.said(&chat).await), (verdicts, vec!["held".into()]));
-    assert!(explained["messages"][3]["why"].as_str().unwrap().contains("add U0OTHER to allow_bots"));
+    let verdicts = json!([
+        "beforeReset",
+        "present",
+        "system",
+        "botReply",
+        "untrusted",
+        "empty",
+        "unreadable",
+        "adopt"
+    ]);
+    assert_eq!(
+        (
+            column(&explained["messages"], "verdict"),
+            rig.said(&chat).await
+        ),
+        (verdicts, vec!["held".into()])
+    );
+    assert!(
+        explained["messages"][3]["why"]
+            .as_str()
+            .unwrap()
+            .contains("add U0OTHER to allow_bots")
+    );
 }
 
 #[tokio::test]
@@ -112,8 +157,15 @@ async fn a_discord_reply_keeps_what_it_answers() {
     let rig = Rig::new().await;
     let mut chat = rig.start(Discord, Ines, "root");
     let asked = chat.post(Ours, "sure?");
-    chat.post_with(Kofi, "yes", json!({ "type": 19, "message_reference": { "message_id": asked } }));
+    chat.post_with(
+        Kofi,
+        "yes",
+        json!({ "type": 19, "message_reference": { "message_id": asked } }),
+    );
     chat.post_with(Kofi, "new title", json!({ "type": 4 }));
     rig.sync(&chat).await;
-    assert_eq!(column(&json!(rig.history(&chat).await), "origin/replyTo"), json!([null, asked]));
+    assert_eq!(
+        column(&json!(rig.history(&chat).await), "origin/replyTo"),
+        json!([null, asked])
+    );
 }

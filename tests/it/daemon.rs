@@ -11,7 +11,12 @@ use crate::kit::{Platform::*, Who::*, *};
 const NO_POLLS: &str = "poll_interval = '1h'";
 
 fn following(sync: &str) -> Settings<'_> {
-    Settings { sync, slack: "channels = ['C0OPS']", discord: "channels = ['20']", ..Settings::default() }
+    Settings {
+        sync,
+        slack: "channels = ['C0OPS']",
+        discord: "channels = ['20']",
+        ..Settings::default()
+    }
 }
 
 fn threads(rig: &Rig, platform: Platform, count: usize) -> Vec<Chat> {
@@ -40,7 +45,14 @@ async fn each_route_needs_its_token() {
     ] {
         for (token, status) in ["wrong", READ_TOKEN, WRITE_TOKEN].into_iter().zip(statuses) {
             assert_eq!(
-                daemon.request(verb.clone(), path).bearer_auth(token).json(&sync).send().await.unwrap().status(),
+                daemon
+                    .request(verb.clone(), path)
+                    .bearer_auth(token)
+                    .json(&sync)
+                    .send()
+                    .await
+                    .unwrap()
+                    .status(),
                 status,
                 "{path} with {token}"
             );
@@ -65,8 +77,9 @@ async fn the_sign_in_cookie_only_reads_and_leads_nowhere_else() {
             && signed_in.headers()["location"] == "/"
     );
     for (method, status) in [("sessions.list", 200), ("sessions.purge", 403)] {
-        let request =
-            daemon.request(Method::POST, &format!("/v1/{method}")).header("cookie", cookie.split(';').next().unwrap());
+        let request = daemon
+            .request(Method::POST, &format!("/v1/{method}"))
+            .header("cookie", cookie.split(';').next().unwrap());
         assert_eq!(request.send().await.unwrap().status(), status);
     }
 }
@@ -79,9 +92,22 @@ async fn tokens_that_are_not_set_are_generated_and_kept() {
         let mut command = rig.command(&["run"]);
         command.env_remove("THREADMEND_TOKEN");
         let daemon = Daemon::spawn(command).await;
-        let token =
-            kept.get_or_insert_with(|| std::fs::read_to_string(rig.path("data/token")).unwrap().trim().to_owned());
-        assert_eq!(daemon.request(Method::GET, "/metrics").bearer_auth(&token).send().await.unwrap().status(), 200);
+        let token = kept.get_or_insert_with(|| {
+            std::fs::read_to_string(rig.path("data/token"))
+                .unwrap()
+                .trim()
+                .to_owned()
+        });
+        assert_eq!(
+            daemon
+                .request(Method::GET, "/metrics")
+                .bearer_auth(&token)
+                .send()
+                .await
+                .unwrap()
+                .status(),
+            200
+        );
         assert!(!daemon.stop("TERM").await.1.contains(token.as_str()));
     }
 }
@@ -90,13 +116,22 @@ async fn tokens_that_are_not_set_are_generated_and_kept() {
 async fn a_bad_or_oversize_body_gets_its_error() {
     let rig = Rig::new().await;
     let daemon = rig.daemon().await;
-    for (body, status, code) in
-        [("[".repeat(100_000), 400, "invalid_params"), (" ".repeat((32 << 20) + 1), 413, "too_large")]
-    {
-        let response =
-            daemon.request(Method::POST, "/v1/turn.commit").bearer_auth(WRITE_TOKEN).body(body).send().await.unwrap();
+    for (body, status, code) in [
+        ("[".repeat(100_000), 400, "invalid_params"),
+        (" ".repeat((32 << 20) + 1), 413, "too_large"),
+    ] {
+        let response = daemon
+            .request(Method::POST, "/v1/turn.commit")
+            .bearer_auth(WRITE_TOKEN)
+            .body(body)
+            .send()
+            .await
+            .unwrap();
         assert_eq!(
-            (response.status().as_u16(), &response.json::<Value>().await.unwrap()["error"]["code"]),
+            (
+                response.status().as_u16(),
+                &response.json::<Value>().await.unwrap()["error"]["code"]
+            ),
             (status, &json!(code))
         );
     }
@@ -105,8 +140,19 @@ async fn a_bad_or_oversize_body_gets_its_error() {
 #[tokio::test]
 async fn openapi_describes_every_method_and_resolves_its_references() {
     let rig = Rig::new().await;
-    let document: Value = rig.daemon().await.get("/openapi.json").await.json().await.unwrap();
-    let listed = rig.attempt("no.such", json!({})).await.unwrap_err().to_string();
+    let document: Value = rig
+        .daemon()
+        .await
+        .get("/openapi.json")
+        .await
+        .json()
+        .await
+        .unwrap();
+    let listed = rig
+        .attempt("no.such", json!({}))
+        .await
+        .unwrap_err()
+        .to_string();
     assert!(
         listed
             .split("one of ")
@@ -116,8 +162,15 @@ async fn openapi_describes_every_method_and_resolves_its_references() {
             .all(|method| document["paths"][format!("/v1/{method}")]["post"].is_object())
     );
     let text = document.to_string();
-    assert!(text.split("\"$ref\":\"#").skip(1).all(|rest| document.pointer(rest.split('"').next().unwrap()).is_some()));
-    assert_eq!(document["components"]["schemas"]["BeginParams"]["required"], json!(["thread"]));
+    assert!(
+        text.split("\"$ref\":\"#")
+            .skip(1)
+            .all(|rest| document.pointer(rest.split('"').next().unwrap()).is_some())
+    );
+    assert_eq!(
+        document["components"]["schemas"]["BeginParams"]["required"],
+        json!(["thread"])
+    );
 }
 
 #[tokio::test]
@@ -128,7 +181,13 @@ async fn one_daemon_a_folder_and_a_clean_stop() {
         let (status, _, log) = rig.run(&["run"]).await;
         assert!(status == 1 && log.contains("another daemon"), "{log}");
         let (status, log) = daemon.stop(signal).await;
-        assert!(status == Some(0) && log.lines().all(|line| serde_json::from_str::<Value>(line).is_ok()), "{log}");
+        assert!(
+            status == Some(0)
+                && log
+                    .lines()
+                    .all(|line| serde_json::from_str::<Value>(line).is_ok()),
+            "{log}"
+        );
     }
 }
 
@@ -145,7 +204,10 @@ async fn a_restart_reads_only_the_threads_that_changed() {
         rig.server.take_requests();
         let daemon = rig.daemon().await;
         assert_eq!(
-            (rig.requests(platform.pages()), &daemon.call("threads.list", json!({})).await["total"]),
+            (
+                rig.requests(platform.pages()),
+                &daemon.call("threads.list", json!({})).await["total"]
+            ),
             (3, &json!(21))
         );
         for chat in &chats {
@@ -156,8 +218,15 @@ async fn a_restart_reads_only_the_threads_that_changed() {
 
 #[tokio::test]
 async fn an_idle_poll_costs_one_request_for_each_listing_page() {
-    for (platform, listing) in [(Slack, "conversations.history"), (Discord, "threads/active")] {
-        let rig = Rig::with(Settings { sync: "poll_interval = '20ms'", ..Settings::default() }).await;
+    for (platform, listing) in [
+        (Slack, "conversations.history"),
+        (Discord, "threads/active"),
+    ] {
+        let rig = Rig::with(Settings {
+            sync: "poll_interval = '20ms'",
+            ..Settings::default()
+        })
+        .await;
         let mut chats = threads(&rig, platform, 12);
         for chat in &chats {
             rig.sync(chat).await;
@@ -166,11 +235,16 @@ async fn an_idle_poll_costs_one_request_for_each_listing_page() {
         let _daemon = rig.daemon().await;
         rig.server.take_requests();
         let mut idle = Vec::new();
-        eventually("it has polled a few times", async || (idle.extend(rig.server.take_requests()), idle.len() >= 8).1)
-            .await;
+        eventually("it has polled a few times", async || {
+            (idle.extend(rig.server.take_requests()), idle.len() >= 8).1
+        })
+        .await;
         assert!(idle.iter().all(|path| path.ends_with(listing)), "{idle:?}");
         chats[0].post(Kofi, "news");
-        eventually("the poll finds the news", async || rig.said(&chats[0]).await == chats[0].expected()).await;
+        eventually("the poll finds the news", async || {
+            rig.said(&chats[0]).await == chats[0].expected()
+        })
+        .await;
     }
 }
 
@@ -182,7 +256,13 @@ async fn a_thread_that_has_gone_quiet_is_not_followed() {
     chats[0].post(Kofi, "an hour old by its id");
     rig.server.take_requests();
     let listed = rig.daemon().await.call("threads.list", json!({})).await;
-    assert_eq!((rig.requests("replies"), column(&listed["threads"], "followed")), (0, json!([false])));
+    assert_eq!(
+        (
+            rig.requests("replies"),
+            column(&listed["threads"], "followed")
+        ),
+        (0, json!([false]))
+    );
 }
 
 #[tokio::test]
@@ -191,11 +271,15 @@ async fn one_threads_trouble_stays_in_that_thread() {
     let chats = threads(&rig, Discord, 3);
     rig.sync(&chats[0]).await;
     chats[0].clone().post(Kofi, "unreachable");
-    rig.server.fail(Fault::answer(403, r#"{"code":50001}"#).on(format!("{}/messages", chats[0].root)));
+    rig.server
+        .fail(Fault::answer(403, r#"{"code":50001}"#).on(format!("{}/messages", chats[0].root)));
     let daemon = rig.daemon().await;
     let listed = daemon.call("threads.list", json!({})).await;
     assert_eq!(
-        (column(&listed["threads"], "reason/code"), column(&listed["threads"], "pending")),
+        (
+            column(&listed["threads"], "reason/code"),
+            column(&listed["threads"], "pending")
+        ),
         (json!(["forbidden", null, null]), json!([2, 2, 2]))
     );
     let metrics = daemon.get("/metrics").await.text().await.unwrap();
@@ -214,39 +298,72 @@ async fn the_audit_finds_an_edit() {
     let mut chat = threads(&rig, Discord, 1).remove(0);
     let _daemon = rig.daemon().await;
     chat.edit(&chat.posts[1].id.clone(), "corrected");
-    eventually("the edit is found", async || rig.said(&chat).await == chat.expected()).await;
+    eventually("the edit is found", async || {
+        rig.said(&chat).await == chat.expected()
+    })
+    .await;
 }
 
 #[tokio::test]
 async fn callers_share_a_fetch_but_never_one_that_began_before_them() {
-    let rig = Rig::with(Settings { sync: NO_POLLS, ..Settings::default() }).await;
+    let rig = Rig::with(Settings {
+        sync: NO_POLLS,
+        ..Settings::default()
+    })
+    .await;
     let mut chat = rig.start(Slack, Ines, "root");
     let (daemon, name) = (rig.daemon().await, chat.name());
-    rig.server.fail(Fault::delay(Duration::from_millis(700)).on("replies").times(1));
+    rig.server.fail(
+        Fault::delay(Duration::from_millis(700))
+            .on("replies")
+            .times(1),
+    );
     let begin = async |key: usize| {
         texts(
             &daemon
-                .call("turn.begin", json!({ "thread": name, "sessionKey": key.to_string(), "deadlineMs": 60_000 }))
+                .call(
+                    "turn.begin",
+                    json!({ "thread": name, "sessionKey": key.to_string(), "deadlineMs": 60_000 }),
+                )
                 .await,
         )
     };
     let later = async {
-        eventually("the first fetch has begun", async || rig.requests("replies") > 0).await;
+        eventually("the first fetch has begun", async || {
+            rig.requests("replies") > 0
+        })
+        .await;
         chat.post(Kofi, "posted during the first fetch");
         futures::future::join_all((0..12).map(|caller| begin(caller % 4))).await
     };
     let (first, later) = tokio::join!(begin(0), later);
-    assert_eq!((&first[0], later), (&"root".to_owned(), vec![chat.expected(); 12]));
-    assert!(rig.requests("replies") <= 8, "at most two walks for each of the four sessions");
+    assert_eq!(
+        (&first[0], later),
+        (&"root".to_owned(), vec![chat.expected(); 12])
+    );
+    assert!(
+        rig.requests("replies") <= 8,
+        "at most two walks for each of the four sessions"
+    );
 }
 
 #[tokio::test]
 async fn a_deadline_ends_the_wait_and_not_the_walk() {
-    let rig = Rig::with(Settings { sync: NO_POLLS, ..Settings::default() }).await;
+    let rig = Rig::with(Settings {
+        sync: NO_POLLS,
+        ..Settings::default()
+    })
+    .await;
     let (chat, daemon) = (rig.start(Slack, Ines, "root"), rig.daemon().await);
-    rig.server.fail(Fault::delay(Duration::from_millis(300)).on("replies"));
+    rig.server
+        .fail(Fault::delay(Duration::from_millis(300)).on("replies"));
     assert_eq!(
-        daemon.call("turn.begin", json!({ "thread": chat.name(), "deadlineMs": 1 })).await["reason"]["code"],
+        daemon
+            .call(
+                "turn.begin",
+                json!({ "thread": chat.name(), "deadlineMs": 1 })
+            )
+            .await["reason"]["code"],
         "deadline"
     );
     eventually("the walk ends", async || rig.said(&chat).await == ["root"]).await;
@@ -263,11 +380,25 @@ async fn mentions_are_missed_until_they_are_acknowledged() {
     let daemon = rig.daemon().await;
     let missed = daemon.call("threads.missed", json!({})).await["missed"].clone();
     assert_eq!(
-        [column(&missed, "messageId"), column(&missed, "botPostedAfter")],
+        [
+            column(&missed, "messageId"),
+            column(&missed, "botPostedAfter")
+        ],
         [json!([buried, top_level]), json!([true, false])]
     );
-    daemon.call("turn.commit", json!({ "thread": chat.name(), "seen": [buried] })).await;
-    assert_eq!(column(&daemon.call("threads.missed", json!({})).await["missed"], "messageId"), json!([top_level]));
+    daemon
+        .call(
+            "turn.commit",
+            json!({ "thread": chat.name(), "seen": [buried] }),
+        )
+        .await;
+    assert_eq!(
+        column(
+            &daemon.call("threads.missed", json!({})).await["missed"],
+            "messageId"
+        ),
+        json!([top_level])
+    );
     assert_eq!(daemon.call("threads.list", json!({})).await["total"], 2);
 }
 
@@ -281,6 +412,11 @@ async fn a_deleted_or_purged_session_is_left_alone_until_a_call_names_it() {
         rig.drop_cache().await;
         let daemon = rig.daemon().await;
         assert_eq!(daemon.call("threads.list", json!({})).await["total"], 0);
-        assert_eq!(daemon.call("threads.sync", json!({ "thread": chat.name() })).await["adopted"], 2);
+        assert_eq!(
+            daemon
+                .call("threads.sync", json!({ "thread": chat.name() }))
+                .await["adopted"],
+            2
+        );
     }
 }

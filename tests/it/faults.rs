@@ -9,7 +9,9 @@ use crate::kit::{Platform::*, Who::*, *};
 
 async fn outcome(rig: &Rig, chat: &Chat, params: Value) -> (String, String) {
     let result = rig.on(chat, "threads.sync", params).await;
-    [&result["status"], &result["reason"]["code"]].map(|value| value.as_str().unwrap_or_default().to_owned()).into()
+    [&result["status"], &result["reason"]["code"]]
+        .map(|value| value.as_str().unwrap_or_default().to_owned())
+        .into()
 }
 
 fn is(status: &str, code: &str) -> (String, String) {
@@ -45,9 +47,16 @@ async fn a_retry_after_binds_the_next_process_too() {
     for platform in PLATFORMS {
         let mut rig = Rig::new().await;
         let chat = rig.start(platform, Ines, "root");
-        rig.server.fail(Fault::rate_limit(Duration::from_secs(600)).on(platform.pages()).times(1));
+        rig.server.fail(
+            Fault::rate_limit(Duration::from_secs(600))
+                .on(platform.pages())
+                .times(1),
+        );
         for _ in 0..2 {
-            assert_eq!(outcome(&rig, &chat, json!({})).await, is("failed", "rate_limited"));
+            assert_eq!(
+                outcome(&rig, &chat, json!({})).await,
+                is("failed", "rate_limited")
+            );
             rig.restart().await;
         }
         assert_eq!(rig.requests(platform.pages()), 1);
@@ -60,9 +69,19 @@ async fn a_silent_platform_costs_only_the_deadline() {
     let chat = rig.start(Slack, Ines, "root");
     rig.sync(&chat).await;
     rig.server.fail(Fault::delay(Duration::from_hours(1)));
-    let batch = rig.on(&chat, "turn.begin", json!({ "deadlineMs": 20 })).await;
-    assert_eq!((&batch["reason"]["code"], texts(&batch)), (&json!("deadline"), chat.expected()));
-    assert!(batch["text"].as_str().unwrap().starts_with("<thread-context status=\"failed\""));
+    let batch = rig
+        .on(&chat, "turn.begin", json!({ "deadlineMs": 20 }))
+        .await;
+    assert_eq!(
+        (&batch["reason"]["code"], texts(&batch)),
+        (&json!("deadline"), chat.expected())
+    );
+    assert!(
+        batch["text"]
+            .as_str()
+            .unwrap()
+            .starts_with("<thread-context status=\"failed\"")
+    );
 }
 
 #[tokio::test]
@@ -71,10 +90,12 @@ async fn a_thread_is_finished_at_one_page_a_process() {
         let mut rig = Rig::new().await;
         let mut chat = rig.start(platform, Ines, "root");
         chat.fill(9);
-        rig.server.set_paging(Paging::of(5).newest_first(newest_first));
+        rig.server
+            .set_paging(Paging::of(5).newest_first(newest_first));
         let mut statuses = Vec::new();
         for call in 0..4 {
-            rig.server.fail(Fault::answer(503, "").on(platform.pages()).after(1));
+            rig.server
+                .fail(Fault::answer(503, "").on(platform.pages()).after(1));
             statuses.push(outcome(&rig, &chat, json!({})).await.0);
             rig.server.heal();
             rig.restart().await;
@@ -93,17 +114,28 @@ async fn an_expired_page_cursor_starts_the_walk_again() {
     let mut chat = rig.start(Slack, Ines, "root");
     chat.fill(6);
     rig.server.set_paging(Paging::of(3));
-    rig.server.fail(Fault::answer(200, r#"{"ok":false,"error":"invalid_cursor"}"#).on("replies").after(1).times(1));
+    rig.server.fail(
+        Fault::answer(200, r#"{"ok":false,"error":"invalid_cursor"}"#)
+            .on("replies")
+            .after(1)
+            .times(1),
+    );
     rig.sync(&chat).await;
     assert_eq!(rig.said(&chat).await, chat.expected());
 }
 
 #[tokio::test]
 async fn refusals_name_their_cause_and_are_not_hammered() {
-    for (error, code) in [("not_in_channel", "forbidden"), ("missing_scope", "forbidden"), ("token_revoked", "auth")] {
+    for (error, code) in [
+        ("not_in_channel", "forbidden"),
+        ("missing_scope", "forbidden"),
+        ("token_revoked", "auth"),
+    ] {
         let rig = Rig::new().await;
         let chat = rig.start(Slack, Ines, "root");
-        rig.server.fail(Fault::answer(200, json!({ "ok": false, "error": error }).to_string()).on("replies"));
+        rig.server.fail(
+            Fault::answer(200, json!({ "ok": false, "error": error }).to_string()).on("replies"),
+        );
         for _ in 0..10 {
             assert_eq!(outcome(&rig, &chat, json!({})).await, is("failed", code));
         }
@@ -118,13 +150,23 @@ async fn discords_silent_failures_are_reported_and_revise_nothing() {
     let reply = chat.post(Kofi, "reply");
     rig.sync(&chat).await;
     rig.server.fail(Fault::answer(200, "[]").on("/messages"));
-    assert_eq!(outcome(&rig, &chat, json!({ "full": true })).await, is("failed", "forbidden"));
+    assert_eq!(
+        outcome(&rig, &chat, json!({ "full": true })).await,
+        is("failed", "forbidden")
+    );
     chat.post(Kofi, "unseen");
-    assert_eq!(outcome(&rig, &chat, json!({})).await, is("failed", "forbidden"));
+    assert_eq!(
+        outcome(&rig, &chat, json!({})).await,
+        is("failed", "forbidden")
+    );
     rig.server.heal();
-    rig.server.fail(Fault::answer(200, r#"{"id":"13","flags":0}"#).on("applications/@me"));
+    rig.server
+        .fail(Fault::answer(200, r#"{"id":"13","flags":0}"#).on("applications/@me"));
     chat.change(&reply, |post| post.text.clear());
-    assert_eq!(outcome(&rig, &chat, json!({ "full": true })).await, is("failed", "missing_intent"));
+    assert_eq!(
+        outcome(&rig, &chat, json!({ "full": true })).await,
+        is("failed", "missing_intent")
+    );
     assert_eq!(rig.said(&chat).await, ["root", "reply"]);
 }
 
@@ -133,15 +175,25 @@ async fn a_root_that_cannot_be_fetched_or_an_entry_without_an_id_is_partial() {
     let rig = Rig::new().await;
     let mut discord = rig.start(Discord, Ines, "root");
     discord.post(Kofi, "reply");
-    rig.server.fail(Fault::answer(403, r#"{"code":50001}"#).on(format!("/20/messages/{}", discord.root)).times(1));
-    assert_eq!(outcome(&rig, &discord, json!({})).await, is("partial", "forbidden"));
+    rig.server.fail(
+        Fault::answer(403, r#"{"code":50001}"#)
+            .on(format!("/20/messages/{}", discord.root))
+            .times(1),
+    );
+    assert_eq!(
+        outcome(&rig, &discord, json!({})).await,
+        is("partial", "forbidden")
+    );
     rig.sync(&discord).await;
     assert_eq!(rig.said(&discord).await, ["root", "reply"]);
 
     let mut slack = rig.start(Slack, Ines, "root");
     slack.post_with(Kofi, "nameless", json!({ "ts": 7 }));
     assert_eq!(
-        (outcome(&rig, &slack, json!({})).await, rig.said(&slack).await),
+        (
+            outcome(&rig, &slack, json!({})).await,
+            rig.said(&slack).await
+        ),
         (is("partial", "unreadable"), vec!["root".into()])
     );
 }
@@ -152,13 +204,26 @@ async fn endless_pages_and_oversize_threads_are_refused() {
     let mut chat = rig.start(Slack, Ines, "root");
     rig.sync(&chat).await;
     rig.server.fail(
-        Fault::answer(200, r#"{"ok":true,"messages":[],"response_metadata":{"next_cursor":"again"}}"#).on("replies"),
+        Fault::answer(
+            200,
+            r#"{"ok":true,"messages":[],"response_metadata":{"next_cursor":"again"}}"#,
+        )
+        .on("replies"),
     );
     assert_eq!(outcome(&rig, &chat, json!({})).await.1, "unreadable");
     rig.server.heal();
-    rig.server.fail(Fault::answer(200, " ".repeat((64 << 20) + 1)).on("replies").times(1));
-    assert_eq!(outcome(&rig, &chat, json!({})).await, is("failed", "too_large"));
-    chat.change(&chat.root.clone(), |root| root.extra = json!({ "reply_count": 200_001 }));
+    rig.server.fail(
+        Fault::answer(200, " ".repeat((64 << 20) + 1))
+            .on("replies")
+            .times(1),
+    );
+    assert_eq!(
+        outcome(&rig, &chat, json!({})).await,
+        is("failed", "too_large")
+    );
+    chat.change(&chat.root.clone(), |root| {
+        root.extra = json!({ "reply_count": 200_001 })
+    });
     assert_eq!(
         (outcome(&rig, &chat, json!({})).await, rig.said(&chat).await),
         (is("failed", "too_large"), chat.expected())
@@ -169,6 +234,11 @@ async fn endless_pages_and_oversize_threads_are_refused() {
 async fn a_folder_that_cannot_be_written_is_a_clear_error() {
     let rig = Rig::new().await;
     rig.write("data", "a file where the folder should be");
-    let (status, _, log) = rig.run(&["sync", &rig.start(Slack, Ines, "root").name()]).await;
-    assert!(status == 1 && log.contains("cannot create") && log.contains("/data"), "{log}");
+    let (status, _, log) = rig
+        .run(&["sync", &rig.start(Slack, Ines, "root").name()])
+        .await;
+    assert!(
+        status == 1 && log.contains("cannot create") && log.contains("/data"),
+        "{log}"
+    );
 }

@@ -12,16 +12,37 @@ async fn a_store_and_a_recording_of_format_1_open_whole() {
     let thread = recording.threads().remove(0);
     rig.server.play(recording);
 
-    let synced = rig.call("threads.sync", json!({ "thread": thread, "full": true })).await;
+    let synced = rig
+        .call("threads.sync", json!({ "thread": thread, "full": true }))
+        .await;
     assert_eq!(
-        [&synced["status"], &synced["adopted"], &synced["edited"], &synced["deleted"]],
+        [
+            &synced["status"],
+            &synced["adopted"],
+            &synced["edited"],
+            &synced["deleted"]
+        ],
         [&json!("complete"), &json!(0), &json!(0), &json!(0)]
     );
-    let family = rig.call("chat.history", json!({ "sessionKey": thread, "includeFamily": true })).await;
+    let family = rig
+        .call(
+            "chat.history",
+            json!({ "sessionKey": thread, "includeFamily": true }),
+        )
+        .await;
     assert_eq!(
         texts(&family),
-        ["Backups ran at 02:00.", "Did the restore test pass?", "Yes, in 14 minutes.", "Move them to 04:00.", ""]
+        [
+            "Backups ran at 02:00.",
+            "Did the restore test pass?",
+            "Yes, in 14 minutes.",
+            "Move them to 04:00.",
+            ""
+        ]
     );
     let batch = rig.call("turn.begin", json!({ "thread": thread })).await;
-    assert_eq!(column(&batch["messages"], "change"), json!(["edited", "deleted"]));
+    assert_eq!(
+        column(&batch["messages"], "change"),
+        json!(["edited", "deleted"])
+    );
 }

@@ -13,9 +13,23 @@ use crate::kit::{Platform::*, Who::*, *};
 const SECRET: &str = "secret-for-tests";
 
 /// A followed thread in a daemon that never polls, so that only a hint can bring news.
-async fn followed(platform: Platform, setting: &str, before_start: impl FnOnce(&Rig)) -> (Rig, Chat, Daemon) {
-    let (slack, discord) = if platform == Slack { (setting, "") } else { ("", setting) };
-    let rig = Rig::with(Settings { sync: "poll_interval = '1h'", slack, discord, ..Settings::default() }).await;
+async fn followed(
+    platform: Platform,
+    setting: &str,
+    before_start: impl FnOnce(&Rig),
+) -> (Rig, Chat, Daemon) {
+    let (slack, discord) = if platform == Slack {
+        (setting, "")
+    } else {
+        ("", setting)
+    };
+    let rig = Rig::with(Settings {
+        sync: "poll_interval = '1h'",
+        slack,
+        discord,
+        ..Settings::default()
+    })
+    .await;
     let chat = rig.start(platform, Ines, "root");
     rig.sync(&chat).await;
     before_start(&rig);
@@ -30,7 +44,8 @@ fn event_for_last_post(chat: &Chat) -> Value {
     let mut raw = chat.raw(chat.posts.last().unwrap());
     match chat.platform {
         Slack => {
-            (raw["type"], raw["channel"], raw["text"]) = ("message".into(), "C0OPS".into(), "forged".into());
+            (raw["type"], raw["channel"], raw["text"]) =
+                ("message".into(), "C0OPS".into(), "forged".into());
             json!({ "type": "event_callback", "event": raw })
         }
         Discord => {
@@ -38,14 +53,19 @@ fn event_for_last_post(chat: &Chat) -> Value {
                 "content": "forged", "timestamp": "2026-01-01T00:00:00Z", "tts": false, "mention_everyone": false, "mentions": [],
                 "mention_roles": [], "attachments": [], "embeds": [], "pinned": false,
             });
-            raw.as_object_mut().unwrap().extend(rest.as_object().unwrap().clone());
+            raw.as_object_mut()
+                .unwrap()
+                .extend(rest.as_object().unwrap().clone());
             json!({ "op": 0, "s": 2, "t": "MESSAGE_CREATE", "d": raw })
         }
     }
 }
 
 async fn arrives(rig: &Rig, chat: &Chat) {
-    eventually("the hinted message is fetched", async || rig.said(chat).await == chat.expected()).await;
+    eventually("the hinted message is fetched", async || {
+        rig.said(chat).await == chat.expected()
+    })
+    .await;
     assert!(rig.files_with("forged").is_empty());
 }
 
@@ -54,9 +74,17 @@ async fn a_pushed_event_is_only_a_hint_and_our_own_replies_cost_no_request() {
     for (platform, name) in [(Slack, "slack"), (Discord, "discord")] {
         let (rig, mut chat, daemon) = followed(platform, "", |_| {}).await;
         let push = async |chat: &Chat| {
-            daemon.call("events.push", json!({ "platform": name, "event": event_for_last_post(chat) })).await["accepted"].clone()
+            daemon
+                .call(
+                    "events.push",
+                    json!({ "platform": name, "event": event_for_last_post(chat) }),
+                )
+                .await["accepted"]
+                .clone()
         };
-        daemon.call("threads.sync", json!({ "thread": chat.name() })).await;
+        daemon
+            .call("threads.sync", json!({ "thread": chat.name() }))
+            .await;
         let mut ours = rig.start(platform, Ines, "root");
         assert_eq!(push(&ours).await, false);
         rig.sync(&ours).await;
@@ -64,10 +92,18 @@ async fn a_pushed_event_is_only_a_hint_and_our_own_replies_cost_no_request() {
         rig.server.take_requests();
         assert_eq!(push(&ours).await, true);
         chat.post(Kofi, "news");
-        assert_eq!(futures::future::join_all((0..10).map(|_| push(&chat))).await, vec![json!(true); 10]);
+        assert_eq!(
+            futures::future::join_all((0..10).map(|_| push(&chat))).await,
+            vec![json!(true); 10]
+        );
         arrives(&rig, &chat).await;
         // Had the reply been fetched, this sync would start after it.
-        assert_eq!(daemon.call("threads.sync", json!({ "thread": ours.name() })).await["skipped"]["botReply"], 1);
+        assert_eq!(
+            daemon
+                .call("threads.sync", json!({ "thread": ours.name() }))
+                .await["skipped"]["botReply"],
+            1
+        );
     }
 }
 
@@ -78,14 +114,36 @@ async fn an_edit_or_deletion_event_brings_a_full_walk() {
     rig.sync(&chat).await;
     chat.edit(&chat.root.clone(), "Monday");
     let event = json!({ "t": "MESSAGE_UPDATE", "d": chat.raw(&chat.posts[0]) });
-    assert_eq!(rig.call("events.push", json!({ "platform": "discord", "event": event })).await["accepted"], true);
+    assert_eq!(
+        rig.call(
+            "events.push",
+            json!({ "platform": "discord", "event": event })
+        )
+        .await["accepted"],
+        true
+    );
     assert_eq!(rig.said(&chat).await, ["Monday"]);
 }
 
 fn signature(timestamp: i64, body: &str) -> String {
-    let padded = |pad: u8| (0..64).map(|at| SECRET.as_bytes().get(at).unwrap_or(&0) ^ pad).collect::<Vec<u8>>();
-    let inner = Sha256::new().chain_update(padded(0x36)).chain_update(format!("v0:{timestamp}:{body}")).finalize();
-    format!("v0={}", hex::encode(Sha256::new().chain_update(padded(0x5c)).chain_update(inner).finalize()))
+    let padded = |pad: u8| {
+        (0..64)
+            .map(|at| SECRET.as_bytes().get(at).unwrap_or(&0) ^ pad)
+            .collect::<Vec<u8>>()
+    };
+    let inner = Sha256::new()
+        .chain_update(padded(0x36))
+        .chain_update(format!("v0:{timestamp}:{body}"))
+        .finalize();
+    format!(
+        "v0={}",
+        hex::encode(
+            Sha256::new()
+                .chain_update(padded(0x5c))
+                .chain_update(inner)
+                .finalize()
+        )
+    )
 }
 
 #[tokio::test]
@@ -93,20 +151,38 @@ async fn the_events_api_takes_only_fresh_signed_requests() {
     let (rig, mut chat, daemon) = followed(Slack, "signing_secret_env = 'SECRET'", |_| {}).await;
     let send = async |body: Value, age: i64, signed_body: Option<&str>| {
         let (body, timestamp) = (body.to_string(), jiff::Timestamp::now().as_second() - age);
-        let request =
-            daemon.request(Method::POST, "/slack/events/default").header("x-slack-request-timestamp", timestamp);
+        let request = daemon
+            .request(Method::POST, "/slack/events/default")
+            .header("x-slack-request-timestamp", timestamp);
         request
-            .header("x-slack-signature", signature(timestamp, signed_body.unwrap_or(&body)))
+            .header(
+                "x-slack-signature",
+                signature(timestamp, signed_body.unwrap_or(&body)),
+            )
             .body(body)
             .send()
             .await
             .unwrap()
     };
-    let verified = send(json!({ "type": "url_verification", "challenge": "abc" }), 0, None).await;
+    let verified = send(
+        json!({ "type": "url_verification", "challenge": "abc" }),
+        0,
+        None,
+    )
+    .await;
     assert_eq!(verified.json::<Value>().await.unwrap()["challenge"], "abc");
     chat.post(Kofi, "news");
-    for (age, signed_body, status) in [(400, None, 401), (0, Some("another body"), 401), (0, None, 200)] {
-        assert_eq!(send(event_for_last_post(&chat), age, signed_body).await.status(), status);
+    for (age, signed_body, status) in [
+        (400, None, 401),
+        (0, Some("another body"), 401),
+        (0, None, 200),
+    ] {
+        assert_eq!(
+            send(event_for_last_post(&chat), age, signed_body)
+                .await
+                .status(),
+            status
+        );
     }
     arrives(&rig, &chat).await;
 }
@@ -118,7 +194,11 @@ impl Socket {
         let accepted = tokio::time::timeout(std::time::Duration::from_secs(60), listener.accept())
             .await
             .expect("the daemon connects");
-        let mut socket = Self(tokio_tungstenite::accept_async(accepted.unwrap().0).await.unwrap());
+        let mut socket = Self(
+            tokio_tungstenite::accept_async(accepted.unwrap().0)
+                .await
+                .unwrap(),
+        );
         socket.send(hello).await;
         socket
     }
@@ -130,7 +210,8 @@ impl Socket {
     /// The next frame that is no heartbeat.
     async fn receive(&mut self) -> Value {
         loop {
-            let frame = serde_json::from_slice::<Value>(&self.0.next().await.unwrap().unwrap().into_data());
+            let frame =
+                serde_json::from_slice::<Value>(&self.0.next().await.unwrap().unwrap().into_data());
             if let Some(frame) = frame.ok().filter(|frame| frame["op"] != 1) {
                 return frame;
             }
@@ -147,9 +228,15 @@ async fn listen() -> (TcpListener, String) {
 #[tokio::test]
 async fn socket_mode_acknowledges_events_and_reconnects() {
     let (listener, url) = listen().await;
-    let open = Fault::answer(200, json!({ "ok": true, "url": format!("{url}?ticket=one-time-ticket") }).to_string())
-        .on("apps.connections.open");
-    let (rig, mut chat, daemon) = followed(Slack, "app_token_env = 'SECRET'", |rig| rig.server.fail(open)).await;
+    let open = Fault::answer(
+        200,
+        json!({ "ok": true, "url": format!("{url}?ticket=one-time-ticket") }).to_string(),
+    )
+    .on("apps.connections.open");
+    let (rig, mut chat, daemon) = followed(Slack, "app_token_env = 'SECRET'", |rig| {
+        rig.server.fail(open)
+    })
+    .await;
     for ending in ["asked to", "cut off", "none"] {
         let mut socket = Socket::accept(&listener, json!({ "type": "hello" })).await;
         chat.post(Kofi, ending);
@@ -159,29 +246,44 @@ async fn socket_mode_acknowledges_events_and_reconnects() {
         assert_eq!(socket.receive().await, json!({ "envelope_id": ending }));
         arrives(&rig, &chat).await;
         if ending == "asked to" {
-            socket.send(json!({ "type": "disconnect", "reason": "refresh_requested" })).await;
+            socket
+                .send(json!({ "type": "disconnect", "reason": "refresh_requested" }))
+                .await;
         }
     }
     let (_, log) = daemon.stop("TERM").await;
-    assert!(!log.contains("one-time-ticket") && !log.contains(SECRET), "{log}");
+    assert!(
+        !log.contains("one-time-ticket") && !log.contains(SECRET),
+        "{log}"
+    );
 }
 
 #[tokio::test]
 async fn the_gateway_resumes_and_counts_its_identifies_across_restarts() {
     let (listener, url) = listen().await;
-    let gateway = Fault::answer(200, json!({ "url": url, "session_start_limit": { "remaining": 1000 } }).to_string())
-        .on("gateway/bot");
-    let (rig, mut chat, daemon) = followed(Discord, "gateway = true", |rig| rig.server.fail(gateway)).await;
+    let gateway = Fault::answer(
+        200,
+        json!({ "url": url, "session_start_limit": { "remaining": 1000 } }).to_string(),
+    )
+    .on("gateway/bot");
+    let (rig, mut chat, daemon) =
+        followed(Discord, "gateway = true", |rig| rig.server.fail(gateway)).await;
     let hello = || json!({ "op": 10, "d": { "heartbeat_interval": 45_000 } });
     let mut socket = Socket::accept(&listener, hello()).await;
     let identify = socket.receive().await;
     assert_eq!(
-        [&identify["op"], &identify["d"]["intents"], &identify["d"]["presence"]["status"]],
+        [
+            &identify["op"],
+            &identify["d"]["intents"],
+            &identify["d"]["presence"]["status"]
+        ],
         [&json!(2), &json!(1 << 9 | 1 << 12), &json!("invisible")]
     );
     let user = json!({ "id": "13", "username": "ours", "discriminator": "0", "bot": true });
     let ready = json!({ "v": 10, "user": user, "guilds": [], "session_id": "s1", "resume_gateway_url": url, "application": { "id": "13", "flags": 0 } });
-    socket.send(json!({ "op": 0, "s": 1, "t": "READY", "d": ready })).await;
+    socket
+        .send(json!({ "op": 0, "s": 1, "t": "READY", "d": ready }))
+        .await;
     chat.post(Kofi, "before the reconnect");
     socket.send(event_for_last_post(&chat)).await;
     arrives(&rig, &chat).await;
@@ -195,8 +297,12 @@ async fn the_gateway_resumes_and_counts_its_identifies_across_restarts() {
 
     daemon.kill().await;
     let _daemon = rig.daemon().await;
-    assert_eq!(Socket::accept(&listener, hello()).await.receive().await["op"], 2);
+    assert_eq!(
+        Socket::accept(&listener, hello()).await.receive().await["op"],
+        2
+    );
     let attempts: Value =
-        serde_json::from_slice(&std::fs::read(rig.path("data/gateway/default.json")).unwrap()).unwrap();
+        serde_json::from_slice(&std::fs::read(rig.path("data/gateway/default.json")).unwrap())
+            .unwrap();
     assert_eq!(attempts["count"], 2);
 }

@@ -21,11 +21,20 @@ pub fn jsonl(entries: &[Value]) -> String {
 }
 
 async fn history(rig: &Rig, family: bool) -> Vec<String> {
-    texts(&rig.call("chat.history", json!({ "sessionKey": KEY, "includeFamily": family })).await)
+    texts(
+        &rig.call(
+            "chat.history",
+            json!({ "sessionKey": KEY, "includeFamily": family }),
+        )
+        .await,
+    )
 }
 
 fn register(rig: &Rig, entry: Value) {
-    rig.write(&format!("{SESSIONS}/sessions.json"), json!({ KEY: entry }).to_string());
+    rig.write(
+        &format!("{SESSIONS}/sessions.json"),
+        json!({ KEY: entry }).to_string(),
+    );
 }
 
 #[tokio::test]
@@ -37,7 +46,10 @@ async fn the_family_comes_from_the_entry_and_trajectories_and_headers_decide() {
     );
     let archive = |stem: &str, header: Option<Value>| {
         let entries: Vec<Value> = header.into_iter().chain([said("a", None, stem)]).collect();
-        rig.write(&format!("{SESSIONS}/{stem}.jsonl.reset.2026-05-09T00-00-00Z"), jsonl(&entries));
+        rig.write(
+            &format!("{SESSIONS}/{stem}.jsonl.reset.2026-05-09T00-00-00Z"),
+            jsonl(&entries),
+        );
     };
     archive("listed", Some(header("listed", 2)));
     archive("traced", Some(header("traced", 1)));
@@ -48,9 +60,15 @@ async fn the_family_comes_from_the_entry_and_trajectories_and_headers_decide() {
         &format!("{SESSIONS}/traced.trajectory.jsonl"),
         jsonl(&[json!({ "sessionId": "traced", "sessionKey": KEY })]),
     );
-    rig.write(&format!("{SESSIONS}/stale-name.jsonl"), jsonl(&[header("now", 9), said("a", None, "active")]));
+    rig.write(
+        &format!("{SESSIONS}/stale-name.jsonl"),
+        jsonl(&[header("now", 9), said("a", None, "active")]),
+    );
     assert_eq!(history(&rig, false).await, ["active"]);
-    assert_eq!(history(&rig, true).await, ["traced", "listed", "now", "active"]);
+    assert_eq!(
+        history(&rig, true).await,
+        ["traced", "listed", "now", "active"]
+    );
     let row = &rig.call("sessions.list", json!({})).await["sessions"][0];
     assert_eq!(row["archivedTranscripts"].as_array().unwrap().len(), 5);
 }
@@ -69,12 +87,18 @@ async fn history_follows_the_chain_from_the_tip_and_a_cycle_ends() {
     ];
     rig.write(&format!("{SESSIONS}/s.jsonl"), jsonl(&entries));
     assert_eq!(history(&rig, false).await, ["question", "kept"]);
-    assert_eq!(rig.call("recall.search", json!({ "query": "side branch" })).await["total"], 1);
+    assert_eq!(
+        rig.call("recall.search", json!({ "query": "side branch" }))
+            .await["total"],
+        1
+    );
 }
 
 async fn database(rig: &Rig, schema: &'static str) -> SqliteConnection {
     let path = rig.write("openclaw/agents/main/agent/openclaw-agent.sqlite", "");
-    let mut database = SqliteConnection::connect(&format!("sqlite:{}", path.display())).await.unwrap();
+    let mut database = SqliteConnection::connect(&format!("sqlite:{}", path.display()))
+        .await
+        .unwrap();
     database.execute(schema).await.unwrap();
     database
 }
@@ -90,17 +114,35 @@ async fn the_sqlite_era_is_read_while_it_is_written_and_is_never_changed() {
         INSERT INTO session_windows VALUES ('s', 'agent:main:main', NULL);";
     let mut database = database(&rig, schema).await;
     let reset = json!({ "type": "reset", "id": "r", "parentId": "a" });
-    for (seq, event) in
-        [header("s", 1), said("a", None, "before"), reset, said("b", Some("r"), "after")].iter().enumerate()
+    for (seq, event) in [
+        header("s", 1),
+        said("a", None, "before"),
+        reset,
+        said("b", Some("r"), "after"),
+    ]
+    .iter()
+    .enumerate()
     {
         let packed = (seq == 1).then(|| zstd::encode_all(event.to_string().as_bytes(), 0).unwrap());
-        let insert = sqlx::query("INSERT INTO transcript_events VALUES ('s', ?, ?, ?)").bind(seq as i64);
-        insert.bind(packed.is_none().then(|| event.to_string())).bind(packed).execute(&mut database).await.unwrap();
+        let insert =
+            sqlx::query("INSERT INTO transcript_events VALUES ('s', ?, ?, ?)").bind(seq as i64);
+        insert
+            .bind(packed.is_none().then(|| event.to_string()))
+            .bind(packed)
+            .execute(&mut database)
+            .await
+            .unwrap();
         rig.run(&["index"]).await;
     }
-    let packed =
-        zstd::encode_all(jsonl(&[header("gone", 1), said("a", None, "deleted before")]).as_bytes(), 0).unwrap();
-    rig.write(&format!("{SESSIONS}/gone.jsonl.deleted.2026-05-09T00-00-00.000Z.0a1b.zst"), packed);
+    let packed = zstd::encode_all(
+        jsonl(&[header("gone", 1), said("a", None, "deleted before")]).as_bytes(),
+        0,
+    )
+    .unwrap();
+    rig.write(
+        &format!("{SESSIONS}/gone.jsonl.deleted.2026-05-09T00-00-00.000Z.0a1b.zst"),
+        packed,
+    );
     assert_eq!(
         (history(&rig, false).await, history(&rig, true).await),
         (vec!["after".into()], vec!["before".into(), "after".into()])
@@ -114,10 +156,20 @@ async fn the_sqlite_era_is_read_while_it_is_written_and_is_never_changed() {
             .collect::<Vec<_>>()
     };
     let before = snapshot();
-    let found = rig.call("recall.search", json!({ "query": "before" })).await;
+    let found = rig
+        .call("recall.search", json!({ "query": "before" }))
+        .await;
     for hit in found["matches"].as_array().unwrap() {
-        let (_, shown, _) = rig.run(&["show", &format!("{}:{}", hit["path"].as_str().unwrap(), hit["line"])]).await;
-        assert!(shown.starts_with(">2: ") && shown.contains("before\n"), "{shown}");
+        let (_, shown, _) = rig
+            .run(&[
+                "show",
+                &format!("{}:{}", hit["path"].as_str().unwrap(), hit["line"]),
+            ])
+            .await;
+        assert!(
+            shown.starts_with(">2: ") && shown.contains("before\n"),
+            "{shown}"
+        );
     }
     assert_eq!((&found["total"], snapshot()), (&json!(2), before));
 }
@@ -125,17 +177,38 @@ async fn the_sqlite_era_is_read_while_it_is_written_and_is_never_changed() {
 #[tokio::test]
 async fn an_unknown_schema_or_a_bad_file_is_named_once_and_hides_nothing() {
     let rig = Rig::new().await;
-    database(&rig, "CREATE TABLE transcript_events (session_id, seq, payload)").await.close().await.unwrap();
-    rig.write(&format!("{SESSIONS}/good.jsonl"), jsonl(&[header("good", 1), said("a", None, "findable")]));
-    let bad: [(&str, &[u8]); 4] =
-        [("empty", b""), ("binary", b"\xff\xfe\x00"), ("half", b"{\"type\":\"sess"), ("foreign", b"{\"level\":3}\n")];
-    bad.iter().for_each(|(stem, content)| _ = rig.write(&format!("{SESSIONS}/{stem}.jsonl"), content));
+    database(
+        &rig,
+        "CREATE TABLE transcript_events (session_id, seq, payload)",
+    )
+    .await
+    .close()
+    .await
+    .unwrap();
+    rig.write(
+        &format!("{SESSIONS}/good.jsonl"),
+        jsonl(&[header("good", 1), said("a", None, "findable")]),
+    );
+    let bad: [(&str, &[u8]); 4] = [
+        ("empty", b""),
+        ("binary", b"\xff\xfe\x00"),
+        ("half", b"{\"type\":\"sess"),
+        ("foreign", b"{\"level\":3}\n"),
+    ];
+    bad.iter()
+        .for_each(|(stem, content)| _ = rig.write(&format!("{SESSIONS}/{stem}.jsonl"), content));
     for _ in ["without the index", "with it"] {
         let (status, found, log) = rig.run(&["search", "findable"]).await;
-        assert_eq!((status, found.lines().count(), log.lines().count()), (0, 1, 5), "{log}");
+        assert_eq!(
+            (status, found.lines().count(), log.lines().count()),
+            (0, 1, 5),
+            "{log}"
+        );
         assert!(
             log.contains("transcript_events.event_json")
-                && bad.iter().all(|(stem, _)| log.contains(&format!("/{stem}.jsonl"))),
+                && bad
+                    .iter()
+                    .all(|(stem, _)| log.contains(&format!("/{stem}.jsonl"))),
             "{log}"
         );
         rig.run(&["index"]).await;

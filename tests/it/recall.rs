@@ -9,8 +9,16 @@ use crate::{
 
 fn write(rig: &Rig, agent: &str, stem: &str, messages: &[(&str, &str)]) -> String {
     let message = |(number, (at, text)): (usize, &(&str, &str))| json!({ "type": "message", "timestamp": at, "message": { "role": if number % 2 == 0 { "user" } else { "assistant" }, "content": [{ "type": "text", "text": text }] } });
-    let entries: Vec<Value> = [header(stem, 1)].into_iter().chain(messages.iter().enumerate().map(message)).collect();
-    rig.write(&format!("openclaw/agents/{agent}/sessions/{stem}.jsonl"), jsonl(&entries)).display().to_string()
+    let entries: Vec<Value> = [header(stem, 1)]
+        .into_iter()
+        .chain(messages.iter().enumerate().map(message))
+        .collect();
+    rig.write(
+        &format!("openclaw/agents/{agent}/sessions/{stem}.jsonl"),
+        jsonl(&entries),
+    )
+    .display()
+    .to_string()
 }
 
 async fn total(rig: &Rig, query: &str) -> Value {
@@ -24,15 +32,32 @@ async fn the_commands_print_their_lines() {
         &rig,
         "ops",
         "a",
-        &[("2026-04-14T09:20:00Z", "the Queue is\nfull \u{1b}[2J"), ("2026-04-15T10:05:00Z", "drain the queue")],
+        &[
+            ("2026-04-14T09:20:00Z", "the Queue is\nfull \u{1b}[2J"),
+            ("2026-04-15T10:05:00Z", "drain the queue"),
+        ],
     );
     for (args, expected) in [
-        (&["agents"][..], "Available agents:\n  ops  (1 session files)\n".to_owned()),
+        (
+            &["agents"][..],
+            "Available agents:\n  ops  (1 session files)\n".to_owned(),
+        ),
         (
             &["list"],
-            format!("{path}  [2026-04-14 09:20 ~ 2026-04-15 10:05]  2 turns  \"the Queue is full \u{fffd}[2J\"\n"),
+            format!(
+                "{path}  [2026-04-14 09:20 ~ 2026-04-15 10:05]  2 turns  \"the Queue is full \u{fffd}[2J\"\n"
+            ),
         ),
-        (&["list", "--start", "2026-04-14 10:00", "--end", "2026-04-15T10:00"], "No sessions found.\n".into()),
+        (
+            &[
+                "list",
+                "--start",
+                "2026-04-14 10:00",
+                "--end",
+                "2026-04-15T10:00",
+            ],
+            "No sessions found.\n".into(),
+        ),
         (
             &["search", "queue", "--limit", "1"],
             format!(
@@ -40,7 +65,16 @@ async fn the_commands_print_their_lines() {
             ),
         ),
         (
-            &["search", "queue", "--agent", "ops", "--start", "2026-04-15", "--end", "2026-04-15"],
+            &[
+                "search",
+                "queue",
+                "--agent",
+                "ops",
+                "--start",
+                "2026-04-15",
+                "--end",
+                "2026-04-15",
+            ],
             format!("{path}:3  [2026-04-15 10:05] assistant: drain the queue\n"),
         ),
         (&["search", "role"], "No matches for \"role\".\n".into()),
@@ -48,14 +82,26 @@ async fn the_commands_print_their_lines() {
         assert_eq!(rig.run(args).await, (0, expected, String::new()));
     }
     let (status, _, log) = rig.run(&["search", "x", "--end", "soonish"]).await;
-    assert!(status == 2 && log.contains("soonish") && log.contains("yesterday"), "{log}");
+    assert!(
+        status == 2 && log.contains("soonish") && log.contains("yesterday"),
+        "{log}"
+    );
 }
 
 #[tokio::test]
 async fn results_are_the_same_with_a_fresh_stale_damaged_or_missing_index() {
     let rig = Rig::new().await;
     let mut rng = fastrand::Rng::with_seed(3);
-    let words = ["deploy", "Ärger", "rollback", "\"quoted\"", "a/b", "<tag>", "你好", "x"];
+    let words = [
+        "deploy",
+        "Ärger",
+        "rollback",
+        "\"quoted\"",
+        "a/b",
+        "<tag>",
+        "你好",
+        "x",
+    ];
     let mut corpus = |stem: usize, rare: &str| {
         let texts: Vec<String> = (0..40)
             .map(|line| {
@@ -63,40 +109,81 @@ async fn results_are_the_same_with_a_fresh_stale_damaged_or_missing_index() {
                     "{} {} {}",
                     words[rng.usize(..8)],
                     "padding ".repeat(rng.usize(..700)),
-                    if line == 30 { rare } else { words[rng.usize(..8)] }
+                    if line == 30 {
+                        rare
+                    } else {
+                        words[rng.usize(..8)]
+                    }
                 )
             })
             .collect();
-        let times: Vec<String> =
-            (0..40).map(|line| format!("2026-04-{:02}T10:00:00Z", 1 + (stem + line / 10) % 28)).collect();
+        let times: Vec<String> = (0..40)
+            .map(|line| format!("2026-04-{:02}T10:00:00Z", 1 + (stem + line / 10) % 28))
+            .collect();
         write(
             &rig,
             "main",
             &stem.to_string(),
-            &times.iter().map(String::as_str).zip(texts.iter().map(String::as_str)).collect::<Vec<_>>(),
+            &times
+                .iter()
+                .map(String::as_str)
+                .zip(texts.iter().map(String::as_str))
+                .collect::<Vec<_>>(),
         )
     };
-    let paths: Vec<String> = (0..12).map(|stem| corpus(stem, if stem == 7 { "a rare phrase" } else { "x" })).collect();
+    let paths: Vec<String> = (0..12)
+        .map(|stem| corpus(stem, if stem == 7 { "a rare phrase" } else { "x" }))
+        .collect();
     let results = async || {
-        let mut results = vec![rig.call("recall.list", json!({ "start": "2026-04-05", "end": "2026-04-06" })).await];
-        for query in ["RARE phrase", "ärger", "\"quoted\" pad", "a/b", "<tag>", "你好", "x", "changed"] {
-            results.push(rig.call("recall.search", json!({ "query": query, "limit": 3 })).await);
+        let mut results = vec![
+            rig.call(
+                "recall.list",
+                json!({ "start": "2026-04-05", "end": "2026-04-06" }),
+            )
+            .await,
+        ];
+        for query in [
+            "RARE phrase",
+            "ärger",
+            "\"quoted\" pad",
+            "a/b",
+            "<tag>",
+            "你好",
+            "x",
+            "changed",
+        ] {
             results.push(
-                rig.call("recall.search", json!({ "query": query, "limit": 3, "offset": 5, "start": "2026-04-05" }))
+                rig.call("recall.search", json!({ "query": query, "limit": 3 }))
                     .await,
+            );
+            results.push(
+                rig.call(
+                    "recall.search",
+                    json!({ "query": query, "limit": 3, "offset": 5, "start": "2026-04-05" }),
+                )
+                .await,
             );
         }
         results
     };
     let unindexed = results().await;
-    assert_eq!((&unindexed[0]["total"], &unindexed[1]["total"]), (&json!(5), &json!(1)));
+    assert_eq!(
+        (&unindexed[0]["total"], &unindexed[1]["total"]),
+        (&json!(5), &json!(1))
+    );
     rig.run(&["index"]).await;
     assert_eq!(results().await, unindexed);
 
     corpus(3, "changed");
     std::fs::remove_file(&paths[7]).unwrap();
     let stale = results().await;
-    assert_eq!([total(&rig, "changed").await, total(&rig, "rare phrase").await], [1, 0]);
+    assert_eq!(
+        [
+            total(&rig, "changed").await,
+            total(&rig, "rare phrase").await
+        ],
+        [1, 0]
+    );
     for segment in files_under(&rig.path("data/cache/recall")) {
         let mut bytes = std::fs::read(&segment).unwrap();
         bytes[..500_000].fill(0);
@@ -104,15 +191,31 @@ async fn results_are_the_same_with_a_fresh_stale_damaged_or_missing_index() {
     }
     assert_eq!(results().await, stale);
     rig.run(&["index"]).await;
-    assert_eq!((results().await, files_under(&rig.path("data/cache/recall")).len()), (stale, 1));
+    assert_eq!(
+        (
+            results().await,
+            files_under(&rig.path("data/cache/recall")).len()
+        ),
+        (stale, 1)
+    );
 }
 
 #[tokio::test]
 async fn text_is_found_however_its_json_is_escaped() {
     let rig = Rig::new().await;
     let line = r#"{"type":"message","message":{"role":"user","content":"Q\u0026A on a\/b \u00c4 \ud83d"}}"#;
-    rig.write("openclaw/agents/main/sessions/a.jsonl", jsonl(&[header("a", 1)]) + line);
-    assert_eq!([total(&rig, "q&a").await, total(&rig, "a/b ä").await, total(&rig, "u0026").await], [1, 1, 0]);
+    rig.write(
+        "openclaw/agents/main/sessions/a.jsonl",
+        jsonl(&[header("a", 1)]) + line,
+    );
+    assert_eq!(
+        [
+            total(&rig, "q&a").await,
+            total(&rig, "a/b ä").await,
+            total(&rig, "u0026").await
+        ],
+        [1, 1, 0]
+    );
 }
 
 #[tokio::test]
@@ -121,14 +224,27 @@ async fn text_withdrawn_anywhere_in_a_family_is_not_found() {
     let mut chat = rig.start(Slack, Ines, "password hunter2");
     let wrong = chat.post(Kofi, "on Friday");
     rig.sync(&chat).await;
-    rig.call("sessions.reset", json!({ "sessionKey": chat.name() })).await;
+    rig.call("sessions.reset", json!({ "sessionKey": chat.name() }))
+        .await;
     rig.sync(&chat).await;
     chat.edit(&wrong, "on Monday");
     chat.delete(&chat.root.clone());
     rig.sync_full(&chat).await;
     for _ in ["without the index", "with it"] {
-        assert_eq!([total(&rig, "hunter2").await, total(&rig, "friday").await, total(&rig, "monday").await], [0, 0, 1]);
-        assert!(!rig.call("recall.list", json!({})).await.to_string().contains("hunter2"));
+        assert_eq!(
+            [
+                total(&rig, "hunter2").await,
+                total(&rig, "friday").await,
+                total(&rig, "monday").await
+            ],
+            [0, 0, 1]
+        );
+        assert!(
+            !rig.call("recall.list", json!({}))
+                .await
+                .to_string()
+                .contains("hunter2")
+        );
         rig.run(&["index"]).await;
     }
 }
@@ -137,8 +253,16 @@ async fn text_withdrawn_anywhere_in_a_family_is_not_found() {
 async fn a_search_over_much_unindexed_text_leaves_an_index_behind() {
     let rig = Rig::new().await;
     let image = json!({ "type": "message", "message": { "role": "user", "content": [{ "type": "image", "data": "A".repeat(17 << 20) }] } });
-    rig.write("openclaw/agents/main/sessions/a.jsonl", jsonl(&[header("a", 1), image]));
+    rig.write(
+        "openclaw/agents/main/sessions/a.jsonl",
+        jsonl(&[header("a", 1), image]),
+    );
     rig.run(&["search", "anything"]).await;
     let is_segment = |path: &std::path::PathBuf| path.extension().is_some();
-    eventually("the index is built", async || files_under(&rig.path("data/cache/recall")).iter().any(is_segment)).await;
+    eventually("the index is built", async || {
+        files_under(&rig.path("data/cache/recall"))
+            .iter()
+            .any(is_segment)
+    })
+    .await;
 }

@@ -57,7 +57,11 @@ fn id_of(message: &Value) -> Option<&str> {
 impl World {
     async fn new(seed: u64) -> Self {
         let (mut rng, rig) = (fastrand::Rng::with_seed(seed), Rig::new().await);
-        let chat = rig.start(PLATFORMS[rng.usize(..2)], [Ines, Ours, OtherBot][rng.usize(..3)], "root");
+        let chat = rig.start(
+            PLATFORMS[rng.usize(..2)],
+            [Ines, Ours, OtherBot][rng.usize(..3)],
+            "root",
+        );
         Self {
             rng,
             rig,
@@ -71,8 +75,15 @@ impl World {
     }
 
     fn some_post(&mut self) -> Option<(String, String)> {
-        let posts: Vec<_> = self.chat.posts.iter().filter(|post| post.who.is_person()).collect();
-        self.rng.choice(posts).map(|post| (post.id.clone(), post.text.clone()))
+        let posts: Vec<_> = self
+            .chat
+            .posts
+            .iter()
+            .filter(|post| post.who.is_person())
+            .collect();
+        self.rng
+            .choice(posts)
+            .map(|post| (post.id.clone(), post.text.clone()))
     }
 
     fn is_new_enough(&self, id: &str) -> bool {
@@ -83,17 +94,29 @@ impl World {
         let (action, text) = (self.rng.usize(..100), format!("text {number}"));
         self.log.push(format!("{number}:{action}"));
         match action {
-            0..28 => _ = self.chat.post([Ines, Kofi, Ines, Ours, OtherBot][self.rng.usize(..5)], &text),
-            28..34 => self.some_post().into_iter().for_each(|(id, _)| self.chat.edit(&id, &text)),
-            34..38 => self.some_post().into_iter().for_each(|(id, _)| self.chat.delete(&id)),
+            0..28 => {
+                _ = self.chat.post(
+                    [Ines, Kofi, Ines, Ours, OtherBot][self.rng.usize(..5)],
+                    &text,
+                )
+            }
+            28..34 => self
+                .some_post()
+                .into_iter()
+                .for_each(|(id, _)| self.chat.edit(&id, &text)),
+            34..38 => self
+                .some_post()
+                .into_iter()
+                .for_each(|(id, _)| self.chat.delete(&id)),
             38..48 => self.sync(action >= 44).await,
             48..61 => self.begin().await,
             61..73 => self.commit(text).await,
             73..75 => self.reset().await,
-            75..79 => self
-                .rig
-                .server
-                .set_paging(Paging::of(self.rng.usize(1..5)).newest_first(self.rng.bool()).root_once(self.rng.bool())),
+            75..79 => self.rig.server.set_paging(
+                Paging::of(self.rng.usize(1..5))
+                    .newest_first(self.rng.bool())
+                    .root_once(self.rng.bool()),
+            ),
             79..85 => self.disturb_platform(),
             85..88 => self.heal(),
             _ => self.disturb_disk().await,
@@ -109,12 +132,16 @@ impl World {
             Fault::rate_limit(Duration::from_millis(1)),
             Fault::answer(200, "<html>"),
         ];
-        let fault = faults[self.rng.usize(..4)].clone().on(self.chat.platform.pages());
+        let fault = faults[self.rng.usize(..4)]
+            .clone()
+            .on(self.chat.platform.pages());
         self.is_down = self.rng.usize(..3) == 0;
         self.rig.server.fail(if self.is_down {
             fault
         } else {
-            fault.after(self.rng.usize(..3)).times(self.rng.usize(1..12))
+            fault
+                .after(self.rng.usize(..3))
+                .times(self.rng.usize(1..12))
         });
     }
 
@@ -154,7 +181,10 @@ impl World {
     /// I2, I3 and I5: a complete reading leaves nothing out, whatever became of the cache.
     async fn check_reading(&mut self, result: &Value, full: bool) {
         let is_complete = result["status"] == "complete";
-        assert!(!(is_complete && self.is_down) && is_complete == result["reason"].is_null(), "I5: {result}");
+        assert!(
+            !(is_complete && self.is_down) && is_complete == result["reason"].is_null(),
+            "I5: {result}"
+        );
         let history = self.rig.history(&self.chat).await;
         let held: BTreeMap<&str, String> = history
             .iter()
@@ -167,10 +197,15 @@ impl World {
             .filter(|post| self.is_new_enough(&post.id))
             .map(|post| (post.id.as_str(), post.text.clone()))
             .collect();
-        assert!(!is_complete || live.keys().all(|id| held.contains_key(id)), "I3: {live:?} against {held:?}");
+        assert!(
+            !is_complete || live.keys().all(|id| held.contains_key(id)),
+            "I3: {live:?} against {held:?}"
+        );
         if is_complete && full && !self.may_resume {
             assert_eq!(
-                held.into_iter().filter(|(_, text)| !text.is_empty()).collect::<BTreeMap<_, _>>(),
+                held.into_iter()
+                    .filter(|(_, text)| !text.is_empty())
+                    .collect::<BTreeMap<_, _>>(),
                 live,
                 "I3, for edits and deletions"
             );
@@ -179,7 +214,10 @@ impl World {
     }
 
     async fn sync(&mut self, full: bool) {
-        let result = self.rig.on(&self.chat, "threads.sync", json!({ "full": full })).await;
+        let result = self
+            .rig
+            .on(&self.chat, "threads.sync", json!({ "full": full }))
+            .await;
         self.check_reading(&result, full).await;
     }
 
@@ -192,53 +230,95 @@ impl World {
             .flatten()
             .filter(|(id, _)| !self.model.knows.contains_key(id) && self.is_new_enough(id));
         let max_chars = if self.rng.bool() { 1000 } else { 24_000 };
-        let params =
-            json!({ "trigger": trigger.as_ref().map(|(id, _)| id), "maxChars": max_chars, "deadlineMs": 60_000 });
+        let params = json!({ "trigger": trigger.as_ref().map(|(id, _)| id), "maxChars": max_chars, "deadlineMs": 60_000 });
         let batch = self.rig.on(&self.chat, "turn.begin", params).await;
         self.check_reading(&batch, false).await;
         let history = self.rig.history(&self.chat).await;
         let covered = history.iter().filter(|message| {
-            id_of(message).is_some_and(|id| trigger.as_ref().is_none_or(|(trigger, _)| id < trigger.as_str()))
+            id_of(message).is_some_and(|id| {
+                trigger
+                    .as_ref()
+                    .is_none_or(|(trigger, _)| id < trigger.as_str())
+            })
         });
         let is_unseen = |message: &&Value| {
             message["origin"]["adopted"] == true
                 && message["origin"]["deleted"] != true
                 && !self.model.knows.contains_key(id_of(message).unwrap())
         };
-        let unseen: BTreeSet<&str> = covered.clone().filter(is_unseen).filter_map(id_of).collect();
-        let offered = batch["messages"].as_array().unwrap();
-        let new: BTreeSet<&str> =
-            offered.iter().filter(|message| message["change"] == "new").filter_map(id_of).collect();
-        let omitted = batch["omitted"].as_u64().unwrap() as usize;
-        assert!(new.is_subset(&unseen) && unseen.len() - new.len() <= omitted, "I6: {unseen:?} against {batch}");
-
-        let counted = covered
+        let unseen: BTreeSet<&str> = covered
+            .clone()
+            .filter(is_unseen)
             .filter_map(id_of)
-            .filter(|id| omitted > 0 && (unseen.contains(id) || self.model.knows.contains_key(*id)));
-        let told = offered.iter().map(|message| (id_of(message).unwrap().to_owned(), Some(text_of(message))));
-        let learns = counted.map(|id| (id.to_owned(), None)).chain(told).collect();
+            .collect();
+        let offered = batch["messages"].as_array().unwrap();
+        let new: BTreeSet<&str> = offered
+            .iter()
+            .filter(|message| message["change"] == "new")
+            .filter_map(id_of)
+            .collect();
+        let omitted = batch["omitted"].as_u64().unwrap() as usize;
+        assert!(
+            new.is_subset(&unseen) && unseen.len() - new.len() <= omitted,
+            "I6: {unseen:?} against {batch}"
+        );
+
+        let counted = covered.filter_map(id_of).filter(|id| {
+            omitted > 0 && (unseen.contains(id) || self.model.knows.contains_key(*id))
+        });
+        let told = offered
+            .iter()
+            .map(|message| (id_of(message).unwrap().to_owned(), Some(text_of(message))));
+        let learns = counted
+            .map(|id| (id.to_owned(), None))
+            .chain(told)
+            .collect();
         // The bot has its trigger as the transcript does, or else as the platform does.
-        let held_text = |id: &str| history.iter().find(|message| id_of(message) == Some(id)).map(text_of);
+        let held_text = |id: &str| {
+            history
+                .iter()
+                .find(|message| id_of(message) == Some(id))
+                .map(text_of)
+        };
         let trigger = trigger.map(|(id, text)| (id.clone(), held_text(&id).unwrap_or(text)));
-        self.model.open.push(Turn { batch_id: batch["batchId"].clone(), learns, trigger, is_stale: false });
+        self.model.open.push(Turn {
+            batch_id: batch["batchId"].clone(),
+            learns,
+            trigger,
+            is_stale: false,
+        });
     }
 
     /// Commits one of the open turns. The others may never be.
     async fn commit(&mut self, answer: String) {
-        let Some(index) = self.rng.choice(0..self.model.open.len()) else { return };
+        let Some(index) = self.rng.choice(0..self.model.open.len()) else {
+            return;
+        };
         let turn = self.model.open.swap_remove(index);
-        let asked = turn.trigger.iter().map(|(id, text)| json!({ "role": "user", "content": text, "messageId": id }));
+        let asked = turn
+            .trigger
+            .iter()
+            .map(|(id, text)| json!({ "role": "user", "content": text, "messageId": id }));
         let answered = json!({ "role": "assistant", "content": answer, "messageId": self.rng.bool().then_some(self.chat.post(Ours, &answer)) });
         let params = json!({ "thread": self.chat.name(), "batchId": turn.batch_id, "turns": asked.chain([answered]).collect::<Vec<_>>() });
         for _ in 0..self.rng.usize(1..3) {
-            let refusal = self.rig.attempt("turn.commit", params.clone()).await.err().map(|error| error.code());
+            let refusal = self
+                .rig
+                .attempt("turn.commit", params.clone())
+                .await
+                .err()
+                .map(|error| error.code());
             assert_eq!(refusal, turn.is_stale.then_some(ErrorCode::Conflict));
         }
         if !turn.is_stale {
             self.model.answers.push(answer);
             // Of two turns that saw a message, we do not model which saw the newer text.
             let overlaps = !self.model.open.is_empty();
-            for (id, text) in turn.learns.into_iter().chain(turn.trigger.map(|(id, _)| (id, None))) {
+            for (id, text) in turn
+                .learns
+                .into_iter()
+                .chain(turn.trigger.map(|(id, _)| (id, None)))
+            {
                 for other in self
                     .model
                     .open
@@ -254,11 +334,28 @@ impl World {
     }
 
     async fn reset(&mut self) {
-        let after = self.rng.bool().then(|| self.chat.posts.last()).flatten().map(|post| post.id.clone());
-        let reset =
-            self.rig.on(&self.chat, "sessions.reset", json!({ "sessionKey": self.chat.name(), "after": after })).await;
-        assert_ne!(self.model.session.replace(reset["sessionId"].to_string()), Some(reset["sessionId"].to_string()));
-        self.model.open.iter_mut().for_each(|turn| turn.is_stale = true);
+        let after = self
+            .rng
+            .bool()
+            .then(|| self.chat.posts.last())
+            .flatten()
+            .map(|post| post.id.clone());
+        let reset = self
+            .rig
+            .on(
+                &self.chat,
+                "sessions.reset",
+                json!({ "sessionKey": self.chat.name(), "after": after }),
+            )
+            .await;
+        assert_ne!(
+            self.model.session.replace(reset["sessionId"].to_string()),
+            Some(reset["sessionId"].to_string())
+        );
+        self.model
+            .open
+            .iter_mut()
+            .for_each(|turn| turn.is_stale = true);
         (self.model.after, self.model.knows) = (after, BTreeMap::new());
     }
 
@@ -271,10 +368,14 @@ impl World {
                 let message = &serde_json::from_str::<Value>(line).unwrap()["message"];
                 if message["origin"]["adopted"] == true {
                     assert!(
-                        message["origin"]["author"]["kind"] == "human" || id_of(message) == Some(&self.chat.root),
+                        message["origin"]["author"]["kind"] == "human"
+                            || id_of(message) == Some(&self.chat.root),
                         "I1: {line}"
                     );
-                    assert!(adopted.insert(id_of(message).unwrap().to_owned()), "I4: {line}");
+                    assert!(
+                        adopted.insert(id_of(message).unwrap().to_owned()),
+                        "I4: {line}"
+                    );
                 } else if message["role"] == "assistant" {
                     answers.push(text_of(message));
                 }
@@ -284,7 +385,11 @@ impl World {
         assert_eq!(sorted(answers), sorted(self.model.answers.clone()), "I7");
         let history = self.rig.history(&self.chat).await;
         assert_eq!(
-            history.iter().filter_map(id_of).collect::<BTreeSet<_>>().len(),
+            history
+                .iter()
+                .filter_map(id_of)
+                .collect::<BTreeSet<_>>()
+                .len(),
             history.iter().filter_map(id_of).count(),
             "I4"
         );
@@ -302,16 +407,40 @@ impl World {
             .iter()
             .map(|message| (id_of(message).unwrap().to_owned(), Some(text_of(message))));
         self.model.knows.extend(told);
-        for post in self.chat.admitted().filter(|post| self.is_new_enough(&post.id)) {
-            let known = self.model.knows.get(&post.id).unwrap_or_else(|| panic!("I6: {post:?} never reached the bot"));
-            assert!(known.as_ref().is_none_or(|known| *known == post.text), "I6: the bot takes {post:?} for {known:?}");
+        for post in self
+            .chat
+            .admitted()
+            .filter(|post| self.is_new_enough(&post.id))
+        {
+            let known = self
+                .model
+                .knows
+                .get(&post.id)
+                .unwrap_or_else(|| panic!("I6: {post:?} never reached the bot"));
+            assert!(
+                known.as_ref().is_none_or(|known| *known == post.text),
+                "I6: the bot takes {post:?} for {known:?}"
+            );
         }
         let is_deleted = |id: &String| self.chat.posts.iter().all(|post| post.id != *id);
         for (id, known) in self.model.knows.iter().filter(|(id, _)| is_deleted(id)) {
-            assert!(known.as_ref().is_none_or(String::is_empty), "I6: the deletion of {id}, {known:?}, was not told");
+            assert!(
+                known.as_ref().is_none_or(String::is_empty),
+                "I6: the deletion of {id}, {known:?}, was not told"
+            );
         }
-        self.rig.on(&self.chat, "turn.commit", json!({ "batchId": batch["batchId"] })).await;
-        assert_eq!(self.rig.on(&self.chat, "turn.begin", json!({})).await["text"], "", "I6");
+        self.rig
+            .on(
+                &self.chat,
+                "turn.commit",
+                json!({ "batchId": batch["batchId"] }),
+            )
+            .await;
+        assert_eq!(
+            self.rig.on(&self.chat, "turn.begin", json!({})).await["text"],
+            "",
+            "I6"
+        );
     }
 }
 
@@ -335,9 +464,16 @@ async fn the_invariants_hold_under_every_fault() {
                 .flat_map(std::fs::read_to_string)
                 .collect::<String>()
         };
-        assert!(outcome.is_ok(), "seed {seed} failed after the steps {}\n{}", world.log.join(" "), transcripts());
+        assert!(
+            outcome.is_ok(),
+            "seed {seed} failed after the steps {}\n{}",
+            world.log.join(" "),
+            transcripts()
+        );
     };
     let runs = futures::stream::iter(first..first + how_many("SIMULATION_SEEDS", 200))
         .map(|seed| tokio::spawn(simulate(seed)));
-    runs.buffer_unordered(4).for_each(async |run| run.unwrap()).await;
+    runs.buffer_unordered(4)
+        .for_each(async |run| run.unwrap())
+        .await;
 }

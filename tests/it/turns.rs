@@ -7,7 +7,8 @@ use crate::kit::{Platform::*, Who::*, *};
 
 async fn take_turn(rig: &Rig, chat: &Chat, params: Value) -> Value {
     let batch = rig.on(chat, "turn.begin", params).await;
-    rig.on(chat, "turn.commit", json!({ "batchId": batch["batchId"] })).await;
+    rig.on(chat, "turn.commit", json!({ "batchId": batch["batchId"] }))
+        .await;
     batch
 }
 
@@ -20,16 +21,29 @@ async fn only_a_commit_consumes_and_only_its_own_batch() {
     for platform in PLATFORMS {
         let mut rig = Rig::new().await;
         let mut chat = rig.start(platform, Ours, "root");
-        let (running, trigger) = (chat.post(Kofi, "in another turn"), chat.post(Ines, "trigger"));
+        let (running, trigger) = (
+            chat.post(Kofi, "in another turn"),
+            chat.post(Ines, "trigger"),
+        );
         let params = json!({ "trigger": trigger, "exclude": [running] });
         assert_eq!(offered(&rig, &chat, params.clone()).await, ["root"]);
         let batch = rig.on(&chat, "turn.begin", params.clone()).await;
         chat.post(Kofi, "during the turn");
         rig.sync(&chat).await;
         rig.drop_cache().await;
-        rig.on(&chat, "turn.commit", json!({ "batchId": batch["batchId"] })).await;
-        assert_eq!([&batch["triggerSeen"], &rig.on(&chat, "turn.begin", params).await["triggerSeen"]], [false, true]);
-        assert_eq!(offered(&rig, &chat, json!({})).await, ["in another turn", "during the turn"]);
+        rig.on(&chat, "turn.commit", json!({ "batchId": batch["batchId"] }))
+            .await;
+        assert_eq!(
+            [
+                &batch["triggerSeen"],
+                &rig.on(&chat, "turn.begin", params).await["triggerSeen"]
+            ],
+            [false, true]
+        );
+        assert_eq!(
+            offered(&rig, &chat, json!({})).await,
+            ["in another turn", "during the turn"]
+        );
     }
 }
 
@@ -37,8 +51,11 @@ async fn only_a_commit_consumes_and_only_its_own_batch() {
 async fn a_change_during_the_turn_is_offered_in_the_next() {
     let rig = Rig::new().await;
     let mut chat = rig.start(Slack, Ours, "root");
-    let [edited, deleted, trigger] = ["Friday", "withdrawn", "when?"].map(|text| chat.post(Kofi, text));
-    let batch = rig.on(&chat, "turn.begin", json!({ "trigger": trigger })).await;
+    let [edited, deleted, trigger] =
+        ["Friday", "withdrawn", "when?"].map(|text| chat.post(Kofi, text));
+    let batch = rig
+        .on(&chat, "turn.begin", json!({ "trigger": trigger }))
+        .await;
     chat.edit(&chat.root.clone(), "our own change");
     chat.edit(&edited, "Monday");
     chat.edit(&trigger, "where?");
@@ -53,7 +70,10 @@ async fn a_change_during_the_turn_is_offered_in_the_next() {
     let next = take_turn(&rig, &chat, json!({})).await;
     assert_eq!(
         (texts(&next), column(&next["messages"], "change")),
-        (vec!["Monday".into(), "".into(), "where?".into()], json!(["edited", "deleted", "edited"]))
+        (
+            vec!["Monday".into(), "".into(), "where?".into()],
+            json!(["edited", "deleted", "edited"])
+        )
     );
     assert_eq!(rig.on(&chat, "turn.begin", json!({})).await["text"], "");
 }
@@ -67,9 +87,16 @@ async fn a_deletion_between_two_overlapping_turns_is_still_told() {
     chat.delete(&withdrawn);
     let came_after = rig.on(&chat, "turn.begin", json!({})).await;
     for batch in [saw_it, came_after] {
-        rig.on(&chat, "turn.commit", json!({ "batchId": batch["batchId"] })).await;
+        rig.on(&chat, "turn.commit", json!({ "batchId": batch["batchId"] }))
+            .await;
     }
-    assert_eq!(column(&rig.on(&chat, "turn.begin", json!({})).await["messages"], "change"), json!(["deleted"]));
+    assert_eq!(
+        column(
+            &rig.on(&chat, "turn.begin", json!({})).await["messages"],
+            "change"
+        ),
+        json!(["deleted"])
+    );
 }
 
 #[tokio::test]
@@ -82,7 +109,10 @@ async fn a_change_to_an_unseen_message_is_just_new_or_nothing() {
     chat.delete(&gone);
     rig.sync_full(&chat).await;
     let batch = rig.on(&chat, "turn.begin", json!({})).await;
-    assert_eq!((texts(&batch), column(&batch["messages"], "change")), (vec!["Monday".into()], json!(["new"])));
+    assert_eq!(
+        (texts(&batch), column(&batch["messages"], "change")),
+        (vec!["Monday".into()], json!(["new"]))
+    );
 }
 
 #[tokio::test]
@@ -91,15 +121,25 @@ async fn a_recorded_message_stands_once_in_either_order() {
     for sync_first in [true, false] {
         let rig = Rig::new().await;
         let mut chat = rig.start(Slack, Ines, "missed");
-        let (heard, answer) = (chat.post(Ines, "<@U0OURS> look"), chat.post(Ours, "streaming"));
+        let (heard, answer) = (
+            chat.post(Ines, "<@U0OURS> look"),
+            chat.post(Ours, "streaming"),
+        );
         if sync_first {
             rig.sync(&chat).await;
         }
         let turns = json!([{ "role": "user", "content": content, "messageId": heard }, { "role": "assistant", "content": "nice", "messageId": answer }]);
-        rig.on(&chat, "turn.commit", json!({ "turns": turns })).await;
+        rig.on(&chat, "turn.commit", json!({ "turns": turns }))
+            .await;
         chat.edit(&answer, "an assistant turn is never revised");
         rig.sync_full(&chat).await;
-        assert_eq!((rig.said(&chat).await.len(), &rig.history(&chat).await[1]["content"]), (3, &content));
+        assert_eq!(
+            (
+                rig.said(&chat).await.len(),
+                &rig.history(&chat).await[1]["content"]
+            ),
+            (3, &content)
+        );
         chat.edit(&heard, "look again");
         rig.sync_full(&chat).await;
         assert_eq!(rig.said(&chat).await, ["missed", "look again", "nice"]);
@@ -116,7 +156,8 @@ async fn an_edit_from_before_the_first_fetch_still_applies_to_the_recorded_turn(
             rig.sync(&chat).await;
         }
         let turns = json!([{ "role": "user", "content": "Friday", "messageId": chat.root }]);
-        rig.on(&chat, "turn.commit", json!({ "turns": turns })).await;
+        rig.on(&chat, "turn.commit", json!({ "turns": turns }))
+            .await;
         rig.sync_full(&chat).await;
         assert_eq!(offered(&rig, &chat, json!({})).await, ["Monday"]);
     }
@@ -127,13 +168,22 @@ async fn repeating_a_commit_changes_nothing() {
     let mut rig = Rig::new().await;
     let chat = rig.start(Slack, Ines, "root");
     let batch = rig.on(&chat, "turn.begin", json!({})).await;
-    for name in [json!({ "batchId": batch["batchId"] }), json!({ "idempotencyKey": "once" })] {
+    for name in [
+        json!({ "batchId": batch["batchId"] }),
+        json!({ "idempotencyKey": "once" }),
+    ] {
         let mut params = name;
         params["turns"] = json!([{ "role": "assistant", "content": "answer" }]);
         let first = rig.on(&chat, "turn.commit", params.clone()).await;
         let written = std::fs::read(rig.transcript(&first)).unwrap();
         rig.drop_cache().await;
-        assert_eq!([&first["recorded"], &rig.on(&chat, "turn.commit", params).await["recorded"]], [1, 0]);
+        assert_eq!(
+            [
+                &first["recorded"],
+                &rig.on(&chat, "turn.commit", params).await["recorded"]
+            ],
+            [1, 0]
+        );
         assert_eq!(std::fs::read(rig.transcript(&first)).unwrap(), written);
     }
 }
@@ -150,9 +200,17 @@ async fn a_commit_cut_at_any_byte_is_whole_or_absent() {
     for cut in before..whole.len() {
         std::fs::write(&path, &whole[..cut]).unwrap();
         rig.restart().await;
-        assert_eq!(rig.said(&chat).await.len(), if cut == whole.len() - 1 { 3 } else { 1 }, "cut at {cut}");
+        assert_eq!(
+            rig.said(&chat).await.len(),
+            if cut == whole.len() - 1 { 3 } else { 1 },
+            "cut at {cut}"
+        );
         rig.on(&chat, "turn.commit", commit.clone()).await;
-        assert_eq!(rig.said(&chat).await, ["root", "one", "two"], "cut at {cut}");
+        assert_eq!(
+            rig.said(&chat).await,
+            ["root", "one", "two"],
+            "cut at {cut}"
+        );
     }
 }
 
@@ -160,9 +218,18 @@ async fn a_commit_cut_at_any_byte_is_whole_or_absent() {
 async fn seen_and_seen_through_cover_messages_that_are_adopted_later() {
     let rig = Rig::new().await;
     let mut chat = rig.start(Discord, Ines, "old");
-    let [last_heard, _, heard_live] = ["also old", "unheard", "heard live"].map(|text| chat.post(Kofi, text));
-    rig.on(&chat, "turn.commit", json!({ "seenThrough": last_heard, "seen": [heard_live] })).await;
-    assert_eq!(offered(&rig, &chat, json!({ "resend": true })).await, ["unheard"]);
+    let [last_heard, _, heard_live] =
+        ["also old", "unheard", "heard live"].map(|text| chat.post(Kofi, text));
+    rig.on(
+        &chat,
+        "turn.commit",
+        json!({ "seenThrough": last_heard, "seen": [heard_live] }),
+    )
+    .await;
+    assert_eq!(
+        offered(&rig, &chat, json!({ "resend": true })).await,
+        ["unheard"]
+    );
 }
 
 #[tokio::test]
@@ -172,7 +239,10 @@ async fn resend_repeats_all_but_what_the_host_has_itself() {
     let first = chat.post(Ines, "first trigger");
     take_turn(&rig, &chat, json!({ "trigger": first })).await;
     let second = chat.post(Ines, "second trigger");
-    assert_eq!(offered(&rig, &chat, json!({ "trigger": second, "resend": true })).await, ["alert"]);
+    assert_eq!(
+        offered(&rig, &chat, json!({ "trigger": second, "resend": true })).await,
+        ["alert"]
+    );
 }
 
 #[tokio::test]
@@ -182,8 +252,16 @@ async fn the_budget_keeps_the_root_and_the_newest_and_a_commit_covers_the_omitte
     chat.fill(40);
     let batch = take_turn(&rig, &chat, json!({ "maxChars": 2000 })).await;
     let (said, text) = (texts(&batch), batch["text"].as_str().unwrap());
-    assert!(text.chars().count() <= 2000 && text.contains("[cut: ") && said[0].starts_with("a long root"), "{text}");
-    assert_eq!((said.last().unwrap().as_str(), &batch["omitted"]), ("note 39", &json!(41 - said.len())));
+    assert!(
+        text.chars().count() <= 2000
+            && text.contains("[cut: ")
+            && said[0].starts_with("a long root"),
+        "{text}"
+    );
+    assert_eq!(
+        (said.last().unwrap().as_str(), &batch["omitted"]),
+        ("note 39", &json!(41 - said.len()))
+    );
     assert!(offered(&rig, &chat, json!({})).await.is_empty());
 }
 
@@ -199,11 +277,23 @@ async fn include_family_adds_our_own_turns_until_the_first_commit() {
         json!({ "turns": [{ "role": "assistant", "content": "as recorded", "messageId": answer }] }),
     )
     .await;
-    rig.call("sessions.reset", json!({ "sessionKey": chat.name() })).await;
+    rig.call("sessions.reset", json!({ "sessionKey": chat.name() }))
+        .await;
     let batch = take_turn(&rig, &chat, json!({ "includeFamily": true })).await;
     assert_eq!(texts(&batch), ["question", "as recorded", "thanks"]);
-    assert_eq!(batch["text"].as_str().unwrap().matches("kind=\"self\"").count(), 1);
-    assert!(offered(&rig, &chat, json!({ "includeFamily": true })).await.is_empty());
+    assert_eq!(
+        batch["text"]
+            .as_str()
+            .unwrap()
+            .matches("kind=\"self\"")
+            .count(),
+        1
+    );
+    assert!(
+        offered(&rig, &chat, json!({ "includeFamily": true }))
+            .await
+            .is_empty()
+    );
 }
 
 #[tokio::test]
@@ -212,7 +302,10 @@ async fn a_failed_begin_still_gives_a_usable_batch() {
     let mut chat = rig.start(Slack, Ines, "root");
     let trigger = chat.post(Ines, "trigger");
     rig.server.fail(Fault::answer(500, ""));
-    assert_eq!(take_turn(&rig, &chat, json!({ "trigger": trigger })).await["status"], "failed");
+    assert_eq!(
+        take_turn(&rig, &chat, json!({ "trigger": trigger })).await["status"],
+        "failed"
+    );
     rig.server.heal();
     assert_eq!(offered(&rig, &chat, json!({})).await, ["root"]);
 }
@@ -220,12 +313,30 @@ async fn a_failed_begin_still_gives_a_usable_batch() {
 #[tokio::test]
 async fn bad_input_gets_its_error_and_writes_nothing() {
     let rig = Rig::new().await;
-    let (chat, other) = (rig.start(Slack, Ines, "root"), rig.start(Slack, Ines, "other"));
+    let (chat, other) = (
+        rig.start(Slack, Ines, "root"),
+        rig.start(Slack, Ines, "other"),
+    );
     let foreign = rig.on(&other, "turn.begin", json!({})).await["batchId"].clone();
     for (method, mut params, code, named) in [
-        ("turn.commit", json!({ "batchId": foreign }), ErrorCode::Conflict, "another session"),
-        ("turn.commit", json!({ "batchId": "b1.e30.0" }), ErrorCode::InvalidParams, "batchId"),
-        ("turn.commit", json!({ "turn": [] }), ErrorCode::InvalidParams, "`turn`"),
+        (
+            "turn.commit",
+            json!({ "batchId": foreign }),
+            ErrorCode::Conflict,
+            "another session",
+        ),
+        (
+            "turn.commit",
+            json!({ "batchId": "b1.e30.0" }),
+            ErrorCode::InvalidParams,
+            "batchId",
+        ),
+        (
+            "turn.commit",
+            json!({ "turn": [] }),
+            ErrorCode::InvalidParams,
+            "`turn`",
+        ),
         (
             "turn.commit",
             json!({ "turns": [{ "role": "system", "content": "x" }] }),
@@ -238,15 +349,43 @@ async fn bad_input_gets_its_error_and_writes_nothing() {
             ErrorCode::InvalidParams,
             "turns[0].content",
         ),
-        ("turn.commit", json!({ "seen": ["12"] }), ErrorCode::InvalidParams, "seen"),
-        ("turn.begin", json!({ "trigger": 1.5 }), ErrorCode::InvalidParams, "trigger"),
-        ("turn.begin", json!({ "maxChars": 999 }), ErrorCode::InvalidParams, "maxChars"),
-        ("turn.begin", json!({ "sessionKey": "k".repeat(513) }), ErrorCode::InvalidParams, "512"),
-        ("turn.end", json!({}), ErrorCode::UnknownMethod, "turn.commit"),
+        (
+            "turn.commit",
+            json!({ "seen": ["12"] }),
+            ErrorCode::InvalidParams,
+            "seen",
+        ),
+        (
+            "turn.begin",
+            json!({ "trigger": 1.5 }),
+            ErrorCode::InvalidParams,
+            "trigger",
+        ),
+        (
+            "turn.begin",
+            json!({ "maxChars": 999 }),
+            ErrorCode::InvalidParams,
+            "maxChars",
+        ),
+        (
+            "turn.begin",
+            json!({ "sessionKey": "k".repeat(513) }),
+            ErrorCode::InvalidParams,
+            "512",
+        ),
+        (
+            "turn.end",
+            json!({}),
+            ErrorCode::UnknownMethod,
+            "turn.commit",
+        ),
     ] {
         params["thread"] = chat.name().into();
         let refusal = rig.attempt(method, params).await.unwrap_err();
-        assert!(refusal.code() == code && refusal.to_string().contains(named), "{refusal}");
+        assert!(
+            refusal.code() == code && refusal.to_string().contains(named),
+            "{refusal}"
+        );
     }
     assert!(rig.files_with(&chat.name()).is_empty());
 }

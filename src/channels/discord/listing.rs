@@ -29,16 +29,22 @@ pub struct Memory {
 
 pub async fn survey(discord: &Discord, watched: &[Watched], since: Millis, call: &Call) -> Survey {
     let account = discord.account();
-    let configured: BTreeSet<MessageId> =
-        account.channels.iter().filter_map(|id| MessageId::on(Platform::Discord, id)).collect();
+    let configured: BTreeSet<MessageId> = account
+        .channels
+        .iter()
+        .filter_map(|id| MessageId::on(Platform::Discord, id))
+        .collect();
     let mut found = Found {
         survey: Survey::default(),
         unseen: watched.iter().map(|watched| watched.thread.root).collect(),
         configured,
         discord,
     };
-    let mut parents: BTreeMap<MessageId, MessageId> =
-        watched.iter().filter_map(|watched| watched.place).map(|place| (place.parent, place.guild)).collect();
+    let mut parents: BTreeMap<MessageId, MessageId> = watched
+        .iter()
+        .filter_map(|watched| watched.place)
+        .map(|place| (place.parent, place.guild))
+        .collect();
     for channel in found.configured.clone() {
         match guild_of(discord, channel, call).await {
             Ok(guild) => _ = parents.insert(channel, guild),
@@ -70,9 +76,14 @@ pub async fn survey(discord: &Discord, watched: &[Watched], since: Millis, call:
     }
 
     let mut memory = discord.listings.lock();
-    for watched in watched.iter().filter(|watched| found.unseen.contains(&watched.thread.root)) {
+    for watched in watched
+        .iter()
+        .filter(|watched| found.unseen.contains(&watched.thread.root))
+    {
         // A thread that is in no listing is archived long ago, private or deleted. One direct read settles it.
-        let is_inactive = watched.place.is_some_and(|place| listed_guilds.contains(&place.guild));
+        let is_inactive = watched
+            .place
+            .is_some_and(|place| listed_guilds.contains(&place.guild));
         if !is_inactive || memory.dormant.insert(watched.thread.root) {
             found.survey.unlisted.push(watched.thread.clone());
         }
@@ -89,15 +100,20 @@ struct Found<'a> {
 
 impl Found<'_> {
     fn fail(&mut self, place: MessageId, reason: &Reason) {
-        self.survey
-            .failures
-            .push(Reason::new(reason.code, format!("cannot list the threads of {place}: {}", reason.message)));
+        self.survey.failures.push(Reason::new(
+            reason.code,
+            format!("cannot list the threads of {place}: {}", reason.message),
+        ));
     }
 
     fn add(&mut self, threads: &[Value], archived: bool) {
         let mut memory = self.discord.listings.lock();
-        for (id, thread) in threads.iter().filter_map(|thread| Some((snowflake(thread, "id")?, thread))) {
-            let discoverable = snowflake(thread, "parent_id").is_some_and(|parent| self.configured.contains(&parent));
+        for (id, thread) in threads
+            .iter()
+            .filter_map(|thread| Some((snowflake(thread, "id")?, thread)))
+        {
+            let discoverable = snowflake(thread, "parent_id")
+                .is_some_and(|parent| self.configured.contains(&parent));
             if self.unseen.remove(&id) || discoverable {
                 if archived {
                     memory.dormant.insert(id)
@@ -105,22 +121,43 @@ impl Found<'_> {
                     memory.dormant.remove(&id)
                 };
                 let named = ThreadRef::new(&self.discord.account().name, "", id);
-                self.survey.listed.push(Listed { thread: named, tally: tally_of(thread), discoverable });
+                self.survey.listed.push(Listed {
+                    thread: named,
+                    tally: tally_of(thread),
+                    discoverable,
+                });
             }
         }
     }
 
     /// Lists the threads archived since the last look, newest first.
-    async fn list_archive(&mut self, parent: MessageId, since: Millis, call: &Call) -> Result<(), Reason> {
+    async fn list_archive(
+        &mut self,
+        parent: MessageId,
+        since: Millis,
+        call: &Call,
+    ) -> Result<(), Reason> {
         let began = time::now();
-        let since =
-            self.discord.listings.lock().archive_listed.get(&parent).map_or(since, |listed| listed - CLOCK_SLACK);
+        let since = self
+            .discord
+            .listings
+            .lock()
+            .archive_listed
+            .get(&parent)
+            .map_or(since, |listed| listed - CLOCK_SLACK);
         let mut query = vec![("limit", "100".to_owned())];
         for _ in 0..MOST_PAGES {
-            let answer = threads(self.discord, Endpoint::ArchivedThreads(parent), &query, call).await?;
+            let answer = threads(
+                self.discord,
+                Endpoint::ArchivedThreads(parent),
+                &query,
+                call,
+            )
+            .await?;
             self.add(answer.list("threads"), true);
-            let oldest =
-                answer.list("threads").last().map_or("", |thread| thread["thread_metadata"].text("archive_timestamp"));
+            let oldest = answer.list("threads").last().map_or("", |thread| {
+                thread["thread_metadata"].text("archive_timestamp")
+            });
             let before = ("before", oldest.to_owned());
             if !answer.flag("has_more")
                 || time::parse_iso(oldest).is_none_or(|oldest| oldest < since)
@@ -131,7 +168,11 @@ impl Found<'_> {
             query.truncate(1);
             query.push(before);
         }
-        self.discord.listings.lock().archive_listed.insert(parent, began);
+        self.discord
+            .listings
+            .lock()
+            .archive_listed
+            .insert(parent, began);
         Ok(())
     }
 }
@@ -146,10 +187,17 @@ async fn threads(
     if answer["threads"].is_array() {
         return Ok(answer);
     }
-    Err(Reason::new(ReasonCode::Unreadable, "the answer is not a list of threads; check base_url and any proxy"))
+    Err(Reason::new(
+        ReasonCode::Unreadable,
+        "the answer is not a list of threads; check base_url and any proxy",
+    ))
 }
 
-pub async fn guild_of(discord: &Discord, channel: MessageId, call: &Call) -> Result<MessageId, Reason> {
+pub async fn guild_of(
+    discord: &Discord,
+    channel: MessageId,
+    call: &Call,
+) -> Result<MessageId, Reason> {
     if let Some(&guild) = discord.listings.lock().guild_of_channel.get(&channel) {
         return Ok(guild);
     }
@@ -157,8 +205,15 @@ pub async fn guild_of(discord: &Discord, channel: MessageId, call: &Call) -> Res
     let holds_threads = matches!(answer["type"].as_u64(), Some(0 | 5 | 15 | 16));
     let guild = snowflake(&answer, "guild_id").filter(|_| holds_threads);
     let guild = guild.ok_or_else(|| {
-        Reason::new(ReasonCode::NotFound, "it is not a text or forum channel; take it out of channels")
+        Reason::new(
+            ReasonCode::NotFound,
+            "it is not a text or forum channel; take it out of channels",
+        )
     })?;
-    discord.listings.lock().guild_of_channel.insert(channel, guild);
+    discord
+        .listings
+        .lock()
+        .guild_of_channel
+        .insert(channel, guild);
     Ok(guild)
 }

@@ -27,13 +27,26 @@ pub fn render(text: &str, names: &Names) -> String {
                 "@&" => ('&', '@'),
                 _ => ('@', '@'),
             };
-            return format!("{shown}{}", names.get(&format!("{key}{}", id.as_str())).as_deref().unwrap_or(id.as_str()));
+            return format!(
+                "{shown}{}",
+                names
+                    .get(&format!("{key}{}", id.as_str()))
+                    .as_deref()
+                    .unwrap_or(id.as_str())
+            );
         }
-        if let Some(seconds) = found.name("time").and_then(|seconds| seconds.as_str().parse::<i64>().ok()) {
+        if let Some(seconds) = found
+            .name("time")
+            .and_then(|seconds| seconds.as_str().parse::<i64>().ok())
+        {
             return time::utc_minute(seconds * 1000);
         }
         // Code stays as it is.
-        found.name("emoji").or(found.name("command")).map_or(&found[0], |part| part.as_str()).to_owned()
+        found
+            .name("emoji")
+            .or(found.name("command"))
+            .map_or(&found[0], |part| part.as_str())
+            .to_owned()
     };
     MARKUP.replace_all(text, replace).into_owned()
 }

@@ -27,15 +27,25 @@ pub fn read(
     let id = snowflake(message, "id")?;
     for source in with_forwards(message) {
         for user in source.list("mentions") {
-            names.give(format!("@{}", user.text("id")), user_name(user, &user["member"]).unwrap_or_default());
+            names.give(
+                format!("@{}", user.text("id")),
+                user_name(user, &user["member"]).unwrap_or_default(),
+            );
         }
         for channel in source.list("mention_channels") {
             names.give(format!("#{}", channel.text("id")), channel.text("name"));
         }
     }
-    let forwards = message.list("message_snapshots").iter().map(|snapshot| forward(&snapshot["message"], names));
-    let title = title.filter(|_| id == thread).map(markdown::bold).unwrap_or_default();
-    let has_shape = |key: &str, is_right: fn(&Value) -> bool| message[key].is_null() || is_right(&message[key]);
+    let forwards = message
+        .list("message_snapshots")
+        .iter()
+        .map(|snapshot| forward(&snapshot["message"], names));
+    let title = title
+        .filter(|_| id == thread)
+        .map(markdown::bold)
+        .unwrap_or_default();
+    let has_shape =
+        |key: &str, is_right: fn(&Value) -> bool| message[key].is_null() || is_right(&message[key]);
     Some(Post {
         time: time::parse_iso(message.text("timestamp")).unwrap_or(id.time()),
         sender: sender(message, identity),
@@ -47,33 +57,51 @@ pub fn read(
             .collect(),
         source: fingerprint(message),
         edited_at: time::parse_iso(message.text("edited_timestamp")),
-        reply_to: snowflake(&message["message_reference"], "message_id").filter(|_| message["type"] == REPLY),
-        mentions_bot: message.list("mentions").iter().any(|user| identity.has(user.text("id"))),
+        reply_to: snowflake(&message["message_reference"], "message_id")
+            .filter(|_| message["type"] == REPLY),
+        mentions_bot: message
+            .list("mentions")
+            .iter()
+            .any(|user| identity.has(user.text("id"))),
         system: !is_spoken(message),
         counted: id != thread && message["type"] != STARTER_POINTER,
         damaged: !(has_shape("content", Value::is_string)
-            && ["embeds", "components", "attachments"].iter().all(|key| has_shape(key, Value::is_array))),
+            && ["embeds", "components", "attachments"]
+                .iter()
+                .all(|key| has_shape(key, Value::is_array))),
         ..Post::blank(id)
     })
 }
 
 fn with_forwards(message: &Value) -> impl Iterator<Item = &Value> {
-    [message].into_iter().chain(message.list("message_snapshots").iter().map(|snapshot| &snapshot["message"]))
+    [message].into_iter().chain(
+        message
+            .list("message_snapshots")
+            .iter()
+            .map(|snapshot| &snapshot["message"]),
+    )
 }
 
 fn is_spoken(message: &Value) -> bool {
-    message["type"].as_u64().is_none_or(|kind| SPOKEN_TYPES.contains(&kind))
+    message["type"]
+        .as_u64()
+        .is_none_or(|kind| SPOKEN_TYPES.contains(&kind))
 }
 
 fn user_name<'a>(user: &'a Value, member: &'a Value) -> Option<&'a str> {
-    member.first(&["nick"]).or_else(|| user.first(&["global_name", "username"]))
+    member
+        .first(&["nick"])
+        .or_else(|| user.first(&["global_name", "username"]))
 }
 
 pub fn sender(message: &Value, identity: &Identity) -> Sender {
     let author = &message["author"];
     let (user, application) = (author.scalar("id"), message.scalar("application_id"));
     Sender {
-        name: user_name(author, &message["member"]).or(user.as_deref()).unwrap_or("unknown").to_owned(),
+        name: user_name(author, &message["member"])
+            .or(user.as_deref())
+            .unwrap_or("unknown")
+            .to_owned(),
         marked_bot: author.flag("bot") || message.scalar("webhook_id").is_some(),
         ours: user.iter().chain(&application).any(|id| identity.has(id)),
         bot: application.or_else(|| message.scalar("webhook_id")),
@@ -85,7 +113,9 @@ pub fn sender(message: &Value, identity: &Identity) -> Sender {
 pub fn may_be_blanked(message: &Value, identity: &Identity) -> bool {
     let is_blank = |source: &Value| {
         source.text("content").is_empty()
-            && ["embeds", "attachments", "components"].iter().all(|key| source.list(key).is_empty())
+            && ["embeds", "attachments", "components"]
+                .iter()
+                .all(|key| source.list(key).is_empty())
     };
     is_spoken(message) && with_forwards(message).all(is_blank) && !sender(message, identity).ours
 }
@@ -100,7 +130,12 @@ fn body(message: &Value, names: &Names) -> String {
         [markup::render(content, names)]
             .into_iter()
             .chain(embeds(message).map(|embed| rich::embed(embed, content, names)))
-            .chain(message.list("components").iter().map(|component| rich::component(component, names, 0)))
+            .chain(
+                message
+                    .list("components")
+                    .iter()
+                    .map(|component| rich::component(component, names, 0)),
+            )
             .chain([rich::poll(&message["poll"]), rich::stickers(message)]),
     )
 }
@@ -108,7 +143,10 @@ fn body(message: &Value, names: &Names) -> String {
 /// Discord leaves a forward's author out, but some exports have it.
 fn forward(original: &Value, names: &Names) -> String {
     let author = user_name(&original["author"], &original["member"]);
-    let heading = author.map_or_else(|| "Forwarded message:".into(), |author| format!("Forwarded from {author}:"));
+    let heading = author.map_or_else(
+        || "Forwarded message:".into(),
+        |author| format!("Forwarded from {author}:"),
+    );
     markdown::lines([heading, markdown::quote(&body(original, names))])
 }
 
@@ -117,9 +155,15 @@ fn file_ref(file: &Value) -> FileRef {
     FileRef {
         id: file.scalar("id").unwrap_or_else(|| name.to_owned()),
         name: name.to_owned(),
-        media_type: file.first(&["content_type"]).unwrap_or("application/octet-stream").to_owned(),
+        media_type: file
+            .first(&["content_type"])
+            .unwrap_or("application/octet-stream")
+            .to_owned(),
         size: file["size"].as_u64(),
-        url: file.first(&["url", "proxy_url"]).map(str::to_owned).ok_or("Discord gives no address for it"),
+        url: file
+            .first(&["url", "proxy_url"])
+            .map(str::to_owned)
+            .ok_or("Discord gives no address for it"),
         needs_token: false,
     }
 }

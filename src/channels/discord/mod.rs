@@ -19,8 +19,8 @@ use tokio::sync::OnceCell;
 pub use message::read as read_message;
 
 use super::{
-    Call, Channel, Finding, Hint, Identity, Json, Page, PageRequest, Place, Survey, Tally, Transport, Watched,
-    names::NameBook,
+    Call, Channel, Finding, Hint, Identity, Json, Page, PageRequest, Place, Survey, Tally,
+    Transport, Watched, names::NameBook,
 };
 use crate::model::{MessageId, Platform, Reason, ReasonCode, ThreadRef, time::Millis};
 use api::Endpoint;
@@ -37,16 +37,27 @@ fn snowflake(value: &Value, key: &str) -> Option<MessageId> {
 }
 
 fn tally_of(thread: &Value) -> Tally {
-    Tally { latest: snowflake(thread, "last_message_id"), replies: thread["message_count"].as_u64() }
+    Tally {
+        latest: snowflake(thread, "last_message_id"),
+        replies: thread["message_count"].as_u64(),
+    }
 }
 
 fn place_of(thread: &Value) -> Option<Place> {
-    Some(Place { guild: snowflake(thread, "guild_id")?, parent: snowflake(thread, "parent_id")? })
+    Some(Place {
+        guild: snowflake(thread, "guild_id")?,
+        parent: snowflake(thread, "parent_id")?,
+    })
 }
 
 impl Discord {
     pub fn new(transport: Transport) -> Self {
-        Self { transport, identity: OnceCell::new(), names: NameBook::default(), listings: Mutex::default() }
+        Self {
+            transport,
+            identity: OnceCell::new(),
+            names: NameBook::default(),
+            listings: Mutex::default(),
+        }
     }
 
     /// The answer of `GET /gateway/bot`.
@@ -61,12 +72,26 @@ impl Discord {
     /// It is asked anew each time, because the switch can be flipped while we run.
     async fn has_content_intent(&self, call: &Call) -> Result<bool, Reason> {
         const GRANTED_OR_LIMITED: u64 = 1 << 18 | 1 << 19;
-        Ok(self.get(Endpoint::Application, call).await?["flags"].as_u64().unwrap_or(0) & GRANTED_OR_LIMITED != 0)
+        Ok(self.get(Endpoint::Application, call).await?["flags"]
+            .as_u64()
+            .unwrap_or(0)
+            & GRANTED_OR_LIMITED
+            != 0)
     }
 
     /// `key` is `@user`, `#channel` or `&role`.
-    async fn look_up(&self, key: String, guild: Option<MessageId>, call: Call) -> Result<Option<String>, Reason> {
-        let Some(id) = key.get(1..).and_then(|id| MessageId::on(Platform::Discord, id)) else { return Ok(None) };
+    async fn look_up(
+        &self,
+        key: String,
+        guild: Option<MessageId>,
+        call: Call,
+    ) -> Result<Option<String>, Reason> {
+        let Some(id) = key
+            .get(1..)
+            .and_then(|id| MessageId::on(Platform::Discord, id))
+        else {
+            return Ok(None);
+        };
         let endpoint = match (key.as_bytes()[0], guild) {
             (b'@', _) => Endpoint::User(id),
             (b'#', _) => Endpoint::Channel(id),
@@ -78,8 +103,12 @@ impl Discord {
             answer => answer?,
         };
         let is_it = |role: &&Value| snowflake(role, "id") == Some(id);
-        let named = answer.as_array().map_or(Some(&answer), |roles| roles.iter().find(is_it));
-        Ok(named.and_then(|named| named.first(&["global_name", "username", "name"])).map(str::to_owned))
+        let named = answer
+            .as_array()
+            .map_or(Some(&answer), |roles| roles.iter().find(is_it));
+        Ok(named
+            .and_then(|named| named.first(&["global_name", "username", "name"]))
+            .map(str::to_owned))
     }
 }
 
@@ -101,10 +130,16 @@ impl Channel for Discord {
                 Err(reason) if !reason.code.is_passing() => Value::Null,
                 application => application?,
             };
-            let mut ids: Vec<String> = [&me, &application].into_iter().filter_map(|who| who.scalar("id")).collect();
+            let mut ids: Vec<String> = [&me, &application]
+                .into_iter()
+                .filter_map(|who| who.scalar("id"))
+                .collect();
             ids.dedup();
             ids.extend(self.account().self_ids.iter().cloned());
-            Ok(Arc::new(Identity { name: me.text("username").to_owned(), ids }))
+            Ok(Arc::new(Identity {
+                name: me.text("username").to_owned(),
+                ids,
+            }))
         };
         self.identity.get_or_try_init(ask).await.cloned()
     }
@@ -118,8 +153,15 @@ impl Channel for Discord {
     }
 
     fn hints(&self, event: &Value) -> Vec<Hint> {
-        let configured = Identity { ids: self.account().self_ids.clone(), ..Identity::default() };
-        events::hints(event, self.account(), self.identity.get().map_or(&configured, Arc::as_ref))
+        let configured = Identity {
+            ids: self.account().self_ids.clone(),
+            ..Identity::default()
+        };
+        events::hints(
+            event,
+            self.account(),
+            self.identity.get().map_or(&configured, Arc::as_ref),
+        )
     }
 
     async fn examine(&self, _: Option<&ThreadRef>, call: &Call) -> Vec<Finding> {

@@ -19,10 +19,18 @@ fn block(block: &Value, names: &Names, depth: usize) -> String {
         return String::new();
     }
     let part = |key: &str| self::block(&block[key], names, depth + 1);
-    let parts = |key: &str| block.list(key).iter().map(|item| self::block(item, names, depth + 1)).collect::<Vec<_>>();
+    let parts = |key: &str| {
+        block
+            .list(key)
+            .iter()
+            .map(|item| self::block(item, names, depth + 1))
+            .collect::<Vec<_>>()
+    };
     match block {
         Value::String(text) => return mrkdwn::unescape(text),
-        Value::Array(items) => return markdown::lines(items.iter().map(|item| self::block(item, names, depth + 1))),
+        Value::Array(items) => {
+            return markdown::lines(items.iter().map(|item| self::block(item, names, depth + 1)));
+        }
         Value::Object(_) => {}
         _ => return String::new(),
     }
@@ -35,7 +43,11 @@ fn block(block: &Value, names: &Names, depth: usize) -> String {
         "table" => table(block, names, depth),
         "image" => {
             let (title, alt) = (part("title"), block.text("alt_text"));
-            let label = if title == alt { title } else { markdown::join([title, alt.to_owned()], ", ") };
+            let label = if title == alt {
+                title
+            } else {
+                markdown::join([title, alt.to_owned()], ", ")
+            };
             // An image inside a section or a context is decoration, whose address would only be noise.
             match depth {
                 0 => markdown::thing("image", &label, block.text("image_url")),
@@ -45,7 +57,10 @@ fn block(block: &Value, names: &Names, depth: usize) -> String {
         }
         "video" => {
             let url = block.first(&["title_url", "video_url"]).unwrap_or_default();
-            markdown::lines([markdown::thing("video", &part("title"), url), part("description")])
+            markdown::lines([
+                markdown::thing("video", &part("title"), url),
+                part("description"),
+            ])
         }
         "button" | "workflow_button" => match block.first(&["url"]) {
             Some(url) => markdown::link(&part("text"), &mrkdwn::unescape(url)),
@@ -56,7 +71,17 @@ fn block(block: &Value, names: &Names, depth: usize) -> String {
             (["label", "title", "subtitle"].into_iter().map(part))
                 .chain([markdown::link(&part("text"), block.text("url"))])
                 .chain(
-                    ["body", "description", "details", "output", "fields", "options", "accessory", "element"].map(part),
+                    [
+                        "body",
+                        "description",
+                        "details",
+                        "output",
+                        "fields",
+                        "options",
+                        "accessory",
+                        "element",
+                    ]
+                    .map(part),
                 )
                 .chain(["elements", "blocks", "tasks", "actions"].map(part)),
         ),
@@ -66,8 +91,15 @@ fn block(block: &Value, names: &Names, depth: usize) -> String {
 fn table(table: &Value, names: &Names, depth: usize) -> String {
     let mut lines = Vec::new();
     for row in table.list("rows").iter().filter_map(Value::as_array) {
-        let cell = |cell| block(cell, names, depth + 1).replace('|', "\\|").replace('\n', " ");
-        lines.push(format!("| {} |", row.iter().map(cell).collect::<Vec<_>>().join(" | ")));
+        let cell = |cell| {
+            block(cell, names, depth + 1)
+                .replace('|', "\\|")
+                .replace('\n', " ")
+        };
+        lines.push(format!(
+            "| {} |",
+            row.iter().map(cell).collect::<Vec<_>>().join(" | ")
+        ));
         if lines.len() == 1 {
             lines.push(format!("|{}", " --- |".repeat(row.len())));
         }

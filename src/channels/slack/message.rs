@@ -40,22 +40,36 @@ const NOTICE_PREFIXES: [&str; 12] = [
 const FILLER: [&str; 4] = ["button", "with", "interactive", "elements"];
 const NO_FALLBACK: &str = "This content can't be displayed.";
 
-pub fn read(message: &Value, root: MessageId, identity: &Identity, names: &mut Names) -> Option<Post> {
+pub fn read(
+    message: &Value,
+    root: MessageId,
+    identity: &Identity,
+    names: &mut Names,
+) -> Option<Post> {
     let id = ts(message, "ts")?;
-    for (id, label) in mrkdwn::mentions(message.text("text")).filter(|(id, _)| !id.starts_with(['U', 'W'])) {
+    for (id, label) in
+        mrkdwn::mentions(message.text("text")).filter(|(id, _)| !id.starts_with(['U', 'W']))
+    {
         names.give(id, &mrkdwn::unescape(label));
     }
     let mut sender = sender(message, identity);
     sender.name = sender_name(message, &sender, names);
     let mut seen_files = HashSet::new();
-    let files: Vec<&Value> =
-        attachments::files(message).filter(|file| file.first(&["id"]).is_none_or(|id| seen_files.insert(id))).collect();
+    let files: Vec<&Value> = attachments::files(message)
+        .filter(|file| file.first(&["id"]).is_none_or(|id| seen_files.insert(id)))
+        .collect();
     let body = body(message, message.list("blocks"), names, 0);
     let has_shape = |key: &str, is_right: fn(&Value) -> bool| {
-        message.get(key).is_none_or(|value| value.is_null() || is_right(value))
+        message
+            .get(key)
+            .is_none_or(|value| value.is_null() || is_right(value))
     };
     Some(Post {
-        text: markdown::paragraphs([body].into_iter().chain(files.iter().map(|file| attachments::file_text(file)))),
+        text: markdown::paragraphs(
+            [body]
+                .into_iter()
+                .chain(files.iter().map(|file| attachments::file_text(file))),
+        ),
         files: files.into_iter().map(attachments::file_ref).collect(),
         source: fingerprint(message),
         edited_at: ts(&message["edited"], "ts").map(MessageId::time),
@@ -65,7 +79,9 @@ pub fn read(message: &Value, root: MessageId, identity: &Identity, names: &mut N
         tombstone: message["subtype"] == "tombstone",
         counted: id != root,
         damaged: !(has_shape("text", Value::is_string)
-            && ["blocks", "attachments", "files"].iter().all(|key| has_shape(key, Value::is_array))),
+            && ["blocks", "attachments", "files"]
+                .iter()
+                .all(|key| has_shape(key, Value::is_array))),
         sender,
         ..Post::blank(id)
     })
@@ -74,7 +90,8 @@ pub fn read(message: &Value, root: MessageId, identity: &Identity, names: &mut N
 pub fn sender(message: &Value, identity: &Identity) -> Sender {
     let (user, bot) = (message.scalar("user"), message.scalar("bot_id"));
     Sender {
-        marked_bot: bot.is_some() || matches!(message.text("subtype"), "bot_message" | "slackbot_response"),
+        marked_bot: bot.is_some()
+            || matches!(message.text("subtype"), "bot_message" | "slackbot_response"),
         ours: user.iter().chain(&bot).any(|id| identity.has(id)),
         name: String::new(),
         user,
@@ -84,7 +101,9 @@ pub fn sender(message: &Value, identity: &Identity) -> Sender {
 
 fn sender_name(message: &Value, sender: &Sender, names: &Names) -> String {
     let given = message.first(&["username"]).filter(|_| sender.marked_bot);
-    let given = given.or_else(|| display_name(&message["user_profile"])).map(str::to_owned);
+    let given = given
+        .or_else(|| display_name(&message["user_profile"]))
+        .map(str::to_owned);
     given
         .or_else(|| names.get(sender.user.as_ref()?))
         .or_else(|| message["bot_profile"].first(&["name"]).map(str::to_owned))
@@ -102,7 +121,12 @@ pub fn display_name(named: &Value) -> Option<&str> {
 fn is_notice(message: &Value, sender: &Sender) -> bool {
     match message.text("subtype") {
         subtype if SPOKEN_SUBTYPES.contains(&subtype) => false,
-        subtype => sender.bot.is_none() || NOTICE_PREFIXES.iter().any(|prefix| subtype.starts_with(prefix)),
+        subtype => {
+            sender.bot.is_none()
+                || NOTICE_PREFIXES
+                    .iter()
+                    .any(|prefix| subtype.starts_with(prefix))
+        }
     }
 }
 
@@ -114,10 +138,17 @@ pub fn calls_for_us(message: &Value, identity: &Identity) -> bool {
 
 fn mentions(message: &Value, identity: &Identity) -> bool {
     fn in_blocks(value: &Value, identity: &Identity) -> bool {
-        identity.has(value.text("user_id")) || value.list("elements").iter().any(|element| in_blocks(element, identity))
+        identity.has(value.text("user_id"))
+            || value
+                .list("elements")
+                .iter()
+                .any(|element| in_blocks(element, identity))
     }
     mrkdwn::mentions(message.text("text")).any(|(id, _)| identity.has(id))
-        || message.list("blocks").iter().any(|block| in_blocks(block, identity))
+        || message
+            .list("blocks")
+            .iter()
+            .any(|block| in_blocks(block, identity))
 }
 
 pub fn fingerprint(message: &Value) -> u64 {
@@ -143,7 +174,11 @@ pub fn fingerprint(message: &Value) -> u64 {
     let mut fingerprint = Fingerprint::default();
     fingerprint.add(&mrkdwn::without_labels(message.text("text")));
     fingerprint.add_words(&message["blocks"], &WORDS);
-    for attachment in message.list("attachments").iter().filter(|attachment| !attachments::is_preview(attachment)) {
+    for attachment in message
+        .list("attachments")
+        .iter()
+        .filter(|attachment| !attachments::is_preview(attachment))
+    {
         if attachments::is_forward(attachment) {
             fingerprint.add(attachment.text("ts"));
         } else {
@@ -151,7 +186,11 @@ pub fn fingerprint(message: &Value) -> u64 {
         }
     }
     for file in message.list("files") {
-        fingerprint.add(if file["mode"] == "tombstone" { "deleted" } else { file.text("id") });
+        fingerprint.add(if file["mode"] == "tombstone" {
+            "deleted"
+        } else {
+            file.text("id")
+        });
     }
     fingerprint.finish()
 }
@@ -168,11 +207,17 @@ pub fn body(message: &Value, blocks: &[Value], names: &Names, depth: usize) -> S
     parts.retain(|part| !part.trim().is_empty());
     let text = mrkdwn::render(message.text("text"), names);
     let is_mirrored = blocks.iter().any(|block| block["type"] == "rich_text");
-    markdown::paragraphs(said_once(text, parts, is_mirrored).into_iter().chain(borrowed.into_iter().map(render)))
+    markdown::paragraphs(
+        said_once(text, parts, is_mirrored)
+            .into_iter()
+            .chain(borrowed.into_iter().map(render)),
+    )
 }
 
 fn words(text: &str) -> impl Iterator<Item = String> {
-    text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).map(str::to_lowercase)
+    text.split(|c: char| !c.is_alphanumeric())
+        .filter(|word| !word.is_empty())
+        .map(str::to_lowercase)
 }
 
 /// `text` is often a copy or a summary of the other parts. Only the lines that add something are kept.
@@ -183,15 +228,23 @@ fn said_once(text: String, mut parts: Vec<String>, is_mirrored: bool) -> Vec<Str
     if text == NO_FALLBACK || parts.contains(&text) {
         return parts;
     }
-    let known: HashSet<String> = parts.iter().flat_map(|part| words(part)).chain(FILLER.map(String::from)).collect();
+    let known: HashSet<String> = parts
+        .iter()
+        .flat_map(|part| words(part))
+        .chain(FILLER.map(String::from))
+        .collect();
     // Slack writes the `text` of rich text itself, with its own list numbers and dates.
-    if is_mirrored && words(&text).filter(|word| !known.contains(word)).count() * 5 <= words(&text).count() {
+    if is_mirrored
+        && words(&text).filter(|word| !known.contains(word)).count() * 5 <= words(&text).count()
+    {
         return parts;
     }
     if words(&text).next().is_some() && words(&text).all(|word| known.contains(&word)) {
         return parts;
     }
-    let is_news = |line: &&str| words(line).next().is_none() || words(line).any(|word| !known.contains(&word));
+    let is_news = |line: &&str| {
+        words(line).next().is_none() || words(line).any(|word| !known.contains(&word))
+    };
     let news = text.lines().filter(is_news).collect::<Vec<_>>().join("\n");
     let spaced = |text: &str| words(text).fold(" ".to_owned(), |all, word| all + &word + " ");
     // Slack allows 50 blocks. The bound keeps this search linear whatever comes.

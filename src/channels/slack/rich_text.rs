@@ -13,17 +13,30 @@ pub fn render(block: &Value, names: &Names) -> String {
             "rich_text_quote" => return markdown::quote(&inline(part, false, names)),
             _ => inline(part, false, names),
         };
-        if part["border"] == 1 { markdown::quote(&rendered) } else { rendered }
+        if part["border"] == 1 {
+            markdown::quote(&rendered)
+        } else {
+            rendered
+        }
     }))
 }
 
 fn list(list: &Value, names: &Names) -> String {
     let indent = "   ".repeat(list["indent"].as_u64().unwrap_or(0).min(8) as usize);
     let first = list["offset"].as_u64().unwrap_or(0).min(u32::MAX.into()) + 1;
-    markdown::lines(list.list("elements").iter().zip(first..).map(|(item, number)| {
-        let bullet = if list["style"] == "ordered" { format!("{number}.") } else { "-".into() };
-        format!("{indent}{bullet} {}", inline(item, false, names))
-    }))
+    markdown::lines(
+        list.list("elements")
+            .iter()
+            .zip(first..)
+            .map(|(item, number)| {
+                let bullet = if list["style"] == "ordered" {
+                    format!("{number}.")
+                } else {
+                    "-".into()
+                };
+                format!("{indent}{bullet} {}", inline(item, false, names))
+            }),
+    )
 }
 
 fn inline(section: &Value, in_code: bool, names: &Names) -> String {
@@ -35,14 +48,25 @@ fn inline(section: &Value, in_code: bool, names: &Names) -> String {
             "channel" => mrkdwn::mention('#', element.text("channel_id"), names),
             "broadcast" => format!("@{}", element.text("range")),
             "emoji" => format!(":{}:", element.text("name")),
-            "date" => mrkdwn::date(element["timestamp"].as_i64(), element.text("format"), element.text("fallback")),
+            "date" => mrkdwn::date(
+                element["timestamp"].as_i64(),
+                element.text("format"),
+                element.text("fallback"),
+            ),
             "color" => element.text("value").to_owned(),
-            _ if in_code || element.get("url").is_none() => {
-                element["text"].as_str().filter(|text| !text.is_empty()).unwrap_or(element.text("url")).to_owned()
-            }
+            _ if in_code || element.get("url").is_none() => element["text"]
+                .as_str()
+                .filter(|text| !text.is_empty())
+                .unwrap_or(element.text("url"))
+                .to_owned(),
             _ => markdown::link(element.text("text"), element.text("url")),
         };
-        for (style, marker) in [("code", "`"), ("bold", "**"), ("italic", "_"), ("strike", "~~")] {
+        for (style, marker) in [
+            ("code", "`"),
+            ("bold", "**"),
+            ("italic", "_"),
+            ("strike", "~~"),
+        ] {
             if !in_code && element["style"].flag(style) {
                 text = markdown::styled(&text, marker);
             }

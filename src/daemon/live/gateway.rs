@@ -9,8 +9,13 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use serenity::{
-    all::{ApplicationId, Event, GatewayIntents, MessageCreateEvent, OnlineStatus, ShardId, ShardInfo, User},
-    gateway::{PresenceData, Shard, ShardManager, ShardManagerOptions, ShardRunner, ShardRunnerOptions},
+    all::{
+        ApplicationId, Event, GatewayIntents, MessageCreateEvent, OnlineStatus, ShardId, ShardInfo,
+        User,
+    },
+    gateway::{
+        PresenceData, Shard, ShardManager, ShardManagerOptions, ShardRunner, ShardRunnerOptions,
+    },
     http::HttpBuilder,
     prelude::{Context, Mutex, RawEventHandler},
 };
@@ -27,7 +32,8 @@ use crate::{
     },
 };
 
-const INTENTS: GatewayIntents = GatewayIntents::GUILD_MESSAGES.union(GatewayIntents::DIRECT_MESSAGES);
+const INTENTS: GatewayIntents =
+    GatewayIntents::GUILD_MESSAGES.union(GatewayIntents::DIRECT_MESSAGES);
 const LONGEST_WAIT: Duration = Duration::from_mins(30);
 /// After this long without an attempt, the waits start small again.
 const FORGIVEN_AFTER: Duration = Duration::from_hours(2);
@@ -43,14 +49,27 @@ struct Attempts {
 
 impl Attempts {
     fn wait(self, first_wait: Duration, now: Millis) -> Duration {
-        let Some(doublings) = self.count.checked_sub(1) else { return Duration::ZERO };
-        let gap = first_wait.saturating_mul(1 << doublings.min(30)).min(LONGEST_WAIT);
-        gap.saturating_sub(Duration::from_millis(now.saturating_sub(self.last_at).max(0).unsigned_abs()))
+        let Some(doublings) = self.count.checked_sub(1) else {
+            return Duration::ZERO;
+        };
+        let gap = first_wait
+            .saturating_mul(1 << doublings.min(30))
+            .min(LONGEST_WAIT);
+        gap.saturating_sub(Duration::from_millis(
+            now.saturating_sub(self.last_at).max(0).unsigned_abs(),
+        ))
     }
 
     fn and_one_more(self, now: Millis) -> Self {
         let is_forgiven = now.saturating_sub(self.last_at) > time::millis(FORGIVEN_AFTER);
-        Self { count: if is_forgiven { 1 } else { self.count.saturating_add(1) }, last_at: now }
+        Self {
+            count: if is_forgiven {
+                1
+            } else {
+                self.count.saturating_add(1)
+            },
+            last_at: now,
+        }
     }
 }
 
@@ -72,27 +91,36 @@ fn dispatch(event: Event) -> Option<Value> {
     let author = |user: &User| json!({ "id": user.id.get(), "bot": user.bot });
     let (kind, data) = match event {
         Event::MessageCreate(MessageCreateEvent { message, .. }) => {
-            let (id, channel, application) =
-                (message.id.get(), message.channel_id.get(), message.application_id.map(ApplicationId::get));
+            let (id, channel, application) = (
+                message.id.get(),
+                message.channel_id.get(),
+                message.application_id.map(ApplicationId::get),
+            );
             (
                 "MESSAGE_CREATE",
                 json!({ "id": id, "channel_id": channel, "author": author(&message.author), "application_id": application }),
             )
         }
         Event::MessageUpdate(update) => {
-            let (edited, author) =
-                (update.edited_timestamp.map(|at| at.to_string()), update.author.as_ref().map(author));
+            let (edited, author) = (
+                update.edited_timestamp.map(|at| at.to_string()),
+                update.author.as_ref().map(author),
+            );
             (
                 "MESSAGE_UPDATE",
                 json!({ "id": update.id.get(), "channel_id": update.channel_id.get(), "author": author, "edited_timestamp": edited }),
             )
         }
-        Event::MessageDelete(deletion) => {
-            ("MESSAGE_DELETE", json!({ "id": deletion.message_id.get(), "channel_id": deletion.channel_id.get() }))
-        }
+        Event::MessageDelete(deletion) => (
+            "MESSAGE_DELETE",
+            json!({ "id": deletion.message_id.get(), "channel_id": deletion.channel_id.get() }),
+        ),
         Event::MessageDeleteBulk(deletion) => {
             let ids: Vec<String> = deletion.ids.iter().map(ToString::to_string).collect();
-            ("MESSAGE_DELETE_BULK", json!({ "ids": ids, "channel_id": deletion.channel_id.get() }))
+            (
+                "MESSAGE_DELETE_BULK",
+                json!({ "ids": ids, "channel_id": deletion.channel_id.get() }),
+            )
         }
         _ => return None,
     };
@@ -101,9 +129,15 @@ fn dispatch(event: Event) -> Option<Value> {
 
 pub async fn listen(threadmend: Threadmend, channel: Arc<dyn Channel>) {
     let account = channel.account();
-    let path = threadmend.config().data_dir.join(format!("gateway/{}.json", account.name));
+    let path = threadmend
+        .config()
+        .data_dir
+        .join(format!("gateway/{}.json", account.name));
     let first_wait = threadmend.config().sync.retry_backoff * 20;
-    let kept = tokio::fs::read(&path).await.ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
+    let kept = tokio::fs::read(&path)
+        .await
+        .ok()
+        .and_then(|bytes| serde_json::from_slice(&bytes).ok());
     let mut attempts: Attempts = kept.unwrap_or_default();
     // The runner needs these. With no token and no address, neither can reach Discord by itself.
     let http = Arc::new(HttpBuilder::new("").build());
@@ -135,9 +169,15 @@ pub async fn listen(threadmend: Threadmend, channel: Arc<dyn Channel>) {
                 shard,
                 http,
             };
-            ShardRunner::new(options).run().await.map_err(Error::internal)
+            ShardRunner::new(options)
+                .run()
+                .await
+                .map_err(Error::internal)
         };
-        let why = session.await.err().map_or_else(|| "Discord ended the session".into(), |error| error.to_string());
+        let why = session.await.err().map_or_else(
+            || "Discord ended the session".into(),
+            |error| error.to_string(),
+        );
         let seconds = attempts.wait(first_wait, time::now()).as_secs();
         tracing::warn!(
             account = account.label(),
@@ -147,28 +187,53 @@ pub async fn listen(threadmend: Threadmend, channel: Arc<dyn Channel>) {
 }
 
 async fn connect(channel: &dyn Channel, path: PathBuf, attempts: Attempts) -> Result<Shard> {
-    blocking(move || disk::replace_file(&path, &serde_json::to_vec(&attempts).map_err(Error::internal)?)).await?;
+    blocking(move || {
+        disk::replace_file(
+            &path,
+            &serde_json::to_vec(&attempts).map_err(Error::internal)?,
+        )
+    })
+    .await?;
     let call = Call::new(Priority::Background, Duration::from_mins(2));
-    let gateway = Discord::gateway(channel.transport(), &call).await.map_err(Error::internal)?;
-    if let Some(left) = gateway["session_start_limit"]["remaining"].as_u64().filter(|&left| left < RESERVE) {
-        return Err(Error::internal(format!("only {left} identifies are left today, and they are the bot's")));
+    let gateway = Discord::gateway(channel.transport(), &call)
+        .await
+        .map_err(Error::internal)?;
+    if let Some(left) = gateway["session_start_limit"]["remaining"]
+        .as_u64()
+        .filter(|&left| left < RESERVE)
+    {
+        return Err(Error::internal(format!(
+            "only {left} identifies are left today, and they are the bot's"
+        )));
     }
     let url = gateway.text("url");
-    let is_private = url.starts_with("wss://") || (channel.account().is_loopback && url.starts_with("ws://"));
+    let is_private =
+        url.starts_with("wss://") || (channel.account().is_loopback && url.starts_with("ws://"));
     if !is_private {
-        return Err(Error::internal("its address is not wss://, so the token is not sent"));
+        return Err(Error::internal(
+            "its address is not wss://, so the token is not sent",
+        ));
     }
     let token = channel.transport().token().map_err(Error::internal)?;
     // By default the session would show the bot as online even while it is down.
-    let presence = PresenceData { activity: None, status: OnlineStatus::Invisible };
+    let presence = PresenceData {
+        activity: None,
+        status: OnlineStatus::Invisible,
+    };
     let shard = Shard::new(
         Arc::new(Mutex::new(url.to_owned())),
         token,
-        ShardInfo { id: ShardId(0), total: 1 },
+        ShardInfo {
+            id: ShardId(0),
+            total: 1,
+        },
         INTENTS,
         Some(presence),
     );
-    tokio::time::timeout(call.remaining(), shard).await.map_err(Error::internal)?.map_err(Error::internal)
+    tokio::time::timeout(call.remaining(), shard)
+        .await
+        .map_err(Error::internal)?
+        .map_err(Error::internal)
 }
 
 #[cfg(test)]
@@ -184,7 +249,10 @@ mod tests {
                 (attempts, identifies) = (attempts.and_one_more(now), identifies + 1);
                 now += seconds_up * 1000;
             }
-            assert!(identifies < 60, "{identifies} identifies with sessions of {seconds_up} s");
+            assert!(
+                identifies < 60,
+                "{identifies} identifies with sessions of {seconds_up} s"
+            );
         }
     }
 }

@@ -31,7 +31,10 @@ pub fn start(threadmend: &Threadmend, tasks: &mut JoinSet<()>) -> Result<()> {
             ));
         }
         if account.gateway {
-            channel.transport().token().map_err(|reason| Error::invalid(format!("gateway: {}", reason.message)))?;
+            channel
+                .transport()
+                .token()
+                .map_err(|reason| Error::invalid(format!("gateway: {}", reason.message)))?;
             tasks.spawn(gateway::listen(threadmend.clone(), channel.clone()));
         }
     }
@@ -47,7 +50,11 @@ fn secret(threadmend: &Threadmend, variable: &str, key: &str) -> Result<SecretSt
 }
 
 async fn pass_on(threadmend: &Threadmend, account: &Account, event: &Value) {
-    if let Err(error) = threadmend.followers.push(account.platform, &account.name, event).await {
+    if let Err(error) = threadmend
+        .followers
+        .push(account.platform, &account.name, event)
+        .await
+    {
         tracing::warn!(
             account = account.label(),
             "an event was dropped, so its change waits for the next poll: {error}"

@@ -26,20 +26,42 @@ struct Listener {
 }
 
 pub async fn listen(threadmend: Threadmend, account: Account, token: SecretString) {
-    #[allow(deprecated, reason = "its replacement needs a second crypto provider, beside the one that reqwest uses")]
-    let https = hyper_rustls::HttpsConnectorBuilder::new().with_webpki_roots().https_or_http().enable_http1().build();
-    let connector =
-        SlackClientHyperConnector::with_connector(https).with_slack_api_url(&format!("{}/api", account.base_url));
-    let environment = SlackClientEventsListenerEnvironment::new(Arc::new(SlackClient::new(connector.clone())));
+    #[allow(
+        deprecated,
+        reason = "its replacement needs a second crypto provider, beside the one that reqwest uses"
+    )]
+    let https = hyper_rustls::HttpsConnectorBuilder::new()
+        .with_webpki_roots()
+        .https_or_http()
+        .enable_http1()
+        .build();
+    let connector = SlackClientHyperConnector::with_connector(https)
+        .with_slack_api_url(&format!("{}/api", account.base_url));
+    let environment =
+        SlackClientEventsListenerEnvironment::new(Arc::new(SlackClient::new(connector.clone())));
     let manager = connector.new_clients_manager(Arc::new(environment));
     let label = account.label();
-    let listener = Arc::new(Listener { threadmend, account, manager: Arc::downgrade(&manager) });
-    let config = SlackClientSocketModeConfig { max_connections_count: 1, ..SlackClientSocketModeConfig::new() };
+    let listener = Arc::new(Listener {
+        threadmend,
+        account,
+        manager: Arc::downgrade(&manager),
+    });
+    let config = SlackClientSocketModeConfig {
+        max_connections_count: 1,
+        ..SlackClientSocketModeConfig::new()
+    };
     tracing::info!(
         account = label,
         "Socket Mode is connecting; if it never says that it has, check the app-level token"
     );
-    match manager.register_new_token(&config, SlackApiToken::new(token.expose_secret().into()), listener).await {
+    match manager
+        .register_new_token(
+            &config,
+            SlackApiToken::new(token.expose_secret().into()),
+            listener,
+        )
+        .await
+    {
         Ok(()) => manager.start().await,
         Err(error) => tracing::error!(account = label, "Socket Mode is off: {error}"),
     }
@@ -59,20 +81,31 @@ impl Listener {
 
 #[async_trait]
 impl SlackSocketModeClientListener for Listener {
-    async fn on_message(&self, client: &SlackSocketModeWssClientId, frame: String) -> Option<String> {
+    async fn on_message(
+        &self,
+        client: &SlackSocketModeWssClientId,
+        frame: String,
+    ) -> Option<String> {
         let frame: Value = crate::api::parse_params(frame.as_bytes()).ok()?;
         match frame.text("type") {
             "hello" => tracing::info!(account = self.account.label(), "Socket Mode is connected"),
             "disconnect" => self.reconnect(client).await,
-            "events_api" => super::pass_on(&self.threadmend, &self.account, &frame["payload"]).await,
+            "events_api" => {
+                super::pass_on(&self.threadmend, &self.account, &frame["payload"]).await
+            }
             _ => {}
         }
-        frame.first(&["envelope_id"]).map(|id| json!({ "envelope_id": id }).to_string())
+        frame
+            .first(&["envelope_id"])
+            .map(|id| json!({ "envelope_id": id }).to_string())
     }
 
     /// The error's text may hold the socket's address, which is a credential.
     async fn on_error(&self, _: Box<dyn std::error::Error + Send + Sync>) {
-        tracing::warn!(account = self.account.label(), "the Socket Mode connection failed; polling goes on meanwhile");
+        tracing::warn!(
+            account = self.account.label(),
+            "the Socket Mode connection failed; polling goes on meanwhile"
+        );
     }
 
     async fn on_disconnect(&self, client: &SlackSocketModeWssClientId) {

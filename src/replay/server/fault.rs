@@ -28,7 +28,12 @@ pub(super) enum Effect {
 
 impl Fault {
     fn new(effect: Effect) -> Self {
-        Self { effect, path_end: String::new(), spared: 0, times: usize::MAX }
+        Self {
+            effect,
+            path_end: String::new(),
+            spared: 0,
+            times: usize::MAX,
+        }
     }
 
     /// This status and body in place of the answer.
@@ -53,7 +58,10 @@ impl Fault {
 
     /// Only for paths that end like this, such as `conversations.replies` or `/messages`.
     pub fn on(self, path_end: impl Into<String>) -> Self {
-        Self { path_end: path_end.into(), ..self }
+        Self {
+            path_end: path_end.into(),
+            ..self
+        }
     }
 
     /// Only after this many matching requests have passed.
@@ -82,8 +90,13 @@ impl Effect {
     pub(super) async fn apply(self, right: Response) -> Response {
         match self {
             Self::Answer(status, body) => {
-                let status = StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
-                let media_type = if body.starts_with(['{', '[']) { "application/json" } else { "text/html" };
+                let status =
+                    StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+                let media_type = if body.starts_with(['{', '[']) {
+                    "application/json"
+                } else {
+                    "text/html"
+                };
                 (status, [(header::CONTENT_TYPE, media_type)], body).into_response()
             }
             Self::RateLimit(pause) => {
@@ -95,8 +108,11 @@ impl Effect {
                 )
                     .into_response()
             }
-            Self::Cut => Body::from_stream(futures::stream::iter([Ok("{\"ok\":true,"), Err(io::Error::other("cut"))]))
-                .into_response(),
+            Self::Cut => Body::from_stream(futures::stream::iter([
+                Ok("{\"ok\":true,"),
+                Err(io::Error::other("cut")),
+            ]))
+            .into_response(),
             Self::Delay(time) => {
                 tokio::time::sleep(time).await;
                 right

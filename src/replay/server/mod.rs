@@ -45,12 +45,19 @@ pub struct Paging {
 impl Paging {
     /// At most `size` messages a page, oldest page first, with Slack's root on every page.
     pub fn of(size: usize) -> Self {
-        Self { size: size.max(1), newest_first: false, root_once: false }
+        Self {
+            size: size.max(1),
+            newest_first: false,
+            root_once: false,
+        }
     }
 
     /// Whether Slack's first page holds the newest replies, as some workspaces' does.
     pub fn newest_first(self, newest_first: bool) -> Self {
-        Self { newest_first, ..self }
+        Self {
+            newest_first,
+            ..self
+        }
     }
 
     /// Whether only Slack's first page holds the root.
@@ -79,9 +86,14 @@ type Params = HashMap<String, String>;
 impl ReplayServer {
     /// Listens on this port of 127.0.0.1, or on a free one for 0.
     pub async fn start(port: u16) -> Result<Self, Error> {
-        let refused =
-            |error| Error::internal(format!("cannot listen on 127.0.0.1:{port}: {error}; choose another port"));
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await.map_err(refused)?;
+        let refused = |error| {
+            Error::internal(format!(
+                "cannot listen on 127.0.0.1:{port}: {error}; choose another port"
+            ))
+        };
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))
+            .await
+            .map_err(refused)?;
         let address = listener.local_addr().map_err(refused)?;
         let stage = Arc::new(Mutex::new(Stage {
             threads: BTreeMap::new(),
@@ -89,12 +101,22 @@ impl ReplayServer {
             faults: Vec::new(),
             log: Vec::new(),
         }));
-        let (router, stop) = (Router::new().fallback(answer).with_state(stage.clone()), CancellationToken::new());
-        let listener = axum::serve::ListenerExt::tap_io(listener, |stream| drop(stream.set_nodelay(true)));
-        tokio::spawn(
-            axum::serve(listener, router).with_graceful_shutdown(stop.clone().cancelled_owned()).into_future(),
+        let (router, stop) = (
+            Router::new().fallback(answer).with_state(stage.clone()),
+            CancellationToken::new(),
         );
-        Ok(Self { address, stage, _stop: stop.drop_guard() })
+        let listener =
+            axum::serve::ListenerExt::tap_io(listener, |stream| drop(stream.set_nodelay(true)));
+        tokio::spawn(
+            axum::serve(listener, router)
+                .with_graceful_shutdown(stop.clone().cancelled_owned())
+                .into_future(),
+        );
+        Ok(Self {
+            address,
+            stage,
+            _stop: stop.drop_guard(),
+        })
     }
 
     /// The `base_url` for either platform.
@@ -104,10 +126,12 @@ impl ReplayServer {
 
     /// Serves the recording's threads, in place of any that have the same names.
     pub fn play(&self, recording: Recording) {
-        let keyed = recording
-            .threads
-            .into_iter()
-            .map(|recorded| ((recorded.thread.channel.clone(), recorded.thread.root), recorded));
+        let keyed = recording.threads.into_iter().map(|recorded| {
+            (
+                (recorded.thread.channel.clone(), recorded.thread.root),
+                recorded,
+            )
+        });
         self.stage.lock().threads.extend(keyed);
     }
 
@@ -133,19 +157,29 @@ impl ReplayServer {
 }
 
 impl Stage {
-    fn in_channel<'a>(&'a self, channel: &'a str) -> impl DoubleEndedIterator<Item = &'a RecordedThread> {
-        self.threads.iter().filter(move |((within, _), _)| &**within == channel).map(|(_, thread)| thread)
+    fn in_channel<'a>(
+        &'a self,
+        channel: &'a str,
+    ) -> impl DoubleEndedIterator<Item = &'a RecordedThread> {
+        self.threads
+            .iter()
+            .filter(move |((within, _), _)| &**within == channel)
+            .map(|(_, thread)| thread)
     }
 
     fn name_of(&self, id: &str) -> Option<&String> {
-        self.threads.values().find_map(|thread| thread.names.get(id))
+        self.threads
+            .values()
+            .find_map(|thread| thread.names.get(id))
     }
 }
 
 async fn answer(State(stage): State<Arc<Mutex<Stage>>>, uri: Uri, body: Bytes) -> Response {
     let path = uri.path().replace("%40", "@");
     let mut params: Params =
-        url::form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes()).into_owned().collect();
+        url::form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes())
+            .into_owned()
+            .collect();
     match serde_json::from_slice::<Value>(&body) {
         Ok(json) => params.extend(
             json.as_object()
@@ -164,7 +198,13 @@ async fn answer(State(stage): State<Arc<Mutex<Stage>>>, uri: Uri, body: Bytes) -
             Some(route) => discord::answer(&stage, route, &params),
             None => slack::answer(&stage, path.trim_start_matches("/api/"), &params),
         };
-        (response, stage.faults.iter_mut().find_map(|fault| fault.strike(&path)))
+        (
+            response,
+            stage
+                .faults
+                .iter_mut()
+                .find_map(|fault| fault.strike(&path)),
+        )
     };
     match fault {
         Some(effect) => effect.apply(response).await,
@@ -173,5 +213,10 @@ async fn answer(State(stage): State<Arc<Mutex<Stage>>>, uri: Uri, body: Bytes) -
 }
 
 fn reply(status: StatusCode, body: &impl Serialize) -> Response {
-    (status, [(header::CONTENT_TYPE, "application/json")], serde_json::to_vec(body).unwrap_or_default()).into_response()
+    (
+        status,
+        [(header::CONTENT_TYPE, "application/json")],
+        serde_json::to_vec(body).unwrap_or_default(),
+    )
+        .into_response()
 }

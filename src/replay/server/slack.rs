@@ -10,7 +10,8 @@ use crate::{
     replay::recording::{RawMessage, RecordedThread},
 };
 
-const SCOPES: &str = "channels:history,groups:history,im:history,mpim:history,channels:read,users:read,files:read";
+const SCOPES: &str =
+    "channels:history,groups:history,im:history,mpim:history,channels:read,users:read,files:read";
 
 pub(super) fn answer(stage: &Stage, method: &str, params: &Params) -> Response {
     let param = |name: &str| params.get(name).map_or("", String::as_str);
@@ -41,11 +42,18 @@ fn identity(stage: &Stage) -> Response {
             .filter(|recorded| recorded.thread.platform() == Platform::Slack)
             .flat_map(|recorded| &recorded.self_ids)
     };
-    let user = ids().find(|id| id.starts_with(['U', 'W'])).map_or("U0REPLAY", String::as_str);
-    let bot = ids().find(|id| id.starts_with('B')).map_or("B0REPLAY", String::as_str);
+    let user = ids()
+        .find(|id| id.starts_with(['U', 'W']))
+        .map_or("U0REPLAY", String::as_str);
+    let bot = ids()
+        .find(|id| id.starts_with('B'))
+        .map_or("B0REPLAY", String::as_str);
     let body = json!({ "ok": true, "user": "replay", "user_id": user, "bot_id": bot, "team": "Replay", "team_id": "T0REPLAY" });
     let mut response = reply(StatusCode::OK, &body);
-    response.headers_mut().insert("x-oauth-scopes", axum::http::HeaderValue::from_static(SCOPES));
+    response.headers_mut().insert(
+        "x-oauth-scopes",
+        axum::http::HeaderValue::from_static(SCOPES),
+    );
     response
 }
 
@@ -53,10 +61,18 @@ fn identity(stage: &Stage) -> Response {
 fn root_of(thread: &RecordedThread) -> Option<Box<RawValue>> {
     let root = thread.find(thread.thread.root)?;
     let mut value = root.value();
-    let replies = || thread.messages.iter().filter_map(|message| message.id).filter(|&id| id != thread.thread.root);
-    let (Some(latest), None, Some(fields)) =
-        (replies().next_back(), value.get("reply_count").cloned(), value.as_object_mut())
-    else {
+    let replies = || {
+        thread
+            .messages
+            .iter()
+            .filter_map(|message| message.id)
+            .filter(|&id| id != thread.thread.root)
+    };
+    let (Some(latest), None, Some(fields)) = (
+        replies().next_back(),
+        value.get("reply_count").cloned(),
+        value.as_object_mut(),
+    ) else {
         return Some(root.raw.clone());
     };
     fields.extend(
@@ -70,21 +86,52 @@ fn root_of(thread: &RecordedThread) -> Option<Box<RawValue>> {
     serde_json::value::to_raw_value(&value).ok()
 }
 
-fn replies(stage: &Stage, channel: &str, ts: &str, params: &Params) -> Result<Response, &'static str> {
+fn replies(
+    stage: &Stage,
+    channel: &str,
+    ts: &str,
+    params: &Params,
+) -> Result<Response, &'static str> {
     let ts = MessageId::on(Platform::Slack, ts).ok_or("thread_not_found")?;
     let Some(thread) = stage.threads.get(&(channel.into(), ts)) else {
-        stage.in_channel(channel).next().ok_or("channel_not_found")?;
-        let reply = stage.in_channel(channel).find_map(|thread| thread.find(ts)).ok_or("thread_not_found")?;
+        stage
+            .in_channel(channel)
+            .next()
+            .ok_or("channel_not_found")?;
+        let reply = stage
+            .in_channel(channel)
+            .find_map(|thread| thread.find(ts))
+            .ok_or("thread_not_found")?;
         return Ok(listing(vec![&reply.raw], None));
     };
-    let replies: Vec<&RawMessage> = thread.messages.iter().filter(|message| message.id != Some(ts)).collect();
-    let (page, next) = page(replies, |message| message.id, params, stage.paging.size, stage.paging.newest_first)?;
-    let root = root_of(thread).filter(|_| !(stage.paging.root_once && params.contains_key("cursor")));
-    Ok(listing(root.iter().chain(page.into_iter().map(|message| &message.raw)).map(|raw| &**raw).collect(), next))
+    let replies: Vec<&RawMessage> = thread
+        .messages
+        .iter()
+        .filter(|message| message.id != Some(ts))
+        .collect();
+    let (page, next) = page(
+        replies,
+        |message| message.id,
+        params,
+        stage.paging.size,
+        stage.paging.newest_first,
+    )?;
+    let root =
+        root_of(thread).filter(|_| !(stage.paging.root_once && params.contains_key("cursor")));
+    Ok(listing(
+        root.iter()
+            .chain(page.into_iter().map(|message| &message.raw))
+            .map(|raw| &**raw)
+            .collect(),
+        next,
+    ))
 }
 
 fn history(stage: &Stage, channel: &str, params: &Params) -> Result<Response, &'static str> {
-    stage.in_channel(channel).next().ok_or("channel_not_found")?;
+    stage
+        .in_channel(channel)
+        .next()
+        .ok_or("channel_not_found")?;
     let (page, next) = page(
         stage.in_channel(channel).collect(),
         |recorded| Some(recorded.thread.root),
@@ -105,21 +152,34 @@ fn page<T>(
     backwards: bool,
 ) -> Result<(Vec<T>, Option<MessageId>), &'static str> {
     let bound = |name: &str| MessageId::on(Platform::Slack, params.get(name)?);
-    let inclusive = params.get("inclusive").is_some_and(|flag| flag == "true" || flag == "1");
+    let inclusive = params
+        .get("inclusive")
+        .is_some_and(|flag| flag == "true" || flag == "1");
     let cursor = params
         .get("cursor")
         .filter(|cursor| !cursor.is_empty())
         .map(|_| bound("cursor").ok_or("invalid_cursor"))
         .transpose()?;
     let (oldest, latest) = (bound("oldest"), bound("latest"));
-    let (nameless, mut items): (Vec<T>, Vec<T>) = items.into_iter().partition(|item| id(item).is_none());
+    let (nameless, mut items): (Vec<T>, Vec<T>) =
+        items.into_iter().partition(|item| id(item).is_none());
     items.retain(|item| {
         let id = id(item);
-        let in_window =
-            (id > oldest && (latest.is_none() || id < latest)) || (inclusive && [oldest, latest].contains(&id));
-        in_window && (cursor.is_none() || if backwards { id <= cursor } else { id >= cursor })
+        let in_window = (id > oldest && (latest.is_none() || id < latest))
+            || (inclusive && [oldest, latest].contains(&id));
+        in_window
+            && (cursor.is_none()
+                || if backwards {
+                    id <= cursor
+                } else {
+                    id >= cursor
+                })
     });
-    let asked = params.get("limit").and_then(|limit| limit.parse().ok()).filter(|&limit| limit > 0).unwrap_or(1000);
+    let asked = params
+        .get("limit")
+        .and_then(|limit| limit.parse().ok())
+        .filter(|&limit| limit > 0)
+        .unwrap_or(1000);
     let size = most.min(asked).min(items.len());
     let (mut page, next) = if backwards {
         let page = items.split_off(items.len() - size);
@@ -141,6 +201,15 @@ fn listing(messages: Vec<&RawValue>, next: Option<MessageId>) -> Response {
         has_more: bool,
         response_metadata: Value,
     }
-    let response_metadata = json!({ "next_cursor": next.map(|id| id.to_string()).unwrap_or_default() });
-    reply(StatusCode::OK, &Listing { ok: true, messages, has_more: next.is_some(), response_metadata })
+    let response_metadata =
+        json!({ "next_cursor": next.map(|id| id.to_string()).unwrap_or_default() });
+    reply(
+        StatusCode::OK,
+        &Listing {
+            ok: true,
+            messages,
+            has_more: next.is_some(),
+            response_metadata,
+        },
+    )
 }

@@ -51,7 +51,13 @@ pub struct Chat {
 /// Milliseconds that start an hour ago and never repeat.
 fn tick() -> u64 {
     static CLOCK: LazyLock<AtomicU64> = LazyLock::new(|| {
-        AtomicU64::new(SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_millis() as u64 - 3_600_000)
+        AtomicU64::new(
+            SystemTime::now()
+                .duration_since(UNIX_EPOCH)
+                .unwrap()
+                .as_millis() as u64
+                - 3_600_000,
+        )
     });
     CLOCK.fetch_add(1, Ordering::Relaxed)
 }
@@ -65,7 +71,10 @@ impl Platform {
     }
 
     pub fn user(self, who: Who) -> &'static str {
-        [["U0INES", "U0KOFI", "U0OURS", "U0OTHER"], ["11", "12", "13", "14"]][self as usize][who as usize]
+        [
+            ["U0INES", "U0KOFI", "U0OURS", "U0OTHER"],
+            ["11", "12", "13", "14"],
+        ][self as usize][who as usize]
     }
 
     pub fn channel(self) -> &'static str {
@@ -86,7 +95,13 @@ impl Who {
 
 impl Chat {
     pub(super) fn new(server: Arc<ReplayServer>, platform: Platform, who: Who, text: &str) -> Self {
-        let mut chat = Self { server, platform, root: String::new(), posts: Vec::new(), channel: json!({}) };
+        let mut chat = Self {
+            server,
+            platform,
+            root: String::new(),
+            posts: Vec::new(),
+            channel: json!({}),
+        };
         chat.root = chat.add(who, text, json!({}));
         chat.publish();
         chat
@@ -102,7 +117,13 @@ impl Chat {
     /// Adds a message that the server does not show until [`Self::publish`].
     pub fn add(&mut self, who: Who, text: &str, extra: Value) -> String {
         let id = self.platform.id(tick());
-        self.posts.push(Post { id: id.clone(), who, text: text.into(), edited_at: None, extra });
+        self.posts.push(Post {
+            id: id.clone(),
+            who,
+            text: text.into(),
+            edited_at: None,
+            extra,
+        });
         id
     }
 
@@ -119,7 +140,15 @@ impl Chat {
     /// Posts `count` notes, with a reply of our bot after every third.
     pub fn fill(&mut self, count: usize) {
         for number in 0..count {
-            self.add(if number % 2 == 0 { Who::Ines } else { Who::Kofi }, &format!("note {number}"), json!({}));
+            self.add(
+                if number % 2 == 0 {
+                    Who::Ines
+                } else {
+                    Who::Kofi
+                },
+                &format!("note {number}"),
+                json!({}),
+            );
             if number % 3 == 2 {
                 self.add(Who::Ours, "noted", json!({}));
             }
@@ -133,7 +162,9 @@ impl Chat {
     }
 
     pub fn edit(&mut self, id: &str, text: &str) {
-        self.change(id, |post| (post.text, post.edited_at) = (text.into(), Some(tick())));
+        self.change(id, |post| {
+            (post.text, post.edited_at) = (text.into(), Some(tick()))
+        });
     }
 
     pub fn delete(&mut self, id: &str) {
@@ -143,7 +174,9 @@ impl Chat {
 
     /// What the admission rule lets in: the root, and people's messages.
     pub fn admitted(&self) -> impl Iterator<Item = &Post> {
-        self.posts.iter().filter(|post| post.who.is_person() || post.id == self.root)
+        self.posts
+            .iter()
+            .filter(|post| post.who.is_person() || post.id == self.root)
     }
 
     pub fn expected(&self) -> Vec<String> {
@@ -164,23 +197,34 @@ impl Chat {
                 "channel_id": if post.id == self.root { self.platform.channel() } else { &self.root },
             }),
         };
-        raw.as_object_mut().unwrap().retain(|_, value| !value.is_null());
-        raw.as_object_mut().unwrap().extend(post.extra.as_object().unwrap().clone());
+        raw.as_object_mut()
+            .unwrap()
+            .retain(|_, value| !value.is_null());
+        raw.as_object_mut()
+            .unwrap()
+            .extend(post.extra.as_object().unwrap().clone());
         raw
     }
 
     pub fn recording(&self) -> Value {
         let mut messages: Vec<Value> = self.posts.iter().map(|post| self.raw(post)).collect();
-        if self.platform == Platform::Slack && self.posts.first().is_none_or(|first| first.id != self.root) {
+        if self.platform == Platform::Slack
+            && self.posts.first().is_none_or(|first| first.id != self.root)
+        {
             messages.push(json!({ "ts": self.root, "subtype": "tombstone", "user": "USLACKBOT", "text": "This message was deleted." }));
         }
-        let names = json!({ "U0INES": "Ines", "U0KOFI": "Kofi", "U0OURS": "Ours", "U0OTHER": "OtherBot" });
+        let names =
+            json!({ "U0INES": "Ines", "U0KOFI": "Kofi", "U0OURS": "Ours", "U0OTHER": "OtherBot" });
         let mut channel = json!({ "parent_id": Platform::Discord.channel() });
-        channel.as_object_mut().unwrap().extend(self.channel.as_object().unwrap().clone());
+        channel
+            .as_object_mut()
+            .unwrap()
+            .extend(self.channel.as_object().unwrap().clone());
         json!({ "threadmendRecording": 1, "thread": self.name(), "self": [self.platform.user(Who::Ours)], "names": names, "channel": channel, "messages": messages })
     }
 
     pub fn publish(&self) {
-        self.server.play(Recording::parse(self.recording().to_string().as_bytes()).unwrap());
+        self.server
+            .play(Recording::parse(self.recording().to_string().as_bytes()).unwrap());
     }
 }

@@ -36,21 +36,45 @@ impl Daemon {
         let mut child = command.stderr(Stdio::piped()).spawn().unwrap();
         let (mut stderr, mut log) = (BufReader::new(child.stderr.take().unwrap()), String::new());
         while !log.contains("the web page is at ") {
-            assert_ne!(stderr.read_line(&mut log).await.unwrap(), 0, "the daemon ended: {log}");
+            assert_ne!(
+                stderr.read_line(&mut log).await.unwrap(),
+                0,
+                "the daemon ended: {log}"
+            );
         }
-        let url = format!("http://{}", log.rsplit("http://").next().unwrap().split('/').next().unwrap());
-        let log = tokio::spawn(async move { stderr.read_to_string(&mut log).await.map(|_| log).unwrap() });
+        let url = format!(
+            "http://{}",
+            log.rsplit("http://")
+                .next()
+                .unwrap()
+                .split('/')
+                .next()
+                .unwrap()
+        );
+        let log =
+            tokio::spawn(
+                async move { stderr.read_to_string(&mut log).await.map(|_| log).unwrap() },
+            );
         Self {
             child,
             url,
-            client: Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none()).build().unwrap(),
+            client: Client::builder()
+                .no_proxy()
+                .redirect(reqwest::redirect::Policy::none())
+                .build()
+                .unwrap(),
             log,
         }
     }
 
     pub async fn ready(&self) {
         eventually("the daemon is ready", async || {
-            self.request(Method::GET, "/readyz").send().await.unwrap().status() == 200
+            self.request(Method::GET, "/readyz")
+                .send()
+                .await
+                .unwrap()
+                .status()
+                == 200
         })
         .await;
     }
@@ -60,15 +84,28 @@ impl Daemon {
     }
 
     pub async fn get(&self, path: &str) -> reqwest::Response {
-        self.request(Method::GET, path).bearer_auth(READ_TOKEN).send().await.unwrap()
+        self.request(Method::GET, path)
+            .bearer_auth(READ_TOKEN)
+            .send()
+            .await
+            .unwrap()
     }
 
     pub fn post(&self, method: &str, params: &Value) -> RequestBuilder {
-        self.request(Method::POST, &format!("/v1/{method}")).bearer_auth(WRITE_TOKEN).json(params)
+        self.request(Method::POST, &format!("/v1/{method}"))
+            .bearer_auth(WRITE_TOKEN)
+            .json(params)
     }
 
     pub async fn call(&self, method: &str, params: Value) -> Value {
-        let result: Value = self.post(method, &params).send().await.unwrap().json().await.unwrap();
+        let result: Value = self
+            .post(method, &params)
+            .send()
+            .await
+            .unwrap()
+            .json()
+            .await
+            .unwrap();
         assert!(result.get("error").is_none(), "{method}: {result}");
         result
     }
@@ -81,7 +118,17 @@ impl Daemon {
     /// Sends a signal, and gives the exit status and the log.
     pub async fn stop(mut self, signal: &str) -> (Option<i32>, String) {
         let script = format!("kill -s {signal} {}", self.child.id().unwrap());
-        assert!(Command::new("sh").args(["-c", &script]).status().await.unwrap().success());
-        (self.child.wait().await.unwrap().code(), self.log.await.unwrap())
+        assert!(
+            Command::new("sh")
+                .args(["-c", &script])
+                .status()
+                .await
+                .unwrap()
+                .success()
+        );
+        (
+            self.child.wait().await.unwrap().code(),
+            self.log.await.unwrap(),
+        )
     }
 }

@@ -47,7 +47,17 @@ fn env() -> [(String, String); 4] {
     .map(|(name, value)| (name.into(), value.into()))
 }
 
-fn open(home: &Path, url: &str, Settings { sync, admission, files, slack, discord }: Settings) -> Threadmend {
+fn open(
+    home: &Path,
+    url: &str,
+    Settings {
+        sync,
+        admission,
+        files,
+        slack,
+        discord,
+    }: Settings,
+) -> Threadmend {
     let account = format!("base_url = '{url}'\nrequests_per_minute = 60000000");
     let config = format!(
         "data_dir = 'data'\nopenclaw_dir = 'openclaw'\n[server]\nlisten = '127.0.0.1:0'\n[sync]\nretry_backoff = '1ms'\n{sync}\n\
@@ -64,13 +74,24 @@ impl Rig {
 
     pub async fn with(settings: Settings<'_>) -> Self {
         // In memory where there is such a folder, since syncing to a disk would be most of the time.
-        let home = tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap();
+        let home = tempfile::tempdir_in("/dev/shm")
+            .or_else(|_| tempfile::tempdir())
+            .unwrap();
         let server = Arc::new(ReplayServer::start(0).await.unwrap());
-        Self { threadmend: open(home.path(), &server.url(), settings), server, home }
+        Self {
+            threadmend: open(home.path(), &server.url(), settings),
+            server,
+            home,
+        }
     }
 
     pub async fn configure(&mut self, settings: Settings<'_>) {
-        std::mem::replace(&mut self.threadmend, open(self.home.path(), &self.server.url(), settings)).close().await;
+        std::mem::replace(
+            &mut self.threadmend,
+            open(self.home.path(), &self.server.url(), settings),
+        )
+        .close()
+        .await;
     }
 
     /// Forgets all that is in memory. Until the next call, the data folder may be changed at will.
@@ -89,7 +110,11 @@ impl Rig {
         self.restart().await;
         let url = format!("sqlite:{}", self.path("data/cache/threadmend.db").display());
         if let Ok(mut cache) = sqlx::SqliteConnection::connect(&url).await {
-            sqlx::query("UPDATE watermarks SET cursor = ?").bind(cursor).execute(&mut cache).await.ok();
+            sqlx::query("UPDATE watermarks SET cursor = ?")
+                .bind(cursor)
+                .execute(&mut cache)
+                .await
+                .ok();
             cache.close().await.unwrap();
         }
     }
@@ -99,7 +124,10 @@ impl Rig {
     }
 
     pub fn transcript(&self, result: &Value) -> PathBuf {
-        self.path(&format!("data/agents/main/sessions/{}.jsonl", result["sessionId"].as_str().unwrap()))
+        self.path(&format!(
+            "data/agents/main/sessions/{}.jsonl",
+            result["sessionId"].as_str().unwrap()
+        ))
     }
 
     pub fn write(&self, relative: &str, content: impl AsRef<[u8]>) -> PathBuf {
@@ -118,7 +146,9 @@ impl Rig {
     }
 
     pub async fn call(&self, method: &str, params: Value) -> Value {
-        self.attempt(method, params).await.unwrap_or_else(|error| panic!("{method}: {error}"))
+        self.attempt(method, params)
+            .await
+            .unwrap_or_else(|error| panic!("{method}: {error}"))
     }
 
     /// Calls a method with the chat as `thread`.
@@ -137,7 +167,13 @@ impl Rig {
 
     /// None if there is no such session.
     pub async fn history(&self, chat: &Chat) -> Vec<Value> {
-        match self.attempt("chat.history", json!({ "sessionKey": chat.name(), "limit": 1000 })).await {
+        match self
+            .attempt(
+                "chat.history",
+                json!({ "sessionKey": chat.name(), "limit": 1000 }),
+            )
+            .await
+        {
             Err(error) if error.code() == threadmend::ErrorCode::NotFound => Vec::new(),
             result => result.unwrap()["messages"].as_array().unwrap().clone(),
         }
@@ -149,7 +185,11 @@ impl Rig {
 
     /// How many requests since the last count had a path that ends like this.
     pub fn requests(&self, path_end: &str) -> usize {
-        self.server.take_requests().iter().filter(|path| path.ends_with(path_end)).count()
+        self.server
+            .take_requests()
+            .iter()
+            .filter(|path| path.ends_with(path_end))
+            .count()
     }
 
     pub fn command(&self, args: &[&str]) -> tokio::process::Command {
@@ -161,7 +201,10 @@ impl Rig {
             .env("TZ", "UTC")
             .env("HOME", self.home.path())
             .env("THREADMEND_CONFIG", self.path("config.toml"));
-        command.current_dir(self.home.path()).stdin(Stdio::null()).kill_on_drop(true);
+        command
+            .current_dir(self.home.path())
+            .stdin(Stdio::null())
+            .kill_on_drop(true);
         command
     }
 
@@ -177,8 +220,13 @@ impl Rig {
 
     /// The files under the data folder that hold this text.
     pub fn files_with(&self, text: &str) -> Vec<PathBuf> {
-        let holds = |path: &PathBuf| memchr::memmem::find(&fs::read(path).unwrap(), text.as_bytes()).is_some();
-        files_under(&self.path("data")).into_iter().filter(holds).collect()
+        let holds = |path: &PathBuf| {
+            memchr::memmem::find(&fs::read(path).unwrap(), text.as_bytes()).is_some()
+        };
+        files_under(&self.path("data"))
+            .into_iter()
+            .filter(holds)
+            .collect()
     }
 }
 
@@ -198,7 +246,12 @@ pub fn text_of(message: &Value) -> String {
 }
 
 pub fn texts(result: &Value) -> Vec<String> {
-    result["messages"].as_array().unwrap().iter().map(text_of).collect()
+    result["messages"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(text_of)
+        .collect()
 }
 
 /// One field of each item of a list.
@@ -206,17 +259,34 @@ pub fn column(list: &Value, field: &str) -> Value {
     list.as_array()
         .unwrap()
         .iter()
-        .map(|item| item.pointer(&format!("/{field}")).cloned().unwrap_or_default())
+        .map(|item| {
+            item.pointer(&format!("/{field}"))
+                .cloned()
+                .unwrap_or_default()
+        })
         .collect()
 }
 
 pub fn fixture(relative: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests").join(relative)
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("tests")
+        .join(relative)
 }
 
 pub fn files_under(folder: &Path) -> Vec<PathBuf> {
-    let paths = fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path());
-    paths.flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] }).collect()
+    let paths = fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .map(|entry| entry.unwrap().path());
+    paths
+        .flat_map(|path| {
+            if path.is_dir() {
+                files_under(&path)
+            } else {
+                vec![path]
+            }
+        })
+        .collect()
 }
 
 /// Makes `to` a copy of `from`, or removes it if there is no `from`.
