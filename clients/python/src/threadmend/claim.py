@@ -1,0 +1,61 @@
+"""Keeps a turn's claim while the bot works."""
+
+import logging
+import threading
+
+from .connection import Connection
+from .errors import ThreadmendError
+from .types import Begun
+
+log = logging.getLogger("threadmend")
+
+# Two renewals in a row may fail before the claim runs out.
+RENEWALS_PER_CLAIM = 3
+
+
+class Claim:
+    """Renews from a thread, also for an async bot, whose event loop a model call may block."""
+
+    def __init__(self, connection: Connection, begun: Begun, claim_ms: int) -> None:
+        self.lost = False
+        self._connection = connection
+        self._begun = begun
+        self._claim_ms = claim_ms
+        self._stopped = threading.Event()
+        # A renewal that overtook the release would take the claim again.
+        self._sending = threading.Lock()
+        threading.Thread(target=self._keep, name="threadmend-claim", daemon=True).start()
+
+    def renew(self) -> None:
+        with self._sending:
+            if self._stopped.is_set() or self.lost:
+                return
+            if self._send(self._claim_ms) == "lost":
+                log.warning("another turn has taken over in %s", self._begun["thread"])
+                self.lost = True
+
+    def stop(self) -> None:
+        with self._sending:
+            self._stopped.set()
+
+    def release(self) -> None:
+        self.stop()
+        self._send(0)
+
+    def _keep(self) -> None:
+        while not self._stopped.wait(self._claim_ms / 1000 / RENEWALS_PER_CLAIM):
+            self.renew()
+
+    def _send(self, claim_ms: int) -> str | None:
+        """Returns how the claim stands, or None if the daemon did not say."""
+        params = {
+            "thread": self._begun["thread"],
+            "sessionKey": self._begun["sessionKey"],
+            "batchId": self._begun["batchId"],
+            "claimMs": claim_ms,
+        }
+        try:
+            return str(self._connection.call("turn.claim", params)["claim"])
+        except ThreadmendError as error:
+            log.warning("the claim on %s may run out: %s", self._begun["thread"], error)
+            return None

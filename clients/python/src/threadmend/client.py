@@ -1,0 +1,234 @@
+"""The two clients. They differ only in how they wait."""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager
+from typing import Any, Self, Unpack
+
+from . import platforms, types
+from .commit import Commit
+from .connection import DEFAULT_TIMEOUT_MS, AsyncConnection, Connection, Endpoint
+from .errors import ThreadmendError, Unavailable
+from .methods import AsyncMethods, Methods
+from .options import TurnOptions, TurnRequest
+from .outbox import Outbox
+from .turn import AsyncTurn, Turn
+
+log = logging.getLogger("threadmend")
+
+# The daemon does the waiting. This only keeps a tiny deadline from making a hot loop.
+BUSY_PAUSE_SECONDS = 0.02
+# Slack wants its acknowledgement within three seconds, and a push may come before that.
+PUSH_TIMEOUT_MS = 1000
+
+
+class Threadmend(Methods):
+    """A client of the daemon, which threads may share.
+
+    `url` and `token` default to $THREADMEND_URL and $THREADMEND_TOKEN. `timeout_ms` is how long
+    the daemon may take beyond a call's own deadline.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        token: str | None = None,
+        *,
+        timeout_ms: int = DEFAULT_TIMEOUT_MS,
+    ) -> None:
+        self._connection = Connection(Endpoint.resolve(url, token, timeout_ms))
+        self._outbox = Outbox(self._connection)
+
+    def call(self, method: str, params: Mapping[str, Any] | None = None) -> Any:
+        """Calls any method by its name. Each also has a typed function, such as chat_history."""
+        return self._connection.call(method, params or {})
+
+    @contextmanager
+    def turn(self, platform: str, event: Any, **options: Unpack[TurnOptions]) -> Iterator[Turn]:
+        """Claims the event's message, and commits what the block records when it ends."""
+        request = TurnRequest(platform, event, options)
+        turn = Turn(request, self._begin(request), self._connection, self._outbox)
+        has_failed = True
+        try:
+            yield turn
+            has_failed = False
+        finally:
+            turn._end(has_failed=has_failed)
+
+    def record_post(
+        self,
+        platform: str,
+        sent: Any,
+        text: str | None = None,
+        *,
+        account: str | None = None,
+        thread: str | None = None,
+        session_key: str | None = None,
+    ) -> None:
+        """Records a post made outside a turn, from what the library returned for it."""
+        self._outbox.send(_post_commit(platform, sent, text, account, thread, session_key))
+
+    def push(self, platform: str, event: Any, *, account: str | None = None) -> bool:
+        """Passes an event on, and says whether its thread is followed. A failure is only logged."""
+        params = _push_params(platform, event, account)
+        if params is None:
+            return False
+        try:
+            return bool(self._connection.call("events.push", params, PUSH_TIMEOUT_MS)["accepted"])
+        except ThreadmendError as error:
+            log.warning("an event was not passed on: %s", error)
+            return False
+
+    def flush(self, wait_ms: int = 0) -> bool:
+        """Sends the commits that wait for the daemon, and says whether none is left."""
+        return self._outbox.flush(wait_ms)
+
+    def close(self) -> None:
+        """Tries the waiting commits once more, and gives up the rest."""
+        self.flush()
+        self._outbox.discard()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _begin(self, request: TurnRequest) -> types.Begun | None:
+        if request.trigger.kind == "notice":
+            return None
+        # The turns taken during an outage belong in this one's conversation.
+        self._outbox.retry(request.thread)
+        try:
+            begun = self.call("turn.begin", request.params)
+            while request.must_wait(begun):
+                time.sleep(BUSY_PAUSE_SECONDS)
+                begun = self.call("turn.begin", request.params)
+        except Unavailable as error:
+            log.warning("the turn in %s has only its event: %s", request.thread, error)
+            return None
+        return _reported(begun)
+
+
+class AsyncThreadmend(AsyncMethods):
+    """Threadmend for asyncio. Commits and renewals run in threads, where no cancelling reaches."""
+
+    def __init__(
+        self,
+        url: str | None = None,
+        token: str | None = None,
+        *,
+        timeout_ms: int = DEFAULT_TIMEOUT_MS,
+    ) -> None:
+        endpoint = Endpoint.resolve(url, token, timeout_ms)
+        self._connection = AsyncConnection(endpoint)
+        self._blocking = Connection(endpoint)
+        self._outbox = Outbox(self._blocking)
+
+    async def call(self, method: str, params: Mapping[str, Any] | None = None) -> Any:
+        """Calls any method by its name. Each also has a typed function, such as chat_history."""
+        return await self._connection.call(method, params or {})
+
+    @asynccontextmanager
+    async def turn(
+        self, platform: str, event: Any, **options: Unpack[TurnOptions]
+    ) -> AsyncIterator[AsyncTurn]:
+        """Claims the event's message, and commits what the block records when it ends."""
+        request = TurnRequest(platform, event, options)
+        turn = AsyncTurn(request, await self._begin(request), self._blocking, self._outbox)
+        has_failed = True
+        try:
+            yield turn
+            has_failed = False
+        finally:
+            await asyncio.shield(asyncio.to_thread(turn._end, has_failed=has_failed))
+
+    async def record_post(
+        self,
+        platform: str,
+        sent: Any,
+        text: str | None = None,
+        *,
+        account: str | None = None,
+        thread: str | None = None,
+        session_key: str | None = None,
+    ) -> None:
+        """Records a post made outside a turn, from what the library returned for it."""
+        commit = _post_commit(platform, sent, text, account, thread, session_key)
+        await asyncio.shield(asyncio.to_thread(self._outbox.send, commit))
+
+    async def push(self, platform: str, event: Any, *, account: str | None = None) -> bool:
+        """Passes an event on, and says whether its thread is followed. A failure is only logged."""
+        params = _push_params(platform, event, account)
+        if params is None:
+            return False
+        try:
+            pushed = await self._connection.call("events.push", params, PUSH_TIMEOUT_MS)
+        except ThreadmendError as error:
+            log.warning("an event was not passed on: %s", error)
+            return False
+        return bool(pushed["accepted"])
+
+    async def flush(self, wait_ms: int = 0) -> bool:
+        """Sends the commits that wait for the daemon, and says whether none is left."""
+        return await asyncio.to_thread(self._outbox.flush, wait_ms)
+
+    async def close(self) -> None:
+        """Tries the waiting commits once more, and gives up the rest."""
+        await self.flush()
+        self._outbox.discard()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()
+
+    async def _begin(self, request: TurnRequest) -> types.Begun | None:
+        if request.trigger.kind == "notice":
+            return None
+        if self._outbox.holds(request.thread):
+            await asyncio.to_thread(self._outbox.retry, request.thread)
+        try:
+            begun = await self.call("turn.begin", request.params)
+            while request.must_wait(begun):
+                await asyncio.sleep(BUSY_PAUSE_SECONDS)
+                begun = await self.call("turn.begin", request.params)
+        except Unavailable as error:
+            log.warning("the turn in %s has only its event: %s", request.thread, error)
+            return None
+        return _reported(begun)
+
+
+def _reported(begun: types.Begun) -> types.Begun:
+    """Logs why a thread was not read whole: the reason says how to mend it."""
+    reason = begun.get("reason")
+    if reason and begun.get("claim") == "granted":
+        log.warning("the read of %s is %s: %s", begun["thread"], begun["status"], reason["message"])
+    return begun
+
+
+def _post_commit(
+    platform: str,
+    sent: Any,
+    text: str | None,
+    account: str | None,
+    thread: str | None,
+    session_key: str | None,
+) -> Commit:
+    post = platforms.read_post(platform, sent)
+    if thread is None:
+        if post.path is None:
+            raise ValueError(f"the post {post.id} does not say where it is; pass thread=")
+        thread = platforms.thread_name(platform, account, post.path)
+    turns = [{"role": "assistant", "content": platforms.text_of(post, text), "messageId": post.id}]
+    return Commit(thread, session_key, turns=turns, posts=turns)
+
+
+def _push_params(platform: str, event: Any, account: str | None) -> dict[str, Any] | None:
+    hint = platforms.adapter_for(platform).read_hint(event)
+    if hint is None:
+        return None
+    return {"platform": platform, "event": hint} | ({"account": account} if account else {})

@@ -1,0 +1,116 @@
+"""One method call over HTTP."""
+
+import json
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import httpx
+
+from .errors import ThreadmendError, Unavailable
+
+DEFAULT_URL = "http://127.0.0.1:7411"
+DEFAULT_TIMEOUT_MS = 10_000
+# The daemon's own default for the calls that may read a thread to its end.
+LONG_DEADLINE_MS = 120_000
+SHORT_DEADLINES_MS = {"turn.commit": 0, "turn.claim": 0, "events.push": 0, "turn.begin": 3000}
+
+# Turns that wait for a claim must not use up the connections that its holder needs to commit.
+# None is kept open, because turn.begin cannot be repeated after a stale one fails.
+LIMITS = httpx.Limits(max_connections=None, max_keepalive_connections=0)
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """Where the daemon is, and how long it may take beyond a call's own deadline."""
+
+    url: str
+    token: str = field(repr=False)
+    timeout_ms: int
+
+    @classmethod
+    def resolve(cls, url: str | None, token: str | None, timeout_ms: int) -> "Endpoint":
+        url = (url or os.environ.get("THREADMEND_URL") or DEFAULT_URL).strip().rstrip("/")
+        token = (token or os.environ.get("THREADMEND_TOKEN") or "").strip()
+        if not re.fullmatch(r"https?://[^\s@?#]+", url):
+            raise ValueError(
+                f"threadmend's URL must look like {DEFAULT_URL}; correct THREADMEND_URL or url="
+            )
+        if not re.fullmatch(r"[ -~]+", token):
+            raise ValueError(
+                "threadmend's token is missing, or is not one line of ASCII; set THREADMEND_TOKEN "
+                "to the daemon's, which is in the file `token` of its data folder"
+            )
+        return cls(url, token, timeout_ms)
+
+    def request(
+        self, method: str, params: Mapping[str, Any], timeout_ms: int | None
+    ) -> httpx.Request:
+        if timeout_ms is None:
+            deadline_ms = params.get("deadlineMs") or SHORT_DEADLINES_MS.get(
+                method, LONG_DEADLINE_MS
+            )
+            timeout_ms = deadline_ms + self.timeout_ms
+        timeout = httpx.Timeout(timeout_ms / 1000, connect=min(timeout_ms, self.timeout_ms) / 1000)
+        return httpx.Request(
+            "POST",
+            f"{self.url}/v1/{method}",
+            headers={"Authorization": f"Bearer {self.token}", "Content-Type": "application/json"},
+            content=json.dumps(dict(params)),
+            extensions={"timeout": timeout.as_dict()},
+        )
+
+    def unreachable(self, cause: str) -> Unavailable:
+        return Unavailable(
+            "unavailable",
+            f"threadmend did not answer at {self.url} ({cause}); "
+            "start `threadmend run`, or correct THREADMEND_URL",
+        )
+
+    def result(self, response: httpx.Response) -> Any:
+        try:
+            body = response.json()
+        except ValueError:
+            body = None
+        match body:
+            case dict() if response.is_success:
+                return body
+            case {"error": {"code": str(code), "message": str(message)}}:
+                kind = Unavailable if response.is_server_error else ThreadmendError
+                raise kind(code, message)
+            case _ if response.status_code == httpx.codes.REQUEST_ENTITY_TOO_LARGE:
+                raise ThreadmendError("too_large", "a proxy refused the call's size; send less")
+            case _:
+                # A proxy in front of a stopped daemon answers like this.
+                raise self.unreachable(f"HTTP {response.status_code} from another server")
+
+
+class Connection:
+    def __init__(self, endpoint: Endpoint) -> None:
+        self._endpoint = endpoint
+        # With its own transport httpx ignores $http_proxy, which must not see the token.
+        self._http = httpx.Client(transport=httpx.HTTPTransport(limits=LIMITS))
+
+    def call(self, method: str, params: Mapping[str, Any], timeout_ms: int | None = None) -> Any:
+        try:
+            response = self._http.send(self._endpoint.request(method, params, timeout_ms))
+        except httpx.RequestError as error:
+            raise self._endpoint.unreachable(repr(error)) from error
+        return self._endpoint.result(response)
+
+
+class AsyncConnection:
+    def __init__(self, endpoint: Endpoint) -> None:
+        self._endpoint = endpoint
+        self._http = httpx.AsyncClient(transport=httpx.AsyncHTTPTransport(limits=LIMITS))
+
+    async def call(
+        self, method: str, params: Mapping[str, Any], timeout_ms: int | None = None
+    ) -> Any:
+        try:
+            response = await self._http.send(self._endpoint.request(method, params, timeout_ms))
+        except httpx.RequestError as error:
+            raise self._endpoint.unreachable(repr(error)) from error
+        return self._endpoint.result(response)

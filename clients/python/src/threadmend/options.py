@@ -1,0 +1,75 @@
+"""A turn's options, and the turn.begin call that they make."""
+
+import time
+from typing import Any, Literal, TypedDict
+
+from . import platforms, types
+from .errors import ThreadmendError
+
+DEFAULT_CLAIM_MS = 30_000
+DEFAULT_WAIT_MS = 300_000
+
+
+class TurnOptions(TypedDict, total=False):
+    format: Literal["anthropic", "openai", "openai-responses", "ai-sdk"]
+    """The model API whose messages `turn.conversation` holds and `turn.add` takes."""
+    account: str
+    """The daemon's account, if it has several on this platform."""
+    thread: str
+    """Another thread than the event names, such as its whole channel."""
+    session_key: str
+    own_posts: bool
+    """True by default: the bot's posts that no turn recorded join the conversation."""
+    max_chars: int
+    max_images: int
+    lead_in: int
+    include_family: bool
+    resend: bool
+    deadline_ms: int
+    """How long the daemon waits for the platform."""
+    claim_ms: int
+    """How long a crashed bot holds up its thread: 30 seconds by default."""
+    wait_ms: int
+    """How long to wait for the thread's earlier turns: 5 minutes by default."""
+
+
+def _camel_case(name: str) -> str:
+    first, *rest = name.split("_")
+    return first + "".join(word.title() for word in rest)
+
+
+class TurnRequest:
+    """A turn that has not begun yet."""
+
+    def __init__(self, platform: str, event: Any, options: TurnOptions) -> None:
+        known = TurnOptions.__annotations__
+        if unknown := sorted(options.keys() - known.keys()):
+            raise TypeError(f"turn() has no option {unknown[0]}; it takes {', '.join(known)}")
+        given: dict[str, Any] = {key: value for key, value in options.items() if value is not None}
+        self.claim_ms: int = given.setdefault("claim_ms", DEFAULT_CLAIM_MS)
+        if self.claim_ms <= 0:
+            raise ValueError("claim_ms must be above 0; leave it out for 30 seconds")
+        self._wait_ms: int = given.pop("wait_ms", DEFAULT_WAIT_MS)
+        self._started = time.monotonic()
+
+        self.platform = platform
+        self.trigger = platforms.adapter_for(platform).read_trigger(event)
+        self.format = options.get("format")
+        self.session_key = options.get("session_key")
+        self.thread = options.get("thread") or platforms.thread_name(
+            platform, options.get("account"), self.trigger.path
+        )
+        self.params = {"platform": platform, "event": dict(self.trigger.event), "ownPosts": True}
+        self.params |= {_camel_case(name): value for name, value in given.items()}
+
+    def must_wait(self, begun: types.Begun) -> bool:
+        """Whether to call turn.begin again. Raises once the wait has been too long."""
+        if begun.get("claim") != "busy":
+            return False
+        if (time.monotonic() - self._started) * 1000 >= self._wait_ms:
+            raise ThreadmendError(
+                "busy",
+                f"another turn held {begun['thread']} for {self._wait_ms} ms, so "
+                f"{self.trigger.id} is not answered; raise wait_ms, or end turns sooner",
+            )
+        return True

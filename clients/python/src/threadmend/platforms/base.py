@@ -1,0 +1,43 @@
+"""What the client must know of a platform."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol
+
+
+@dataclass(frozen=True)
+class Trigger:
+    """The message that woke the bot. `path` is its thread's name without the platform."""
+
+    event: Mapping[str, Any]
+    path: str
+    id: str
+    author_id: str
+    text: str
+    # A notice, such as that of a deletion, has no message to answer.
+    kind: Literal["new", "edit", "notice"] = "new"
+
+
+@dataclass(frozen=True)
+class Post:
+    """A message that the bot posted. A bare id tells neither its thread nor its text."""
+
+    id: str
+    path: str | None = None
+    text: str | None = None
+
+
+class Adapter(Protocol):
+    """A module of this package."""
+
+    def read_trigger(self, event: Any) -> Trigger:
+        """Raises ValueError if the event is about no message."""
+
+    def read_post(self, sent: Any) -> Post | None:
+        """Takes what the platform's library returned for a post."""
+
+    def read_hint(self, event: Any) -> Mapping[str, Any] | None:
+        """The event as events.push takes it, or None if it says nothing about a thread."""
+
+    def where(self, path: str) -> dict[str, Any]:
+        """The arguments that send a post to this thread."""
