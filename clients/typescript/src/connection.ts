@@ -1,0 +1,94 @@
+/** One method call over HTTP. */
+
+import { ThreadmendError, Unavailable } from "./errors.js";
+import { fields, isFields, stringify } from "./json.js";
+import type { Method, Result } from "./methods.js";
+
+const DEFAULT_URL = "http://127.0.0.1:7411";
+const DEFAULT_TIMEOUT_MS = 10_000;
+/** The daemon's own default for the calls that may read a thread to its end. */
+const LONG_DEADLINE_MS = 120_000;
+const SHORT_DEADLINES_MS: Partial<Record<Method, number>> = {
+  "turn.begin": 3000,
+  "turn.commit": 0,
+  "turn.claim": 0,
+  "events.push": 0,
+};
+const TOO_LARGE = 413;
+
+export interface ConnectionOptions {
+  /** `$THREADMEND_URL` by default, else http://127.0.0.1:7411. */
+  url?: string;
+  /** `$THREADMEND_TOKEN` by default. */
+  token?: string;
+  /** How long the daemon may take beyond a call's own deadline: 10 seconds by default. */
+  timeoutMs?: number;
+}
+
+export class Connection {
+  readonly #url: string;
+  readonly #token: string;
+  readonly #timeoutMs: number;
+
+  constructor({ url, token, timeoutMs = DEFAULT_TIMEOUT_MS }: ConnectionOptions) {
+    this.#url = (url || process.env.THREADMEND_URL || DEFAULT_URL).trim().replace(/\/+$/, "");
+    this.#token = (token || process.env.THREADMEND_TOKEN || "").trim();
+    this.#timeoutMs = timeoutMs;
+    if (!/^https?:\/\/[^\s@?#]+$/.test(this.#url) || !URL.canParse(this.#url)) {
+      throw new TypeError(`threadmend's URL must look like ${DEFAULT_URL}; correct THREADMEND_URL or the url option`);
+    }
+    if (!/^[ -~]+$/.test(this.#token)) {
+      throw new TypeError(
+        "threadmend's token is missing, or is not one line of ASCII; set THREADMEND_TOKEN to the daemon's, " +
+          "which is in the file `token` of its data folder",
+      );
+    }
+  }
+
+  async call<M extends Method>(method: M, params: object, timeoutMs?: number): Promise<Result<M>> {
+    const deadlineMs = Number(fields(params).deadlineMs) || (SHORT_DEADLINES_MS[method] ?? LONG_DEADLINE_MS);
+    const request: RequestInit = {
+      method: "POST",
+      headers: { authorization: `Bearer ${this.#token}`, "content-type": "application/json" },
+      body: stringify(params),
+      redirect: "manual",
+      signal: AbortSignal.timeout(timeoutMs ?? deadlineMs + this.#timeoutMs),
+    };
+    let response: Response;
+    let body: string;
+    try {
+      response = await fetch(`${this.#url}/v1/${method}`, request);
+      body = await response.text();
+    } catch (cause) {
+      // Node's own message is only "fetch failed".
+      throw this.#unreachable(String(fields(cause).cause ?? cause), { cause });
+    }
+    return this.#result(response, parse(body)) as Result<M>;
+  }
+
+  #result(response: Response, body: unknown): unknown {
+    if (response.ok && isFields(body)) return body;
+    const { code, message } = fields(fields(body).error);
+    if (typeof code === "string" && typeof message === "string") {
+      throw response.status >= 500 ? new Unavailable(code, message) : new ThreadmendError(code, message);
+    }
+    if (response.status === TOO_LARGE) {
+      throw new ThreadmendError("too_large", "a proxy refused the call's size; send less");
+    }
+    // A proxy in front of a stopped daemon answers like this.
+    throw this.#unreachable(`HTTP ${response.status} from another server`);
+  }
+
+  #unreachable(why: string, options?: ErrorOptions): Unavailable {
+    const cure = "start `threadmend run`, or correct THREADMEND_URL";
+    return new Unavailable("unavailable", `threadmend did not answer at ${this.#url} (${why}); ${cure}`, options);
+  }
+}
+
+function parse(body: string): unknown {
+  try {
+    return JSON.parse(body);
+  } catch {
+    return undefined;
+  }
+}

@@ -1,0 +1,18 @@
+/** The conversation that a turn gets while the daemon is away. */
+
+import type { Fields } from "./json.js";
+import type { Trigger } from "./platforms/adapter.js";
+
+const NOTICE = "The rest of this conversation could not be loaded. This is only its newest message.";
+
+/** So that a text cannot pass for another person's message. */
+function escapeMarkup(text: string): string {
+  return text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+}
+
+/** A user message whose content is a string is valid in all four formats. */
+export function conversationFrom(trigger: Trigger): Fields[] {
+  const author = escapeMarkup(trigger.authorId).replaceAll('"', "&quot;");
+  const message = `<message author-id="${author}">${escapeMarkup(trigger.text)}</message>`;
+  return [{ role: "user", content: `${NOTICE}\n${message}` }];
+}

@@ -1,0 +1,49 @@
+/** A turn's options, and the turn.begin call that they make. */
+
+import type { Fields } from "./json.js";
+import type { Params } from "./methods.js";
+import type { Trigger } from "./platforms/adapter.js";
+import { adapterFor, type Platform, threadName } from "./platforms/index.js";
+
+const DEFAULT_CLAIM_MS = 30_000;
+const DEFAULT_WAIT_MS = 300_000;
+
+type BeginOptions = Omit<Params<"turn.begin">, "platform" | "event" | "trigger" | "exclude" | "claimMs" | "ownPosts">;
+
+/** turn.begin's parameters, less those that the event gives. */
+export interface TurnOptions extends BeginOptions {
+  /** True by default: the bot's posts that no turn recorded join the conversation. */
+  ownPosts?: boolean;
+  /** How long a crashed bot holds up its thread: 30 seconds by default. */
+  claimMs?: number;
+  /** How long to wait for the thread's earlier turns: 5 minutes by default. */
+  waitMs?: number;
+}
+
+/** A turn that has not begun yet. */
+export interface TurnRequest<P extends Platform = Platform> {
+  platform: P;
+  trigger: Trigger;
+  thread: string;
+  sessionKey?: string;
+  format?: string;
+  claimMs: number;
+  waitMs: number;
+  params: Fields;
+}
+
+export function turnRequest<P extends Platform>(platform: P, event: unknown, options: TurnOptions): TurnRequest<P> {
+  const { waitMs = DEFAULT_WAIT_MS, claimMs = DEFAULT_CLAIM_MS, ownPosts = true, ...rest } = options;
+  if (!(claimMs > 0)) throw new RangeError("claimMs must be above 0; leave it out for 30 seconds");
+  const trigger = adapterFor(platform).readTrigger(event);
+  return {
+    platform,
+    trigger,
+    thread: options.thread ?? threadName(platform, options.account ?? undefined, trigger.path),
+    sessionKey: options.sessionKey ?? undefined,
+    format: options.format ?? undefined,
+    claimMs,
+    waitMs,
+    params: { ...rest, platform, event: trigger.event, claimMs, ownPosts },
+  };
+}

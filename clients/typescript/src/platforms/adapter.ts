@@ -1,0 +1,41 @@
+/** What the client must know of a platform. */
+
+import type { Fields } from "../json.js";
+
+/** The message that woke the bot. */
+export interface Trigger {
+  event: Fields;
+  /** Its thread's name without the platform. */
+  path: string;
+  id: string;
+  authorId: string;
+  text: string;
+  /** A notice, such as that of a deletion, has no message to answer. */
+  kind: "new" | "edit" | "notice";
+}
+
+/** A message that the bot posted. A bare id tells neither its thread nor its text. */
+export interface Post {
+  id: string;
+  path?: string;
+  text?: string;
+}
+
+/** For each platform, the fields that send a post to a thread. */
+export interface Where {
+  slack: { channel: string; thread_ts?: string };
+  /** A thread is a channel of its own, so `message.channel.send` needs nothing more. */
+  discord: Record<never, never>;
+  /** These are fields of the new event's content. */
+  matrix: { "m.relates_to"?: { rel_type: "m.thread"; event_id: string } };
+}
+
+export interface Adapter<W> {
+  /** Throws if the event is about no message. */
+  readTrigger(event: unknown): Trigger;
+  /** Takes what the platform's library returned for a post. */
+  readPost(sent: unknown): Post | undefined;
+  /** The event as events.push takes it, or nothing if it says nothing about a thread. */
+  readHint(event: unknown): Fields | undefined;
+  where(path: string): W;
+}

@@ -1,0 +1,144 @@
+/** Plays a recorded thread to the bot under test, with a scratch daemon in front of it. */
+
+import { spawn } from "node:child_process";
+import { devNull } from "node:os";
+import { createInterface } from "node:readline";
+import { fileURLToPath } from "node:url";
+import { Threadmend } from "./client.js";
+import type { Platform } from "./platforms/index.js";
+
+const START_MS = 30_000;
+const STOP_MS = 10_000;
+
+export interface ReplayOptions {
+  /** The id of the last message to play. */
+  until?: string;
+  /** A config file whose `[admission]` applies. */
+  config?: string | URL;
+  /** The bot's ids, for a file that does not have them. */
+  selfIds?: string[];
+}
+
+/** Something that the bot did. */
+export interface Action {
+  action: "post" | "edit" | "delete";
+  thread: string;
+  messageId: string;
+  text: string;
+  /** The platform's JSON, or null after a deletion. */
+  message: unknown;
+}
+
+export interface Replay {
+  /** The fake platform. */
+  readonly url: string;
+  /** The `slackApiUrl` for Bolt's `clientOptions` or a WebClient. */
+  readonly slackUrl: string;
+  /** The `rest.api` for a discord.js Client. */
+  readonly discordUrl: string;
+  readonly platform: Platform;
+  readonly threads: string[];
+  /** The event of the message `until`: Slack's envelope, or Discord's `{t, d}`. */
+  // biome-ignore lint/suspicious/noExplicitAny: it must fit each bot library's own type, and we depend on none
+  readonly event: any;
+  /** For a bot that makes its own client. */
+  readonly env: { THREADMEND_URL: string; THREADMEND_TOKEN: string };
+  readonly client: Threadmend;
+  /** The bot's posts, edits and deletions so far, in order. */
+  actions(): Promise<Action[]>;
+  /** The texts of the bot's new posts, as they stand after its edits and deletions. */
+  posts(): Promise<string[]>;
+  /** Stops the server and the daemon. It needs no `this`, so `t.after(replay.close)` works. */
+  close(): Promise<void>;
+}
+
+/** The line that the command prints once it serves. */
+interface Greeting {
+  url: string;
+  threads: string[];
+  event?: unknown;
+  daemon: { url: string; token: string };
+}
+
+interface Server {
+  greeting: Greeting;
+  stop(): Promise<void>;
+}
+
+/** Runs `threadmend replay FILE --serve --daemon` until the result is closed. */
+export async function startReplay(recording: string | URL, options: ReplayOptions = {}): Promise<Replay> {
+  const { until, config = devNull, selfIds = [] } = options;
+  const { greeting, stop } = await serve([
+    ...["replay", "--serve", "--daemon", "--json", `--config=${pathOf(config)}`],
+    ...selfIds.map((id) => `--self=${id}`),
+    ...(until ? [`--until=${until}`] : []),
+    ...["--", pathOf(recording)],
+  ]);
+  const { url, threads, daemon } = greeting;
+  const client = new Threadmend(daemon);
+  const actions = async () => {
+    const response = await fetch(`${url}/replay/actions`);
+    return ((await response.json()) as { actions: Action[] }).actions;
+  };
+  return {
+    url,
+    slackUrl: `${url}/api/`,
+    discordUrl: `${url}/api`,
+    platform: threads[0]?.split(/[@:]/)[0] as Platform,
+    threads,
+    get event() {
+      if (!greeting.event) throw new Error("this replay has no event; pass `until` with a message's id");
+      return greeting.event;
+    },
+    env: { THREADMEND_URL: daemon.url, THREADMEND_TOKEN: daemon.token },
+    client,
+    actions,
+    posts: async () => standingPosts(await actions()),
+    close: () => client.close().finally(stop),
+  };
+}
+
+function pathOf(file: string | URL): string {
+  return typeof file === "string" ? file : fileURLToPath(file);
+}
+
+function standingPosts(actions: Action[]): string[] {
+  const texts = new Map<string, string>();
+  for (const { action, messageId, text } of actions) {
+    if (action === "delete") texts.delete(messageId);
+    else if (action === "post" || texts.has(messageId)) texts.set(messageId, text);
+  }
+  return [...texts.values()];
+}
+
+async function serve(args: string[]): Promise<Server> {
+  const binary = process.env.THREADMEND_BIN || "threadmend";
+  const child = spawn(binary, args, { stdio: ["ignore", "pipe", "pipe"] });
+  let said = "";
+  child.stderr.setEncoding("utf8").on("data", (chunk) => {
+    said += chunk;
+  });
+  child.on("error", (error) => {
+    said += `${binary} cannot be run (${error.message}); put threadmend on PATH, or set THREADMEND_BIN`;
+  });
+  const closed = new Promise<undefined>((resolve) => child.on("close", () => resolve(undefined)));
+
+  // On SIGTERM it removes its scratch folder.
+  const terminate = () => child.kill("SIGTERM");
+  process.on("exit", terminate);
+  const stop = async () => {
+    process.off("exit", terminate);
+    terminate();
+    const overdue = setTimeout(() => child.kill("SIGKILL"), STOP_MS);
+    await closed;
+    clearTimeout(overdue);
+  };
+
+  const firstLine = new Promise<string>((resolve) => createInterface(child.stdout).once("line", resolve));
+  const watchdog = setTimeout(stop, START_MS);
+  const line = (await Promise.race([firstLine, closed])) ?? "";
+  clearTimeout(watchdog);
+  if (line.startsWith("{") && line.includes('"daemon"')) return { greeting: JSON.parse(line), stop };
+  await stop();
+  throw new Error(`\`threadmend replay\` did not start: ${(line + said).trim() || "it printed nothing"}`);
+}
