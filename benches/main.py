@@ -21,6 +21,8 @@ CASES: dict[str, Callable[[Bench], Figures]] = {
     "recovery": daemon.recovery,
     "backfill": backfill.cold,
     "turn": turn.cost,
+    "conversation": turn.whole_conversation,
+    "channel": turn.in_channel,
     "search": recall.search,
     "list": recall.listing,
     "threads": daemon.ten_times,
@@ -74,9 +76,9 @@ def main() -> int:
         for name in args.names or CASES:
             try:
                 for figure in CASES[name](bench):
-                    print(f"{name:<12}{figure}", flush=True)
+                    print(f"{name:<13}{figure}", flush=True)
             except BenchError as error:
-                print(f"{name:<12}FAILED: {error}", file=sys.stderr)
+                print(f"{name:<13}FAILED: {error}", file=sys.stderr)
                 failed = True
     print(f"took {time.monotonic() - began:.0f} s", file=sys.stderr)
     return int(failed)

@@ -15,9 +15,7 @@ def _sync(bench: Bench, url: str, thread: Thread) -> float:
     store = bench.store(url)
     seconds, _, result = store.call("threads.sync", thread=thread.name)
     expect("the sync", (result["status"], result["adopted"]), ("complete", len(thread)))
-    with (store.sessions / f"{result['sessionId']}.jsonl").open("rb") as transcript:
-        stored = sum(b'"type":"message"' in entry for entry in transcript)
-    expect("messages on disk", stored, len(thread))
+    expect("messages on disk", store.messages_on_disk(result["sessionId"]), len(thread))
     return seconds
 
 

@@ -16,9 +16,12 @@ class Bench:
     def scaled(self, size: int) -> int:
         return max(2, round(size * self._scale))
 
-    def store(self, slack_url: str | None = None, *, follow: bool = False) -> Store:
+    def store(
+        self, slack_url: str | None = None, *, follow: bool = False, window: int | None = None
+    ) -> Store:
         """An empty one. It stays until the run ends, since deleting files would disturb others."""
-        return Store(self._binary, Path(tempfile.mkdtemp(dir=self._scratch)), slack_url, follow)
+        home = Path(tempfile.mkdtemp(dir=self._scratch))
+        return Store(self._binary, home, slack_url, follow, window)
 
     def corpus(self, transcripts: int) -> tuple[Store, Corpus]:
         """A store with so many transcripts, which is written once and then shared."""

@@ -5,7 +5,7 @@ import socketserver
 import threading
 from bisect import bisect_left, bisect_right
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from urllib.parse import parse_qsl
 
@@ -43,12 +43,15 @@ class FakeSlack(socketserver.ThreadingTCPServer):
                 return _json(ok=True, user=user)
             case "users.info":
                 return _json(ok=False, error="user_not_found")
+            case "conversations.history" if form["channel"] in self.workspace.plain_channels:
+                channel = self.workspace.plain_channels[form["channel"]]
+                return _history(channel.ids, channel.messages.__getitem__, form)
             case "conversations.replies" | "conversations.history" if form["channel"] != CHANNEL:
                 return _json(ok=False, error="channel_not_found")
             case "conversations.replies":
                 return self._replies(form)
             case "conversations.history":
-                return self._history(form)
+                return _history(self.workspace.roots, self._root_at, form)
         return _json(ok=False, error="unknown_method")
 
     def _replies(self, form: Form) -> bytes:
@@ -62,14 +65,8 @@ class FakeSlack(socketserver.ThreadingTCPServer):
         stop = min(end, start + min(int(form.get("limit", 1000)), 1000) - len(root))
         return _page(root + thread.replies[start:stop], stop if stop < end else None)
 
-    def _history(self, form: Form) -> bytes:
-        """Newest first."""
-        roots, threads = self.workspace.roots, self.workspace.threads
-        start, end = _window(roots, form)
-        end = int(form.get("cursor", end))
-        stop = max(start, end - min(int(form.get("limit", 100)), 999))
-        messages = [threads[root].encoded_root() for root in reversed(roots[stop:end])]
-        return _page(messages, stop if stop > start else None)
+    def _root_at(self, place: int) -> bytes:
+        return self.workspace.threads[self.workspace.roots[place]].encoded_root()
 
 
 @contextmanager
@@ -80,6 +77,15 @@ def serve(workspace: Workspace) -> Iterator[FakeSlack]:
             yield slack
         finally:
             slack.shutdown()
+
+
+def _history(ids: list[str], message_at: Callable[[int], bytes], form: Form) -> bytes:
+    """Newest first."""
+    start, end = _window(ids, form)
+    end = int(form.get("cursor", end))
+    stop = max(start, end - min(int(form.get("limit", 100)), 999))
+    messages = [message_at(place) for place in reversed(range(stop, end))]
+    return _page(messages, stop if stop > start else None)
 
 
 def _window(ids: list[str], form: Form) -> tuple[int, int]:

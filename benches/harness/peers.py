@@ -16,9 +16,11 @@ def ripgrep(phrase: str, path: Path, hits: int) -> float:
     return ran.seconds
 
 
-def slack_sdk(url: str, thread: Thread) -> float:
+def slack_sdk(url: str, thread: Thread, *, warm: bool = False) -> float:
+    """`warm` times a second fetch in the same process, as a running bot would make it."""
+    fetches = "2" if warm else "1"
     script = Path(__file__).with_name("sdk_fetch.py")
-    command = [sys.executable, "-I", str(script), url, thread.channel, thread.root]
+    command = [sys.executable, "-I", str(script), url, thread.channel, thread.root, fetches]
     seconds, fetched = execute(command, {"SLACK_BOT_TOKEN": TOKEN}).output.split()
     expect("messages that slack_sdk fetched", int(fetched), len(thread))
     return float(seconds)

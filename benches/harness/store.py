@@ -19,7 +19,9 @@ API_TOKEN = "bench-write-token-0123456789abcdef"
 
 
 class Store:
-    def __init__(self, binary: Path, home: Path, slack_url: str | None, follow: bool) -> None:
+    def __init__(
+        self, binary: Path, home: Path, slack_url: str | None, follow: bool, window: int | None
+    ) -> None:
         self.home, self.port = home, _free_port()
         self.sessions = home / "data/agents/main/sessions"
         self.index = home / "data/cache/recall"
@@ -34,6 +36,8 @@ class Store:
             # Only the start-up pass polls, so that every request belongs to what is measured.
             'poll_interval = "6h"',
         ]
+        if window:
+            config.append(f"window = {window}")
         if slack_url:
             self.env["SLACK_BOT_TOKEN"] = TOKEN
             config += [
@@ -57,6 +61,10 @@ class Store:
         result, _, usage = execute(watcher + call, self.env).output.rstrip().rpartition("\n")
         seconds, peak = usage.split()
         return float(seconds), int(peak), json.loads(result)
+
+    def messages_on_disk(self, session_id: str) -> int:
+        with (self.sessions / f"{session_id}.jsonl").open("rb") as transcript:
+            return sum(b'"type":"message"' in entry for entry in transcript)
 
     def drop_index(self) -> None:
         if self.index.exists():

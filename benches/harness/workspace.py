@@ -9,6 +9,7 @@ from harness.prose import Prose
 BOT_USER, BOT_ID = "U0BENCHBOT", "B0BENCHBOT"
 PEOPLE = {f"U0BENCH0{n}": name for n, name in enumerate(["Ada", "Bo", "Cy", "Dee", "Eli"])}
 CHANNEL = "C0BENCH00"
+BOT_TEXT = "Done."
 
 
 class Thread:
@@ -21,6 +22,14 @@ class Thread:
     def __len__(self) -> int:
         return 1 + len(self.replies)
 
+    @property
+    def newest(self) -> str:
+        return self.reply_ids[-1] if self.reply_ids else self.root
+
+    def append(self, ts: str, fields: str) -> None:
+        self.replies.append(f'{{{fields},"thread_ts":"{self.root}"}}'.encode())
+        self.reply_ids.append(ts)
+
     def encoded_root(self) -> bytes:
         tally = ""
         if self.replies:
@@ -31,12 +40,36 @@ class Thread:
         return f"{{{self._root_fields}{tally}}}".encode()
 
 
+class PlainChannel:
+    """A channel in which nobody starts a thread."""
+
+    def __init__(self, channel: str) -> None:
+        self.name = f"slack:{channel}"
+        self.ids: list[str] = []
+        self.messages: list[bytes] = []
+
+    def __len__(self) -> int:
+        return len(self.messages)
+
+    @property
+    def newest(self) -> str:
+        return self.ids[-1]
+
+    def append(self, ts: str, fields: str) -> None:
+        self.messages.append(f"{{{fields}}}".encode())
+        self.ids.append(ts)
+
+
+Conversation = Thread | PlainChannel
+
+
 class Workspace:
-    """One channel. Every `ts` has the same width, so they sort as text."""
+    """One channel of threads, and plain ones. Every `ts` has one width, so they sort as text."""
 
     def __init__(self) -> None:
         self.roots: list[str] = []
         self.threads: dict[str, Thread] = {}
+        self.plain_channels: dict[str, PlainChannel] = {}
         self._prose = Prose(words=100_000)
         self._authors = itertools.cycle(PEOPLE)
         # Recent, because the daemon does not follow old threads.
@@ -50,26 +83,32 @@ class Workspace:
             self.reply(thread)
         return thread
 
-    def reply(self, thread: Thread) -> str:
-        return self._append(thread, *self._message())
+    def add_plain_channel(self, messages: int) -> PlainChannel:
+        channel_id = f"C0PLAIN{len(self.plain_channels):02}"
+        channel = self.plain_channels[channel_id] = PlainChannel(channel_id)
+        for _ in range(messages):
+            self.reply(channel)
+        return channel
 
-    def bot_reply(self, thread: Thread) -> str:
+    def reply(self, conversation: Conversation, text: str = "") -> str:
+        """A person's message, by default of seeded words."""
+        ts, fields = self._message(text)
+        conversation.append(ts, fields)
+        return ts
+
+    def bot_reply(self, conversation: Conversation) -> str:
         ts = self._next_ts()
         fields = f'"type":"message","ts":"{ts}","user":"{BOT_USER}","bot_id":"{BOT_ID}"'
-        return self._append(thread, ts, f'{fields},"text":"Done."')
-
-    def _append(self, thread: Thread, ts: str, fields: str) -> str:
-        thread.replies.append(f'{{{fields},"thread_ts":"{thread.root}"}}'.encode())
-        thread.reply_ids.append(ts)
+        conversation.append(ts, f'{fields},"text":"{BOT_TEXT}"')
         return ts
 
     def _next_ts(self) -> str:
         seconds, micros = divmod(next(self._clock), 1_000_000)
         return f"{seconds}.{micros:06}"
 
-    def _message(self) -> tuple[str, str]:
+    def _message(self, text: str = "") -> tuple[str, str]:
         """As Slack's own client posts it, with the text repeated in a `rich_text` block."""
-        ts, text = self._next_ts(), self._prose.passage(5, 45)
+        ts, text = self._next_ts(), text or self._prose.passage(5, 45)
         section = f'{{"type":"rich_text_section","elements":[{{"type":"text","text":"{text}"}}]}}'
         return ts, (
             f'"type":"message","ts":"{ts}","user":"{next(self._authors)}","team":"T0BENCH",'
