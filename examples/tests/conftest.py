@@ -1,35 +1,28 @@
+from contextlib import ExitStack
+from functools import cache
+
 import pytest
 
-from bot import Bot
-from daemon import Daemon
-from fake_discord import FakeDiscord
-from fake_model import FakeModel
-from fake_slack import FakeSlack
+from harness.stage import Stage
 
 
-@pytest.fixture(params=["slack", "discord"])
-def chat(request):
-    with {"slack": FakeSlack, "discord": FakeDiscord}[request.param]() as fake:
-        yield fake
+@pytest.fixture(scope="session")
+def stage_of(tmp_path_factory):
+    """A bot takes seconds to start, so its tests share it. Each makes a channel of its own."""
+    with ExitStack() as running:
+        yield cache(lambda bot: running.enter_context(Stage(bot, tmp_path_factory.mktemp("stage"))))
 
 
 @pytest.fixture
-def model():
-    with FakeModel() as fake:
-        yield fake
+def stage(stage_of, example):
+    return stage_of(example)
 
 
-@pytest.fixture
-def daemon(tmp_path, chat):
-    """Not started yet."""
-    daemon = Daemon(tmp_path, chat)
-    yield daemon
-    daemon.kill()
-
-
-@pytest.fixture
-def bot(tmp_path, chat, model, daemon):
-    """Not started yet."""
-    bot = Bot(tmp_path, chat, model, daemon)
-    yield bot
-    bot.kill()
+def pytest_generate_tests(metafunc):
+    """Runs a test for each bot that its `examples` mark names. A bot's tests share a worker."""
+    if mark := metafunc.definition.get_closest_marker("examples"):
+        params = [
+            pytest.param(example, id=str(example), marks=pytest.mark.xdist_group(str(example)))
+            for example in mark.args
+        ]
+        metafunc.parametrize("example", params)

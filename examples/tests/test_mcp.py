@@ -5,9 +5,9 @@ import asyncio
 import pytest
 from mcp import Client, StdioServerParameters
 
-from daemon import Daemon
-from fake_slack import FakeSlack
-from loopback import PATIENCE_SECONDS
+from harness.daemon import Daemon
+from harness.fake_slack import FakeSlack
+from harness.loopback import PATIENCE_SECONDS
 
 
 def record(store, key, thread, answer):

@@ -1,147 +1,104 @@
-"""Both bots, with threadmend running."""
+"""What the bots must do beyond the nine cases."""
 
 import pytest
 
-REMINDER = "The certificate expires on Friday"
+from harness.bot import BOTS, OWN_STORE
+from harness.cases import ROOT, by_bot
+from harness.fake_chat import BOT
+from harness.lines import conversation_lines
 
 
-@pytest.fixture(autouse=True)
-def _running(daemon, bot):
-    daemon.start()
-    bot.start()
+@pytest.mark.parametrize("example", BOTS, ids=str)
+def test_a_bot_needs_at_most_ten_lines_for_threadmend(example):
+    assert 0 < len(conversation_lines(example)) <= 10
 
 
-def wait_for_commit(bot, daemon, thread):
-    answer = ("assistant", thread.by_bot()[-1].text)
-    bot.wait_until(lambda: answer in daemon.history(thread), "the turn is committed")
+@pytest.mark.examples(*BOTS)
+def test_an_event_delivered_again_is_not_answered_again(stage):
+    thread = stage.chat.new_thread("Kofi", ROOT)
+    stage.ask(thread, "Which one?")
+    stage.chat.deliver(thread, thread.posts[0])
+
+    answers = [stage.ask(thread, text) for text in ("Who owns it?", "Thanks")]
+
+    assert answers[0].prompt.sides("Who owns it?") == ["user"]
+    assert len(by_bot(thread)) == 3
 
 
-def test_a_restarted_bot_gets_its_post_and_what_it_missed_once_and_no_echo(chat, daemon, bot):
-    thread = bot.post(REMINDER)
-    bot.ask(thread, "Which one?")
-    wait_for_commit(bot, daemon, thread)
-    bot.kill()
-    chat.say(thread, "Kofi", "I renewed it")
-    chat.mention(thread, "Ines", "Staging is still on the old one")
-    bot.start()
+@pytest.mark.examples(*BOTS)
+def test_a_question_during_a_turn_waits_and_sees_its_answer(stage):
+    thread = stage.chat.new_thread("Kofi", ROOT)
+    with stage.model.thinking as thinking:
+        stage.address(thread, "Which one?")
+        stage.bot.wait_until(lambda: thinking.reached, "the model is thinking")
+        stage.address(thread, "Who owns it?")
+    stage.bot.wait_until(lambda: len(by_bot(thread)) == 2, "both are answered")
 
-    seen = bot.ask(thread, "What is left to do?")
-
-    for text in (REMINDER, "Which one?", "I renewed it", "Staging is still", "What is left"):
-        assert seen.count(text) == 1, (text, seen)
-    assert seen.answers() == ["answer #1."]
-    assert seen.count_as_user("answer #") == 0
-    assert seen.prompt.startswith('<thread-context status="complete"')
-    assert 'author="Kofi"' in seen.prompt
-    assert bot.ask(thread, "Thanks").prompt == "Thanks"
+    first, second = by_bot(thread)
+    assert stage.model.prompt_for[second.text].in_order("Which one?", first.text, "Who owns it?")
 
 
-def test_a_bot_killed_right_after_posting_first_learns_what_it_said(chat, bot):
-    thread = bot.post(REMINDER)
-    bot.kill()
-    chat.say(thread, "Kofi", "I renewed it")
-    chat.say(thread, "Ines", "Staging is still on the old one")
-    bot.start()
+@pytest.mark.examples(*BOTS)
+def test_a_post_by_another_job_is_the_bots_own_words(stage):
+    dm = stage.chat.new_dm()
+    stage.ask(dm, "Watch the database")
+    stage.chat.say(dm, BOT, "Shall I fail over?")
 
-    seen = bot.ask(thread, "What is left to do?")
+    seen = stage.ask(dm, "Yes").prompt
 
-    assert seen.history == []
-    places = [seen.prompt.index(text) for text in (REMINDER, "I renewed", "Staging", "What is")]
-    assert places == sorted(places)
-    assert seen.count("<message ") == 3
-    assert seen.count('kind="self"') == 1
+    assert seen.sides("Shall I fail over?") == ["assistant"]
 
 
-def test_a_mention_in_a_channel_starts_a_thread_with_nothing_to_catch_up_on(
-    chat, model, daemon, bot
-):
-    question = chat.mention_in_channel("Ines", "Is the deploy done?")
-    thread = bot.wait_until(lambda: chat.threads.get(question.id), "there is a thread")
-    bot.wait_for_answers(thread, 1)
-    wait_for_commit(bot, daemon, thread)
+@pytest.mark.examples(*BOTS)
+def test_an_edit_or_a_deletion_in_a_dm_is_not_answered(stage):
+    dm = stage.chat.new_dm()
+    stage.ask(dm, "The host is alder")
+    stage.ask(dm, "The password is tulip")
+    host, _, password, _ = dm.posts
+    stage.chat.edit(dm, host, "The host is birch")
+    stage.chat.delete(dm, password)
 
-    assert [seen.prompt for seen in model.inputs] == ["Is the deploy done?"]
-    assert daemon.history(thread) == [("user", "Is the deploy done?"), ("assistant", "answer #1.")]
+    seen = stage.ask(dm, "Which host?").prompt
 
-
-def test_an_event_delivered_twice_is_answered_once(chat, model, bot):
-    thread = bot.post(REMINDER)
-    bot.ask(thread, "Which one?")
-    chat.deliver(thread, thread.replies[0])
-    bot.ask(thread, "Who owns it?")
-    bot.ask(thread, "Thanks")
-
-    assert [seen.prompt for seen in model.inputs[1:]] == ["Who owns it?", "Thanks"]
+    assert [seen.sides(text) for text in ("alder", "birch", "tulip")] == [[], ["user"], []]
+    assert len(by_bot(dm)) == 3
 
 
-def test_messages_that_arrive_during_a_turn_reach_the_next_one(chat, model, bot):
-    thread = bot.post(REMINDER)
-    model.answers.shut = True
-    chat.mention(thread, "Ines", "Which one?")
-    bot.wait_until(lambda: model.inputs, "the model is thinking")
-    chat.say(thread, "Kofi", "The wildcard, I think")
-    chat.mention(thread, "Ines", "Who owns it?")
-    model.answers.shut = False
-    bot.wait_for_answers(thread, 2)
+@pytest.mark.examples(*BOTS)
+def test_the_bot_answers_through_an_outage_and_nothing_is_lost_or_doubled(stage):
+    thread = stage.chat.new_thread("Kofi", ROOT)
+    before = stage.ask(thread, "Which one?")
+    stage.wait_for_commit(thread, before)
+    stage.daemon.kill()
+    try:
+        stage.chat.say(thread, "Kofi", "I renewed it")
+        during = stage.ask(thread, "Any news?")
+    finally:
+        stage.daemon.start()
 
-    _, second = model.inputs
-    for text in (REMINDER, "Which one?", "The wildcard", "Who owns it?"):
-        assert second.count(text) == 1, (text, second)
+    after = stage.ask(thread, "And now?")
 
-
-def test_a_crash_between_posting_and_committing_loses_no_ones_message(chat, daemon, bot):
-    thread = bot.post(REMINDER)
-    chat.receipts.shut = True
-    bot.ask(thread, "Which one?")
-    bot.kill()
-    chat.receipts.shut = False
-    daemon.call("threads.sync", thread=thread.name)
-    [missed] = daemon.call("threads.missed")["missed"]
-    assert (missed["messageId"], missed["botPostedAfter"]) == (thread.replies[0].id, True)
-    bot.start()
-
-    seen = bot.ask(thread, "Are you back?")
-
-    assert (seen.count(REMINDER), seen.count("Which one?"), seen.count("answer #")) == (1, 1, 0)
+    assert (during.prompt.sides("Any news?"), during.prompt.sides(ROOT)) == (["user"], [])
+    for text in (ROOT, "Which one?", "I renewed it", "Any news?", "And now?"):
+        assert after.prompt.sides(text) == ["user"], text
+    for answer in (before, during):
+        assert after.prompt.sides(answer.text) == ["assistant"]
 
 
-def test_reset_starts_after_the_command_and_archives_the_rest(chat, daemon, bot):
-    thread = bot.post(REMINDER)
-    bot.ask(thread, "Which one?")
-    chat.say(thread, "Kofi", "Never shown to the bot")
-    bot.ask(thread, "reset")
-    chat.say(thread, "Kofi", "About the backups")
+@pytest.mark.examples(OWN_STORE)
+def test_a_restarted_bot_gets_its_post_and_what_it_missed_once_and_no_echo(stage):
+    thread = stage.chat.new_thread(BOT, ROOT)
+    first = stage.ask(thread, "Which one?")
+    stage.wait_for_commit(thread, first)
+    stage.bot.kill()
+    stage.chat.say(thread, "Kofi", "I renewed it")
+    stage.address(thread, "Staging is still on the old one")
+    stage.bot.start()
 
-    seen = bot.ask(thread, "Do they run?")
+    seen = stage.ask(thread, "What is left?").prompt
+    later = stage.ask(thread, "Thanks").prompt
 
-    assert seen.history == []
-    assert (seen.count("<message "), seen.count("About the backups")) == (1, 1)
-    assert ("assistant", "answer #1.") not in daemon.history(thread)
-    assert ("assistant", "answer #1.") in daemon.history(thread, includeFamily=True)
-
-
-def test_the_model_is_told_when_the_thread_cannot_be_read(chat, bot):
-    thread = bot.post(REMINDER)
-    bot.ask(thread, "Which one?")
-    chat.say(thread, "Kofi", "I renewed it")
-    chat.readable = False
-    blind = bot.ask(thread, "Any news?")
-    chat.readable = True
-    cured = bot.ask(thread, "And now?")
-
-    assert blind.prompt.startswith('<thread-context status="failed"')
-    assert blind.count("I renewed it") == 0
-    assert (cured.count("I renewed it"), cured.count("Any news?")) == (1, 1)
-
-
-@pytest.mark.parametrize("chat", ["discord"], indirect=True)
-def test_a_dm_needs_no_mention(chat, model, bot):
-    bot.kill()
-    dm = chat.open_dm()
-    chat.say(dm, "Ines", "Are you there?")
-    bot.start()
-    chat.say(dm, "Ines", "Hello again")
-    bot.wait_for_answers(dm, 1)
-
-    [seen] = model.inputs
-    assert (seen.count("Are you there?"), seen.count("Hello again")) == (1, 1)
+    for text in (ROOT, "Which one?", "I renewed it", "Staging is still", "What is left?"):
+        assert seen.sides(text) == later.sides(text) == ["user"], text
+    assert seen.sides(first.text) == ["assistant"]
+    assert later.parts[-1].value == f"{stage.chat.bot_mention} Thanks"

@@ -14,7 +14,8 @@ def eventually(probe, what):
     """Returns the first true value of `probe`."""
     deadline = time.monotonic() + PATIENCE_SECONDS
     while not (value := probe()):
-        assert time.monotonic() < deadline, f"gave up waiting until {what}"
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"gave up waiting until {what}")
         time.sleep(0.02)
     return value
 
@@ -24,14 +25,26 @@ def free_port():
         return probe.getsockname()[1]
 
 
-class Gate:
-    """Holds a server's answers back while it is shut."""
+class Hold:
+    """Holds a server's next answer back, until the test lets it go."""
 
     def __init__(self):
-        self.shut = False
+        self.reached = False
+        self._armed = False
+        self._released = True
+
+    def __enter__(self):
+        self.reached, self._armed, self._released = False, True, False
+        return self
+
+    def __exit__(self, *_):
+        self._armed, self._released = False, True
 
     async def passed(self):
-        while self.shut:  # noqa: ASYNC110 - it is opened from another thread
+        if not self._armed:
+            return
+        self._armed, self.reached = False, True
+        while not self._released:  # noqa: ASYNC110 - it is released from another thread
             await asyncio.sleep(0.01)
 
 

@@ -5,15 +5,16 @@ import os
 import subprocess
 from http.client import HTTPConnection
 
-from loopback import PATIENCE_SECONDS, eventually, free_port
-
-TOKEN = "write-token-for-the-example-tests"
+from .loopback import PATIENCE_SECONDS, eventually, free_port
 
 
 class Daemon:
+    token = "write-token-for-the-example-tests"
+
     def __init__(self, folder, chat, agent="main"):
         self.binary = os.environ["THREADMEND_BIN"]
         self.address = f"127.0.0.1:{free_port()}"
+        self.url = f"http://{self.address}"
         self.process = None
         config = folder / f"{agent}.toml"
         config.write_text(f"""
@@ -24,6 +25,10 @@ class Daemon:
             [server]
             listen = "{self.address}"
 
+            # Polling would make the count of requests depend on the machine's speed.
+            [sync]
+            poll_interval = "1h"
+
             [[{chat.platform}]]
             base_url = "{chat.url}"
             requests_per_minute = 6000
@@ -32,7 +37,7 @@ class Daemon:
         self.env = chat.env | {
             "HOME": str(folder),
             "THREADMEND_CONFIG": str(config),
-            "THREADMEND_TOKEN": TOKEN,
+            "THREADMEND_TOKEN": self.token,
         }
 
     def start(self):
@@ -46,15 +51,18 @@ class Daemon:
 
     def call(self, method, **params):
         """Goes through the command line, so it works while the daemon is down."""
-        command = [self.binary, "call", method, "--params", json.dumps(params)]
+        return json.loads(self.command("call", method, "--params", json.dumps(params)))
+
+    def command(self, *words):
+        command = [self.binary, *words]
         done = subprocess.run(
             command, env=self.env, stdout=subprocess.PIPE, text=True, timeout=PATIENCE_SECONDS
         )
         assert done.returncode == 0, done.stdout
-        return json.loads(done.stdout)
+        return done.stdout
 
-    def history(self, thread, **params):
-        messages = self.call("chat.history", sessionKey=thread.name, **params)["messages"]
+    def history(self, key, **params):
+        messages = self.call("chat.history", sessionKey=key, **params)["messages"]
         return [(message["role"], message["content"][0]["text"]) for message in messages]
 
     def _ready(self):

@@ -1,0 +1,25 @@
+// A Slack bot on Bolt and the AI SDK. It answers mentions and DMs, and stores nothing.
+import { App } from "@slack/bolt";
+import { Threadmend } from "threadmend";
+import { askModel } from "./model.js";
+
+const app = new App({ token: process.env.SLACK_BOT_TOKEN, appToken: process.env.SLACK_APP_TOKEN, socketMode: true });
+const tm = new Threadmend();
+
+/** @param {import("@slack/bolt").SlackEventMiddlewareArgs<"app_mention" | "message">} args */
+async function onMessage({ event, say }) {
+  if ("bot_id" in event) return; // Two bots would answer each other for ever.
+  await tm.turn("slack", event, { format: "ai-sdk", leadIn: 20 }, async (turn) => {
+    const { text, steps } = await askModel(turn.conversation);
+    turn.add(...steps);
+    turn.posted(await say({ text, ...turn.where }), text);
+  });
+}
+
+app.event("app_mention", onMessage);
+app.message(async (args) => {
+  // Edits and deletions arrive as messages too, with subtypes of their own.
+  const { channel_type, subtype } = args.event;
+  if (channel_type === "im" && (subtype === undefined || subtype === "file_share")) await onMessage(args);
+});
+await app.start();

@@ -1,0 +1,47 @@
+"""The Slack bot without threadmend, for comparison: it fetches the thread again at each turn."""
+
+from base64 import b64encode
+from typing import Any
+
+import httpx
+from slack_bolt import App, BoltContext, Say
+from slack_bolt.adapter.socket_mode import SocketModeHandler
+from slack_sdk import WebClient
+
+from claude import ask_claude
+
+
+def fetch_conversation(slack: WebClient, event: dict[str, Any], me: str | None) -> list[Any]:
+    channel, root = event["channel"], event.get("thread_ts")
+    if root:
+        pages = slack.conversations_replies(channel=channel, ts=root, limit=1000)
+        posts = [post for page in pages for post in page["messages"]]
+    else:
+        posts = slack.conversations_history(channel=channel, limit=50)["messages"][::-1]
+    messages: list[Any] = []
+    for post in (post for post in posts if post["ts"] <= event["ts"]):
+        ours = post.get("user") == me
+        text = post["text"] if ours else f"<@{post.get('user')}>: {post['text']}"
+        messages.append({"role": "assistant" if ours else "user", "content": text})
+        for file in post.get("files", []):
+            if file.get("mimetype") in ("image/png", "image/jpeg", "image/gif", "image/webp"):
+                headers = {"Authorization": f"Bearer {slack.token}"}
+                data = b64encode(httpx.get(file["url_private"], headers=headers).content).decode()
+                source = {"type": "base64", "media_type": file["mimetype"], "data": data}
+                messages.append({"role": "user", "content": [{"type": "image", "source": source}]})
+    return messages
+
+
+def on_message(event: dict[str, Any], say: Say, client: WebClient, context: BoltContext) -> None:
+    if "bot_id" in event:
+        return  # Two bots would answer each other for ever.
+    answer = ask_claude(fetch_conversation(client, event, context.bot_user_id))
+    in_dm = event.get("channel_type") == "im"
+    say(answer.text, thread_ts=event.get("thread_ts", None if in_dm else event["ts"]))
+
+
+if __name__ == "__main__":
+    app = App()
+    app.event("app_mention")(on_message)
+    app.message(matchers=[lambda event: event["channel_type"] == "im"])(on_message)
+    SocketModeHandler(app).start()

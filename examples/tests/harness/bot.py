@@ -1,0 +1,87 @@
+"""The example bots, each as a process that a test can kill."""
+
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from .fake_discord import FakeDiscord
+from .fake_slack import FakeSlack
+from .loopback import eventually
+
+HARNESS = Path(__file__).parent
+EXAMPLES = HARNESS.parent.parent
+
+
+@dataclass(frozen=True)
+class Example:
+    title: str
+    file: str
+    chat: type
+
+    def __str__(self):
+        return self.path.name
+
+    @property
+    def path(self):
+        return EXAMPLES / self.file
+
+
+SLACK_PYTHON = Example("Bolt for Python", "python/slack_bot.py", FakeSlack)
+SLACK_JAVASCRIPT = Example("Bolt for JavaScript", "javascript/slack-bot.js", FakeSlack)
+DISCORD_PYTHON = Example("discord.py", "python/discord_bot.py", FakeDiscord)
+DISCORD_JAVASCRIPT = Example("discord.js", "javascript/discord-bot.js", FakeDiscord)
+LANGGRAPH = Example("LangGraph", "python/langgraph_bot.py", FakeSlack)
+AGENTS_SDK = Example("Agents SDK", "python/agents_sdk_bot.py", FakeSlack)
+OWN_STORE = Example("Own store", "python/own_store_bot.py", FakeSlack)
+PLAIN = Example("Plain bot", "python/plain_bot.py", FakeSlack)
+
+BOTS = [SLACK_PYTHON, SLACK_JAVASCRIPT, DISCORD_PYTHON, DISCORD_JAVASCRIPT]
+RECIPES = [LANGGRAPH, AGENTS_SDK]
+
+
+class Bot:
+    def __init__(self, example, folder, chat, model, daemon):
+        self.chat, self.folder = chat, folder
+        self.process = self.socket = None
+        self.env = chat.env | {
+            "PATH": os.environ["PATH"],
+            "FAKE_CHAT_ADDRESS": chat.address,
+            "SLACK_API_URL": f"{chat.url}/api/",
+            "THREADMEND_URL": daemon.url,
+            "THREADMEND_TOKEN": daemon.token,
+            "ANTHROPIC_API_KEY": "example",
+            "OPENAI_API_KEY": "example",
+            "OPENAI_BASE_URL": f"{model.url}/v1",
+            "OPENAI_AGENTS_DISABLE_TRACING": "1",
+        }
+        if example.path.suffix == ".py":
+            self.command = [sys.executable, HARNESS / "launch.py", example.path]
+            self.env["ANTHROPIC_BASE_URL"] = model.url
+        else:
+            self.command = ["node", "--import", HARNESS / "launch.js", example.path]
+            self.env["ANTHROPIC_BASE_URL"] = f"{model.url}/v1"
+
+    def start(self):
+        connected = len(self.chat.sockets)
+        # Standard output is kept free for the comparison's table.
+        self.process = subprocess.Popen(self.command, env=self.env, cwd=self.folder, stdout=2)
+        self.wait_until(lambda: len(self.chat.sockets) > connected, "the bot is connected")
+        self.socket = self.chat.sockets[-1]
+
+    def kill(self):
+        if self.socket is not None:
+            self.chat.sockets[:] = [s for s in self.chat.sockets if s is not self.socket]
+            self.socket = None
+        if self.process:
+            self.process.kill()
+            self.process.wait()
+
+    def wait_until(self, probe, what):
+        def alive_and_done():
+            if self.process.poll() is not None:
+                raise ChildProcessError("the bot exited")
+            return probe()
+
+        return eventually(alive_and_done, what)

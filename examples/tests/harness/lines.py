@@ -1,0 +1,42 @@
+"""Counts the lines of a bot's file."""
+
+import re
+
+from .bot import PLAIN
+
+DOCSTRING = re.compile(r'""".*?"""', re.DOTALL)
+COMMENT = ("#", "//", "/*", "*")
+USES_THREADMEND = re.compile(r"(?i:threadmend)|\btm\b|\bturn\b")
+# These only end the statement that an earlier line began.
+ENDING = ("return", "});")
+
+
+def code_lines(example):
+    source = DOCSTRING.sub("", example.path.read_text())
+    lines = [line for line in source.splitlines() if line.strip()]
+    return [line for line in lines if not line.lstrip().startswith(COMMENT)]
+
+
+def conversation_lines(example):
+    """All that touches threadmend. In the plain bot, only the function that fetches."""
+    return fetching_lines() if example is PLAIN else threadmend_lines(example)
+
+
+def threadmend_lines(example):
+    counted, is_in_turn = [], False
+    for line in code_lines(example):
+        is_in_turn = is_in_turn or "tm.turn(" in line
+        if USES_THREADMEND.search(line) or (is_in_turn and line.strip() in ENDING):
+            counted.append(line)
+        is_in_turn = is_in_turn and line.startswith(" ") and line.strip() != "});"
+    return counted
+
+
+def fetching_lines():
+    counted, is_in_function = [], False
+    for line in code_lines(PLAIN):
+        if not line.startswith(" "):
+            is_in_function = line.startswith("def fetch_conversation")
+        if is_in_function:
+            counted.append(line)
+    return counted
