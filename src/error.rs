@@ -1,14 +1,15 @@
-//! The error of a call. Trouble with a platform is not one: that is a [`crate::model::Reason`].
+//! The error of a call. Trouble with a platform is not one: that is a [`crate::Reason`].
 
 use std::{fmt::Display, io, path::Path};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// What kind of thing went wrong. More kinds may be added.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 #[non_exhaustive]
 pub enum ErrorCode {
     /// A parameter, setting or input file is wrong.
@@ -30,7 +31,7 @@ pub enum ErrorCode {
 }
 
 /// A refused or failed call. Its message names the cause and, where there is one, the cure.
-#[derive(Clone, Debug, Serialize, thiserror::Error)]
+#[derive(Clone, Debug, Serialize, Deserialize, thiserror::Error)]
 #[error("{message}")]
 pub struct Error {
     code: ErrorCode,
@@ -66,38 +67,35 @@ impl Error {
         Self::new(ErrorCode::Internal, message)
     }
 
+    /// An I/O error, with the file and the cure.
+    pub(crate) fn io(verb: &str, path: &Path, error: &io::Error) -> Self {
+        use io::ErrorKind::*;
+        let cure = match error.kind() {
+            StorageFull | QuotaExceeded => "; free some space and try again",
+            FileTooLarge => "; raise the limit on file size (ulimit -f)",
+            PermissionDenied => "; check its owner and permissions",
+            ReadOnlyFilesystem => "; use a writable folder",
+            NotFound | NotADirectory => "; check the path",
+            _ if error.raw_os_error() == Some(libc::EMFILE) => {
+                "; raise the limit on open files (ulimit -n)"
+            }
+            _ => "",
+        };
+        Self::internal(format!("cannot {verb} {}: {error}{cure}", path.display()))
+    }
+
     pub(crate) fn to_json(&self) -> serde_json::Value {
         serde_json::json!({ "error": self })
     }
 }
 
 pub(crate) trait IoContext<T> {
-    /// Turns an I/O error into "cannot <verb> <path>: <cause>; <cure>".
+    /// Says what could not be done to which file, and how to cure it.
     fn cannot(self, verb: &str, path: &Path) -> Result<T>;
 }
 
 impl<T> IoContext<T> for io::Result<T> {
     fn cannot(self, verb: &str, path: &Path) -> Result<T> {
-        self.map_err(|error| {
-            let cure = match error.kind() {
-                io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
-                    "; free some space and try again"
-                }
-                io::ErrorKind::PermissionDenied => "; check its owner and permissions",
-                io::ErrorKind::ReadOnlyFilesystem => "; use a writable folder",
-                io::ErrorKind::NotFound | io::ErrorKind::NotADirectory => "; check the path",
-                _ => "",
-            };
-            Error::internal(format!("cannot {verb} {}: {error}{cure}", path.display()))
-        })
+        self.map_err(|error| Error::io(verb, path, &error))
     }
-}
-
-/// Runs disk or CPU work off the async runtime.
-pub(crate) async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T> + Send + 'static,
-) -> Result<T> {
-    tokio::task::spawn_blocking(work)
-        .await
-        .map_err(Error::internal)?
 }

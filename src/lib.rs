@@ -1,63 +1,86 @@
-//! threadmend tells a Slack or Discord bot what was said in a thread that its session has not seen.
+//! threadmend tells a Slack or Discord bot what its model needs to know of a conversation.
 //!
-//! Most bots talk to the daemon over HTTP. A Rust program can instead open the store and call the same methods:
+//! Most bots talk to the daemon over HTTP. A Rust program can instead open the store and call the
+//! same methods:
 //!
 //! ```no_run
 //! # async fn turn() -> Result<(), threadmend::Error> {
-//! use serde_json::json;
+//! use threadmend::{BeginParams, CommitParams, Role, Threadmend, Turn};
 //!
-//! let threadmend = threadmend::Threadmend::open(None, std::env::vars())?;
-//! let thread = "slack:C0123ABCD:1712345678.000100";
-//! let batch = threadmend.call("turn.begin", json!({ "thread": thread })).await?;
-//! // Give `batch["text"]` to the model, and post its answer.
-//! threadmend.call("turn.commit", json!({ "thread": thread, "batchId": batch["batchId"] })).await?;
+//! let threadmend = Threadmend::open(None, std::env::vars())?;
+//! let batch = threadmend.begin(BeginParams::new("slack:C0123ABCD:1712345678.000100")).await?;
+//! // Give `batch.text` to the model, and post its answer.
+//! let answer = Turn::text(Role::Assistant, "Done.").with_message_id("1712345699.000200");
+//! threadmend.commit(CommitParams::of(&batch, vec![answer])).await?;
 //! # Ok(())
 //! # }
 //! ```
 //!
-//! For tests, a [`ReplayServer`] plays a [`Recording`] as Slack and Discord on loopback.
+//! [`Threadmend::call`] reaches every method, with JSON. For tests, a [`ReplayServer`] plays a
+//! [`Recording`] as Slack and Discord on loopback.
 
 #![warn(missing_docs)]
+
+// Imports point down this list, never up. `tests/it/layers.rs` checks that.
 
 // Faces
 mod cli;
 mod daemon;
 mod mcp;
 mod replay;
+mod server;
 mod web;
 
 // Methods
 mod api;
 
 // Work
-mod backfill;
+mod accounts;
 mod follow;
 mod history;
+mod prompt;
 mod recall;
+mod sync;
 mod turn;
 
 // Edges
 mod cache;
-mod channels;
+mod config;
 mod files;
+mod http;
 mod openclaw;
+mod platforms;
 mod transcript;
 
-// Words
-mod config;
+// Plumbing
+mod blocking;
+mod clock;
 mod disk;
-mod error;
 mod metrics;
-mod model;
 
-#[cfg(test)]
-mod disk_faults;
+// Rules
+mod core;
+mod error;
+
 #[cfg(any(test, fuzzing))]
 #[doc(hidden)]
 pub mod fuzzing;
+#[cfg(test)]
+mod simulation;
 
-pub use api::Threadmend;
+pub use self::core::{
+    Author, AuthorKind, Message, MessageId, Origin, Reason, ReasonCode, Role, SessionKey, Status,
+    ThreadRef, Verdict,
+    batch::{Change, Format},
+    claim::Claim,
+};
+pub use api::{Threadmend, reading::HistoryParams, threads::SyncParams};
 #[doc(hidden)]
 pub use cli::main;
 pub use error::{Error, ErrorCode};
-pub use replay::{Fault, Paging, Recording, ReplayServer};
+pub use history::{Boundary, History, HistoryMessage, StoreKind};
+pub use platforms::stage::{Action, ActionKind, Paging};
+pub use prompt::block::Offered;
+pub use replay::{Fault, Recording, ReplayServer};
+pub use sync::Synced;
+pub use turn::{BeginParams, Begun, CommitParams, Committed, Turn};

@@ -10,102 +10,207 @@ use prometheus_client::{
         gauge::Gauge,
         histogram::{Histogram, exponential_buckets},
     },
-    registry::Registry,
+    registry::{Metric, Registry},
 };
 
-use crate::model::{Status, Verdict};
+use crate::core::{Status, Verdict};
 
 type Labels<const N: usize> = [(&'static str, String); N];
+type Counters<const N: usize> = Family<Labels<N>, Counter>;
+type Gauges<const N: usize> = Family<Labels<N>, Gauge>;
 
 pub struct Metrics {
     registry: Registry,
-    requests: Family<Labels<2>, Counter>,
-    rate_limited: Family<Labels<2>, Counter>,
-    verdicts: Family<Labels<1>, Counter>,
-    syncs: Family<Labels<1>, Counter>,
+    requests: Counters<2>,
+    rate_limited: Counters<2>,
+    verdicts: Counters<1>,
+    syncs: Counters<1>,
+    sync_failures: Counters<2>,
+    listing_failures: Counters<2>,
     sync_seconds: Histogram,
-    queue_depth: Family<Labels<1>, Gauge>,
-    oldest_change: Family<Labels<1>, Gauge>,
+    call_errors: Counters<2>,
+    turns: Counters<2>,
+    commits: Counters<1>,
+    claims: Counters<2>,
+    quota_used: Gauges<3>,
+    quota_limit: Gauges<2>,
+    queue_depth: Gauges<1>,
+    oldest_change: Gauges<1>,
+    stalest_thread: Gauges<1>,
+    failing_threads: Gauges<1>,
+    lagging_audits: Gauges<1>,
+    missed_mentions: Gauges<1>,
+}
+
+/// How one account's background work stands.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ScheduleGauges {
+    pub queue_depth: usize,
+    pub oldest_change: Duration,
+    pub stalest_thread: Duration,
+    pub failing_threads: usize,
+    pub lagging_audits: usize,
+}
+
+fn register<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &str) -> M {
+    let metric = M::default();
+    registry.register(name, help, metric.clone());
+    metric
+}
+
+fn labels<const N: usize>(pairs: [(&'static str, &dyn ToString); N]) -> Labels<N> {
+    pairs.map(|(name, value)| (name, value.to_string()))
 }
 
 impl Metrics {
     pub fn new() -> Self {
-        let mut metrics = Self {
-            registry: Registry::with_prefix("threadmend"),
-            requests: Family::default(),
-            rate_limited: Family::default(),
-            verdicts: Family::default(),
-            syncs: Family::default(),
-            sync_seconds: Histogram::new(exponential_buckets(0.005, 3.0, 11)),
-            queue_depth: Family::default(),
-            oldest_change: Family::default(),
-        };
-        let registry = &mut metrics.registry;
-        registry.register(
-            "requests",
-            "Requests sent to a platform",
-            metrics.requests.clone(),
-        );
-        registry.register(
-            "rate_limited",
-            "Requests answered with 429",
-            metrics.rate_limited.clone(),
-        );
-        registry.register(
-            "verdicts",
-            "Fetched messages, by what became of them",
-            metrics.verdicts.clone(),
-        );
-        registry.register("syncs", "Finished syncs", metrics.syncs.clone());
+        let mut registry = Registry::with_prefix("threadmend");
+        let sync_seconds = Histogram::new(exponential_buckets(0.005, 3.0, 11));
         registry.register(
             "sync_seconds",
             "Time that a sync took",
-            metrics.sync_seconds.clone(),
+            sync_seconds.clone(),
         );
-        registry.register(
-            "queue_depth",
-            "Sessions waiting for a background sync",
-            metrics.queue_depth.clone(),
-        );
-        registry.register(
-            "oldest_unsynced_change_seconds",
-            "Time since the oldest change that is noticed but not yet synced",
-            metrics.oldest_change.clone(),
-        );
-        metrics
+        let all = &mut registry;
+        Self {
+            requests: register(all, "requests", "Requests sent to a platform"),
+            rate_limited: register(all, "rate_limited", "Requests answered with 429"),
+            verdicts: register(all, "verdicts", "Fetched messages, by what became of them"),
+            syncs: register(all, "syncs", "Finished syncs"),
+            sync_failures: register(all, "sync_failures", "Syncs that were not complete"),
+            listing_failures: register(all, "listing_failures", "Failed listings of a channel"),
+            call_errors: register(all, "call_errors", "Calls that ended in an error"),
+            turns: register(all, "turns", "Turns begun"),
+            commits: register(all, "commits", "Commits"),
+            claims: register(all, "claims", "Claims asked for, by their outcome"),
+            quota_used: register(all, "quota_used", "Requests in the last minute"),
+            quota_limit: register(all, "quota_limit", "Requests that a minute may have"),
+            queue_depth: register(all, "queue_depth", "Sessions waiting for a background sync"),
+            oldest_change: register(
+                all,
+                "oldest_unsynced_change_seconds",
+                "Time since the oldest change that is noticed but not yet synced",
+            ),
+            stalest_thread: register(
+                all,
+                "stalest_thread_seconds",
+                "The longest time since a followed thread was known to be up to date",
+            ),
+            failing_threads: register(
+                all,
+                "failing_threads",
+                "Followed threads that cannot be read",
+            ),
+            lagging_audits: register(
+                all,
+                "lagging_audits",
+                "Threads not audited for twice audit_interval",
+            ),
+            missed_mentions: register(
+                all,
+                "missed_mentions",
+                "Unanswered mentions of the last day",
+            ),
+            sync_seconds,
+            registry,
+        }
     }
 
     pub fn count_request(&self, account: &str, method: &str) {
         self.requests
-            .get_or_create(&[("account", account.into()), ("method", method.into())])
+            .get_or_create(&labels([("account", &account), ("method", &method)]))
             .inc();
     }
 
     pub fn count_rate_limited(&self, account: &str, method: &str) {
         self.rate_limited
-            .get_or_create(&[("account", account.into()), ("method", method.into())])
+            .get_or_create(&labels([("account", &account), ("method", &method)]))
             .inc();
     }
 
     pub fn count_verdict(&self, verdict: Verdict, count: usize) {
         self.verdicts
-            .get_or_create(&[("verdict", verdict.to_string())])
+            .get_or_create(&labels([("verdict", &verdict)]))
             .inc_by(count as u64);
     }
 
     pub fn count_sync(&self, status: Status, took: Duration) {
         self.syncs
-            .get_or_create(&[("status", status.to_string())])
+            .get_or_create(&labels([("status", &status)]))
             .inc();
         self.sync_seconds.observe(took.as_secs_f64());
     }
 
-    pub fn set_queue(&self, account: &str, depth: usize, oldest_change: Duration) {
-        let labels = [("account", account.to_owned())];
-        self.queue_depth.get_or_create(&labels).set(depth as i64);
-        self.oldest_change
-            .get_or_create(&labels)
-            .set(oldest_change.as_secs() as i64);
+    pub fn count_sync_failure(&self, account: &str, reason: impl ToString) {
+        self.sync_failures
+            .get_or_create(&labels([("account", &account), ("reason", &reason)]))
+            .inc();
+    }
+
+    pub fn count_listing_failure(&self, account: &str, reason: impl ToString) {
+        self.listing_failures
+            .get_or_create(&labels([("account", &account), ("reason", &reason)]))
+            .inc();
+    }
+
+    pub fn count_call_error(&self, method: &str, code: impl ToString) {
+        self.call_errors
+            .get_or_create(&labels([("method", &method), ("code", &code)]))
+            .inc();
+    }
+
+    pub fn count_turn(&self, account: &str, status: Status) {
+        self.turns
+            .get_or_create(&labels([("account", &account), ("status", &status)]))
+            .inc();
+    }
+
+    pub fn count_commit(&self, account: &str) {
+        self.commits
+            .get_or_create(&labels([("account", &account)]))
+            .inc();
+    }
+
+    pub fn count_claim(&self, account: &str, claim: impl ToString) {
+        self.claims
+            .get_or_create(&labels([("account", &account), ("claim", &claim)]))
+            .inc();
+    }
+
+    pub fn set_quota_use(
+        &self,
+        account: &str,
+        quota: &str,
+        waiting: usize,
+        background: usize,
+        limit: u32,
+    ) {
+        for (by, used) in [("waiting", waiting), ("background", background)] {
+            let labels = labels([("account", &account), ("quota", &quota), ("by", &by)]);
+            self.quota_used.get_or_create(&labels).set(used as i64);
+        }
+        self.quota_limit
+            .get_or_create(&labels([("account", &account), ("quota", &quota)]))
+            .set(limit.into());
+    }
+
+    pub fn set_schedule(&self, account: &str, gauges: ScheduleGauges) {
+        let labels = labels([("account", &account)]);
+        for (gauge, value) in [
+            (&self.queue_depth, gauges.queue_depth as i64),
+            (&self.oldest_change, gauges.oldest_change.as_secs() as i64),
+            (&self.stalest_thread, gauges.stalest_thread.as_secs() as i64),
+            (&self.failing_threads, gauges.failing_threads as i64),
+            (&self.lagging_audits, gauges.lagging_audits as i64),
+        ] {
+            gauge.get_or_create(&labels).set(value);
+        }
+    }
+
+    pub fn set_missed_mentions(&self, account: &str, count: usize) {
+        self.missed_mentions
+            .get_or_create(&labels([("account", &account)]))
+            .set(count as i64);
     }
 
     pub fn render(&self) -> Result<String, std::fmt::Error> {

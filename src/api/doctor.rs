@@ -1,15 +1,25 @@
-//! Checks each account, the data folder and the cache.
+//! Finds what needs a person: in the settings, the accounts, the data folder and the cache.
 
-use std::{os::unix::fs::PermissionsExt, time::Duration};
+use std::{
+    cmp::Reverse, collections::HashSet, os::unix::fs::PermissionsExt, sync::Arc, time::Duration,
+};
 
 use serde::Serialize;
 
 use super::Threadmend;
 use crate::{
-    channels::{Call, Finding, Priority},
+    clock,
+    core::{ThreadRef, text::quoted},
     disk,
-    error::{IoContext, Result},
+    error::{Error, IoContext, Result},
+    http::{Context, Priority},
+    platforms::{self, Finding, Source},
+    transcript::SessionFile,
 };
+
+const TIME_FOR_AN_ACCOUNT: Duration = Duration::from_mins(5);
+/// Of each kind of trouble, this many cases are named.
+const MOST_NAMED: usize = 10;
 
 #[derive(Serialize)]
 pub struct Diagnosis {
@@ -23,63 +33,49 @@ pub struct Check {
     pub findings: Vec<Finding>,
 }
 
+impl Check {
+    fn new(subject: &str, findings: Result<Vec<Finding>>) -> Self {
+        let findings = findings.unwrap_or_else(|error| vec![Finding::wrong(error.to_string())]);
+        Self {
+            subject: subject.into(),
+            findings,
+        }
+    }
+}
+
 impl Threadmend {
     pub(crate) async fn doctor(&self) -> Diagnosis {
-        let threads = self.backfill.store.look(|catalog| {
-            catalog
-                .all_active()
-                .map(|file| file.header.thread.clone())
-                .collect::<Vec<_>>()
-        });
-        let threads = threads.await.unwrap_or_default();
-        let mut checks = Vec::new();
-        for channel in self
-            .backfill
-            .channels
-            .all()
-            .iter()
-            .filter(|channel| channel.transport().is_in_use())
-        {
-            let account = channel.account();
-            let own = threads.iter().filter(|thread| {
-                thread.platform() == account.platform && *thread.account == account.name
-            });
-            let call = Call::new(Priority::Waiting, Duration::from_mins(5));
-            checks.push(Check {
-                subject: account.label(),
-                findings: channel
-                    .examine(own.max_by_key(|thread| thread.root), &call)
-                    .await,
-            });
+        let idle = self
+            .config()
+            .idle_settings()
+            .into_iter()
+            .map(Finding::wrong)
+            .collect();
+        let mut checks = vec![Check::new("settings", Ok(idle))];
+        for source in self.parts.accounts.in_use() {
+            checks.push(Check::new(
+                &source.account().label(),
+                Ok(self.examine_account(&**source).await),
+            ));
         }
-        if checks.is_empty() {
-            let finding = Finding::wrong(
-                "there is no account; set SLACK_BOT_TOKEN or DISCORD_BOT_TOKEN, or run `threadmend init`",
-            );
-            checks.push(Check {
-                subject: "accounts".into(),
-                findings: vec![finding],
-            });
+        if self.parts.accounts.in_use().next().is_none() {
+            let variables = platforms::each(|platform| platform.profile().token_env, " or ");
+            let advice = format!("there is no account; set {variables}, or run `threadmend init`");
+            checks.push(Check::new("accounts", Err(Error::invalid(advice))));
         }
-        let findings = self
-            .read(Self::examine_data_folder)
-            .await
-            .unwrap_or_else(|error| vec![Finding::wrong(error.to_string())]);
-        checks.push(Check {
-            subject: "data folder".into(),
-            findings,
-        });
-        let cache = &self.backfill.cache;
-        let finding = match cache.check().await {
-            Ok(()) => Finding::fine(format!("{} is sound", cache.path().display())),
-            Err(error) => Finding::wrong(format!(
-                "{error}; stop threadmend and delete the cache folder, which loses nothing"
-            )),
-        };
-        checks.push(Check {
-            subject: "cache".into(),
-            findings: vec![finding],
-        });
+        checks.push(Check::new(
+            "data folder",
+            self.blocking(Self::examine_data_folder).await,
+        ));
+        checks.push(Check::new(
+            "threads",
+            self.blocking(Self::examine_threads).await,
+        ));
+        checks.push(Check::new(
+            "cache",
+            self.blocking(Self::examine_cache).await,
+        ));
+        checks.retain(|check| !check.findings.is_empty());
         Diagnosis {
             ok: checks
                 .iter()
@@ -89,19 +85,68 @@ impl Threadmend {
         }
     }
 
+    async fn examine_account(&self, source: &dyn Source) -> Vec<Finding> {
+        // The check of the data folder reports it if this fails.
+        let files = self
+            .parts
+            .store
+            .look(|catalog| catalog.all_active().cloned().collect::<Vec<_>>())
+            .await;
+        let mut files = files.unwrap_or_default();
+        files.sort_by_key(|file| Reverse(file.header.created()));
+        let threads: Vec<ThreadRef> = files
+            .iter()
+            .map(|file| file.header.thread.clone())
+            .filter(|thread| source.account().owns(thread))
+            .collect();
+        let cx = Context::new(Priority::Waiting, TIME_FOR_AN_ACCOUNT);
+        let mut findings = source.examine(&threads, &cx).await;
+        // A token that is refused has its finding already, and is not tried again.
+        if findings.first().is_some_and(|signed_in| signed_in.ok)
+            && let Ok(identity) = source.identity(&cx).await
+        {
+            let admission = &self.config().admission;
+            for (key, ids) in [
+                ("allow_bots", &admission.allow_bots),
+                ("treat_as_human", &admission.treat_as_human),
+            ] {
+                let ours = ids.iter().filter(|id| identity.has(id));
+                findings.extend(ours.map(|id| Finding::wrong(format!("admission.{key} names {id}, which is our own bot, and no setting admits that; remove it, and see ownPosts"))));
+            }
+        }
+        findings
+    }
+
     fn examine_data_folder(&self) -> Result<Vec<Finding>> {
-        let (folder, store) = (&self.config().data_dir, &self.backfill.store);
+        let (folder, store) = (&self.config().data_dir, &self.parts.store);
         for folder in [folder.as_path(), store.folder()] {
             disk::create_folder(folder)?;
             let probe = tempfile::tempfile_in(folder).cannot("write in", folder)?;
             disk::write(&probe, folder, b"probe").and_then(|()| disk::sync(&probe, folder))?;
         }
-        let (sessions, troubles) =
-            store.catalog(|catalog| (catalog.all_active().count(), catalog.troubles()))?;
-        let mut findings = vec![Finding::fine(format!(
-            "{} is writable, and has {sessions} active session(s)",
-            folder.display()
-        ))];
+        let mut troubles = Vec::new();
+        let (sessions, files) = store.catalog(|catalog| {
+            troubles.extend(catalog.unusable().map(|(_, error)| error.to_string()));
+            let foreign = catalog
+                .foreign()
+                .iter()
+                .map(|name| store.folder().join(name));
+            troubles.extend(foreign.map(|path| {
+                format!(
+                    "{} is not one of our transcripts; move it away",
+                    path.display()
+                )
+            }));
+            (
+                catalog.all_active().count(),
+                catalog
+                    .families()
+                    .flatten()
+                    .cloned()
+                    .collect::<Vec<Arc<SessionFile>>>(),
+            )
+        })?;
+        troubles.extend(files.iter().filter_map(|file| self.trouble_in(file)));
         if store
             .folder()
             .metadata()
@@ -111,12 +156,90 @@ impl Threadmend {
             & 0o077
             != 0
         {
-            findings.push(Finding::wrong(format!(
-                "others may read the transcripts; run chmod 700 {}",
-                store.folder().display()
-            )));
+            troubles.insert(
+                0,
+                format!(
+                    "others may read the transcripts; run chmod 700 {}",
+                    store.folder().display()
+                ),
+            );
         }
-        findings.extend(troubles.into_iter().map(Finding::wrong));
-        Ok(findings)
+        let fine = Finding::fine(format!(
+            "{} is writable, and has {sessions} active session(s)",
+            folder.display()
+        ));
+        Ok([fine].into_iter().chain(first_few(troubles)).collect())
     }
+
+    fn trouble_in(&self, file: &SessionFile) -> Option<String> {
+        match self.parts.store.open_file(file) {
+            Err(error) => Some(error.to_string()),
+            Ok(session) => (session.damaged_lines() > 0).then(|| {
+                let (path, count) = (session.path().display(), session.damaged_lines());
+                format!("{path} has {count} damaged line(s), which are skipped; mend or remove them, or restore it from a backup")
+            }),
+        }
+    }
+
+    /// The sessions whose last sync failed for a cause that will not pass by itself.
+    fn examine_threads(&self) -> Result<Vec<Finding>> {
+        let syncs = self.syncer.last_syncs();
+        let files: Vec<Arc<SessionFile>> = self
+            .parts
+            .store
+            .catalog(|catalog| catalog.all_active().cloned().collect())?;
+        let followed_since =
+            clock::now() - crate::core::time::millis(self.config().sync.follow_for);
+        let mut troubles = Vec::new();
+        let mut missing_accounts = HashSet::new();
+        for header in files.iter().map(|file| &file.header) {
+            if let Err(error) = self.parts.accounts.of(&header.thread) {
+                if missing_accounts.insert(error.to_string()) {
+                    troubles.push(format!("{} cannot be synced: {error}", header.thread));
+                }
+                continue;
+            }
+            let Some(last) = syncs
+                .get(&header.id)
+                .filter(|last| last.active_at >= followed_since)
+            else {
+                continue;
+            };
+            if let Some(reason) = last
+                .reason
+                .as_ref()
+                .filter(|reason| !reason.code.is_passing() || last.failures > 3)
+            {
+                let (key, since) = (
+                    quoted(header.session_key.as_str()),
+                    clock::local_minute(last.failing_since.unwrap_or(last.synced_at)),
+                );
+                troubles.push(format!("the session {key} has failed since {since}: {reason}; sync it once that is mended, or delete it"));
+            }
+        }
+        troubles.sort();
+        Ok(first_few(troubles).collect())
+    }
+
+    fn examine_cache(&self) -> Result<Vec<Finding>> {
+        let cache = &self.parts.cache;
+        Ok(vec![match cache.check() {
+            Ok(()) => Finding::fine(format!("{} is sound", cache.path().display())),
+            Err(error) => Finding::wrong(format!(
+                "{error}; stop threadmend and delete the cache folder, which loses nothing"
+            )),
+        }])
+    }
+}
+
+fn first_few(troubles: Vec<String>) -> impl Iterator<Item = Finding> {
+    let rest = troubles
+        .len()
+        .checked_sub(MOST_NAMED)
+        .filter(|&rest| rest > 0);
+    troubles
+        .into_iter()
+        .take(MOST_NAMED)
+        .chain(rest.map(|rest| format!("and {rest} more")))
+        .map(Finding::wrong)
 }

@@ -3,7 +3,7 @@
 use schemars::generate::SchemaSettings;
 use serde_json::{Map, Value, json};
 
-use super::{Access, METHODS};
+use super::table::{Access, METHODS, Schemas};
 
 pub fn openapi() -> Value {
     let mut settings = SchemaSettings::draft2020_12();
@@ -12,7 +12,7 @@ pub fn openapi() -> Value {
     let json_body = |schema: Value| json!({ "application/json": { "schema": schema } });
     let mut paths = Map::new();
     for method in METHODS {
-        let [params, result] = (method.schemas)(&mut generator);
+        let Schemas { params, result } = (method.schemas)(&mut generator);
         let token = if method.access == Access::Write {
             "the write token"
         } else {

@@ -5,9 +5,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{Threadmend, limit};
 use crate::{
+    core::{SessionKey, time::Millis},
     error::{Error, Result},
     history::{Archive, ArchiveContent, History, Paging, Scope, Sessions, StoreKind},
-    model::{SessionKey, time::Millis},
     recall::{AgentRow, Listing, Matches, Query, Shown, When},
 };
 
@@ -38,18 +38,6 @@ macro_rules! scoped {
 
 scoped! {
     pub struct ScopeParams {}
-
-    pub struct HistoryParams {
-        session_key: SessionKey,
-        /// How many of the newest messages: 200 by default, at most 1000.
-        limit: Option<usize>,
-        /// Skip this many of the newest messages. Not with includeFamily.
-        offset: Option<usize>,
-        /// Also read what was said before the session's resets.
-        include_family: Option<bool>,
-        /// The `before` of an earlier result, to go further back.
-        before: Option<String>,
-    }
 
     pub struct SessionsParams {
         /// 100 by default.
@@ -96,6 +84,43 @@ scoped! {
     }
 }
 
+/// The parameters of `chat.history`.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[non_exhaustive]
+pub struct HistoryParams {
+    /// The session's key, or a link to its thread.
+    pub session_key: SessionKey,
+    /// How many of the newest messages: 200 by default, at most 1000.
+    pub limit: Option<usize>,
+    /// Skip this many of the newest messages. Not with includeFamily.
+    pub offset: Option<usize>,
+    /// Also read what was said before the session's resets.
+    pub include_family: Option<bool>,
+    /// The `before` of an earlier result, to go further back.
+    pub before: Option<String>,
+    /// Both stores by default.
+    pub store: Option<StoreKind>,
+    /// All agents by default.
+    #[serde(alias = "agent")]
+    pub agent_id: Option<String>,
+}
+
+impl HistoryParams {
+    /// For the newest messages of a session, with every default.
+    pub fn new(session_key: SessionKey) -> Self {
+        Self {
+            session_key,
+            limit: None,
+            offset: None,
+            include_family: None,
+            before: None,
+            store: None,
+            agent_id: None,
+        }
+    }
+}
+
 /// 30m, 6h, 2d, 1w, 3mo, today, yesterday, 2026-03-01, 03-01 or 2026-03-01T14:00 in local time; or epoch milliseconds.
 #[derive(Deserialize, JsonSchema)]
 #[serde(
@@ -112,7 +137,7 @@ pub struct Archives {
     pub archived: Vec<Archive>,
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Agents {
     pub agents: Vec<AgentRow>,
 }
@@ -140,7 +165,7 @@ fn query(
 }
 
 impl Threadmend {
-    pub(crate) async fn history(&self, params: HistoryParams) -> Result<History> {
+    pub(super) async fn read_history(&self, params: HistoryParams) -> Result<History> {
         let include_family = params.include_family == Some(true);
         if include_family && params.offset.is_some() {
             return Err(Error::invalid(
@@ -154,11 +179,12 @@ impl Threadmend {
             include_family,
             before: params.before.clone(),
         };
-        self.read(move |this| {
-            this.library
-                .history(&params.session_key, &params.scope(), &paging)
-        })
-        .await
+        let scope = Scope {
+            store: params.store,
+            agent: params.agent_id,
+        };
+        self.blocking(move |this| this.library.history(&params.session_key, &scope, &paging))
+            .await
     }
 
     pub(crate) async fn sessions(&self, params: SessionsParams) -> Result<Sessions> {
@@ -166,7 +192,7 @@ impl Threadmend {
             params.offset.unwrap_or(0),
             limit(params.limit, 100, MAX_ROWS)?,
         );
-        self.read(move |this| {
+        self.blocking(move |this| {
             this.library.sessions(
                 &params.scope(),
                 params.filter.as_deref().unwrap_or_default(),
@@ -178,7 +204,7 @@ impl Threadmend {
     }
 
     pub(crate) async fn archives(&self, params: ScopeParams) -> Result<Archives> {
-        self.read(move |this| {
+        self.blocking(move |this| {
             Ok(Archives {
                 archived: this.library.archives(&params.scope())?,
             })
@@ -191,7 +217,7 @@ impl Threadmend {
             params.offset.unwrap_or(0),
             limit(params.limit, usize::MAX, usize::MAX)?,
         );
-        self.read(move |this| {
+        self.blocking(move |this| {
             this.library
                 .read_archive(&params.archived_file_name, &params.scope(), offset, limit)
         })
@@ -199,7 +225,7 @@ impl Threadmend {
     }
 
     pub(crate) async fn agents(&self, params: ScopeParams) -> Result<Agents> {
-        self.read(move |this| {
+        self.blocking(move |this| {
             Ok(Agents {
                 agents: this.recall.agents(&params.scope())?,
             })
@@ -214,7 +240,7 @@ impl Threadmend {
             params.offset,
             limit(params.limit, 20, MAX_ROWS)?,
         )?;
-        self.read(move |this| this.recall.list(&query)).await
+        self.blocking(move |this| this.recall.list(&query)).await
     }
 
     pub(crate) async fn search(&self, params: SearchParams) -> Result<Matches> {
@@ -224,14 +250,14 @@ impl Threadmend {
             params.offset,
             limit(params.limit, 30, MAX_ROWS)?,
         )?;
-        self.read(move |this| this.recall.search(&params.query, &query))
+        self.blocking(move |this| this.recall.search(&params.query, &query))
             .await
     }
 
     pub(crate) async fn show(&self, params: ShowParams) -> Result<Shown> {
         let [before, after] =
             [params.before, params.after].map(|count| count.unwrap_or(5).min(MAX_MESSAGES));
-        self.read(move |this| {
+        self.blocking(move |this| {
             this.recall
                 .show(&params.path, params.line, &params.scope(), before, after)
         })

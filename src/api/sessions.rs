@@ -5,29 +5,29 @@ use serde::{Deserialize, Serialize};
 
 use super::Threadmend;
 use crate::{
+    core::SessionKey,
     error::Result,
-    model::{MessageId, SessionKey, ThreadRef},
-    transcript::Locked,
-    turn::check_ids,
+    platforms,
+    transcript::{Archived, Locked},
 };
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct ResetParams {
-    pub session_key: SessionKey,
+    session_key: SessionKey,
     /// With it, an unknown key is created.
-    pub thread: Option<ThreadRef>,
+    thread: Option<String>,
     /// The new session adopts only what is newer than this message.
-    pub after: Option<MessageId>,
+    after: Option<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct KeyParams {
-    pub session_key: SessionKey,
+    session_key: SessionKey,
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Ended {
     /// The new session after a reset, and the archived one after a delete.
@@ -36,77 +36,95 @@ pub struct Ended {
     pub archived_file_name: Option<String>,
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Purged {
     pub transcripts: usize,
     pub files: usize,
 }
 
 impl Threadmend {
-    pub(crate) async fn reset(
-        &self,
-        ResetParams {
-            session_key,
-            thread,
-            after,
-        }: ResetParams,
-    ) -> Result<Ended> {
+    pub(super) async fn reset(&self, params: ResetParams) -> Result<Ended> {
+        let named = params
+            .thread
+            .map(|thread| self.parts.accounts.resolve(&thread))
+            .transpose()?;
         let reset = move |locked: &mut Locked| {
-            let thread = locked.thread_for_reset(thread)?;
-            check_ids("after", &thread, after)?;
-            Ok((
-                locked.session().map(|session| session.header().id.clone()),
-                locked.reset(&thread, after)?,
-            ))
+            let thread = locked.thread_for_reset(named.map(|named| named.thread))?;
+            let after = params
+                .after
+                .map(|id| platforms::require(thread.platform())?.given_id("after", &id));
+            locked.reset(&thread, after.transpose()?)
         };
-        let (old, reset) = self.backfill.store.with(&session_key, reset).await?;
-        if let Some(old) = old {
-            self.backfill.forget(&old).await;
-        }
-        Ok(Ended {
-            session_id: reset.session_id,
-            archived_file_name: reset.archive,
-        })
+        self.end(params.session_key, reset).await
     }
 
-    pub(crate) async fn delete(&self, params: KeyParams) -> Result<Ended> {
-        let (session_id, archive) = self
-            .backfill
-            .store
-            .with(&params.session_key, |locked| locked.delete())
-            .await?;
-        self.backfill.forget(&session_id).await;
-        Ok(Ended {
-            session_id,
-            archived_file_name: Some(archive),
-        })
+    pub(super) async fn delete(&self, params: KeyParams) -> Result<Ended> {
+        self.end(params.session_key, |locked| locked.delete()).await
     }
 
-    /// The transcripts go after all that is found through them, so a purge that was cut short can be repeated.
-    pub(crate) async fn purge(&self, params: KeyParams) -> Result<Purged> {
-        let key = params.session_key.clone();
-        let (family, files) = self
-            .read(move |this| {
-                this.backfill.store.lock(&key)?.family()?;
-                let _index = this.recall.index.purge(&key)?;
-                let mut locked = this.backfill.store.lock(&key)?;
-                let (family, _files) = (locked.family()?, this.backfill.files.lock()?);
-                let paths: Vec<_> = family
-                    .iter()
-                    .map(|file| this.backfill.store.folder().join(&file.name))
-                    .collect();
-                let files = this.backfill.files.release(&paths)?;
-                locked.erase()?;
-                Ok((family, files))
+    async fn end(
+        &self,
+        key: SessionKey,
+        end: impl FnOnce(&mut Locked) -> Result<Archived> + Send + 'static,
+    ) -> Result<Ended> {
+        let (this, locked_key) = (self.clone(), key.clone());
+        let end = move |locked: &mut Locked| {
+            let Archived {
+                ended,
+                archive,
+                successor,
+            } = end(locked)?;
+            if let Some(session_id) = &ended {
+                this.syncer.forget(session_id);
+            }
+            if let Err(error) = this.turns.end_claims(&locked_key) {
+                tracing::warn!("the old session's claim lasts until it runs out: {error}");
+            }
+            Ok(Ended {
+                session_id: successor.or(ended).unwrap_or_default(),
+                archived_file_name: archive,
+            })
+        };
+        self.parts.store.write(&key, end).await
+    }
+
+    /// The transcripts go after all that is found through them, so a purge that was cut short can be
+    /// repeated.
+    pub(super) async fn purge(&self, KeyParams { session_key }: KeyParams) -> Result<Purged> {
+        let key = session_key.clone();
+        // No update of the index may run until the transcripts are gone.
+        let _index_lock = self
+            .blocking(move |this| {
+                this.parts.store.whole_family(&key)?;
+                this.recall.index.purge(&key)
             })
             .await?;
+        let (this, key) = (self.clone(), session_key.clone());
+        self.parts
+            .store
+            .write(&session_key, move |locked| this.purge_locked(locked, &key))
+            .await
+    }
+
+    fn purge_locked(&self, locked: &mut Locked, key: &SessionKey) -> Result<Purged> {
+        let (store, files) = (&self.parts.store, &self.parts.files);
+        let family = store.whole_family(key)?;
+        let _files_lock = files.lock()?;
+        let paths: Vec<_> = family
+            .iter()
+            .map(|file| store.folder().join(&file.name))
+            .collect();
+        let removed = files.release(&paths)?;
+        self.turns.clear_pictures()?;
+        self.turns.end_claims(key)?;
+        locked.erase(&family)?;
         for file in &family {
-            self.backfill.forget(&file.header.id).await;
+            self.syncer.forget(&file.header.id);
         }
-        self.backfill.cache.scrub().await?;
+        self.parts.cache.scrub()?;
         Ok(Purged {
             transcripts: family.len(),
-            files,
+            files: removed.len(),
         })
     }
 }

@@ -8,29 +8,46 @@ use serde_json::{Map, Value};
 
 use super::{Threadmend, limit};
 use crate::{
-    backfill::{Explained, Request, Synced},
+    clock,
+    core::{SessionKey, plan::Need},
     error::Result,
-    follow::report::{self, Missed, Threads},
-    model::{DEFAULT_ACCOUNT, Platform, SessionKey, ThreadRef, time},
+    follow::{MissedMentions, Threads},
+    platforms,
+    sync::{Explained, Request, Synced, deadline_in},
 };
 
-pub const SYNC_DEADLINE_MS: u64 = 120_000;
+const SYNC_DEADLINE_MS: u64 = 120_000;
 
-#[derive(Deserialize, JsonSchema)]
+/// The parameters of `threads.sync`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[non_exhaustive]
 pub struct SyncParams {
-    thread: ThreadRef,
-    session_key: Option<SessionKey>,
-    /// Read the whole thread, which also finds edits and deletions.
-    full: Option<bool>,
+    /// A thread's or channel's name, or a link to a message.
+    pub thread: String,
+    /// By default the thread's name.
+    pub session_key: Option<SessionKey>,
+    /// Read the whole thread, which also finds old edits and deletions.
+    pub full: Option<bool>,
     /// 120000 by default.
-    deadline_ms: Option<u64>,
+    pub deadline_ms: Option<u64>,
+}
+
+impl SyncParams {
+    /// For a thread's name or a link, with every default.
+    pub fn new(thread: impl Into<String>) -> Self {
+        Self {
+            thread: thread.into(),
+            ..Self::default()
+        }
+    }
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct ExplainParams {
-    pub thread: ThreadRef,
+    /// A thread's or channel's name, or a link to a message.
+    pub thread: String,
     pub session_key: Option<SessionKey>,
     /// 120000 by default.
     pub deadline_ms: Option<u64>,
@@ -48,18 +65,16 @@ pub struct ThreadsParams {
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct MissedParams {
     /// A day by default.
-    max_age_ms: Option<u64>,
-}
-
-#[derive(Serialize, JsonSchema)]
-pub struct MissedMentions {
-    pub missed: Vec<Missed>,
+    pub max_age_ms: Option<u64>,
+    /// False spends no request, and so `botPostedAfter` may be out of date.
+    pub reread: Option<bool>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct PushParams {
-    platform: Platform,
+    /// As in thread names.
+    platform: String,
     account: Option<String>,
     /// A Slack Events API envelope, or a Discord gateway dispatch.
     event: Map<String, Value>,
@@ -71,48 +86,73 @@ pub struct Pushed {
     accepted: bool,
 }
 
+fn wait(deadline_ms: Option<u64>) -> Duration {
+    Duration::from_millis(deadline_ms.unwrap_or(SYNC_DEADLINE_MS))
+}
+
 impl Threadmend {
-    pub(crate) async fn sync(&self, params: SyncParams) -> Result<Synced> {
-        let wait = Duration::from_millis(params.deadline_ms.unwrap_or(SYNC_DEADLINE_MS));
-        let request = Request::called(params.thread, params.session_key, wait);
-        self.backfill
-            .sync(Request {
-                full: params.full == Some(true),
-                ..request
-            })
-            .await
+    pub(crate) fn sync_request(&self, params: SyncParams) -> Result<Request> {
+        let thread = self.parts.accounts.resolve(&params.thread)?.thread;
+        let need = if params.full == Some(true) {
+            Need::Everything
+        } else {
+            Need::New
+        };
+        Ok(Request {
+            need,
+            ..Request::called(
+                thread,
+                params.session_key,
+                deadline_in(wait(params.deadline_ms)),
+            )
+        })
+    }
+
+    pub(super) async fn sync_thread(&self, params: SyncParams) -> Result<Synced> {
+        self.syncer.sync(self.sync_request(params)?).await
     }
 
     pub(crate) async fn explain(&self, params: ExplainParams) -> Result<Explained> {
-        let wait = Duration::from_millis(params.deadline_ms.unwrap_or(SYNC_DEADLINE_MS));
-        self.backfill
-            .explain(params.thread, params.session_key, wait)
+        let thread = self.parts.accounts.resolve(&params.thread)?.thread;
+        self.syncer
+            .explain(thread, params.session_key, wait(params.deadline_ms))
             .await
     }
 
     pub(crate) async fn threads(&self, params: ThreadsParams) -> Result<Threads> {
-        report::list(
-            &self.backfill,
+        let (offset, limit) = (
             params.offset.unwrap_or(0),
             limit(params.limit, 100, 100_000)?,
-        )
-        .await
+        );
+        self.blocking(move |this| this.followers.list(offset, limit))
+            .await
     }
 
     pub(crate) async fn missed(&self, params: MissedParams) -> Result<MissedMentions> {
-        let since = time::now().saturating_sub_unsigned(params.max_age_ms.unwrap_or(86_400_000));
-        Ok(MissedMentions {
-            missed: report::missed(&self.backfill, since).await?,
-        })
+        let max_age = params
+            .max_age_ms
+            .unwrap_or(MissedMentions::DEFAULT_AGE.unsigned_abs());
+        let since = clock::now().saturating_sub_unsigned(max_age);
+        match params.reread {
+            Some(false) => self.followers.missed_as_stored(since).await,
+            _ => self.followers.missed(since).await,
+        }
     }
 
-    pub(crate) async fn push(&self, params: PushParams) -> Result<Pushed> {
-        let account = params.account.as_deref().unwrap_or(DEFAULT_ACCOUNT);
+    pub(super) async fn push(&self, params: PushParams) -> Result<Pushed> {
+        let (accounts, platform) = (
+            &self.parts.accounts,
+            platforms::require(&params.platform)?.key(),
+        );
+        let source = accounts.named(
+            platform,
+            params
+                .account
+                .as_deref()
+                .unwrap_or(accounts.default_on(platform)),
+        )?;
         Ok(Pushed {
-            accepted: self
-                .followers
-                .push(params.platform, account, &params.event.into())
-                .await?,
+            accepted: self.followers.push(source, &params.event.into()).await?,
         })
     }
 }

@@ -6,6 +6,7 @@ use std::{
     time::Duration,
 };
 
+use futures::executor::block_on;
 use sqlx::{
     ConnectOptions, Connection, SqliteConnection,
     migrate::MigrateError,
@@ -14,14 +15,14 @@ use sqlx::{
 
 use crate::{
     disk,
-    error::{Error, IoContext, Result, blocking},
+    error::{Error, IoContext, Result},
 };
 
 pub fn damaged_copy(path: &Path) -> PathBuf {
     path.with_added_extension("damaged")
 }
 
-pub async fn open<'a>(
+pub fn open<'a>(
     slot: &'a mut Option<SqliteConnection>,
     path: &Path,
 ) -> Result<&'a mut SqliteConnection> {
@@ -29,56 +30,52 @@ pub async fn open<'a>(
         return Ok(slot.insert(connection));
     }
     // Two processes must not migrate or replace it at once.
-    let _lock = lock(path).await?;
-    let connection = match connect(path).await? {
+    let _lock = lock(path)?;
+    create_privately(path)?;
+    let connection = match block_on(connect(path)) {
         Err(error) if is_damage(&error) => {
-            set_aside(path, &error).await?;
-            connect(path).await?
+            set_aside(path, &error)?;
+            create_privately(path)?;
+            block_on(connect(path))
         }
         connection => connection,
     };
-    Ok(slot
-        .insert(connection.map_err(|error| {
-            Error::internal(format!("cannot open {}: {error}", path.display()))
-        })?))
+    let refused = |error| Error::internal(format!("cannot open {}: {error}", path.display()));
+    Ok(slot.insert(connection.map_err(refused)?))
 }
 
-pub async fn close(slot: &mut Option<SqliteConnection>) {
+pub fn close(slot: &mut Option<SqliteConnection>) {
     if let Some(connection) = slot.take() {
-        connection.close().await.ok();
+        block_on(connection.close()).ok();
     }
 }
 
 /// Deals with a statement that failed.
-pub async fn recover(slot: &mut Option<SqliteConnection>, path: &Path, error: &sqlx::Error) {
+pub fn recover(slot: &mut Option<SqliteConnection>, path: &Path, error: &sqlx::Error) {
     if !is_damage(error) {
-        return tracing::warn!(path = ?path, "the cache failed, which costs only requests: {error}");
+        tracing::warn!(path = ?path, "the cache failed, which costs only requests: {error}");
+        return;
     }
-    close(slot).await;
-    let moved = async {
-        let _lock = lock(path).await?;
-        set_aside(path, error).await
-    };
-    if let Err(error) = moved.await {
+    close(slot);
+    if let Err(error) = lock(path).and_then(|_lock| set_aside(path, error)) {
         tracing::warn!("the cache is damaged; stop threadmend and delete its folder: {error}");
     }
 }
 
-async fn lock(path: &Path) -> Result<File> {
-    let path = path.with_extension("lock");
-    blocking(move || disk::lock(&path)).await
+fn lock(path: &Path) -> Result<File> {
+    disk::lock(&path.with_extension("lock"))
 }
 
-async fn connect(path: &Path) -> Result<Result<SqliteConnection, sqlx::Error>> {
-    let owned = path.to_owned();
-    blocking(move || {
-        // SQLite would create it readable by all. Closing a file drops the process's locks on it, so only a new one is opened.
-        if !owned.exists() {
-            disk::private_file().open(&owned).cannot("create", &owned)?;
-        }
-        Ok(())
-    })
-    .await?;
+/// SQLite would create it readable by all. Closing a file drops the process's locks on it, so only
+/// a new one is opened.
+fn create_privately(path: &Path) -> Result<()> {
+    if !path.try_exists().cannot("read", path)? {
+        disk::private_file().open(path).cannot("create", path)?;
+    }
+    Ok(())
+}
+
+async fn connect(path: &Path) -> sqlx::Result<SqliteConnection> {
     let options = SqliteConnectOptions::new()
         .filename(path)
         .journal_mode(SqliteJournalMode::Wal)
@@ -86,25 +83,18 @@ async fn connect(path: &Path) -> Result<Result<SqliteConnection, sqlx::Error>> {
         .busy_timeout(Duration::from_secs(2))
         .pragma("secure_delete", "ON")
         .disable_statement_logging();
-    Ok(async {
-        let mut connection = options.connect().await?;
-        match sqlx::migrate!()
-            .run_direct(None, &mut connection, false)
-            .await
-        {
-            Ok(()) => Ok(connection),
-            Err(error) => {
-                connection.close().await.ok();
-                Err(match error {
-                    MigrateError::Execute(error) | MigrateError::ExecuteMigration(error, _) => {
-                        error
-                    }
-                    other => other.into(),
-                })
-            }
-        }
+    let mut connection = options.connect().await?;
+    let Err(error) = sqlx::migrate!()
+        .run_direct(None, &mut connection, false)
+        .await
+    else {
+        return Ok(connection);
+    };
+    connection.close().await.ok();
+    match error {
+        MigrateError::Execute(error) | MigrateError::ExecuteMigration(error, _) => Err(error),
+        other => Err(other.into()),
     }
-    .await)
 }
 
 /// Damage is a file that is no database, or not one of this release. A busy or full disk is not.
@@ -122,14 +112,10 @@ fn is_damage(error: &sqlx::Error) -> bool {
         )
 }
 
-async fn set_aside(path: &Path, why: &sqlx::Error) -> Result<()> {
+fn set_aside(path: &Path, why: &sqlx::Error) -> Result<()> {
     tracing::warn!(path = ?path, "the cache is damaged, so it is set aside and rebuilt; no message is lost: {why}");
-    let path = path.to_owned();
-    blocking(move || {
-        for suffix in ["db-wal", "db-shm"] {
-            disk::remove(&path.with_extension(suffix))?;
-        }
-        disk::rename(&path, &damaged_copy(&path))
-    })
-    .await
+    for suffix in ["db-wal", "db-shm"] {
+        disk::remove(&path.with_extension(suffix))?;
+    }
+    disk::rename(path, &damaged_copy(path))
 }

@@ -1,16 +1,19 @@
-//! The SQLite cache. It only saves requests, so its failures are warnings: a read gives nothing, a write is lost.
+//! The SQLite cache. It only saves requests, so its failures are warnings: a read gives nothing,
+//! and a write is lost. All of it blocks.
 
 mod connection;
 
 use std::path::{Path, PathBuf};
 
+use futures::executor::block_on;
+use parking_lot::Mutex;
 use sqlx::SqliteConnection;
-use tokio::sync::Mutex;
 
 use crate::{
+    clock,
+    core::{SortKey, time::Millis, watermark::SavedWatermark},
     disk,
-    error::{Error, Result, blocking},
-    model::time::{self, Millis},
+    error::{Error, Result},
 };
 
 pub struct Cache {
@@ -19,32 +22,45 @@ pub struct Cache {
     connection: Mutex<Option<SqliteConnection>>,
 }
 
-#[derive(sqlx::FromRow)]
-pub struct WatermarkRow {
-    pub cursor: String,
-    pub state: String,
-    pub digest: String,
+/// What the cache knows of one session.
+#[derive(Default)]
+pub struct SessionRow {
+    pub watermark: Option<SavedWatermark>,
+    /// JSON.
+    pub last_sync: Option<String>,
+    pub hint: Option<ChangeHint>,
 }
 
-/// Runs a statement on the connection, and gives nothing if the cache fails.
-macro_rules! run {
-    ($cache:expr, |$connection:ident| $statement:expr) => {{
-        let mut slot = $cache.connection.lock().await;
-        let result = match connection::open(&mut slot, &$cache.path).await {
-            Ok($connection) => Some($statement.await),
-            Err(error) => {
-                tracing::warn!("working without the cache: {error}");
-                None
-            }
-        };
-        match result {
-            Some(Err(error)) => {
-                connection::recover(&mut slot, &$cache.path, &error).await;
-                None
-            }
-            result => result.and_then(Result::ok),
-        }
-    }};
+/// Events have named messages that changed, and no walk has been there since.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ChangeHint {
+    /// The place of the oldest.
+    pub order: SortKey,
+    /// It changes with each event, so a walk settles only the events from before it began.
+    pub token: i64,
+}
+
+#[derive(sqlx::FromRow)]
+struct JoinedRow {
+    cursor: Option<String>,
+    state: Option<String>,
+    checksum: Option<String>,
+    last_sync: Option<String>,
+    place: Option<String>,
+    token: Option<i64>,
+}
+
+#[derive(sqlx::FromRow)]
+pub struct LastSyncRow {
+    pub session_id: String,
+    /// JSON.
+    pub last_sync: String,
+}
+
+#[derive(sqlx::FromRow)]
+pub struct PauseRow {
+    pub route: String,
+    pub until: Millis,
 }
 
 impl Cache {
@@ -55,88 +71,138 @@ impl Cache {
         }
     }
 
-    pub async fn watermark(&self, session_id: &str) -> Option<WatermarkRow> {
-        let query =
-            sqlx::query_as("SELECT cursor, state, digest FROM watermarks WHERE session_id = ?")
-                .bind(session_id);
-        run!(self, |connection| query.fetch_optional(connection))?
+    /// Runs a statement, and gives nothing if the cache fails. SQLite has a thread of its own, so
+    /// waiting for it needs no async runtime.
+    fn run<T>(
+        &self,
+        statement: impl AsyncFnOnce(&mut SqliteConnection) -> sqlx::Result<T>,
+    ) -> Option<T> {
+        let mut slot = self.connection.lock();
+        let connection = connection::open(&mut slot, &self.path)
+            .inspect_err(|error| tracing::warn!("working without the cache: {error}"))
+            .ok()?;
+        let result = block_on(statement(connection));
+        result
+            .inspect_err(|error| connection::recover(&mut slot, &self.path, error))
+            .ok()
     }
 
-    pub async fn save_watermark(&self, session_id: &str, row: WatermarkRow) {
-        let query = sqlx::query(
-            "REPLACE INTO watermarks (session_id, cursor, state, digest) VALUES (?, ?, ?, ?)",
+    pub fn session(&self, session_id: &str) -> SessionRow {
+        let sql =
+            "SELECT cursor, state, checksum, last_sync, place, token FROM (SELECT ? AS session_id)
+                   LEFT JOIN watermarks USING (session_id) LEFT JOIN hints USING (session_id)";
+        let query = sqlx::query_as::<_, JoinedRow>(sql).bind(session_id);
+        let Some(row) = self.run(async |connection| query.fetch_one(connection).await) else {
+            return SessionRow::default();
+        };
+        let watermark = match (row.cursor, row.state, row.checksum) {
+            (Some(cursor), Some(state), Some(checksum)) => Some(SavedWatermark {
+                cursor,
+                state,
+                checksum,
+            }),
+            _ => None,
+        };
+        let order = row
+            .place
+            .and_then(|place| place.parse().ok())
+            .unwrap_or_default();
+        SessionRow {
+            watermark,
+            last_sync: row.last_sync,
+            hint: row.token.map(|token| ChangeHint { order, token }),
+        }
+    }
+
+    /// Without `last_sync`, the one that is there stays.
+    pub fn save_session(
+        &self,
+        session_id: &str,
+        watermark: SavedWatermark,
+        last_sync: Option<String>,
+    ) {
+        let sql = "INSERT INTO watermarks (session_id, cursor, state, checksum, last_sync) VALUES (?, ?, ?, ?, ?)
+                   ON CONFLICT DO UPDATE SET cursor = excluded.cursor, state = excluded.state,
+                   checksum = excluded.checksum, last_sync = coalesce(excluded.last_sync, last_sync)";
+        let query = sqlx::query(sql)
+            .bind(session_id)
+            .bind(watermark.cursor)
+            .bind(watermark.state)
+            .bind(watermark.checksum)
+            .bind(last_sync);
+        self.run(async |connection| query.execute(connection).await);
+    }
+
+    pub fn last_syncs(&self) -> Vec<LastSyncRow> {
+        let query = sqlx::query_as(
+            "SELECT session_id, last_sync FROM watermarks WHERE last_sync IS NOT NULL",
         );
-        let query = query
+        self.run(async |connection| query.fetch_all(connection).await)
+            .unwrap_or_default()
+    }
+
+    pub fn add_hint(&self, session_id: &str, order: SortKey) {
+        let sql = "INSERT INTO hints (session_id, place, token) VALUES (?, ?, random())
+                   ON CONFLICT DO UPDATE SET place = min(place, excluded.place), token = random()";
+        // SQLite has no unsigned numbers, and digits of one length sort as numbers do.
+        let query = sqlx::query(sql)
             .bind(session_id)
-            .bind(row.cursor)
-            .bind(row.state)
-            .bind(row.digest);
-        run!(self, |connection| query.execute(connection));
+            .bind(format!("{:020}", order.0));
+        self.run(async |connection| query.execute(connection).await);
     }
 
-    pub async fn last_sync(&self, session_id: &str) -> Option<String> {
-        let query =
-            sqlx::query_scalar("SELECT state FROM syncs WHERE session_id = ?").bind(session_id);
-        run!(self, |connection| query.fetch_optional(connection))?
-    }
-
-    /// Every session's id and last sync.
-    pub async fn last_syncs(&self) -> Vec<(String, String)> {
-        let query = sqlx::query_as("SELECT session_id, state FROM syncs");
-        run!(self, |connection| query.fetch_all(connection)).unwrap_or_default()
-    }
-
-    pub async fn save_last_sync(&self, session_id: &str, state: String) {
-        let query = sqlx::query("REPLACE INTO syncs (session_id, state) VALUES (?, ?)")
+    /// Removes the hint, unless another event has come since.
+    pub fn settle_hint(&self, session_id: &str, hint: ChangeHint) {
+        let query = sqlx::query("DELETE FROM hints WHERE session_id = ? AND token = ?")
             .bind(session_id)
-            .bind(state);
-        run!(self, |connection| query.execute(connection));
+            .bind(hint.token);
+        self.run(async |connection| query.execute(connection).await);
     }
 
-    /// An account's pauses that have not ended, by route.
-    pub async fn pauses(&self, account: &str) -> Vec<(String, Millis)> {
+    /// An account's pauses that have not ended.
+    pub fn pauses(&self, account: &str) -> Vec<PauseRow> {
         let query =
-            sqlx::query_as("SELECT route, until FROM pauses WHERE account = ? AND until > ?");
-        let query = query.bind(account).bind(time::now());
-        run!(self, |connection| query.fetch_all(connection)).unwrap_or_default()
+            sqlx::query_as("SELECT route, until FROM pauses WHERE account = ? AND until > ?")
+                .bind(account)
+                .bind(clock::now());
+        self.run(async |connection| query.fetch_all(connection).await)
+            .unwrap_or_default()
     }
 
-    pub async fn save_pause(&self, account: &str, route: &str, until: Millis) {
+    pub fn save_pause(&self, account: &str, route: &str, until: Millis) {
         let query = sqlx::query(
             "DELETE FROM pauses WHERE until <= ?; REPLACE INTO pauses VALUES (?, ?, ?)",
         );
         let query = query
-            .bind(time::now())
+            .bind(clock::now())
             .bind(account)
             .bind(route)
             .bind(until);
-        run!(self, |connection| query.execute(connection));
+        self.run(async |connection| query.execute(connection).await);
     }
 
-    pub async fn forget(&self, session_id: &str) {
+    pub fn forget(&self, session_id: &str) {
         let query = sqlx::query(
-            "DELETE FROM watermarks WHERE session_id = ?; DELETE FROM syncs WHERE session_id = ?",
+            "DELETE FROM watermarks WHERE session_id = ?; DELETE FROM hints WHERE session_id = ?",
         );
         let query = query.bind(session_id).bind(session_id);
-        run!(self, |connection| query.execute(connection));
+        self.run(async |connection| query.execute(connection).await);
     }
 
     /// Leaves no forgotten row in the write-ahead log or in a damaged copy.
-    pub async fn scrub(&self) -> Result<()> {
+    pub fn scrub(&self) -> Result<()> {
         let query = sqlx::query("PRAGMA wal_checkpoint(TRUNCATE)");
-        run!(self, |connection| query.execute(connection));
-        let damaged = connection::damaged_copy(&self.path);
-        blocking(move || disk::remove(&damaged)).await
+        self.run(async |connection| query.execute(connection).await);
+        disk::remove(&connection::damaged_copy(&self.path))
     }
 
     /// Opens the cache, rebuilding it if need be, and has SQLite check it.
-    pub async fn check(&self) -> Result<()> {
-        let mut slot = self.connection.lock().await;
-        let connection = connection::open(&mut slot, &self.path).await?;
-        match sqlx::query_scalar::<_, String>("PRAGMA quick_check(1)")
-            .fetch_one(connection)
-            .await
-        {
+    pub fn check(&self) -> Result<()> {
+        let mut slot = self.connection.lock();
+        let connection = connection::open(&mut slot, &self.path)?;
+        match block_on(
+            sqlx::query_scalar::<_, String>("PRAGMA quick_check(1)").fetch_one(connection),
+        ) {
             Ok(finding) if finding == "ok" => Ok(()),
             Ok(finding) => Err(Error::internal(finding)),
             Err(error) => Err(Error::internal(error)),
@@ -148,7 +214,7 @@ impl Cache {
     }
 
     /// Folds the write-ahead log into the database.
-    pub async fn close(&self) {
-        connection::close(&mut *self.connection.lock().await).await;
+    pub fn close(&self) {
+        connection::close(&mut self.connection.lock());
     }
 }

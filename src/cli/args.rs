@@ -4,11 +4,7 @@ use std::{net::SocketAddr, path::PathBuf};
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
-use crate::{
-    history::StoreKind,
-    model::{MessageId, SessionKey, ThreadRef},
-    recall::When,
-};
+use crate::{core::SessionKey, history::StoreKind, platforms::GivenThread, recall::When};
 
 macro_rules! example {
     ($($line:literal),+) => {
@@ -87,8 +83,8 @@ pub enum Command {
     #[command(after_help = example!("sync slack:C0123ABCD:1712345678.000100 discord:1234567890123456789"))]
     Sync {
         /// Thread names, or links to messages
-        #[arg(required = true, value_name = "THREAD")]
-        threads: Vec<ThreadRef>,
+        #[arg(required = true, value_name = "THREAD", value_parser = thread_name)]
+        threads: Vec<String>,
         /// Read each from its start, which also finds edits and deletions
         #[arg(long)]
         full: bool,
@@ -103,7 +99,8 @@ pub enum Command {
     #[command(after_help = example!("explain https://acme.slack.com/archives/C0123ABCD/p1712345678000100"))]
     Explain {
         /// A thread's name, or a link to a message
-        thread: ThreadRef,
+        #[arg(value_parser = thread_name)]
+        thread: String,
         /// The session's key, if it is not the thread's name
         #[arg(long, value_name = "KEY")]
         session_key: Option<SessionKey>,
@@ -129,6 +126,16 @@ pub enum Command {
         page: Page,
         #[command(flatten)]
         scope: Scope,
+    },
+    /// Show what the bot was told in each turn
+    #[command(after_help = example!("turns slack:C0123ABCD:1712345678.000100", "turns slack:C0123ABCD:1712345678.000100 last"))]
+    Turns {
+        /// The session's key, or a link to its thread
+        key: SessionKey,
+        /// Print all that the model was given in this turn, or in the `last` one
+        turn: Option<String>,
+        #[command(flatten)]
+        page: Page,
     },
     /// List the agents that have transcripts
     #[command(after_help = example!("agents"))]
@@ -177,10 +184,10 @@ pub enum Command {
         key: SessionKey,
         /// Adopt only what is newer than this message
         #[arg(long, value_name = "ID")]
-        after: Option<MessageId>,
+        after: Option<String>,
         /// Create the session on this thread if the key is unknown
-        #[arg(long)]
-        thread: Option<ThreadRef>,
+        #[arg(long, value_parser = thread_name)]
+        thread: Option<String>,
     },
     /// Archive a session's transcript as deleted, and stop following it
     #[command(after_help = example!("delete slack:C0123ABCD:1712345678.000100"))]
@@ -196,16 +203,7 @@ pub enum Command {
     },
     /// Save a thread as a recording, with no tokens or signed URLs
     #[command(after_help = example!("record discord:1234567890123456789 --out thread.json --anonymize"))]
-    Record {
-        /// A thread's name, or a link to a message
-        thread: ThreadRef,
-        /// The file to write
-        #[arg(long, value_name = "FILE")]
-        out: PathBuf,
-        /// Replace ids, names and text
-        #[arg(long)]
-        anonymize: bool,
-    },
+    Record(Record),
     /// Run the real adapters over a recording or an export, with no token and no network
     #[command(after_help = example!("replay thread.json --expect thread.expected.json", "replay export.zip --self U0123BOT"))]
     Replay(Replay),
@@ -224,6 +222,9 @@ pub enum Command {
         /// The shell
         shell: clap_complete::Shell,
     },
+    /// Print the OpenAPI description of the methods
+    #[command(after_help = example!("openapi > openapi.json"))]
+    Openapi,
     /// Print the man page
     #[command(after_help = example!("man | man -l -"))]
     Man,
@@ -267,6 +268,33 @@ fn time_word(word: &str) -> Result<String, String> {
     word.parse::<When>().map(|_| word.to_owned())
 }
 
+/// The account that it leaves out is only known once the settings are.
+fn thread_name(text: &str) -> Result<String, String> {
+    GivenThread::parse(text).map(|_| text.trim().to_owned())
+}
+
+#[derive(Args)]
+pub struct Record {
+    /// A thread's name, or a link to a message
+    #[arg(value_parser = thread_name)]
+    pub thread: String,
+    /// The file to write
+    #[arg(long, value_name = "FILE")]
+    pub out: PathBuf,
+    /// Keep the session's transcript and the files too
+    #[arg(long)]
+    pub with_session: bool,
+    /// The session's key, if it is not the thread's name
+    #[arg(long, value_name = "KEY")]
+    pub session_key: Option<SessionKey>,
+    /// Replace ids, names, text and pictures
+    #[arg(long)]
+    pub anonymize: bool,
+    /// Replace only ids, names and e-mail addresses, so that a model can still answer
+    #[arg(long, requires = "anonymize")]
+    pub keep_words: bool,
+}
+
 #[derive(Args)]
 pub struct Replay {
     /// A recording, a saved API answer, a Slack export (folder or zip) or a DiscordChatExporter file
@@ -284,8 +312,14 @@ pub struct Replay {
     #[arg(long, requires = "expect")]
     pub update: bool,
     /// Serve the recording as Slack and Discord on loopback, until stopped
-    #[arg(long, conflicts_with_all = ["expect", "transcript"])]
+    #[arg(long, conflicts_with = "expect")]
     pub serve: bool,
+    /// With --serve, also run a daemon on a scratch store in front of it
+    #[arg(long, requires = "serve")]
+    pub daemon: bool,
+    /// Play the thread only as far as this message; --serve then prints its event
+    #[arg(long, value_name = "ID")]
+    pub until: Option<String>,
     /// The port for --serve [default: a free one]
     #[arg(long, requires = "serve")]
     pub port: Option<u16>,

@@ -10,11 +10,12 @@ use super::{
     threads::verdict_style,
 };
 use crate::{
-    Threadmend,
-    daemon::{self, Tokens},
+    api::Threadmend,
+    core::Verdict,
+    daemon,
     error::Result,
-    model::Verdict,
     replay::demo::{Demo, Story},
+    server::Tokens,
 };
 
 pub async fn demo(serve_at: Option<SocketAddr>, as_json: bool) -> Result<Report> {
@@ -78,7 +79,10 @@ fn narrate(story: &Story) -> String {
         step("2. It goes down, people keep talking, and it restarts when Kofi asks what is left to do."),
         indent(&format!("turn.begin read {pages} and gives the model:\n\n{}", story.recovered)),
         "\n".into(),
-        step("3. The cache is deleted, and the thread is read again from its start."),
+        step("3. A bot with no store of its own asks for the whole conversation instead."),
+        indent(&output::conversation(&story.conversation)),
+        "\n".into(),
+        step("4. The cache is deleted, and the thread is read again from its start."),
         indent(&format!("Adopted: {}. The history is {sameness}: {messages}.", story.adopted_without_cache)),
         "\nNext: `threadmend demo --serve` shows the web page, and `threadmend init` sets up your own bot.\n".into(),
     ]

@@ -1,29 +1,37 @@
 //! The command line: parse, call a method, print.
 
 mod args;
+mod client;
 mod demo;
 mod output;
 mod recall;
 mod replay;
 mod sessions;
 mod setup;
+mod status;
 mod threads;
+mod turns;
 
 use std::{io::IsTerminal, process::ExitCode, time::Duration};
 
 use clap::{CommandFactory, Parser, ValueEnum, error::ErrorKind};
-use tokio::io::AsyncReadExt;
+use serde_json::{Value, json};
+use tokio::{
+    io::AsyncReadExt,
+    signal::unix::{SignalKind, signal},
+};
 use tracing_subscriber::{Layer, filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
 use crate::{
-    Threadmend, api,
+    api::{self, Threadmend},
     config::{Config, Env},
+    core::text::printable,
     daemon,
     error::{Error, Result},
     mcp,
-    model::text::printable,
 };
 use args::{Cli, Command, LogFormat};
+use client::{Client, Remote};
 use output::Report;
 
 /// Bounds the memory of threads that wait for a lock or the disk.
@@ -111,23 +119,38 @@ fn start_logging(cli: &Cli) {
 }
 
 async fn run(cli: Cli) -> Result<Report> {
-    let config = || Config::load(cli.config.as_deref(), Env::of_process());
+    // A write past the limit on file size is then an error, and does not end the process.
+    let _file_too_large = signal(SignalKind::from_raw(libc::SIGXFSZ)).map_err(Error::internal)?;
+    let env = Env::of_process();
+    let config = || Config::load(cli.config.as_deref(), env.clone());
     match cli.command {
         Command::Demo { serve, listen } => demo::demo(serve.then_some(listen), cli.json).await,
         Command::Init => setup::init(cli.config),
         Command::Completions { shell } => Ok(setup::completions(shell)),
         Command::Man => setup::man_page(),
+        Command::Openapi => Ok(Report::text(format!("{:#}\n", api::openapi()))),
         Command::Replay(args) => replay::replay(args, config()?.admission, cli.json).await,
         command => {
+            let may_be_remote = cli.config.is_none() && !needs_local_store(&command);
+            if may_be_remote && let Some(remote) = Remote::from_env(&env)? {
+                return run_calls(&Client::Remote(remote), command).await;
+            }
             let threadmend = Threadmend::new(config()?);
-            let report = run_on_store(&threadmend, command).await;
+            let report = run_locally(&threadmend, command).await;
             threadmend.close().await;
             report
         }
     }
 }
 
-async fn run_on_store(threadmend: &Threadmend, command: Command) -> Result<Report> {
+fn needs_local_store(command: &Command) -> bool {
+    matches!(
+        command,
+        Command::Doctor | Command::Run | Command::Index | Command::Mcp { .. } | Command::Record(_)
+    )
+}
+
+async fn run_locally(threadmend: &Threadmend, command: Command) -> Result<Report> {
     match command {
         Command::Doctor => Ok(setup::doctor(threadmend).await),
         Command::Run => {
@@ -137,57 +160,85 @@ async fn run_on_store(threadmend: &Threadmend, command: Command) -> Result<Repor
                 .await
                 .map(|()| Report::nothing())
         }
+        Command::Index => recall::index(threadmend).await,
+        Command::Mcp { agent } => mcp::serve(threadmend.clone(), agent)
+            .await
+            .map(|()| Report::nothing()),
+        Command::Record(args) => replay::record(threadmend, args).await,
+        command => run_calls(&Client::Local(threadmend.clone()), command).await,
+    }
+}
+
+/// The commands that only call methods.
+async fn run_calls(client: &Client, command: Command) -> Result<Report> {
+    match command {
         Command::Sync {
             threads,
             full,
             session_key,
             deadline_ms,
-        } => threads::sync(threadmend, threads, session_key, full, deadline_ms).await,
+        } => {
+            let params = |thread| api::threads::SyncParams {
+                thread,
+                session_key: session_key.clone(),
+                full: Some(full),
+                deadline_ms: Some(deadline_ms),
+            };
+            Ok(threads::sync(client, threads.into_iter().map(params)).await)
+        }
         Command::Explain {
             thread,
             session_key,
-        } => threads::explain(threadmend, thread, session_key).await,
-        Command::Status { page } => threads::status(threadmend, &page).await,
+        } => {
+            threads::explain(
+                client,
+                json!({ "thread": thread, "sessionKey": session_key }),
+            )
+            .await
+        }
+        Command::Status { page } => status::status(client, &page).await,
         Command::History {
             key,
             family,
             before,
             page,
             scope,
-        } => sessions::history(threadmend, key, family, before, &page, scope).await,
+        } => sessions::history(client, key, family, before, &page, scope).await,
+        Command::Turns {
+            key,
+            turn: None,
+            page,
+        } => turns::list(client, &key, &page).await,
+        Command::Turns {
+            key,
+            turn: Some(turn),
+            ..
+        } => turns::show(client, &key, turn).await,
         Command::Reset { key, after, thread } => {
-            sessions::reset(threadmend, key, thread, after).await
+            sessions::reset(
+                client,
+                json!({ "sessionKey": key, "thread": thread, "after": after }),
+            )
+            .await
         }
-        Command::Delete { key } => sessions::delete(threadmend, key).await,
-        Command::Purge { key } => sessions::purge(threadmend, key).await,
-        Command::Agents => recall::agents(threadmend).await,
-        Command::List { filter } => recall::list(threadmend, filter).await,
-        Command::Search { query, filter } => recall::search(threadmend, query, filter).await,
+        Command::Delete { key } => sessions::delete(client, key).await,
+        Command::Purge { key } => sessions::purge(client, key).await,
+        Command::Agents => recall::agents(client).await,
+        Command::List { filter } => recall::list(client, &filter).await,
+        Command::Search { query, filter } => recall::search(client, &query, &filter).await,
         Command::Show {
             place,
             before,
             after,
-        } => recall::show(threadmend, &place, before, after).await,
-        Command::Index => recall::index(threadmend).await,
-        Command::Mcp { agent } => mcp::serve(threadmend.clone(), agent)
-            .await
-            .map(|()| Report::nothing()),
-        Command::Record {
-            thread,
-            out,
-            anonymize,
-        } => replay::record(threadmend, thread, &out, anonymize).await,
-        Command::Call { method, params } => call(threadmend, &method, params).await,
-        Command::Demo { .. }
-        | Command::Init
-        | Command::Completions { .. }
-        | Command::Man
-        | Command::Replay(_) => Err(Error::internal("this command needs no store")),
+        } => recall::show(client, &place, before, after).await,
+        Command::Call { method, params } => call(client, &method, params).await,
+        _ => Err(Error::internal("this command is no call of a method")),
     }
 }
 
-async fn call(threadmend: &Threadmend, method: &str, params: String) -> Result<Report> {
-    let method = api::Method::named(method)?;
+async fn call(client: &Client, method: &str, params: String) -> Result<Report> {
+    // A wrong name is refused before standard input is waited for.
+    api::Method::named(method)?;
     let mut params = params.into_bytes();
     if params == b"-" {
         params.clear();
@@ -197,8 +248,6 @@ async fn call(threadmend: &Threadmend, method: &str, params: String) -> Result<R
             .await
             .map_err(|error| Error::invalid(format!("cannot read standard input: {error}")))?;
     }
-    Ok(Report::new(
-        &method.call(threadmend, api::parse_params(&params)?).await?,
-        String::new(),
-    ))
+    let result: Value = client.call(method, api::parse_params(&params)?).await?;
+    Ok(Report::new(&result, String::new()))
 }

@@ -7,13 +7,14 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::{
-    error::{Error, Result},
-    model::{
-        Attachment, Status,
+    clock,
+    core::{
+        Attachment, AuthorKind, Status,
         json::Json,
         text::{printable, printable_line},
-        time,
     },
+    error::{Error, Result},
+    history::HistoryMessage,
 };
 
 pub const BOLD: Style = Style::new().bold();
@@ -116,84 +117,96 @@ pub fn table<const N: usize>(
     heading: [&str; N],
     rows: impl IntoIterator<Item = (Style, [String; N])>,
 ) -> String {
-    let rows = rows
-        .into_iter()
-        .map(|(style, cells)| (style, cells.map(|cell| printable_line(&cell))));
-    let rows: Vec<_> = [(BOLD, heading.map(str::to_owned))]
-        .into_iter()
-        .chain(rows)
-        .collect();
-    let widths: [usize; N] = std::array::from_fn(|column| {
+    let (styles, rows): (Vec<Style>, Vec<[String; N]>) = rows.into_iter().unzip();
+    let mut table = comfy_table::Table::new();
+    table
+        .load_preset(comfy_table::presets::NOTHING)
+        .set_header(heading);
+    table.add_rows(
         rows.iter()
-            .map(|(_, cells)| cells[column].chars().count())
-            .max()
-            .unwrap_or(0)
-    });
-    let line = |(style, cells): &(Style, [String; N])| {
-        let cells: Vec<String> = cells
-            .iter()
-            .zip(widths)
-            .map(|(cell, width)| format!("{cell:width$}"))
-            .collect();
-        format!("{style}{}{style:#}\n", cells.join("  ").trim_end())
-    };
-    rows.iter().map(line).collect()
+            .map(|cells| cells.iter().map(|cell| printable_line(cell))),
+    );
+    for column in table.column_iter_mut() {
+        column.set_padding((0, 2));
+    }
+    let styles = [BOLD].into_iter().chain(styles);
+    table
+        .lines()
+        .zip(styles)
+        .map(|(line, style)| styled(style, line.trim_end()) + "\n")
+        .collect()
 }
 
-/// A message of either store: a heading, and its content indented, so that no text can pass for a heading.
-pub fn message(message: &Value) -> String {
-    let (origin, role) = (&message["origin"], message.text("role"));
-    let author = &origin["author"];
-    let marks = [
-        ("bot", author["kind"] == "bot"),
-        (
-            "untrusted",
-            author["trusted"] == false && author["kind"] == "human",
-        ),
-        ("edited", origin.flag("edited")),
-        ("deleted", origin.flag("deleted")),
-    ];
-    let name = author.first(&["name"]);
-    let marks: Vec<&str> = name
-        .map(|_| role)
-        .into_iter()
-        .chain(
-            marks
-                .into_iter()
-                .filter(|(_, applies)| *applies)
-                .map(|(mark, _)| mark),
-        )
-        .collect();
-    let marks = if marks.is_empty() {
-        String::new()
-    } else {
-        format!(" {}", styled(DIM, format!("({})", marks.join(", "))))
-    };
-    let time = styled(
-        DIM,
-        format!(
-            "[{}]",
-            time::local_minute(message["timestamp"].as_i64().unwrap_or(0))
-        ),
-    );
-    let mut text = format!("{time} {}{marks}\n", styled(BOLD, name.unwrap_or(role)));
-    for block in message.list("content") {
-        let content = match (Attachment::from_block(block), block.text("type")) {
-            (Some(file), _) => {
-                format!(
-                    "[attachment: {}, {}]",
-                    file.name,
-                    file.path.or(file.unavailable).unwrap_or_default()
-                )
-            }
-            (_, "text") => block.text("text").to_owned(),
-            (_, kind) => format!("[{}]", [kind, block.text("name")].join(" ").trim_end()),
-        };
-        text.extend(
-            printable(&content)
-                .lines()
-                .map(|line| format!("    {line}\n")),
-        );
+/// Anyone's text, indented so that none of it can pass for a heading.
+pub fn indented(text: &str) -> String {
+    printable(text)
+        .lines()
+        .map(|line| format!("    {line}\n"))
+        .collect()
+}
+
+/// A message of either store, under a heading.
+pub fn message(message: &HistoryMessage) -> String {
+    let mut marks = Vec::new();
+    if let Some(origin) = &message.origin {
+        if let Some(author) = &origin.author {
+            marks.push(message.role.as_str());
+            marks.extend((author.kind == AuthorKind::Bot).then_some("bot"));
+            marks.extend(
+                (author.kind == AuthorKind::Human && !author.trusted).then_some("untrusted"),
+            );
+        }
+        marks.extend(origin.edited.then_some("edited"));
+        marks.extend(origin.deleted.then_some("deleted"));
     }
+    let time = styled(DIM, format!("[{}]", clock::local_minute(message.timestamp)));
+    let mut text = format!("{time} {}", styled(BOLD, message.speaker()));
+    if !marks.is_empty() {
+        text += &format!(" {}", styled(DIM, format!("({})", marks.join(", "))));
+    }
+    text.push('\n');
+    text.extend(
+        message
+            .content
+            .iter()
+            .map(|block| indented(&block_text(block))),
+    );
     text
+}
+
+fn block_text(block: &Value) -> String {
+    match (Attachment::from_block(block), block.text("type")) {
+        (Some(file), _) => format!(
+            "[attachment: {}, {}]",
+            file.name,
+            file.path.or(file.unavailable).unwrap_or_default()
+        ),
+        (_, "text") => block.text("text").to_owned(),
+        (_, kind) => format!("[{}]", [kind, block.text("name")].join(" ").trim_end()),
+    }
+}
+
+/// A conversation in any of the formats: each item's role, and then its text or its JSON.
+pub fn conversation(items: &[Value]) -> String {
+    let part = |part: &Value| {
+        indented(
+            &part
+                .first(&["text"])
+                .or(part.as_str())
+                .map_or_else(|| part.to_string(), str::to_owned),
+        )
+    };
+    let item = |item: &Value| {
+        let body = match &item["content"] {
+            _ if item.get("tool_calls").is_some() => part(item),
+            Value::Array(parts) => parts.iter().map(part).collect(),
+            Value::Null => part(item),
+            content => part(content),
+        };
+        format!(
+            "{}\n{body}",
+            styled(BOLD, item.first(&["role", "type"]).unwrap_or_default())
+        )
+    };
+    items.iter().map(item).collect()
 }

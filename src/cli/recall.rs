@@ -5,25 +5,39 @@ use std::{
     process::{Command, Stdio},
 };
 
+use serde_json::{Value, json};
+
 use super::{
     args::Filter,
+    client::Client,
     output::{self, BAD, DIM, PLACE, Report, styled},
 };
 use crate::{
-    Threadmend,
-    api::reading::{ListParams, ScopeParams, SearchParams, ShowParams, Time},
-    error::{Result, blocking},
-    model::{text::printable_line, time::local_minute},
-    recall::find,
+    api::{Threadmend, reading::Agents},
+    clock::local_minute,
+    core::text::printable_line,
+    error::Result,
+    history::HistoryMessage,
+    recall::{Listing, Matches, Shown, find},
 };
 
-pub async fn agents(threadmend: &Threadmend) -> Result<Report> {
-    let found = threadmend
-        .agents(ScopeParams {
-            store: None,
-            agent_id: None,
+impl Filter {
+    fn params(&self) -> Value {
+        let Self {
+            start,
+            end,
+            page,
+            scope,
+        } = self;
+        json!({
+            "start": start, "end": end, "limit": page.limit, "offset": page.offset,
+            "store": scope.store, "agentId": scope.agent,
         })
-        .await?;
+    }
+}
+
+pub async fn agents(client: &Client) -> Result<Report> {
+    let found: Agents = client.call("recall.agents", json!({})).await?;
     let lines: String = found
         .agents
         .iter()
@@ -59,29 +73,11 @@ fn heading(offset: Option<usize>, shown: usize, total: usize, noun: &str, none: 
     }
 }
 
-pub async fn list(
-    threadmend: &Threadmend,
-    Filter {
-        start,
-        end,
-        page,
-        scope,
-    }: Filter,
-) -> Result<Report> {
-    let (start, end) = (start.map(Time::Word), end.map(Time::Word));
-    let listing = threadmend
-        .list(ListParams {
-            start,
-            end,
-            limit: page.limit,
-            offset: page.offset,
-            store: scope.store,
-            agent_id: scope.agent,
-        })
-        .await?;
-    index_in_background(threadmend);
+pub async fn list(client: &Client, filter: &Filter) -> Result<Report> {
+    let listing: Listing = client.call("recall.list", filter.params()).await?;
+    index_in_background(client);
     let mut text = heading(
-        page.offset,
+        filter.page.offset,
         listing.sessions.len(),
         listing.total,
         "sessions",
@@ -106,49 +102,28 @@ pub async fn list(
     Ok(Report::new(&listing, text))
 }
 
-pub async fn search(
-    threadmend: &Threadmend,
-    query: String,
-    Filter {
-        start,
-        end,
-        page,
-        scope,
-    }: Filter,
-) -> Result<Report> {
-    let (start, end, names_agent) = (
-        start.map(Time::Word),
-        end.map(Time::Word),
-        scope.agent.is_none(),
-    );
-    let params = SearchParams {
-        query: query.clone(),
-        start,
-        end,
-        limit: page.limit,
-        offset: page.offset,
-        store: scope.store,
-        agent_id: scope.agent,
-    };
-    let found = threadmend.search(params).await?;
-    index_in_background(threadmend);
-    let none = format!("No matches for \"{}\".", printable_line(&query));
+pub async fn search(client: &Client, query: &str, filter: &Filter) -> Result<Report> {
+    let mut params = filter.params();
+    params["query"] = query.into();
+    let found: Matches = client.call("recall.search", params).await?;
+    index_in_background(client);
+    let none = format!("No matches for \"{}\".", printable_line(query));
     let mut text = heading(
-        page.offset,
+        filter.page.offset,
         found.matches.len(),
         found.total,
         "matches",
         &none,
     );
     for hit in &found.matches {
-        let (snippet, range) = (&hit.snippet, find(&hit.snippet, &query).unwrap_or(0..0));
+        let (snippet, range) = (&hit.snippet, find(&hit.snippet, query).unwrap_or(0..0));
         let snippet = [
             printable_line(&snippet[..range.start]),
             styled(BAD.bold(), &snippet[range.clone()]),
             printable_line(&snippet[range.end..]),
         ]
         .concat();
-        let agent = if names_agent {
+        let agent = if filter.scope.agent.is_none() {
             format!("[{}] ", hit.agent_id)
         } else {
             String::new()
@@ -158,18 +133,21 @@ pub async fn search(
             "{}:{}  {time} {agent}{}: {snippet}\n",
             styled(PLACE, &hit.path),
             hit.line,
-            hit.role.as_str()
+            hit.role
         );
     }
     Ok(Report::new(&found, text))
 }
 
 /// Building the index takes far longer than one search, so it is left to a process that outlives this one.
-fn index_in_background(threadmend: &Threadmend) {
-    let Some(program) = std::env::current_exe()
-        .ok()
-        .filter(|_| threadmend.recall.wants_index())
+fn index_in_background(client: &Client) {
+    let Some(threadmend) = client
+        .local()
+        .filter(|threadmend| threadmend.recall.wants_index())
     else {
+        return;
+    };
+    let Ok(program) = std::env::current_exe() else {
         return;
     };
     let mut command = Command::new(program);
@@ -188,35 +166,20 @@ fn index_in_background(threadmend: &Threadmend) {
     }
 }
 
-pub async fn show(
-    threadmend: &Threadmend,
-    place: &str,
-    before: usize,
-    after: usize,
-) -> Result<Report> {
+pub async fn show(client: &Client, place: &str, before: usize, after: usize) -> Result<Report> {
     let numbered = place
         .trim()
         .rsplit_once(':')
         .and_then(|(path, line)| Some((path, line.parse().ok()?)));
-    let (path, line) = numbered.unwrap_or((place.trim(), 1));
-    let params = ShowParams {
-        path: path.to_owned(),
-        line,
-        before: Some(before),
-        after: Some(after),
-        store: None,
-        agent_id: None,
-    };
-    let shown = threadmend.show(params).await?;
-    let numbered = |message: &serde_json::Value| {
-        let mark = if message["line"] == shown.line {
-            ">"
-        } else {
-            " "
-        };
+    let (path, line): (&str, u32) = numbered.unwrap_or((place.trim(), 1));
+    let params = json!({ "path": path, "line": line, "before": before, "after": after });
+    let shown: Shown = client.call("recall.show", params).await?;
+    let numbered = |message: &HistoryMessage| {
+        let line = message.line().unwrap_or_default();
+        let mark = if line == shown.line { ">" } else { " " };
         format!(
             "{} {}",
-            styled(PLACE, format!("{mark}{}:", message["line"])),
+            styled(PLACE, format!("{mark}{line}:")),
             output::message(message)
         )
     };
@@ -227,8 +190,9 @@ pub async fn show(
 }
 
 pub async fn index(threadmend: &Threadmend) -> Result<Report> {
-    let recall = threadmend.recall.clone();
-    let indexed = blocking(move || recall.update_index()).await?;
+    let indexed = threadmend
+        .blocking(|this| this.recall.update_index())
+        .await?;
     Ok(Report::new(
         &indexed,
         format!(

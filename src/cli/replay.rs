@@ -2,63 +2,123 @@
 
 use std::{fs, path::Path};
 
+use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 
 use super::{
-    args::Replay,
+    args::{Record, Replay},
     output::{self, BAD, GOOD, Report, styled},
     threads::{reason_line, skipped_summary},
 };
 use crate::{
-    Threadmend,
-    config::Admission,
+    api::Threadmend,
+    blocking::blocking,
+    core::{Status, admit::Admission, text::decode},
     daemon, disk,
-    error::{Error, IoContext, Result, blocking},
-    model::{Status, ThreadRef, text::without_bom},
-    replay::{self, Paging, Recording, ReplayServer, Replayed},
+    error::{Error, IoContext, Result},
+    platforms::stage::Paging,
+    replay::{self, Anonymity, RecordOptions, Recording, ReplayServer, Replayed, Scratch},
+    server::Tokens,
 };
 
-pub async fn record(
-    threadmend: &Threadmend,
-    thread: ThreadRef,
-    out: &Path,
-    anonymize: bool,
-) -> Result<Report> {
-    let recording = replay::record(threadmend, thread, anonymize).await?;
-    let (path, bytes) = (out.to_owned(), format!("{recording:#}\n"));
-    blocking(move || disk::replace_file(&path, bytes.as_bytes())).await?;
+pub async fn record(threadmend: &Threadmend, args: Record) -> Result<Report> {
+    let anonymity = if args.keep_words {
+        Anonymity::KeepWords
+    } else {
+        Anonymity::Everything
+    };
+    let options = RecordOptions {
+        session_key: args.session_key,
+        with_session: args.with_session,
+        anonymity: args.anonymize.then_some(anonymity),
+    };
+    let recording = replay::record(threadmend, &args.thread, options).await?;
     let messages = recording["messages"].as_array().map_or(0, Vec::len);
-    let text = format!(
-        "Recorded {} in {}.\n",
-        output::count(messages, "message"),
-        out.display()
+    let files = recording["files"]
+        .as_object()
+        .map_or(0, serde_json::Map::len);
+    let mut parts = vec![output::count(messages, "message")];
+    parts.extend((files > 0).then(|| output::count(files, "file")));
+    parts.extend(recording.get("session").map(|_| "the session".to_owned()));
+    let mut text = format!("Recorded {} in {}.\n", parts.join(", "), args.out.display());
+    if args.keep_words {
+        text += "The words and pictures are as they were, so read it before you share it.\n";
+    }
+    let result = json!({ "thread": recording["thread"], "path": args.out, "messages": messages, "files": files });
+    blocking(move || disk::replace_file(&args.out, format!("{recording:#}\n").as_bytes())).await?;
+    Ok(Report::new(&result, text))
+}
+
+/// Plays the recording until the process is stopped, and first prints where.
+async fn serve(
+    server: &ReplayServer,
+    recording: &Recording,
+    event: Option<Value>,
+    scratch: Option<Scratch>,
+    as_json: bool,
+) -> Result<()> {
+    let stop = daemon::stop_signal()?;
+    let (url, threads) = (server.url(), recording.threads());
+    let mut text = format!(
+        "Serving at {url}; use it as base_url, with any token. Threads:\n{}\n",
+        threads.join("\n")
     );
-    Ok(Report::new(
-        &json!({ "thread": recording["thread"], "path": out, "messages": messages }),
-        text,
-    ))
+    text += &format!("What a bot posts shows at {url}/replay/actions\n");
+    let mut greeting = json!({ "url": url, "threads": threads });
+    if let Some((event, recorded)) = event.zip(recording.threads.first()) {
+        text += &format!(
+            "The last message's event:\n{}",
+            output::indented(&event.to_string())
+        );
+        greeting["platform"] = recorded.thread.platform().into();
+        greeting["event"] = event;
+    }
+    let Some(scratch) = scratch else {
+        Report::new(&greeting, text).print(as_json)?;
+        stop.await;
+        return Ok(());
+    };
+    let announce = |address, tokens: &Tokens| {
+        // The token guards only the scratch store, and dies with it.
+        let (url, token) = (format!("http://{address}"), tokens.write.expose_secret());
+        text += &format!(
+            "A daemon is in front of it:\nTHREADMEND_URL={url} THREADMEND_TOKEN={token}\n"
+        );
+        greeting["daemon"] = json!({ "url": url, "token": token });
+        Report::new(&greeting, text).print(as_json).ok();
+    };
+    daemon::run(Threadmend::new(scratch.config.clone()), announce).await
 }
 
 pub async fn replay(args: Replay, admission: Admission, as_json: bool) -> Result<Report> {
-    let path = args.path.clone();
-    let recording = blocking(move || Recording::load(&path))
-        .await?
-        .with_self(&args.self_ids);
+    let (path, transcript) = (args.path.clone(), args.transcript.clone());
+    let load = move || {
+        let mut recording = Recording::load(&path)?;
+        transcript
+            .map(|path| recording.start_from(&path))
+            .transpose()?;
+        Ok(recording)
+    };
+    let mut recording = blocking(load).await?.with_self(&args.self_ids);
     let server = ReplayServer::start(args.port.unwrap_or(0)).await?;
     server.set_paging(Paging::of(args.page_size).newest_first(args.newest_first));
+    server.link_files(&mut recording);
+    let event = args.until.map(|id| recording.rewind_to(&id)).transpose()?;
+    let scratch = Scratch::new(&server, &recording, admission).await?;
     if args.serve {
-        let (stop, url, threads) = (daemon::stop_signal()?, server.url(), recording.threads());
-        server.play(recording);
-        let text = format!(
-            "Serving at {url}; use it as base_url, with any token. Threads:\n{}\n",
-            threads.join("\n")
-        );
-        Report::new(&json!({ "url": url, "threads": threads }), text).print(as_json)?;
-        stop.await;
-        return Ok(Report::nothing());
+        server.play(recording.clone());
+        return serve(
+            &server,
+            &recording,
+            event,
+            args.daemon.then_some(scratch),
+            as_json,
+        )
+        .await
+        .map(|()| Report::nothing());
     }
-    let replayed =
-        replay::replay(&server, recording, args.transcript.as_deref(), admission).await?;
+    server.play(recording);
+    let replayed = scratch.replay().await?;
     match args.expect {
         Some(path) => {
             blocking(move || {
@@ -118,8 +178,8 @@ fn compare(replayed: &Replayed, path: &Path) -> Result<Report> {
         ))
     };
     let bytes = fs::read(path).map_err(|error| unusable(&error))?;
-    let mut expected: Value =
-        serde_json::from_slice(without_bom(&bytes)).map_err(|error| unusable(&error))?;
+    let text = decode(&bytes).ok_or_else(|| unusable(&"it is not UTF-8"))?;
+    let mut expected: Value = serde_json::from_str(&text).map_err(|error| unusable(&error))?;
     let mut actual = json!(replayed);
     if actual == expected {
         return Ok(Report::new(

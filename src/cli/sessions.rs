@@ -1,44 +1,37 @@
 //! `history`, `reset`, `delete` and `purge`.
 
+use serde_json::{Value, json};
+
 use super::{
     args::{Page, Scope},
+    client::Client,
     output::{self, PLACE, Report, styled},
 };
 use crate::{
-    Threadmend,
-    api::{
-        reading::HistoryParams,
-        sessions::{KeyParams, ResetParams},
-    },
+    api::sessions::{Ended, Purged},
+    clock,
+    core::SessionKey,
     error::Result,
-    history::Boundary,
-    model::{MessageId, SessionKey, ThreadRef, time},
+    history::{Boundary, History},
 };
 
 pub async fn history(
-    threadmend: &Threadmend,
+    client: &Client,
     session_key: SessionKey,
     family: bool,
     before: Option<String>,
     page: &Page,
     scope: Scope,
 ) -> Result<Report> {
-    let (limit, offset, include_family) = (page.limit, page.offset, Some(family));
-    let history = threadmend
-        .history(HistoryParams {
-            session_key,
-            limit,
-            offset,
-            include_family,
-            before,
-            store: scope.store,
-            agent_id: scope.agent,
-        })
-        .await?;
+    let params = json!({
+        "sessionKey": session_key, "limit": page.limit, "offset": page.offset,
+        "includeFamily": family, "before": before, "store": scope.store, "agentId": scope.agent,
+    });
+    let history: History = client.call("chat.history", params).await?;
     let mark = |reset: &Boundary| {
         let when = reset
             .at
-            .map(|at| format!(" {}", time::local_minute(at)))
+            .map(|at| format!(" {}", clock::local_minute(at)))
             .unwrap_or_default();
         styled(PLACE, format!("--- reset{when} ---")) + "\n"
     };
@@ -67,19 +60,8 @@ pub async fn history(
     Ok(Report::new(&history, text))
 }
 
-pub async fn reset(
-    threadmend: &Threadmend,
-    session_key: SessionKey,
-    thread: Option<ThreadRef>,
-    after: Option<MessageId>,
-) -> Result<Report> {
-    let ended = threadmend
-        .reset(ResetParams {
-            session_key,
-            thread,
-            after,
-        })
-        .await?;
+pub async fn reset(client: &Client, params: Value) -> Result<Report> {
+    let ended: Ended = client.call("sessions.reset", params).await?;
     let archive = ended
         .archived_file_name
         .as_ref()
@@ -91,8 +73,10 @@ pub async fn reset(
     ))
 }
 
-pub async fn delete(threadmend: &Threadmend, session_key: SessionKey) -> Result<Report> {
-    let ended = threadmend.delete(KeyParams { session_key }).await?;
+pub async fn delete(client: &Client, session_key: SessionKey) -> Result<Report> {
+    let ended: Ended = client
+        .call("sessions.delete", json!({ "sessionKey": session_key }))
+        .await?;
     let name = ended.archived_file_name.as_deref().unwrap_or_default();
     Ok(Report::new(
         &ended,
@@ -100,8 +84,10 @@ pub async fn delete(threadmend: &Threadmend, session_key: SessionKey) -> Result<
     ))
 }
 
-pub async fn purge(threadmend: &Threadmend, session_key: SessionKey) -> Result<Report> {
-    let purged = threadmend.purge(KeyParams { session_key }).await?;
+pub async fn purge(client: &Client, session_key: SessionKey) -> Result<Report> {
+    let purged: Purged = client
+        .call("sessions.purge", json!({ "sessionKey": session_key }))
+        .await?;
     Ok(Report::new(
         &purged,
         format!(

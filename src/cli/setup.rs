@@ -11,11 +11,11 @@ use super::{
     output::{BAD, BOLD, GOOD, Report, styled},
 };
 use crate::{
-    Threadmend,
+    api::Threadmend,
     config::{self, Config, Env},
+    core::text::printable_line,
     disk,
     error::{Error, Result},
-    model::text::printable_line,
 };
 
 pub fn init(chosen: Option<PathBuf>) -> Result<Report> {
@@ -23,7 +23,7 @@ pub fn init(chosen: Option<PathBuf>) -> Result<Report> {
         .as_ref()
         .map(|path| format!(" --config {}", path.display()))
         .unwrap_or_default();
-    let path = chosen.or_else(|| Some(Config::default_path(&Env::of_process())?.0));
+    let path = chosen.or_else(|| Some(Config::default_path(&Env::of_process())?.path));
     let path =
         path.ok_or_else(|| Error::invalid("there is no config folder; name a file with --config"))?;
     if path.exists() {

@@ -1,27 +1,24 @@
-//! `sync`, `explain` and `status`.
+//! `sync` and `explain`.
 
 use std::time::Duration;
 
 use anstyle::Style;
 use indicatif::{ProgressBar, ProgressStyle};
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::sync::watch;
 
 use super::{
-    args::Page,
-    output::{self, BAD, DIM, GOOD, Report, styled},
+    client::Client,
+    output::{self, DIM, GOOD, Report},
 };
 use crate::{
-    Threadmend,
-    api::threads::{ExplainParams, MissedParams, ThreadsParams},
-    backfill::{Progress, Request, Synced},
-    daemon,
-    error::{Result, blocking},
-    model::{
-        Reason, SessionKey, Status, ThreadRef, Verdict,
+    api::{Threadmend, threads::SyncParams},
+    core::{
+        Reason, Status, Verdict,
         text::{printable_line, shortened},
-        time,
     },
+    error::Result,
+    sync::{Explained, Progress, Synced},
 };
 
 pub fn reason_line(reason: Option<&Reason>) -> String {
@@ -43,24 +40,15 @@ pub fn skipped_summary(skipped: &std::collections::BTreeMap<Verdict, usize>) -> 
 }
 
 /// One thread's error does not keep the others from being synced.
-pub async fn sync(
-    threadmend: &Threadmend,
-    threads: Vec<ThreadRef>,
-    key: Option<SessionKey>,
-    full: bool,
-    deadline_ms: u64,
-) -> Result<Report> {
+pub async fn sync(client: &Client, all: impl Iterator<Item = SyncParams>) -> Report {
     let (mut results, mut text, mut all_complete) = (Vec::new(), String::new(), true);
-    for thread in threads {
-        let request = Request {
-            full,
-            ..Request::called(
-                thread.clone(),
-                key.clone(),
-                Duration::from_millis(deadline_ms),
-            )
+    for params in all {
+        let thread = params.thread.clone();
+        let synced = match client.local() {
+            Some(threadmend) => sync_with_bar(threadmend, params).await,
+            None => client.call("threads.sync", json!(params)).await,
         };
-        match sync_with_bar(threadmend, request).await {
+        match synced {
             Ok(synced) => {
                 let Synced {
                     thread,
@@ -91,11 +79,12 @@ pub async fn sync(
             }
         }
     }
-    Ok(Report::new(&json!({ "threads": results }), text).succeeded(all_complete))
+    Report::new(&json!({ "threads": results }), text).succeeded(all_complete)
 }
 
 /// The bar draws itself only on a terminal.
-async fn sync_with_bar(threadmend: &Threadmend, request: Request) -> Result<Synced> {
+async fn sync_with_bar(threadmend: &Threadmend, params: SyncParams) -> Result<Synced> {
+    let request = threadmend.sync_request(params)?;
     let style = ProgressStyle::with_template("{spinner} {msg} {wide_bar} {pos}/{len}")
         .unwrap_or_else(|_| ProgressStyle::default_bar());
     let bar = ProgressBar::new(1)
@@ -120,7 +109,7 @@ async fn sync_with_bar(threadmend: &Threadmend, request: Request) -> Result<Sync
         }
     };
     let synced = tokio::select! {
-        synced = threadmend.backfill.sync_watched(request, &progress) => synced,
+        synced = threadmend.syncer.sync_watched(request, &progress) => synced,
         never = draw => never,
     };
     bar.finish_and_clear();
@@ -131,18 +120,8 @@ pub fn verdict_style(verdict: Verdict) -> Style {
     if verdict == Verdict::Adopt { GOOD } else { DIM }
 }
 
-pub async fn explain(
-    threadmend: &Threadmend,
-    thread: ThreadRef,
-    session_key: Option<SessionKey>,
-) -> Result<Report> {
-    let explained = threadmend
-        .explain(ExplainParams {
-            thread,
-            session_key,
-            deadline_ms: None,
-        })
-        .await?;
+pub async fn explain(client: &Client, params: Value) -> Result<Report> {
+    let explained: Explained = client.call("threads.explain", params).await?;
     let mut text = format!(
         "{}  {}\n{}",
         explained.thread,
@@ -150,11 +129,7 @@ pub async fn explain(
         reason_line(explained.reason.as_ref())
     );
     let rows = explained.messages.iter().map(|row| {
-        let author = format!(
-            "{} ({})",
-            shortened(&row.author.name, 20),
-            row.author.kind.as_str()
-        );
+        let author = format!("{} ({})", shortened(&row.author.name, 20), row.author.kind);
         (
             verdict_style(row.verdict),
             [
@@ -170,75 +145,4 @@ pub async fn explain(
         text += &output::table(["MESSAGE", "AUTHOR", "TEXT", "VERDICT", "WHY"], rows);
     }
     Ok(Report::new(&explained, text).succeeded(explained.status == Status::Complete))
-}
-
-pub async fn status(threadmend: &Threadmend, page: &Page) -> Result<Report> {
-    let listed = threadmend
-        .threads(ThreadsParams {
-            limit: page.limit.or(Some(30)),
-            offset: page.offset,
-        })
-        .await?;
-    let missed = threadmend.missed(MissedParams::default()).await?.missed;
-    let data_dir = threadmend.config().data_dir.clone();
-    let running = blocking(move || Ok(daemon::is_running(&data_dir))).await?;
-    let mut text = format!(
-        "The daemon is {}. {} in {}, {} in the last day.\n",
-        if running {
-            styled(GOOD, "running")
-        } else {
-            styled(BAD, "not running")
-        },
-        output::count(listed.total, "session"),
-        threadmend.config().data_dir.display(),
-        output::count(missed.len(), "unanswered mention"),
-    );
-    let rows = listed.threads.iter().map(|row| {
-        let style = match row.status {
-            Status::Complete if row.followed => Style::new(),
-            Status::Complete => DIM,
-            _ => BAD,
-        };
-        let note = row.reason.as_ref().map_or_else(
-            || {
-                if row.followed {
-                    ""
-                } else {
-                    "quiet, so not followed"
-                }
-                .to_owned()
-            },
-            Reason::to_string,
-        );
-        let synced_at = row
-            .synced_at
-            .map_or_else(|| "never".into(), time::local_minute);
-        (
-            style,
-            [
-                row.session_key.to_string(),
-                row.status.to_string(),
-                synced_at,
-                row.pending.to_string(),
-                note,
-            ],
-        )
-    });
-    if !listed.threads.is_empty() {
-        text += &format!(
-            "\n{}",
-            output::table(["SESSION", "STATUS", "SYNCED", "PENDING", ""], rows)
-        );
-    }
-    let shown = page.offset.unwrap_or(0) + listed.threads.len();
-    if shown < listed.total {
-        text += &format!(
-            "{} more; go on with --offset {shown}\n",
-            listed.total - shown
-        );
-    }
-    Ok(Report::new(
-        &json!({ "running": running, "threads": listed.threads, "total": listed.total, "missed": missed }),
-        text,
-    ))
 }

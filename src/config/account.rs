@@ -1,44 +1,28 @@
-//! The `[[slack]]` and `[[discord]]` tables.
+//! The tables of accounts. Each platform says what its defaults and its own keys are.
 
 use std::num::NonZeroU32;
 
-use serde::{Deserialize, Deserializer};
-use url::{Host, Origin, Url};
+use serde::Deserialize;
+use toml::{Spanned, de::DeValue};
+use url::{Host, Url};
 
+use super::{Env, Toml, tables::ids};
 use crate::{
+    core::{DEFAULT_ACCOUNT, is_plain_name, text::quoted},
     error::{Error, Result},
-    model::{DEFAULT_ACCOUNT, MessageId, Platform, is_plain_name, is_slack_channel, text::quoted},
+    http::AccountConfig,
+    platforms::{NamedSecret, Options, Platform, SettingKind},
 };
 
 #[derive(Clone, Debug)]
 pub struct Account {
-    pub platform: Platform,
-    pub name: String,
-    /// The file has no table for this platform, so the account matters only if its token is set.
-    pub implicit: bool,
-    pub token_env: String,
-    /// Without a closing slash.
-    pub base_url: String,
-    pub is_loopback: bool,
-    pub self_ids: Vec<String>,
-    pub channels: Vec<String>,
-    pub requests_per_minute: NonZeroU32,
-    pub file_origins: Vec<Origin>,
-    pub signing_secret_env: Option<String>,
-    pub app_token_env: Option<String>,
-    pub gateway: bool,
-}
-
-impl Account {
-    /// `slack@default`, for logs and metrics.
-    pub fn label(&self) -> String {
-        format!("{}@{}", self.platform.key(), self.name)
-    }
+    pub config: AccountConfig,
+    pub options: Options,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields, default)]
-pub(super) struct AccountTable {
+struct AccountTable {
     name: Option<String>,
     token_env: Option<String>,
     base_url: Option<String>,
@@ -48,87 +32,100 @@ pub(super) struct AccountTable {
     channels: Vec<String>,
     requests_per_minute: Option<NonZeroU32>,
     file_origins: Option<Vec<String>>,
-    signing_secret_env: Option<String>,
-    app_token_env: Option<String>,
-    gateway: Option<bool>,
 }
 
-struct Defaults {
-    token_env: &'static str,
-    base_url: &'static str,
-    requests_per_minute: NonZeroU32,
-    file_origins: &'static [&'static str],
-}
-
-const SLACK: Defaults = Defaults {
-    token_env: "SLACK_BOT_TOKEN",
-    base_url: "https://slack.com",
-    requests_per_minute: NonZeroU32::new(40).unwrap(),
-    file_origins: &["https://files.slack.com"],
-};
-const DISCORD: Defaults = Defaults {
-    token_env: "DISCORD_BOT_TOKEN",
-    base_url: "https://discord.com",
-    requests_per_minute: NonZeroU32::new(1200).unwrap(),
-    file_origins: &["https://cdn.discordapp.com", "https://media.discordapp.net"],
-};
-
-/// A list of ids. People write Discord's without quotes too.
-pub(super) fn ids<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
-    #[derive(Deserialize)]
-    #[serde(untagged, expecting = "expected an id in quotes")]
-    enum Id {
-        Text(String),
-        Number(u64),
-    }
-    let text = |id| match id {
-        Id::Text(text) => text.trim().to_owned(),
-        Id::Number(number) => number.to_string(),
-    };
-    Ok(Vec::deserialize(deserializer)?
-        .into_iter()
-        .map(text)
-        .collect())
-}
-
-pub(super) fn resolve(platform: Platform, mut tables: Vec<AccountTable>) -> Result<Vec<Account>> {
-    let implicit = tables.is_empty();
-    if implicit {
-        tables.push(AccountTable::default());
-    }
-    let mut accounts: Vec<Account> = Vec::new();
-    for (index, table) in tables.into_iter().enumerate() {
-        let refuse = |cause: String| Error::invalid(format!("{}[{index}].{cause}", platform.key()));
-        let account = table.resolve(platform, implicit).map_err(refuse)?;
-        if accounts.iter().any(|other| other.name == account.name) {
-            return Err(refuse(format!(
-                "name: {} is used twice; give each account its own",
-                quoted(&account.name)
+/// A platform without a table has one account with the defaults.
+pub(super) fn resolve<'a>(
+    platform: &dyn Platform,
+    tables: Option<Spanned<DeValue<'a>>>,
+    toml: Toml<'a>,
+    env: &Env,
+) -> Result<Vec<Account>> {
+    let key = platform.key();
+    let tables = match tables.map(|tables| (tables.span().start, tables.into_inner())) {
+        None => Vec::new(),
+        Some((_, DeValue::Array(tables))) => tables.into_iter().collect(),
+        Some((offset, _)) => {
+            return Err(Error::invalid(format!(
+                "line {}: {key}: write the table as [[{key}]]",
+                toml.line_at(offset)
             )));
         }
-        accounts.push(account);
+    };
+    if tables.is_empty() {
+        let config = AccountTable::default()
+            .resolve(platform, env)
+            .map_err(Error::invalid)?;
+        return Ok(vec![Account {
+            config: AccountConfig {
+                implicit: true,
+                ..config
+            },
+            options: Options::default(),
+        }]);
+    }
+
+    let mut accounts: Vec<Account> = Vec::new();
+    for (index, mut table) in tables.into_iter().enumerate() {
+        let prefix = format!("{key}[{index}]");
+        let refuse = |cause: String| Error::invalid(format!("{prefix}.{cause}"));
+        let options = take_options(platform, table.get_mut(), &prefix, toml, env)?;
+        let config = toml
+            .typed::<AccountTable>(&prefix, table)?
+            .resolve(platform, env)
+            .map_err(refuse)?;
+        if accounts
+            .iter()
+            .any(|other| other.config.name == config.name)
+        {
+            return Err(refuse(format!(
+                "name: {} is used twice; give each account its own",
+                quoted(&config.name)
+            )));
+        }
+        accounts.push(Account { config, options });
     }
     Ok(accounts)
 }
 
-impl AccountTable {
-    fn resolve(mut self, platform: Platform, implicit: bool) -> Result<Account, String> {
-        let (defaults, foreign_key) = match platform {
-            Platform::Slack => (SLACK, self.gateway.map(|_| "gateway")),
-            Platform::Discord => {
-                let signing = self
-                    .signing_secret_env
-                    .as_ref()
-                    .map(|_| "signing_secret_env");
-                (
-                    DISCORD,
-                    signing.or(self.app_token_env.as_ref().map(|_| "app_token_env")),
-                )
-            }
+/// Takes the platform's own keys out of a table.
+fn take_options<'a>(
+    platform: &dyn Platform,
+    table: &mut DeValue<'a>,
+    prefix: &str,
+    toml: Toml<'a>,
+    env: &Env,
+) -> Result<Options> {
+    let mut options = Options::default();
+    let DeValue::Table(table) = table else {
+        return Ok(options);
+    };
+    for setting in platform.profile().options {
+        let Some(value) = table.remove(setting.key) else {
+            continue;
         };
-        if let Some(key) = foreign_key {
-            return Err(format!("{key}: {platform} has no such setting; remove it"));
+        let path = format!("{prefix}.{}", setting.key);
+        match setting.kind {
+            SettingKind::Flag => options
+                .flags
+                .extend(toml.typed::<bool>(&path, value)?.then_some(setting.key)),
+            SettingKind::SecretVariable => {
+                let variable = variable(&path, &toml.typed::<String>(&path, value)?)
+                    .map_err(Error::invalid)?;
+                options.secrets.push(NamedSecret {
+                    key: setting.key,
+                    value: env.secret(&variable),
+                    variable,
+                });
+            }
         }
+    }
+    Ok(options)
+}
+
+impl AccountTable {
+    fn resolve(mut self, platform: &dyn Platform, env: &Env) -> Result<AccountConfig, String> {
+        let profile = platform.profile();
         let name = self.name.as_deref().unwrap_or(DEFAULT_ACCOUNT).trim();
         if !is_plain_name(name) {
             return Err(format!(
@@ -136,78 +133,115 @@ impl AccountTable {
                 quoted(name)
             ));
         }
-        let is_channel = |id: &str| match platform {
-            Platform::Slack => is_slack_channel(id),
-            Platform::Discord => MessageId::on(platform, id).is_some(),
-        };
-        if let Some(wrong) = self.channels.iter().find(|id| !is_channel(id)) {
+        if let Some(wrong) = self.channels.iter().find(|id| !platform.is_channel_id(id)) {
             return Err(format!(
                 "channels: {} is not a channel id; copy the id from the channel's link",
                 quoted(wrong)
             ));
         }
+        if let Some(wrong) = self.self_ids.iter().find(|id| !platform.is_author_id(id)) {
+            let title = profile.dialect.title;
+            return Err(format!(
+                "self_ids: {} is not a {title} id; `threadmend doctor` shows the token's",
+                quoted(wrong)
+            ));
+        }
         self.channels.sort();
         self.channels.dedup();
-        let base_url = web_url(
-            "base_url",
-            self.base_url.as_deref().unwrap_or(defaults.base_url),
+
+        let base_url = base_url(
+            self.base_url.as_deref().unwrap_or(profile.base_url),
+            profile.api_path,
         )?;
-        let origins = self.file_origins.unwrap_or_else(|| {
-            defaults
-                .file_origins
-                .iter()
-                .map(|&url| url.into())
-                .collect()
-        });
-        Ok(Account {
-            platform,
+        let origins: Vec<&str> = match &self.file_origins {
+            Some(origins) => origins.iter().map(String::as_str).collect(),
+            None => profile.file_origins.to_vec(),
+        };
+        let token_env = variable(
+            "token_env",
+            self.token_env.as_deref().unwrap_or(profile.token_env),
+        )?;
+        Ok(AccountConfig {
+            dialect: &profile.dialect,
             name: name.to_owned(),
-            implicit,
-            token_env: variable("token_env", self.token_env)?
-                .unwrap_or_else(|| defaults.token_env.into()),
+            implicit: false,
+            token: env.secret(&token_env),
+            token_env,
             base_url: base_url.as_str().trim_end_matches('/').to_owned(),
-            is_loopback: match base_url.host() {
-                Some(Host::Ipv4(address)) => address.is_loopback(),
-                Some(Host::Ipv6(address)) => address.is_loopback(),
-                host => host == Some(Host::Domain("localhost")),
-            },
+            is_loopback: is_loopback(&base_url),
             self_ids: self.self_ids,
             channels: self.channels,
             requests_per_minute: self
                 .requests_per_minute
-                .unwrap_or(defaults.requests_per_minute),
+                .unwrap_or(profile.requests_per_minute),
             file_origins: origins
-                .iter()
+                .into_iter()
                 .map(|url| Ok(web_url("file_origins", url)?.origin()))
                 .collect::<Result<_, String>>()?,
-            signing_secret_env: variable("signing_secret_env", self.signing_secret_env)?,
-            app_token_env: variable("app_token_env", self.app_token_env)?,
-            gateway: self.gateway.unwrap_or(false),
         })
     }
 }
 
+/// The account that is meant when none is named: `default`, else the platform's only one.
+pub fn default_among<'a>(
+    accounts: impl Iterator<Item = &'a AccountConfig>,
+    platform: &str,
+) -> &'a str {
+    let mut accounts = accounts.filter(|account| account.dialect.key == platform);
+    match (accounts.next(), accounts.next()) {
+        (Some(only), None) => &only.name,
+        _ => DEFAULT_ACCOUNT,
+    }
+}
+
+pub fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        host => host == Some(Host::Domain("localhost")),
+    }
+}
+
+/// The platforms' own libraries take a base URL that includes the API's path, and ours does not.
+fn base_url(text: &str, api_path: &str) -> Result<Url, String> {
+    let url = web_url("base_url", text)?;
+    let path = url.path().trim_end_matches('/');
+    let mut starts = api_path
+        .match_indices('/')
+        .skip(1)
+        .map(|(end, _)| &api_path[..end])
+        .chain([api_path]);
+    match starts.find(|start| path.ends_with(start)) {
+        Some(extra) => Err(format!(
+            "base_url: requests go to <base_url>{api_path}/..., so leave {extra} off its end"
+        )),
+        None => Ok(url),
+    }
+}
+
 fn web_url(key: &str, text: &str) -> Result<Url, String> {
-    let plain = |url: &Url| {
+    let is_plain = |url: &Url| {
         matches!(url.scheme(), "http" | "https")
             && url.query().is_none()
             && url.password().is_none()
     };
     Url::parse(text.trim())
         .ok()
-        .filter(plain)
+        .filter(is_plain)
         .ok_or_else(|| format!("{key}: write a URL such as \"https://example.com\""))
 }
 
 /// The value is never repeated, because the usual mistake is to paste the secret itself.
-fn variable(key: &str, name: Option<String>) -> Result<Option<String>, String> {
-    let Some(name) = name.as_deref().map(str::trim) else {
-        return Ok(None);
-    };
-    if name.is_empty() || !name.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_') {
+fn variable(key: &str, name: &str) -> Result<String, String> {
+    let name = name.trim();
+    if name.is_empty()
+        || !name
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+    {
         return Err(format!(
             "{key}: give the name of the environment variable that holds the secret, not the secret"
         ));
     }
-    Ok(Some(name.to_owned()))
+    Ok(name.to_owned())
 }

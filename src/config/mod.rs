@@ -1,65 +1,41 @@
 //! Settings: the config file, its defaults, and the environment.
 
 mod account;
-mod duration;
+mod env;
+mod tables;
 #[cfg(test)]
 mod tests;
 
 use std::{
-    collections::HashMap,
     fs,
-    net::SocketAddr,
     path::{Path, PathBuf},
-    time::Duration,
 };
 
-use secrecy::{ExposeSecret, SecretString};
-use serde::{Deserialize, Serialize};
+use serde::de::DeserializeOwned;
+use toml::{
+    Spanned,
+    de::{DeTable, DeValue, ValueDeserializer},
+};
 
-pub use account::Account;
-use account::AccountTable;
+pub use account::{Account, default_among, is_loopback};
+pub use env::Env;
+pub use tables::{Server, SyncSettings};
 
 use crate::{
-    error::{Error, IoContext, Result},
-    model::{
-        Platform, is_plain_name,
-        text::{quoted, without_bom},
+    core::{
+        admit::{Admission, Untrusted},
+        is_plain_name,
+        text::quoted,
     },
+    disk,
+    error::{Error, IoContext, Result},
+    http::FileLimits,
+    platforms,
 };
+use tables::ConfigFile;
 
 pub const EXAMPLE: &str = include_str!("../../config.example.toml");
 const MAX_FILE_BYTES: u64 = 4 << 20;
-
-/// The environment, read once. Any variable may hold a token, so none is printable.
-#[derive(Clone, Debug, Default)]
-pub struct Env(HashMap<String, SecretString>);
-
-impl Env {
-    pub fn new(variables: impl IntoIterator<Item = (String, String)>) -> Self {
-        let set = variables
-            .into_iter()
-            .filter(|(_, value)| !value.trim().is_empty());
-        Self(
-            set.map(|(name, value)| (name, value.trim().into()))
-                .collect(),
-        )
-    }
-
-    pub fn of_process() -> Self {
-        let unicode = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
-            name.into_string().ok().zip(value.into_string().ok())
-        };
-        Self::new(std::env::vars_os().filter_map(unicode))
-    }
-
-    pub fn secret(&self, name: &str) -> Option<SecretString> {
-        self.0.get(name).cloned()
-    }
-
-    fn plain(&self, name: &str) -> Option<&str> {
-        self.0.get(name).map(ExposeSecret::expose_secret)
-    }
-}
 
 #[derive(Clone, Debug)]
 pub struct Config {
@@ -69,131 +45,44 @@ pub struct Config {
     pub agent: String,
     pub openclaw_dir: Option<PathBuf>,
     pub server: Server,
-    pub sync: Sync,
+    pub sync: SyncSettings,
     pub admission: Admission,
-    pub files: Files,
+    pub files: FileLimits,
     pub accounts: Vec<Account>,
     pub env: Env,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(deny_unknown_fields, default)]
-struct ConfigFile {
-    data_dir: Option<String>,
-    agent: Option<String>,
-    openclaw_dir: Option<String>,
-    server: Server,
-    sync: Sync,
-    admission: Admission,
-    files: Files,
-    slack: Vec<AccountTable>,
-    discord: Vec<AccountTable>,
-}
-
-#[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields, default)]
-pub struct Server {
-    #[serde(deserialize_with = "listen_address")]
-    pub listen: SocketAddr,
-}
-
-impl Default for Server {
-    fn default() -> Self {
-        Self {
-            listen: ([127, 0, 0, 1], 7411).into(),
-        }
-    }
-}
-
-fn listen_address<'de, D: serde::Deserializer<'de>>(
-    deserializer: D,
-) -> Result<SocketAddr, D::Error> {
-    let text = String::deserialize(deserializer)?;
-    text.trim()
-        .replace("localhost:", "127.0.0.1:")
-        .parse()
-        .map_err(|_| {
-            serde::de::Error::custom(format!(
-                "{} is not an address and port such as \"127.0.0.1:7411\"",
-                quoted(&text)
-            ))
-        })
-}
-
-#[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields, default)]
-pub struct Sync {
-    #[serde(with = "duration")]
-    pub poll_interval: Duration,
-    #[serde(with = "duration")]
-    pub audit_interval: Duration,
-    #[serde(with = "duration")]
-    pub follow_for: Duration,
-    #[serde(with = "duration")]
-    pub retry_backoff: Duration,
-}
-
-impl Default for Sync {
-    fn default() -> Self {
-        Self {
-            poll_interval: Duration::from_secs(30),
-            audit_interval: Duration::from_hours(24),
-            follow_for: Duration::from_hours(30 * 24),
-            retry_backoff: Duration::from_millis(250),
-        }
-    }
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(deny_unknown_fields, default)]
-pub struct Admission {
-    #[serde(deserialize_with = "account::ids")]
-    pub allow_bots: Vec<String>,
-    #[serde(deserialize_with = "account::ids")]
-    pub treat_as_human: Vec<String>,
-    #[serde(deserialize_with = "account::ids")]
-    pub trusted_users: Vec<String>,
-    pub untrusted: Untrusted,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Untrusted {
-    #[default]
-    Label,
-    Drop,
-}
-
-#[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields, default)]
-pub struct Files {
-    pub download: bool,
-    pub max_bytes: u64,
-}
-
-impl Default for Files {
-    fn default() -> Self {
-        Self {
-            download: true,
-            max_bytes: 25 << 20,
-        }
-    }
+/// Where the config file is when no flag names one.
+pub struct DefaultPath {
+    pub path: PathBuf,
+    /// The user has named it, so it is an error if it is not there.
+    pub is_chosen: bool,
 }
 
 impl Config {
-    /// Where the config file is when no flag names one, and whether the user chose that place.
-    pub fn default_path(env: &Env) -> Option<(PathBuf, bool)> {
-        let chosen = env
-            .plain("THREADMEND_CONFIG")
-            .map(|path| (path.into(), true));
-        chosen.or_else(|| Some((dirs::config_dir()?.join("threadmend/config.toml"), false)))
+    pub fn default_path(env: &Env) -> Option<DefaultPath> {
+        match env.plain("THREADMEND_CONFIG") {
+            Some(path) => Some(DefaultPath {
+                path: path.into(),
+                is_chosen: true,
+            }),
+            None => Some(DefaultPath {
+                path: dirs::config_dir()?.join("threadmend/config.toml"),
+                is_chosen: false,
+            }),
+        }
     }
 
     /// Reads `file`, else the file at the default place, else takes the defaults.
     pub fn load(file: Option<&Path>, env: Env) -> Result<Self> {
-        let default = || Self::default_path(&env).filter(|(path, chosen)| *chosen || path.exists());
-        let Some(path) = file.map(Path::to_owned).or_else(|| Some(default()?.0)) else {
-            return Self::parse("", Path::new(""), env);
+        let path = match (file, Self::default_path(&env)) {
+            (Some(file), _) => file.to_owned(),
+            (None, Some(DefaultPath { path, is_chosen }))
+                if is_chosen || path.try_exists().cannot("read", &path)? =>
+            {
+                path
+            }
+            (None, _) => return Self::parse("", Path::new(""), env),
         };
         let path = std::path::absolute(&path).cannot("find the config file", &path)?;
         let refuse =
@@ -207,10 +96,8 @@ impl Config {
                 &"a config file has at most 4 MiB; check that this is the right file",
             ));
         }
-        let bytes = fs::read(&path).cannot("read the config file", &path)?;
-        let text = str::from_utf8(without_bom(&bytes))
-            .map_err(|_| refuse(&"this is not UTF-8; save it as UTF-8"))?;
-        let config = Self::parse(text, path.parent().unwrap_or(&path), env)
+        let text = disk::read_text(&path)?.ok_or_else(|| refuse(&"it has just been removed"))?;
+        let config = Self::parse(&text, path.parent().unwrap_or(&path), env)
             .map_err(|error| refuse(&error))?;
         Ok(Self {
             file: Some(path),
@@ -220,18 +107,19 @@ impl Config {
 
     /// Relative paths in `text` start at `folder`.
     pub fn parse(text: &str, folder: &Path, env: Env) -> Result<Self> {
-        let file = parse_toml(text)?;
-        let resolve = |key: &str, path: &str| match path.trim() {
-            "" => Err(Error::invalid(format!("{key} is empty; name a folder"))),
-            path if path == "~" || path.starts_with("~/") => {
-                let home = env.plain("HOME").map(PathBuf::from).or_else(dirs::home_dir);
-                let home = home.ok_or_else(|| {
-                    Error::invalid(format!("there is no home folder; set {key} in full"))
-                })?;
-                Ok(home.join(path[1..].trim_start_matches('/')))
-            }
-            path => std::path::absolute(folder.join(path)).cannot("resolve", Path::new(path)),
-        };
+        let toml = Toml { text };
+        let mut document = toml.parse()?;
+        let mut accounts = Vec::new();
+        for &platform in platforms::ALL {
+            let tables = document.get_mut().remove(platform.key());
+            accounts.extend(account::resolve(platform, tables, toml, &env)?);
+        }
+        let file: ConfigFile = toml.typed(
+            "",
+            Spanned::new(document.span(), DeValue::Table(document.into_inner())),
+        )?;
+
+        let resolve = |key: &str, path: &str| resolve_path(key, path, folder, &env);
         let openclaw_dir = match file.openclaw_dir.as_deref().map(str::trim) {
             Some("") => None,
             Some(path) => Some(resolve("openclaw_dir", path)?),
@@ -247,8 +135,6 @@ impl Config {
                 quoted(&agent)
             )));
         }
-        let mut accounts = account::resolve(Platform::Slack, file.slack)?;
-        accounts.extend(account::resolve(Platform::Discord, file.discord)?);
         Ok(Self {
             file: None,
             data_dir: resolve(
@@ -261,49 +147,94 @@ impl Config {
             openclaw_dir,
             server: file.server,
             sync: file.sync,
-            admission: file.admission,
+            admission: file.admission.checked()?,
             files: file.files,
             accounts,
             env,
         })
     }
+
+    /// The account that is meant when none is named: `default`, else the platform's only one.
+    pub fn default_account(&self, platform: &str) -> &str {
+        default_among(
+            self.accounts.iter().map(|account| &account.config),
+            platform,
+        )
+    }
+
+    /// Settings that are valid, and do nothing.
+    pub fn idle_settings(&self) -> Vec<String> {
+        let mut idle = Vec::new();
+        if self.admission.untrusted == Untrusted::Drop && self.admission.trusted_users.is_empty() {
+            idle.push("admission.untrusted = \"drop\" does nothing while trusted_users is empty; list whom to trust".into());
+        }
+        idle
+    }
 }
 
-/// The error gives a line and a key, and never quotes the line, which may hold a pasted token.
-fn parse_toml(text: &str) -> Result<ConfigFile> {
-    let line_of = |error: &toml::de::Error| {
-        let before = error
-            .span()
-            .and_then(|span| text.get(..span.start))
-            .unwrap_or_default();
-        before.matches('\n').count() + 1
-    };
-    let document = toml::Deserializer::parse(text).map_err(|error| {
-        let key = text
-            .lines()
-            .nth(line_of(&error) - 1)
-            .and_then(|line| line.split_once('='));
-        let key = key
-            .map(|(key, _)| format!("{}: ", quoted(key.trim())))
-            .unwrap_or_default();
-        Error::invalid(format!(
-            "line {}: {key}this is not valid TOML: {}",
-            line_of(&error),
-            error.message()
-        ))
-    })?;
-    serde_path_to_error::deserialize(document).map_err(|error| {
-        let (key, cause) = (error.path().to_string(), error.inner());
-        let is_account = matches!(key.as_str(), "slack" | "discord");
-        let cure = if is_account {
-            format!("; write the table as [[{key}]]")
-        } else {
-            String::new()
-        };
-        Error::invalid(format!(
-            "line {}: {key}: {}{cure}",
-            line_of(cause),
-            cause.message()
-        ))
-    })
+fn resolve_path(key: &str, path: &str, folder: &Path, env: &Env) -> Result<PathBuf> {
+    match path.trim() {
+        "" => Err(Error::invalid(format!("{key} is empty; name a folder"))),
+        path if path == "~" || path.starts_with("~/") => {
+            let home = env.plain("HOME").map(PathBuf::from).or_else(dirs::home_dir);
+            let home = home.ok_or_else(|| {
+                Error::invalid(format!("there is no home folder; set {key} in full"))
+            })?;
+            Ok(home.join(path[1..].trim_start_matches('/')))
+        }
+        path => std::path::absolute(folder.join(path)).cannot("resolve", Path::new(path)),
+    }
+}
+
+/// The file's text. Its errors give a line and a key, and never quote the line, which may hold a
+/// pasted token.
+#[derive(Clone, Copy)]
+struct Toml<'a> {
+    text: &'a str,
+}
+
+impl<'a> Toml<'a> {
+    fn line_at(self, offset: usize) -> usize {
+        self.text
+            .get(..offset)
+            .unwrap_or_default()
+            .matches('\n')
+            .count()
+            + 1
+    }
+
+    fn line_of(self, error: &toml::de::Error) -> usize {
+        self.line_at(error.span().map_or(0, |span| span.start))
+    }
+
+    fn parse(self) -> Result<Spanned<DeTable<'a>>> {
+        DeTable::parse(self.text).map_err(|error| {
+            let line = self.line_of(&error);
+            let assignment = self
+                .text
+                .lines()
+                .nth(line - 1)
+                .and_then(|line| line.split_once('='));
+            let key = assignment
+                .map(|(key, _)| format!("{}: ", quoted(key.trim())))
+                .unwrap_or_default();
+            Error::invalid(format!(
+                "line {line}: {key}this is not valid TOML: {}",
+                error.message()
+            ))
+        })
+    }
+
+    /// `prefix` is the path of keys that leads to the value.
+    fn typed<T: DeserializeOwned>(self, prefix: &str, value: Spanned<DeValue<'a>>) -> Result<T> {
+        serde_path_to_error::deserialize(ValueDeserializer::from(value)).map_err(|error| {
+            let path = format!("{prefix}.{}", error.path());
+            let (key, cause) = (path.trim_matches('.'), error.inner());
+            Error::invalid(format!(
+                "line {}: {key}: {}",
+                self.line_of(cause),
+                cause.message()
+            ))
+        })
+    }
 }

@@ -1,9 +1,8 @@
 //! `threadmend run`: start-up, the background work, and a clean stop.
 
-mod live;
+mod connections;
+mod events;
 mod routes;
-mod server;
-mod tokens;
 
 use std::{
     fs::{File, TryLockError},
@@ -19,34 +18,27 @@ use tokio::{
     task::JoinSet,
 };
 
-pub use routes::Refusal;
-pub use tokens::Tokens;
-
 use crate::{
-    Threadmend, disk,
-    error::{Error, IoContext, Result, blocking},
+    api::Threadmend,
+    blocking::blocking,
+    disk,
+    error::{Error, IoContext, Result},
+    platforms,
+    server::{App, Tokens},
 };
 
 const LOCK: &str = "daemon.lock";
 const INDEX_EVERY: Duration = Duration::from_mins(1);
 
-/// What each request's handler gets.
-#[derive(Clone)]
-pub struct App {
-    pub threadmend: Threadmend,
-    pub tokens: Arc<Tokens>,
-}
-
 /// Runs until SIGTERM or SIGINT. `announce` is called once it listens.
 pub async fn run(threadmend: Threadmend, announce: impl FnOnce(SocketAddr, &Tokens)) -> Result<()> {
     let stop = stop_signal()?;
-    let backfill = threadmend.backfill.clone();
-    let prepare = move || {
-        let lock = claim(&backfill.config.data_dir)?;
-        backfill.files.sweep()?;
-        Ok((lock, Tokens::load(&backfill.config)?))
+    let prepare = |threadmend: &Threadmend| {
+        let lock = lock_data_folder(&threadmend.config().data_dir)?;
+        threadmend.parts.files.sweep()?;
+        Ok((lock, Tokens::load(threadmend.config())?))
     };
-    let (_lock, tokens) = blocking(prepare).await?;
+    let (_lock, tokens) = threadmend.blocking(prepare).await?;
     let listen = threadmend.config().server.listen;
     let refused = |error| {
         Error::internal(format!(
@@ -59,20 +51,16 @@ pub async fn run(threadmend: Threadmend, announce: impl FnOnce(SocketAddr, &Toke
             "listening beyond loopback, where tokens and messages travel unencrypted; put a TLS proxy in front"
         );
     }
-    if !threadmend
-        .backfill
-        .channels
-        .all()
-        .iter()
-        .any(|channel| channel.transport().is_in_use())
-    {
-        tracing::warn!(
-            "there is no account, so no thread can be fetched; set SLACK_BOT_TOKEN or DISCORD_BOT_TOKEN"
-        );
+    if threadmend.parts.accounts.in_use().next().is_none() {
+        let variables = platforms::each(|platform| platform.profile().token_env, " or ");
+        tracing::warn!("there is no account, so no thread can be fetched; set {variables}");
+    }
+    for setting in threadmend.config().idle_settings() {
+        tracing::warn!("{setting}");
     }
 
     let mut tasks = JoinSet::new();
-    live::start(&threadmend, &mut tasks)?;
+    events::listen(&threadmend, &mut tasks)?;
     threadmend.followers.start(&mut tasks);
     tasks.spawn(keep_index_fresh(threadmend.clone()));
     announce(listener.local_addr().map_err(refused)?, &tokens);
@@ -88,7 +76,7 @@ pub async fn run(threadmend: Threadmend, announce: impl FnOnce(SocketAddr, &Toke
             Some(Err(error)) = tasks.join_next() => outcome = Err(Error::internal(format!("background work failed: {error}"))),
         }
     };
-    server::serve(listener, router, stopped).await;
+    connections::serve(listener, router, stopped).await;
     tasks.shutdown().await;
     threadmend.close().await;
     outcome
@@ -113,7 +101,7 @@ pub fn is_running(data_dir: &Path) -> bool {
     File::open(data_dir.join(LOCK)).is_ok_and(|lock| lock.try_lock_shared().is_err())
 }
 
-fn claim(data_dir: &Path) -> Result<File> {
+fn lock_data_folder(data_dir: &Path) -> Result<File> {
     let path = data_dir.join(LOCK);
     let lock = disk::lock_file(&path)?;
     if lock.try_lock().is_err() {

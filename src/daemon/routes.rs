@@ -13,16 +13,16 @@ use axum::{
 };
 use futures::StreamExt;
 
-use super::{App, live};
+use super::events;
 use crate::{
     api::{self, Access, MAX_PARAMS_BYTES, Method},
-    error::{Error, ErrorCode, Result, blocking},
+    blocking::{blocking, blocking_if_large},
+    error::{Error, ErrorCode, Result},
+    server::{App, Refusal},
     web,
 };
 
 const BODY_TIME: Duration = Duration::from_secs(60);
-/// Larger bodies are parsed off the async runtime.
-const SMALL_BODY: usize = 64 << 10;
 
 pub fn router(app: App) -> Router {
     let for_readers = Router::new()
@@ -34,7 +34,7 @@ pub fn router(app: App) -> Router {
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(ready))
         .route("/v1/{method}", post(call))
-        .route("/slack/events/{account}", post(live::slack_event))
+        .route("/{platform}/events/{account}", post(events::webhook))
         .merge(for_readers)
         .merge(web::router(app.clone()))
         .fallback(async || {
@@ -43,41 +43,6 @@ pub fn router(app: App) -> Router {
             ))
         })
         .with_state(app)
-}
-
-impl Error {
-    pub(crate) fn http_status(&self) -> StatusCode {
-        match self.code() {
-            ErrorCode::InvalidParams => StatusCode::BAD_REQUEST,
-            ErrorCode::Unauthorized => StatusCode::UNAUTHORIZED,
-            ErrorCode::Forbidden => StatusCode::FORBIDDEN,
-            ErrorCode::NotFound | ErrorCode::UnknownMethod => StatusCode::NOT_FOUND,
-            ErrorCode::Conflict => StatusCode::CONFLICT,
-            ErrorCode::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
-            ErrorCode::Internal => StatusCode::INTERNAL_SERVER_ERROR,
-        }
-    }
-}
-
-/// An error as an HTTP answer. It is a type of its own so that axum stays out of the public [`Error`].
-pub struct Refusal(Error);
-
-impl From<Error> for Refusal {
-    fn from(error: Error) -> Self {
-        Self(error)
-    }
-}
-
-impl IntoResponse for Refusal {
-    fn into_response(self) -> Response {
-        let Self(error) = self;
-        if error.code() == ErrorCode::Internal {
-            tracing::error!("a call failed: {error}");
-        }
-        let challenge = (error.code() == ErrorCode::Unauthorized)
-            .then_some([(header::WWW_AUTHENTICATE, "Bearer")]);
-        (error.http_status(), challenge, Json(error.to_json())).into_response()
-    }
 }
 
 fn authorize(app: &App, headers: &HeaderMap) -> Result<Access> {
@@ -111,10 +76,10 @@ async fn ready(State(app): State<App>) -> (StatusCode, &'static str) {
 }
 
 async fn metrics(State(app): State<App>) -> Result<Response, Refusal> {
-    app.threadmend.followers.update_metrics();
+    app.threadmend.followers.update_metrics().await;
     let text = app
         .threadmend
-        .backfill
+        .parts
         .metrics
         .render()
         .map_err(Error::internal)?;
@@ -144,14 +109,12 @@ async fn call(
         .into());
     }
     let body = read_body(body, MAX_PARAMS_BYTES).await?;
-    let params = if body.len() <= SMALL_BODY {
-        api::parse_params(&body)?
-    } else {
-        blocking(move || api::parse_params(&body)).await?
-    };
+    let params = blocking_if_large(body.len(), move || api::parse_params(&body)).await?;
     // In a task, so that a client that hangs up cannot stop a call halfway.
-    let result = tokio::spawn(async move { method.call(&app.threadmend, params).await });
-    Ok(Json(result.await.map_err(Error::internal)??).into_response())
+    let call = tokio::spawn(async move { method.call(&app.threadmend, params).await });
+    let result = call.await.map_err(Error::internal)??;
+    let json = blocking(move || result.to_bytes()).await?;
+    Ok(([(header::CONTENT_TYPE, "application/json")], json).into_response())
 }
 
 /// A body that is somewhat too large is read to its end, because many clients see no answer until they have sent it all.

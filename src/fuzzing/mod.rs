@@ -4,8 +4,8 @@ use serde_json::value::RawValue;
 
 use crate::{
     Recording,
-    channels::{Identity, Names, Post, discord, slack},
-    model::{MessageId, ThreadRef, json::lenient},
+    core::{MessageId, ThreadRef, json::lenient},
+    platforms::{Identity, Names, Post, discord, slack},
     recall::When,
     transcript::{Body, Ledger, Outline},
 };

@@ -4,17 +4,18 @@ use std::{cmp::Reverse, collections::HashMap, sync::Arc};
 
 use schemars::JsonSchema;
 use serde::Serialize;
-use serde_json::Value;
 
-use super::{Agent, Library, Location, Scope, Source, StoreKind, family::Transcript};
+use super::{
+    Agent, HistoryMessage, Library, Location, Scope, StoreKind, TranscriptFile, family::Transcript,
+};
 use crate::{
-    error::{Error, Result},
-    model::{
+    core::{
         ThreadRef,
         text::quoted,
         time::{self, Millis},
     },
-    transcript::{ArchiveReason, FileName, Slot},
+    error::{Error, Result},
+    transcript::{ArchiveReason, FileName},
 };
 
 #[derive(Clone, Serialize, JsonSchema)]
@@ -34,7 +35,7 @@ pub struct Archive {
 pub struct ArchiveContent {
     #[serde(flatten)]
     pub archive: Archive,
-    pub messages: Vec<Value>,
+    pub messages: Vec<HistoryMessage>,
     pub total_messages: usize,
 }
 
@@ -59,7 +60,7 @@ pub struct Sessions {
 }
 
 impl Archive {
-    fn new((source, transcript): (Source, Transcript)) -> Option<Self> {
+    fn new((source, transcript): (TranscriptFile, Transcript)) -> Option<Self> {
         let archival = source.archival?;
         Some(Self {
             archived_file_name: source.location.file_name()?.to_owned(),
@@ -80,18 +81,17 @@ fn newest_first(archives: &mut [Archive]) {
 }
 
 impl Library {
-    fn archives_of(&self, agent: &Arc<Agent>) -> impl Iterator<Item = Archive> {
-        let mut files = self.files_of(agent);
+    fn archives_of(&self, agent: &Arc<Agent>) -> Result<impl Iterator<Item = Archive>> {
+        let mut files = self.files_of(agent)?;
         files.retain(|source| source.archival.is_some());
-        self.identify(files).into_iter().filter_map(Archive::new)
+        Ok(self.identify(files).into_iter().filter_map(Archive::new))
     }
 
     pub fn archives(&self, scope: &Scope) -> Result<Vec<Archive>> {
-        let mut archives: Vec<Archive> = self
-            .agents(scope)?
-            .iter()
-            .flat_map(|agent| self.archives_of(agent))
-            .collect();
+        let mut archives = Vec::new();
+        for agent in self.agents(scope)? {
+            archives.extend(self.archives_of(&agent)?);
+        }
         newest_first(&mut archives);
         Ok(archives)
     }
@@ -107,7 +107,7 @@ impl Library {
         let mut rows = Vec::new();
         for agent in self.agents(scope)? {
             let mut unclaimed: HashMap<String, Archive> = self
-                .archives_of(&agent)
+                .archives_of(&agent)?
                 .map(|archive| (archive.archived_file_name.clone(), archive))
                 .collect();
             let first = rows.len();
@@ -170,37 +170,41 @@ impl Library {
                 quoted(name)
             )));
         }
-        let is_it = |source: &Source| source.location.file_name() == Some(name);
-        let source = self
-            .agents(scope)?
-            .iter()
-            .find_map(|agent| self.files_of(agent).into_iter().find(is_it));
+        let is_it = |source: &TranscriptFile| source.location.file_name() == Some(name);
+        let mut source = None;
+        for agent in self.agents(scope)? {
+            source = source.or(self.files_of(&agent)?.into_iter().find(is_it));
+        }
         let source = source.ok_or_else(|| {
             Error::not_found(format!(
                 "there is no archive {name}; sessions.archived.list gives them"
             ))
         })?;
-        let unreadable =
-            |why: &dyn std::fmt::Display| Error::internal(format!("cannot read {name}: {why}"));
-        let (body, outline) = self
-            .outline(&source.location)
-            .map_err(|error| unreadable(&error))?;
+        let contents = self.open(&source.location, source.agent.store)?;
+        let damaged = || Error::internal(format!("cannot read {name}: its first line is damaged"));
+        let location = source.location.clone();
         let archive = self
             .identify(vec![source])
             .pop()
             .and_then(Archive::new)
-            .ok_or_else(|| unreadable(&"its first line is damaged"))?;
-        let slots: Vec<&Slot> = outline.everything();
-        let messages = slots
+            .ok_or_else(damaged)?;
+        let all = contents.everything();
+        let read = |message| {
+            contents
+                .read(message)
+                .map_err(|error| location.unreadable(&error))
+        };
+        let messages = all
             .iter()
+            .copied()
             .skip(offset)
             .take(limit)
-            .filter_map(|slot| self.or_skip(name, slot.read(&body)))
-            .collect();
+            .map(read)
+            .collect::<Result<_>>()?;
         Ok(ArchiveContent {
             archive,
             messages,
-            total_messages: slots.len(),
+            total_messages: all.len(),
         })
     }
 }

@@ -9,14 +9,15 @@ use std::{
 use rayon::prelude::*;
 use serde_json::Value;
 
-use super::{Agent, Library, Location, Scope, Source, StoreKind, lineage};
+use super::{Agent, Library, Location, Scope, StoreKind, TranscriptFile, lineage};
 use crate::{
-    error::Result,
-    model::{
+    core::{
         SessionKey, ThreadRef,
         time::{self, Millis},
     },
+    error::Result,
     openclaw::{self, Database},
+    platforms::GivenThread,
     transcript::{Archival, ArchiveReason, FileName, SessionFile, first_line},
 };
 
@@ -83,23 +84,31 @@ impl Family {
 
 impl Library {
     /// Where a key is in both stores, ours is meant. A link to a thread stands for that thread's default key.
-    pub(super) fn family(&self, key: &SessionKey, scope: &Scope) -> Result<Family> {
+    pub(super) fn family(
+        &self,
+        key: &SessionKey,
+        scope: &Scope,
+        with_archives: bool,
+    ) -> Result<Family> {
         let agents = self.agents(scope)?;
-        let default_key = key
-            .as_str()
-            .parse()
+        let default_key = GivenThread::parse(key.as_str())
             .ok()
+            .map(|given| given.or_account(self.config.default_account(given.platform.key())))
             .map(|thread| SessionKey::default_for(&thread))
             .filter(|default| default != key);
         for key in [Some(key), default_key.as_ref()].into_iter().flatten() {
             for agent in &agents {
                 let found = match agent.store {
                     StoreKind::Threadmend => self.store_of(&agent.id).catalog(|catalog| {
-                        catalog
-                            .check_format(key)
-                            .map(|()| Family::ours(agent, catalog.family(key)))
+                        catalog.checked_active(key)?;
+                        let files = if with_archives {
+                            catalog.checked_family(key)?
+                        } else {
+                            catalog.family(key)
+                        };
+                        Ok(Family::ours(agent, files))
                     })??,
-                    StoreKind::Openclaw => self.openclaw_families(agent, Some(key.as_str())).pop(),
+                    StoreKind::Openclaw => self.openclaw_families(agent, Some(key.as_str()))?.pop(),
                 };
                 if let Some(family) = found {
                     return Ok(family);
@@ -117,13 +126,16 @@ impl Library {
                     .filter_map(|files| Family::ours(agent, files))
                     .collect()
             }),
-            StoreKind::Openclaw => Ok(self.openclaw_families(agent, None)),
+            StoreKind::Openclaw => self.openclaw_families(agent, None),
         }
     }
 
     /// Reads the header of each file, because a file's name can hold an older id.
-    pub(super) fn identify(&self, sources: Vec<Source>) -> Vec<(Source, Transcript)> {
-        let identify = |source: Source| {
+    pub(super) fn identify(
+        &self,
+        sources: Vec<TranscriptFile>,
+    ) -> Vec<(TranscriptFile, Transcript)> {
+        let identify = |source: TranscriptFile| {
             Some((
                 self.or_skip(&source.location, read_header(&source))?,
                 source,
@@ -137,7 +149,7 @@ impl Library {
             .collect()
     }
 
-    fn openclaw_families(&self, agent: &Arc<Agent>, only: Option<&str>) -> Vec<Family> {
+    fn openclaw_families(&self, agent: &Arc<Agent>, only: Option<&str>) -> Result<Vec<Family>> {
         let (registry, path) = (
             agent.sessions_folder().join("sessions.json"),
             Database::path_in(&agent.folder),
@@ -161,17 +173,17 @@ impl Library {
             only.is_none_or(|key| entry.key == key || entry.key == key.to_lowercase())
         });
         if entries.is_empty() {
-            return Vec::new();
+            return Ok(Vec::new());
         }
 
         let mut ties: HashMap<String, Vec<String>> = HashMap::new();
         for (key, session_id) in openclaw::read_ties(&agent.folder) {
             ties.entry(key).or_default().push(session_id);
         }
-        let mut shelf = lineage::Shelf::default();
-        self.identify(self.files_of(agent))
+        let mut known = lineage::AgentTranscripts::default();
+        self.identify(self.files_of(agent)?)
             .into_iter()
-            .for_each(|(_, transcript)| shelf.add(transcript));
+            .for_each(|(_, transcript)| known.add(transcript));
         if let Some(database) = &mut database {
             let keys: HashSet<&str> = entries.iter().map(|entry| entry.key.as_str()).collect();
             let windows = self
@@ -188,7 +200,7 @@ impl Library {
                         session_id: window.session_id.clone(),
                     };
                     let created = header["timestamp"].as_str().and_then(time::parse_iso);
-                    shelf.add(Transcript {
+                    known.add(Transcript {
                         location,
                         session_id: window.session_id.clone(),
                         archival: None,
@@ -203,7 +215,7 @@ impl Library {
         }
         let family = |entry: openclaw::Entry| {
             let (earlier, active) =
-                shelf.family(&entry, ties.get(&entry.key).map_or(&[], Vec::as_slice));
+                known.family(&entry, ties.get(&entry.key).map_or(&[], Vec::as_slice));
             let (updated_at, agent) = (Some(entry.updated_at), agent.clone());
             Family {
                 agent,
@@ -215,16 +227,16 @@ impl Library {
                 active,
             }
         };
-        entries.into_iter().map(family).collect()
+        Ok(entries.into_iter().map(family).collect())
     }
 }
 
-fn read_header(source: &Source) -> io::Result<Transcript> {
+fn read_header(source: &TranscriptFile) -> io::Result<Transcript> {
     let Location::File(path) = &source.location else {
         return Err(io::ErrorKind::InvalidInput.into());
     };
     let line = first_line(path)?;
-    let first: Value = serde_json::from_slice(&line).unwrap_or_default();
+    let first: Value = serde_json::from_str(&line).unwrap_or_default();
     if !(first["type"].is_string() || first["message"].is_object()) {
         return Err(io::Error::other(if line.is_empty() {
             "it is empty"

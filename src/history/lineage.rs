@@ -3,17 +3,17 @@
 use std::collections::{HashMap, HashSet};
 
 use super::{Location, family::Transcript};
-use crate::{model::time::Millis, openclaw::Entry};
+use crate::{core::time::Millis, openclaw::Entry};
 
 /// An agent's transcripts.
 #[derive(Default)]
-pub struct Shelf {
+pub struct AgentTranscripts {
     by_session: HashMap<String, Vec<Transcript>>,
     /// Files that are not archives, by name.
     by_name: HashMap<String, Transcript>,
 }
 
-impl Shelf {
+impl AgentTranscripts {
     pub fn add(&mut self, transcript: Transcript) {
         if let (Some(name), None) = (transcript.location.file_name(), transcript.archival) {
             self.by_name.insert(name.to_owned(), transcript.clone());

@@ -1,16 +1,19 @@
 //! Reads transcripts of both stores, for every face. All of it blocks.
 
 mod archives;
+mod contents;
 mod family;
 mod lineage;
-mod own_turns;
+
 mod page;
 mod source;
+mod window;
 
 use std::{
     collections::{HashMap, HashSet},
     fmt::Display,
-    path::PathBuf,
+    fs::DirEntry,
+    path::{Path, PathBuf},
     sync::Arc,
 };
 
@@ -19,18 +22,19 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use archives::{Archive, ArchiveContent, SessionRow, Sessions};
-pub use own_turns::OwnTurns;
+pub use contents::{Contents, HistoryMessage};
 pub use page::{Boundary, History, Paging};
-pub use source::{Location, Source};
+pub use source::{Location, TranscriptFile};
 
 use crate::{
     config::Config,
+    core::{is_plain_name, text::quoted},
     disk,
     error::{Error, Result},
-    model::{is_plain_name, text::quoted},
     transcript::Store,
 };
 
+/// Whose transcripts.
 #[derive(
     Clone,
     Copy,
@@ -43,20 +47,17 @@ use crate::{
     Deserialize,
     JsonSchema,
     clap::ValueEnum,
+    strum::Display,
+    strum::IntoStaticStr,
 )]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+#[non_exhaustive]
 pub enum StoreKind {
+    /// Our own.
     Threadmend,
+    /// OpenClaw's, which are only read.
     Openclaw,
-}
-
-impl StoreKind {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Threadmend => "threadmend",
-            Self::Openclaw => "openclaw",
-        }
-    }
 }
 
 /// Narrows a reading to one store, one agent, or both.
@@ -116,10 +117,7 @@ impl Library {
             let Some(folder) = root.map(|root| root.join("agents")) else {
                 continue;
             };
-            for (id, entry) in self
-                .or_skip(folder.display(), disk::entries(&folder))
-                .unwrap_or_default()
-            {
+            for (id, entry) in self.entries(store, &folder)? {
                 if is_plain_name(&id)
                     && scope.agent.as_ref().is_none_or(|wanted| *wanted == id)
                     && entry.path().is_dir()
@@ -138,6 +136,16 @@ impl Library {
         Ok(agents)
     }
 
+    /// A folder of ours that cannot be listed is an error. Another program's must not hide ours.
+    fn entries(&self, store: StoreKind, folder: &Path) -> Result<Vec<(String, DirEntry)>> {
+        match store {
+            StoreKind::Threadmend => disk::entries(folder),
+            StoreKind::Openclaw => Ok(self
+                .or_skip(folder.display(), disk::entries(folder))
+                .unwrap_or_default()),
+        }
+    }
+
     fn store_of(&self, agent: &str) -> Arc<Store> {
         self.stores
             .lock()
@@ -151,6 +159,20 @@ impl Library {
         let file = file.to_string();
         if self.warned.lock().insert(file.clone()) {
             tracing::warn!(path = ?file, "{trouble}");
+        }
+    }
+
+    /// Our own transcripts are the truth, so one that cannot be read is an error. One of OpenClaw's
+    /// is reported and passed over.
+    fn unless_ours<T>(
+        &self,
+        store: StoreKind,
+        subject: impl Display,
+        result: Result<T>,
+    ) -> Result<Option<T>> {
+        match store {
+            StoreKind::Threadmend => result.map(Some),
+            StoreKind::Openclaw => Ok(self.or_skip(subject, result)),
         }
     }
 

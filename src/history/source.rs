@@ -8,12 +8,12 @@ use std::{
 
 use rayon::prelude::*;
 
-use super::{Agent, Library, Scope, StoreKind};
+use super::{Agent, Contents, Library, Scope, StoreKind};
 use crate::{
-    disk::{self, Stamp},
-    error::Result,
+    disk::Stamp,
+    error::{Error, Result},
     openclaw::Database,
-    transcript::{Archival, Body, FileName, Outline, is_packed},
+    transcript::{Archival, Body, FileName, is_packed},
 };
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -42,7 +42,11 @@ impl Location {
     /// [`Self::open`], for reading a few lines only.
     pub fn open_lazily(&self) -> io::Result<Body> {
         self.plain_file()
-            .map_or_else(|| self.open(), |path| fs::File::open(path).map(Body::File))
+            .map_or_else(|| self.open(), Body::open_lazily)
+    }
+
+    pub fn unreadable(&self, error: &io::Error) -> Error {
+        Error::io("read", Path::new(&self.to_string()), error)
     }
 
     /// Its path, if it is JSONL as it stands on disk.
@@ -74,7 +78,7 @@ impl fmt::Display for Location {
 }
 
 #[derive(Clone, Debug)]
-pub struct Source {
+pub struct TranscriptFile {
     pub agent: Arc<Agent>,
     pub location: Location,
     pub archival: Option<Archival>,
@@ -83,10 +87,10 @@ pub struct Source {
 
 impl Library {
     /// Active transcripts and archives. No file is opened but OpenClaw's database.
-    pub fn sources(&self, scope: &Scope) -> Result<Vec<Source>> {
+    pub fn sources(&self, scope: &Scope) -> Result<Vec<TranscriptFile>> {
         let mut sources = Vec::new();
         for agent in self.agents(scope)? {
-            sources.append(&mut self.files_of(&agent));
+            sources.append(&mut self.files_of(&agent)?);
             let path = Database::path_in(&agent.folder);
             let stamps = self
                 .database_of(&agent)
@@ -96,7 +100,7 @@ impl Library {
                     database: path.clone(),
                     session_id,
                 };
-                Source {
+                TranscriptFile {
                     agent: agent.clone(),
                     location,
                     archival: None,
@@ -107,32 +111,35 @@ impl Library {
         Ok(sources)
     }
 
-    pub(super) fn files_of(&self, agent: &Arc<Agent>) -> Vec<Source> {
+    pub(super) fn files_of(&self, agent: &Arc<Agent>) -> Result<Vec<TranscriptFile>> {
+        // A listing that ran beside a reset could miss the file that it renames.
+        let _no_renames = match agent.store {
+            StoreKind::Threadmend => self.store_of(&agent.id).hold_still()?,
+            StoreKind::Openclaw => None,
+        };
         let folder = agent.sessions_folder();
-        let entries = self
-            .or_skip(folder.display(), disk::entries(&folder))
-            .unwrap_or_default();
+        let entries = self.entries(agent.store, &folder)?;
         let source = |(name, entry): (String, fs::DirEntry)| {
             let archival = FileName::parse(&name)?.archival;
             let path = folder.join(name);
-            let metadata = entry.metadata().ok()?;
+            let metadata = self.or_skip(path.display(), entry.metadata())?;
             let metadata = if metadata.is_symlink() {
                 self.or_skip(path.display(), follow_inside(&folder, &path))?
             } else {
                 metadata
             };
-            metadata.is_file().then(|| Source {
+            metadata.is_file().then(|| TranscriptFile {
                 agent: agent.clone(),
                 location: Location::File(path),
                 archival,
                 stamp: Stamp::from(&metadata),
             })
         };
-        entries
+        Ok(entries
             .into_par_iter()
             .with_min_len(256)
             .filter_map(source)
-            .collect()
+            .collect())
     }
 
     pub(super) fn database_of(&self, agent: &Agent) -> Option<Database> {
@@ -141,14 +148,20 @@ impl Library {
         self.or_skip(path.display(), Database::open(&path))?
     }
 
-    /// Reads a transcript's outline, and reports its unreadable lines.
-    pub fn outline(&self, location: &Location) -> io::Result<(Body, Outline)> {
-        let body = location.open()?;
-        let outline = Outline::read(&body)?;
-        if let Some(damage) = outline.damage() {
+    /// Opens a transcript, and reports its unreadable lines.
+    pub fn open(&self, location: &Location, store: StoreKind) -> Result<Contents> {
+        let read = match store {
+            StoreKind::Threadmend => Contents::ours,
+            StoreKind::Openclaw => Contents::new,
+        };
+        let contents = location
+            .open()
+            .and_then(read)
+            .map_err(|error| location.unreadable(&error))?;
+        if let Some(damage) = contents.damage() {
             self.warn(location, damage);
         }
-        Ok((body, outline))
+        Ok(contents)
     }
 }
 

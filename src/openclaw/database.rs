@@ -11,8 +11,8 @@ use sqlx::{ConnectOptions, Connection, SqliteConnection, sqlite::SqliteConnectOp
 
 use super::Entry;
 use crate::{
+    core::text::short_hash,
     disk::Stamp,
-    model::text::short_hash,
     transcript::{Body, MAX_LINE_BYTES, MAX_UNPACKED_BYTES},
 };
 

@@ -2,6 +2,8 @@
 
 mod database;
 mod registry;
+mod transcript;
 
 pub use database::Database;
 pub use registry::{Entry, read_entries, read_ties};
+pub use transcript::Transcript;

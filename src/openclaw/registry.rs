@@ -5,8 +5,8 @@ use std::{fs, io, path::Path};
 use serde_json::Value;
 
 use crate::{
-    disk,
-    model::{ThreadRef, json::Json, text::without_bom, time::Millis},
+    core::{DEFAULT_ACCOUNT, ThreadRef, json::Json, text::decode, time::Millis},
+    disk, platforms,
     transcript::first_line,
 };
 
@@ -50,14 +50,9 @@ impl Entry {
 
 /// Keys are lower-cased, so a Slack id is never taken from one.
 fn thread_of(origin: &Value) -> Option<ThreadRef> {
-    let thread = origin.scalar("threadId")?;
-    match origin.text("provider") {
-        "slack" => format!("slack:{}:{thread}", origin.text("nativeChannelId"))
-            .parse()
-            .ok(),
-        "discord" => format!("discord:{thread}").parse().ok(),
-        _ => None,
-    }
+    let platform = platforms::named(origin.text("provider"))?;
+    let path = platform.thread_path(origin.text("nativeChannelId"), &origin.scalar("threadId")?)?;
+    Some(ThreadRef::new(platform.key(), DEFAULT_ACCOUNT, &path))
 }
 
 /// The entries of a `sessions.json`. A missing file has none.
@@ -69,8 +64,9 @@ pub fn read_entries(path: &Path) -> io::Result<Vec<Entry>> {
         }
         _ => {}
     }
-    let entries: serde_json::Map<String, Value> =
-        serde_json::from_slice(without_bom(&fs::read(path)?))?;
+    let bytes = fs::read(path)?;
+    let text = decode(&bytes).ok_or_else(|| io::Error::other("it is not UTF-8"))?;
+    let entries: serde_json::Map<String, Value> = serde_json::from_str(&text)?;
     Ok(entries
         .iter()
         .filter_map(|(key, entry)| Some(Entry::new(key, entry.first(&["sessionId"])?, entry)))
@@ -87,7 +83,7 @@ pub fn read_ties(agent_folder: &Path) -> Vec<(String, String)> {
         name.contains(".trajectory.jsonl") && entry.file_type().is_ok_and(|kind| kind.is_file())
     });
     let tie = |path: &Path| {
-        let line: Value = serde_json::from_slice(&first_line(path).ok()?).ok()?;
+        let line: Value = serde_json::from_str(&first_line(path).ok()?).ok()?;
         Some((
             line.first(&["sessionKey"])?.to_owned(),
             line.first(&["sessionId"])?.to_owned(),

@@ -6,21 +6,22 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, value::RawValue};
 
 use crate::{
-    history::Location,
-    model::{
+    core::{
         Role,
+        entry::Span,
         text::{one_line, prefix, short_hash, shortened},
         text_of,
-        time::{self, Millis},
+        time::Millis,
     },
-    transcript::{Outline, Span},
+    history::{Contents, Location},
+    transcript::LineSource,
 };
 
 const PREVIEW_CHARS: usize = 120;
 
 /// One message that has text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Said {
+pub struct TextRecord {
     pub line: u32,
     /// The line with its current text.
     pub span: Span,
@@ -29,6 +30,8 @@ pub struct Said {
     /// A hash of its platform id, or 0.
     pub id: u64,
     pub text_hash: u64,
+    /// OpenClaw's own transcript has the same message.
+    pub is_in_host_store: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -37,11 +40,30 @@ pub struct Summary {
     pub first_at: Millis,
     pub last_at: Millis,
     pub preview: String,
-    /// For our own transcripts: a hash of the key, and when this one began.
-    pub family: Option<(u64, Millis)>,
-    /// The messages that were edited or deleted, as an id's hash and the hash of what they say now.
-    pub changes: Vec<(u64, u64)>,
+    /// None for a transcript of OpenClaw's.
+    pub family: Option<FamilyPlace>,
+    /// The messages that were edited or deleted.
+    pub changes: Vec<Correction>,
+    /// Some of its messages are in OpenClaw's own transcript too.
+    pub has_host_copies: bool,
     pub warning: Option<String>,
+    /// The system refused the read, so another try may go differently.
+    #[serde(skip)]
+    pub is_provisional: bool,
+}
+
+/// Where one of our transcripts stands in its family.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct FamilyPlace {
+    pub key_hash: u64,
+    pub created: Millis,
+}
+
+/// What a message says now, as [`TextRecord`] has it.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Correction {
+    pub id: u64,
+    pub text_hash: u64,
 }
 
 pub fn family_hash(key: &str) -> u64 {
@@ -53,80 +75,92 @@ pub fn family_hash(key: &str) -> u64 {
 /// A message for which `is_withdrawn` holds is left out. A file that cannot be read gives an empty summary with a warning.
 pub fn digest(
     location: &Location,
-    is_withdrawn: impl Fn(&Said) -> bool,
-    mut visit: impl FnMut(Said, &str),
+    is_withdrawn: impl Fn(&TextRecord) -> bool,
+    visit: impl FnMut(TextRecord, &str),
 ) -> Summary {
-    let mut read = || -> io::Result<Summary> {
-        let body = location.open()?;
-        let outline = Outline::read(&body)?;
-        let created = outline.header["timestamp"]
-            .as_str()
-            .and_then(time::parse_iso)
-            .unwrap_or(0);
-        let key = outline.header["sessionKey"]
-            .as_str()
-            .filter(|_| outline.header.get("threadmend").is_some());
-        let mut summary = Summary {
-            family: key.map(|key| (family_hash(key), created)),
-            warning: outline.damage(),
-            ..Summary::default()
-        };
-        let mut preview_at = Millis::MAX;
-        for (slot, role) in outline
-            .slots
-            .iter()
-            .filter_map(|slot| Some((slot, slot.role?)))
-        {
-            let line = body.line(slot.content_span())?;
-            let text = text_in(&line);
-            let id = slot
-                .id
-                .map_or(0, |id| short_hash(id.to_string().as_bytes()));
-            let text_hash = if id == 0 {
-                0
-            } else {
-                short_hash(text.as_bytes())
-            };
-            summary
-                .changes
-                .extend((slot.edited || slot.deleted).then_some((id, text_hash)));
-            let said = Said {
-                line: slot.line,
-                span: slot.content_span(),
-                time: slot.time,
-                role,
-                id,
-                text_hash,
-            };
-            if slot.deleted || is_withdrawn(&said) {
-                continue;
-            }
-            summary.first_at = if summary.turns == 0 {
-                said.time
-            } else {
-                summary.first_at.min(said.time)
-            };
-            (summary.turns, summary.last_at) = (summary.turns + 1, summary.last_at.max(said.time));
-            if text.is_empty() {
-                continue;
-            }
-            if role == Role::User
-                && (summary.preview.is_empty() || (slot.adopted && said.time < preview_at))
-            {
-                (summary.preview, preview_at) = (preview(&text), said.time);
-            }
-            visit(said, &text);
-        }
-        Ok(summary)
-    };
-    read().unwrap_or_else(|error| Summary {
+    try_digest(location, is_withdrawn, visit).unwrap_or_else(|error| Summary {
         warning: Some(format!("skipped a file: {error}")),
+        is_provisional: error.raw_os_error().is_some()
+            || matches!(location, Location::Window { .. }),
         ..Summary::default()
     })
 }
 
+fn try_digest(
+    location: &Location,
+    is_withdrawn: impl Fn(&TextRecord) -> bool,
+    mut visit: impl FnMut(TextRecord, &str),
+) -> io::Result<Summary> {
+    let contents = Contents::new(location.open()?)?;
+    let family = contents.header().map(|header| FamilyPlace {
+        key_hash: family_hash(header.session_key.as_str()),
+        created: header.created(),
+    });
+    let mut summary = Summary {
+        family,
+        warning: contents.damage(),
+        ..Summary::default()
+    };
+    let mut preview_at = Millis::MAX;
+    for message in &contents.messages {
+        let Some(role) = message.role else { continue };
+        let line = if message.is_deleted {
+            Cow::Borrowed("")
+        } else {
+            contents.body().line(message.span)?
+        };
+        let text = text_in(&line);
+        let (id, text_hash) = match &message.id {
+            Some(id) => (
+                short_hash(id.as_str().as_bytes()),
+                short_hash(text.as_bytes()),
+            ),
+            None => (0, 0),
+        };
+        if message.is_edited || message.is_deleted {
+            summary.changes.push(Correction { id, text_hash });
+        }
+        let record = TextRecord {
+            line: message.line,
+            span: message.span,
+            time: message.time,
+            role,
+            id,
+            text_hash,
+            is_in_host_store: message.is_in_host_store,
+        };
+        if message.is_deleted || is_withdrawn(&record) {
+            continue;
+        }
+        summary.count(&record);
+        if text.is_empty() {
+            continue;
+        }
+        // A fetch may adopt an older message after a newer one.
+        let is_first =
+            summary.preview.is_empty() || (message.is_adopted && record.time < preview_at);
+        if role == Role::User && is_first {
+            summary.preview = preview(&text);
+            preview_at = record.time;
+        }
+        visit(record, &text);
+    }
+    Ok(summary)
+}
+
+impl Summary {
+    fn count(&mut self, record: &TextRecord) {
+        if self.turns == 0 || record.time < self.first_at {
+            self.first_at = record.time;
+        }
+        self.last_at = self.last_at.max(record.time);
+        self.turns += 1;
+        self.has_host_copies |= record.is_in_host_store;
+    }
+}
+
 /// The text of a message line or a revision line.
-pub fn text_in(line: &[u8]) -> Cow<'_, str> {
+pub fn text_in(line: &str) -> Cow<'_, str> {
     #[derive(Deserialize)]
     struct Line<'a> {
         #[serde(borrow)]
@@ -145,7 +179,7 @@ pub fn text_in(line: &[u8]) -> Cow<'_, str> {
         #[serde(borrow, default)]
         text: Cow<'a, str>,
     }
-    let holder = serde_json::from_slice::<Line>(line).ok().and_then(|line| {
+    let holder = serde_json::from_str::<Line>(line).ok().and_then(|line| {
         line.message
             .or_else(|| serde_json::from_str(line.data?.get()).ok())
     });
@@ -162,7 +196,7 @@ pub fn text_in(line: &[u8]) -> Cow<'_, str> {
             .reduce(|all, text| (all.into_owned() + "\n" + &text).into())
             .unwrap_or_default();
     }
-    match serde_json::from_str(&crate::model::json::mend_escapes(content.get())) {
+    match serde_json::from_str(&crate::core::json::mend_escapes(content.get())) {
         Ok(Value::String(text)) => text.into(),
         Ok(Value::Array(blocks)) => text_of(&blocks).into(),
         Ok(block) => text_of(&[block]).into(),

@@ -16,10 +16,11 @@ use super::{
     segment::{Document, Segment},
 };
 use crate::{
+    clock,
+    core::{SessionKey, time},
     disk,
     error::{Error, IoContext, Result},
-    history::Source,
-    model::{SessionKey, time},
+    history::TranscriptFile,
 };
 
 /// Transcripts of about this size go into one segment.
@@ -41,19 +42,27 @@ pub struct Indexed {
 }
 
 /// The segments as they are now. They stay readable if an update removes their files.
-pub struct Snapshot(pub Vec<Segment>);
+pub struct Snapshot {
+    pub segments: Vec<Segment>,
+}
 
 impl Snapshot {
     /// For each source, its segment's number and its document, if it has not changed since.
-    pub fn locate(&self, sources: &[Source]) -> Vec<Option<(usize, &Document)>> {
-        let documents = self.0.iter().enumerate().flat_map(|(number, segment)| {
-            segment
-                .documents()
-                .iter()
-                .map(move |document| (number, document))
-        });
+    pub fn locate(&self, sources: &[TranscriptFile]) -> Vec<Option<(usize, &Document)>> {
+        let documents = self
+            .segments
+            .iter()
+            .enumerate()
+            .flat_map(|(number, segment)| {
+                segment
+                    .documents()
+                    .iter()
+                    .map(move |document| (number, document))
+            });
         let by_state: HashMap<_, _> = documents
-            .map(|found| ((found.1.path.as_str(), found.1.stamp), found))
+            .map(|(number, document)| {
+                ((document.path.as_str(), document.stamp), (number, document))
+            })
             .collect();
         sources
             .iter()
@@ -80,19 +89,19 @@ impl Index {
     /// A segment that cannot be read is as good as none.
     pub fn snapshot(&self) -> Snapshot {
         let files = disk::entries(&self.folder).unwrap_or_default();
-        Snapshot(
-            files
+        Snapshot {
+            segments: files
                 .into_par_iter()
                 .filter_map(|(_, entry)| Segment::open(entry.path()).ok())
                 .collect(),
-        )
+        }
     }
 
     pub fn is_updating(&self) -> bool {
         File::open(self.lock_path()).is_ok_and(|lock| lock.try_lock_shared().is_err())
     }
 
-    pub fn update(&self, sources: impl FnOnce() -> Result<Vec<Source>>) -> Result<Indexed> {
+    pub fn update(&self, sources: impl FnOnce() -> Result<Vec<TranscriptFile>>) -> Result<Indexed> {
         let _lock = disk::lock(&self.lock_path())?;
         disk::create_folder(&self.folder)?;
         let (snapshot, sources) = (self.snapshot(), sources()?);
@@ -102,7 +111,7 @@ impl Index {
             .iter()
             .zip(&places)
             .filter(|(_, place)| place.is_none_or(|(segment, _)| !kept.contains(&segment)));
-        let (mut groups, mut room) = (Vec::<Vec<&Source>>::new(), 0);
+        let (mut groups, mut room) = (Vec::<Vec<&TranscriptFile>>::new(), 0);
         for (source, _) in stale {
             match groups.last_mut().filter(|_| source.stamp.len <= room) {
                 Some(group) => group.push(source),
@@ -115,7 +124,7 @@ impl Index {
         }
         // A file that changed in this tick of its clock could change again and keep its stamp.
         if groups.iter().flatten().any(|source| {
-            (time::now() - source.stamp.changed / 1_000_000).abs() < time::millis(SETTLE)
+            (clock::now() - source.stamp.changed / 1_000_000).abs() < time::millis(SETTLE)
         }) {
             std::thread::sleep(SETTLE);
         }
@@ -137,7 +146,7 @@ impl Index {
             before,
             &kept
                 .iter()
-                .map(|&number| &snapshot.0[number])
+                .map(|&number| &snapshot.segments[number])
                 .collect::<Vec<_>>(),
         )?;
         Ok(Indexed {
@@ -155,12 +164,12 @@ impl Index {
             document
                 .summary
                 .family
-                .map_or(document.summary.warning.is_some(), |(hash, _)| {
-                    hash == family
+                .map_or(document.summary.warning.is_some(), |place| {
+                    place.key_hash == family
                 })
         };
         let clean: Vec<&Segment> = snapshot
-            .0
+            .segments
             .iter()
             .filter(|segment| !segment.documents().iter().any(may_hold))
             .collect();
@@ -184,13 +193,13 @@ impl Index {
 
 /// The segments that are mostly current, and not among too many small ones. The others' transcripts are indexed again.
 fn worth_keeping(snapshot: &Snapshot, places: &[Option<(usize, &Document)>]) -> HashSet<usize> {
-    let mut live = vec![0; snapshot.0.len()];
+    let mut live = vec![0; snapshot.segments.len()];
     places
         .iter()
         .flatten()
         .for_each(|(segment, document)| live[*segment] += document.stamp.len + 1);
     let total = |number: usize| {
-        snapshot.0[number]
+        snapshot.segments[number]
             .documents()
             .iter()
             .map(|document| document.stamp.len + 1)

@@ -18,7 +18,7 @@ use std::{
 };
 
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 pub use fold::find;
 pub use index::{Index, Indexed};
@@ -49,7 +49,7 @@ pub struct Query {
     pub limit: usize,
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct AgentRow {
     pub agent_id: String,

@@ -9,7 +9,7 @@ use std::{
 use memchr::memmem::Finder;
 use regex::bytes::{Regex, RegexBuilder};
 
-use crate::{model::text::without_bom, transcript::Header};
+use crate::core::{entry::Header, text::decode};
 
 const BLOCK: usize = 256 << 10;
 const LONGEST_PIECE: usize = 64;
@@ -86,11 +86,13 @@ impl Prefilter {
 }
 
 fn starts_like_a_transcript(block: &[u8]) -> bool {
-    let first = without_bom(block)
+    let first = block
         .trim_ascii_start()
         .split(|&byte| byte == b'\n')
         .next()
+        .and_then(decode);
+    let line: serde_json::Value = first
+        .and_then(|first| serde_json::from_str(&first).ok())
         .unwrap_or_default();
-    serde_json::from_slice::<serde_json::Value>(first)
-        .is_ok_and(|line| line["type"] == "session" && Header::newer_format(&line).is_none())
+    line["type"] == "session" && Header::newer_format(&line).is_none()
 }

@@ -5,33 +5,34 @@ use std::{borrow::Cow, cmp::Reverse, collections::HashMap, io, sync::atomic::Ord
 use memchr::memmem::Finder;
 use rayon::prelude::*;
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{
     Query, Recall,
-    digest::{Said, Summary, digest, text_in},
+    digest::{Summary, TextRecord, digest, text_in},
     fold::{find, fold, fold_into},
     index::Snapshot,
     prefilter::Prefilter,
     segment::{Document, Phrase},
 };
 use crate::{
+    core::{Role, text::prefix, time::Millis},
     error::{Error, Result},
-    history::{Source, StoreKind},
-    model::{Role, text::prefix, time::Millis},
+    history::{StoreKind, TranscriptFile},
+    transcript::LineSource,
 };
 
 const MAX_QUERY_BYTES: usize = 4096;
 const CHARS_BEFORE: usize = 40;
 const CHARS_AFTER: usize = 80;
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Matches {
     pub total: usize,
     pub matches: Vec<Match>,
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Match {
     pub path: String,
@@ -43,13 +44,13 @@ pub struct Match {
     pub snippet: String,
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Listing {
     pub total: usize,
     pub sessions: Vec<Listed>,
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Listed {
     pub path: String,
@@ -63,20 +64,20 @@ pub struct Listed {
 
 /// One transcript during a query.
 struct Subject<'a> {
-    source: &'a Source,
+    source: &'a TranscriptFile,
     indexed: Option<(usize, &'a Document)>,
     summary: Cow<'a, Summary>,
     /// The messages that qualify, once they have been looked for.
-    hits: Option<Vec<Said>>,
+    hits: Option<Vec<TextRecord>>,
     /// What later transcripts of its family know its messages to say now, by id.
     corrections: HashMap<u64, u64>,
 }
 
 impl Subject<'_> {
-    fn is_withdrawn(&self, said: &Said) -> bool {
+    fn is_withdrawn(&self, record: &TextRecord) -> bool {
         self.corrections
-            .get(&said.id)
-            .is_some_and(|&text_hash| text_hash != said.text_hash)
+            .get(&record.id)
+            .is_some_and(|&text_hash| text_hash != record.text_hash)
     }
 
     fn overlaps(&self, query: &Query) -> bool {
@@ -92,12 +93,15 @@ impl Subject<'_> {
 }
 
 /// Reads a transcript's file for the messages that `keep` accepts.
-fn read(source: &Source, mut keep: impl FnMut(&Said, &str) -> bool) -> (Summary, Vec<Said>) {
+fn read(
+    source: &TranscriptFile,
+    mut keep: impl FnMut(&TextRecord, &str) -> bool,
+) -> (Summary, Vec<TextRecord>) {
     let mut hits = Vec::new();
     let summary = digest(
         &source.location,
         |_| false,
-        |said, text| hits.extend(keep(&said, text).then_some(said)),
+        |record, text| hits.extend(keep(&record, text).then_some(record)),
     );
     hits.truncate(summary.turns);
     (summary, hits)
@@ -107,9 +111,9 @@ impl Recall {
     /// The transcripts, newest first. `read_file` is for those that the index does not cover, and may rule one out.
     fn subjects<'a>(
         &self,
-        sources: &'a [Source],
+        sources: &'a [TranscriptFile],
         snapshot: &'a Snapshot,
-        read_file: impl Fn(&Source, &mut Vec<u8>) -> Option<(Summary, Vec<Said>)> + Sync,
+        read_file: impl Fn(&TranscriptFile, &mut Vec<u8>) -> Option<(Summary, Vec<TextRecord>)> + Sync,
     ) -> Vec<Subject<'a>> {
         let places = snapshot.locate(sources);
         let unindexed = sources
@@ -121,7 +125,7 @@ impl Recall {
             .store(unindexed.sum(), Ordering::Relaxed);
         let subject =
             |buffer: &mut Vec<u8>,
-             (source, indexed): (&'a Source, Option<(usize, &'a Document)>)| {
+             (source, indexed): (&'a TranscriptFile, Option<(usize, &'a Document)>)| {
                 let (summary, hits) = match indexed {
                     Some((_, document)) => (Cow::Borrowed(&document.summary), None),
                     None => read_file(source, buffer)
@@ -171,7 +175,11 @@ impl Recall {
             std::sync::LazyLock::new(|| Prefilter::new(text)),
         );
         let finder = Finder::new(&folded);
-        let search_file = |source: &Source, buffer: &mut Vec<u8>| {
+        // A message that both stores have is one hit, and OpenClaw's has the answer beside it.
+        let reads_host_store = sources
+            .iter()
+            .any(|source| source.agent.store == StoreKind::Openclaw);
+        let search_file = |source: &TranscriptFile, buffer: &mut Vec<u8>| {
             read(source, |_, text| {
                 buffer.clear();
                 fold_into(text, buffer);
@@ -191,7 +199,7 @@ impl Recall {
         });
 
         let columns: Vec<_> = snapshot
-            .0
+            .segments
             .iter()
             .map(|segment| segment.columns_with(&folded).ok().flatten())
             .collect();
@@ -201,7 +209,7 @@ impl Recall {
         };
         let hits = |subject: &Subject, buffer: &mut Vec<u8>| {
             let from_index = |(segment, document): (usize, &Document)| {
-                snapshot.0[segment]
+                snapshot.segments[segment]
                     .hits(document, phrase(segment), buffer)
                     .ok()
             };
@@ -210,15 +218,20 @@ impl Recall {
                 .clone()
                 .or_else(|| subject.indexed.and_then(from_index));
             let mut hits = hits.unwrap_or_else(|| search_file(subject.source, buffer).1);
-            hits.retain(|said| query.period.contains(&said.time) && !subject.is_withdrawn(said));
+            hits.retain(|record| {
+                query.period.contains(&record.time) && !subject.is_withdrawn(record)
+            });
+            hits.retain(|record| !(reads_host_store && record.is_in_host_store));
             hits
         };
         let count = |buffer: &mut Vec<u8>, subject: &Subject| match subject.indexed {
             _ if !subject.overlaps(query) => 0,
             Some((segment, document))
-                if subject.is_inside(query) && subject.corrections.is_empty() =>
+                if subject.is_inside(query)
+                    && subject.corrections.is_empty()
+                    && !subject.summary.has_host_copies =>
             {
-                snapshot.0[segment]
+                snapshot.segments[segment]
                     .count(document, phrase(segment), buffer)
                     .unwrap_or_else(|_| hits(subject, buffer).len())
             }
@@ -255,18 +268,18 @@ impl Recall {
             || self.index.snapshot(),
         );
         let sources = sources?;
-        let in_period = |source: &Source| {
+        let in_period = |source: &TranscriptFile| {
             let mut found = false;
-            read(source, |said, _| {
-                query.period.contains(&said.time) && !std::mem::replace(&mut found, true)
+            read(source, |record, _| {
+                query.period.contains(&record.time) && !std::mem::replace(&mut found, true)
             })
         };
         let mut subjects = self.subjects(&sources, &snapshot, |source, _| Some(in_period(source)));
         subjects.retain(|subject| {
             let from_index = |(segment, document): (usize, &Document)| {
-                snapshot.0[segment].all_records(document).ok()
+                snapshot.segments[segment].all_records(document).ok()
             };
-            let saids = || {
+            let records = || {
                 subject
                     .hits
                     .clone()
@@ -275,10 +288,12 @@ impl Recall {
             };
             subject.overlaps(query)
                 && (subject.is_inside(query)
-                    || saids().iter().any(|said| query.period.contains(&said.time)))
+                    || records()
+                        .iter()
+                        .any(|record| query.period.contains(&record.time)))
         });
         let listed = |subject: &Subject| {
-            let Source {
+            let TranscriptFile {
                 agent, location, ..
             } = subject.source;
             let Summary {
@@ -291,7 +306,7 @@ impl Recall {
             let preview = if subject.corrections.is_empty() {
                 preview.clone()
             } else {
-                digest(location, |said| subject.is_withdrawn(said), |_, _| {}).preview
+                digest(location, |record| subject.is_withdrawn(record), |_, _| {}).preview
             };
             Listed {
                 path: location.to_string(),
@@ -322,35 +337,35 @@ fn pass_on_corrections(subjects: &mut [Subject]) {
         .filter(|subject| subject.summary.family.is_some())
         .collect();
     ours.sort_by_key(|subject| (&subject.source.agent.id, Reverse(subject.summary.family)));
-    let family_of = |subject: &Subject| subject.summary.family.map(|(hash, _)| hash);
+    let family_of = |subject: &Subject| subject.summary.family.map(|place| place.key_hash);
     for family in ours
         .chunk_by_mut(|a, b| a.source.agent.id == b.source.agent.id && family_of(a) == family_of(b))
     {
         let mut known = HashMap::new();
         for subject in family {
             subject.corrections.clone_from(&known);
-            for &(id, text_hash) in &subject.summary.changes {
-                known.entry(id).or_insert(text_hash);
+            for change in &subject.summary.changes {
+                known.entry(change.id).or_insert(change.text_hash);
             }
         }
     }
 }
 
 fn matches(
-    source: &Source,
-    hits: impl Iterator<Item = Said>,
+    source: &TranscriptFile,
+    hits: impl Iterator<Item = TextRecord>,
     query: &str,
 ) -> io::Result<Vec<Match>> {
     let body = source.location.open_lazily()?;
-    let found = |said: Said| {
+    let found = |record: TextRecord| {
         Ok(Match {
             path: source.location.to_string(),
-            line: said.line,
+            line: record.line,
             agent_id: source.agent.id.clone(),
             store: source.agent.store,
-            role: said.role,
-            timestamp: said.time,
-            snippet: snippet(&text_in(&body.line(said.span)?), query),
+            role: record.role,
+            timestamp: record.time,
+            snippet: snippet(&text_in(&body.line(record.span)?), query),
         })
     };
     hits.map(found).collect()

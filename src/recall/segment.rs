@@ -14,10 +14,15 @@ use memchr::memmem::Finder;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    digest::{Said, Summary, digest},
+    digest::{Summary, TextRecord, digest},
     fold::fold_into,
 };
-use crate::{disk::Stamp, history::Source, model::Role, transcript::Span};
+use crate::{
+    core::{Role, entry::Span},
+    disk::Stamp,
+    history::TranscriptFile,
+    transcript::read_span,
+};
 
 /// It ends each message. No UTF-8 has it, so no match spans two.
 const END: u8 = 0xff;
@@ -28,7 +33,9 @@ const FILTER_FROM: u64 = 1 << 20;
 const MOST_ROWS_READ: usize = 24;
 const RECORD: usize = 41;
 /// Raise it with any change to the layout or to what `digest` gives.
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
+const IS_ASSISTANT: u8 = 1;
+const IS_IN_HOST_STORE: u8 = 2;
 
 #[derive(Serialize, Deserialize)]
 pub struct Document {
@@ -40,15 +47,40 @@ pub struct Document {
     count: u32,
 }
 
-/// Whole messages that start in one column: offset, length, column, and the first one's number.
+/// Whole messages that start in one column.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-struct Chunk(u64, u32, u32, u32);
+struct Chunk {
+    #[serde(rename = "o")]
+    offset: u64,
+    #[serde(rename = "l")]
+    len: u32,
+    #[serde(rename = "c")]
+    column: u32,
+    /// The number of its first message.
+    #[serde(rename = "f")]
+    first: u32,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+struct Filter {
+    offset: u64,
+    /// The bytes in a row.
+    width: usize,
+}
 
 #[derive(Serialize, Deserialize)]
 struct Table {
     documents: Vec<Document>,
-    /// Its offset, and the bytes in a row.
-    filter: Option<(u64, usize)>,
+    filter: Option<Filter>,
+}
+
+/// How far the messages of a chunk have been counted.
+struct Counted {
+    /// The number of the chunk's first message.
+    chunk: u32,
+    offset: usize,
+    /// The number of the message at that offset.
+    number: usize,
 }
 
 pub struct Segment {
@@ -63,7 +95,7 @@ fn row_of(gram: &[u8]) -> usize {
 }
 
 /// A segment's name ends in its size and time, so one that was touched after it was written is not believed.
-fn seal(file: &File) -> io::Result<String> {
+fn name_ending(file: &File) -> io::Result<String> {
     let metadata = file.metadata()?;
     let modified = metadata
         .modified()?
@@ -84,7 +116,7 @@ impl Segment {
             .len()
             .checked_sub(8)
             .ok_or(io::ErrorKind::InvalidData)?;
-        if !path.to_string_lossy().ends_with(&seal(&file)?) {
+        if !path.to_string_lossy().ends_with(&name_ending(&file)?) {
             return Err(io::ErrorKind::InvalidData.into());
         }
         let mut offset = [0; 8];
@@ -94,7 +126,7 @@ impl Segment {
             .checked_sub(offset)
             .and_then(|len| u32::try_from(len).ok())
             .ok_or(io::ErrorKind::InvalidData)?;
-        let table = serde_json::from_slice(&Span { offset, len }.read(&file)?)?;
+        let table = serde_json::from_slice(&read_span(&file, Span { offset, len })?)?;
         Ok(Self { path, file, table })
     }
 
@@ -104,7 +136,7 @@ impl Segment {
 
     /// One bit for each column: whether it may hold the folded phrase. Nothing means that all may.
     pub fn columns_with(&self, phrase: &[u8]) -> io::Result<Option<Vec<u8>>> {
-        let Some((offset, width)) = self.table.filter else {
+        let Some(Filter { offset, width }) = self.table.filter else {
             return Ok(None);
         };
         let (mut columns, mut row) = (vec![0xff; width], vec![0; width]);
@@ -136,10 +168,12 @@ impl Segment {
                     .is_none_or(|byte| byte >> (column % 8) & 1 == 1)
             })
         };
-        for &Chunk(offset, len, _, first) in document
+        for &Chunk {
+            offset, len, first, ..
+        } in document
             .chunks
             .iter()
-            .filter(|chunk| may_match(chunk.2 as usize))
+            .filter(|chunk| may_match(chunk.column as usize))
         {
             buffer.resize(buffer.len().max(len as usize), 0);
             let text = &mut buffer[..len as usize];
@@ -169,20 +203,26 @@ impl Segment {
         document: &Document,
         phrase: Phrase,
         buffer: &mut Vec<u8>,
-    ) -> io::Result<Vec<Said>> {
-        let (mut numbers, mut counted) = (Vec::new(), (u32::MAX, 0, 0));
-        self.scan(document, phrase, buffer, |first, text, at| {
-            let (_, from, number) = if counted.0 == first {
-                counted
-            } else {
-                (first, 0, first as usize)
+    ) -> io::Result<Vec<TextRecord>> {
+        let mut numbers = Vec::new();
+        let mut last: Option<Counted> = None;
+        self.scan(document, phrase, buffer, |chunk, text, at| {
+            let start = Counted {
+                chunk,
+                offset: 0,
+                number: chunk as usize,
             };
-            counted = (
-                first,
-                at,
-                number + memchr::memchr_iter(END, &text[from..at]).count(),
-            );
-            numbers.push(counted.2);
+            let known = last
+                .take()
+                .filter(|last| last.chunk == chunk)
+                .unwrap_or(start);
+            let number = known.number + memchr::memchr_iter(END, &text[known.offset..at]).count();
+            numbers.push(number);
+            last = Some(Counted {
+                chunk,
+                offset: at,
+                number,
+            });
         })?;
         let (Some(&first), Some(&last)) = (numbers.first(), numbers.last()) else {
             return Ok(Vec::new());
@@ -194,7 +234,7 @@ impl Segment {
             .collect())
     }
 
-    pub fn all_records(&self, document: &Document) -> io::Result<Vec<Said>> {
+    pub fn all_records(&self, document: &Document) -> io::Result<Vec<TextRecord>> {
         self.records(document, 0..document.count as usize)
     }
 
@@ -202,7 +242,7 @@ impl Segment {
         &self,
         document: &Document,
         numbers: std::ops::Range<usize>,
-    ) -> io::Result<Vec<Said>> {
+    ) -> io::Result<Vec<TextRecord>> {
         let mut bytes = vec![0; numbers.len() * RECORD];
         self.file.read_exact_at(
             &mut bytes,
@@ -212,7 +252,7 @@ impl Segment {
     }
 
     /// Indexes the sources into a new file in `folder`.
-    pub fn write(folder: &Path, sources: &[&Source]) -> io::Result<()> {
+    pub fn write(folder: &Path, sources: &[&TranscriptFile]) -> io::Result<()> {
         let draft = tempfile::Builder::new()
             .prefix("draft-")
             .tempfile_in(folder)?;
@@ -235,7 +275,7 @@ impl Segment {
         writer.out.flush()?;
         drop(writer);
         draft.as_file().sync_data()?;
-        let name = format!("{:08x}{}", fastrand::u32(..), seal(draft.as_file())?);
+        let name = format!("{:08x}{}", fastrand::u32(..), name_ending(draft.as_file())?);
         draft.persist(folder.join(name))?;
         Ok(())
     }
@@ -262,10 +302,10 @@ impl Writer<'_> {
         self.out.write_all(bytes)
     }
 
-    fn add(&mut self, source: &Source) -> io::Result<Document> {
+    fn add(&mut self, source: &TranscriptFile) -> io::Result<Document> {
         let (mut chunks, mut records, mut folded, mut written) =
             (Vec::<Chunk>::new(), Vec::new(), Vec::new(), Ok(()));
-        let visit = |said: Said, text: &str| {
+        let visit = |record: TextRecord, text: &str| {
             folded.clear();
             fold_into(text, &mut folded);
             let column = (self.text_bytes / COLUMN_BYTES) as usize;
@@ -276,17 +316,20 @@ impl Writer<'_> {
                 .map(row_of)
                 .for_each(|row| bits[row / 64] |= 1 << (row % 64));
             folded.push(END);
-            match chunks.last_mut().filter(|chunk| chunk.2 as usize == column) {
-                Some(chunk) => chunk.1 += folded.len() as u32,
-                None => chunks.push(Chunk(
-                    self.offset,
-                    folded.len() as u32,
-                    column as u32,
-                    (records.len() / RECORD) as u32,
-                )),
+            match chunks
+                .last_mut()
+                .filter(|chunk| chunk.column as usize == column)
+            {
+                Some(chunk) => chunk.len += folded.len() as u32,
+                None => chunks.push(Chunk {
+                    offset: self.offset,
+                    len: folded.len() as u32,
+                    column: column as u32,
+                    first: (records.len() / RECORD) as u32,
+                }),
             }
             self.text_bytes += folded.len() as u64;
-            encode(&said, &mut records);
+            encode(&record, &mut records);
             if written.is_ok() {
                 written = self.put(&folded);
             }
@@ -296,7 +339,12 @@ impl Writer<'_> {
         let (path, count) = (source.location.to_string(), (records.len() / RECORD) as u32);
         let document = Document {
             path,
-            stamp: source.stamp,
+            // No file has the default stamp, so a read that failed is made again.
+            stamp: if summary.is_provisional {
+                Stamp::default()
+            } else {
+                source.stamp
+            },
             summary,
             chunks,
             records: self.offset,
@@ -306,7 +354,7 @@ impl Writer<'_> {
         Ok(document)
     }
 
-    fn write_filter(&mut self) -> io::Result<Option<(u64, usize)>> {
+    fn write_filter(&mut self) -> io::Result<Option<Filter>> {
         if self.text_bytes < FILTER_FROM {
             return Ok(None);
         }
@@ -323,30 +371,41 @@ impl Writer<'_> {
             }
             self.put(&rows)?;
         }
-        Ok(Some((offset, width)))
+        Ok(Some(Filter { offset, width }))
     }
 }
 
-fn encode(said: &Said, bytes: &mut Vec<u8>) {
-    let place = u64::from(said.line) << 32 | u64::from(said.span.len);
+fn encode(record: &TextRecord, bytes: &mut Vec<u8>) {
+    let place = u64::from(record.line) << 32 | u64::from(record.span.len);
     bytes.extend(
         [
             place,
-            said.span.offset,
-            said.time.cast_unsigned(),
-            said.id,
-            said.text_hash,
+            record.span.offset,
+            record.time.cast_unsigned(),
+            record.id,
+            record.text_hash,
         ]
         .into_iter()
         .flat_map(u64::to_le_bytes),
     );
-    bytes.push(u8::from(said.role == Role::Assistant));
+    let role = if record.role == Role::Assistant {
+        IS_ASSISTANT
+    } else {
+        0
+    };
+    let host = if record.is_in_host_store {
+        IS_IN_HOST_STORE
+    } else {
+        0
+    };
+    bytes.push(role | host);
 }
 
-fn decode(record: &[u8]) -> Said {
-    let (words, role) = record.as_chunks::<8>();
+fn decode(record: &[u8]) -> TextRecord {
+    let (words, flags) = record.as_chunks::<8>();
+    let has = |flag: u8| flags[0] & flag != 0;
     let word = |index: usize| u64::from_le_bytes(words[index]);
-    Said {
+    TextRecord {
         line: (word(0) >> 32) as u32,
         span: Span {
             offset: word(1),
@@ -355,7 +414,8 @@ fn decode(record: &[u8]) -> Said {
         time: word(2).cast_signed(),
         id: word(3),
         text_hash: word(4),
-        role: if role == [1] {
+        is_in_host_store: has(IS_IN_HOST_STORE),
+        role: if has(IS_ASSISTANT) {
             Role::Assistant
         } else {
             Role::User

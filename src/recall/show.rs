@@ -3,17 +3,16 @@
 use std::path::Path;
 
 use schemars::JsonSchema;
-use serde::Serialize;
-use serde_json::Value;
+use serde::{Deserialize, Serialize};
 
 use super::Recall;
 use crate::{
+    core::text::quoted,
     error::{Error, Result},
-    history::{Scope, Source, StoreKind},
-    model::text::quoted,
+    history::{HistoryMessage, Scope, StoreKind, TranscriptFile},
 };
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Shown {
     pub path: String,
@@ -25,7 +24,7 @@ pub struct Shown {
     /// The line of the message in the middle.
     pub line: u32,
     /// Each is a message with its `line`.
-    pub messages: Vec<Value>,
+    pub messages: Vec<HistoryMessage>,
     /// How many messages come before these, and after them.
     pub earlier: usize,
     pub later: usize,
@@ -45,7 +44,7 @@ impl Recall {
             self.library.sources(scope)?,
             Path::new(path).canonicalize().ok(),
         );
-        let is_alias = |source: &&Source| {
+        let is_alias = |source: &&TranscriptFile| {
             let has_name = |real: &Path| {
                 real.file_name().and_then(|name| name.to_str()) == source.location.file_name()
             };
@@ -62,17 +61,14 @@ impl Recall {
                 quoted(path)
             ))
         })?;
-        let (body, outline) = self
-            .library
-            .outline(&source.location)
-            .map_err(|error| Error::internal(format!("cannot read {path}: {error}")))?;
-        let slots = outline.everything();
-        let nearest = slots
+        let contents = self.library.open(&source.location, source.agent.store)?;
+        let all = contents.everything();
+        let nearest = all
             .iter()
             .enumerate()
-            .filter(|(_, slot)| slot.line >= line)
-            .min_by_key(|(_, slot)| slot.line);
-        let (middle, slot) = nearest.ok_or_else(|| {
+            .filter(|(_, found)| found.line >= line)
+            .min_by_key(|(_, found)| found.line);
+        let (middle, found) = nearest.ok_or_else(|| {
             Error::not_found(format!("{path} has no message at or after line {line}"))
         })?;
         let (start, end) = (
@@ -80,22 +76,27 @@ impl Recall {
             middle
                 .saturating_add(after)
                 .saturating_add(1)
-                .min(slots.len()),
+                .min(all.len()),
         );
-        let messages = slots[start..end].iter().filter_map(|slot| {
-            let mut message = slot.read(&body).ok()?;
-            message["line"] = slot.line.into();
-            Some(message)
-        });
+        let mut messages = Vec::new();
+        for found in &all[start..end] {
+            let mut message = contents
+                .read(found)
+                .map_err(|error| source.location.unreadable(&error))?;
+            message.other.insert("line".into(), found.line.into());
+            messages.push(message);
+        }
         Ok(Shown {
             path: source.location.to_string(),
             agent_id: source.agent.id.clone(),
             store: source.agent.store,
-            session_key: outline.header["sessionKey"].as_str().map(str::to_owned),
-            line: slot.line,
-            messages: messages.collect(),
+            session_key: contents
+                .header()
+                .map(|header| header.session_key.to_string()),
+            line: found.line,
+            messages,
             earlier: start,
-            later: slots.len() - end,
+            later: all.len() - end,
         })
     }
 }

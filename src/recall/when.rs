@@ -7,7 +7,7 @@ use jiff::{
     civil::{Date, DateTime},
 };
 
-use crate::model::{text::quoted, time::Millis};
+use crate::core::{text::quoted, time::Millis};
 
 pub type Period = RangeInclusive<Millis>;
 
@@ -95,7 +95,7 @@ impl FromStr for When {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::time::iso;
+    use crate::core::time::iso;
 
     #[test]
     fn time_words_are_local_and_a_day_is_included_to_its_end() {

@@ -3,16 +3,16 @@
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde::Serialize;
 use serde_json::{Value, json};
-use tempfile::TempDir;
 
-use super::{Recording, ReplayServer, recording::RecordedThread, scratch};
+use super::{Recording, ReplayServer, Scratch, scratch};
 use crate::{
-    Threadmend,
-    api::threads::ExplainParams,
-    backfill::Explained,
+    api::{Threadmend, threads::ExplainParams},
+    clock,
     config::Config,
+    core::{SessionKey, ThreadRef, admit::Admission},
     error::{Error, IoContext, Result},
-    model::{SessionKey, ThreadRef, time},
+    platforms::{self, recording::RecordedThread},
+    sync::Explained,
 };
 
 const THREADS: &str = include_str!("demo-threads.json");
@@ -27,6 +27,8 @@ pub struct Story {
     pub first_sight: Explained,
     /// What `turn.begin` gave after the restart, and what it cost.
     pub recovered: String,
+    /// The whole conversation of the same turn, as Anthropic's API takes it.
+    pub conversation: Vec<Value>,
     pub pages_after_restart: usize,
     pub adopted_without_cache: u64,
     pub history_len: usize,
@@ -37,20 +39,19 @@ pub struct Demo {
     pub config: Config,
     server: ReplayServer,
     threads: Vec<RecordedThread>,
-    _folder: TempDir,
+    _scratch: Scratch,
 }
 
 /// The bundled threads, moved in time so that they ended a few minutes ago.
 fn threads() -> Result<Vec<RecordedThread>> {
-    let start = time::now() / 1000 - 3 * 3600;
-    let minute = regex::Regex::new(r"\$(ts|id)([0-9]+)").map_err(Error::internal)?;
-    let json = minute.replace_all(THREADS, |found: &regex::Captures| {
-        let at = start + found[2].parse::<i64>().unwrap_or(0) * 60;
-        if &found[1] == "ts" {
-            format!("{at}.000100")
-        } else {
-            ((at * 1000 - 1_420_070_400_000) << 22).to_string()
-        }
+    let start = clock::now() - 3 * 3_600_000;
+    // `$slack12` is the id of a message that is posted there twelve minutes after the start.
+    let placeholder = regex::Regex::new(r"\$([a-z]+)([0-9]+)").map_err(Error::internal)?;
+    let json = placeholder.replace_all(THREADS, |found: &regex::Captures| {
+        let time = start + found[2].parse::<i64>().unwrap_or(0) * 60_000;
+        platforms::named(&found[1])
+            .map(|platform| platform.replay().id_at(time).to_string())
+            .unwrap_or_default()
     });
     let files: Vec<Value> = serde_json::from_str(&json).map_err(Error::internal)?;
     let recordings = files
@@ -65,25 +66,20 @@ fn threads() -> Result<Vec<RecordedThread>> {
 
 impl Demo {
     pub async fn new() -> Result<Self> {
-        let (folder, server, threads) = (
-            scratch::folder()?,
-            ReplayServer::start(0).await?,
-            threads()?,
-        );
+        let (server, recording) = (ReplayServer::start(0).await?, Recording::of(threads()?));
+        let scratch = Scratch::new(&server, &recording, Admission::default()).await?;
         Ok(Self {
-            config: scratch::config(folder.path(), &server, &threads)?,
+            config: scratch.config.clone(),
             server,
-            threads,
-            _folder: folder,
+            threads: recording.threads,
+            _scratch: scratch,
         })
     }
 
     fn play(&self, thread: usize, messages: usize) -> ThreadRef {
         let mut recorded = self.threads[thread].clone();
         recorded.messages.truncate(messages);
-        self.server.play(Recording {
-            threads: vec![recorded],
-        });
+        self.server.play(Recording::of(vec![recorded]));
         self.threads[thread].thread.clone()
     }
 
@@ -100,7 +96,7 @@ impl Demo {
         let (thread, threadmend) = (self.play(0, BEFORE_DOWNTIME), self.restart());
         let first_sight = threadmend
             .explain(ExplainParams {
-                thread: thread.clone(),
+                thread: thread.to_string(),
                 session_key: None,
                 deadline_ms: None,
             })
@@ -127,7 +123,7 @@ impl Demo {
         let batch = threadmend
             .call(
                 "turn.begin",
-                json!({ "thread": thread, "trigger": trigger }),
+                json!({ "thread": thread, "trigger": trigger, "format": "anthropic" }),
             )
             .await?;
         let pages_after_restart = self
@@ -152,6 +148,10 @@ impl Demo {
         threadmend.close().await;
         Ok(Story {
             recovered: batch["text"].as_str().unwrap_or_default().to_owned(),
+            conversation: batch["conversation"]
+                .as_array()
+                .cloned()
+                .unwrap_or_default(),
             adopted_without_cache: synced["adopted"].as_u64().unwrap_or(0),
             history_len: history.len(),
             first_sight,

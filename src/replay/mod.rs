@@ -1,15 +1,16 @@
-//! Recorded threads: making them, reading them, serving them, and running the real adapters over them.
+//! Recorded threads: making them, reading them, serving them, and running the real adapters over
+//! them. Each platform's half is in its own folder.
 
 mod anonymize;
-mod chat_exporter;
 pub mod demo;
 mod record;
 mod recording;
 mod scratch;
 mod server;
-mod slack_export;
+mod session;
 
-pub use record::record;
+pub use anonymize::Anonymity;
+pub use record::{RecordOptions, record};
 pub use recording::Recording;
-pub use scratch::{Replayed, replay};
-pub use server::{Fault, Paging, ReplayServer};
+pub use scratch::{Replayed, Scratch};
+pub use server::{Fault, ReplayServer};

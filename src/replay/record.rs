@@ -1,103 +1,252 @@
 //! Saves a live thread as a recording. `docs/replay.md` describes the format.
 
-use std::{sync::LazyLock, time::Duration};
+use std::{collections::BTreeMap, time::Duration};
 
+use base64::{Engine, engine::general_purpose::STANDARD};
+use futures::TryStreamExt;
 use regex::Regex;
 use serde_json::{Value, json};
 
 use super::{
-    anonymize::anonymize,
-    recording::{FORMAT, RecordedThread},
+    anonymize::{Anonymity, anonymize},
+    recording::FORMAT,
+    session::RecordedSession,
 };
 use crate::{
-    Threadmend,
-    backfill::read_whole,
-    channels::{Call, Priority},
-    error::{Error, Result},
-    model::{Reason, ThreadRef},
+    accounts::Named,
+    api::Threadmend,
+    blocking::blocking,
+    core::{Post, Reason, SessionKey, ThreadRef},
+    error::{Error, ErrorCode, IoContext, Result},
+    http::{Context, Priority},
+    platforms::{
+        self, Source,
+        recording::{MAX_FILE_BYTES, RecordedThread},
+    },
+    transcript::{Body, Session},
 };
 
-/// Fields that hold a secret or a link that works without signing in.
-const SECRET_FIELDS: [&str; 5] = [
-    "token",
-    "permalink_public",
-    "response_url",
-    "bot_access_token",
-    "interactivity_pointer",
-];
+const TIME: Duration = Duration::from_hours(2);
+/// As base64, files must leave room for the messages in a recording that can still be read.
+const MOST_FILE_BYTES: usize = MAX_FILE_BYTES as usize / 2;
+/// A shorter token is a stand-in for a test server, and may be part of any word.
+const SHORTEST_TOKEN: usize = 12;
 
-pub async fn record(threadmend: &Threadmend, thread: ThreadRef, anonymous: bool) -> Result<Value> {
-    let channel = threadmend.backfill.channels.of(&thread)?;
-    let call = Call::new(Priority::Background, Duration::from_hours(2));
-    let mut whole = read_whole(&**channel, thread, &call).await;
+pub struct RecordOptions {
+    pub session_key: Option<SessionKey>,
+    /// Keep the session's transcript and the files too.
+    pub with_session: bool,
+    pub anonymity: Option<Anonymity>,
+}
+
+/// By the platform's file id.
+pub type FileContents = BTreeMap<String, Vec<u8>>;
+
+pub async fn record(
+    threadmend: &Threadmend,
+    thread: &str,
+    options: RecordOptions,
+) -> Result<Value> {
+    let Named { thread, platform } = threadmend.parts.accounts.resolve(thread)?;
+    let source = threadmend.parts.accounts.of(&thread)?;
+    let cx = Context::new(Priority::Waiting, TIME);
+    let whole = threadmend
+        .syncer
+        .read_whole(thread, options.session_key.as_ref(), &cx)
+        .await?;
     let unread =
         |reason: Reason| Error::internal(format!("cannot record {}: {reason}", whole.thread));
-    // A thread with an unreadable entry is just what a bug report needs.
-    let reached_end = whole.pages.last().is_some_and(|page| page.next.is_none());
-    match whole.reason.take() {
-        Some(reason) if !reached_end => return Err(unread(reason)),
+    match whole.reason {
+        Some(reason) if !whole.has_ended => return Err(unread(reason)),
+        // A thread with an unreadable entry is just what a bug report needs.
         Some(reason) => tracing::warn!("the recording has a gap: {reason}"),
         None => {}
     }
-    let identity = channel.identity(&call).await.map_err(unread)?;
-    let raw_channel = whole
-        .pages
-        .iter_mut()
-        .find_map(|page| page.raw_channel.take());
-    let recorded = RecordedThread::new(
-        whole.thread,
-        whole.pages.into_iter().flat_map(|page| page.raw_messages),
-    );
-    let mut recording = json!({ "threadmendRecording": FORMAT, "thread": recorded.thread, "self": identity.ids, "names": channel.known_names() });
-    if let Some(raw_channel) = raw_channel {
-        recording["channel"] = raw_channel;
+    let identity = source.identity(&cx).await.map_err(unread)?;
+    let mut recording = json!({ "threadmendRecording": FORMAT, "thread": whole.thread, "self": identity.ids, "names": source.known_names() });
+    if let Some(conversation) = whole
+        .conversation
+        .filter(|conversation| !conversation.details.is_null())
+    {
+        recording["channel"] = conversation.details;
     }
-    recording["messages"] = recorded
-        .messages
-        .iter()
-        .map(|message| message.value())
-        .collect();
-    for field in ["channel", "messages"] {
-        if let Some(value) = recording.get_mut(field) {
-            scrub(value, channel.transport().token().unwrap_or_default());
-            value.sort_all_objects();
-        }
+    let (mut session, mut files) = (None, FileContents::new());
+    if options.with_session {
+        let key = options
+            .session_key
+            .unwrap_or_else(|| SessionKey::default_for(&whole.thread));
+        session = read_session(threadmend, &key, whole.thread.clone()).await?;
+        files = read_files(threadmend, &key, &**source, &whole.posts).await?;
     }
-    if anonymous {
-        anonymize(&mut recording, &recorded.thread);
-    }
-    Ok(recording)
-}
 
-fn scrub(value: &mut Value, own_token: &str) {
-    static SIGNED_QUERY: LazyLock<Regex> = LazyLock::new(|| {
-        let names = "hm|t=xox[a-z]|pub_secret|token|sig|signature|x-amz-signature|x-goog-signature";
-        Regex::new(&format!(
-            r"(?i)(https?://[^\s?<>|]+)\?(?:[^\s<>|)]*[&;])?(?:{names})[=-][^\s<>|)]*"
-        ))
-        .expect("the pattern is valid")
-    });
-    static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
-        let pattern = r"(?-u)\b(?:xox[a-z](?:\.xox[a-z])?|xapp)-[\w-]{8,}|\b[MNO][\w-]{23,27}\.[\w-]{6}\.[\w-]{27,}";
-        Regex::new(pattern).expect("the pattern is valid")
-    });
-    match value {
-        Value::String(text) => {
-            *text = TOKEN
-                .replace_all(&SIGNED_QUERY.replace_all(text, "$1"), "[token]")
-                .into_owned();
-            // A short one is a stand-in for a test server, and may be part of any word.
-            if own_token.len() >= 12 {
-                *text = text.replace(own_token, "[token]");
+    let scrubber = Scrubber::new(source.transport().token().unwrap_or_default())?;
+    blocking(move || {
+        let recorded = RecordedThread::new(platform, whole.thread, whole.raw_messages);
+        recording["messages"] = recorded
+            .messages
+            .iter()
+            .map(|message| message.value())
+            .collect();
+        for field in ["channel", "messages"] {
+            if let Some(value) = recording.get_mut(field) {
+                scrubber.scrub(value, platform.replay().secrets().fields);
+                value.sort_all_objects();
             }
         }
-        Value::Array(items) => items.iter_mut().for_each(|item| scrub(item, own_token)),
-        Value::Object(fields) => {
-            fields.retain(|key, _| !SECRET_FIELDS.contains(&key.as_str()));
-            fields
-                .values_mut()
-                .for_each(|field| scrub(field, own_token));
+        if let Some(session) = session {
+            recording["session"] = session.lines.into();
+            scrubber.scrub(&mut recording["session"], &[]);
         }
-        _ => {}
+        for bytes in files.values_mut() {
+            if let Ok(text) = str::from_utf8(bytes) {
+                *bytes = scrubber.scrub_text(text).into_bytes();
+            }
+        }
+        if let Some(anonymity) = options.anonymity {
+            anonymize(&mut recording, &mut files, platform, anonymity)?;
+        }
+        if !files.is_empty() {
+            recording["files"] = files
+                .into_iter()
+                .map(|(id, bytes)| (id, STANDARD.encode(bytes)))
+                .collect();
+        }
+        Ok(recording)
+    })
+    .await
+}
+
+async fn read_session(
+    threadmend: &Threadmend,
+    key: &SessionKey,
+    thread: ThreadRef,
+) -> Result<Option<RecordedSession>> {
+    let read = move |session: Option<&Session>| {
+        let Some(session) = Session::on(session, &thread)? else {
+            return Ok(None);
+        };
+        Body::open(session.path())
+            .and_then(|body| RecordedSession::read(&body))
+            .map(Some)
+            .cannot("read", session.path())
+    };
+    let session = threadmend.parts.store.read(key, read).await?;
+    if session.is_none() {
+        tracing::warn!(
+            "there is no session {:?}, so only the files are kept; --session-key names another",
+            key.as_str()
+        );
+    }
+    Ok(session)
+}
+
+/// Takes each file from the store, or else from the platform.
+async fn read_files(
+    threadmend: &Threadmend,
+    key: &SessionKey,
+    source: &dyn Source,
+    posts: &[Post],
+) -> Result<FileContents> {
+    let (mut files, mut total) = (FileContents::new(), 0);
+    for file in posts.iter().flat_map(|post| &post.files) {
+        let id = file.id.clone();
+        let stored = move |session: Option<&Session>| {
+            Ok(Session::state_or_empty(session).stored_file(&id).cloned())
+        };
+        let stored = threadmend.parts.store.read(key, stored).await?;
+        let path = stored.and_then(|stored| {
+            threadmend
+                .parts
+                .files
+                .path(crate::files::hash_in(&stored.path)?)
+        });
+        let bytes = match path {
+            Some(path) => tokio::fs::read(path)
+                .await
+                .map_err(|error| error.to_string()),
+            None => {
+                async {
+                    source
+                        .download(file)
+                        .await?
+                        .map_ok(Vec::from)
+                        .try_concat()
+                        .await
+                }
+                .await
+            }
+        };
+        match bytes {
+            Ok(bytes) => {
+                total += bytes.len();
+                files.insert(file.id.clone(), bytes);
+            }
+            Err(why) => tracing::warn!(file = ?file.name, "the recording lacks a file: {why}"),
+        }
+        if total > MOST_FILE_BYTES {
+            return Err(Error::new(
+                ErrorCode::TooLarge,
+                "the thread has more than 512 MiB of files; record it without --with-session",
+            ));
+        }
+    }
+    Ok(files)
+}
+
+/// Takes every platform's tokens and signatures out of text.
+struct Scrubber {
+    signed_query: Regex,
+    token: Regex,
+}
+
+impl Scrubber {
+    fn new(own_token: &str) -> Result<Self> {
+        let parameters = platforms::each(
+            |platform| platform.replay().secrets().signature_parameters,
+            "|",
+        );
+        let parameters =
+            format!("{parameters}|token|sig|signature|x-amz-signature|x-goog-signature");
+        let signed_query = format!(
+            r"(?i)(https?://[^\s?<>|]+)\?(?:[^\s<>|)]*[&;])?(?:{parameters})[=-][^\s<>|)]*"
+        );
+        let mut tokens: Vec<String> = platforms::ALL
+            .iter()
+            .map(|platform| format!("(?:{})", platform.replay().secrets().token_pattern))
+            .collect();
+        if own_token.len() >= SHORTEST_TOKEN {
+            tokens.insert(0, regex::escape(own_token));
+        }
+        // The error would show the pattern, and with it the token.
+        let compile = |pattern: &str| {
+            Regex::new(pattern)
+                .map_err(|_| Error::internal("the token is too long to be looked for"))
+        };
+        Ok(Self {
+            signed_query: compile(&signed_query)?,
+            token: compile(&tokens.join("|"))?,
+        })
+    }
+
+    fn scrub_text(&self, text: &str) -> String {
+        self.token
+            .replace_all(&self.signed_query.replace_all(text, "$1"), "[token]")
+            .into_owned()
+    }
+
+    fn scrub(&self, value: &mut Value, secret_fields: &[&str]) {
+        match value {
+            Value::String(text) => *text = self.scrub_text(text),
+            Value::Array(items) => items
+                .iter_mut()
+                .for_each(|item| self.scrub(item, secret_fields)),
+            Value::Object(fields) => {
+                fields.retain(|key, _| !secret_fields.contains(&key.as_str()));
+                fields
+                    .values_mut()
+                    .for_each(|field| self.scrub(field, secret_fields));
+            }
+            _ => {}
+        }
     }
 }

@@ -2,187 +2,159 @@
 
 use std::{collections::BTreeMap, fs, path::Path, sync::Arc};
 
+use base64::{Engine, engine::general_purpose::STANDARD};
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
-use super::{chat_exporter, slack_export};
+use super::session::RecordedSession;
 use crate::{
+    core::{
+        DEFAULT_ACCOUNT,
+        text::{decode, quoted},
+    },
     error::{Error, ErrorCode, IoContext, Result},
-    model::{
-        DEFAULT_ACCOUNT, MessageId, Platform, ThreadRef, is_slack_channel,
-        json::{Json, lenient},
-        text::without_bom,
+    platforms::{
+        self, GivenThread,
+        recording::{ForeignFile, MAX_FILE_BYTES, RecordedThread},
     },
 };
 
 pub const FORMAT: u64 = 1;
-pub const MAX_FILE_BYTES: u64 = 1 << 30;
-/// A saved Slack answer does not say which channel it is from.
-pub const UNKNOWN_CHANNEL: &str = "C0RECORDED";
-const EXPECTED: &str = "a file from `threadmend record`, a conversations.replies body, a JSON array of a thread's messages, \
-                        a Slack export or a DiscordChatExporter JSON file";
 
 /// One or more threads, in their platform's own words.
 #[derive(Clone, Debug)]
 pub struct Recording {
     pub(crate) threads: Vec<RecordedThread>,
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct RecordedThread {
-    pub thread: ThreadRef,
-    pub self_ids: Vec<String>,
-    pub names: Arc<BTreeMap<String, String>>,
-    /// Discord's channel object, or null.
-    pub channel: Value,
-    /// In the order of their ids, with any that have none first.
-    pub messages: Vec<RawMessage>,
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct RawMessage {
-    pub id: Option<MessageId>,
-    pub raw: Box<RawValue>,
-}
-
-impl RawMessage {
-    pub fn value(&self) -> Value {
-        lenient(&self.raw).0
-    }
-}
-
-impl RecordedThread {
-    pub fn new(thread: ThreadRef, messages: impl IntoIterator<Item = Box<RawValue>>) -> Self {
-        let key = if thread.platform() == Platform::Slack {
-            "ts"
-        } else {
-            "id"
-        };
-        let id_of = |raw: &RawValue| MessageId::on(thread.platform(), &lenient(raw).0.scalar(key)?);
-        let mut messages: Vec<RawMessage> = messages
-            .into_iter()
-            .map(|raw| RawMessage {
-                id: id_of(&raw),
-                raw,
-            })
-            .collect();
-        messages.sort_by_key(|message| message.id);
-        messages.dedup_by(|a, b| a.id.is_some() && a.id == b.id);
-        Self {
-            thread,
-            self_ids: Vec::new(),
-            names: Arc::default(),
-            channel: Value::Null,
-            messages,
-        }
-    }
-
-    pub fn find(&self, id: MessageId) -> Option<&RawMessage> {
-        self.messages.get(
-            self.messages
-                .binary_search_by_key(&Some(id), |message| message.id)
-                .ok()?,
-        )
-    }
+    /// The bot's transcript of the first thread, if it was recorded too.
+    pub(crate) session: Option<RecordedSession>,
 }
 
 /// The fields by which the kinds of JSON object are told apart.
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
 struct Document {
     threadmend_recording: Option<u64>,
-    thread: Option<Value>,
+    thread: Value,
     #[serde(rename = "self")]
     self_ids: Option<Vec<String>>,
     names: Option<BTreeMap<String, String>>,
     guild: Option<Value>,
     channel: Option<Value>,
-    #[serde(default)]
     messages: Vec<Box<RawValue>>,
+    session: Value,
+    files: Value,
+}
+
+fn not_a_recording(why: impl std::fmt::Display) -> Error {
+    let others = platforms::each(|platform| platform.replay().importable(), " or ");
+    Error::invalid(format!(
+        "this is no recording ({why}); expected a file from `threadmend record`, a JSON array of a thread's messages, {others}"
+    ))
 }
 
 impl Recording {
+    pub(crate) fn of(threads: Vec<RecordedThread>) -> Self {
+        Self {
+            threads,
+            session: None,
+        }
+    }
+
     /// Reads any file or folder that `threadmend replay` takes. It blocks.
     pub fn load(path: &Path) -> Result<Self, Error> {
         let metadata = fs::metadata(path).cannot("read", path)?;
-        let loaded = if metadata.is_dir() || slack_export::is_zip(path) {
-            slack_export::read(path).map(|threads| Self { threads })
-        } else if metadata.len() > MAX_FILE_BYTES {
-            Err(Error::new(
+        let loaded = match platforms::ALL
+            .iter()
+            .find_map(|platform| platform.replay().import_archive(path))
+        {
+            Some(threads) => threads.map(Self::of),
+            None if metadata.len() > MAX_FILE_BYTES => Err(Error::new(
                 ErrorCode::TooLarge,
                 "a recording has at most 1 GiB; export fewer messages",
-            ))
-        } else {
-            Self::parse(&fs::read(path).cannot("read", path)?)
+            )),
+            None => Self::parse(&fs::read(path).cannot("read", path)?),
         };
         loaded.map_err(|error| Error::new(error.code(), format!("{}: {error}", path.display())))
     }
 
     /// Reads the content of a JSON file that `threadmend replay` takes.
     pub fn parse(json: &[u8]) -> Result<Self, Error> {
-        let refuse = |why: &dyn std::fmt::Display| {
-            Error::invalid(format!("this is no recording ({why}); expected {EXPECTED}"))
+        let json = decode(json).ok_or_else(|| not_a_recording("it is not UTF-8"))?;
+        let document = match json.trim() {
+            "" => return Err(not_a_recording("it is empty")),
+            json if json.starts_with('[') => serde_json::from_str(json).map(|messages| Document {
+                messages,
+                ..Document::default()
+            }),
+            json => serde_json::from_str(json),
         };
-        let json = str::from_utf8(without_bom(json))
-            .map_err(|_| refuse(&"it is not UTF-8"))?
-            .trim();
-        let threads = if json.is_empty() {
-            return Err(refuse(&"it is empty"));
-        } else if json.starts_with('[') {
-            threads_among(
-                serde_json::from_str(json).map_err(|error| refuse(&error))?,
-                None,
-            )
-        } else {
-            let document: Document = serde_json::from_str(json).map_err(|error| refuse(&error))?;
-            // Only our own format names its thread.
-            let format = document.threadmend_recording.or(document
-                .thread
-                .as_ref()
-                .filter(|name| name.is_string())
-                .map(|_| FORMAT));
-            match (format, &document.guild, &document.channel) {
-                (Some(format), ..) if format > FORMAT => {
-                    return Err(Error::invalid(format!(
-                        "it has recording format {format}, which is newer than this release's {FORMAT}; upgrade threadmend"
-                    )));
-                }
-                (Some(_), ..) => {
-                    let thread = ThreadRef::deserialize(&document.thread.unwrap_or_default())
-                        .map_err(|error| refuse(&format!("thread: {error}")))?;
-                    let (self_ids, names) = (
-                        document.self_ids.unwrap_or_default(),
-                        Arc::new(document.names.unwrap_or_default()),
-                    );
-                    vec![RecordedThread {
-                        self_ids,
-                        names,
-                        channel: document.channel.unwrap_or_default(),
-                        ..RecordedThread::new(thread, document.messages)
-                    }]
-                }
-                (None, Some(guild), Some(channel)) => {
-                    chat_exporter::convert(guild, channel, &document.messages)
-                        .into_iter()
-                        .collect()
-                }
-                (None, _, channel) => {
-                    threads_among(document.messages, channel.as_ref().and_then(Value::as_str))
-                }
+        let document: Document = document.map_err(not_a_recording)?;
+        // Only our own format names its thread.
+        if document.threadmend_recording.is_some() || document.thread.is_string() {
+            return Self::of_our_format(document);
+        }
+        let file = ForeignFile {
+            guild: document.guild.as_ref(),
+            channel: document.channel.as_ref(),
+            messages: &document.messages,
+        };
+        let mut imported = platforms::ALL
+            .iter()
+            .map(|platform| platform.replay().import(&file));
+        imported
+            .find(|threads| !threads.is_empty())
+            .map(Self::of)
+            .ok_or_else(|| not_a_recording("it holds no thread"))
+    }
+
+    fn of_our_format(document: Document) -> Result<Self> {
+        if let Some(format) = document
+            .threadmend_recording
+            .filter(|&format| format > FORMAT)
+        {
+            return Err(Error::invalid(format!(
+                "it has recording format {format}, which is newer than this release's {FORMAT}; upgrade threadmend"
+            )));
+        }
+        let given = GivenThread::parse(document.thread.as_str().unwrap_or_default())
+            .map_err(|why| not_a_recording(format!("thread: {why}")))?;
+        let mut recorded = RecordedThread::new(
+            given.platform,
+            given.or_account(DEFAULT_ACCOUNT),
+            document.messages,
+        );
+        recorded.self_ids = document.self_ids.unwrap_or_default();
+        recorded.names = Arc::new(document.names.unwrap_or_default());
+        recorded.channel = document.channel.unwrap_or_default();
+        for (id, data) in document.files.as_object().into_iter().flatten() {
+            let bytes = data.as_str().and_then(|data| STANDARD.decode(data).ok());
+            let bytes = bytes
+                .ok_or_else(|| not_a_recording(format!("files: {} is not base64", quoted(id))))?;
+            recorded.files.insert(id.clone(), bytes.into());
+        }
+        let session = match document.session {
+            Value::Null => None,
+            Value::Array(lines) => Some(
+                RecordedSession::of_lines(lines)
+                    .map_err(|why| not_a_recording(format!("session: {why}")))?,
+            ),
+            _ => {
+                return Err(not_a_recording(
+                    "session: it is not an array of a transcript's lines",
+                ));
             }
         };
-        if threads.is_empty() {
-            Err(refuse(&"it holds no thread"))
-        } else {
-            Ok(Self { threads })
-        }
+        Ok(Self {
+            threads: vec![recorded],
+            session,
+        })
     }
 
     /// Adds user, bot or application ids to those that are our bot's.
     pub fn with_self(mut self, ids: &[String]) -> Self {
-        self.threads
-            .iter_mut()
-            .for_each(|thread| thread.self_ids.extend_from_slice(ids));
+        for thread in &mut self.threads {
+            thread.self_ids.extend_from_slice(ids);
+        }
         self
     }
 
@@ -193,58 +165,41 @@ impl Recording {
             .map(|recorded| recorded.thread.to_string())
             .collect()
     }
-}
 
-/// Works out the thread that some raw messages belong to. Slack messages may belong to several.
-fn threads_among(messages: Vec<Box<RawValue>>, channel: Option<&str>) -> Vec<RecordedThread> {
-    let values: Vec<Value> = messages.iter().map(|raw| lenient(raw).0).collect();
-    let id = |platform, message: &Value, key: &str| MessageId::on(platform, &message.scalar(key)?);
-    let Some(first) = values
-        .iter()
-        .filter_map(|message| id(Platform::Slack, message, "ts"))
-        .min()
-    else {
-        let spoken = values
+    /// Goes back to the moment at which a message was posted: its thread comes first and ends with
+    /// it, and the session has not heard of it. It gives the event that announced the message.
+    pub fn rewind_to(&mut self, message_id: &str) -> Result<Value, Error> {
+        let found = self
+            .threads
             .iter()
-            .filter(|message| message.get("author").is_some());
-        // The starter is the oldest, and may name the parent channel. The newest names the thread.
-        let newest = spoken
-            .clone()
-            .max_by_key(|message| id(Platform::Discord, message, "id"));
-        let root = newest.and_then(|newest| {
-            id(Platform::Discord, &newest["thread"], "id")
-                .or_else(|| id(Platform::Discord, newest, "channel_id"))
-        });
-        let root = root.or_else(|| {
-            spoken
-                .filter_map(|message| id(Platform::Discord, message, "id"))
-                .min()
-        });
-        return root
-            .map(|root| RecordedThread::new(ThreadRef::new(DEFAULT_ACCOUNT, "", root), messages))
-            .into_iter()
-            .collect();
-    };
-    let named = values
-        .iter()
-        .filter_map(|message| message.first(&["channel"]))
-        .chain(channel)
-        .find(|id| is_slack_channel(id));
-    let mut threads: BTreeMap<MessageId, Vec<Box<RawValue>>> = values
-        .iter()
-        .filter_map(|message| id(Platform::Slack, message, "thread_ts"))
-        .map(|root| (root, Vec::new()))
-        .collect();
-    let only = (threads.len() <= 1).then(|| threads.keys().next().copied().unwrap_or(first));
-    for (raw, message) in messages.into_iter().zip(&values) {
-        let own = id(Platform::Slack, message, "ts").filter(|own| threads.contains_key(own));
-        if let Some(root) = only.or(id(Platform::Slack, message, "thread_ts")).or(own) {
-            threads.entry(root).or_default().push(raw);
+            .enumerate()
+            .find_map(|(number, recorded)| {
+                let platform = platforms::of(&recorded.thread)?;
+                let id = platform.parse_id(message_id.trim())?;
+                Some((
+                    number,
+                    platform,
+                    recorded
+                        .messages
+                        .iter()
+                        .position(|message| message.has_id(&id))?,
+                ))
+            });
+        let unknown = || {
+            Error::invalid(format!(
+                "the recording has no message {}; `threadmend replay FILE --json` shows the ids",
+                quoted(message_id)
+            ))
+        };
+        let (number, platform, last) = found.ok_or_else(unknown)?;
+        self.threads.swap(0, number);
+        let recorded = &mut self.threads[0];
+        recorded.messages.truncate(last + 1);
+        platform.replay().forget_counts(recorded);
+        let message = &recorded.messages[last];
+        if let Some((session, order)) = self.session.as_mut().zip(message.order) {
+            session.rewind_to(platform, order);
         }
+        Ok(platform.replay().event_of(recorded, message))
     }
-    let thread = |root| ThreadRef::new(DEFAULT_ACCOUNT, named.unwrap_or(UNKNOWN_CHANNEL), root);
-    threads
-        .into_iter()
-        .map(|(root, messages)| RecordedThread::new(thread(root), messages))
-        .collect()
 }

@@ -1,24 +1,26 @@
-//! Runs the real adapters over a recording, in a store that is thrown away.
+//! A store that is thrown away, whose accounts all lead to a replay server.
 
 use std::{collections::BTreeMap, path::Path, time::Duration};
 
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde::Serialize;
 use tempfile::TempDir;
 
-use super::{
-    Recording, ReplayServer,
-    recording::{RecordedThread, UNKNOWN_CHANNEL},
-};
+use super::{Recording, ReplayServer, session::RecordedSession};
 use crate::{
-    Threadmend,
-    backfill::Request,
-    config::{Admission, Config, Env},
+    api::Threadmend,
+    blocking::blocking,
+    config::{Config, Env},
+    core::{
+        DEFAULT_ACCOUNT, Reason, SessionKey, Status, ThreadRef, Verdict, admit::Admission,
+        entry::Header, text::sha256_hex,
+    },
     disk,
-    error::{Error, IoContext, Result, blocking},
-    history::{Paging, Scope},
-    model::{DEFAULT_ACCOUNT, Platform, Reason, SessionKey, Status, ThreadRef, Verdict},
-    transcript::{Header, first_line},
+    error::{Error, IoContext, Result},
+    files::Files,
+    history::{HistoryMessage, Paging, Scope},
+    platforms,
+    sync::{Request, deadline_in},
+    transcript::{Body, HeaderError, Store, first_line, parse_header},
 };
 
 #[derive(Serialize)]
@@ -32,141 +34,198 @@ pub struct ReplayedThread {
     pub status: Status,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<Reason>,
-    pub messages: Vec<Value>,
+    pub messages: Vec<HistoryMessage>,
     pub skipped: BTreeMap<Verdict, usize>,
 }
 
-pub fn folder() -> Result<TempDir> {
-    tempfile::Builder::new()
-        .prefix("threadmend-")
-        .tempdir()
-        .cannot("make a folder in", &std::env::temp_dir())
+pub struct Scratch {
+    pub config: Config,
+    threads: Vec<ThreadRef>,
+    /// Of the transcript that the store starts with.
+    header: Option<Header>,
+    _folder: TempDir,
 }
 
-/// Settings in which every account leads to the server, and no real token or store is in reach.
-pub fn config(folder: &Path, server: &ReplayServer, threads: &[RecordedThread]) -> Result<Config> {
-    let mut text = "data_dir = 'data'\nopenclaw_dir = ''\n[files]\ndownload = false\n".to_owned();
-    for platform in [Platform::Slack, Platform::Discord] {
-        let first = threads
+impl Recording {
+    /// Takes a transcript in place of any that was recorded. A recording that does not know its
+    /// whole name gets that of the transcript's thread. It blocks.
+    pub(crate) fn start_from(&mut self, path: &Path) -> Result<()> {
+        let refuse =
+            |why: &dyn std::fmt::Display| Error::invalid(format!("{}: {why}", path.display()));
+        match parse_header(&first_line(path).cannot("read", path)?) {
+            Err(HeaderError::NotOurs) => {
+                return Err(refuse(
+                    &"this is no threadmend transcript; expected a session header on its first line",
+                ));
+            }
+            Err(newer) => return Err(refuse(&newer)),
+            Ok(_) => {}
+        }
+        let session = Body::open(path)
+            .and_then(|body| RecordedSession::read(&body))
+            .cannot("read", path)?;
+        let thread = &session.header.thread;
+        let is_it = |name: &ThreadRef| {
+            name.platform() == thread.platform()
+                && platforms::of(thread)
+                    .is_some_and(|platform| platform.replay().is_recording_of(name, thread))
+        };
+        let recorded = self
+            .threads
+            .iter_mut()
+            .find(|recorded| is_it(&recorded.thread));
+        recorded
+            .ok_or_else(|| {
+                refuse(&format!(
+                    "it is a transcript of {thread}, which the recording does not hold"
+                ))
+            })?
+            .thread = thread.clone();
+        for recorded in &mut self.threads {
+            recorded.thread = recorded.thread.with_account(thread.account());
+        }
+        self.session = Some(session);
+        Ok(())
+    }
+}
+
+impl Scratch {
+    /// The store starts with the recording's session and files, if it has any. No real token or
+    /// store is in reach.
+    pub async fn new(
+        server: &ReplayServer,
+        recording: &Recording,
+        admission: Admission,
+    ) -> Result<Self> {
+        let (url, recording) = (server.url(), recording.clone());
+        blocking(move || {
+            let folder = tempfile::Builder::new()
+                .prefix("threadmend-")
+                .tempdir()
+                .cannot("make a folder in", &std::env::temp_dir())?;
+            let config = Config {
+                admission,
+                ..settings(folder.path(), &url, &recording)?
+            };
+            if let Some(session) = &recording.session {
+                furnish(&config, session, &recording)?;
+            }
+            let threads = recording
+                .threads
+                .into_iter()
+                .map(|recorded| recorded.thread)
+                .collect();
+            Ok(Self {
+                config,
+                threads,
+                header: recording.session.map(|session| session.header),
+                _folder: folder,
+            })
+        })
+        .await
+    }
+
+    /// Syncs each thread, which the server must be playing.
+    pub async fn replay(&self) -> Result<Replayed> {
+        let threadmend = Threadmend::new(self.config.clone());
+        let mut threads = Vec::new();
+        for thread in &self.threads {
+            let key = self
+                .header
+                .as_ref()
+                .filter(|header| header.thread == *thread)
+                .map(|header| header.session_key.clone());
+            let synced = threadmend
+                .syncer
+                .sync(Request::called(
+                    thread.clone(),
+                    key,
+                    deadline_in(Duration::from_hours(1)),
+                ))
+                .await?;
+            let messages = match synced.session_id {
+                Some(_) => whole_history(&threadmend, synced.session_key).await?,
+                None => Vec::new(),
+            };
+            threads.push(ReplayedThread {
+                thread: synced.thread,
+                status: synced.status,
+                reason: synced.reason,
+                messages,
+                skipped: synced.skipped,
+            });
+        }
+        threadmend.close().await;
+        Ok(Replayed { threads })
+    }
+}
+
+fn settings(folder: &Path, url: &str, recording: &Recording) -> Result<Config> {
+    let first_on = |platform: &str| {
+        recording
+            .threads
             .iter()
-            .find(|recorded| recorded.thread.platform() == platform);
-        let name = first.map_or(DEFAULT_ACCOUNT, |recorded| &recorded.thread.account);
-        let url = server.url();
+            .find(|recorded| recorded.thread.platform() == platform)
+    };
+    let has_files = recording
+        .threads
+        .iter()
+        .any(|recorded| !recorded.files.is_empty());
+    let mut text = format!(
+        "data_dir = 'data'\nopenclaw_dir = ''\n[server]\nlisten = '127.0.0.1:0'\n[files]\ndownload = {has_files}\n"
+    );
+    for key in platforms::ALL.iter().map(|platform| platform.key()) {
+        let name = first_on(key).map_or(DEFAULT_ACCOUNT, |recorded| recorded.thread.account());
         text += &format!(
-            "[[{}]]\nname = '{name}'\ntoken_env = 'TOKEN'\nbase_url = '{url}'\nrequests_per_minute = 60000000\n",
-            platform.key()
+            "[[{key}]]\nname = '{name}'\ntoken_env = 'TOKEN'\nbase_url = '{url}'\n\
+             file_origins = ['{url}']\nrequests_per_minute = 60000000\n"
         );
     }
     let mut config = Config::parse(&text, folder, Env::new([("TOKEN".into(), "replay".into())]))?;
-    for account in &mut config.accounts {
-        let first = threads
-            .iter()
-            .find(|recorded| recorded.thread.platform() == account.platform);
-        account.self_ids = first
+    for account in config
+        .accounts
+        .iter_mut()
+        .map(|account| &mut account.config)
+    {
+        account.self_ids = first_on(account.dialect.key)
             .map(|recorded| recorded.self_ids.clone())
             .unwrap_or_default();
     }
     Ok(config)
 }
 
-/// The store starts empty, or from a copy of `transcript`.
-pub async fn replay(
-    server: &ReplayServer,
-    mut recording: Recording,
-    transcript: Option<&Path>,
-    admission: Admission,
-) -> Result<Replayed> {
-    let folder = folder()?;
-    let start = transcript
-        .map(|path| bind(path, &mut recording).map(|header| (path, header)))
-        .transpose()?;
-    let threadmend = Threadmend::new(Config {
-        admission,
-        ..config(folder.path(), server, &recording.threads)?
-    });
-    if let Some((path, _)) = start {
-        disk::create_folder(threadmend.backfill.store.folder())?;
-        disk::write_file(
-            &threadmend.backfill.store.folder().join("copy.jsonl"),
-            &std::fs::read(path).cannot("read", path)?,
-        )?;
-    }
-    let names: Vec<ThreadRef> = recording
+fn furnish(config: &Config, session: &RecordedSession, recording: &Recording) -> Result<()> {
+    let transcript = Store::new(&config.data_dir, &config.agent)
+        .folder()
+        .join("copy.jsonl");
+    disk::replace_file(&transcript, session.to_jsonl().as_bytes())?;
+    let folder = Files::new(&config.data_dir).folder();
+    for bytes in recording
         .threads
         .iter()
-        .map(|recorded| recorded.thread.clone())
-        .collect();
-    server.play(recording);
-    let mut threads = Vec::new();
-    for thread in names {
-        let key = start
-            .as_ref()
-            .filter(|(_, header)| header.thread == thread)
-            .map(|(_, header)| header.session_key.clone());
-        let synced = threadmend
-            .backfill
-            .sync(Request::called(thread, key, Duration::from_hours(1)))
-            .await?;
-        let messages = if synced.session_id.is_some() {
-            whole_history(&threadmend, synced.session_key).await?
-        } else {
-            Vec::new()
-        };
-        threads.push(ReplayedThread {
-            thread: synced.thread,
-            status: synced.status,
-            reason: synced.reason,
-            messages,
-            skipped: synced.skipped,
-        });
+        .flat_map(|recorded| recorded.files.values())
+    {
+        disk::replace_file(&folder.join(sha256_hex(bytes)), bytes)?;
     }
-    threadmend.close().await;
-    Ok(Replayed { threads })
+    Ok(())
 }
 
-pub async fn whole_history(threadmend: &Threadmend, key: SessionKey) -> Result<Vec<Value>> {
-    let (library, paging) = (
-        threadmend.library.clone(),
-        Paging {
-            limit: usize::MAX,
-            offset: 0,
-            include_family: false,
-            before: None,
-        },
-    );
-    blocking(move || Ok(library.history(&key, &Scope::default(), &paging)?.messages)).await
-}
-
-/// Reads the transcript's header, and gives its thread's name to a recording that does not know its own.
-fn bind(path: &Path, recording: &mut Recording) -> Result<Header> {
-    let refuse = |why: &str| Error::invalid(format!("{}: {why}", path.display()));
-    let line: Value =
-        serde_json::from_slice(&first_line(path).cannot("read", path)?).unwrap_or_default();
-    if let Some(why) = Header::newer_format(&line) {
-        return Err(refuse(&why));
-    }
-    let header = Header::deserialize(&line).map_err(|_| {
-        refuse("this is no threadmend transcript; expected a session header on its first line")
-    })?;
-    let is_it = |recorded: &&mut RecordedThread| {
-        recorded.thread.root == header.thread.root
-            && [&*header.thread.channel, UNKNOWN_CHANNEL].contains(&&*recorded.thread.channel)
+pub async fn whole_history(
+    threadmend: &Threadmend,
+    key: SessionKey,
+) -> Result<Vec<HistoryMessage>> {
+    let paging = Paging {
+        limit: usize::MAX,
+        offset: 0,
+        include_family: false,
+        before: None,
     };
-    let wrong_thread = || {
-        refuse(&format!(
-            "it is a transcript of {}, which the recording does not hold",
-            header.thread
-        ))
-    };
-    let index = recording
-        .threads
-        .iter_mut()
-        .position(|recorded| is_it(&recorded))
-        .ok_or_else(wrong_thread)?;
-    recording.threads[index].thread.channel = header.thread.channel.clone();
-    recording
-        .threads
-        .iter_mut()
-        .for_each(|recorded| recorded.thread.account = header.thread.account.clone());
-    Ok(header)
+    threadmend
+        .blocking(move |this| {
+            Ok(this
+                .library
+                .history(&key, &Scope::default(), &paging)?
+                .messages)
+        })
+        .await
 }

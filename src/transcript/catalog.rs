@@ -1,17 +1,29 @@
 //! Which transcripts a sessions folder of ours holds, as their headers tell it.
 
-use std::{collections::HashMap, path::Path, sync::Arc};
+use std::{
+    collections::HashMap,
+    fs::{DirEntry, File},
+    io::{self, Read},
+    os::unix::fs::DirEntryExt,
+    path::Path,
+    sync::Arc,
+};
 
 use rayon::prelude::*;
-use serde::Deserialize;
-use serde_json::Value;
 
-use super::{Archival, ArchiveReason, FileName, Header, first_line};
-use crate::{
-    disk,
-    error::{Error, Result},
-    model::{SessionKey, ThreadRef},
+use super::{
+    Archival, ArchiveReason, FileName, first_line,
+    header::{HeaderError, KeyTag},
+    parse_header,
 };
+use crate::{
+    core::{SessionKey, ThreadRef, entry::Header},
+    disk,
+    error::{Error, IoContext, Result},
+};
+
+/// How much of a file with a damaged header is searched for whose it is.
+const SALVAGE_BYTES: u64 = 64 << 10;
 
 #[derive(Debug)]
 pub struct SessionFile {
@@ -33,26 +45,47 @@ impl SessionFile {
     }
 }
 
+/// A transcript that exists and cannot be used. It must never be taken for no session.
+struct Unusable {
+    name: String,
+    /// None if nothing tells whose it is.
+    owner: Option<KeyTag>,
+    is_archive: bool,
+    error: Error,
+}
+
+enum Found {
+    Ours(Arc<SessionFile>),
+    Unusable(Unusable),
+    /// Nothing in it or its name says that it is a transcript of ours.
+    Foreign,
+}
+
 #[derive(Default)]
 pub struct Catalog {
     /// Each key's files, oldest first.
     families: HashMap<SessionKey, Vec<Arc<SessionFile>>>,
     keys_by_thread: HashMap<ThreadRef, Vec<SessionKey>>,
-    /// Keys that have a transcript of a newer format, and why it is refused.
-    refused: HashMap<SessionKey, String>,
-    /// Files that are no transcripts of ours, and why.
-    skipped: HashMap<String, String>,
-}
-
-enum Found {
-    Ours(Arc<SessionFile>),
-    Newer(Option<SessionKey>, String),
-    Foreign(String),
+    unusable: Vec<Unusable>,
+    foreign: Vec<String>,
 }
 
 impl Catalog {
     pub fn family(&self, key: &SessionKey) -> &[Arc<SessionFile>] {
         self.families.get(key).map_or(&[], Vec::as_slice)
+    }
+
+    /// [`Self::family`], unless a file that may belong to it cannot be used.
+    pub fn checked_family(&self, key: &SessionKey) -> Result<&[Arc<SessionFile>]> {
+        let tag = KeyTag::of(key);
+        match self
+            .unusable
+            .iter()
+            .find(|file| file.owner.is_none_or(|owner| owner == tag))
+        {
+            Some(file) => Err(file.error.clone()),
+            None => Ok(self.family(key)),
+        }
     }
 
     pub fn families(&self) -> impl Iterator<Item = &[Arc<SessionFile>]> {
@@ -66,8 +99,32 @@ impl Catalog {
             .filter(|file| file.archival.is_none())
     }
 
+    /// [`Self::active`], unless a file that cannot be used may be the key's active one.
+    pub fn checked_active(&self, key: &SessionKey) -> Result<Option<Arc<SessionFile>>> {
+        let active = self.active(key);
+        let may_be_active = |file: &&Unusable| match file.owner {
+            _ if file.is_archive => false,
+            Some(owner) => owner == KeyTag::of(key),
+            None => active.is_none(),
+        };
+        match self.unusable.iter().find(may_be_active) {
+            Some(file) => Err(file.error.clone()),
+            None => Ok(active.cloned()),
+        }
+    }
+
     pub fn all_active(&self) -> impl Iterator<Item = &Arc<SessionFile>> {
         self.families.keys().filter_map(|key| self.active(key))
+    }
+
+    /// Every transcript of the thread, archives included.
+    pub fn files_on<'a>(
+        &'a self,
+        thread: &'a ThreadRef,
+    ) -> impl Iterator<Item = &'a Arc<SessionFile>> {
+        let keys = self.keys_by_thread.get(thread).into_iter().flatten();
+        keys.flat_map(|key| self.family(key))
+            .filter(move |file| file.header.thread == *thread)
     }
 
     pub fn active_on<'a>(
@@ -84,23 +141,21 @@ impl Catalog {
         self.keys_by_thread.contains_key(thread)
     }
 
-    pub fn check_format(&self, key: &SessionKey) -> Result<()> {
-        self.refused
-            .get(key)
-            .map_or(Ok(()), |why| Err(Error::conflict(why)))
+    /// Each transcript that cannot be used: its name, and why.
+    pub fn unusable(&self) -> impl Iterator<Item = (&str, &Error)> {
+        self.unusable
+            .iter()
+            .map(|file| (file.name.as_str(), &file.error))
     }
 
-    /// What is wrong with the folder's files, each with its cure.
-    pub fn troubles(&self) -> Vec<String> {
-        let skipped = self
-            .skipped
-            .iter()
-            .map(|(name, why)| format!("{name} is skipped: {why}; mend it or move it away"));
-        self.refused.values().cloned().chain(skipped).collect()
+    /// The names of files that look like transcripts and are none of ours.
+    pub fn foreign(&self) -> &[String] {
+        &self.foreign
     }
 
     pub(super) fn insert(&mut self, file: Arc<SessionFile>) {
         let key = file.header.session_key.clone();
+        // Most threads have one key and most keys one file, so no room is kept for more.
         let keys = self
             .keys_by_thread
             .entry(file.header.thread.clone())
@@ -122,13 +177,14 @@ impl Catalog {
         archival: Archival,
     ) -> Result<String> {
         let name = archival.rename(&file.name);
-        if folder.join(&name).exists() {
+        let path = folder.join(&name);
+        if path.try_exists().cannot("read", &path)? {
             return Err(Error::conflict(format!(
                 "{name} exists beside {}; move one of them away",
                 file.name
             )));
         }
-        disk::rename(&folder.join(&file.name), &folder.join(&name))?;
+        disk::rename(&folder.join(&file.name), &path)?;
         let family = self
             .families
             .get_mut(&file.header.session_key)
@@ -140,47 +196,56 @@ impl Catalog {
         Ok(name)
     }
 
+    /// Whether a file that could not be used now can. Mending one leaves no mark on the folder.
+    pub(super) fn has_mended_file(&self, folder: &Path) -> bool {
+        let is_readable = |file: &Unusable| {
+            first_line(&folder.join(&file.name)).is_ok_and(|line| parse_header(&line).is_ok())
+        };
+        self.unusable.iter().any(is_readable)
+    }
+
     /// Lists the folder again. Only the headers of files that are new to it are read.
     pub(super) fn rescan(&mut self, folder: &Path) -> Result<()> {
-        use std::os::unix::fs::DirEntryExt;
-
         let mut entries = disk::entries(folder)?;
-        entries.retain(|(name, entry)| {
-            FileName::parse(name).is_some() && entry.file_type().is_ok_and(|kind| kind.is_file())
-        });
+        entries
+            .retain(|(name, entry)| FileName::parse(name).is_some() && !is_link_or_folder(entry));
         let known: HashMap<&str, &Arc<SessionFile>> = self
             .families
             .values()
             .flatten()
             .map(|file| (file.name.as_str(), file))
             .collect();
-        let found: Vec<(String, Found)> = (entries.into_par_iter().with_min_len(256))
-            .map(|(name, entry)| {
-                let known = known
-                    .get(name.as_str())
-                    .filter(|file| file.inode == entry.ino());
-                let found = known.map_or_else(
-                    || read_header(folder, &name, entry.ino()),
-                    |&file| Found::Ours(file.clone()),
-                );
-                (name, found)
-            })
+        let identify = |(name, entry): (String, DirEntry)| {
+            let found = match known
+                .get(name.as_str())
+                .filter(|file| file.inode == entry.ino())
+            {
+                Some(&file) => Found::Ours(file.clone()),
+                None => identify(folder, &name, entry.ino()),
+            };
+            (name, found)
+        };
+        let found: Vec<(String, Found)> = entries
+            .into_par_iter()
+            .with_min_len(256)
+            .map(identify)
             .collect();
 
-        let reported = std::mem::take(self).skipped;
+        let before = std::mem::take(self);
         for (name, found) in found {
-            let path = folder.join(&name);
             match found {
                 Found::Ours(file) => self.insert(file),
-                Found::Newer(Some(key), why) => {
-                    self.refused
-                        .insert(key, format!("{} is left untouched: {why}", path.display()));
-                }
-                Found::Newer(None, why) | Found::Foreign(why) => {
-                    if !reported.contains_key(&name) {
-                        tracing::warn!(path = ?path, "skipped a file: {why}");
+                Found::Unusable(file) => {
+                    if before.unusable.iter().all(|known| known.name != name) {
+                        tracing::warn!("{}", file.error);
                     }
-                    self.skipped.insert(name, why);
+                    self.unusable.push(file);
+                }
+                Found::Foreign => {
+                    if !before.foreign.contains(&name) {
+                        tracing::warn!(path = ?folder.join(&name), "skipped a file: {}", HeaderError::NotOurs);
+                    }
+                    self.foreign.push(name);
                 }
             }
         }
@@ -199,21 +264,20 @@ impl Catalog {
 
     /// A file that has a successor but still its active name belongs to a reset that was cut short.
     fn finish_resets(&mut self, folder: &Path) {
-        let cut_short: Vec<_> = (self.families.values().flat_map(|family| family.windows(2)))
-            .filter(|pair| {
-                pair[0].archival.is_none()
-                    && pair[1].header.previous_session_id.as_ref() == Some(&pair[0].header.id)
-            })
-            .map(|pair| {
-                (
-                    pair[0].clone(),
+        let mut cut_short = Vec::new();
+        for pair in self.families.values().flat_map(|family| family.windows(2)) {
+            let (file, next) = (&pair[0], &pair[1].header);
+            if file.archival.is_none() && next.previous_session_id.as_ref() == Some(&file.header.id)
+            {
+                cut_short.push((
+                    file.clone(),
                     Archival {
                         reason: ArchiveReason::Reset,
-                        at: pair[1].header.created(),
+                        at: next.created(),
                     },
-                )
-            })
-            .collect();
+                ));
+            }
+        }
         for (file, archival) in cut_short {
             match self.archive(folder, &file, archival) {
                 Ok(name) => tracing::warn!(archive = name, "finished a reset that was cut short"),
@@ -225,19 +289,59 @@ impl Catalog {
     }
 }
 
-fn read_header(folder: &Path, name: &str, inode: u64) -> Found {
-    let line: Value = match first_line(&folder.join(name)) {
-        Ok(line) => serde_json::from_slice(&line).unwrap_or_default(),
-        Err(error) => return Found::Foreign(error.to_string()),
+fn is_link_or_folder(entry: &DirEntry) -> bool {
+    entry.file_type().is_ok_and(|kind| !kind.is_file())
+}
+
+fn identify(folder: &Path, name: &str, inode: u64) -> Found {
+    let path = folder.join(name);
+    let file_name = FileName::parse(name);
+    let tag_in_name = file_name.and_then(|name| KeyTag::in_session_id(name.stem));
+    let unusable = |owner, error| {
+        let is_archive = file_name.is_some_and(|name| name.archival.is_some());
+        Found::Unusable(Unusable {
+            name: name.to_owned(),
+            owner,
+            is_archive,
+            error,
+        })
     };
-    if let Some(why) = Header::newer_format(&line) {
-        return Found::Newer(SessionKey::deserialize(&line["sessionKey"]).ok(), why);
-    }
-    match Header::deserialize(&line) {
+    let failed = |error: io::Error| unusable(tag_in_name, Error::io("read", &path, &error));
+
+    let header = match first_line(&path) {
+        Ok(line) => parse_header(&line),
+        Err(error) if error.kind() == io::ErrorKind::InvalidData => Err(HeaderError::NotOurs),
+        Err(error) => return failed(error),
+    };
+    match header {
         Ok(header) => Found::Ours(Arc::new(SessionFile {
             inode,
             ..SessionFile::new(name.to_owned(), header)
         })),
-        Err(_) => Found::Foreign("its first line is not a threadmend session header".into()),
+        Err(HeaderError::Newer { key, why }) => {
+            let error = Error::conflict(format!("{} is left untouched: {why}", path.display()));
+            unusable(key.as_ref().map(KeyTag::of).or(tag_in_name), error)
+        }
+        Err(HeaderError::NotOurs) => {
+            let mut start = Vec::new();
+            if let Err(error) =
+                File::open(&path).and_then(|file| file.take(SALVAGE_BYTES).read_to_end(&mut start))
+            {
+                return failed(error);
+            }
+            let owner = tag_in_name.or_else(|| KeyTag::in_bytes(&start));
+            if owner.is_none() && memchr::memmem::find(&start, br#""threadmend"#).is_none() {
+                return Found::Foreign;
+            }
+            let cure =
+                "mend it, restore it from a backup, or move it away to start the session anew";
+            unusable(
+                owner,
+                Error::internal(format!(
+                    "cannot read {}: its first line is damaged; {cure}",
+                    path.display()
+                )),
+            )
+        }
     }
 }

@@ -3,22 +3,14 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::model::time::{self, Millis};
+use crate::core::time::{self, Millis};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum ArchiveReason {
     Reset,
     Deleted,
-}
-
-impl ArchiveReason {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Reset => "reset",
-            Self::Deleted => "deleted",
-        }
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,7 +24,7 @@ impl Archival {
     pub fn rename(self, name: &str) -> String {
         format!(
             "{name}.{}.{}",
-            self.reason.as_str(),
+            self.reason,
             time::iso(self.at).replace(':', "-")
         )
     }

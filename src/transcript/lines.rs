@@ -8,41 +8,30 @@ use std::{
     path::Path,
 };
 
-use serde::{Deserialize, Serialize};
-
-use crate::model::text::without_bom;
+use super::FileName;
+use crate::{
+    core::{entry::Span, text::decode},
+    disk,
+};
 
 pub const MAX_LINE_BYTES: usize = 64 << 20;
 pub const MAX_UNPACKED_BYTES: u64 = 2 << 30;
 /// A transcript up to this size is read in one piece.
 const IN_MEMORY_BYTES: usize = 8 << 20;
 
-/// Where a line stands in its file.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Span {
-    pub offset: u64,
-    pub len: u32,
-}
-
-impl Span {
-    pub fn end(self) -> u64 {
-        self.offset + u64::from(self.len)
-    }
-
-    pub fn read(self, file: &File) -> io::Result<Vec<u8>> {
-        let mut bytes = vec![0; self.len as usize];
-        file.read_exact_at(&mut bytes, self.offset)?;
-        Ok(bytes)
-    }
-}
-
-pub struct Line<'a> {
+pub struct RawLine<'a> {
     /// Counted from 1, blank lines included.
     pub number: u32,
     pub span: Span,
-    /// Without white space or a byte order mark around it.
     pub bytes: &'a [u8],
     pub terminated: bool,
+}
+
+impl<'a> RawLine<'a> {
+    /// Without the white space around it. None if it is not text.
+    pub fn text(&self) -> Option<Cow<'a, str>> {
+        decode(self.bytes)
+    }
 }
 
 pub struct Lines<R> {
@@ -53,18 +42,22 @@ pub struct Lines<R> {
 }
 
 impl<R: BufRead> Lines<R> {
-    /// `offset` is where in the file the reader stands.
-    pub fn new(reader: R, offset: u64) -> Self {
+    pub fn new(reader: R) -> Self {
+        Self::resume(reader, 0, 0)
+    }
+
+    /// For a reader that stands at `offset`, after `lines_before` lines.
+    pub fn resume(reader: R, offset: u64, lines_before: u32) -> Self {
         Self {
             reader,
             buffer: Vec::new(),
             offset,
-            number: 0,
+            number: lines_before,
         }
     }
 
     /// The next line that is not blank.
-    pub fn next(&mut self) -> io::Result<Option<Line<'_>>> {
+    pub fn next(&mut self) -> io::Result<Option<RawLine<'_>>> {
         loop {
             self.buffer.clear();
             let len = self
@@ -80,17 +73,19 @@ impl<R: BufRead> Lines<R> {
             self.offset = span.end();
             if len == 0 {
                 return Ok(None);
-            } else if len > MAX_LINE_BYTES {
-                return Err(io::Error::other(format!(
+            }
+            if len > MAX_LINE_BYTES {
+                return Err(invalid(format!(
                     "line {} is longer than 64 MiB",
                     self.number
                 )));
-            } else if !trimmed(&self.buffer).is_empty() {
+            }
+            if !is_blank(&self.buffer) {
                 let terminated = self.buffer.ends_with(b"\n");
-                return Ok(Some(Line {
+                return Ok(Some(RawLine {
                     number: self.number,
                     span,
-                    bytes: trimmed(&self.buffer),
+                    bytes: self.buffer.trim_ascii(),
                     terminated,
                 }));
             }
@@ -98,27 +93,78 @@ impl<R: BufRead> Lines<R> {
     }
 }
 
-pub fn trimmed(line: &[u8]) -> &[u8] {
-    without_bom(line).trim_ascii()
+fn is_blank(line: &[u8]) -> bool {
+    !line.starts_with(b"{") && decode(line).is_some_and(|text| text.trim().is_empty())
+}
+
+fn invalid(why: impl Into<String>) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, why.into())
 }
 
 pub fn is_packed(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension == "zst")
 }
 
-/// The first line that is not blank, or nothing for an empty file.
-pub fn first_line(path: &Path) -> io::Result<Vec<u8>> {
-    let file = File::open(path)?;
+/// Opens a transcript. If a reset or a delete has renamed it since it was listed, this opens it
+/// under its new name.
+pub fn open_even_if_archived(path: &Path) -> io::Result<File> {
+    disk::read_fault(path)?;
+    let error = match File::open(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => error,
+        opened => return opened,
+    };
+    let name = path.file_name().and_then(|name| name.to_str());
+    let Some((folder, name)) = path.parent().zip(name) else {
+        return Err(error);
+    };
+    for entry in folder.read_dir()? {
+        let entry = entry?;
+        let candidate = entry.file_name();
+        let candidate = candidate.to_str().unwrap_or_default();
+        let is_archive = FileName::parse(candidate).is_some_and(|name| name.archival.is_some());
+        if is_archive
+            && candidate.starts_with(name)
+            && !is_packed(&entry.path())
+            && entry.file_type()?.is_file()
+        {
+            return File::open(entry.path());
+        }
+    }
+    Err(error)
+}
+
+/// The first line that is not blank. It is empty if there is none, or if it is not text.
+pub fn first_line(path: &Path) -> io::Result<String> {
+    let file = open_even_if_archived(path)?;
     let reader: Box<dyn Read> = if is_packed(path) {
         Box::new(zstd::Decoder::new(file)?)
     } else {
         Box::new(file)
     };
-    let mut lines = Lines::new(BufReader::with_capacity(1024, reader), 0);
-    Ok(lines
-        .next()?
-        .map(|line| line.bytes.to_vec())
-        .unwrap_or_default())
+    let mut lines = Lines::new(BufReader::with_capacity(1024, reader));
+    let text = lines.next()?.and_then(|line| line.text());
+    Ok(text.unwrap_or_default().into_owned())
+}
+
+pub fn read_span(file: &File, span: Span) -> io::Result<Vec<u8>> {
+    let mut bytes = vec![0; span.len as usize];
+    file.read_exact_at(&mut bytes, span.offset)?;
+    Ok(bytes)
+}
+
+/// Something whose lines can be read again, one at a time.
+pub trait LineSource {
+    fn line(&self, span: Span) -> io::Result<Cow<'_, str>>;
+}
+
+fn line_text(bytes: &[u8]) -> io::Result<Cow<'_, str>> {
+    decode(bytes.trim_ascii()).ok_or_else(|| invalid("a line is not text"))
+}
+
+impl LineSource for File {
+    fn line(&self, span: Span) -> io::Result<Cow<'_, str>> {
+        Ok(line_text(&read_span(self, span)?)?.into_owned().into())
+    }
 }
 
 /// A transcript's bytes, ready for a pass over its lines and for reading single ones again.
@@ -127,9 +173,21 @@ pub enum Body {
     File(File),
 }
 
+impl LineSource for Body {
+    fn line(&self, span: Span) -> io::Result<Cow<'_, str>> {
+        match self {
+            Self::File(file) => file.line(span),
+            Self::Memory(bytes) => {
+                let line = bytes.get(span.offset as usize..span.end() as usize);
+                line_text(line.ok_or(io::ErrorKind::UnexpectedEof)?)
+            }
+        }
+    }
+}
+
 impl Body {
     pub fn open(path: &Path) -> io::Result<Self> {
-        let mut file = File::open(path)?;
+        let mut file = open_even_if_archived(path)?;
         if is_packed(path) {
             return Self::unpack(zstd::Decoder::new(file)?, MAX_UNPACKED_BYTES);
         }
@@ -142,12 +200,21 @@ impl Body {
         Ok(Self::Memory(bytes))
     }
 
+    /// [`Self::open`], for reading a few lines only.
+    pub fn open_lazily(path: &Path) -> io::Result<Self> {
+        if is_packed(path) {
+            Self::open(path)
+        } else {
+            open_even_if_archived(path).map(Self::File)
+        }
+    }
+
     fn unpack(packed: impl Read, limit: u64) -> io::Result<Self> {
         let mut body = Self::Memory(Vec::new());
-        let mut lines = BufReader::new(packed.take(limit + 1));
+        let mut reader = BufReader::new(packed.take(limit + 1));
         let (mut line, mut total) = (Vec::new(), 0);
         // Line by line, so that a bomb of one endless line is refused at 64 MiB.
-        while lines
+        while reader
             .by_ref()
             .take(MAX_LINE_BYTES as u64 + 1)
             .read_until(b'\n', &mut line)?
@@ -155,7 +222,7 @@ impl Body {
         {
             total += line.len() as u64;
             if total > limit || line.len() > MAX_LINE_BYTES {
-                return Err(io::Error::other(
+                return Err(invalid(
                     "it unpacks to more than 2 GiB, or to a line of more than 64 MiB",
                 ));
             }
@@ -194,24 +261,11 @@ impl Body {
     }
 
     pub fn for_each_line(&self, mut visit: impl FnMut(&[u8])) -> io::Result<()> {
-        let mut lines = Lines::new(self.reader()?, 0);
+        let mut lines = Lines::new(self.reader()?);
         while let Some(line) = lines.next()? {
             visit(line.bytes);
         }
         Ok(())
-    }
-
-    /// One line, trimmed.
-    pub fn line(&self, span: Span) -> io::Result<Cow<'_, [u8]>> {
-        match self {
-            Self::Memory(bytes) => {
-                let line = bytes
-                    .get(span.offset as usize..span.end() as usize)
-                    .ok_or(io::ErrorKind::UnexpectedEof)?;
-                Ok(trimmed(line).into())
-            }
-            Self::File(file) => Ok(trimmed(&span.read(file)?).to_vec().into()),
-        }
     }
 }
 
@@ -221,26 +275,16 @@ mod tests {
 
     #[test]
     fn a_bom_crlf_and_blank_lines_keep_line_numbers_true() {
-        let mut lines = Lines::new(&b"\xef\xbb\xbf{}\r\n\r\n  [] "[..], 0);
-        assert_eq!(
-            lines
-                .next()
-                .unwrap()
-                .map(|line| (line.number, line.bytes.to_vec())),
-            Some((1, b"{}".to_vec()))
-        );
-        assert_eq!(
-            lines
-                .next()
-                .unwrap()
-                .map(|line| (line.number, line.terminated)),
-            Some((3, false))
-        );
+        let mut lines = Lines::new(&b"\xef\xbb\xbf{}\r\n\r\n  [] "[..]);
+        let first = lines.next().unwrap().unwrap();
+        assert_eq!((first.number, first.text().as_deref()), (1, Some("{}")));
+        let last = lines.next().unwrap().unwrap();
+        assert_eq!((last.number, last.terminated), (3, false));
     }
 
     #[test]
     fn an_endless_line_or_archive_is_refused() {
-        let mut lines = Lines::new(BufReader::new(io::repeat(b'x')), 0);
+        let mut lines = Lines::new(BufReader::new(io::repeat(b'x')));
         assert!(
             lines
                 .next()

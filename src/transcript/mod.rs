@@ -1,20 +1,27 @@
-//! Transcripts: their format, a reader for any store, and our own store. All of it blocks.
+//! Transcripts: their lines, and our own store. All of it blocks, but for the `Store`'s async
+//! methods, which leave the runtime to do so.
 
 mod catalog;
-mod entry;
+mod codec;
 mod file_name;
-mod ledger;
+mod first_release;
+mod folded;
+mod header;
 mod lifecycle;
 mod lines;
-mod outline;
+mod locks;
 mod session;
 mod store;
 
 pub use catalog::{Catalog, SessionFile};
-pub use entry::{Commit, Entry, Header, Note, Revision, RevisionKind, StoredFile};
+pub use codec::{content_blocks, read_message};
 pub use file_name::{Archival, ArchiveReason, FileName};
-pub use ledger::{Held, Knowledge, Ledger, Position};
-pub use lines::{Body, MAX_LINE_BYTES, MAX_UNPACKED_BYTES, Span, first_line, is_packed};
-pub use outline::{Outline, Slot};
+pub use folded::Folded;
+pub use header::{HeaderError, parse_header};
+pub use lifecycle::Archived;
+pub use lines::{
+    Body, LineSource, Lines, MAX_LINE_BYTES, MAX_UNPACKED_BYTES, RawLine, first_line, is_packed,
+    read_span,
+};
 pub use session::Session;
 pub use store::{Locked, Store};

@@ -1,192 +1,242 @@
-//! An active transcript, opened under its key's lock.
+//! An open transcript of our own store.
 
 use std::{
-    fs::{File, OpenOptions},
-    io::{self, BufRead, BufReader, Seek, SeekFrom},
-    path::PathBuf,
-    sync::Arc,
+    cell::Cell,
+    fs::File,
+    io::{self, BufReader, Seek, SeekFrom},
+    path::{Path, PathBuf},
 };
 
-use super::{
-    Entry, Header, Held, Ledger, SessionFile, Span, entry,
-    ledger::Fact,
-    lines::{Lines, trimmed},
-};
+use super::{Folded, codec, lines::read_span};
 use crate::{
+    clock,
+    core::{
+        Message, Seq,
+        entry::{Commit, Entry, Header, Native, Quote, Span},
+        state::{CommittedTurn, MessageState, SessionState},
+    },
     disk::{self, Stamp},
     error::{IoContext, Result},
-    model::{Message, time},
 };
 
-/// A ledger, and how far into its file it has read. It is kept between calls, so that each reads only what is new.
-#[derive(Default)]
-pub(super) struct Reading {
-    pub ledger: Ledger,
+const PROBE_BYTES: u32 = 128;
+const BUFFER_BYTES: usize = 64 << 10;
+
+/// What is kept of a transcript between calls, so that each reads only what is new.
+pub(super) struct Cached {
+    pub folded: Folded,
     stamp: Stamp,
-    /// The end of the last line that counts. Whatever follows is torn.
-    end: u64,
-    ends_in_newline: bool,
-    /// The start of that line, by which a file that was replaced is told from one that grew.
-    probe: (Span, Vec<u8>),
+    /// The start of the last line, by which a file that was replaced is told from one that grew.
+    probe: Vec<u8>,
     /// Another process wrote some of it, and may have died before its sync.
-    unsynced: bool,
+    needs_sync: bool,
 }
 
-impl Reading {
-    /// Gives the number of unreadable lines.
-    fn read(&mut self, reader: impl BufRead) -> io::Result<usize> {
-        let mut lines = Lines::new(reader, self.end);
-        let (mut group, mut unreadable) = (Vec::new(), 0);
-        while let Some(line) = lines.next()? {
-            let fact = Fact::read(line.bytes, line.span);
-            if !fact.is_readable() && !line.terminated {
-                break;
-            }
-            unreadable += usize::from(!fact.is_readable());
-            let awaits_commit = fact.awaits_commit();
-            group.push(fact);
-            if !awaits_commit {
-                for fact in group.drain(..) {
-                    self.probe.0 = fact.span();
-                    self.ledger.apply(fact);
-                }
-                (self.end, self.ends_in_newline) = (line.span.end(), line.terminated);
-            }
-        }
-        Ok(unreadable)
-    }
-
-    fn stamp(&mut self, file: &File) -> io::Result<()> {
-        self.probe.0.len = self.probe.0.len.min(128);
-        self.probe.1 = self.probe.0.read(file)?;
-        self.stamp = Stamp::from(&file.metadata()?);
-        Ok(())
-    }
-
-    fn catch_up(&mut self, mut file: &File) -> io::Result<usize> {
-        let stamp = Stamp::from(&file.metadata()?);
-        // A torn tail may have been replaced by another process within one tick of the file's clock.
-        if stamp == self.stamp && stamp.len == self.end {
-            return Ok(0);
-        }
-        let grew = stamp.inode == self.stamp.inode && stamp.len > self.end;
-        if !(grew
-            && self
-                .probe
-                .0
-                .read(file)
-                .is_ok_and(|bytes| bytes == self.probe.1))
-        {
-            *self = Self::default();
-        }
-        file.seek(SeekFrom::Start(self.end))?;
-        let unreadable = self.read(BufReader::with_capacity(64 << 10, file))?;
-        self.unsynced = true;
-        self.stamp(file)?;
-        Ok(unreadable)
-    }
-}
-
-pub struct Session {
-    pub(super) file: Arc<SessionFile>,
-    pub(super) reading: Reading,
-    path: PathBuf,
-    handle: File,
-}
-
-impl Session {
-    pub(super) fn open(
-        path: PathBuf,
-        file: Arc<SessionFile>,
-        mut reading: Reading,
-    ) -> Result<Self> {
-        let handle = OpenOptions::new()
-            .read(true)
-            .append(true)
-            .open(&path)
-            .cannot("open", &path)?;
-        let unreadable = reading.catch_up(&handle).cannot("read", &path)?;
-        if unreadable > 0 {
-            tracing::warn!(path = ?path, lines = unreadable, "skipped unreadable lines; they stay in the file");
-        }
+impl Cached {
+    fn new(folded: Folded, file: &File, stamp: Stamp) -> io::Result<Self> {
+        let probe = read_span(file, probe_span(&folded))?;
         Ok(Self {
-            file,
-            reading,
-            path,
-            handle,
+            folded,
+            stamp,
+            probe,
+            needs_sync: true,
         })
     }
 
-    pub(super) fn mark_synced(&mut self) {
-        self.reading.unsynced = false;
+    fn read(file: &File, stamp: Stamp) -> io::Result<Self> {
+        Self::new(Folded::read(reader_at(file, 0)?)?, file, stamp)
+    }
+
+    fn catch_up(mut self, file: &File, stamp: Stamp) -> io::Result<Self> {
+        // A torn end may have been replaced within one tick of the file's clock, so it is reread.
+        if stamp == self.stamp && stamp.len == self.folded.end() {
+            return Ok(self);
+        }
+        let grew = stamp.inode == self.stamp.inode && stamp.len > self.folded.end();
+        if !grew || read_span(file, probe_span(&self.folded))? != self.probe {
+            return Self::read(file, stamp);
+        }
+        self.folded.read_more(reader_at(file, self.folded.end())?)?;
+        Self::new(self.folded, file, stamp)
+    }
+}
+
+fn probe_span(folded: &Folded) -> Span {
+    Span {
+        len: folded.last_line.len.min(PROBE_BYTES),
+        ..folded.last_line
+    }
+}
+
+fn reader_at(mut file: &File, offset: u64) -> io::Result<BufReader<&File>> {
+    file.seek(SeekFrom::Start(offset))?;
+    Ok(BufReader::with_capacity(BUFFER_BYTES, file))
+}
+
+pub struct Session {
+    cached: Cached,
+    path: PathBuf,
+    file: File,
+    /// A line was not what the state says, so the state is not kept for the next call.
+    is_suspect: Cell<bool>,
+}
+
+impl Session {
+    pub(super) fn new(path: PathBuf, file: File, cached: Option<Cached>) -> Result<Self> {
+        let damaged_before = cached
+            .as_ref()
+            .map_or(0, |cached| cached.folded.damaged_lines);
+        let read = || {
+            disk::read_fault(&path)?;
+            let stamp = Stamp::from(&file.metadata()?);
+            match cached {
+                Some(cached) => cached.catch_up(&file, stamp),
+                None => Cached::read(&file, stamp),
+            }
+        };
+        let cached = read().cannot("read", &path)?;
+        let lines = cached.folded.damaged_lines;
+        if lines > damaged_before {
+            tracing::warn!(path = ?path, lines, "skipped unreadable lines; they stay in the file");
+        }
+        Ok(Self {
+            cached,
+            path,
+            file,
+            is_suspect: Cell::new(false),
+        })
+    }
+
+    /// A transcript that this process has just written and synced.
+    pub(super) fn created(path: PathBuf, file: File, folded: Folded) -> Result<Self> {
+        let cached = file
+            .metadata()
+            .and_then(|metadata| Cached::new(folded, &file, Stamp::from(&metadata)));
+        let cached = Cached {
+            needs_sync: false,
+            ..cached.cannot("read", &path)?
+        };
+        Ok(Self {
+            cached,
+            path,
+            file,
+            is_suspect: Cell::new(false),
+        })
+    }
+
+    pub(super) fn into_cached(self) -> Option<Cached> {
+        (!self.is_suspect.get()).then_some(self.cached)
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
     }
 
     pub fn header(&self) -> &Header {
-        &self.file.header
+        &self.cached.folded.header
     }
 
-    pub fn ledger(&self) -> &Ledger {
-        &self.reading.ledger
+    pub fn state(&self) -> &SessionState {
+        &self.cached.folded.state
     }
 
-    /// A held message in its newest revision, with its author if any fetch has told us.
-    pub fn message(&self, held: &Held) -> Result<Message> {
-        let read = || -> io::Result<Message> {
-            let mut message: Message = entry::message_of(trimmed(&held.line.read(&self.handle)?))?;
-            if let Some(line) = held.revision {
-                let revision = entry::revision_of(trimmed(&line.read(&self.handle)?))?;
-                if let Some(origin) = &mut message.origin {
-                    origin.author = revision.author.clone().or(origin.author.take());
-                }
-                revision.apply(&mut message);
-            }
-            Ok(message)
+    pub fn damaged_lines(&self) -> usize {
+        self.cached.folded.damaged_lines
+    }
+
+    /// The state as it was when `last` was the last entry. This reads the file again.
+    pub fn state_at(&self, last: Seq) -> Result<SessionState> {
+        let folded = reader_at(&self.file, 0).and_then(|reader| Folded::read_through(reader, last));
+        Ok(self.checked(folded)?.state)
+    }
+
+    /// A stored message in its newest revision.
+    pub fn message(&self, message: &MessageState) -> Result<Message> {
+        self.checked(codec::read_message(&self.file, message))
+    }
+
+    /// What the message replies to, as its latest fetch showed that.
+    pub fn quote(&self, message: &MessageState) -> Result<Option<Quote>> {
+        let has_quote = message
+            .fetched
+            .is_some_and(|fetched| fetched.quote.is_some());
+        let Some(span) = message.fetched_line().filter(|_| has_quote) else {
+            return Ok(None);
         };
-        read().cannot("read", &self.path)
+        Ok(self
+            .checked(codec::read_meta(&self.file, span))?
+            .quote
+            .map(|quote| *quote))
     }
 
-    /// Appends all of `entries` or none. Afterwards the whole transcript is on disk, even if there were none.
-    pub fn append(&mut self, entries: &[Entry]) -> Result<()> {
-        self.set_aside_torn_tail()?;
-        if entries.is_empty() && !self.reading.unsynced {
-            return Ok(());
-        }
-        let mut bytes = entry::encode(entries, self.ledger().tip(), time::now())?;
-        if !self.reading.ends_in_newline && !entries.is_empty() {
-            bytes.insert(0, b'\n');
-        }
-        let written = disk::write(&self.handle, &self.path, &bytes)
-            .and_then(|()| disk::sync(&self.handle, &self.path));
-        if let Err(error) = written {
-            // If this fails too, the next writer finds the torn tail.
-            disk::truncate(&self.handle, &self.path, self.reading.end).ok();
-            return Err(error);
-        }
-        self.mark_synced();
-        self.reading
-            .read(&bytes[..])
-            .and_then(|_| self.reading.stamp(&self.handle))
+    pub fn native(&self, turn: &MessageState) -> Result<Option<Native>> {
+        let Some(recorded) = turn.recorded else {
+            return Ok(None);
+        };
+        self.checked(codec::read_native(&self.file, recorded.span))
+    }
+
+    pub fn commit(&self, turn: &CommittedTurn) -> Result<Commit> {
+        self.checked(codec::read_commit(&self.file, turn.span))
+    }
+
+    fn checked<T>(&self, read: io::Result<T>) -> Result<T> {
+        read.inspect_err(|_| self.is_suspect.set(true))
             .cannot("read", &self.path)
     }
 
-    fn set_aside_torn_tail(&mut self) -> Result<()> {
-        let (end, len) = (self.reading.end, self.reading.stamp.len);
-        if len <= end {
+    /// Appends all of `entries` or none. Afterwards the whole transcript is on disk, even if there
+    /// were none. The caller holds the key's lock.
+    pub(super) fn append(&mut self, entries: &[Entry]) -> Result<()> {
+        self.set_aside_torn_end()?;
+        if entries.is_empty() && !self.cached.needs_sync {
             return Ok(());
         }
-        let tail = Span {
+        let mut encoded = codec::encode(entries, self.state(), clock::now())?;
+        let end = self.cached.folded.end();
+        let mut offset = end;
+        if !self.cached.folded.ends_in_newline && !entries.is_empty() {
+            encoded.bytes.insert(0, b'\n');
+            offset += 1;
+        }
+        let written = disk::write(&self.file, &self.path, &encoded.bytes)
+            .and_then(|()| disk::sync(&self.file, &self.path));
+        if let Err(error) = written {
+            // If this fails too, the next writer finds the torn end.
+            disk::truncate(&self.file, &self.path, end).ok();
+            return Err(error);
+        }
+        self.cached.needs_sync = false;
+        self.cached.folded.add(entries, encoded.lines, offset);
+        self.restamp()
+    }
+
+    fn restamp(&mut self) -> Result<()> {
+        self.cached.probe = self.checked(read_span(&self.file, probe_span(&self.cached.folded)))?;
+        self.cached.stamp = Stamp::from(&self.checked(self.file.metadata())?);
+        Ok(())
+    }
+
+    fn set_aside_torn_end(&mut self) -> Result<()> {
+        let end = self.cached.folded.end();
+        let torn_len = self.cached.stamp.len.saturating_sub(end);
+        if torn_len == 0 {
+            return Ok(());
+        }
+        let span = Span {
             offset: end,
-            len: u32::try_from(len - end).unwrap_or(u32::MAX),
+            len: u32::try_from(torn_len).unwrap_or(u32::MAX),
         };
-        let torn = tail.read(&self.handle).cannot("read", &self.path)?;
+        let torn = self.checked(read_span(&self.file, span))?;
         if !torn.trim_ascii().is_empty() {
             let aside = self
                 .path
-                .with_added_extension(format!("torn-{}", time::now()));
+                .with_added_extension(format!("torn-{}", clock::now()));
             disk::write_file(&aside, &torn)?;
             tracing::warn!(path = ?self.path, kept_in = ?aside, "set aside the torn end of an unfinished write");
         }
-        disk::truncate(&self.handle, &self.path, end)?;
-        self.reading.stamp(&self.handle).cannot("read", &self.path)
+        disk::truncate(&self.file, &self.path, end)?;
+        self.cached.folded.is_torn = false;
+        self.restamp()
     }
 }

@@ -1,54 +1,85 @@
 //! One agent's transcripts, which any number of processes may share.
 //!
-//! Locks are taken in one order: a key's, then the downloads', then the folder's.
+//! Writers take locks in one order: a key's, then the downloads', then the folder's. Readers need
+//! no key's lock, because a transcript only grows and an unfinished write does not count.
 
 use std::{
-    collections::HashMap,
-    fs::{self, File},
+    fs::{self, File, OpenOptions},
+    io,
     os::unix::fs::FileExt,
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{Arc, LazyLock},
+    time::Duration,
 };
 
+use lru::LruCache;
 use parking_lot::Mutex;
+use tokio::time::Instant;
 
-use super::{Catalog, Entry, Header, Ledger, Session, SessionFile, entry, session::Reading};
+use super::{
+    Catalog, Folded, Session, SessionFile, codec,
+    header::KeyTag,
+    locks::{KeyLocks, lock_within},
+    session::Cached,
+};
 use crate::{
-    disk::{self, Stamp},
-    error::{Error, IoContext, Result, blocking},
-    model::{
+    blocking::blocking,
+    clock,
+    core::{
         SessionKey, ThreadRef,
-        text::{quoted, short_hash},
-        time,
+        entry::{Entry, Header},
+        state::SessionState,
+        text::quoted,
     },
+    disk::{self, Stamp},
+    error::{Error, IoContext, Result},
 };
 
-/// Keys share this many lock files. It is part of the layout: processes must agree on it.
-const KEY_LOCKS: u64 = 64;
-/// The ledgers kept in memory cover about this many lines.
-const REMEMBERED_LINES: usize = 150_000;
-/// What a ledger costs before its first line, in lines.
-const LEDGER_OVERHEAD: usize = 32;
+/// The states that stay in memory: of this many sessions, with this many entries in all.
+const CACHED_SESSIONS: usize = 512;
+const CACHED_ENTRIES: usize = 500_000;
+/// A writer holds a lock for one write, so a wait this long means that its process is stuck.
+const LONGEST_LOCK_WAIT: Duration = Duration::from_secs(60);
+/// What has been fetched is worth this wait, even past the deadline.
+const SHORTEST_LOCK_WAIT: Duration = Duration::from_millis(200);
+/// A reader looks again when a reset has renamed the file under it, but not for ever.
+const OPEN_ATTEMPTS: usize = 10;
 
 pub struct Store {
     pub(super) agent_folder: PathBuf,
     folder: PathBuf,
-    catalog: Mutex<(Catalog, Option<FolderState>)>,
-    readings: Mutex<Readings>,
+    locks: KeyLocks,
+    catalog: Mutex<CachedCatalog>,
+    states: Mutex<States>,
 }
 
-/// A count of our own changes, which a coarse file clock could hide, and the folder's stamp for everyone else's.
-type FolderState = ([u8; 8], Stamp);
+#[derive(Default)]
+struct CachedCatalog {
+    catalog: Catalog,
+    /// None if the catalog must be read again in any case.
+    version: Option<FolderVersion>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+struct FolderVersion {
+    /// A count of threadmend's changes, which a coarse file clock could hide.
+    changes: u64,
+    /// For everyone else's changes.
+    stamp: Stamp,
+}
 
 impl Store {
     pub fn new(data_dir: &Path, agent: &str) -> Self {
         let agent_folder = data_dir.join("agents").join(agent);
-        let folder = agent_folder.join("sessions");
         Self {
+            folder: agent_folder.join("sessions"),
+            locks: KeyLocks::new(agent_folder.join("locks")),
             agent_folder,
-            folder,
             catalog: Mutex::default(),
-            readings: Mutex::default(),
+            states: Mutex::new(States {
+                by_key: LruCache::unbounded(),
+                entries: 0,
+            }),
         }
     }
 
@@ -56,14 +87,129 @@ impl Store {
         &self.folder
     }
 
+    /// Looks at the key's active session as it is now. It blocks.
+    pub fn read_now<T>(
+        &self,
+        key: &SessionKey,
+        look: impl FnOnce(Option<&Session>) -> Result<T>,
+    ) -> Result<T> {
+        self.with_session(key, OpenOptions::new().read(true), |session| {
+            look(session.as_ref())
+        })
+    }
+
+    /// [`Self::read_now`], off the async runtime.
+    pub async fn read<T: Send + 'static>(
+        self: &Arc<Self>,
+        key: &SessionKey,
+        look: impl FnOnce(Option<&Session>) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (store, key) = (self.clone(), key.clone());
+        blocking(move || store.read_now(&key, look)).await
+    }
+
     /// Runs `work` with the key locked, off the async runtime.
-    pub async fn with<T: Send + 'static>(
+    pub async fn write<T: Send + 'static>(
         self: &Arc<Self>,
         key: &SessionKey,
         work: impl FnOnce(&mut Locked) -> Result<T> + Send + 'static,
     ) -> Result<T> {
+        let done = self
+            .write_by(key, Instant::now() + LONGEST_LOCK_WAIT, work)
+            .await?;
+        done.ok_or_else(|| {
+            let lock = self.locks.path(key);
+            Error::internal(format!(
+                "another process keeps the lock {}; end it if it is stuck",
+                lock.display()
+            ))
+        })
+    }
+
+    /// [`Self::write`], but it gives nothing if the lock cannot be had by the deadline.
+    pub async fn write_by<T: Send + 'static>(
+        self: &Arc<Self>,
+        key: &SessionKey,
+        deadline: Instant,
+        work: impl FnOnce(&mut Locked) -> Result<T> + Send + 'static,
+    ) -> Result<Option<T>> {
+        let deadline = deadline.max(Instant::now() + SHORTEST_LOCK_WAIT);
+        let Ok(place_in_queue) = tokio::time::timeout_at(deadline, self.locks.queue(key)).await
+        else {
+            return Ok(None);
+        };
+        let wait = deadline.saturating_duration_since(Instant::now());
         let (store, key) = (self.clone(), key.clone());
-        blocking(move || work(&mut store.lock(&key)?)).await
+        blocking(move || {
+            let _place_in_queue = place_in_queue;
+            let lock_path = store.locks.path(&key);
+            let Some(_lock) = lock_within(&lock_path, wait)? else {
+                return Ok(None);
+            };
+            let draft = lock_path.with_extension("draft");
+            store.with_session(&key, &writable(), |session| {
+                work(&mut Locked {
+                    store: &store,
+                    key: &key,
+                    session,
+                    draft,
+                })
+                .map(Some)
+            })
+        })
+        .await
+    }
+
+    /// Opens the key's active session, with the state that the last call left if there is one.
+    fn with_session<T>(
+        &self,
+        key: &SessionKey,
+        options: &OpenOptions,
+        work: impl FnOnce(&mut Option<Session>) -> Result<T>,
+    ) -> Result<T> {
+        let slot = self.states.lock().slot(key);
+        let mut cached = slot.lock();
+        let mut session = self.open(key, options, cached.take())?;
+        let result = work(&mut session);
+        *cached = session.and_then(Session::into_cached);
+        let entries = cached
+            .as_ref()
+            .map_or(0, |cached| cached.folded.state.entry_count());
+        drop(cached);
+        self.states.lock().weigh(key, entries);
+        result
+    }
+
+    fn open(
+        &self,
+        key: &SessionKey,
+        options: &OpenOptions,
+        cached: Option<Cached>,
+    ) -> Result<Option<Session>> {
+        let mut attempts_left = OPEN_ATTEMPTS;
+        loop {
+            let Some(active) = self.catalog(|catalog| catalog.checked_active(key))?? else {
+                return Ok(None);
+            };
+            let path = self.folder.join(&active.name);
+            attempts_left -= 1;
+            match options.open(&path) {
+                Err(error) if error.kind() == io::ErrorKind::NotFound && attempts_left > 0 => {}
+                opened => {
+                    let cached =
+                        cached.filter(|cached| cached.folded.header.id == active.header.id);
+                    return Session::new(path.clone(), opened.cannot("open", &path)?, cached)
+                        .map(Some);
+                }
+            }
+        }
+    }
+
+    /// Opens any transcript of the folder for reading. It blocks.
+    pub fn open_file(&self, file: &SessionFile) -> Result<Session> {
+        let path = self.folder.join(&file.name);
+        let opened = super::lines::open_even_if_archived(&path).cannot("open", &path)?;
+        Session::new(path, opened, None)
     }
 
     /// [`Self::catalog`], off the async runtime.
@@ -77,15 +223,22 @@ impl Store {
 
     /// Looks at the folder as it is now. This needs no right to write.
     pub fn catalog<T>(&self, look: impl FnOnce(&Catalog) -> T) -> Result<T> {
-        let path = self.folder_lock();
         let mut cached = self.catalog.lock();
-        let lock = File::open(&path).ok();
+        let lock = self.hold_still()?;
+        self.refresh(&mut cached, lock.as_ref())?;
+        Ok(look(&cached.catalog))
+    }
+
+    /// No file is added, renamed or removed until the result is dropped. There is no lock in a
+    /// folder that has never been written to.
+    pub fn hold_still(&self) -> Result<Option<File>> {
+        let path = self.folder_lock();
+        let lock = disk::if_present(File::open(&path)).cannot("open", &path)?;
         lock.as_ref()
             .map(File::lock_shared)
             .transpose()
             .cannot("lock", &path)?;
-        self.refresh(&mut cached, lock.as_ref())?;
-        Ok(look(&cached.0))
+        Ok(lock)
     }
 
     /// Adds, renames or removes files. `change` keeps the catalog in step, or calls `rescan`.
@@ -98,80 +251,77 @@ impl Store {
         let mut cached = self.catalog.lock();
         let lock = disk::lock(&path)?;
         self.refresh(&mut cached, Some(&lock))?;
-        let changes = cached
-            .1
-            .take()
-            .map_or(0, |(changes, _)| u64::from_le_bytes(changes));
+        let changes = cached.version.take().map_or(0, |version| version.changes);
         lock.write_all_at(&changes.wrapping_add(1).to_le_bytes(), 0)
             .cannot("write", &path)?;
-        let result = change(&mut cached.0)?;
-        cached.1 = self.folder_state(&lock);
+        let result = change(&mut cached.catalog)?;
+        cached.version = self.folder_version(&lock);
         Ok(result)
     }
 
-    fn refresh(
-        &self,
-        cached: &mut (Catalog, Option<FolderState>),
-        lock: Option<&File>,
-    ) -> Result<()> {
-        let state = lock.and_then(|lock| self.folder_state(lock));
-        if state.is_none() || state != cached.1 {
-            cached.1 = None;
-            cached.0.rescan(&self.folder)?;
-            cached.1 = state;
+    fn refresh(&self, cached: &mut CachedCatalog, lock: Option<&File>) -> Result<()> {
+        let version = lock.and_then(|lock| self.folder_version(lock));
+        if version.is_some()
+            && version == cached.version
+            && !cached.catalog.has_mended_file(&self.folder)
+        {
+            return Ok(());
         }
+        cached.version = None;
+        cached.catalog.rescan(&self.folder)?;
+        cached.version = version;
         Ok(())
     }
 
-    fn folder_state(&self, lock: &File) -> Option<FolderState> {
+    /// A failure here only means that the folder is listed again.
+    fn folder_version(&self, lock: &File) -> Option<FolderVersion> {
         let mut changes = [0; 8];
         lock.read_at(&mut changes, 0).ok()?;
-        Some((changes, Stamp::from(&fs::metadata(&self.folder).ok()?)))
+        let stamp = Stamp::from(&fs::metadata(&self.folder).ok()?);
+        Some(FolderVersion {
+            changes: u64::from_le_bytes(changes),
+            stamp,
+        })
     }
 
     fn folder_lock(&self) -> PathBuf {
         self.agent_folder.join("locks/folder")
     }
-
-    pub fn lock(&self, key: &SessionKey) -> Result<Locked<'_>> {
-        let lock_path = self.agent_folder.join(format!(
-            "locks/{:02}",
-            short_hash(key.as_str().as_bytes()) % KEY_LOCKS
-        ));
-        let lock = disk::lock(&lock_path)?;
-        let active = self.catalog(|catalog| {
-            catalog
-                .check_format(key)
-                .map(|()| catalog.active(key).cloned())
-        })??;
-        let session = active.map(|file| self.open(file)).transpose()?;
-        Ok(Locked {
-            store: self,
-            key: key.clone(),
-            session,
-            draft: lock_path.with_extension("draft"),
-            _lock: lock,
-        })
-    }
-
-    pub(super) fn open(&self, file: Arc<SessionFile>) -> Result<Session> {
-        let reading = self
-            .readings
-            .lock()
-            .take(&file.header.id)
-            .unwrap_or_default();
-        Session::open(self.folder.join(&file.name), file, reading)
-    }
 }
 
-/// A key that no other thread or process can change until this is dropped.
+fn writable() -> OpenOptions {
+    let mut options = OpenOptions::new();
+    options.read(true).append(true);
+    options
+}
+
+/// A key that no other thread or process can change meanwhile.
 pub struct Locked<'a> {
     pub(super) store: &'a Store,
-    pub(super) key: SessionKey,
-    pub(super) session: Option<Session>,
+    pub(super) key: &'a SessionKey,
+    pub(super) session: &'a mut Option<Session>,
     /// Where a new transcript is written before it gets its name.
     pub(super) draft: PathBuf,
-    _lock: File,
+}
+
+impl Session {
+    /// Refuses a session that belongs to another thread.
+    pub fn on<'a>(session: Option<&'a Self>, thread: &ThreadRef) -> Result<Option<&'a Self>> {
+        match session.map(Self::header) {
+            Some(header) if header.thread != *thread => Err(Error::conflict(format!(
+                "the session {} belongs to {}, not to {thread}; use another sessionKey",
+                quoted(header.session_key.as_str()),
+                header.thread
+            ))),
+            _ => Ok(session),
+        }
+    }
+
+    /// The session's state, or that of an empty one.
+    pub fn state_or_empty(session: Option<&Self>) -> &SessionState {
+        static EMPTY: LazyLock<SessionState> = LazyLock::new(SessionState::default);
+        session.map_or(&EMPTY, Self::state)
+    }
 }
 
 impl Locked<'_> {
@@ -179,36 +329,18 @@ impl Locked<'_> {
         self.session.as_ref()
     }
 
-    /// The active session, unless it belongs to another thread.
-    pub fn session_on(&self, thread: &ThreadRef) -> Result<Option<&Session>> {
-        match self.session() {
-            Some(session) if session.header().thread != *thread => Err(Error::conflict(format!(
-                "the session {} belongs to {}, not to {thread}; use another sessionKey",
-                quoted(self.key.as_str()),
-                session.header().thread
-            ))),
-            session => Ok(session),
-        }
-    }
-
-    /// The active session's ledger, or an empty one.
-    pub fn ledger(&self) -> &Ledger {
-        static EMPTY: std::sync::LazyLock<Ledger> = std::sync::LazyLock::new(Ledger::default);
-        self.session().map_or(&EMPTY, Session::ledger)
-    }
-
     /// Appends to the active session, or creates one that holds `entries` from the start.
     pub fn append(&mut self, thread: &ThreadRef, entries: &[Entry]) -> Result<&Session> {
-        self.session_on(thread)?;
+        Session::on(self.session(), thread)?;
         let session = match self.session.take() {
             Some(mut session) => session.append(entries).map(|()| session)?,
             None => {
-                let file = self.write_draft(self.next_header(thread)?, entries)?;
+                let (file, folded) = self.write_draft(self.next_header(thread)?, entries)?;
                 self.store
                     .restructure(|catalog| self.publish(catalog, &file))?;
-                let mut session = self.store.open(file)?;
-                session.mark_synced();
-                session
+                let path = self.store.folder.join(&file.name);
+                let opened = writable().open(&path).cannot("open", &path)?;
+                Session::created(path, opened, folded)?
             }
         };
         Ok(self.session.insert(session))
@@ -218,30 +350,31 @@ impl Locked<'_> {
     pub(super) fn next_header(&self, thread: &ThreadRef) -> Result<Header> {
         let newest = self.store.catalog(|catalog| {
             catalog
-                .family(&self.key)
+                .family(self.key)
                 .last()
                 .map(|file| file.header.created())
         })?;
-        Ok(Header::new(
-            self.key.clone(),
-            thread.clone(),
-            time::now().max(newest.map_or(0, |newest| newest + 1)),
-        ))
+        let created = clock::now().max(newest.map_or(0, |newest| newest + 1));
+        let id = KeyTag::of(self.key).new_session_id();
+        Ok(Header::new(id, self.key.clone(), thread.clone(), created))
     }
 
     pub(super) fn write_draft(
         &self,
         header: Header,
         entries: &[Entry],
-    ) -> Result<Arc<SessionFile>> {
+    ) -> Result<(Arc<SessionFile>, Folded)> {
         let mut bytes = serde_json::to_vec(&header).map_err(Error::internal)?;
         bytes.push(b'\n');
-        bytes.extend(entry::encode(entries, None, time::now())?);
+        let mut folded = Folded::read(&bytes[..]).map_err(Error::internal)?;
+        let mut encoded = codec::encode(entries, &folded.state, clock::now())?;
+        folded.add(entries, encoded.lines, bytes.len() as u64);
+        bytes.append(&mut encoded.bytes);
         disk::write_file(&self.draft, &bytes)?;
-        Ok(Arc::new(SessionFile::new(
-            format!("{}.jsonl", header.id),
-            header,
-        )))
+        Ok((
+            Arc::new(SessionFile::new(format!("{}.jsonl", header.id), header)),
+            folded,
+        ))
     }
 
     pub(super) fn publish(&self, catalog: &mut Catalog, file: &Arc<SessionFile>) -> Result<()> {
@@ -251,53 +384,37 @@ impl Locked<'_> {
     }
 }
 
-impl Drop for Locked<'_> {
-    fn drop(&mut self) {
-        if let Some(session) = self.session.take() {
-            self.store
-                .readings
-                .lock()
-                .put(session.file.header.id.clone(), session.reading);
-        }
-    }
+/// The states of the most recently used sessions.
+struct States {
+    by_key: LruCache<SessionKey, StateSlot>,
+    entries: usize,
 }
 
-/// The most recently used ledgers, by session id.
 #[derive(Default)]
-struct Readings {
-    by_session: HashMap<String, (u64, Box<Reading>)>,
-    clock: u64,
-    weight: usize,
+struct StateSlot {
+    cached: Arc<Mutex<Option<Cached>>>,
+    entries: usize,
 }
 
-impl Readings {
-    fn weight_of(reading: &Reading) -> usize {
-        reading.ledger.position().lines as usize + LEDGER_OVERHEAD
+impl States {
+    fn slot(&mut self, key: &SessionKey) -> Arc<Mutex<Option<Cached>>> {
+        self.by_key
+            .get_or_insert(key.clone(), StateSlot::default)
+            .cached
+            .clone()
     }
 
-    fn take(&mut self, session_id: &str) -> Option<Reading> {
-        let (_, reading) = self.by_session.remove(session_id)?;
-        self.weight -= Self::weight_of(&reading);
-        Some(*reading)
-    }
-
-    fn put(&mut self, session_id: String, reading: Reading) {
-        self.take(&session_id);
-        if self.weight > REMEMBERED_LINES {
-            // Dropping the older half at once keeps eviction cheap.
-            let mut by_age: Vec<_> = self
-                .by_session
-                .iter()
-                .map(|(id, (used, _))| (*used, id.clone()))
-                .collect();
-            by_age.sort_unstable();
-            for (_, id) in &by_age[..by_age.len().div_ceil(2)] {
-                self.take(id);
-            }
+    /// Notes a state's size, and drops the least recently used while there is too much.
+    fn weigh(&mut self, key: &SessionKey, entries: usize) {
+        if let Some(slot) = self.by_key.peek_mut(key) {
+            self.entries = self.entries - slot.entries + entries;
+            slot.entries = entries;
         }
-        self.clock += 1;
-        self.weight += Self::weight_of(&reading);
-        self.by_session
-            .insert(session_id, (self.clock, Box::new(reading)));
+        while self.by_key.len() > 1
+            && (self.by_key.len() > CACHED_SESSIONS || self.entries > CACHED_ENTRIES)
+            && let Some((_, dropped)) = self.by_key.pop_lru()
+        {
+            self.entries -= dropped.entries;
+        }
     }
 }

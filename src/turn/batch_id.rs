@@ -1,17 +1,25 @@
-//! A batch id says all that is needed to work out its batch again, so `turn.begin` stores nothing for it.
+//! A batch id carries its whole [`Batch`], so `turn.begin` stores nothing for it.
 
-use std::{collections::BTreeSet, fmt};
+use std::fmt;
 
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    core::{
+        MessageId, Seq, SessionKey, ThreadRef,
+        batch::{Batch, Trigger},
+        entry::Header,
+        state::{Checkpoint, SessionState},
+        text::short_hash,
+    },
     error::{Error, Result},
-    model::{MessageId, SessionKey, ThreadRef, text::short_hash},
-    transcript::{Header, Position},
+    platforms::Platform,
+    transcript::Session,
 };
 
-const PREFIX: &str = "b1";
+const PREFIX: &str = "b2";
+const FIRST_RELEASE_PREFIX: &str = "b1";
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct BatchId {
@@ -21,81 +29,135 @@ pub struct BatchId {
     /// None if the begin failed before there was a session.
     #[serde(rename = "s")]
     session_id: Option<String>,
-    #[serde(rename = "p")]
-    pub position: Position,
-    #[serde(rename = "t")]
-    pub trigger: Option<MessageId>,
-    #[serde(rename = "x")]
-    exclude: BTreeSet<MessageId>,
+    /// With the batch's entry, the transcript's checkpoint.
+    #[serde(rename = "c")]
+    chain: u64,
+    /// It makes the id unique, and is the ticket of its claim.
     #[serde(rename = "n")]
-    nonce: u64,
+    pub nonce: u64,
+    #[serde(rename = "b")]
+    pub batch: Batch,
+    #[serde(skip)]
+    is_first_release: bool,
+}
+
+#[derive(Deserialize)]
+struct FirstReleaseId {
+    o: u64,
+    s: Option<String>,
+    p: FirstReleasePosition,
+    t: Option<MessageId>,
+    x: Vec<MessageId>,
+    n: u64,
+}
+
+#[derive(Deserialize)]
+struct FirstReleasePosition {
+    lines: u64,
+    chain: u64,
 }
 
 fn owner(key: &SessionKey, thread: &ThreadRef) -> u64 {
     short_hash(format!("{thread} {key}").as_bytes())
 }
 
+pub fn new_nonce() -> u64 {
+    // Processes that start together must not draw the same, so it comes from the system.
+    uuid::Uuid::new_v4().as_u64_pair().1 & ((1 << 48) - 1)
+}
+
 impl BatchId {
     pub fn new(
         key: &SessionKey,
         thread: &ThreadRef,
-        session: Option<(&Header, Position)>,
-        trigger: Option<MessageId>,
-        exclude: &[MessageId],
+        session: Option<&Session>,
+        nonce: u64,
+        batch: Batch,
     ) -> Self {
         Self {
             owner: owner(key, thread),
-            session_id: session.map(|(header, _)| header.id.clone()),
-            position: session.map(|(_, position)| position).unwrap_or_default(),
-            trigger,
-            exclude: exclude.iter().copied().collect(),
-            nonce: fastrand::u64(..1 << 48),
+            session_id: session.map(|session| session.header().id.clone()),
+            chain: Session::state_or_empty(session).checkpoint().chain,
+            nonce,
+            batch,
+            is_first_release: false,
         }
     }
 
-    pub fn parse(text: &str) -> Result<Self> {
+    /// Reads an id, and checks that it was given for this key and thread.
+    pub fn parse(
+        text: &str,
+        key: &SessionKey,
+        thread: &ThreadRef,
+        platform: &dyn Platform,
+    ) -> Result<Self> {
         let read = || {
-            let (body, check) = text
-                .strip_prefix(PREFIX)?
-                .strip_prefix('.')?
-                .split_once('.')?;
+            let (prefix, rest) = text.split_once('.')?;
+            let (body, check) = rest.split_once('.')?;
             let body = URL_SAFE_NO_PAD
                 .decode(body)
                 .ok()
                 .filter(|body| format!("{:x}", short_hash(body)) == check)?;
-            serde_json::from_slice(&body).ok()
+            match prefix {
+                PREFIX => serde_json::from_slice(&body).ok(),
+                FIRST_RELEASE_PREFIX => {
+                    Some(Self::upgrade(serde_json::from_slice(&body).ok()?, platform))
+                }
+                _ => None,
+            }
         };
-        read().ok_or_else(|| {
+        let id: Self = read().ok_or_else(|| {
             Error::invalid("batchId is malformed; pass it exactly as turn.begin gave it")
-        })
-    }
-
-    /// Whether the batch had room for this message.
-    pub fn covers(&self, id: MessageId) -> bool {
-        self.trigger.is_none_or(|trigger| id < trigger) && !self.exclude.contains(&id)
-    }
-
-    pub fn check(
-        &self,
-        key: &SessionKey,
-        thread: &ThreadRef,
-        active: Option<&Header>,
-    ) -> Result<()> {
-        if self.owner != owner(key, thread) {
+        })?;
+        if id.owner != owner(key, thread) {
             return Err(Error::conflict(
                 "batchId belongs to another session; pass the thread and sessionKey that turn.begin returned",
             ));
         }
-        let is_same = match (&self.session_id, active) {
-            (Some(id), active) => active.is_some_and(|header| header.id == *id),
-            (None, active) => active.is_none_or(|header| !header.reset),
+        Ok(id)
+    }
+
+    fn upgrade(old: FirstReleaseId, platform: &dyn Platform) -> Self {
+        let respell = |id: &MessageId| platform.parse_id(id.as_str());
+        let trigger = old.t.as_ref().and_then(respell).map(|id| Trigger {
+            order: platform.position_of(&id).map(|position| position.order),
+            id,
+            source: None,
+        });
+        let batch = Batch {
+            at: Seq(old.p.lines),
+            trigger,
+            exclude: old.x.iter().filter_map(respell).collect(),
+            ..Batch::default()
         };
-        if is_same {
-            Ok(())
+        Self {
+            owner: old.o,
+            session_id: old.s,
+            chain: old.p.chain,
+            nonce: old.n,
+            batch,
+            is_first_release: true,
+        }
+    }
+
+    /// False if the session has been reset or deleted since.
+    pub fn is_of(&self, active: Option<&Header>) -> bool {
+        match &self.session_id {
+            Some(id) => active.is_some_and(|header| header.id == *id),
+            None => active.is_none_or(|header| !header.reset),
+        }
+    }
+
+    /// Whether the transcript still has the entries that the batch was made from.
+    pub fn is_intact(&self, state: &SessionState) -> bool {
+        let checkpoint = Checkpoint {
+            seq: self.batch.at,
+            chain: self.chain,
+        };
+        if self.is_first_release {
+            state.passes_through_bytes(checkpoint)
         } else {
-            Err(Error::conflict(
-                "the session was reset or deleted after this batch; drop the commit and begin again",
-            ))
+            state.passes_through(checkpoint)
         }
     }
 }

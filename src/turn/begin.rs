@@ -1,190 +1,242 @@
-//! `turn.begin`: syncs, and offers what no commit has acknowledged.
+//! `turn.begin`: claims, syncs and offers, and after each wait checks again what held before it.
 
 use std::{sync::Arc, time::Duration};
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
+use serde_json::{Map, Value};
+use tokio::time::Instant;
 
-use super::{
-    batch_id::BatchId,
-    block::{self, Change, Offered},
-    check_ids,
-};
+use super::{BeginParams, Turns, batch_id::new_nonce, claims::Contender, params::Wanted};
 use crate::{
-    backfill::{Backfill, Request, Synced},
-    error::{Error, Result},
-    history::{Library, OwnTurns},
-    model::{MessageId, Reason, SessionKey, Status, ThreadRef, time::Millis},
-    transcript::{Held, Knowledge, Ledger, Locked},
+    accounts::label_of,
+    core::{MessageId, Reason, ReasonCode, SessionKey, Status, ThreadRef, claim::Claim},
+    error::Result,
+    prompt::block::Offered,
+    sync::Synced,
+    transcript::Session,
 };
 
-const MIN_CHARS: usize = 1000;
-const MAX_EXCLUDED: usize = 1000;
+/// Past the deadline, this long is still spent on reading what the transcript holds.
+const TIME_TO_READ: Duration = Duration::from_secs(2);
+/// A turn syncs again when its session is reset under it, but not for ever.
+const ATTEMPTS: usize = 5;
 
-#[derive(Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct BeginParams {
-    pub thread: ThreadRef,
-    pub session_key: Option<SessionKey>,
-    /// The message that woke the bot. The batch holds only what came before it.
-    pub trigger: Option<MessageId>,
-    /// Messages that other running turns are handling; at most 1000.
-    pub exclude: Option<Vec<MessageId>>,
-    /// The budget for `text`: 24000 by default, at least 1000.
-    pub max_chars: Option<usize>,
-    /// How long to wait for the platform: 3000 by default.
-    pub deadline_ms: Option<u64>,
-    /// Offer acknowledged messages again, for a host that forgets injected context.
-    pub resend: Option<bool>,
-    /// Until the first commit, add the bot's own turns from before a reset.
-    pub include_family: Option<bool>,
-}
-
-#[derive(Serialize, JsonSchema)]
+/// The result of `turn.begin`.
+#[derive(Debug, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct Begun {
+    /// The thread's canonical name. Commit under this name.
     pub thread: ThreadRef,
+    /// The session's key.
     pub session_key: SessionKey,
+    /// Pass it to `turn.commit`.
     pub batch_id: String,
+    /// How much of the thread this call read.
     pub status: Status,
+    /// Why not all of it, and what to do.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<Reason>,
+    /// The messages and changes before the trigger that no commit has acknowledged.
     pub messages: Vec<Offered>,
-    /// The block to put in front of the next user turn.
+    /// The same as a block, to put in front of the next user turn.
     pub text: String,
+    /// How many of them the budget left out: of `conversation` if there is one, else of `text`.
     pub omitted: usize,
+    /// The message that woke the bot.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trigger: Option<MessageId>,
+    /// A commit has already acknowledged the trigger.
     pub trigger_seen: bool,
+    /// The bot has posted since the trigger.
+    pub bot_posted_after: bool,
+    /// A stretch of the channel was never read, and no committed batch has said so.
+    pub gap: bool,
+    /// With `format`: the session up to and including the trigger, for the model.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<Vec<ModelMessage>>")]
+    pub conversation: Option<Vec<Value>>,
+    /// With `claimMs`: whether this caller is the one to answer.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub claim: Option<Claim>,
 }
 
-pub async fn begin(
-    backfill: &Arc<Backfill>,
-    library: &Arc<Library>,
-    params: BeginParams,
-) -> Result<Begun> {
-    let exclude = params.exclude.as_deref().unwrap_or_default();
-    check_ids("trigger", &params.thread, params.trigger)?;
-    check_ids("exclude", &params.thread, exclude.iter().copied())?;
-    if exclude.len() > MAX_EXCLUDED {
-        return Err(Error::invalid(format!(
-            "exclude takes at most {MAX_EXCLUDED} ids; acknowledge handled messages with turn.commit's seen"
-        )));
-    } else if params.max_chars.is_some_and(|chars| chars < MIN_CHARS) {
-        return Err(Error::invalid(format!(
-            "maxChars must be at least {MIN_CHARS}"
-        )));
-    }
-    let wait = Duration::from_millis(params.deadline_ms.unwrap_or(3000));
-    let synced = backfill
-        .sync(Request::called(
-            params.thread.clone(),
-            params.session_key.clone(),
-            wait,
-        ))
-        .await?;
-    let (key, library) = (synced.session_key.clone(), library.clone());
-    backfill
-        .store
-        .with(&key, move |locked| offer(locked, &library, &params, synced))
-        .await
+/// A message or an item of the model API that `format` names.
+#[derive(JsonSchema)]
+#[expect(dead_code, reason = "it only describes a conversation in the schemas")]
+pub struct ModelMessage {
+    /// An item of the Responses API that is no message has none.
+    role: Option<String>,
+    #[serde(flatten)]
+    fields: Map<String, Value>,
 }
 
-enum Candidate<'a> {
-    Held(MessageId, &'a Held, Change),
-    OwnTurn(usize),
-}
-
-fn offer(
-    locked: &Locked,
-    library: &Library,
-    params: &BeginParams,
-    synced: Synced,
-) -> Result<Begun> {
-    let Synced {
-        thread,
-        session_key,
-        status,
-        reason,
-        ..
-    } = synced;
-    let (session, ledger) = (locked.session_on(&thread)?, locked.ledger());
-    let place = session.map(|session| (session.header(), ledger.position()));
-    let batch = BatchId::new(
-        &session_key,
-        &thread,
-        place,
-        params.trigger,
-        params.exclude.as_deref().unwrap_or_default(),
-    );
-
-    let mut candidates = candidates(ledger, &batch, params.resend == Some(true));
-    let own_turns = match session {
-        Some(_) if params.include_family == Some(true) && !ledger.has_commit() => {
-            library.own_turns(&session_key, ledger)?
-        }
-        _ => OwnTurns::default(),
-    };
-    if !own_turns.is_empty() {
-        let time_of = |candidate: &Candidate| -> Millis {
-            match *candidate {
-                Candidate::Held(id, ..) if id == thread.root => Millis::MIN,
-                Candidate::Held(id, ..) => id.time(),
-                Candidate::OwnTurn(index) => own_turns.time(index),
+impl Turns {
+    pub async fn begin(self: &Arc<Self>, params: BeginParams) -> Result<Begun> {
+        let wanted = Wanted::new(params, &self.accounts)?;
+        let nonce = new_nonce();
+        let begun = match Contender::new(&wanted, nonce) {
+            Some(contender) => self.begin_with_claim(wanted, contender).await?,
+            None => {
+                let synced = self.read(&wanted).await?;
+                self.offer_after(&wanted, synced, nonce).await?
             }
         };
-        candidates.extend((0..own_turns.len()).map(Candidate::OwnTurn));
-        candidates.sort_by_key(time_of);
+        let account = label_of(&begun.thread);
+        self.metrics.count_turn(&account, begun.status);
+        if let Some(claim) = begun.claim {
+            self.metrics.count_claim(&account, claim);
+        }
+        Ok(begun)
     }
-    let load = |index: usize| match (&candidates[index], session) {
-        (&Candidate::Held(_, held, change), Some(session)) => Ok(Offered {
-            message: session.message(held)?,
-            change,
-        }),
-        (&Candidate::OwnTurn(index), _) => Ok(Offered {
-            message: own_turns.read(index)?,
-            change: Change::New,
-        }),
-        (Candidate::Held(..), None) => Err(Error::internal("a message is held without a session")),
-    };
-    let first_is_root =
-        matches!(candidates.first(), Some(&Candidate::Held(id, ..)) if id == thread.root);
-    let block = block::build(
-        status,
-        candidates.len(),
-        first_is_root,
-        params.max_chars.unwrap_or(24_000),
-        load,
-    )?;
-    Ok(Begun {
-        batch_id: batch.to_string(),
-        trigger_seen: params
-            .trigger
-            .is_some_and(|trigger| ledger.is_acknowledged(trigger)),
-        messages: block.messages,
-        text: block.text,
-        omitted: block.omitted,
-        thread,
-        session_key,
-        status,
-        reason,
-    })
+
+    async fn begin_with_claim(
+        self: &Arc<Self>,
+        wanted: Wanted,
+        mut contender: Contender,
+    ) -> Result<Begun> {
+        let begun = self.contend(wanted, &mut contender).await;
+        if begun.is_err() {
+            // If this fails too, the claim runs out by itself.
+            self.withdraw(&contender).await.ok();
+        }
+        begun
+    }
+
+    async fn contend(self: &Arc<Self>, wanted: Wanted, contender: &mut Contender) -> Result<Begun> {
+        let mut claim = self.ask(contender).await?;
+        let mut synced = match claim {
+            Claim::Answered | Claim::Duplicate => not_read(&wanted, claim),
+            // One who must wait reads meanwhile, so the wait does not use up the time for that.
+            Claim::Granted | Claim::Busy => {
+                self.while_waiting(contender, claim, self.read(&wanted))
+                    .await?
+            }
+        };
+        if synced.session_key != contender.key {
+            // The name was a reply's, so the claim is on a key that is not the session's.
+            self.withdraw(contender).await?;
+            contender.key = synced.session_key.clone();
+            claim = self.ask(contender).await?;
+        }
+        if claim == Claim::Busy {
+            claim = self.wait_for_claim(contender).await?;
+            // The turn before may have posted without committing.
+            if claim == Claim::Granted && Instant::now() < wanted.sync.deadline {
+                let again = self.read(&wanted).await?;
+                if again.status == Status::Complete {
+                    synced = again;
+                }
+            }
+        }
+
+        let mut begun = self
+            .offer_after(&wanted, synced, contender.claimant.ticket)
+            .await?;
+        if claim == Claim::Granted {
+            claim = self.confirm(contender).await?;
+        }
+        begun.claim = Some(claim);
+        Ok(begun)
+    }
+
+    async fn read(&self, wanted: &Wanted) -> Result<Synced> {
+        let synced = self.syncer.sync(wanted.sync.clone()).await?;
+        if let Some(session_id) = synced
+            .session_id
+            .as_ref()
+            .filter(|_| wanted.format.is_some())
+        {
+            self.syncer
+                .wait_for_downloads(session_id, wanted.sync.deadline)
+                .await;
+        }
+        Ok(synced)
+    }
+
+    /// Offers from the session that was synced. If that has been replaced since, its successor has
+    /// not been read, and is synced first.
+    async fn offer_after(
+        self: &Arc<Self>,
+        wanted: &Wanted,
+        mut synced: Synced,
+        nonce: u64,
+    ) -> Result<Begun> {
+        for _ in 0..ATTEMPTS {
+            if let Some(begun) = self.try_offer(wanted, synced.clone(), nonce).await? {
+                return Ok(begun);
+            }
+            if Instant::now() >= wanted.sync.deadline {
+                break;
+            }
+            synced = self.read(wanted).await?;
+        }
+        let advice = "the session was reset during the call, and there was no time to read the thread again; call again";
+        let unread = Synced {
+            session_id: None,
+            ..failed(synced, Reason::new(ReasonCode::Deadline, advice))
+        };
+        match self.try_offer(wanted, unread.clone(), nonce).await? {
+            Some(begun) => Ok(begun),
+            None => self.offer(wanted, None, unread, nonce),
+        }
+    }
+
+    /// None if the session is not the one that was synced.
+    async fn try_offer(
+        self: &Arc<Self>,
+        wanted: &Wanted,
+        synced: Synced,
+        nonce: u64,
+    ) -> Result<Option<Begun>> {
+        let (turns, own_wanted, own_synced) = (self.clone(), wanted.clone(), synced.clone());
+        let (opened, was_opened) = tokio::sync::oneshot::channel();
+        let offer = move |session: Option<&Session>| {
+            opened.send(()).ok();
+            let is_synced = |session: &Session| {
+                Some(&session.header().id) == own_synced.session_id.as_ref()
+                    && session.state().passes_through(own_synced.checkpoint)
+            };
+            if own_synced.session_id.is_some() && !session.is_some_and(is_synced) {
+                return Ok(None);
+            }
+            turns
+                .offer(&own_wanted, session, own_synced, nonce)
+                .map(Some)
+        };
+
+        // Only opening the session can wait for another process. The rest is our own work.
+        let give_up_at = wanted.sync.deadline.max(Instant::now()) + TIME_TO_READ;
+        let stays_closed = async {
+            if tokio::time::timeout_at(give_up_at, was_opened)
+                .await
+                .is_ok()
+            {
+                std::future::pending::<()>().await;
+            }
+        };
+        let key = synced.session_key.clone();
+        tokio::select! {
+            begun = self.store.read(&key, offer) => begun,
+            () = stays_closed => {
+                let advice = "the transcript could not be opened before the deadline; call again";
+                self.offer(wanted, None, failed(synced, Reason::new(ReasonCode::Deadline, advice)), nonce).map(Some)
+            }
+        }
+    }
 }
 
-/// The held messages that belong in the batch, in thread order.
-fn candidates<'a>(ledger: &'a Ledger, batch: &BatchId, resend: bool) -> Vec<Candidate<'a>> {
-    let candidate = |(id, held): (MessageId, &'a Held)| {
-        let change = match held.knowledge {
-            _ if !batch.covers(id) => return None,
-            Knowledge::Outdated if held.deleted => Change::Deleted,
-            Knowledge::Outdated => Change::Edited,
-            _ if held.deleted => return None,
-            Knowledge::Current if ledger.is_direct(id) => return None,
-            Knowledge::Unseen | Knowledge::Current => Change::New,
-        };
-        Some(Candidate::Held(id, held, change))
-    };
-    if resend {
-        ledger.all().filter_map(candidate).collect()
-    } else {
-        ledger.unsettled().filter_map(candidate).collect()
+fn failed(synced: Synced, reason: Reason) -> Synced {
+    Synced {
+        status: Status::Failed,
+        reason: Some(reason),
+        unread: None,
+        ..synced
     }
+}
+
+fn not_read(wanted: &Wanted, claim: Claim) -> Synced {
+    let advice = format!("the claim is {claim}, so the thread was not read; do not answer");
+    Synced::failed(&wanted.sync, Some(Reason::new(ReasonCode::NotRead, advice)))
 }

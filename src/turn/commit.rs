@@ -1,132 +1,236 @@
 //! `turn.commit`: records turns and acknowledges messages, whole or not at all.
 
-use std::collections::{BTreeSet, HashSet};
+use std::{borrow::Cow, collections::HashSet, sync::Arc};
 
-use schemars::JsonSchema;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value, json};
 
-use super::{batch_id::BatchId, check_ids};
+use super::{Turns, batch_id::BatchId, begin::ModelMessage};
 use crate::{
-    backfill::Backfill,
-    error::{Error, Result},
-    model::{
-        Message, MessageId, Origin, Role, SessionKey, ThreadRef,
-        text::short_hash,
-        text_block, text_of,
-        time::{self, Millis},
+    accounts::{Named, label_of},
+    blocking::blocking,
+    clock,
+    core::{
+        ContentBlock, Role, SessionKey,
+        batch::Format,
+        commit::{self, CommitRequest, GivenId, NewTurn},
+        text::{short_hash, shortened},
+        text_block,
     },
-    transcript::{Commit, Entry, Held, Knowledge, Ledger, Locked, Note},
+    error::{Error, Result},
+    platforms::Platform,
+    prompt::recording::parse_turns,
+    transcript::{Locked, Session},
 };
 
-#[derive(Deserialize, JsonSchema)]
+const MAX_META_BYTES: usize = 4096;
+const MESSAGE_ID: &str = "messageId";
+
+/// The parameters of `turn.commit`.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[non_exhaustive]
 pub struct CommitParams {
-    pub thread: ThreadRef,
+    /// As `turn.begin` returned it.
+    pub thread: String,
+    /// By default the thread's name.
     pub session_key: Option<SessionKey>,
     /// Acknowledges that batch, its omitted messages and its trigger.
     pub batch_id: Option<String>,
+    /// What the bot heard and said.
     pub turns: Option<Vec<Turn>>,
+    /// The turns are this API's messages, tool calls and results included.
+    pub format: Option<Format>,
     /// Messages to acknowledge without content, even if they are adopted later.
-    pub seen: Option<Vec<MessageId>>,
+    pub seen: Option<Vec<String>>,
     /// Acknowledges every message up to this one.
-    pub seen_through: Option<MessageId>,
+    pub seen_through: Option<String>,
     /// Makes a commit without a batchId safe to repeat.
     pub idempotency_key: Option<String>,
+    /// The bot's own note on the turn, of up to 4 KiB. `turns.list` gives it back.
+    pub meta: Option<Map<String, Value>>,
 }
 
+impl CommitParams {
+    /// A commit on a thread's default session that acknowledges nothing yet.
+    pub fn new(thread: impl Into<String>) -> Self {
+        Self {
+            thread: thread.into(),
+            ..Self::default()
+        }
+    }
+
+    /// The commit of a batch, with these turns.
+    pub fn of(batch: &super::Begun, turns: Vec<Turn>) -> Self {
+        Self {
+            session_key: Some(batch.session_key.clone()),
+            batch_id: Some(batch.batch_id.clone()),
+            turns: Some(turns),
+            ..Self::new(batch.thread.as_str())
+        }
+    }
+}
+
+/// A turn to record.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(transparent)]
+pub struct Turn(Map<String, Value>);
+
+impl Turn {
+    /// A turn of plain text, which is valid in every format.
+    pub fn text(role: Role, text: impl Into<String>) -> Self {
+        Self(Map::from_iter([
+            ("role".into(), json!(role)),
+            ("content".into(), text.into().into()),
+        ]))
+    }
+
+    /// The same turn, known by the platform's id of its message.
+    #[must_use]
+    pub fn with_message_id(mut self, id: impl Into<String>) -> Self {
+        self.0.insert(MESSAGE_ID.into(), id.into().into());
+        self
+    }
+}
+
+/// A turn with blocks, or a message of the commit's `format`.
+impl From<Map<String, Value>> for Turn {
+    fn from(fields: Map<String, Value>) -> Self {
+        Self(fields)
+    }
+}
+
+impl JsonSchema for Turn {
+    fn schema_name() -> Cow<'static, str> {
+        "Turn".into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        json_schema!({
+            "description": "A turn to record. With `format` it is a message of that API, which may have a `messageId` too.",
+            "anyOf": [generator.subschema_for::<PlainTurn>(), generator.subschema_for::<ModelMessage>()],
+        })
+    }
+}
+
+/// A turn of a commit without `format`.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct Turn {
+struct PlainTurn {
     role: Role,
-    content: Content,
-    message_id: Option<MessageId>,
+    #[schemars(with = "TurnContent")]
+    content: Value,
+    message_id: Option<String>,
 }
 
-#[derive(Serialize, Deserialize, JsonSchema)]
-#[serde(untagged, expecting = "content is a string or an array of blocks")]
-enum Content {
+#[derive(JsonSchema)]
+#[serde(untagged)]
+#[expect(
+    dead_code,
+    reason = "it only describes a turn's content in the schemas"
+)]
+enum TurnContent {
     Text(String),
-    Blocks(Vec<serde_json::Map<String, Value>>),
+    Blocks(Vec<ContentBlock>),
 }
 
-#[derive(Serialize, JsonSchema)]
+/// The result of `turn.commit`.
+#[derive(Debug, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct Committed {
+    /// The session's key.
     pub session_key: SessionKey,
+    /// The session that has the commit.
     pub session_id: String,
     /// How many turns this call added.
     pub recorded: usize,
 }
 
-pub async fn commit(backfill: &Backfill, params: CommitParams) -> Result<Committed> {
-    check(&params)?;
-    let batch = params.batch_id.as_deref().map(BatchId::parse).transpose()?;
-    let key = params
-        .session_key
-        .clone()
-        .unwrap_or_else(|| SessionKey::default_for(&params.thread));
-    let session_key = key.clone();
-    let write = move |locked: &mut Locked| {
-        let thread = params.thread.clone();
-        let active = locked.session_on(&thread)?.map(|session| session.header());
-        batch
-            .as_ref()
-            .map(|batch| batch.check(&session_key, &thread, active))
+impl Turns {
+    pub async fn commit(self: &Arc<Self>, params: CommitParams) -> Result<Committed> {
+        let named = self.accounts.resolve(&params.thread)?;
+        let key = params
+            .session_key
+            .clone()
+            .unwrap_or_else(|| SessionKey::default_for(&named.thread));
+        let batch_id = params
+            .batch_id
+            .as_deref()
+            .map(|id| BatchId::parse(id, &key, &named.thread, named.platform))
             .transpose()?;
-        let entries = plan(locked.ledger(), batch.as_ref(), params, time::now());
-        let session_id = locked.append(&thread, &entries)?.header().id.clone();
-        Ok(Committed {
-            session_key,
-            session_id,
-            recorded: entries.len().saturating_sub(1),
-        })
-    };
-    let committed = backfill.store.with(&key, write).await?;
-    backfill.note_activity(&committed.session_id, time::now());
-    Ok(committed)
-}
+        let (account, platform) = (label_of(&named.thread), named.platform);
+        let mut request = blocking(move || checked(params, named)).await?;
 
-fn check(params: &CommitParams) -> Result<()> {
-    let turns = params.turns.as_deref().unwrap_or_default();
-    check_ids(
-        "seen",
-        &params.thread,
-        params.seen.iter().flatten().copied(),
-    )?;
-    check_ids("seenThrough", &params.thread, params.seen_through)?;
-    let mut ids = HashSet::new();
-    for (index, turn) in turns.iter().enumerate() {
-        check_ids(
-            &format!("turns[{index}].messageId"),
-            &params.thread,
-            turn.message_id,
-        )?;
-        if let Some(id) = turn.message_id.filter(|&id| !ids.insert(id)) {
-            return Err(Error::invalid(format!(
-                "turns[{index}].messageId: {id} stands twice; give each turn its own id, or none"
-            )));
-        }
-        let is_typed = |block: &serde_json::Map<String, Value>| match block
-            .get("type")
-            .and_then(Value::as_str)
-        {
-            Some("text") => block.get("text").is_some_and(Value::is_string),
-            kind => kind.is_some(),
+        let (turns, session_key) = (self.clone(), key.clone());
+        let write = move |locked: &mut Locked| {
+            let thread = request.thread.clone();
+            let session = Session::on(locked.session(), &thread)?;
+            let state = Session::state_or_empty(session);
+            if let Some(id) = &batch_id {
+                if !id.is_of(session.map(Session::header)) {
+                    return Err(Error::conflict(
+                        "the session was reset or deleted after this batch; drop the commit and begin again",
+                    ));
+                }
+                request.batch_is_intact = id.is_intact(state);
+                request.batch = Some(id.batch.clone());
+            }
+            request.now = clock::now();
+            request.order_now = platform.order_at(request.now);
+
+            let plan = commit::plan(state, request);
+            let session_id = locked.append(&thread, &plan.entries)?.header().id.clone();
+            if let Some(Err(error)) =
+                batch_id.map(|id| turns.claims.release(&session_key, id.nonce))
+            {
+                tracing::warn!("the turn's claim lasts until it runs out: {error}");
+            }
+            Ok(Committed {
+                session_key,
+                session_id,
+                recorded: plan.recorded,
+            })
         };
-        if matches!(&turn.content, Content::Blocks(blocks) if !blocks.iter().all(is_typed)) {
-            return Err(Error::invalid(format!(
-                "turns[{index}].content: each block needs a type, and a text block its text"
-            )));
-        }
+        let committed = self.store.write(&key, write).await?;
+        self.syncer.note_activity(&committed.session_id);
+        self.metrics.count_commit(&account);
+        Ok(committed)
     }
-    Ok(())
 }
 
-/// The turns to record and then the commit entry, or nothing if the commit is a repeat.
-fn plan(ledger: &Ledger, batch: Option<&BatchId>, params: CommitParams, now: Millis) -> Vec<Entry> {
-    let mut turns = params.turns.unwrap_or_default();
-    let turns_hash = turns_hash(&turns);
+/// All that can be checked without the transcript.
+fn checked(params: CommitParams, Named { thread, platform }: Named) -> Result<CommitRequest> {
+    if params
+        .meta
+        .as_ref()
+        .is_some_and(|meta| json!(meta).to_string().len() > MAX_META_BYTES)
+    {
+        return Err(Error::invalid(
+            "meta has at most 4 KiB as JSON; keep the rest in the bot's own log",
+        ));
+    }
+    let mut messages: Vec<Value> = params
+        .turns
+        .unwrap_or_default()
+        .into_iter()
+        .map(|turn| turn.0.into())
+        .collect();
+    let ids = take_ids(&mut messages, platform)?;
+    let turns_hash = turns_hash(&messages, &ids);
+    let mut turns = match params.format {
+        Some(format) => parse_turns(format, messages)?,
+        None => messages
+            .into_iter()
+            .enumerate()
+            .map(plain_turn)
+            .collect::<Result<_>>()?,
+    };
+    for (turn, id) in turns.iter_mut().zip(ids) {
+        turn.id = id;
+    }
+
     let names = [
         ("batch", &params.batch_id),
         ("key", &params.idempotency_key),
@@ -136,118 +240,101 @@ fn plan(ledger: &Ledger, batch: Option<&BatchId>, params: CommitParams, now: Mil
             format!("{kind} {turns_hash} {}", name.as_ref()?).as_bytes(),
         ))
     };
-    let mut commit = Commit {
+    Ok(CommitRequest {
+        thread,
+        batch: None,
+        batch_is_intact: false,
+        turns,
+        seen: params
+            .seen
+            .iter()
+            .flatten()
+            .map(|id| platform.given_id("seen", id))
+            .collect::<Result<_>>()?,
+        seen_through: params
+            .seen_through
+            .map(|id| platform.given_id("seenThrough", &id))
+            .transpose()?,
         receipts: names.into_iter().filter_map(receipt).collect(),
-        ..Commit::default()
-    };
-    if commit
-        .receipts
-        .iter()
-        .any(|&receipt| ledger.has_receipt(receipt))
-    {
-        turns.clear();
-        commit.receipts.clear();
-    }
-    turns.retain(|turn| {
-        turn.message_id
-            .and_then(|id| ledger.held(id))
-            .is_none_or(|held| !held.recorded)
-    });
+        meta: params.meta,
+        now: 0,
+        order_now: None,
+    })
+}
 
-    // After a restore from backup the batch cannot be worked out again, so it acknowledges its trigger alone.
-    let offered_at = batch
-        .filter(|batch| ledger.extends(batch.position))
-        .map(|batch| batch.position.lines);
-    let changed_since = |held: &Held| {
-        !held.ours
-            && held.changed > held.since
-            && offered_at.is_some_and(|lines| held.changed > lines)
-    };
-    for (id, held) in ledger.unsettled() {
-        if batch.is_some_and(|batch| batch.covers(id))
-            && offered_at.is_some_and(|lines| held.since <= lines)
+/// Takes each turn's `messageId` out, since no model's API has such a field.
+fn take_ids(
+    messages: &mut [Value],
+    platform: &'static dyn Platform,
+) -> Result<Vec<Option<GivenId>>> {
+    let mut taken = HashSet::new();
+    let take = |(index, message): (usize, &mut Value)| {
+        let field = format!("turns[{index}].{MESSAGE_ID}");
+        let given = match message
+            .as_object_mut()
+            .and_then(|fields| fields.shift_remove(MESSAGE_ID))
         {
-            match held.knowledge {
-                Knowledge::Unseen if changed_since(held) => commit.outdated.push(id),
-                // The batch left this deletion out, because no turn that had seen the message was committed yet.
-                Knowledge::Outdated if held.deleted && Some(held.known_since) > offered_at => {}
-                _ if held.is_pending() && !changed_since(held) => commit.carried.push(id),
-                _ => {}
+            None | Some(Value::Null) => return Ok(None),
+            Some(Value::String(id)) => platform.given_id(&field, &id)?,
+            Some(_) => {
+                return Err(Error::invalid(format!(
+                    "{field}: an id is a string, since a number would be rounded"
+                )));
             }
-        }
-    }
-
-    let trigger = batch.and_then(|batch| batch.trigger);
-    let named: BTreeSet<MessageId> = params.seen.into_iter().flatten().chain(trigger).collect();
-    // Naming a message a second time must not swallow a change that the bot has not been told of.
-    commit.seen = named
-        .into_iter()
-        .filter(|&id| !ledger.is_direct(id))
-        .collect();
-    commit.seen_through = params
-        .seen_through
-        .filter(|&through| Some(through) > ledger.seen_through());
-    let recorded = turns
-        .iter()
-        .filter(|turn| turn.role == Role::User)
-        .filter_map(|turn| turn.message_id);
-    for id in commit
-        .seen
-        .iter()
-        .copied()
-        .chain(recorded)
-        .collect::<BTreeSet<_>>()
-    {
-        let is_news = |held: &Held| match held.knowledge {
-            Knowledge::Unseen => held.deleted || changed_since(held),
-            Knowledge::Outdated => !commit.carried.contains(&id),
-            Knowledge::Current => false,
         };
-        if ledger.held(id).is_some_and(is_news) {
-            commit.outdated.push(id);
+        if !taken.insert(given.id.clone()) {
+            return Err(Error::invalid(format!(
+                "{field}: {} stands twice; give each turn its own id, or none",
+                given.id
+            )));
         }
-    }
-
-    let is_first = !ledger.has_commit();
-    let mut entries: Vec<Entry> = turns
-        .into_iter()
-        .map(|turn| turn.into_entry(&params.thread, now))
-        .collect();
-    if is_first || !entries.is_empty() || commit != Commit::default() {
-        entries.push(Entry::Commit(commit));
-    }
-    entries
+        Ok(Some(given))
+    };
+    messages.iter_mut().enumerate().map(take).collect()
 }
 
-/// The same for the same turns, whatever the order of their blocks' fields.
-fn turns_hash(turns: &[Turn]) -> u64 {
-    let mut value = serde_json::to_value(turns).unwrap_or_default();
-    value.sort_all_objects();
-    short_hash(value.to_string().as_bytes())
+/// The same for the same turns, whatever the order of their fields. Transcripts hold receipts that
+/// are made from it, so it must never change.
+fn turns_hash(messages: &[Value], ids: &[Option<GivenId>]) -> u64 {
+    let canonical = |(message, id): (&Value, &Option<GivenId>)| {
+        let mut message = message.clone();
+        message[MESSAGE_ID] = json!(id.as_ref().map(|given| &given.id));
+        message.sort_all_objects();
+        message.to_string()
+    };
+    let turns: Vec<String> = messages.iter().zip(ids).map(canonical).collect();
+    short_hash(format!("[{}]", turns.join(",")).as_bytes())
 }
 
-impl Turn {
-    fn into_entry(self, thread: &ThreadRef, now: Millis) -> Entry {
-        let content = match self.content {
-            Content::Text(text) => vec![text_block(&text)],
-            Content::Blocks(blocks) => blocks.into_iter().map(Value::Object).collect(),
-        };
-        let note = Note {
-            text: short_hash(text_of(&content).trim().as_bytes()),
-            in_commit: true,
-            ..Note::default()
-        };
-        let origin = self
-            .message_id
-            .map(|id| Origin::recorded(thread.clone(), id));
-        Entry::Message(
-            Message {
-                role: self.role,
-                timestamp: self.message_id.map_or(now, MessageId::time),
-                content,
-                origin,
-            },
-            note,
-        )
-    }
+fn plain_turn((index, message): (usize, Value)) -> Result<NewTurn> {
+    let turn: PlainTurn = serde_path_to_error::deserialize(message).map_err(|error| {
+        let cause = shortened(&error.to_string(), 400);
+        Error::invalid(format!(
+            "turns[{index}].{cause}; for a model API's messages, pass `format`"
+        ))
+    })?;
+    let is_typed = |block: &Value| match block["type"].as_str() {
+        Some("text") => block["text"].is_string(),
+        kind => kind.is_some(),
+    };
+    let content = match turn.content {
+        Value::String(text) => vec![text_block(&text)],
+        Value::Array(blocks) if blocks.iter().all(is_typed) => blocks,
+        Value::Array(_) => {
+            return Err(Error::invalid(format!(
+                "turns[{index}].content: each block needs a type, and a text block its text"
+            )));
+        }
+        _ => {
+            return Err(Error::invalid(format!(
+                "turns[{index}].content: content is a string or an array of blocks"
+            )));
+        }
+    };
+    Ok(NewTurn {
+        role: turn.role,
+        content,
+        native: None,
+        id: None,
+    })
 }

@@ -1,29 +1,66 @@
-//! A bot's turn: what it has not seen, and the commit that says it has.
+//! A bot's turn: what it has not seen, the claim on answering, the commit, and the record of it.
 
 mod batch_id;
 mod begin;
-mod block;
+mod claims;
 mod commit;
+mod family;
+mod offer;
+mod params;
+mod record;
 
-pub use begin::{BeginParams, Begun, begin};
-pub use commit::{CommitParams, Committed, commit};
+use std::sync::Arc;
+
+pub use begin::Begun;
+pub use claims::{ClaimParams, Claimed};
+pub use commit::{CommitParams, Committed, Turn};
+pub use params::BeginParams;
+pub use record::{TurnList, TurnRow, TurnShown};
 
 use crate::{
-    error::{Error, Result},
-    model::{MessageId, ThreadRef},
+    accounts::Accounts,
+    config::Config,
+    core::SessionKey,
+    error::Result,
+    files::Files,
+    metrics::Metrics,
+    prompt::Pictures,
+    sync::{Parts, Syncer},
+    transcript::Store,
 };
 
-/// Refuses ids that cannot belong to the thread's platform.
-pub fn check_ids(
-    field: &str,
-    thread: &ThreadRef,
-    ids: impl IntoIterator<Item = MessageId>,
-) -> Result<()> {
-    let platform = thread.platform();
-    match ids.into_iter().find(|id| id.platform() != platform) {
-        Some(id) => Err(Error::invalid(format!(
-            "{field}: {id} is not a {platform} message id; pass it exactly as {platform} gave it"
-        ))),
-        None => Ok(()),
+pub struct Turns {
+    config: Arc<Config>,
+    store: Arc<Store>,
+    files: Arc<Files>,
+    metrics: Arc<Metrics>,
+    accounts: Arc<Accounts>,
+    syncer: Arc<Syncer>,
+    pictures: Pictures,
+    claims: claims::ClaimStore,
+}
+
+impl Turns {
+    pub fn new(parts: Parts, syncer: Arc<Syncer>) -> Self {
+        Self {
+            pictures: Pictures::new(&parts.config.data_dir),
+            claims: claims::ClaimStore::new(&parts.config.data_dir),
+            config: parts.config,
+            store: parts.store,
+            files: parts.files,
+            metrics: parts.metrics,
+            accounts: parts.accounts,
+            syncer,
+        }
+    }
+
+    /// Ends the claims on a session that has ended. It blocks, and the key is locked.
+    pub fn end_claims(&self, key: &SessionKey) -> Result<()> {
+        self.claims.clear(key)
+    }
+
+    /// Removes the scaled copies of pictures. It blocks.
+    pub fn clear_pictures(&self) -> Result<()> {
+        self.pictures.clear()
     }
 }

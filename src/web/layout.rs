@@ -7,11 +7,13 @@ use axum::{
 use maud::{DOCTYPE, Markup, html};
 
 use crate::{
-    error::Error,
-    model::{
+    clock,
+    core::{
         Status,
         time::{self, Millis},
     },
+    error::Error,
+    server::status_of,
 };
 
 const SECTIONS: [(&str, &str); 4] = [
@@ -45,7 +47,7 @@ impl From<Error> for Page {
     fn from(error: Error) -> Self {
         let body = html! { h1 { "This cannot be shown" } p.problem role="alert" { (error) } };
         Self {
-            status: error.http_status(),
+            status: status_of(&error),
             ..Self::new("", "Error", body)
         }
     }
@@ -102,7 +104,7 @@ pub fn given(field: &str) -> Option<String> {
 }
 
 pub fn moment(at: Millis) -> Markup {
-    html! { time datetime=(time::iso(at)) title=(time::iso_seconds(at)) { (time::local_minute(at)) } }
+    html! { time datetime=(time::iso(at)) title=(time::iso_seconds(at)) { (clock::local_minute(at)) } }
 }
 
 pub fn size(bytes: u64) -> String {

@@ -19,12 +19,10 @@ pub fn render(text: &str) -> Markup {
             Event::End(TagEnd::HtmlBlock) => Event::End(TagEnd::Paragraph),
             Event::SoftBreak => Event::HardBreak,
             // An alignment would be written as an inline style, which the page's policy forbids.
-            Event::Start(Tag::Table(columns)) => {
-                Event::Start(Tag::Table(vec![
+            Event::Start(Tag::Table(columns)) => Event::Start(Tag::Table(vec![
                     pulldown_cmark::Alignment::None;
                     columns.len()
-                ]))
-            }
+                ])),
             Event::Start(Tag::Heading { .. }) => Event::Start(Tag::Heading {
                 level: HeadingLevel::H3,
                 id: None,

@@ -5,58 +5,66 @@ use maud::{Markup, html};
 use serde_json::Value;
 
 use super::{
-    files::raster_type,
     layout::{moment, size},
     markdown,
 };
 use crate::{
-    files::is_sha256,
-    history::Boundary,
-    model::{Attachment, json::Json, text::shortened},
+    core::{Attachment, AuthorKind, json::Json, text::shortened},
+    files::hash_in,
+    history::{Boundary, HistoryMessage},
+    prompt::media_type_of,
 };
 
 const MAX_FOLDED_CHARS: usize = 20_000;
 
 /// `hit` is the line of the message that a search led to.
-pub fn list(messages: &[Value], resets: &[Boundary], hit: Option<u32>) -> Markup {
+pub fn list(messages: &[HistoryMessage], resets: &[Boundary], hit: Option<u32>) -> Markup {
     html! {
         ol.messages {
             @for index in 0..=messages.len() {
                 @for reset in resets.iter().filter(|reset| reset.index == index) {
                     li.reset { "Reset" @if let Some(at) = reset.at { " " (moment(at)) } }
                 }
-                @if let Some(item) = messages.get(index) { (message(item, hit.is_some_and(|line| item["line"] == line))) }
+                @if let Some(item) = messages.get(index) { (message(item, hit.is_some_and(|line| item.line() == Some(line)))) }
             }
         }
     }
 }
 
-fn message(message: &Value, is_hit: bool) -> Markup {
-    let (origin, role) = (&message["origin"], message.text("role"));
-    let author = &origin["author"];
-    let content = html! { @for item in message.list("content") { (block(item)) } };
+fn message(message: &HistoryMessage, is_hit: bool) -> Markup {
+    let (origin, role) = (message.origin.as_ref(), message.role.as_str());
+    let author = origin.and_then(|origin| origin.author.as_ref());
+    let is_deleted = origin.is_some_and(|origin| origin.deleted);
+    let content = html! { @for item in &message.content { (block(item)) } };
     html! {
         li.message.assistant[role == "assistant"].hit[is_hit] id=[is_hit.then_some("hit")] tabindex=[is_hit.then_some("-1")] {
             header {
-                bdi.author title=[author.first(&["id"])] { (author.first(&["name"]).unwrap_or(role)) }
-                @if author["kind"] == "self" { span.tag { "our bot" } }
-                @if author["kind"] == "bot" { span.tag { "bot" } }
-                @if author["kind"] == "human" && author["trusted"] == false { span.tag.bad { "untrusted" } }
-                @if origin.flag("adopted") {
+                bdi.author title=[author.map(|author| &author.id)] { (message.speaker()) }
+                @match author.map(|author| (author.kind, author.trusted)) {
+                    Some((AuthorKind::Ours, _)) => span.tag { "our bot" },
+                    Some((AuthorKind::Bot, _)) => span.tag { "bot" },
+                    Some((AuthorKind::Human, false)) => span.tag.bad { "untrusted" },
+                    _ => {},
+                }
+                @if origin.is_some_and(|origin| origin.adopted) {
                     span.tag.adopted title="Fetched from the platform" { "adopted" }
                 } @else {
                     span.tag title="Written to the transcript by the bot" { "recorded" }
                 }
-                @if origin.flag("edited") { span.tag.changed { "edited" } }
-                @if origin.flag("deleted") { span.tag.bad { "deleted" } }
-                (moment(message["timestamp"].as_i64().unwrap_or(0)))
+                @if origin.is_some_and(|origin| origin.edited) { span.tag.changed { "edited" } }
+                @if is_deleted { span.tag.bad { "deleted" } }
+                (moment(message.timestamp))
             }
-            @if origin.flag("deleted") {
+            @if is_deleted {
                 p.hint { "Its author deleted this message." }
             } @else if matches!(role, "user" | "assistant") {
                 div.content { (content) }
             } @else {
-                details.folded { summary { "Result" @if let Some(tool) = message.first(&["toolName"]) { " of " code { (tool) } } } div.content { (content) } }
+                @let tool = message.other.get("toolName").and_then(Value::as_str);
+                details.folded {
+                    summary { "Result" @if let Some(tool) = tool { " of " code { (tool) } } }
+                    div.content { (content) }
+                }
             }
         }
     }
@@ -88,7 +96,7 @@ fn image(base64: &str) -> Markup {
         .get(..16)
         .and_then(|start| STANDARD.decode(start).ok());
     html! {
-        @match start.as_deref().and_then(raster_type) {
+        @match start.as_deref().and_then(media_type_of) {
             Some(media_type) => img src={ "data:" (media_type) ";base64," (base64) } alt="An image in the message";,
             None => p.hint { "An image that is not shown, because it is remote or not PNG, JPEG, GIF or WebP." },
         }
@@ -99,7 +107,7 @@ fn attachment(file: &Attachment) -> Markup {
     let href = file
         .path
         .as_ref()
-        .filter(|path| path.strip_prefix("files/").is_some_and(is_sha256))
+        .filter(|path| hash_in(path).is_some())
         .map(|path| format!("/{path}"));
     let is_raster = matches!(
         file.media_type.as_str(),

@@ -20,7 +20,7 @@ use axum::{
 
 pub use files::file;
 
-use crate::daemon::App;
+use crate::server::App;
 
 const POLICY: &str = "default-src 'none'; style-src 'self'; img-src 'self' data:; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 

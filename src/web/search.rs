@@ -7,8 +7,8 @@ use serde::Deserialize;
 use super::layout::{Page, empty, given, href, moment, pager};
 use crate::{
     api::reading::{ScopeParams, SearchParams, Time},
-    daemon::App,
     recall::find,
+    server::App,
 };
 
 const PAGE: usize = 30;
@@ -70,7 +70,7 @@ pub async fn search(State(app): State<App>, Query(form): Query<Form>) -> Result<
                         li {
                             a.snippet href={ (href("/transcript", &[("path", &hit.path), ("line", &hit.line.to_string())])) "#hit" } { (highlighted(&hit.snippet, &form.q)) }
                             div.line {
-                                span.tag { (hit.role.as_str()) } span.tag { (hit.store.as_str()) } span.tag { (hit.agent_id) }
+                                span.tag { (hit.role) } span.tag { (hit.store) } span.tag { (hit.agent_id) }
                                 @if hit.path.contains(".jsonl.") { span.tag.changed { "archive" } }
                                 (moment(hit.timestamp))
                             }

@@ -10,8 +10,8 @@ use super::{
 };
 use crate::{
     api::reading::{ArchiveParams, ScopeParams, SessionsParams},
-    daemon::App,
     history::{Archive, ArchiveContent, SessionRow, StoreKind},
+    server::App,
 };
 
 const PAGE: usize = 50;
@@ -33,7 +33,7 @@ fn archive_href(archive: &Archive) -> String {
         "/archive",
         &[
             ("name", &archive.archived_file_name),
-            ("store", archive.store.as_str()),
+            ("store", archive.store.into()),
             ("agent", &archive.agent_id),
         ],
     )
@@ -80,8 +80,8 @@ pub async fn sessions(
 }
 
 fn row(session: &SessionRow, listing: &Listing, open: Option<&ArchiveContent>) -> Markup {
-    let place = [
-        ("store", session.store.as_str()),
+    let place: [(&str, &str); 2] = [
+        ("store", session.store.into()),
         ("agent", &session.agent_id),
     ];
     let offset = if listing.offset == 0 {
@@ -98,7 +98,7 @@ fn row(session: &SessionRow, listing: &Listing, open: Option<&ArchiveContent>) -
         li {
             div.line {
                 a.key href=(href("/session", &[&[("key", session.key.as_str())], &place[..]].concat())) { bdi { (session.key) } }
-                span.tag { (session.store.as_str()) } span.tag { (session.agent_id) }
+                span.tag { (session.store) } span.tag { (session.agent_id) }
                 (moment(session.updated_at))
             }
             @if !archives.is_empty() {
@@ -108,7 +108,7 @@ fn row(session: &SessionRow, listing: &Listing, open: Option<&ArchiveContent>) -
                         @let content = content_of(archive);
                         div.archive id=[content.map(|_| "open")] {
                             div.line {
-                                span.tag.changed { (archive.reason.as_str()) } (moment(archive.archived_at)) span.hint { (size(archive.size_bytes)) }
+                                span.tag.changed { (archive.reason) } (moment(archive.archived_at)) span.hint { (size(archive.size_bytes)) }
                                 @if content.is_some() {
                                     a href=(href("/", &here)) { "Close" }
                                 } @else {
@@ -150,7 +150,7 @@ pub async fn archives(
             @for archive in archives.iter().skip(listing.offset).take(PAGE) {
                 li { div.line {
                     a.key href=(archive_href(archive)) { (archive.session_id) }
-                    span.tag.changed { (archive.reason.as_str()) } span.tag { (archive.store.as_str()) } span.tag { (archive.agent_id) }
+                    span.tag.changed { (archive.reason) } span.tag { (archive.store) } span.tag { (archive.agent_id) }
                     span.hint { (size(archive.size_bytes)) } (moment(archive.archived_at))
                 } }
             }

@@ -3,7 +3,7 @@
 use axum::{
     Form,
     extract::{Request, State},
-    http::{StatusCode, header},
+    http::StatusCode,
     middleware::Next,
     response::{IntoResponse, Redirect, Response},
 };
@@ -11,7 +11,7 @@ use maud::html;
 use serde::Deserialize;
 
 use super::layout::Page;
-use crate::daemon::{App, Tokens};
+use crate::server::{App, Tokens};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -68,16 +68,12 @@ pub async fn sign_in(
             .bytes()
             .all(|byte| byte.is_ascii_graphic() && byte != b'\\');
     (
-        [(header::SET_COOKIE, app.tokens.sign_in_cookie())],
+        app.tokens.sign_in(),
         Redirect::to(if is_ours { &next } else { "/" }),
     )
         .into_response()
 }
 
 pub async fn sign_out() -> Response {
-    (
-        [(header::SET_COOKIE, Tokens::sign_out_cookie())],
-        Redirect::to("/"),
-    )
-        .into_response()
+    (Tokens::sign_out(), Redirect::to("/")).into_response()
 }

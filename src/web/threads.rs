@@ -7,9 +7,9 @@ use serde::Deserialize;
 use super::layout::{Page, empty, given, href, moment, pager, status};
 use crate::{
     api::threads::{ExplainParams, MissedParams, ThreadsParams},
-    daemon::App,
-    error::Error,
-    model::{SessionKey, ThreadRef, Verdict, text::shortened},
+    core::{SessionKey, ThreadRef, Verdict, text::shortened},
+    follow::MissedMentions,
+    server::App,
 };
 
 const PAGE: usize = 50;
@@ -43,7 +43,13 @@ pub async fn threads(State(app): State<App>, Query(wanted): Query<Wanted>) -> Re
             offset: Some(wanted.offset),
         })
         .await?;
-    let missed = app.threadmend.missed(MissedParams::default()).await?.missed;
+    let stored = MissedParams {
+        reread: Some(false),
+        ..MissedParams::default()
+    };
+    let MissedMentions {
+        missed, unchecked, ..
+    } = app.threadmend.missed(stored).await?;
     let body = html! {
         h1 { "Threads" }
         form.filters action="/thread" {
@@ -51,7 +57,11 @@ pub async fn threads(State(app): State<App>, Query(wanted): Query<Wanted>) -> Re
             button { "Explain" }
         }
         h2 { "Missed mentions" }
-        @if missed.is_empty() { p.hint { "The bot has acknowledged every mention of the last day." } }
+        @if !unchecked.is_empty() {
+            p.problem { (unchecked.len()) " thread(s) or channel(s) could not be read, and may hold more." }
+        } @else if missed.is_empty() {
+            p.hint { "The bot has acknowledged every mention of the last day." }
+        }
         @if missed.len() > PAGE { p.hint { "The newest " (PAGE) " of " (missed.len()) "." } }
         ul.rows {
             @for mention in missed.iter().rev().take(PAGE) {
@@ -81,6 +91,12 @@ pub async fn threads(State(app): State<App>, Query(wanted): Query<Wanted>) -> Re
                         @if let Some(at) = row.synced_at { (moment(at)) }
                     }
                     @if let Some(reason) = &row.reason { p.problem { (reason) } }
+                    @if let Some(since) = row.failing_since {
+                        p.hint {
+                            "Failing since " (moment(since))
+                            @if let Some(at) = row.next_try_at { ", next try at " (moment(at)) }
+                        }
+                    }
                 }
             }
         }
@@ -90,14 +106,11 @@ pub async fn threads(State(app): State<App>, Query(wanted): Query<Wanted>) -> Re
 }
 
 pub async fn explain(State(app): State<App>, Query(wanted): Query<Wanted>) -> Result<Page, Page> {
-    let (thread, session_key) = (
-        wanted.thread.parse().map_err(Error::invalid)?,
-        given(&wanted.key).and_then(|_| wanted.key.parse().ok()),
-    );
+    let session_key = given(&wanted.key).and_then(|_| wanted.key.parse().ok());
     let explained = app
         .threadmend
         .explain(ExplainParams {
-            thread,
+            thread: wanted.thread.clone(),
             session_key,
             deadline_ms: Some(EXPLAIN_DEADLINE_MS),
         })
@@ -112,7 +125,7 @@ pub async fn explain(State(app): State<App>, Query(wanted): Query<Wanted>) -> Re
                 tbody {
                     @for row in explained.messages.iter().skip(wanted.offset).take(VERDICTS) {
                         tr {
-                            td { bdi.author { (row.author.name) } " " span.tag { (row.author.kind.as_str()) } br; (moment(row.timestamp)) }
+                            td { bdi.author { (row.author.name) } " " span.tag { (row.author.kind) } br; (moment(row.timestamp)) }
                             td { bdi { (row.preview) } }
                             td { span.tag.good[row.verdict == Verdict::Adopt].adopted[row.verdict == Verdict::Present] { (row.verdict) } }
                             td.hint { (row.why) }

@@ -10,9 +10,9 @@ use super::{
 };
 use crate::{
     api::reading::{ArchiveParams, HistoryParams, ShowParams},
-    daemon::App,
     error::Error,
-    history::StoreKind,
+    history::{HistoryMessage, StoreKind},
+    server::App,
 };
 
 const PAGE: usize = 100;
@@ -49,7 +49,7 @@ pub async fn session(State(app): State<App>, Query(wanted): Query<Wanted>) -> Re
     let link = |family: bool, before: &str| {
         let place = [
             ("key", history.session_key.as_str()),
-            ("store", history.store.as_str()),
+            ("store", history.store.into()),
             ("agent", &history.agent_id),
         ];
         href(
@@ -67,7 +67,7 @@ pub async fn session(State(app): State<App>, Query(wanted): Query<Wanted>) -> Re
     let body = html! {
         h1.key { bdi { (history.session_key) } }
         div.line.about {
-            span.tag { (history.store.as_str()) } span.tag { (history.agent_id) }
+            span.tag { (history.store) } span.tag { (history.agent_id) }
             @if let Some(thread) = history.thread.as_ref().filter(|_| history.store == StoreKind::Threadmend) {
                 a href=(href("/thread", &[("thread", &thread.to_string()), ("key", &history.session_key)])) { "Explain the thread" }
             }
@@ -98,13 +98,13 @@ pub async fn archive(State(app): State<App>, Query(wanted): Query<Wanted>) -> Re
     let archive = &content.archive;
     let place = [
         ("name", archive.archived_file_name.as_str()),
-        ("store", archive.store.as_str()),
+        ("store", archive.store.into()),
         ("agent", &archive.agent_id),
     ];
     let body = html! {
         h1.key { (archive.session_id) }
         div.line.about {
-            span.tag.changed { (archive.reason.as_str()) } span.tag { (archive.store.as_str()) } span.tag { (archive.agent_id) }
+            span.tag.changed { (archive.reason) } span.tag { (archive.store) } span.tag { (archive.agent_id) }
             span.hint { (size(archive.size_bytes)) } (moment(archive.archived_at))
         }
         @if content.total_messages == 0 { (empty("No messages here", html! { "The session ended before anything was said in it." })) }
@@ -127,10 +127,11 @@ pub async fn around_line(
         agent_id: None,
     };
     let shown = app.threadmend.show(params).await?;
-    let around = |message: Option<&serde_json::Value>| {
+    let around = |message: Option<&HistoryMessage>| {
         let line = message
-            .map(|message| message["line"].to_string())
-            .unwrap_or_default();
+            .and_then(HistoryMessage::line)
+            .unwrap_or(1)
+            .to_string();
         href(
             "/transcript",
             &[("path", &shown.path), ("line", &line), ("paged", "1")],
@@ -144,7 +145,7 @@ pub async fn around_line(
     let body = html! {
         h1.key { bdi { (title) } }
         div.line.about {
-            span.tag { (shown.store.as_str()) } span.tag { (shown.agent_id) }
+            span.tag { (shown.store) } span.tag { (shown.agent_id) }
             @if let Some(key) = shown.session_key.as_ref().filter(|_| !shown.path.contains(".jsonl.deleted.")) {
                 a href=(href("/session", &[("key", key), ("agent", &shown.agent_id), ("family", "1")])) { "Open the whole family" }
             }

@@ -1,87 +1,55 @@
-//! Slack and Discord on loopback, answering from recordings.
+//! The platforms on loopback, answering from recordings.
 
-mod discord;
 mod fault;
-mod slack;
 
 use std::{
-    collections::{BTreeMap, HashMap},
     net::{Ipv4Addr, SocketAddr},
     sync::Arc,
 };
 
 use axum::{
-    Router,
+    Json, Router,
     body::Bytes,
-    extract::State,
-    http::{StatusCode, Uri, header},
-    response::{IntoResponse, Response},
+    extract::{DefaultBodyLimit, State},
+    http::{Method, StatusCode, Uri, header},
+    response::{AppendHeaders, IntoResponse, Response},
 };
 use parking_lot::Mutex;
-use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Map, Value, json};
 use tokio::net::TcpListener;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 pub use fault::Fault;
 
-use super::recording::{RecordedThread, Recording};
+use super::Recording;
 use crate::{
     error::{Error, Result},
-    model::{MessageId, json::Json},
+    platforms::{
+        self,
+        recording::{FileSlot, RecordedThread},
+        stage::{Action, Paging, Reply, Request, Stage},
+    },
 };
 
 /// Requests past this many are answered but not logged, so that a server can be left running.
 const MOST_LOGGED: usize = 1_000_000;
+const MAX_BODY_BYTES: usize = 32 << 20;
+const ACTIONS_PATH: &str = "/replay/actions";
+const FILES_PATH: &str = "/files/";
 
-/// How a [`ReplayServer`] cuts a thread into pages.
-#[derive(Clone, Copy, Debug)]
-pub struct Paging {
-    size: usize,
-    newest_first: bool,
-    root_once: bool,
-}
-
-impl Paging {
-    /// At most `size` messages a page, oldest page first, with Slack's root on every page.
-    pub fn of(size: usize) -> Self {
-        Self {
-            size: size.max(1),
-            newest_first: false,
-            root_once: false,
-        }
-    }
-
-    /// Whether Slack's first page holds the newest replies, as some workspaces' does.
-    pub fn newest_first(self, newest_first: bool) -> Self {
-        Self {
-            newest_first,
-            ..self
-        }
-    }
-
-    /// Whether only Slack's first page holds the root.
-    pub fn root_once(self, root_once: bool) -> Self {
-        Self { root_once, ..self }
-    }
-}
-
-/// The read side of Slack's and Discord's APIs. It takes any token, and stops when it is dropped.
+/// Slack's and Discord's APIs, as far as a bot needs them to read, post, edit and delete. It takes
+/// any token, and stops when it is dropped.
 pub struct ReplayServer {
     address: SocketAddr,
-    stage: Arc<Mutex<Stage>>,
+    shared: Arc<Mutex<Shared>>,
     _stop: DropGuard,
 }
 
-struct Stage {
-    /// By Slack channel, or `""` for Discord, and root.
-    threads: BTreeMap<(Arc<str>, MessageId), RecordedThread>,
-    paging: Paging,
+struct Shared {
+    stage: Stage,
     faults: Vec<Fault>,
     log: Vec<String>,
 }
-
-type Params = HashMap<String, String>;
 
 impl ReplayServer {
     /// Listens on this port of 127.0.0.1, or on a free one for 0.
@@ -95,16 +63,16 @@ impl ReplayServer {
             .await
             .map_err(refused)?;
         let address = listener.local_addr().map_err(refused)?;
-        let stage = Arc::new(Mutex::new(Stage {
-            threads: BTreeMap::new(),
-            paging: Paging::of(1000),
+        let shared = Arc::new(Mutex::new(Shared {
+            stage: Stage::new(),
             faults: Vec::new(),
             log: Vec::new(),
         }));
-        let (router, stop) = (
-            Router::new().fallback(answer).with_state(stage.clone()),
-            CancellationToken::new(),
-        );
+        let router = Router::new()
+            .fallback(answer)
+            .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
+            .with_state(shared.clone());
+        let stop = CancellationToken::new();
         let listener =
             axum::serve::ListenerExt::tap_io(listener, |stream| drop(stream.set_nodelay(true)));
         tokio::spawn(
@@ -114,7 +82,7 @@ impl ReplayServer {
         );
         Ok(Self {
             address,
-            stage,
+            shared,
             _stop: stop.drop_guard(),
         })
     }
@@ -125,82 +93,112 @@ impl ReplayServer {
     }
 
     /// Serves the recording's threads, in place of any that have the same names.
-    pub fn play(&self, recording: Recording) {
-        let keyed = recording.threads.into_iter().map(|recorded| {
-            (
-                (recorded.thread.channel.clone(), recorded.thread.root),
-                recorded,
-            )
-        });
-        self.stage.lock().threads.extend(keyed);
+    pub fn play(&self, mut recording: Recording) {
+        self.link_files(&mut recording);
+        let mut shared = self.shared.lock();
+        for recorded in recording.threads {
+            shared.stage.play(recorded);
+        }
+    }
+
+    /// Points the addresses of the recording's files at this server.
+    pub(crate) fn link_files(&self, recording: &mut Recording) {
+        for RecordedThread {
+            thread,
+            messages,
+            files,
+            ..
+        } in &mut recording.threads
+        {
+            let Some(platform) = platforms::of(thread).filter(|_| !files.is_empty()) else {
+                continue;
+            };
+            let mut link = |FileSlot {
+                                id,
+                                object,
+                                url_fields,
+                            }: FileSlot| {
+                let Some(bytes) = files.get(&id) else { return };
+                object["size"] = bytes.len().into();
+                for field in url_fields {
+                    object[field] =
+                        format!("{}{FILES_PATH}{}", self.url(), hex::encode(&id)).into();
+                }
+            };
+            for message in messages {
+                message.change(|fields| {
+                    let mut message = Value::Object(std::mem::take(fields));
+                    platform.replay().visit_files(&mut message, &mut link);
+                    if let Value::Object(linked) = message {
+                        *fields = linked;
+                    }
+                });
+            }
+        }
     }
 
     /// Changes how threads are cut into pages.
     pub fn set_paging(&self, paging: Paging) {
-        self.stage.lock().paging = paging;
+        self.shared.lock().stage.paging = paging;
     }
 
     /// Adds a fault. Of those that match a request, the first applies.
     pub fn fail(&self, fault: Fault) {
-        self.stage.lock().faults.push(fault);
+        self.shared.lock().faults.push(fault);
     }
 
     /// Removes all faults.
     pub fn heal(&self) {
-        self.stage.lock().faults.clear();
+        self.shared.lock().faults.clear();
     }
 
     /// The paths of the requests since the last time that this was called.
     pub fn take_requests(&self) -> Vec<String> {
-        std::mem::take(&mut self.stage.lock().log)
+        std::mem::take(&mut self.shared.lock().log)
+    }
+
+    /// The posts, edits and deletions that it has been sent, oldest first. `GET /replay/actions`
+    /// gives the same.
+    pub fn actions(&self) -> Vec<Action> {
+        self.shared.lock().stage.actions.clone()
     }
 }
 
-impl Stage {
-    fn in_channel<'a>(
-        &'a self,
-        channel: &'a str,
-    ) -> impl DoubleEndedIterator<Item = &'a RecordedThread> {
-        self.threads
-            .iter()
-            .filter(move |((within, _), _)| &**within == channel)
-            .map(|(_, thread)| thread)
-    }
-
-    fn name_of(&self, id: &str) -> Option<&String> {
-        self.threads
-            .values()
-            .find_map(|thread| thread.names.get(id))
-    }
-}
-
-async fn answer(State(stage): State<Arc<Mutex<Stage>>>, uri: Uri, body: Bytes) -> Response {
+async fn answer(
+    State(shared): State<Arc<Mutex<Shared>>>,
+    verb: Method,
+    uri: Uri,
+    body: Bytes,
+) -> Response {
     let path = uri.path().replace("%40", "@");
-    let mut params: Params =
-        url::form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes())
-            .into_owned()
-            .collect();
-    match serde_json::from_slice::<Value>(&body) {
-        Ok(json) => params.extend(
-            json.as_object()
-                .into_iter()
-                .flat_map(|fields| fields.keys())
-                .filter_map(|key| Some((key.clone(), json.scalar(key)?))),
-        ),
-        Err(_) => params.extend(url::form_urlencoded::parse(&body).into_owned()),
+    let form = |bytes| {
+        url::form_urlencoded::parse(bytes)
+            .map(|(key, value)| (key.into_owned(), Value::from(value)))
+    };
+    let mut params: Map<String, Value> = form(uri.query().unwrap_or_default().as_bytes()).collect();
+    match serde_json::from_slice::<Map<String, Value>>(&body) {
+        Ok(fields) => params.extend(fields),
+        Err(_) => params.extend(form(&body)),
     }
     let (response, fault) = {
-        let mut stage = stage.lock();
-        if stage.log.len() < MOST_LOGGED {
-            stage.log.push(path.clone());
+        let mut shared = shared.lock();
+        if path == ACTIONS_PATH {
+            return Json(json!({ "actions": shared.stage.actions })).into_response();
         }
-        let response = match path.strip_prefix("/api/v10/") {
-            Some(route) => discord::answer(&stage, route, &params),
-            None => slack::answer(&stage, path.trim_start_matches("/api/"), &params),
-        };
+        if shared.log.len() < MOST_LOGGED {
+            shared.log.push(path.clone());
+        }
+        let response = respond(
+            &mut shared.stage,
+            &Request {
+                verb: verb.as_str(),
+                path: &path,
+                params: &params,
+            },
+        );
         (
             response,
-            stage
+            shared
                 .faults
                 .iter_mut()
                 .find_map(|fault| fault.strike(&path)),
@@ -212,11 +210,32 @@ async fn answer(State(stage): State<Arc<Mutex<Stage>>>, uri: Uri, body: Bytes) -
     }
 }
 
-fn reply(status: StatusCode, body: &impl Serialize) -> Response {
+fn respond(stage: &mut Stage, request: &Request) -> Response {
+    if let Some(name) = request.path.strip_prefix(FILES_PATH) {
+        let file = stage
+            .all()
+            .flat_map(|recorded| &recorded.files)
+            .find(|(id, _)| hex::encode(id) == name);
+        return file
+            .map(|(_, bytes)| bytes.clone())
+            .ok_or(StatusCode::NOT_FOUND)
+            .into_response();
+    }
+    let reply = platforms::ALL
+        .iter()
+        .find_map(|platform| platform.replay().answer(stage, request));
+    let Reply {
+        status,
+        headers,
+        body,
+    } = reply
+        .unwrap_or_else(|| Reply::new(404, &json!({ "ok": false, "error": "unknown_method" })));
+    let status = StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
     (
         status,
         [(header::CONTENT_TYPE, "application/json")],
-        serde_json::to_vec(body).unwrap_or_default(),
+        AppendHeaders(headers),
+        body,
     )
         .into_response()
 }

@@ -1,0 +1,182 @@
+//! The table of methods, and their parameters and results as JSON.
+
+use futures::{FutureExt, future::BoxFuture};
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::Value;
+
+use super::Threadmend;
+use crate::{
+    blocking::blocking,
+    core::{
+        json,
+        text::{decode, quoted, shortened},
+    },
+    error::{Error, ErrorCode, Result},
+};
+
+pub const MAX_PARAMS_BYTES: usize = 32 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Access {
+    Read,
+    Write,
+}
+
+pub struct Method {
+    pub name: &'static str,
+    pub access: Access,
+    pub summary: &'static str,
+    run: for<'a> fn(&'a Threadmend, Value) -> BoxFuture<'a, Result<Box<dyn MethodResult>>>,
+    pub schemas: fn(&mut SchemaGenerator) -> Schemas,
+}
+
+pub struct Schemas {
+    pub params: Schema,
+    pub result: Schema,
+}
+
+/// Any method's result. It may be large, so it is turned into JSON off the async runtime.
+pub trait MethodResult: Send {
+    fn to_value(&self) -> Result<Value>;
+    fn to_bytes(&self) -> Result<Vec<u8>>;
+}
+
+impl<T: Serialize + Send> MethodResult for T {
+    fn to_value(&self) -> Result<Value> {
+        serde_json::to_value(self).map_err(Error::internal)
+    }
+
+    fn to_bytes(&self) -> Result<Vec<u8>> {
+        serde_json::to_vec(self).map_err(Error::internal)
+    }
+}
+
+macro_rules! methods {
+    ($($name:literal, $access:ident, $handler:ident, $summary:literal;)*) => {
+        pub const METHODS: &[Method] = &[$(Method {
+            name: $name,
+            access: Access::$access,
+            summary: $summary,
+            run: |this, params| {
+                async move {
+                    let params = blocking(move || typed(params)).await?;
+                    Ok(Box::new(this.$handler(params).await?) as Box<dyn MethodResult>)
+                }
+                .boxed()
+            },
+            schemas: |generator| schemas_of(Threadmend::$handler, generator),
+        }),*];
+    };
+}
+
+methods! {
+    "threads.sync", Write, sync_thread,
+        "Fetches a thread and merges what is new into its session";
+    "threads.explain", Read, explain,
+        "Gives the verdict on each message of a thread, and stores nothing";
+    "threads.list", Read, threads,
+        "Lists the sessions' threads, those in trouble first";
+    "threads.missed", Read, missed,
+        "Lists people's mentions of the bot that no commit has acknowledged";
+    "events.push", Write, push,
+        "Takes a platform event as a hint to fetch its thread";
+    "turn.begin", Write, begin_turn,
+        "Syncs a thread and gives what the bot has not seen, or its whole conversation";
+    "turn.commit", Write, commit_turn,
+        "Records turns and acknowledges a batch";
+    "turn.claim", Write, claim_turn,
+        "Renews or releases the claim of a turn";
+    "turns.list", Read, list_turns,
+        "Lists a session's committed turns, with the messages that each was given";
+    "turns.show", Read, show_turn,
+        "Gives what the model was told in one turn";
+    "chat.history", Read, read_history,
+        "Gives a session's newest messages, and with includeFamily those from before its resets";
+    "sessions.list", Read, sessions,
+        "Lists the sessions of both stores, with their archives";
+    "sessions.archived.list", Read, archives,
+        "Lists archived transcripts, newest first";
+    "sessions.archived.read", Read, archive,
+        "Reads an archived transcript";
+    "sessions.reset", Write, reset,
+        "Archives a session's transcript and starts a new one under its key";
+    "sessions.delete", Write, delete,
+        "Archives a session's transcript as deleted";
+    "sessions.purge", Write, purge,
+        "Erases a session's transcripts, files and traces";
+    "recall.agents", Read, agents,
+        "Lists the agents of both stores";
+    "recall.list", Read, list,
+        "Lists transcripts and archives by their last message";
+    "recall.search", Read, search,
+        "Finds a phrase in the messages of all transcripts and archives";
+    "recall.show", Read, show,
+        "Gives the messages around a line of a transcript";
+}
+
+fn schemas_of<'a, P: JsonSchema, R: JsonSchema, F: Future<Output = Result<R>>>(
+    _handler: impl Fn(&'a Threadmend, P) -> F,
+    generator: &mut SchemaGenerator,
+) -> Schemas {
+    Schemas {
+        params: generator.subschema_for::<P>(),
+        result: generator.subschema_for::<R>(),
+    }
+}
+
+impl Method {
+    pub fn named(name: &str) -> Result<&'static Self> {
+        METHODS
+            .iter()
+            .find(|method| method.name == name)
+            .ok_or_else(|| {
+                let names: Vec<&str> = METHODS.iter().map(|method| method.name).collect();
+                let advice = format!(
+                    "there is no method {}; use one of {}",
+                    quoted(name),
+                    names.join(", ")
+                );
+                Error::new(ErrorCode::UnknownMethod, advice)
+            })
+    }
+
+    pub async fn call(
+        &self,
+        threadmend: &Threadmend,
+        params: Value,
+    ) -> Result<Box<dyn MethodResult>> {
+        threadmend
+            .traced(self.name, (self.run)(threadmend, params))
+            .await
+    }
+}
+
+pub fn too_large(limit: usize) -> Error {
+    let advice = format!(
+        "the body is larger than {} MiB; send less in one call",
+        limit >> 20
+    );
+    Error::new(ErrorCode::TooLarge, advice)
+}
+
+/// No parameters at all are an empty object.
+pub fn parse_params(bytes: &[u8]) -> Result<Value> {
+    if bytes.len() > MAX_PARAMS_BYTES {
+        return Err(too_large(MAX_PARAMS_BYTES));
+    }
+    let text = decode(bytes).ok_or_else(|| Error::invalid("the parameters are not UTF-8"))?;
+    match text.trim() {
+        "" => Ok(serde_json::json!({})),
+        text => json::parse(text)
+            .map_err(|error| Error::invalid(format!("the parameters are not JSON: {error}"))),
+    }
+}
+
+fn typed<P: DeserializeOwned>(params: Value) -> Result<P> {
+    if !params.is_object() {
+        return Err(Error::invalid("the parameters must be one JSON object"));
+    }
+    serde_path_to_error::deserialize(params)
+        .map_err(|error| Error::invalid(shortened(&error.to_string(), 600)))
+}

@@ -1,0 +1,74 @@
+//! The methods of a bot's turn, and the record of past turns.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{Threadmend, limit};
+use crate::{
+    core::SessionKey,
+    error::Result,
+    turn::{
+        BeginParams, Begun, ClaimParams, Claimed, CommitParams, Committed, TurnList, TurnShown,
+    },
+};
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct TurnsParams {
+    session_key: SessionKey,
+    /// 100 by default, at most 1000.
+    limit: Option<usize>,
+    /// Skip this many of the newest.
+    offset: Option<usize>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct TurnParams {
+    session_key: SessionKey,
+    /// As `turns.list` gave it.
+    turn_id: String,
+}
+
+impl Threadmend {
+    pub(super) async fn begin_turn(&self, params: BeginParams) -> Result<Begun> {
+        self.turns.begin(params).await
+    }
+
+    pub(super) async fn commit_turn(&self, params: CommitParams) -> Result<Committed> {
+        self.turns.commit(params).await
+    }
+
+    pub(super) async fn claim_turn(&self, params: ClaimParams) -> Result<Claimed> {
+        self.turns.claim(params).await
+    }
+
+    pub(super) async fn list_turns(&self, params: TurnsParams) -> Result<TurnList> {
+        let key = self.key_for(params.session_key).await?;
+        self.turns
+            .list(
+                key,
+                params.offset.unwrap_or(0),
+                limit(params.limit, 100, 1000)?,
+            )
+            .await
+    }
+
+    pub(super) async fn show_turn(&self, params: TurnParams) -> Result<TurnShown> {
+        self.turns
+            .show(self.key_for(params.session_key).await?, params.turn_id)
+            .await
+    }
+
+    /// A link to a thread stands for that thread's default key, unless it is a key itself.
+    async fn key_for(&self, key: SessionKey) -> Result<SessionKey> {
+        let Ok(named) = self.parts.accounts.resolve(key.as_str()) else {
+            return Ok(key);
+        };
+        let choose = move |catalog: &crate::transcript::Catalog| match catalog.family(&key) {
+            [] => SessionKey::default_for(&named.thread),
+            _ => key,
+        };
+        self.parts.store.look(choose).await
+    }
+}

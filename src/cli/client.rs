@@ -1,0 +1,124 @@
+//! Where a command's calls go: to the store on this machine, or to the daemon at `$THREADMEND_URL`.
+
+use std::time::Duration;
+
+use secrecy::{ExposeSecret, SecretString};
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::Value;
+use url::Url;
+
+use crate::{
+    api::{Method, Threadmend},
+    config::{Env, is_loopback},
+    error::{Error, ErrorCode, Result},
+};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub enum Client {
+    Local(Threadmend),
+    Remote(Remote),
+}
+
+pub struct Remote {
+    /// Without a closing slash.
+    pub url: String,
+    token: SecretString,
+    http: reqwest::Client,
+}
+
+impl Client {
+    pub fn local(&self) -> Option<&Threadmend> {
+        match self {
+            Self::Local(threadmend) => Some(threadmend),
+            Self::Remote(_) => None,
+        }
+    }
+
+    pub async fn call<R: DeserializeOwned>(&self, method: &str, params: Value) -> Result<R> {
+        let result = match self {
+            Self::Local(threadmend) => threadmend.call(method, params).await?,
+            Self::Remote(remote) => remote.call(Method::named(method)?.name, &params).await?,
+        };
+        serde_json::from_value(result).map_err(|error| {
+            Error::internal(format!(
+                "cannot read the result of {method}: {error}; use the daemon's own release"
+            ))
+        })
+    }
+}
+
+impl Remote {
+    /// None if the variable is not set.
+    pub fn from_env(env: &Env) -> Result<Option<Self>> {
+        let Some(text) = env.plain("THREADMEND_URL") else {
+            return Ok(None);
+        };
+        let is_plain = |url: &Url| {
+            matches!(url.scheme(), "http" | "https")
+                && url.query().is_none()
+                && url.password().is_none()
+        };
+        let url = Url::parse(text).ok().filter(is_plain).ok_or_else(|| {
+            Error::invalid("$THREADMEND_URL is not a URL such as http://127.0.0.1:7411")
+        })?;
+        let no_token = || {
+            Error::new(
+                ErrorCode::Unauthorized,
+                "$THREADMEND_URL is set, and $THREADMEND_TOKEN is not; set it to one of that daemon's tokens, or pass --config to use a store here",
+            )
+        };
+        let token = env
+            .secret("THREADMEND_TOKEN")
+            .or_else(|| env.secret("THREADMEND_READ_TOKEN"))
+            .ok_or_else(no_token)?;
+        // It follows no redirect, so the token goes only where it was meant to.
+        let mut http = reqwest::Client::builder()
+            .redirect(reqwest::redirect::Policy::none())
+            .connect_timeout(CONNECT_TIMEOUT);
+        if is_loopback(&url) {
+            http = http.no_proxy();
+        }
+        Ok(Some(Self {
+            url: url.as_str().trim_end_matches('/').to_owned(),
+            token,
+            http: http.build().map_err(Error::internal)?,
+        }))
+    }
+
+    async fn call(&self, method: &str, params: &Value) -> Result<Value> {
+        #[derive(Deserialize)]
+        struct Refused {
+            error: Error,
+        }
+        let url = &self.url;
+        let unreachable = |error: reqwest::Error| {
+            let cause = crate::http::deepest_cause(error);
+            Error::internal(format!(
+                "cannot reach the daemon at {url} ({cause}); start it, or check $THREADMEND_URL"
+            ))
+        };
+        let request = self
+            .http
+            .post(format!("{url}/v1/{method}"))
+            .bearer_auth(self.token.expose_secret())
+            .json(params);
+        let response = request.send().await.map_err(unreachable)?;
+        let (status, body) = (
+            response.status(),
+            response.bytes().await.map_err(unreachable)?,
+        );
+        let strange = |_| {
+            Error::internal(format!(
+                "the answer ({status}) from {url} is not threadmend's; check $THREADMEND_URL"
+            ))
+        };
+        if status.is_success() {
+            serde_json::from_slice(&body).map_err(strange)
+        } else {
+            Err(serde_json::from_slice::<Refused>(&body)
+                .map_err(strange)?
+                .error)
+        }
+    }
+}

@@ -1,0 +1,269 @@
+//! The entries that a commit appends.
+
+use std::collections::HashSet;
+
+use serde_json::{Map, Value};
+
+use super::{
+    Content, Message, MessageId, Origin, Position, Role, SortKey, ThreadRef,
+    batch::Batch,
+    entry::{Commit, Entry, Meta, Native, Progress},
+    merge::text_hash,
+    state::{MessageState, SessionState},
+    text_of,
+    time::Millis,
+};
+
+/// An id from a caller, with its position if the id alone tells that.
+#[derive(Clone, Debug)]
+pub struct GivenId {
+    pub id: MessageId,
+    pub position: Option<Position>,
+}
+
+impl GivenId {
+    /// Its place, from the id or else from the transcript.
+    pub fn order(&self, state: &SessionState) -> Option<SortKey> {
+        self.position
+            .map(|position| position.order)
+            .or_else(|| state.order_of(&self.id))
+    }
+}
+
+/// A turn to record.
+pub struct NewTurn {
+    pub role: Role,
+    pub content: Content,
+    pub native: Option<Native>,
+    pub id: Option<GivenId>,
+}
+
+pub struct CommitRequest {
+    pub thread: ThreadRef,
+    pub batch: Option<Batch>,
+    /// The transcript still has the entries that the batch was made from. After a restore from
+    /// backup it may not, and the batch then acknowledges its trigger alone.
+    pub batch_is_intact: bool,
+    pub turns: Vec<NewTurn>,
+    pub seen: Vec<GivenId>,
+    pub seen_through: Option<GivenId>,
+    pub receipts: Vec<u64>,
+    pub meta: Option<Map<String, Value>>,
+    pub now: Millis,
+    /// The place that a message posted now would have, if the platform's order follows the clock.
+    pub order_now: Option<SortKey>,
+}
+
+#[derive(Default)]
+pub struct CommitPlan {
+    pub entries: Vec<Entry>,
+    /// How many of them are turns.
+    pub recorded: usize,
+}
+
+/// A repeat of an earlier commit appends nothing.
+pub fn plan(state: &SessionState, mut request: CommitRequest) -> CommitPlan {
+    if request
+        .receipts
+        .iter()
+        .any(|&receipt| state.has_receipt(receipt))
+    {
+        return CommitPlan::default();
+    }
+    let is_recorded = |given: &GivenId| {
+        state
+            .stored(&given.id)
+            .is_some_and(|stored| stored.recorded.is_some())
+    };
+    request
+        .turns
+        .retain(|turn| !turn.id.as_ref().is_some_and(is_recorded));
+
+    let mut commit = Commit {
+        receipts: request.receipts.clone(),
+        ..Commit::default()
+    };
+    acknowledge_batch(state, &request, &mut commit);
+    acknowledge_named(state, &request, &mut commit);
+    if let Some(through) = &request.seen_through {
+        let order = through.order(state);
+        let is_old = order
+            .zip(state.seen_through())
+            .is_some_and(|(order, known)| order <= known);
+        if !is_old {
+            commit.seen_through = Some(through.id.clone());
+            commit.seen_through_order = order;
+        }
+    }
+
+    let own_posts =
+        request.batch.as_ref().is_some_and(|batch| batch.own_posts) && !state.own_posts();
+    let mut entries: Vec<Entry> = Progress {
+        own_posts,
+        ..Progress::default()
+    }
+    .into_entry()
+    .into_iter()
+    .collect();
+
+    // A batch has just read the thread, so whatever is adopted later was posted after it.
+    let order_without_id = match (&request.batch, request.order_now) {
+        (None, Some(now)) => now.max(state.newest_order()),
+        _ => state.newest_order(),
+    };
+    let recorded = request.turns.len();
+    let entry = |turn| turn_entry(turn, &request.thread, request.now, order_without_id);
+    entries.extend(request.turns.into_iter().map(entry));
+
+    commit.batch = request.batch;
+    commit.meta = request.meta;
+    if recorded > 0 || !state.has_commit() || commit != Commit::default() {
+        entries.push(Entry::Commit(Box::new(commit)));
+    }
+    CommitPlan { entries, recorded }
+}
+
+fn acknowledge_batch(state: &SessionState, request: &CommitRequest, commit: &mut Commit) {
+    let Some(batch) = request.batch.as_ref().filter(|_| request.batch_is_intact) else {
+        return;
+    };
+    commit.as_of = Some(batch.at);
+    for offer in state.offered(batch) {
+        let is_omitted = batch.omits(offer.message);
+        if is_omitted && offer.is_repeat {
+            continue;
+        }
+        commit.carried.extend(offer.message.id.clone());
+        if is_omitted {
+            commit.omitted.extend(offer.message.id.clone());
+        }
+    }
+}
+
+/// The bot has the trigger, the turns that it records and what it names in `seen`. But it may have
+/// an older version, and naming a message must not swallow a change that is still to be told.
+fn acknowledge_named(state: &SessionState, request: &CommitRequest, commit: &mut Commit) {
+    let trigger = request
+        .batch
+        .as_ref()
+        .and_then(|batch| batch.trigger.as_ref())
+        .map(|trigger| &trigger.id);
+    let mut named = HashSet::new();
+    let seen = request.seen.iter().map(|given| &given.id).chain(trigger);
+    commit.seen = seen
+        .filter(|id| {
+            !state
+                .named(id)
+                .is_some_and(|message| message.delivery.named)
+        })
+        .filter(|id| named.insert(*id))
+        .cloned()
+        .collect();
+
+    let knowledge = Knowledge {
+        request,
+        carried: commit.carried.iter().collect(),
+        as_of: commit.as_of,
+    };
+    let mut outdated = Vec::new();
+    for turn in request.turns.iter().filter(|turn| turn.role == Role::User) {
+        let Some(given) = &turn.id else { continue };
+        named.remove(&given.id);
+        let text = Some(text_hash(&text_of(&turn.content)));
+        if state
+            .stored(&given.id)
+            .is_some_and(|message| !knowledge.is_current(message, text))
+        {
+            outdated.push(given.id.clone());
+        }
+    }
+    for id in commit.seen.iter().filter(|id| named.contains(id)) {
+        if state
+            .stored(id)
+            .is_some_and(|message| !knowledge.is_current(message, None))
+        {
+            outdated.push(id.clone());
+        }
+    }
+    commit.outdated = outdated;
+}
+
+/// What a commit shows about the versions that the bot has.
+struct Knowledge<'a> {
+    request: &'a CommitRequest,
+    carried: HashSet<&'a MessageId>,
+    as_of: Option<super::Seq>,
+}
+
+impl Knowledge<'_> {
+    /// `recorded_text` is the hash of the text that this commit records for the message.
+    fn is_current(&self, message: &MessageState, recorded_text: Option<u64>) -> bool {
+        let delivery = message.delivery;
+        let batch = self.request.batch.as_ref();
+        let trigger = batch
+            .and_then(|batch| batch.trigger.as_ref())
+            .filter(|trigger| Some(&trigger.id) == message.id.as_ref());
+
+        let is_carried = message
+            .id
+            .as_ref()
+            .is_some_and(|id| self.carried.contains(id));
+        let is_in_conversation =
+            trigger.is_some() && batch.is_some_and(|batch| batch.format.is_some());
+        let is_unchanged_since_batch = self.as_of.is_some_and(|at| delivery.changed <= at);
+        if (is_carried || is_in_conversation) && is_unchanged_since_batch {
+            return true;
+        }
+        if delivery.deleted {
+            return false;
+        }
+        let Some(fetched) = message.fetched else {
+            return true;
+        };
+        let event_source = trigger.and_then(|trigger| trigger.source);
+        if recorded_text == Some(fetched.text)
+            || (event_source.is_some() && event_source == fetched.source)
+        {
+            return true;
+        }
+        if trigger.is_some() || recorded_text.is_some() {
+            // An event has the text as it was first posted.
+            return !message.was_edited();
+        }
+        match delivery.told {
+            Some(_) => delivery.is_current(),
+            // With `seen` the bot vouches for the message as it stood when the turn began.
+            None => !message.rewritten || self.as_of.is_none() || is_unchanged_since_batch,
+        }
+    }
+}
+
+fn turn_entry(turn: NewTurn, thread: &ThreadRef, now: Millis, order_without_id: SortKey) -> Entry {
+    let position = turn.id.as_ref().and_then(|given| given.position);
+    let meta = Meta {
+        order: match &turn.id {
+            Some(_) => position.map(|position| position.order),
+            None => Some(order_without_id),
+        },
+        text: text_hash(&text_of(&turn.content)),
+        in_commit: true,
+        tool_results: turn
+            .content
+            .iter()
+            .any(|block| block["type"] == "tool_result"),
+        ..Meta::default()
+    };
+    let message = Message {
+        role: turn.role,
+        timestamp: position.map_or(now, |position| position.time),
+        content: turn.content,
+        origin: turn
+            .id
+            .map(|given| Origin::recorded(thread.clone(), given.id)),
+    };
+    Entry::Message {
+        message,
+        meta,
+        native: turn.native,
+    }
+}

@@ -1,0 +1,276 @@
+//! What a transcript's lines say. `docs/storage.md` describes the format.
+//!
+//! Types with a parameter `C` hold content. The fold reads them with the content skipped.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::{
+    Author, Content, Message, MessageId, Placement, Position, Seq, SessionKey, SortKey, ThreadRef,
+    batch::{Batch, Format},
+    channel_walk::Stretch,
+    is_default,
+    time::{self, Millis},
+};
+
+pub const FORMAT: u64 = 1;
+/// The version of OpenClaw's layout, which ours follows.
+const LAYOUT: u32 = 3;
+
+/// The first line of one of our transcripts.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "type", rename = "session", rename_all = "camelCase")]
+pub struct Header {
+    version: u32,
+    pub id: String,
+    timestamp: String,
+    threadmend: u64,
+    pub session_key: SessionKey,
+    pub thread: ThreadRef,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub previous_session_id: Option<String>,
+    /// A reset began this session, even if there was none before it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reset: bool,
+    /// Messages up to this one are not adopted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub after: Option<MessageId>,
+    /// The place of `after`, if it was known at the reset.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub after_order: Option<SortKey>,
+}
+
+impl Header {
+    pub fn new(id: String, session_key: SessionKey, thread: ThreadRef, created: Millis) -> Self {
+        Self {
+            version: LAYOUT,
+            id,
+            timestamp: time::iso(created),
+            threadmend: FORMAT,
+            session_key,
+            thread,
+            previous_session_id: None,
+            reset: false,
+            after: None,
+            after_order: None,
+        }
+    }
+
+    pub fn created(&self) -> Millis {
+        time::parse_iso(&self.timestamp).unwrap_or(0)
+    }
+
+    /// Why the transcript with this first line must be left alone, if a later release wrote it.
+    pub fn newer_format(first_line: &Value) -> Option<String> {
+        let format = first_line["threadmend"]
+            .as_u64()
+            .filter(|&format| format > FORMAT)?;
+        Some(format!(
+            "it has transcript format {format}, which is newer than this release's {FORMAT}; \
+             upgrade threadmend"
+        ))
+    }
+}
+
+/// A line after the header.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Entry<C = Content> {
+    Message {
+        message: Message<C>,
+        meta: Meta,
+        native: Option<Native>,
+    },
+    Revision {
+        revision: Revision<C>,
+        meta: Meta,
+    },
+    Commit(Box<Commit>),
+    Progress(Progress),
+}
+
+/// What we keep beside a message or a revision, in the line's `threadmend` field.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Meta {
+    /// A recorded turn has none if its id does not tell its place.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub order: Option<SortKey>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub placement: Placement,
+    /// A hash of what the author wrote. A recorded turn has none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<u64>,
+    /// A hash of how it reads.
+    #[serde(skip_serializing_if = "is_default")]
+    pub text: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub edited_at: Option<Millis>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub fetched_at: Millis,
+    #[serde(rename = "mentionsBot", skip_serializing_if = "is_default")]
+    pub addresses_bot: bool,
+    /// How much a later fetch could still fill in: files and names.
+    #[serde(rename = "gaps", skip_serializing_if = "is_default")]
+    pub missing_parts: u16,
+    /// One of its files has yet to be downloaded.
+    #[serde(skip_serializing_if = "is_default")]
+    pub awaits_download: bool,
+    /// Downloads, by the platform's file id.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub files: BTreeMap<String, StoredFile>,
+    /// The start of the message that this one replies to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub quote: Option<Box<Quote>>,
+    /// The line counts only once the commit entry that closes its group is there.
+    #[serde(skip_serializing_if = "is_default")]
+    pub in_commit: bool,
+    /// A recorded turn that holds the results of tool calls.
+    #[serde(skip_serializing_if = "is_default")]
+    pub tool_results: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct StoredFile {
+    pub path: String,
+    pub size: u64,
+}
+
+/// The start of a message that another replies to.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Quote {
+    pub author: Author,
+    pub text: String,
+}
+
+impl Quote {
+    pub const MAX_CHARS: usize = 200;
+}
+
+/// A turn exactly as a model's API has it. It is stored only if the blocks cannot give it back.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Native {
+    pub format: Format,
+    pub message: Value,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum RevisionKind {
+    Edited,
+    Deleted,
+    Restored,
+    /// A file, a name, an author or a quotation was filled in. The message itself did not change.
+    Completed,
+}
+
+/// A message's whole new state on the platform, so that only the newest revision needs reading.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Revision<C = Content> {
+    pub message_id: MessageId,
+    pub kind: RevisionKind,
+    /// The author has changed it since the transcript first held it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rewritten: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub author: Option<Author>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reply_to: Option<MessageId>,
+    pub content: C,
+}
+
+/// Closes a commit, and says what the bot knows from then on.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Commit {
+    /// Messages that a batch told or counted as omitted.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub carried: Vec<MessageId>,
+    /// Those of `carried` that were only counted.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub omitted: Vec<MessageId>,
+    /// The batch gave `carried` as they stood at this entry. Without it, as they stand now.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub as_of: Option<Seq>,
+    /// Messages that the bot has by itself: the trigger, and those named in `seen`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub seen: Vec<MessageId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub seen_through: Option<MessageId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub seen_through_order: Option<SortKey>,
+    /// Messages of which the bot has an older version.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub outdated: Vec<MessageId>,
+    /// Hashes by which a repeat of this commit is known.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub receipts: Vec<u64>,
+    /// The batch that it acknowledges.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub batch: Option<Batch>,
+    /// The bot's own note on the turn.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub meta: Option<Map<String, Value>>,
+}
+
+impl Commit {
+    /// Whether the bot runs in OpenClaw, whose own transcript has the messages in `seen`.
+    pub fn has_host_store(&self) -> bool {
+        self.meta
+            .as_ref()
+            .and_then(|meta| meta.get("host"))
+            .is_some_and(|host| host == "openclaw")
+    }
+}
+
+/// What a reading learned besides messages. Each field adds to what earlier entries said.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Progress {
+    /// From here on, our own posts are adopted unless a commit names them.
+    #[serde(skip_serializing_if = "is_default")]
+    pub own_posts: bool,
+    /// The lead-in has been read.
+    #[serde(skip_serializing_if = "is_default")]
+    pub lead_in: bool,
+    /// Where the platform keeps the thread, in its adapter's terms.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub container: Option<String>,
+    /// A stretch of a channel that has been read whole.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub read: Option<Stretch>,
+    /// Messages that the platform has shown, and that get no line of their own for it: the bot's
+    /// recorded posts, and ids that mark a place.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub sighted: Vec<Sighting>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Sighting {
+    pub message_id: MessageId,
+    #[serde(flatten)]
+    pub position: Position,
+}
+
+impl Progress {
+    /// No entry, if it has nothing to say.
+    pub fn into_entry(self) -> Option<Entry> {
+        (self != Self::default()).then_some(Entry::Progress(self))
+    }
+}
+
+/// Where a line stands in its file.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Span {
+    pub offset: u64,
+    pub len: u32,
+}
+
+impl Span {
+    pub fn end(self) -> u64 {
+        self.offset + u64::from(self.len)
+    }
+}

@@ -1,0 +1,149 @@
+//! Lenient reading of platform JSON: a field of the wrong type is a field that is not there.
+
+use std::{borrow::Cow, collections::BTreeMap, sync::LazyLock};
+
+use regex::{Captures, Regex};
+use serde_json::{Value, value::RawValue};
+use xxhash_rust::xxh3::Xxh3Default;
+
+pub trait Json {
+    /// The string at `key`, or `""`.
+    fn text(&self, key: &str) -> &str;
+    /// The first of these that is a string with something in it.
+    fn first(&self, keys: &[&str]) -> Option<&str>;
+    fn list(&self, key: &str) -> &[Value];
+    fn flag(&self, key: &str) -> bool;
+    /// A string or a number, as text.
+    fn scalar(&self, key: &str) -> Option<String>;
+}
+
+/// For the handful of fields that a platform's objects have, comparing keys is quicker than hashing one.
+fn field<'a>(value: &'a Value, key: &str) -> &'a Value {
+    match value {
+        Value::Object(fields) if fields.len() <= 16 => fields
+            .iter()
+            .find(|(name, _)| *name == key)
+            .map_or(&Value::Null, |(_, found)| found),
+        _ => &value[key],
+    }
+}
+
+impl Json for Value {
+    fn text(&self, key: &str) -> &str {
+        field(self, key).as_str().unwrap_or_default()
+    }
+
+    fn first(&self, keys: &[&str]) -> Option<&str> {
+        keys.iter()
+            .map(|key| self.text(key))
+            .find(|text| !text.trim().is_empty())
+    }
+
+    fn list(&self, key: &str) -> &[Value] {
+        field(self, key).as_array().map_or(&[], Vec::as_slice)
+    }
+
+    fn flag(&self, key: &str) -> bool {
+        *field(self, key) == true
+    }
+
+    fn scalar(&self, key: &str) -> Option<String> {
+        match field(self, key) {
+            Value::String(text) if !text.is_empty() => Some(text.clone()),
+            Value::Number(number) => Some(number.to_string()),
+            _ => None,
+        }
+    }
+}
+
+/// Parses one message, and says whether anything had to be left out.
+///
+/// A field that nests more than 128 deep costs only itself, and half an emoji only that character.
+pub fn lenient(raw: &RawValue) -> (Value, bool) {
+    if let Ok(value) = serde_json::from_str(raw.get()) {
+        return (value, false);
+    }
+    let mended = mend_escapes(raw.get());
+    let fields: BTreeMap<String, &RawValue> = serde_json::from_str(&mended).unwrap_or_default();
+    let count = fields.len();
+    let readable: serde_json::Map<_, _> = fields
+        .into_iter()
+        .filter_map(|(key, value)| Some((key, serde_json::from_str(value.get()).ok()?)))
+        .collect();
+    let lost = readable.len() < count;
+    (readable.into(), lost)
+}
+
+/// Parses JSON that another program wrote, in which half an emoji costs only that character.
+pub fn parse<T: serde::de::DeserializeOwned>(json: &str) -> serde_json::Result<T> {
+    serde_json::from_str(json).or_else(|_| serde_json::from_str(&mend_escapes(json)))
+}
+
+/// Whether a field is absent, null, or of the type that `is_right` accepts.
+pub fn has_shape(object: &Value, key: &str, is_right: fn(&Value) -> bool) -> bool {
+    let value = field(object, key);
+    value.is_null() || is_right(value)
+}
+
+/// Replaces each escaped half of a surrogate pair, which JavaScript writes when it cuts a string and Rust refuses.
+pub fn mend_escapes(json: &str) -> Cow<'_, str> {
+    static ESCAPE: LazyLock<Regex> = LazyLock::new(|| {
+        let pattern = r"(?i)\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})|\\.";
+        Regex::new(pattern).expect("the pattern is valid")
+    });
+    ESCAPE.replace_all(json, |found: &Captures| {
+        found.get(1).map_or(&found[0], |_| "\u{fffd}").to_owned()
+    })
+}
+
+/// Hashes what an author wrote.
+#[derive(Default)]
+pub struct Fingerprint(Xxh3Default);
+
+impl Fingerprint {
+    pub fn add(&mut self, text: &str) {
+        self.0.update(text.as_bytes());
+        self.0.update(&[0xff]);
+    }
+
+    /// Adds the strings that stand under one of `keys`, at any depth and whatever the order of the fields.
+    pub fn add_words(&mut self, value: &Value, keys: &[&str]) {
+        match value {
+            Value::Array(items) => items.iter().for_each(|item| self.add_words(item, keys)),
+            Value::Object(_) => {
+                for value in keys.iter().map(|key| field(value, key)) {
+                    match value {
+                        Value::String(text) => self.add(text),
+                        nested => self.add_words(nested, keys),
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+
+    pub fn finish(self) -> u64 {
+        self.0.digest() >> 16
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn deep_nesting_and_broken_escapes_cost_only_themselves() {
+        let deep = "[".repeat(100_000) + &"]".repeat(100_000);
+        let raw = RawValue::from_string(format!(
+            r#"{{"text":"a\ud83d \\ud83d \ud83d\ude00","blocks":{deep}}}"#
+        ))
+        .unwrap();
+        assert_eq!(
+            lenient(&raw),
+            (
+                serde_json::json!({"text": "a\u{fffd} \\ud83d \u{1f600}"}),
+                true
+            )
+        );
+    }
+}

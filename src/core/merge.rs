@@ -1,0 +1,378 @@
+//! What a transcript must gain from some fetched messages.
+
+use super::{
+    Attachment, Author, AuthorKind, Content, FileRef, Message, Origin, Post, Role, Seq, Verdict,
+    admit::Rules,
+    deletions::deletion,
+    entry::{Entry, Meta, Progress, Quote, Revision, RevisionKind, Sighting, StoredFile},
+    state::{Fetched, MessageState, SessionState},
+    text::{prefix, short_hash},
+    text_block,
+    time::Millis,
+};
+use serde::{Deserialize, Serialize};
+
+/// What is known of a file that the transcript has no download of.
+pub enum FileState {
+    Stored(StoredFile),
+    Unavailable(String),
+    /// It is worth a download.
+    Wanted,
+}
+
+/// When a fetch began, by the clock and by the transcript.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FetchStart {
+    pub time: Millis,
+    pub seq: Seq,
+}
+
+impl FetchStart {
+    /// Whether a later fetch has changed the message since. The clock alone cannot tell, because
+    /// it may be set back.
+    fn is_outdated_for(self, message: &MessageState) -> bool {
+        message.delivery.changed > self.seq && message.fetched_at > self.time
+    }
+}
+
+/// Compares fetched messages with one session.
+pub struct Merger<'a> {
+    pub rules: Rules<'a>,
+    pub state: &'a SessionState,
+    pub start: FetchStart,
+    pub file_state: &'a dyn Fn(&FileRef) -> FileState,
+}
+
+#[derive(Default)]
+pub struct Merged {
+    pub entries: Vec<Entry>,
+    /// One for each post.
+    pub verdicts: Vec<Verdict>,
+}
+
+/// A fetched message as a transcript would hold it.
+pub struct Rendition {
+    pub content: Content,
+    pub meta: Meta,
+}
+
+impl Merger<'_> {
+    /// `posts` have distinct ids.
+    pub fn merge(&self, posts: &[Post]) -> Merged {
+        let mut merged = Merged::default();
+        let mut sighted = Vec::new();
+        for post in posts {
+            let author = self.rules.author(&post.sender);
+            let named = self.state.named(&post.id);
+            let verdict = self.verdict(post, &author);
+            let entry = match named.filter(|message| message.is_stored()) {
+                Some(stored) => self.revision(stored, post, author),
+                None if verdict == Verdict::Adopt => Some(self.adoption(post, author)),
+                None => None,
+            };
+            let is_first_sighting = named.is_some_and(|message| {
+                !message.is_sighted && (message.is_stored() || !message.is_placed)
+            });
+            if entry.is_none() && is_first_sighting {
+                sighted.push(Sighting {
+                    message_id: post.id.clone(),
+                    position: post.position(),
+                });
+            }
+            merged.entries.extend(entry);
+            merged.verdicts.push(verdict);
+        }
+        merged.entries.extend(
+            Progress {
+                sighted,
+                ..Progress::default()
+            }
+            .into_entry(),
+        );
+        merged
+    }
+
+    pub fn verdict(&self, post: &Post, author: &Author) -> Verdict {
+        let named = self.state.named(&post.id);
+        if named.is_some_and(MessageState::is_stored) {
+            return Verdict::Present;
+        }
+        // A post of ours that a commit names in `seen` is one that the bot chose not to record.
+        let is_dismissed = named.is_some_and(|message| message.delivery.named);
+        let own_posts = self.rules.own_posts && !is_dismissed;
+        Rules {
+            own_posts,
+            ..self.rules
+        }
+        .verdict(post, author)
+    }
+
+    /// The entry that fills in a message's files, unless it has changed since `post` was fetched.
+    pub fn completion(&self, post: &Post) -> Option<Entry> {
+        let stored = self
+            .state
+            .stored(&post.id)
+            .filter(|stored| !stored.is_deleted())?;
+        let known = stored
+            .fetched
+            .filter(|known| known.source == Some(post.source))?;
+        let mut rendition = self.render(post);
+        rendition.meta.fetched_at = stored.fetched_at;
+        let fetched = Fetched::from(&rendition.meta);
+        let is_news = fetched.missing_parts < known.missing_parts
+            || known.awaits_download != fetched.awaits_download;
+        let author = self.rules.author(&post.sender);
+        is_news.then(|| {
+            revision(
+                post,
+                author,
+                RevisionKind::Completed,
+                stored.rewritten,
+                rendition,
+            )
+        })
+    }
+
+    /// The message as it would be adopted.
+    pub fn message(&self, post: &Post, author: Author, content: Content) -> Message {
+        let role = match author.kind {
+            AuthorKind::Ours => Role::Assistant,
+            AuthorKind::Human | AuthorKind::Bot => Role::User,
+        };
+        let origin = Origin {
+            adopted: true,
+            author: Some(author),
+            reply_to: post.reply_to.clone(),
+            edited: post.edited_at.is_some(),
+            ..Origin::recorded(self.rules.thread.clone(), post.id.clone())
+        };
+        Message {
+            role,
+            timestamp: post.time,
+            content,
+            origin: Some(origin),
+        }
+    }
+
+    fn adoption(&self, post: &Post, author: Author) -> Entry {
+        let Rendition { content, meta } = self.render(post);
+        Entry::Message {
+            message: self.message(post, author, content),
+            meta,
+            native: None,
+        }
+    }
+
+    fn revision(&self, stored: &MessageState, post: &Post, author: Author) -> Option<Entry> {
+        if self.start.is_outdated_for(stored) {
+            return None;
+        }
+        if post.tombstone {
+            return (!stored.is_deleted()).then(|| deletion(stored, self.start))?;
+        }
+        if stored.is_recorded_answer() {
+            let restore = || {
+                revision(
+                    post,
+                    author,
+                    RevisionKind::Restored,
+                    stored.rewritten,
+                    self.render(post),
+                )
+            };
+            return stored.is_deleted().then(restore);
+        }
+        // What could not come in as a message cannot come in as an edit. A reset's `after` is no
+        // bar, because a message that the bot has recorded since is part of this session.
+        let rules = Rules {
+            after: None,
+            ..self.rules
+        };
+        let verdict = rules.verdict(post, &author);
+        let is_recorded_bot =
+            verdict == Verdict::BotReply && stored.recorded.is_some() && !post.sender.ours;
+        if verdict != Verdict::Adopt && !is_recorded_bot {
+            return None;
+        }
+
+        let rendition = self.render(post);
+        let fetched = Fetched::from(&rendition.meta);
+        let is_edit = !post.damaged && is_edit(stored, &fetched);
+        let kind = if stored.is_deleted() {
+            RevisionKind::Restored
+        } else if is_edit {
+            RevisionKind::Edited
+        } else if !post.damaged && fills_in(stored, &fetched) {
+            RevisionKind::Completed
+        } else {
+            return None;
+        };
+        Some(revision(
+            post,
+            author,
+            kind,
+            stored.rewritten || is_edit,
+            rendition,
+        ))
+    }
+
+    pub fn render(&self, post: &Post) -> Rendition {
+        let mut meta = Meta {
+            order: Some(post.order),
+            placement: post.placement,
+            source: Some(post.source),
+            text: text_hash(&post.text),
+            edited_at: post.edited_at,
+            fetched_at: self.start.time,
+            addresses_bot: post.addresses_bot && !post.sender.ours,
+            missing_parts: post.unnamed.is_some().into(),
+            quote: post
+                .answered
+                .as_deref()
+                .and_then(|answered| self.quote(answered)),
+            ..Meta::default()
+        };
+        let mut content = Content::new();
+        if !post.text.is_empty() {
+            content.push(text_block(&post.text));
+        }
+        for file in &post.files {
+            let identity = format!("{} {} {}", meta.text, file.id, file.url.is_ok());
+            meta.text = short_hash(identity.as_bytes());
+            content.extend(serde_json::to_value(self.attachment(file, &mut meta)).ok());
+        }
+        Rendition { content, meta }
+    }
+
+    fn attachment(&self, file: &FileRef, meta: &mut Meta) -> Attachment {
+        let mut block = Attachment {
+            name: file.name.clone(),
+            media_type: file.media_type.clone(),
+            size_bytes: file.size,
+            ..Attachment::default()
+        };
+        let state = match self.state.stored_file(&file.id) {
+            Some(stored) if file.url.is_ok() => FileState::Stored(stored.clone()),
+            _ => (self.file_state)(file),
+        };
+        match state {
+            FileState::Stored(stored) => {
+                block.path = Some(stored.path.clone());
+                block.size_bytes = Some(stored.size);
+                meta.files.insert(file.id.clone(), stored);
+            }
+            FileState::Unavailable(why) => {
+                block.unavailable = Some(why);
+                meta.missing_parts = meta.missing_parts.saturating_add(1);
+            }
+            FileState::Wanted => {
+                block.unavailable = Some(NOT_DOWNLOADED_YET.into());
+                // It counts for more than a failed download, so that its failure is progress too.
+                meta.missing_parts = meta.missing_parts.saturating_add(2);
+                meta.awaits_download = true;
+            }
+        }
+        block
+    }
+
+    fn quote(&self, answered: &Post) -> Option<Box<Quote>> {
+        let author = self.rules.author(&answered.sender);
+        if !self.rules.may_quote(answered, &author) {
+            return None;
+        }
+        let text = match answered.files.first() {
+            Some(file) if answered.text.is_empty() => &format!("[file: {}]", file.name),
+            _ => &answered.text,
+        };
+        Some(Box::new(Quote {
+            author,
+            text: prefix(text, Quote::MAX_CHARS).to_owned(),
+        }))
+    }
+}
+
+/// What a file's block says in place of its path, until the download has ended.
+pub const NOT_DOWNLOADED_YET: &str = "it is not downloaded yet";
+
+/// The hash by which a recorded turn's text is compared with the platform's.
+pub fn text_hash(text: &str) -> u64 {
+    short_hash(text.trim().as_bytes())
+}
+
+fn revision(
+    post: &Post,
+    author: Author,
+    kind: RevisionKind,
+    rewritten: bool,
+    rendition: Rendition,
+) -> Entry {
+    let revision = Revision {
+        message_id: post.id.clone(),
+        kind,
+        rewritten,
+        author: Some(author),
+        reply_to: post.reply_to.clone(),
+        content: rendition.content,
+    };
+    Entry::Revision {
+        revision,
+        meta: rendition.meta,
+    }
+}
+
+/// An edit changes both what the author wrote and how it reads.
+fn is_edit(stored: &MessageState, fetched: &Fetched) -> bool {
+    let Some(known) = stored.fetched else {
+        // A recorded turn has no source to compare with, so the platform's edit mark decides.
+        let differs = stored
+            .recorded
+            .is_some_and(|recorded| recorded.text != fetched.text);
+        return fetched.edited_at.is_some() && differs;
+    };
+    let is_older = match (fetched.edited_at, known.edited_at) {
+        (Some(fetched), Some(known)) => fetched < known,
+        _ => false,
+    };
+    known.source.is_some()
+        && known.source != fetched.source
+        && known.text != fetched.text
+        && !is_older
+}
+
+/// Whether the same message now comes with more: its author, a name, a file or a quotation.
+fn fills_in(stored: &MessageState, fetched: &Fetched) -> bool {
+    // An anonymized transcript has no hashes, and takes them from the first fetch.
+    let Some(known) = stored.fetched.filter(|known| known.source.is_some()) else {
+        return true;
+    };
+    let has_more = fetched.missing_parts < known.missing_parts;
+    known.source == fetched.source && (has_more || known.quote != fetched.quote)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::core::testing::{Transcript, person};
+
+    #[test]
+    fn an_older_fetch_never_overrides_a_newer_one() {
+        let mut transcript = Transcript::new();
+        transcript.fetch_at(10, &[person(1, "first")]);
+        let seq = transcript.state.seq();
+        transcript.fetch_at(30, &[person(1, "second")]);
+
+        let added = |time, text| {
+            transcript
+                .merge(FetchStart { time, seq }, &[person(1, text)])
+                .len()
+        };
+        assert_eq!([added(20, "first"), added(40, "the third")], [0, 1]);
+    }
+
+    #[test]
+    fn a_clock_that_went_back_does_not_hide_an_edit() {
+        let mut transcript = Transcript::new();
+        transcript.fetch_at(1000, &[person(1, "first")]);
+        assert_eq!(transcript.fetch_at(10, &[person(1, "second")]), 1);
+    }
+}

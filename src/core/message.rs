@@ -1,0 +1,213 @@
+//! A message as a transcript holds it and as results give it.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+use strum::{Display, EnumString, IntoStaticStr};
+
+use super::{MessageId, ThreadRef, is_default, time::Millis};
+
+/// Blocks. They stay JSON, because those that a bot records are kept exactly.
+pub type Content = Vec<Value>;
+
+/// Which side of the model's conversation a message is on.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    Display,
+    EnumString,
+    IntoStaticStr,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Role {
+    /// Anyone but our bot.
+    User,
+    /// Our bot.
+    Assistant,
+}
+
+/// A message that a fetch adopted, or a turn that the bot recorded.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Message", bound = "")]
+#[non_exhaustive]
+pub struct Message<C = Content> {
+    /// Whose side it is on.
+    pub role: Role,
+    /// Epoch milliseconds.
+    pub timestamp: Millis,
+    /// Its blocks. A deleted message has none.
+    #[schemars(with = "Vec<ContentBlock>")]
+    pub content: C,
+    /// Which platform message it is. A turn that was recorded without an id has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub origin: Option<Origin>,
+}
+
+impl<C> Message<C> {
+    /// Who wrote it, once a fetch has met it.
+    pub fn author(&self) -> Option<&Author> {
+        self.origin.as_ref()?.author.as_ref()
+    }
+}
+
+impl Message {
+    /// Its text blocks, a line each.
+    pub fn text(&self) -> String {
+        text_of(&self.content)
+    }
+}
+
+/// Ties a message to the platform.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Origin {
+    /// The session's thread.
+    pub thread: ThreadRef,
+    /// The platform's id.
+    pub message_id: MessageId,
+    /// True if a fetch found it, false if the bot recorded it.
+    pub adopted: bool,
+    /// Who wrote it, once a fetch has met it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub author: Option<Author>,
+    /// The message that it answers, where the platform says so.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reply_to: Option<MessageId>,
+    /// Its author has changed it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub edited: bool,
+    /// It is gone from the platform.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub deleted: bool,
+}
+
+impl Origin {
+    pub(crate) fn recorded(thread: ThreadRef, message_id: MessageId) -> Self {
+        Self {
+            thread,
+            message_id,
+            adopted: false,
+            author: None,
+            reply_to: None,
+            edited: false,
+            deleted: false,
+        }
+    }
+}
+
+/// Who wrote a message.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Author {
+    /// The user's id, else the bot's.
+    pub id: String,
+    /// The name that readers see.
+    pub name: String,
+    /// A person, our bot or another.
+    pub kind: AuthorKind,
+    /// As `trusted_users` decides.
+    pub trusted: bool,
+}
+
+/// A person, our bot or another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema, Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum AuthorKind {
+    /// A person.
+    Human,
+    /// Our bot.
+    #[serde(rename = "self")]
+    #[strum(serialize = "self")]
+    Ours,
+    /// Any other bot, or a webhook.
+    Bot,
+}
+
+/// The content block of a file. It has either `path` or `unavailable`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(tag = "type", rename = "attachment", rename_all = "camelCase", default)]
+pub struct Attachment {
+    pub name: String,
+    pub media_type: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub size_bytes: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub path: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unavailable: Option<String>,
+}
+
+impl Attachment {
+    pub fn from_block(block: &Value) -> Option<Self> {
+        if block["type"] != "attachment" {
+            return None;
+        }
+        Self::deserialize(block).ok()
+    }
+}
+
+/// One block of a message. A bot may record blocks of other types too, and they are kept exactly.
+#[derive(JsonSchema)]
+#[serde(untagged)]
+#[expect(dead_code, reason = "it only describes `Content` in the schemas")]
+pub enum ContentBlock {
+    Known(KnownBlock),
+    Other {
+        r#type: String,
+        #[serde(flatten)]
+        fields: Map<String, Value>,
+    },
+}
+
+/// The blocks that threadmend reads.
+#[derive(JsonSchema)]
+#[serde(tag = "type", rename_all = "snake_case")]
+#[expect(dead_code, reason = "it only describes `Content` in the schemas")]
+pub enum KnownBlock {
+    #[schemars(title = "TextBlock")]
+    Text { text: String },
+    /// A file. It has either `path`, relative to the data folder, or the reason `unavailable`.
+    #[schemars(title = "AttachmentBlock")]
+    #[serde(rename_all = "camelCase")]
+    Attachment {
+        name: String,
+        media_type: String,
+        size_bytes: Option<u64>,
+        path: Option<String>,
+        unavailable: Option<String>,
+    },
+    #[schemars(title = "ImageBlock")]
+    Image { source: Map<String, Value> },
+    #[schemars(title = "ToolUseBlock")]
+    ToolUse {
+        id: String,
+        name: String,
+        input: Value,
+    },
+    #[schemars(title = "ToolResultBlock")]
+    ToolResult {
+        tool_use_id: String,
+        content: Option<Value>,
+        is_error: Option<bool>,
+    },
+}
+
+pub fn text_block(text: &str) -> Value {
+    json!({ "type": "text", "text": text })
+}
+
+/// The text blocks of some content, a line each.
+pub fn text_of(content: &[Value]) -> String {
+    let blocks = content.iter().filter(|block| block["type"] == "text");
+    let texts: Vec<&str> = blocks.filter_map(|block| block["text"].as_str()).collect();
+    texts.join("\n")
+}

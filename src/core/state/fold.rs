@@ -1,0 +1,402 @@
+//! How each entry changes the state.
+
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use super::{
+    Checkpoint, CommittedTurn, Delivery, Fetched, LastCut, MessageIndex, MessageState,
+    SessionState, Undo, message::Recorded,
+};
+use crate::core::{
+    Message, MessageId, Placement, Position, Role, Seq, SortKey,
+    channel_walk::Stretch,
+    entry::{Commit, Entry, Header, Meta, Progress, Revision, RevisionKind, Span},
+    time::Millis,
+};
+
+/// What a line has besides its entry.
+#[derive(Clone, Debug, Default)]
+pub struct Line {
+    /// Counted from 1, blank lines included.
+    pub number: u32,
+    pub span: Span,
+    /// None if the line cannot be read.
+    pub id: Option<String>,
+    /// The first release wrote none. Its entries are numbered by counting.
+    pub seq: Option<Seq>,
+    pub time: Millis,
+    /// For a line without `seq`, a hash of its bytes.
+    pub byte_hash: Option<u64>,
+}
+
+impl SessionState {
+    pub fn new(header: &Header, line: Line) -> Self {
+        let mut state = Self::default();
+        state.advance(line);
+        // The first entry has no parent.
+        state.tip = None;
+        state.after = header
+            .after
+            .as_ref()
+            .map(|id| state.name(id, header.after_order));
+        state
+    }
+
+    /// Takes in a line that is damaged, or that holds no entry of ours.
+    pub fn skip(&mut self, line: Line) {
+        self.advance(line);
+        self.close_turns(None);
+    }
+
+    pub fn apply<C>(&mut self, line: Line, entry: &Entry<C>) {
+        self.advance(line.clone());
+        match entry {
+            Entry::Message { message, meta, .. } => self.add_message(&line, message, meta),
+            Entry::Revision { revision, meta } => self.revise(line.span, revision, meta),
+            Entry::Commit(commit) => self.acknowledge(line, commit),
+            Entry::Progress(progress) => self.note_progress(progress),
+        }
+    }
+
+    fn advance(&mut self, line: Line) {
+        let previous = self.checkpoint();
+        let next = previous.seq.next();
+        let seq = line.seq.map_or(next, |seq| seq.max(next));
+        let id = line.id.as_deref().unwrap_or_default();
+        let chain = xxh3_64_with_seed(id.as_bytes(), previous.chain);
+        self.checkpoints.push(Checkpoint { seq, chain });
+        if let Some(hash) = line.byte_hash {
+            let previous = self.byte_chain.last().copied().unwrap_or(0);
+            self.byte_chain
+                .push(xxh3_64_with_seed(&hash.to_le_bytes(), previous));
+        }
+        if line.id.is_some() {
+            self.tip = line.id;
+        }
+    }
+
+    /// Adds the state of a message that has no lines yet.
+    pub(super) fn push(&mut self, id: Option<MessageId>, order: SortKey) -> MessageIndex {
+        let index = MessageIndex(self.messages.len());
+        self.messages.push(MessageState::named(index, id, order));
+        index
+    }
+
+    /// Finds or adds the state of a platform message, and gives it its place if that is known.
+    pub(super) fn name(&mut self, id: &MessageId, order: Option<SortKey>) -> MessageIndex {
+        let index = self.by_id.get(id).copied().unwrap_or_else(|| {
+            let first_order = order.unwrap_or_else(|| self.newest_order());
+            let index = self.push(Some(id.clone()), first_order);
+            self.by_id.insert(id.clone(), index);
+            self.in_order.insert((first_order, index));
+            index
+        });
+        if let Some(order) = order {
+            self.place(index, order);
+        }
+        index
+    }
+
+    fn place(&mut self, index: MessageIndex, order: SortKey) {
+        let message = &mut self.messages[index.0];
+        if message.is_placed {
+            return;
+        }
+        message.is_placed = true;
+        if message.order != order {
+            self.in_order.remove(&(message.order, index));
+            self.in_order.insert((order, index));
+            message.order = order;
+        }
+        if self.unplaced_seen_through.contains(&index) {
+            self.unplaced_seen_through.retain(|&marker| marker != index);
+            self.see_through(order);
+        }
+    }
+
+    /// Changes a message's delivery. Every such change goes through here, so that the undo log and
+    /// the sets stay in step.
+    fn update(&mut self, index: MessageIndex, change: impl FnOnce(&mut Delivery)) {
+        let seq = self.seq();
+        let message = &mut self.messages[index.0];
+        let before = message.delivery;
+        change(&mut message.delivery);
+        // No batch can be older than the entry that first held the message and still cover it.
+        if message.delivery != before && message.since != Some(seq) {
+            self.undo.push(Undo {
+                seq,
+                message: index,
+                before,
+            });
+        }
+
+        let delivery = message.delivery;
+        let is_live =
+            |has: fn(Fetched) -> bool| !delivery.deleted && message.fetched.is_some_and(has);
+        let was_given = delivery.told.is_some() && !delivery.only_omitted;
+        let memberships = [
+            (
+                &mut self.pending,
+                message.is_stored() && delivery.news(message.role).is_some(),
+            ),
+            (
+                &mut self.unanswered_mentions,
+                is_live(|fetched| fetched.addresses_bot) && !was_given,
+            ),
+            (
+                &mut self.awaiting_download,
+                is_live(|fetched| fetched.awaits_download) && !message.is_recorded_answer(),
+            ),
+        ];
+        for (set, belongs) in memberships {
+            if belongs {
+                set.insert(index);
+            } else {
+                set.remove(&index);
+            }
+        }
+    }
+
+    /// Notes that the bot has the message as it stands now, and not from a batch.
+    fn mark_direct(&mut self, index: MessageIndex) {
+        let now = self.seq();
+        self.update(index, |delivery| {
+            delivery.told = Some(now);
+            delivery.only_omitted = false;
+            delivery.direct = true;
+        });
+    }
+
+    fn add_message<C>(&mut self, line: &Line, message: &Message<C>, meta: &Meta) {
+        self.active_at = self.active_at.max(line.time);
+        let index = match &message.origin {
+            Some(origin) => self.name(&origin.message_id, meta.order),
+            None => self.push(None, meta.order.unwrap_or_else(|| self.newest_order())),
+        };
+        let now = self.seq();
+        let state = &mut self.messages[index.0];
+        let is_first_line = !state.is_stored();
+        if is_first_line {
+            state.since = Some(now);
+            state.line = line.number;
+            state.time = line.time;
+            state.role = message.role;
+            self.update(index, |delivery| delivery.changed = now);
+        }
+
+        let is_adopted = message.origin.as_ref().is_some_and(|origin| origin.adopted);
+        if is_adopted && is_first_line {
+            self.adopt(index, line.span, message, meta);
+        } else if !is_adopted && self.at(index).recorded.is_none() {
+            let state = &mut self.messages[index.0];
+            state.recorded = Some(Recorded {
+                span: line.span,
+                text: meta.text,
+                tool_results: meta.tool_results,
+            });
+            state.role = message.role;
+            self.mark_direct(index);
+            self.open_turns.push(index);
+        }
+        self.note_our_post(index);
+    }
+
+    fn adopt<C>(&mut self, index: MessageIndex, span: Span, message: &Message<C>, meta: &Meta) {
+        let state = &mut self.messages[index.0];
+        state.adopted = Some(span);
+        state.author_kind = message.author().map(|author| author.kind);
+        self.note_fetch(index, meta);
+
+        // A trigger that was edited before any fetch met it woke the bot with its earlier text.
+        let is_news = match self.unfetched_triggers.remove(&index) {
+            Some(event_source) => meta.edited_at.is_some() && event_source != meta.source,
+            None => false,
+        };
+        let state = self.at(index);
+        if !is_news && (state.delivery.direct || self.is_seen_through(state.order)) {
+            self.mark_direct(index);
+        }
+    }
+
+    fn note_fetch(&mut self, index: MessageIndex, meta: &Meta) {
+        let state = &mut self.messages[index.0];
+        state.fetched = Some(Fetched::from(meta));
+        state.fetched_at = meta.fetched_at;
+        state.is_sighted = true;
+        // The first placement stays, so a message of the lead-in remains one.
+        if state.placement == Placement::Reply {
+            state.placement = meta.placement;
+        }
+        if state.placement == Placement::Root {
+            self.root = Some(index);
+        }
+        self.files.extend(meta.files.clone());
+        self.update(index, |_| {});
+    }
+
+    fn note_our_post(&mut self, index: MessageIndex) {
+        let state = self.at(index);
+        if state.role == Role::Assistant && state.is_placed {
+            self.our_latest = self.our_latest.max(Some(state.order));
+        }
+    }
+
+    fn revise<C>(&mut self, span: Span, revision: &Revision<C>, meta: &Meta) {
+        if self.stored(&revision.message_id).is_none() {
+            return;
+        }
+        let index = self.name(&revision.message_id, meta.order);
+        let is_deletion = revision.kind == RevisionKind::Deleted;
+        let state = &mut self.messages[index.0];
+        state.rewritten = revision.rewritten;
+        if is_deletion {
+            // The hashes stay, to tell whether a message that reappears has also changed.
+            state.fetched_at = meta.fetched_at;
+        } else {
+            state.revision = Some(span);
+            state.author_kind = revision.author.as_ref().map(|author| author.kind);
+            self.note_fetch(index, meta);
+        }
+        if revision.kind != RevisionKind::Completed {
+            let now = self.seq();
+            self.update(index, |delivery| {
+                delivery.changed = now;
+                delivery.deleted = is_deletion;
+            });
+        }
+    }
+
+    fn acknowledge(&mut self, line: Line, commit: &Commit) {
+        self.has_commit = true;
+        self.active_at = self.active_at.max(line.time);
+        self.receipts.extend(&commit.receipts);
+
+        let trigger = commit
+            .batch
+            .as_ref()
+            .and_then(|batch| batch.trigger.as_ref());
+        let trigger_index = trigger.map(|trigger| {
+            let index = self.name(&trigger.id, trigger.order);
+            if !self.at(index).is_stored() {
+                self.unfetched_triggers.insert(index, trigger.source);
+            }
+            index
+        });
+
+        self.carry(commit);
+        for id in &commit.seen {
+            let index = self.name(id, None);
+            self.mark_direct(index);
+            self.update(index, |delivery| delivery.named = true);
+            self.messages[index.0].is_in_host_store |= commit.has_host_store();
+        }
+        if let Some(id) = &commit.seen_through {
+            let marker = self.name(id, commit.seen_through_order);
+            if self.at(marker).is_placed {
+                self.see_through(self.at(marker).order);
+            } else {
+                self.unplaced_seen_through.push(marker);
+            }
+        }
+        for id in &commit.outdated {
+            let index = self.name(id, None);
+            self.update(index, |delivery| delivery.told = Some(Seq::ZERO));
+        }
+
+        self.note_turn(line, commit);
+        self.close_turns(trigger_index);
+    }
+
+    /// Notes what the commit's batch told and omitted.
+    fn carry(&mut self, commit: &Commit) {
+        let as_of = commit.as_of.unwrap_or(self.seq());
+        let omitted: std::collections::HashSet<_> = commit.omitted.iter().collect();
+        for id in &commit.carried {
+            let Some(index) = self.stored(id).map(|message| message.index) else {
+                continue;
+            };
+            self.update(index, |delivery| {
+                let was_given = delivery.told.is_some() && !delivery.only_omitted;
+                delivery.only_omitted = omitted.contains(id) && !was_given;
+                delivery.told = delivery.told.max(Some(as_of));
+            });
+        }
+        if commit.as_of.is_some() && self.untold_gap.is_some_and(|gap| gap <= as_of) {
+            self.untold_gap = None;
+        }
+    }
+
+    fn see_through(&mut self, order: SortKey) {
+        let from = self
+            .seen_through
+            .map_or(SortKey::START, SortKey::just_after);
+        let covered: Vec<_> = self
+            .between(from, order)
+            .map(|message| message.index)
+            .collect();
+        for index in covered {
+            self.mark_direct(index);
+        }
+        self.seen_through = self.seen_through.max(Some(order));
+    }
+
+    fn note_turn(&mut self, line: Line, commit: &Commit) {
+        if let Some(batch) = commit.batch.as_ref().filter(|batch| batch.format.is_some())
+            && self.last_cut.is_none_or(|last| last.at <= batch.at)
+        {
+            self.last_cut = Some(LastCut {
+                at: batch.at,
+                max_chars: batch.max_chars,
+                cut: batch.cut,
+            });
+        }
+        // The first release kept no batch, so there only what it carried shows that there was one.
+        if commit.batch.is_some() || !commit.carried.is_empty() {
+            let turns = self.open_turns.iter().map(|&index| self.at(index));
+            let answers = turns
+                .filter(|turn| turn.role == Role::Assistant)
+                .filter_map(|turn| turn.id.clone())
+                .collect();
+            self.turns.push(CommittedTurn {
+                id: line.id.unwrap_or_default(),
+                span: line.span,
+                committed_at: line.time,
+                answers,
+            });
+        }
+    }
+
+    fn note_progress(&mut self, progress: &Progress) {
+        self.own_posts |= progress.own_posts;
+        self.has_lead_in |= progress.lead_in;
+        if progress.container.is_some() {
+            self.container.clone_from(&progress.container);
+        }
+        if let Some(stretch) = progress.read {
+            self.add_stretch(stretch);
+        }
+        for sighting in &progress.sighted {
+            let Position { order, time } = sighting.position;
+            let index = self.name(&sighting.message_id, Some(order));
+            let state = &mut self.messages[index.0];
+            state.is_sighted = true;
+            state.time = time;
+            self.note_our_post(index);
+        }
+    }
+
+    fn add_stretch(&mut self, mut stretch: Stretch) {
+        let touched: Vec<Stretch> = self
+            .stretches()
+            .filter(|known| known.touches(stretch))
+            .collect();
+        if touched.is_empty() && !self.stretches.is_empty() {
+            self.untold_gap = Some(self.seq());
+        }
+        for known in touched {
+            self.stretches.remove(&known.from);
+            stretch.from = stretch.from.min(known.from);
+            stretch.through = stretch.through.max(known.through);
+        }
+        self.stretches.insert(stretch.from, stretch);
+    }
+}

@@ -1,0 +1,333 @@
+//! The one fold of a transcript. Syncs, turns, history and search all ask it, so they agree.
+//!
+//! It holds no text: for each message it knows which lines to read.
+
+mod fold;
+mod message;
+mod offer;
+mod timeline;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+
+use serde::{Deserialize, Serialize};
+
+pub use fold::Line;
+pub use message::{Delivery, Fetched, MessageIndex, MessageLines, MessageState};
+pub use offer::Offer;
+pub use timeline::{Item, Step};
+
+use super::{
+    AuthorKind, MessageId, Seq, SortKey,
+    batch::Cut,
+    channel_walk::Stretch,
+    entry::{Span, StoredFile},
+    time::Millis,
+};
+
+/// A point in a transcript's life. The transcript passes through it for as long as it keeps the
+/// entries that it had then, whatever becomes of their content.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Checkpoint {
+    pub seq: Seq,
+    /// A hash over the ids of all entries so far.
+    pub chain: u64,
+}
+
+/// A commit that acknowledged a batch.
+#[derive(Clone, Debug)]
+pub struct CommittedTurn {
+    /// The id of the commit's entry.
+    pub id: String,
+    pub span: Span,
+    pub committed_at: Millis,
+    /// The ids of the assistant turns that it recorded.
+    pub answers: Vec<MessageId>,
+}
+
+/// Recorded turns that stand together in a conversation.
+#[derive(Clone, Debug)]
+pub struct TurnGroup {
+    /// The entry of their commit.
+    pub seq: Seq,
+    pub turns: Vec<MessageIndex>,
+    /// They stand at a place of their own on the platform, not after a trigger.
+    has_own_place: bool,
+}
+
+/// A message's delivery before an entry changed it.
+struct Undo {
+    seq: Seq,
+    message: MessageIndex,
+    before: Delivery,
+}
+
+/// The cut of the newest committed conversation.
+#[derive(Clone, Copy)]
+struct LastCut {
+    at: Seq,
+    max_chars: usize,
+    cut: Option<Cut>,
+}
+
+#[derive(Default)]
+pub struct SessionState {
+    messages: Vec<MessageState>,
+    by_id: HashMap<MessageId, MessageIndex>,
+    /// Platform messages, and the places that turn groups follow, in thread order.
+    in_order: BTreeSet<(SortKey, MessageIndex)>,
+    /// The groups that follow each of those.
+    groups: HashMap<MessageIndex, Vec<TurnGroup>>,
+    /// Recorded turns whose commit entry comes next.
+    open_turns: Vec<MessageIndex>,
+    root: Option<MessageIndex>,
+
+    // These three sets keep the cost of a turn independent of the transcript's length.
+    pending: BTreeSet<MessageIndex>,
+    unanswered_mentions: BTreeSet<MessageIndex>,
+    awaiting_download: BTreeSet<MessageIndex>,
+    /// Every change of a delivery, oldest first. It answers questions about earlier entries.
+    undo: Vec<Undo>,
+
+    /// The reset's `after`.
+    after: Option<MessageIndex>,
+    seen_through: Option<SortKey>,
+    /// Ids from `seenThrough` whose place is not known yet.
+    unplaced_seen_through: Vec<MessageIndex>,
+    /// Triggers that no fetch has met, with the hash of what the bot's event said.
+    unfetched_triggers: HashMap<MessageIndex, Option<u64>>,
+    receipts: HashSet<u64>,
+    turns: Vec<CommittedTurn>,
+    last_cut: Option<LastCut>,
+    has_commit: bool,
+
+    own_posts: bool,
+    has_lead_in: bool,
+    container: Option<String>,
+    /// What has been read of a channel, by where each stretch begins.
+    stretches: BTreeMap<SortKey, Stretch>,
+    /// The entry that left a gap, until a batch that told of it is committed.
+    untold_gap: Option<Seq>,
+    files: HashMap<String, StoredFile>,
+    our_latest: Option<SortKey>,
+    active_at: Millis,
+
+    checkpoints: Vec<Checkpoint>,
+    /// For the lines that the first release wrote, the hashes that its batch ids carry.
+    byte_chain: Vec<u64>,
+    tip: Option<String>,
+}
+
+impl SessionState {
+    pub fn at(&self, index: MessageIndex) -> &MessageState {
+        &self.messages[index.0]
+    }
+
+    /// A message that a line holds or a commit has named.
+    pub fn named(&self, id: &MessageId) -> Option<&MessageState> {
+        self.by_id.get(id).map(|&index| self.at(index))
+    }
+
+    /// A message that a line holds.
+    pub fn stored(&self, id: &MessageId) -> Option<&MessageState> {
+        self.named(id).filter(|message| message.is_stored())
+    }
+
+    /// Every message and turn that is shown, in the order of their first lines.
+    pub fn shown(&self) -> Vec<&MessageState> {
+        let mut shown: Vec<_> = self
+            .messages
+            .iter()
+            .filter(|message| message.is_shown())
+            .collect();
+        shown.sort_by_key(|message| message.since);
+        shown
+    }
+
+    /// The stored platform messages from `from` through `through`, in thread order.
+    pub fn between(
+        &self,
+        from: SortKey,
+        through: SortKey,
+    ) -> impl DoubleEndedIterator<Item = &MessageState> {
+        let first = (from.min(through), MessageIndex(0));
+        let last = (through, MessageIndex(usize::MAX));
+        let messages = self
+            .in_order
+            .range(first..=last)
+            .map(|&(_, index)| self.at(index));
+        messages.filter(move |message| message.is_stored() && message.order >= from)
+    }
+
+    pub fn root(&self) -> Option<&MessageState> {
+        self.root.map(|index| self.at(index))
+    }
+
+    /// The place of a message, if the transcript knows it.
+    pub fn order_of(&self, id: &MessageId) -> Option<SortKey> {
+        self.named(id)
+            .filter(|message| message.is_placed)
+            .map(|message| message.order)
+    }
+
+    /// The greatest place that the transcript knows.
+    pub fn newest_order(&self) -> SortKey {
+        self.in_order
+            .last()
+            .map_or(SortKey::START, |&(order, _)| order)
+    }
+
+    /// The place of the reset's `after`.
+    pub fn after(&self) -> Option<SortKey> {
+        let after = self.at(self.after?);
+        after.is_placed.then_some(after.order)
+    }
+
+    /// Ids that mark a place which only the platform can tell.
+    pub fn unplaced_markers(&self) -> Vec<MessageId> {
+        let markers = self
+            .after
+            .iter()
+            .chain(&self.unplaced_seen_through)
+            .map(|&index| self.at(index));
+        markers
+            .filter(|marker| !marker.is_placed)
+            .filter_map(|marker| marker.id.clone())
+            .collect()
+    }
+
+    pub fn seen_through(&self) -> Option<SortKey> {
+        self.seen_through
+    }
+
+    /// What the bot knows of a message, stored or not. `order` is its place, if the caller has it.
+    pub fn delivery_of(&self, id: &MessageId, order: Option<SortKey>) -> Delivery {
+        let delivery = self
+            .named(id)
+            .map(|message| message.delivery)
+            .unwrap_or_default();
+        if delivery.told.is_none() && order.is_some_and(|order| self.is_seen_through(order)) {
+            return Delivery {
+                told: Some(self.seq()),
+                direct: true,
+                ..delivery
+            };
+        }
+        delivery
+    }
+
+    /// Whether a commit has acknowledged the message, other than as omitted.
+    pub fn is_answered(&self, id: &MessageId, order: Option<SortKey>) -> bool {
+        let delivery = self.delivery_of(id, order);
+        delivery.told.is_some() && !delivery.only_omitted
+    }
+
+    fn is_seen_through(&self, order: SortKey) -> bool {
+        self.seen_through.is_some_and(|through| order <= through)
+    }
+
+    /// How many messages and changes no commit has acknowledged.
+    pub fn pending_count(&self) -> usize {
+        self.pending.len()
+    }
+
+    /// People's messages that address the bot, and that it was never given.
+    pub fn unanswered_mentions(&self) -> impl Iterator<Item = &MessageState> {
+        let mentions = self.unanswered_mentions.iter().map(|&index| self.at(index));
+        mentions.filter(|message| message.author_kind == Some(AuthorKind::Human))
+    }
+
+    /// Messages with a file that has yet to be downloaded.
+    pub fn awaiting_download(&self) -> impl Iterator<Item = &MessageState> {
+        self.awaiting_download.iter().map(|&index| self.at(index))
+    }
+
+    pub fn stored_file(&self, file_id: &str) -> Option<&StoredFile> {
+        self.files.get(file_id)
+    }
+
+    pub fn has_receipt(&self, receipt: u64) -> bool {
+        self.receipts.contains(&receipt)
+    }
+
+    pub fn has_commit(&self) -> bool {
+        self.has_commit
+    }
+
+    /// Oldest first.
+    pub fn turns(&self) -> &[CommittedTurn] {
+        &self.turns
+    }
+
+    /// The cut that the newest committed conversation had, if its budget was the same.
+    pub fn last_cut(&self, max_chars: usize) -> Option<Cut> {
+        self.last_cut
+            .filter(|last| last.max_chars == max_chars)?
+            .cut
+    }
+
+    pub fn own_posts(&self) -> bool {
+        self.own_posts
+    }
+
+    pub fn has_lead_in(&self) -> bool {
+        self.has_lead_in
+    }
+
+    pub fn container(&self) -> Option<&str> {
+        self.container.as_deref()
+    }
+
+    /// What has been read of a channel, oldest first. Between two stretches lies a gap.
+    pub fn stretches(&self) -> impl DoubleEndedIterator<Item = Stretch> {
+        self.stretches.values().copied()
+    }
+
+    pub fn has_untold_gap(&self) -> bool {
+        self.untold_gap.is_some()
+    }
+
+    /// The newest post of our bot that the transcript knows by id.
+    pub fn our_latest(&self) -> Option<SortKey> {
+        self.our_latest
+    }
+
+    /// The time of the newest message or commit.
+    pub fn active_at(&self) -> Millis {
+        self.active_at
+    }
+
+    /// The id of the last entry.
+    pub fn tip(&self) -> Option<&str> {
+        self.tip.as_deref()
+    }
+
+    /// The number of the last entry.
+    pub fn seq(&self) -> Seq {
+        self.checkpoint().seq
+    }
+
+    pub fn entry_count(&self) -> usize {
+        self.checkpoints.len()
+    }
+
+    pub fn checkpoint(&self) -> Checkpoint {
+        self.checkpoints.last().copied().unwrap_or_default()
+    }
+
+    /// Whether the transcript is still what it was at `checkpoint`, perhaps with more entries.
+    pub fn passes_through(&self, checkpoint: Checkpoint) -> bool {
+        let found = self
+            .checkpoints
+            .binary_search_by_key(&checkpoint.seq, |known| known.seq);
+        checkpoint.seq == Seq::ZERO
+            || found.is_ok_and(|index| self.checkpoints[index] == checkpoint)
+    }
+
+    /// [`Self::passes_through`], for the first release's checkpoints, which hash the lines' bytes.
+    pub fn passes_through_bytes(&self, checkpoint: Checkpoint) -> bool {
+        match checkpoint.seq.0.checked_sub(1) {
+            None => true,
+            Some(index) => self.byte_chain.get(index as usize) == Some(&checkpoint.chain),
+        }
+    }
+}

@@ -1,0 +1,161 @@
+//! The order of messages and recorded turns: in history, and in a model's conversation.
+
+use super::{MessageIndex, MessageState, SessionState, TurnGroup, message::Anchor};
+use crate::core::{
+    AuthorKind, Role, SortKey,
+    batch::{Place, Trigger},
+};
+
+/// Where a turn without an id stands to the message that it stays with.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Side {
+    Before,
+    At,
+    After,
+}
+
+/// What a budget keeps or gives up as one.
+#[derive(Clone, Copy)]
+pub enum Item<'a> {
+    Message(&'a MessageState),
+    Turns(&'a TurnGroup),
+}
+
+/// An item of a conversation, with its place.
+#[derive(Clone, Copy)]
+pub struct Step<'a> {
+    pub place: Place,
+    pub item: Item<'a>,
+}
+
+impl Step<'_> {
+    pub fn is_other_bot(&self) -> bool {
+        matches!(self.item, Item::Message(message) if message.author_kind == Some(AuthorKind::Bot))
+    }
+}
+
+impl MessageState {
+    /// Whether it stands in a conversation by itself, and not among the turns of its commit.
+    pub fn stands_alone(&self) -> bool {
+        match self.recorded {
+            None => true,
+            Some(recorded) => {
+                self.id.is_some() && self.role == Role::User && !recorded.tool_results
+            }
+        }
+    }
+}
+
+impl SessionState {
+    /// Every message and turn, oldest first, as `chat.history` gives them.
+    pub fn history(&self) -> Vec<&MessageState> {
+        let mut messages = self.shown();
+        // The sort is stable, so turns at one place keep the order of their lines.
+        messages.sort_by_cached_key(|message| {
+            let (neighbour, side) = match message.anchor {
+                None => (*message, Side::At),
+                Some(Anchor::Before(index)) => (self.at(index), Side::Before),
+                Some(Anchor::After(index)) => (self.at(index), Side::After),
+            };
+            (neighbour.order, neighbour.index, side)
+        });
+        messages
+    }
+
+    /// A model's conversation before its trigger, newest first. The root is among the steps.
+    ///
+    /// Later messages are left out. Later turns are not, so that the model has its last answers in
+    /// view, unless they were posted later without answering anything.
+    pub fn steps_before<'a>(
+        &'a self,
+        trigger: Option<&'a Trigger>,
+    ) -> impl Iterator<Item = Step<'a>> {
+        let end = trigger
+            .and_then(|trigger| trigger.order)
+            .unwrap_or(SortKey::END);
+        self.in_order.iter().rev().flat_map(move |&(order, index)| {
+            let message = self.at(index);
+            let is_trigger =
+                trigger.is_some_and(|trigger| message.id.as_ref() == Some(&trigger.id));
+            let is_earlier = order < end && !is_trigger;
+
+            let groups = self.groups.get(&index).into_iter().flatten().rev();
+            let turns = groups
+                .filter(move |group| is_earlier || !group.has_own_place)
+                .map(move |group| Step {
+                    place: Place {
+                        order,
+                        turn: group.seq,
+                    },
+                    item: Item::Turns(group),
+                });
+            let is_step = is_earlier && message.is_shown() && message.stands_alone();
+            turns.chain(is_step.then_some(Step {
+                place: Place::of(order),
+                item: Item::Message(message),
+            }))
+        })
+    }
+
+    /// Gives the turns of the commit that has just ended their places.
+    pub(super) fn close_turns(&mut self, trigger: Option<MessageIndex>) {
+        let turns = std::mem::take(&mut self.open_turns);
+        let Some(&first) = turns.first() else { return };
+        let first_with_id = turns
+            .iter()
+            .copied()
+            .find(|&turn| self.at(turn).id.is_some());
+
+        // In history, a turn without an id stays with the nearest turn before it that has one.
+        let mut anchor = match first_with_id {
+            Some(turn) => Anchor::Before(turn),
+            None => Anchor::After(trigger.unwrap_or_else(|| self.add_place(self.at(first).order))),
+        };
+        for &turn in &turns {
+            if self.at(turn).id.is_some() {
+                anchor = Anchor::After(turn);
+            } else {
+                self.messages[turn.0].anchor = Some(anchor);
+            }
+        }
+
+        // In a conversation, a person's message that was recorded stands at its own place.
+        let runs = turns.split(|&turn| self.at(turn).stands_alone());
+        let runs: Vec<&[MessageIndex]> = runs.filter(|run| !run.is_empty()).collect();
+        match trigger {
+            Some(trigger) if !runs.is_empty() => self.add_group(trigger, runs.concat(), false),
+            _ => runs
+                .into_iter()
+                .for_each(|run| self.add_group_at_own_place(run)),
+        }
+    }
+
+    fn add_group_at_own_place(&mut self, turns: &[MessageIndex]) {
+        let first_with_id = turns
+            .iter()
+            .copied()
+            .find(|&turn| self.at(turn).id.is_some());
+        let follows = match (first_with_id, self.at(turns[0]).anchor) {
+            (Some(turn), _) | (None, Some(Anchor::After(turn))) => turn,
+            (None, Some(Anchor::Before(next))) => self.add_place(self.at(next).order.just_before()),
+            (None, None) => return,
+        };
+        self.add_group(follows, turns.to_vec(), first_with_id.is_some());
+    }
+
+    fn add_group(&mut self, follows: MessageIndex, turns: Vec<MessageIndex>, has_own_place: bool) {
+        let group = TurnGroup {
+            seq: self.seq(),
+            turns,
+            has_own_place,
+        };
+        self.groups.entry(follows).or_default().push(group);
+    }
+
+    /// Adds a place in the thread's order at which no message stands, for turns to follow.
+    fn add_place(&mut self, order: SortKey) -> MessageIndex {
+        let index = self.push(None, order);
+        self.in_order.insert((order, index));
+        index
+    }
+}

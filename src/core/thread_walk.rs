@@ -1,0 +1,317 @@
+//! One pass over a thread's pages, and what it proves once it has ended.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Listing, Page, Placement, Post, Reason, ReasonCode, SortKey, ThreadStats, Unread,
+    deletions::Exhaustive,
+    merge::FetchStart,
+    plan::Purpose,
+    time::Millis,
+    watermark::{Cursor, OVERLAP, Watermark},
+};
+
+/// A few more than the overlap are remembered, so that deletions do not shrink it.
+const REMEMBERED: usize = OVERLAP + 14;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ThreadWalk {
+    pub purpose: Purpose,
+    pub start: FetchStart,
+    /// Only messages after this place are asked for. A full walk has none.
+    pub after: Option<SortKey>,
+    /// The token for the next page.
+    pub token: Option<String>,
+    pub seen: BTreeMap<SortKey, Listing>,
+    /// From the earliest page that had them.
+    pub stats: Option<ThreadStats>,
+    root: Option<SortKey>,
+    promises_root: bool,
+    newest: Cursor,
+    /// The time of the oldest reply seen.
+    oldest_reply_at: Option<Millis>,
+    our_latest: Option<SortKey>,
+    page_size: Option<usize>,
+    hides_messages: bool,
+    defect: Option<Reason>,
+}
+
+/// What a walk that reached its end has shown.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Coverage {
+    /// All that is new, but the platform may have kept some old messages back.
+    NewOnly,
+    /// All that exists in a stretch, so whatever is missing there was deleted.
+    Exhaustive(Exhaustive),
+    /// The platform's count has moved in a way that what was read does not explain.
+    Miscounted,
+    /// Something could not be read.
+    Defective(Reason),
+}
+
+impl ThreadWalk {
+    pub fn new(purpose: Purpose, start: FetchStart, after: Option<SortKey>) -> Self {
+        Self {
+            purpose,
+            start,
+            after,
+            token: None,
+            seen: BTreeMap::new(),
+            stats: None,
+            root: None,
+            promises_root: false,
+            newest: Cursor::EMPTY,
+            oldest_reply_at: None,
+            our_latest: None,
+            page_size: None,
+            hides_messages: false,
+            defect: None,
+        }
+    }
+
+    /// Takes in a page, and gives the posts that this walk has not seen before, oldest first.
+    pub fn take(&mut self, page: &Page) -> Vec<Post> {
+        let is_unseen = |post: &&Post| self.seen.insert(post.order, post.listing).is_none();
+        let mut posts: Vec<Post> = page.posts.iter().filter(is_unseen).cloned().collect();
+        posts.sort_by_key(|post| post.order);
+
+        for post in &posts {
+            if post.placement == Placement::Root {
+                self.root = Some(post.order);
+            } else if self.oldest_reply_at.is_none_or(|oldest| post.time < oldest) {
+                self.oldest_reply_at = Some(post.time);
+            }
+            if post.is_our_post() {
+                self.our_latest = self.our_latest.max(Some(post.order));
+            }
+        }
+        if let Some(post) = posts.last() {
+            self.newest.advance(&Cursor {
+                id: Some(post.id.clone()),
+                position: post.position(),
+            });
+        }
+        if page.next.is_some() {
+            self.page_size = self.page_size.max(Some(page.posts.len()));
+        }
+        self.stats = self.stats.or(page.stats);
+        self.promises_root |= page.promises_root;
+        self.hides_messages |= page.hides_messages;
+        self.defect = self.defect.take().or_else(|| page.defect.clone());
+        self.token.clone_from(&page.next);
+        posts
+    }
+
+    /// The newest post of our bot that it has seen.
+    pub fn our_latest(&self) -> Option<SortKey> {
+        self.our_latest
+    }
+
+    /// What is still to come, for a walk that was cut short. Pages may come in either order.
+    pub fn unread(&self) -> Option<Unread> {
+        self.newest.id.as_ref()?;
+        let latest = self.stats.and_then(|stats| stats.latest);
+        if latest.is_some_and(|latest| latest <= self.newest.position.order) {
+            return self.oldest_reply_at.map(Unread::Before);
+        }
+        Some(Unread::After(self.newest.position.time))
+    }
+
+    /// What keeps a walk that reached its end from being complete.
+    pub fn defect(&self) -> Option<Reason> {
+        let lacks_root = self.after.is_none() && self.promises_root && self.root.is_none();
+        let advice = "the platform sent the replies without their root; the next sync tries again";
+        let no_root = lacks_root.then(|| Reason::new(ReasonCode::Unreadable, advice));
+        self.defect.clone().or(no_root)
+    }
+
+    /// Moves the watermark over this walk, which has reached its end, if it proves enough.
+    ///
+    /// `known_root` is the place of the root that the transcript holds.
+    pub fn conclude(&self, mark: &mut Watermark, known_root: Option<SortKey>) -> Coverage {
+        if let Some(defect) = self.defect() {
+            return Coverage::Defective(defect);
+        }
+        let stats = self.stats.unwrap_or_default();
+        let found = self.count_replies(stats);
+        let mut count = stats.replies;
+        let mut is_exhaustive = !self.hides_messages;
+
+        if let Some(after) = self.after {
+            let expected = mark.stats.replies.map(|known| {
+                let read_again = counted_after(&mark.recent, after).count() as u64;
+                known.saturating_sub(read_again) + found.at_start
+            });
+            if expected
+                .zip(count)
+                .is_some_and(|(expected, count)| expected != count)
+            {
+                return Coverage::Miscounted;
+            }
+            count = count.or(expected);
+            // While the count is more than the listing, any message may be among the hidden.
+            is_exhaustive &= !mark.was_short;
+            mark.page_size = mark.page_size.max(self.page_size);
+        } else {
+            let is_short = count.is_some_and(|count| found.at_start < count);
+            if is_short && !mark.was_short {
+                // The next sync sees a miscount and looks again. A second short walk is believed.
+                count = Some(found.at_start);
+            }
+            is_exhaustive &= !is_short;
+            mark.was_short = is_short;
+            mark.page_size = self.page_size;
+            mark.audited_at = self.start.time;
+        }
+
+        let root = self.root.or(known_root);
+        let stretch = Exhaustive {
+            // A turn may be recorded with the id of an earlier message outside the thread.
+            from: self
+                .after
+                .map_or(SortKey::START, SortKey::just_after)
+                .max(root.unwrap_or_default()),
+            through: SortKey::END,
+            includes_root: self.after.is_none()
+                || root.is_some_and(|root| mark.recent.contains_key(&root)),
+            includes_unsighted: true,
+        };
+        self.remember_recent(mark);
+        let cursor = mark.cursor.get_or_insert(Cursor::EMPTY);
+        cursor.advance(&self.newest);
+        mark.stats = ThreadStats {
+            latest: stats.latest.max(Some(cursor.position.order)),
+            replies: count.map(|count| count.saturating_add(found.since)),
+        };
+        mark.our_latest = mark.our_latest.max(self.our_latest);
+
+        if is_exhaustive {
+            Coverage::Exhaustive(stretch)
+        } else {
+            Coverage::NewOnly
+        }
+    }
+
+    /// The platform took its count at the walk's start, so later replies are counted apart.
+    fn count_replies(&self, stats: ThreadStats) -> FoundReplies {
+        let mut found = FoundReplies {
+            at_start: 0,
+            since: 0,
+        };
+        for order in counted_after(&self.seen, self.after.unwrap_or_default()) {
+            let is_later = match stats.latest {
+                Some(latest) => order > latest,
+                None => stats.replies == Some(0),
+            };
+            if is_later {
+                found.since += 1;
+            } else {
+                found.at_start += 1;
+            }
+        }
+        found
+    }
+
+    fn remember_recent(&self, mark: &mut Watermark) {
+        let after = self.after.unwrap_or_default();
+        mark.recent.retain(|&order, _| order <= after);
+        mark.recent_after = mark.recent_after.min(after);
+
+        let listed = self
+            .seen
+            .range(after.just_after()..)
+            .filter(|(_, listing)| **listing != Listing::Unlisted);
+        mark.recent.extend(listed.rev().take(REMEMBERED + 1));
+        while mark.recent.len() > REMEMBERED
+            && let Some((oldest, _)) = mark.recent.pop_first()
+        {
+            mark.recent_after = oldest;
+        }
+    }
+}
+
+struct FoundReplies {
+    at_start: u64,
+    since: u64,
+}
+
+fn counted_after(
+    messages: &BTreeMap<SortKey, Listing>,
+    after: SortKey,
+) -> impl Iterator<Item = SortKey> {
+    let later = messages.range(after.just_after()..);
+    later
+        .filter(|(_, listing)| **listing == Listing::Counted)
+        .map(|(&order, _)| order)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::core::testing::person;
+
+    /// Walks a thread that has these replies, and says that it has `count`.
+    fn walk(mark: &mut Watermark, after: Option<SortKey>, replies: &[u64], count: u64) -> Coverage {
+        let purpose = Purpose {
+            is_full: after.is_none(),
+            is_required: true,
+            hint: None,
+        };
+        let mut walk = ThreadWalk::new(purpose, FetchStart::default(), after);
+        let asked_for = replies
+            .iter()
+            .filter(|&&order| SortKey(order) > after.unwrap_or_default());
+        walk.take(&Page {
+            posts: asked_for.map(|&order| person(order, "hi")).collect(),
+            stats: Some(ThreadStats {
+                latest: replies.last().copied().map(SortKey),
+                replies: Some(count),
+            }),
+            ..Page::default()
+        });
+        walk.conclude(mark, None)
+    }
+
+    fn after_a_full_walk() -> (Watermark, Vec<u64>) {
+        let (mut mark, replies) = (Watermark::default(), (1..=200).collect::<Vec<_>>());
+        walk(&mut mark, None, &replies, 200);
+        (mark, replies)
+    }
+
+    #[test]
+    fn a_deletion_among_the_newest_is_settled_without_a_full_walk() {
+        let (mut mark, mut replies) = after_a_full_walk();
+        let after = mark.start_with_overlap(OVERLAP);
+        replies.retain(|&order| order != 190);
+        replies.push(201);
+
+        let Coverage::Exhaustive(stretch) = walk(&mut mark, Some(after), &replies, 200) else {
+            panic!()
+        };
+        assert_eq!((after, stretch.from), (SortKey(150), SortKey(151)));
+        assert_eq!(mark.start_with_overlap(OVERLAP), SortKey(150));
+    }
+
+    #[test]
+    fn an_older_deletion_or_a_hidden_message_is_a_miscount() {
+        for (missing, count) in [(10, 199), (190, 200)] {
+            let (mut mark, mut replies) = after_a_full_walk();
+            replies.retain(|&order| order != missing);
+            assert_eq!(
+                walk(&mut mark, Some(SortKey(150)), &replies, count),
+                Coverage::Miscounted
+            );
+        }
+    }
+
+    #[test]
+    fn small_pages_get_a_smaller_overlap() {
+        let mark = Watermark {
+            page_size: Some(15),
+            ..after_a_full_walk().0
+        };
+        assert_eq!(mark.start_with_overlap(OVERLAP), SortKey(193));
+    }
+}

@@ -1,0 +1,135 @@
+//! How far a session's thread has been read. It only saves requests, and is believed only while
+//! its checksum and its checkpoint hold.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Listing, MessageId, Position, SortKey, ThreadStats, admit::Admission,
+    channel_walk::ChannelWalk, plan::Purpose, state::Checkpoint, text::short_hash,
+    thread_walk::ThreadWalk, time::Millis,
+};
+
+/// How many of the newest messages each read takes in again. Nearly all edits and deletions
+/// happen there.
+pub const OVERLAP: usize = 50;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Watermark {
+    /// Every message up to this one has had its verdict.
+    pub cursor: Option<Cursor>,
+    /// The transcript when this was saved.
+    pub checkpoint: Checkpoint,
+    /// What the platform would say of the thread if nothing has changed.
+    pub stats: ThreadStats,
+    /// The last full walk found fewer replies than the platform counts.
+    pub was_short: bool,
+    /// Every message that the platform listed after `recent_after`, whoever wrote it.
+    pub recent: BTreeMap<SortKey, Listing>,
+    pub recent_after: SortKey,
+    /// The most messages that a page held when more were to come.
+    pub page_size: Option<usize>,
+    pub our_latest: Option<SortKey>,
+    /// When the last complete full walk began.
+    pub audited_at: Millis,
+    pub unfinished: Option<Walk>,
+}
+
+/// The newest message of a walk that reached its end.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Cursor {
+    /// None if there was no message.
+    pub id: Option<MessageId>,
+    pub position: Position,
+}
+
+impl Cursor {
+    pub const EMPTY: Self = Self {
+        id: None,
+        position: Position {
+            order: SortKey::START,
+            time: 0,
+        },
+    };
+
+    /// Moves on to `other`, if that is later.
+    pub fn advance(&mut self, other: &Self) {
+        if other.position.order > self.position.order {
+            self.clone_from(other);
+        }
+    }
+}
+
+/// A walk that was cut short.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Walk {
+    Thread(ThreadWalk),
+    Channel(ChannelWalk),
+}
+
+impl Walk {
+    pub fn purpose(&self) -> Purpose {
+        match self {
+            Self::Thread(walk) => walk.purpose,
+            Self::Channel(walk) => walk.purpose,
+        }
+    }
+}
+
+/// A watermark as the cache keeps it.
+#[derive(Clone, Debug)]
+pub struct SavedWatermark {
+    /// The cursor's id again, for people who look at the cache.
+    pub cursor: String,
+    pub state: String,
+    pub checksum: String,
+}
+
+/// All that a watermark depends on besides the transcript's entries.
+#[derive(Serialize)]
+pub struct Premises<'a> {
+    pub session_id: &'a str,
+    pub admission: &'a Admission,
+    pub self_ids: &'a [String],
+    pub own_posts: bool,
+}
+
+impl Premises<'_> {
+    fn checksum(&self, cursor: &str, state: &str) -> String {
+        let premises = serde_json::json!(self).to_string();
+        format!(
+            "{:x}",
+            short_hash([&premises, cursor, state].join("\n").as_bytes())
+        )
+    }
+}
+
+impl Watermark {
+    pub fn save(&self, premises: &Premises) -> SavedWatermark {
+        let id = self.cursor.as_ref().and_then(|cursor| cursor.id.as_ref());
+        let cursor = id.map(MessageId::to_string).unwrap_or_default();
+        let state = serde_json::to_string(self).unwrap_or_default();
+        SavedWatermark {
+            checksum: premises.checksum(&cursor, &state),
+            cursor,
+            state,
+        }
+    }
+
+    /// Gives nothing for one that was changed, or was saved under other premises.
+    pub fn restore(saved: &SavedWatermark, premises: &Premises) -> Option<Self> {
+        if premises.checksum(&saved.cursor, &saved.state) != saved.checksum {
+            return None;
+        }
+        serde_json::from_str(&saved.state).ok()
+    }
+
+    /// The place after which a read starts, to take in the newest `overlap` messages again.
+    pub fn start_with_overlap(&self, overlap: usize) -> SortKey {
+        // On small pages the overlap must leave room for what is new.
+        let overlap = self.page_size.map_or(overlap, |size| overlap.min(size / 2));
+        let before_overlap = self.recent.keys().nth_back(overlap);
+        before_overlap.copied().unwrap_or(self.recent_after)
+    }
+}

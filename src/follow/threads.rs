@@ -1,0 +1,188 @@
+//! `threads.list`. It reads the store and the cache, so it needs no daemon.
+
+use std::{cmp::Reverse, collections::HashMap, sync::Arc};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Followers, schedule::Trouble};
+use crate::{
+    clock,
+    core::{Reason, ReasonCode, SessionKey, Status, ThreadRef, time::Millis},
+    error::Result,
+    sync::LastSync,
+    transcript::{Session, SessionFile},
+};
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Threads {
+    pub threads: Vec<ThreadRow>,
+    pub total: usize,
+    /// How many followed threads have had no audit for twice `audit_interval`.
+    pub lagging_audits: usize,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ThreadRow {
+    pub thread: ThreadRef,
+    pub session_key: SessionKey,
+    pub status: Status,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<Reason>,
+    /// Null if the cache knows of no sync.
+    pub synced_at: Option<Millis>,
+    /// Messages and changes that no commit has acknowledged.
+    pub pending: usize,
+    /// False once it has been quiet for longer than `follow_for`.
+    pub followed: bool,
+    /// When it began to fail.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failing_since: Option<Millis>,
+    /// When a running daemon tries it next, if it is failing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub next_try_at: Option<Millis>,
+}
+
+/// An active session, with what is known of its syncs.
+pub(super) struct SessionHealth {
+    pub file: Arc<SessionFile>,
+    pub last_sync: Option<LastSync>,
+    /// The refusal of its channel, for which this daemon leaves it alone.
+    pub suspension: Option<Trouble>,
+}
+
+impl SessionHealth {
+    /// Why its transcript may lack messages.
+    pub fn reason(&self) -> Option<Reason> {
+        match (&self.last_sync, &self.suspension) {
+            (
+                Some(LastSync {
+                    reason: Some(reason),
+                    ..
+                }),
+                _,
+            ) => Some(reason.clone()),
+            (_, Some(trouble)) => Some(trouble.reason.clone().while_trying("list its channel")),
+            (Some(_), None) => None,
+            (None, None) => Some(Reason::new(
+                ReasonCode::Unavailable,
+                "it has not been synced yet; start the daemon, or sync it",
+            )),
+        }
+    }
+}
+
+impl Followers {
+    /// It blocks, and reads no transcript.
+    pub(super) fn health(&self) -> Result<Vec<SessionHealth>> {
+        let files: Vec<Arc<SessionFile>> = self
+            .parts
+            .store
+            .catalog(|catalog| catalog.all_active().cloned().collect())?;
+        // Asking the cache would create it.
+        let mut syncs = if files.is_empty() {
+            HashMap::new()
+        } else {
+            self.syncer.last_syncs()
+        };
+        let mut suspended = HashMap::new();
+        for follower in &self.accounts {
+            suspended.extend(
+                follower
+                    .schedule
+                    .lock()
+                    .suspended()
+                    .map(|(key, trouble)| (key.clone(), trouble.clone())),
+            );
+        }
+        let session = |file: Arc<SessionFile>| SessionHealth {
+            last_sync: syncs.remove(&file.header.id),
+            suspension: suspended.remove(&file.header.session_key),
+            file,
+        };
+        Ok(files.into_iter().map(session).collect())
+    }
+
+    pub(super) fn is_followed(&self, last: &LastSync) -> bool {
+        !last.is_misnamed() && last.active_at >= clock::now() - self.intervals.follow_for
+    }
+
+    /// Threads in trouble come first, and then the most recently active. It blocks.
+    pub fn list(&self, offset: usize, limit: usize) -> Result<Threads> {
+        let mut all = self.health()?;
+        all.sort_by_cached_key(|session| {
+            let is_fine = session.last_sync.is_none() || session.reason().is_none();
+            let active_at = session
+                .last_sync
+                .as_ref()
+                .map_or(session.file.header.created(), |last| last.active_at);
+            (
+                is_fine,
+                Reverse(active_at),
+                session.file.header.session_key.clone(),
+            )
+        });
+        let lags = |last: &&LastSync| {
+            last.reason.is_none()
+                && self.is_followed(last)
+                && self.intervals.is_audit_late(last.audited_at, clock::now())
+        };
+        Ok(Threads {
+            threads: all
+                .iter()
+                .skip(offset)
+                .take(limit)
+                .map(|session| self.row(session))
+                .collect(),
+            total: all.len(),
+            lagging_audits: all
+                .iter()
+                .filter_map(|session| session.last_sync.as_ref())
+                .filter(lags)
+                .count(),
+        })
+    }
+
+    fn row(&self, session: &SessionHealth) -> ThreadRow {
+        let (header, last) = (&session.file.header, session.last_sync.as_ref());
+        let is_active =
+            self.syncer.state(header).active_at >= clock::steady() - self.intervals.follow_for;
+        let mut row = ThreadRow {
+            thread: header.thread.clone(),
+            session_key: header.session_key.clone(),
+            status: last.map_or(Status::Failed, |last| last.status),
+            reason: session.reason(),
+            synced_at: last.map(|last| last.synced_at),
+            pending: 0,
+            followed: is_active && !last.is_some_and(LastSync::is_misnamed),
+            failing_since: last.and_then(|last| last.failing_since),
+            next_try_at: None,
+        };
+        if let Some(trouble) = &session.suspension {
+            row.status = Status::Failed;
+            row.failing_since = row.failing_since.or(Some(clock::to_wall(trouble.since)));
+            row.next_try_at = Some(clock::to_wall(trouble.next_try_at));
+        } else if let Some(last) = last.filter(|last| last.reason.is_some() && row.followed) {
+            let scheduled = self
+                .accounts
+                .iter()
+                .find_map(|follower| follower.schedule.lock().next_try_of(&header.session_key));
+            row.next_try_at = Some(scheduled.map_or(
+                last.synced_at + self.intervals.backoff(last.failures),
+                clock::to_wall,
+            ));
+        }
+        match self.parts.store.read_now(&header.session_key, |open| {
+            Ok(Session::state_or_empty(open).pending_count())
+        }) {
+            Ok(pending) => row.pending = pending,
+            Err(error) => {
+                row.status = Status::Failed;
+                row.reason = Some(Reason::new(ReasonCode::Unreadable, error.to_string()));
+            }
+        }
+        row
+    }
+}

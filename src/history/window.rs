@@ -1,0 +1,207 @@
+//! The transcripts that one call reads, as one list of messages.
+
+use std::collections::HashMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Contents, HistoryMessage, Library, Location, StoreKind, contents::MessageRef,
+    family::Transcript,
+};
+use crate::{
+    core::{MessageId, time::Millis},
+    error::Result,
+};
+
+/// One call reads at most this many transcripts.
+pub const MAX_TRANSCRIPTS: usize = 32;
+const LAST_PART: usize = u32::MAX as usize;
+
+/// A stretch between resets, named so that neither a reset nor a new message changes the name.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct PartId {
+    session_id: String,
+    /// Which of that session's transcripts.
+    nth: usize,
+    /// Which stretch of that transcript. Any larger number means its last.
+    part: usize,
+}
+
+impl PartId {
+    pub fn is_in_same_transcript(&self, other: &Self) -> bool {
+        self.session_id == other.session_id && self.nth == other.nth
+    }
+}
+
+pub struct Part {
+    pub id: PartId,
+    transcript: usize,
+    /// When a reset ended it.
+    pub ended: Option<Millis>,
+}
+
+#[derive(Default)]
+pub struct Window {
+    transcripts: Vec<Opened>,
+    /// Oldest first.
+    pub parts: Vec<Part>,
+    /// The part before the first.
+    pub previous: Option<PartId>,
+}
+
+struct Opened {
+    location: Location,
+    contents: Contents,
+}
+
+/// A message in one transcript.
+#[derive(Clone, Copy)]
+struct Version<'a> {
+    transcript: &'a Opened,
+    message: &'a MessageRef,
+}
+
+pub struct Item<'a> {
+    pub part: usize,
+    first: Version<'a>,
+    /// A later transcript's version, if that knows of a change.
+    newest: Option<Version<'a>>,
+}
+
+/// Gives each transcript the name of its last part.
+pub fn name_all<'a>(
+    transcripts: impl Iterator<Item = &'a Transcript>,
+) -> Vec<(PartId, &'a Transcript)> {
+    let mut counts: HashMap<&str, usize> = HashMap::new();
+    let name = |transcript: &'a Transcript| {
+        let count = counts.entry(&transcript.session_id).or_default();
+        *count += 1;
+        (
+            PartId {
+                session_id: transcript.session_id.clone(),
+                nth: *count,
+                part: LAST_PART,
+            },
+            transcript,
+        )
+    };
+    transcripts.map(name).collect()
+}
+
+impl Library {
+    /// Reads back from the newest transcript until the window has `size` parts.
+    pub(super) fn window(
+        &self,
+        store: StoreKind,
+        mut transcripts: Vec<(PartId, &Transcript)>,
+        size: usize,
+    ) -> Result<Window> {
+        let mut window = Window::default();
+        while window.parts.len() < size
+            && let Some((id, transcript)) = transcripts.pop()
+        {
+            let location = transcript.location.clone();
+            let Some(contents) = self.unless_ours(store, &location, self.open(&location, store))?
+            else {
+                continue;
+            };
+            let last = contents.parts.len() - 1;
+            for part in (0..=id.part.min(last)).rev() {
+                let id = PartId { part, ..id.clone() };
+                if window.parts.len() == size {
+                    window.previous = Some(id);
+                    break;
+                }
+                let ended = transcript
+                    .archival
+                    .map(|archival| archival.at)
+                    .filter(|_| part == last);
+                window.parts.push(Part {
+                    id,
+                    transcript: window.transcripts.len(),
+                    ended,
+                });
+            }
+            window.transcripts.push(Opened { location, contents });
+        }
+        window.previous = window
+            .previous
+            .or_else(|| transcripts.pop().map(|(id, _)| id));
+        window.parts.reverse();
+        Ok(window)
+    }
+}
+
+impl Window {
+    /// The messages in order. A platform message stands once, at its first place.
+    pub fn items(&self) -> Vec<Item<'_>> {
+        let mut items: Vec<Item> = Vec::new();
+        let mut places: HashMap<&MessageId, usize> = HashMap::new();
+        for (number, part) in self.parts.iter().enumerate() {
+            let transcript = &self.transcripts[part.transcript];
+            for message in transcript.contents.part(part.id.part) {
+                let version = Version {
+                    transcript,
+                    message,
+                };
+                let id = message.id.as_ref().filter(|_| self.parts.len() > 1);
+                let place = id.map_or(items.len(), |id| *places.entry(id).or_insert(items.len()));
+                match items.get_mut(place) {
+                    Some(item) => item.meet(version),
+                    None => items.push(Item {
+                        part: number,
+                        first: version,
+                        newest: None,
+                    }),
+                }
+            }
+        }
+        items
+    }
+
+    /// Where a message stands, or would if it is no longer part of the conversation.
+    pub fn find(&self, items: &[Item], part: &PartId, line: u32) -> usize {
+        let Some(part) = self.parts.iter().position(|known| known.id == *part) else {
+            return 0;
+        };
+        let place = |item: &Item| (item.part, item.line());
+        let exact = items.iter().position(|item| place(item) == (part, line));
+        exact
+            .or_else(|| items.iter().position(|item| place(item) > (part, line)))
+            .unwrap_or(items.len())
+    }
+}
+
+impl Version<'_> {
+    fn read(self) -> Result<HistoryMessage> {
+        let Opened { location, contents } = self.transcript;
+        contents
+            .read(self.message)
+            .map_err(|error| location.unreadable(&error))
+    }
+}
+
+impl<'a> Item<'a> {
+    pub fn line(&self) -> u32 {
+        self.first.message.line
+    }
+
+    fn meet(&mut self, later: Version<'a>) {
+        let is_restored = self.newest.unwrap_or(self.first).message.is_deleted;
+        if later.message.is_edited || later.message.is_deleted || is_restored {
+            self.newest = Some(later);
+        }
+    }
+
+    pub fn read(&self) -> Result<HistoryMessage> {
+        let mut message = self.first.read()?;
+        if let Some(newest) = self.newest {
+            message.content = newest.read()?.content;
+            if let Some(origin) = &mut message.origin {
+                origin.edited = newest.message.is_edited;
+                origin.deleted = newest.message.is_deleted;
+            }
+        }
+        Ok(message)
+    }
+}

@@ -1,0 +1,170 @@
+//! The terms on which a piece of work makes its requests.
+
+use std::{sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
+use tokio::{
+    sync::{Notify, futures::Notified},
+    time::Instant,
+};
+
+use crate::core::Reason;
+
+/// A request that has had no answer for this long is not waited for by other work.
+const HUNG_AFTER: Duration = Duration::from_millis(1500);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Priority {
+    /// A poll or an audit. These are spread over the minute.
+    Routine,
+    /// Background work on something that is known to have changed.
+    Background,
+    /// A bot or a person is waiting.
+    Waiting,
+}
+
+#[derive(Clone)]
+pub struct Context {
+    deadline: Instant,
+    shared: Arc<Shared>,
+}
+
+struct Shared {
+    state: Mutex<State>,
+    priority_changed: Notify,
+}
+
+struct State {
+    /// The priority while no caller waits.
+    unattended: Priority,
+    callers: usize,
+    requests: u32,
+    /// When the request that is under way was sent.
+    sent_at: Option<Instant>,
+    /// What the work is waiting out.
+    delay: Option<Reason>,
+}
+
+/// A caller is waiting for the work until this is dropped.
+pub struct Attendance(Arc<Shared>);
+
+impl Drop for Attendance {
+    fn drop(&mut self) {
+        self.0.state.lock().callers -= 1;
+        self.0.priority_changed.notify_waiters();
+    }
+}
+
+impl Context {
+    pub fn new(priority: Priority, time: Duration) -> Self {
+        let state = State {
+            unattended: priority,
+            callers: 0,
+            requests: 0,
+            sent_at: None,
+            delay: None,
+        };
+        let shared = Shared {
+            state: Mutex::new(state),
+            priority_changed: Notify::new(),
+        };
+        Self {
+            deadline: Instant::now() + time,
+            shared: Arc::new(shared),
+        }
+    }
+
+    /// The same work, for a part of it that may take at most `time`.
+    pub fn within(&self, time: Duration) -> Self {
+        Self {
+            deadline: self.deadline.min(Instant::now() + time),
+            shared: self.shared.clone(),
+        }
+    }
+
+    pub fn deadline(&self) -> Instant {
+        self.deadline
+    }
+
+    pub fn remaining(&self) -> Duration {
+        self.deadline.saturating_duration_since(Instant::now())
+    }
+
+    pub fn priority(&self) -> Priority {
+        let state = self.shared.state.lock();
+        if state.callers > 0 {
+            Priority::Waiting
+        } else {
+            state.unattended
+        }
+    }
+
+    /// Makes the work at least this urgent. The urgency of a waiting caller lasts only as long as
+    /// the result is kept.
+    #[must_use]
+    pub fn raise(&self, priority: Priority) -> Option<Attendance> {
+        let mut state = self.shared.state.lock();
+        let attendance = (priority == Priority::Waiting).then(|| {
+            state.callers += 1;
+            Attendance(self.shared.clone())
+        });
+        state.unattended = state.unattended.max(priority.min(Priority::Background));
+        self.shared.priority_changed.notify_waiters();
+        attendance
+    }
+
+    pub(super) fn priority_changed(&self) -> Notified<'_> {
+        self.shared.priority_changed.notified()
+    }
+
+    pub fn requests(&self) -> u32 {
+        self.shared.state.lock().requests
+    }
+
+    /// Runs one request, and counts it.
+    pub async fn request<T>(&self, exchange: impl Future<Output = T>) -> Result<T, Reason> {
+        {
+            let mut state = self.shared.state.lock();
+            state.requests += 1;
+            state.sent_at = Some(Instant::now());
+        }
+        let answer = self.bound(async { Ok(exchange.await) }).await;
+        self.shared.state.lock().sent_at = None;
+        answer
+    }
+
+    /// Ends once a request has gone unanswered for so long that others should not wait for it.
+    pub async fn hung(&self) {
+        loop {
+            let sent_at = self.shared.state.lock().sent_at;
+            match sent_at {
+                Some(sent_at) if sent_at.elapsed() >= HUNG_AFTER => return,
+                Some(sent_at) => tokio::time::sleep_until(sent_at + HUNG_AFTER).await,
+                None => tokio::time::sleep(HUNG_AFTER).await,
+            }
+        }
+    }
+
+    pub fn set_delay(&self, reason: Option<Reason>) {
+        self.shared.state.lock().delay = reason;
+    }
+
+    /// Why the work is not done: what it is waiting out, or else just the time.
+    pub fn why_late(&self) -> Reason {
+        self.shared
+            .state
+            .lock()
+            .delay
+            .clone()
+            .unwrap_or_else(Reason::deadline)
+    }
+
+    /// Stops `work` at the deadline.
+    pub async fn bound<T, E: From<Reason>>(
+        &self,
+        work: impl Future<Output = Result<T, E>>,
+    ) -> Result<T, E> {
+        let done = tokio::time::timeout_at(self.deadline, work).await;
+        done.unwrap_or_else(|_| Err(self.why_late().into()))
+    }
+}

@@ -1,0 +1,126 @@
+//! Fetches an attachment, from allowed origins only.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures::{StreamExt, stream::BoxStream};
+use reqwest::{Response, StatusCode, header};
+use url::Url;
+
+use super::{Transport, transport::unreachable};
+use crate::core::FileRef;
+
+const MAX_REDIRECTS: usize = 5;
+const STALL: Duration = Duration::from_secs(30);
+const STALLED: &str = "the download stalled";
+
+/// A file's bytes. An error is the reason that the message shows in the file's place.
+pub type ByteStream = BoxStream<'static, Result<Bytes, String>>;
+
+impl Transport {
+    /// Where to fetch a file, or why the settings rule that out.
+    pub fn file_url(&self, file: &FileRef) -> Result<Url, String> {
+        let url = file.url.as_ref().map_err(|why| (*why).to_owned())?;
+        if !self.transfer.files.download {
+            return Err("downloads are turned off".into());
+        }
+        check_size(file.size.unwrap_or(0), self.transfer.files.max_bytes)?;
+        self.check_origin(Url::parse(url).map_err(|_| "its address is not a URL")?)
+    }
+
+    fn check_origin(&self, url: Url) -> Result<Url, String> {
+        if self.account().file_origins.contains(&url.origin()) {
+            return Ok(url);
+        }
+        Err(format!(
+            "{} is not in file_origins",
+            url.origin().ascii_serialization()
+        ))
+    }
+
+    pub async fn download(&self, file: &FileRef) -> Result<ByteStream, String> {
+        let response = self.follow_redirects(file).await?;
+        let (platform, limit) = (self.account().dialect.title, self.transfer.files.max_bytes);
+        check_size(response.content_length().unwrap_or(0), limit)?;
+
+        let chunks =
+            futures::stream::try_unfold((response, 0), move |(mut response, size)| async move {
+                let chunk = tokio::time::timeout(STALL, response.chunk())
+                    .await
+                    .map_err(|_| STALLED)?;
+                let Some(chunk) = chunk.map_err(|error| unreachable(platform, error).message)?
+                else {
+                    return Ok(None);
+                };
+                let size = size + chunk.len() as u64;
+                check_size(size, limit)?;
+                Ok(Some((chunk, (response, size))))
+            });
+        Ok(chunks.boxed())
+    }
+
+    async fn follow_redirects(&self, file: &FileRef) -> Result<Response, String> {
+        let mut url = self.file_url(file)?;
+        let first_origin = url.origin();
+        for _ in 0..=MAX_REDIRECTS {
+            let mut request = self
+                .client()
+                .map_err(|reason| reason.message)?
+                .get(url.clone());
+            if file.needs_token && url.origin() == first_origin {
+                request = request.bearer_auth(self.token().map_err(|reason| reason.message)?);
+            }
+            let sent = tokio::time::timeout(STALL, request.send())
+                .await
+                .map_err(|_| STALLED)?;
+            let response = sent.map_err(|error| self.unreachable(error).message)?;
+            if response.status().is_redirection() {
+                let target = url.join(header_of(&response, header::LOCATION));
+                url = self.check_origin(target.map_err(|_| "a redirect led nowhere")?)?;
+                continue;
+            }
+            if response.status() != StatusCode::OK {
+                return Err(format!(
+                    "the download was answered with {}",
+                    response.status()
+                ));
+            }
+            if is_another_page(&response, file) {
+                return Err(format!(
+                    "a web page came instead of the file; {}",
+                    self.account().dialect.web_page_cure
+                ));
+            }
+            return Ok(response);
+        }
+        Err("it was redirected too often".into())
+    }
+}
+
+fn header_of(response: &Response, name: header::HeaderName) -> &str {
+    let value = response.headers().get(name);
+    value
+        .and_then(|value| value.to_str().ok())
+        .unwrap_or_default()
+}
+
+/// With a bad token or scope, a platform may send its sign-in page with status 200.
+fn is_another_page(response: &Response, file: &FileRef) -> bool {
+    let is_html = |media_type: &str| {
+        media_type
+            .parse::<mime::Mime>()
+            .is_ok_and(|mime| mime.essence_str() == mime::TEXT_HTML)
+    };
+    let sizes = file.size.zip(response.content_length());
+    let sizes_differ = sizes.is_some_and(|(declared, sent)| declared != sent);
+    is_html(header_of(response, header::CONTENT_TYPE))
+        && (!is_html(&file.media_type) || sizes_differ)
+}
+
+fn check_size(size: u64, limit: u64) -> Result<(), String> {
+    if size <= limit {
+        Ok(())
+    } else {
+        Err(format!("it is larger than max_bytes ({limit})"))
+    }
+}

@@ -1,0 +1,18 @@
+//! Requests to a platform: their pace, their retries and their limits. It knows no platform.
+
+mod account;
+mod context;
+mod download;
+mod pacing;
+mod quota;
+mod refusals;
+mod transport;
+
+pub use account::{AccountConfig, Dialect, FileLimits, Transfer};
+pub use context::{Context, Priority};
+pub use download::ByteStream;
+pub use pacing::Backlog;
+#[cfg(test)]
+pub use quota::Quota;
+pub use quota::Share;
+pub use transport::{Answer, Judgement, Route, Transport, deepest_cause};

@@ -1,0 +1,8 @@
+//! What an adapter implements, and the parts that adapters share.
+
+pub mod markdown;
+pub mod names;
+pub mod platform;
+pub mod recording;
+pub mod source;
+pub mod stage;

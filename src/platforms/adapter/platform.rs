@@ -1,0 +1,170 @@
+//! What is true of a platform whatever the account. None of it does I/O.
+
+use std::{num::NonZeroU32, path::PathBuf, sync::Arc, time::Duration};
+
+use secrecy::SecretString;
+use serde_json::{Map, Value};
+use url::Url;
+
+use super::{recording::Replay, source::Source};
+use crate::{
+    core::{MessageId, Position, SortKey, ThreadRef, commit::GivenId, text::quoted, time::Millis},
+    error::{Error, Result},
+    http::{Dialect, Transport},
+};
+
+/// A platform's constants.
+pub struct Profile {
+    pub dialect: Dialect,
+    pub example_name: &'static str,
+    /// Its messages reply to one another. Being in a thread does not make a message a reply.
+    pub has_replies: bool,
+    pub token_env: &'static str,
+    pub base_url: &'static str,
+    /// What requests put after the base URL.
+    pub api_path: &'static str,
+    pub requests_per_minute: NonZeroU32,
+    pub file_origins: &'static [&'static str],
+    /// The keys of its config table that other platforms lack.
+    pub options: &'static [Setting],
+}
+
+/// A key of one platform's config table.
+pub struct Setting {
+    pub key: &'static str,
+    pub kind: SettingKind,
+}
+
+pub enum SettingKind {
+    Flag,
+    /// The name of an environment variable that holds a secret.
+    SecretVariable,
+}
+
+/// The values that an account gives to [`Profile::options`].
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// The flags that are on.
+    pub flags: Vec<&'static str>,
+    pub secrets: Vec<NamedSecret>,
+}
+
+#[derive(Clone, Debug)]
+pub struct NamedSecret {
+    pub key: &'static str,
+    pub variable: String,
+    pub value: Option<SecretString>,
+}
+
+impl Options {
+    /// It is an error if the key names a variable that is not set.
+    pub fn secret(&self, key: &str) -> Result<Option<SecretString>> {
+        let Some(secret) = self.secrets.iter().find(|secret| secret.key == key) else {
+            return Ok(None);
+        };
+        let unset = || {
+            Error::invalid(format!(
+                "${} is not set; set it, or remove {key}",
+                secret.variable
+            ))
+        };
+        secret.value.clone().map(Some).ok_or_else(unset)
+    }
+}
+
+/// What an adapter gets to open an account with.
+pub struct Setup {
+    pub transport: Transport,
+    pub options: Options,
+    /// For what must outlast the cache.
+    pub data_dir: PathBuf,
+    pub poll_interval: Duration,
+}
+
+/// The conversation and the message that an event is about.
+pub struct EventTarget {
+    pub path: String,
+    pub message: MessageId,
+}
+
+pub trait Platform: Sync {
+    fn profile(&self) -> &'static Profile;
+
+    fn key(&self) -> &'static str {
+        self.profile().dialect.key
+    }
+
+    /// The canonical form of what follows the colon in a thread's name.
+    fn parse_path(&self, path: &str) -> Option<String>;
+
+    /// The path of the thread that a link leads to.
+    fn parse_link(&self, link: &Url) -> Option<String>;
+
+    /// The path for a channel's id and the id of a thread in it, as another program stores them.
+    fn thread_path(&self, channel: &str, thread: &str) -> Option<String>;
+
+    /// The one spelling of a message's id.
+    fn parse_id(&self, text: &str) -> Option<MessageId>;
+
+    /// None if only a request can tell.
+    fn position_of(&self, id: &MessageId) -> Option<Position>;
+
+    /// The last place that a message posted at this time could have, if order follows time.
+    fn order_at(&self, time: Millis) -> Option<SortKey>;
+
+    /// The id that the thread's root has, if it has one.
+    fn root_of(&self, thread: &ThreadRef) -> Option<MessageId>;
+
+    /// The other conversations in which a message also stands: a root's channel, or the thread
+    /// under a channel's message. `container` is what the adapter told the session.
+    fn also_in(
+        &self,
+        thread: &ThreadRef,
+        container: Option<&str>,
+        message: &MessageId,
+    ) -> Vec<ThreadRef>;
+
+    /// Whether this could be the id of a person, a bot or an application.
+    fn is_author_id(&self, id: &str) -> bool;
+
+    fn is_channel_id(&self, id: &str) -> bool;
+
+    /// None for an event that is not a message.
+    fn target_of(&self, event: &Map<String, Value>) -> Option<EventTarget>;
+
+    fn open(&self, setup: Setup) -> Arc<dyn Source>;
+
+    fn replay(&self) -> &'static dyn Replay;
+}
+
+impl dyn Platform {
+    /// Reads an id from a caller. `field` names it in the error.
+    pub fn given_id(&self, field: &str, text: &str) -> Result<GivenId> {
+        let title = self.profile().dialect.title;
+        let id = self.parse_id(text.trim()).ok_or_else(|| {
+            Error::invalid(format!(
+                "{field}: {} is not a {title} message id; pass it exactly as {title} gave it",
+                quoted(text)
+            ))
+        })?;
+        Ok(GivenId {
+            position: self.position_of(&id),
+            id,
+        })
+    }
+}
+
+/// Whether a link's host is the domain or is under it.
+pub fn is_under(link: &Url, domain: &str) -> bool {
+    let subdomain = link.host_str().and_then(|host| host.strip_suffix(domain));
+    subdomain.is_some_and(|subdomain| subdomain.is_empty() || subdomain.ends_with('.'))
+}
+
+/// The parts of a link's path that are not empty.
+pub fn segments(link: &Url) -> Vec<&str> {
+    link.path_segments()
+        .into_iter()
+        .flatten()
+        .filter(|segment| !segment.is_empty())
+        .collect()
+}

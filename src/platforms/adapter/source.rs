@@ -1,0 +1,279 @@
+//! One account on one platform, as the rest of the program sees it. It only reads.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use async_trait::async_trait;
+use futures::future::BoxFuture;
+use reqwest::header::HeaderMap;
+use serde::Serialize;
+use serde_json::{Map, Value};
+use tokio::sync::mpsc;
+
+use crate::{
+    core::{
+        FileRef, MessageId, Page, Position, Post, Reason, SortKey, ThreadRef, ThreadStats,
+        channel_walk::Backward, time::Millis,
+    },
+    error::{Error, Result},
+    http::{AccountConfig, ByteStream, Context, Transport},
+};
+
+#[async_trait]
+pub trait Source: Send + Sync {
+    /// The account's quota, which the scheduler shares out. A source need not send through it.
+    fn transport(&self) -> &Transport;
+
+    fn account(&self) -> &AccountConfig {
+        self.transport().account()
+    }
+
+    async fn identity(&self, cx: &Context) -> Result<Arc<Identity>, Reason>;
+
+    /// Finds out what a name stands for. Each walk begins with this. `container` is what an
+    /// earlier call gave, and helps to tell a deleted thread from a lost channel.
+    async fn resolve(
+        &self,
+        thread: &ThreadRef,
+        container: Option<&str>,
+        cx: &Context,
+    ) -> Result<Conversation, ReadError>;
+
+    /// One page. A failure is never an empty page.
+    async fn fetch(
+        &self,
+        of: &Conversation,
+        request: &PageRequest,
+        cx: &Context,
+    ) -> Result<Page, ReadError>;
+
+    /// One message. None if it is gone.
+    async fn message(
+        &self,
+        of: &Conversation,
+        id: &MessageId,
+        cx: &Context,
+    ) -> Result<Option<Post>, Reason>;
+
+    /// Up to `count` top-level messages of a thread's channel, from just before the root.
+    async fn lead_in(
+        &self,
+        of: &Conversation,
+        count: usize,
+        cx: &Context,
+    ) -> Result<Vec<Post>, Reason>;
+
+    /// The position of a message, on a platform whose ids do not tell it.
+    async fn locate(
+        &self,
+        of: &Conversation,
+        id: &MessageId,
+        cx: &Context,
+    ) -> Result<Option<Position>, Reason> {
+        Ok(self.message(of, id, cx).await?.map(|post| post.position()))
+    }
+
+    /// Reads messages again that lacked a name, taking as long over the names as `cx` allows. The
+    /// messages themselves are not fetched again.
+    async fn fill_names(
+        &self,
+        of: &Conversation,
+        posts: &[Post],
+        cx: &Context,
+    ) -> Result<Vec<Post>, Reason>;
+
+    /// Why a file will not be downloaded, if the settings or the platform rule that out.
+    fn check_file(&self, file: &FileRef) -> Result<(), String> {
+        self.transport().file_url(file).map(drop)
+    }
+
+    async fn download(&self, file: &FileRef) -> Result<ByteStream, String> {
+        self.transport().download(file).await
+    }
+
+    /// How a session's thread can be watched. This costs no request.
+    fn watch(&self, thread: &ThreadRef, container: Option<&str>) -> Watch;
+
+    /// The quota that [`Self::list`] draws on.
+    fn listing_lane(&self) -> &'static str;
+
+    /// Finds out in few requests how a channel's threads stand, and sends each page to `found` as
+    /// it comes. It gives the watched threads about which only a direct read can tell.
+    async fn list(
+        &self,
+        request: &ListRequest,
+        found: &mpsc::UnboundedSender<Vec<Listed>>,
+        cx: &Context,
+    ) -> Result<Vec<ThreadRef>, Reason>;
+
+    /// Which threads a live event is about. This costs no request.
+    fn hints(&self, event: &Value) -> Vec<Hint>;
+
+    /// The message that an event carries. This costs no request, so names may be missing.
+    fn read_event(&self, thread: &ThreadRef, event: &Map<String, Value>) -> Option<Post>;
+
+    /// The task that passes on the platform's live events, if the settings ask for one. A setting
+    /// that cannot work is an error now, and not at the first event.
+    fn listen(
+        self: Arc<Self>,
+        _events: mpsc::Sender<Value>,
+    ) -> Result<Option<BoxFuture<'static, ()>>> {
+        Ok(None)
+    }
+
+    /// Checks and reads a request that the platform has sent to us.
+    fn receive(&self, _headers: &HeaderMap, _body: &[u8]) -> Result<Received> {
+        Err(Error::not_found("no such account takes events"))
+    }
+
+    /// Checks the account's set-up. `samples` are threads that it has sessions on, newest first.
+    async fn examine(&self, samples: &[ThreadRef], cx: &Context) -> Vec<Finding>;
+
+    /// The names that were looked up so far, by id.
+    fn known_names(&self) -> BTreeMap<String, String>;
+}
+
+/// Who our bot is.
+#[derive(Clone, Debug, Default)]
+pub struct Identity {
+    pub name: String,
+    /// Its user, bot and application ids, `self_ids` included.
+    pub ids: Vec<String>,
+}
+
+impl Identity {
+    /// What the settings alone say, for use before the platform has been asked.
+    pub fn configured(account: &AccountConfig) -> Arc<Self> {
+        Arc::new(Self {
+            name: String::new(),
+            ids: account.self_ids.clone(),
+        })
+    }
+
+    pub fn has(&self, id: &str) -> bool {
+        self.ids.iter().any(|ours| ours == id)
+    }
+}
+
+/// A thread or channel, as the platform has just described it.
+#[derive(Clone, Debug)]
+pub struct Conversation {
+    pub thread: ThreadRef,
+    pub kind: ConversationKind,
+    /// Where the platform keeps it, if its name does not say. The transcript stores this.
+    pub container: Option<String>,
+    /// The platform's own description, for the adapter and for `record`. It may be null.
+    pub details: Value,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ConversationKind {
+    /// It is read whole, from its start.
+    Thread,
+    /// It is read from its newest message back, within a window.
+    Channel,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum PageRequest {
+    /// For a thread. Pages may come in any order.
+    Forward {
+        /// Only what is later is wanted. Without it the walk is a full one, and gets the root.
+        after: Option<SortKey>,
+        /// The previous page's `next`. It may come from another process.
+        token: Option<String>,
+    },
+    /// For a channel. The page has the newest messages of the range with none left out, and has a
+    /// `next` only if it has a message and older ones may be left.
+    Backward(Backward),
+}
+
+/// Why a read gave no messages.
+#[derive(Clone, Debug)]
+pub enum ReadError {
+    Failed(Reason),
+    /// The name is of a reply in this thread.
+    Moved(ThreadRef),
+    /// The page token is no longer good, so the walk must start again.
+    Expired,
+    /// The thread was deleted, and its channel can still be read.
+    Gone(Reason),
+}
+
+impl From<Reason> for ReadError {
+    fn from(reason: Reason) -> Self {
+        Self::Failed(reason)
+    }
+}
+
+/// How one thread is watched.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Watch {
+    /// The channel whose listing shows it. Without one it can only be read directly.
+    pub listing: Option<Arc<str>>,
+    /// The quota that reading it draws on.
+    pub lane: &'static str,
+}
+
+pub struct ListRequest {
+    pub channel: Arc<str>,
+    pub watched: Vec<ThreadRef>,
+    /// For a channel in `channels`: other threads with activity since this time are wanted too.
+    pub discover_since: Option<Millis>,
+}
+
+/// A thread as a listing shows it.
+#[derive(Clone, Debug)]
+pub struct Listed {
+    pub thread: ThreadRef,
+    pub stats: ThreadStats,
+    /// The time of its newest message.
+    pub active_at: Millis,
+    /// It is in a configured channel, and should get a session if it has none.
+    pub discoverable: bool,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Hint {
+    pub thread: ThreadRef,
+    pub discoverable: bool,
+    pub news: News,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum News {
+    /// Nothing that is worth a request, such as a reply of our own.
+    None,
+    Posted,
+    /// The message at this place was edited or deleted.
+    Revised(SortKey),
+}
+
+/// What to do with a request from the platform.
+pub struct Received {
+    pub reply: Value,
+    pub event: Option<Value>,
+}
+
+/// One line of `doctor`.
+#[derive(Debug, Serialize)]
+pub struct Finding {
+    pub ok: bool,
+    pub message: String,
+}
+
+impl Finding {
+    pub fn fine(message: impl Into<String>) -> Self {
+        Self {
+            ok: true,
+            message: message.into(),
+        }
+    }
+
+    /// The message must include the cure.
+    pub fn wrong(message: impl Into<String>) -> Self {
+        Self {
+            ok: false,
+            message: message.into(),
+        }
+    }
+}

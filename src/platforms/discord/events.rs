@@ -1,0 +1,94 @@
+//! What a gateway dispatch, or the message inside it, is about.
+
+use serde_json::{Map, Value};
+
+use super::{ids::Snowflake, message};
+use crate::{
+    core::json::Json,
+    http::AccountConfig,
+    platforms::adapter::{
+        platform::EventTarget,
+        source::{Hint, Identity, News},
+    },
+};
+
+/// Takes a bare message, or a dispatch that carries one.
+pub fn message_in(event: &Map<String, Value>) -> Option<&Map<String, Value>> {
+    let message = match event.get("t") {
+        None => event,
+        Some(kind) if kind == "MESSAGE_CREATE" || kind == "MESSAGE_UPDATE" => {
+            event.get("d")?.as_object()?
+        }
+        Some(_) => return None,
+    };
+    // Other events have an id and a channel too.
+    (message.contains_key("author") || message.contains_key("content")).then_some(message)
+}
+
+pub fn target(event: &Map<String, Value>) -> Option<EventTarget> {
+    let message = message_in(event)?;
+    let id = |key: &str| match message.get(key)? {
+        Value::String(id) => Snowflake::parse(id),
+        number => Snowflake::parse(&number.as_u64()?.to_string()),
+    };
+    Some(EventTarget {
+        path: id("channel_id")?.to_string(),
+        message: id("id")?.id(),
+    })
+}
+
+pub fn hints(dispatch: &Value, account: &AccountConfig, identity: &Identity) -> Vec<Hint> {
+    let data = &dispatch["d"];
+    let hint = |thread: Snowflake, news| Hint {
+        thread: account.thread(&thread.to_string()),
+        discoverable: false,
+        news,
+    };
+    let id = Snowflake::in_field(data, "id");
+    // An update of a person's message without an edit time only adds a link preview.
+    let is_preview =
+        data.get("edited_timestamp").is_some_and(Value::is_null) && !data["author"].flag("bot");
+
+    let revised: Vec<Snowflake> = match dispatch.text("t") {
+        "MESSAGE_CREATE" => Vec::new(),
+        "MESSAGE_UPDATE" if is_preview => Vec::new(),
+        "MESSAGE_UPDATE" | "MESSAGE_DELETE" => id.into_iter().collect(),
+        "MESSAGE_DELETE_BULK" => data
+            .list("ids")
+            .iter()
+            .filter_map(|id| Snowflake::parse(id.as_str()?))
+            .collect(),
+        "THREAD_CREATE" | "THREAD_UPDATE" => {
+            let discoverable = data
+                .scalar("parent_id")
+                .is_some_and(|parent| account.channels.contains(&parent));
+            return id
+                .map(|id| Hint {
+                    discoverable,
+                    ..hint(id, News::Posted)
+                })
+                .into_iter()
+                .collect();
+        }
+        "THREAD_DELETE" => return id.map(|id| hint(id, News::Posted)).into_iter().collect(),
+        _ => return Vec::new(),
+    };
+
+    let channel = Snowflake::in_field(data, "channel_id");
+    let is_own_reply = message::sender(data, identity).ours && id != channel;
+    let news = match revised.iter().min() {
+        _ if is_own_reply => News::None,
+        Some(oldest) => News::Revised(oldest.order()),
+        None => News::Posted,
+    };
+    // A starter lives in the parent channel, and its id is its thread's.
+    let starters = revised
+        .iter()
+        .filter(|&&id| Some(id) != channel)
+        .map(|&id| hint(id, News::Revised(id.order())));
+    channel
+        .map(|channel| hint(channel, news))
+        .into_iter()
+        .chain(starters)
+        .collect()
+}

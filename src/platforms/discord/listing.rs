@@ -1,0 +1,268 @@
+//! Finds a channel's changed threads among its server's active threads and its own archived ones.
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use serde_json::Value;
+use tokio::{sync::mpsc, time::Instant};
+
+use super::{
+    api::{self, Endpoint},
+    bot::Bot,
+    ids::{self, ChannelKind, Container, Snowflake},
+};
+use crate::{
+    clock,
+    core::{
+        Reason, ReasonCode, ThreadRef, ThreadStats,
+        json::Json,
+        time::{self, Millis},
+    },
+    http::Context,
+    platforms::adapter::source::{ListRequest, Listed, Source},
+};
+
+const MOST_PAGES: usize = 1000;
+/// Allows for a clock that differs from Discord's.
+const CLOCK_SLACK: Millis = 5 * 60_000;
+const LONGEST_SHARED: Duration = Duration::from_secs(15);
+
+/// What one listing leaves for the next.
+pub struct Listings {
+    /// For this long, a server's active threads serve all of its channels.
+    shared_for: Duration,
+    memory: Mutex<Memory>,
+}
+
+#[derive(Default)]
+struct Memory {
+    guild_of_channel: HashMap<Snowflake, Snowflake>,
+    active_threads: HashMap<Snowflake, Arc<tokio::sync::Mutex<Option<ActiveThreads>>>>,
+    /// When each channel's archive was last listed.
+    archive_listed_at: HashMap<Snowflake, Millis>,
+    /// Threads that are not active, and so cannot change without showing up in a listing again.
+    dormant: HashSet<Snowflake>,
+}
+
+struct ActiveThreads {
+    listed_at: Instant,
+    threads: Result<Arc<[ListedThread]>, Reason>,
+}
+
+#[derive(Clone, Copy)]
+struct ListedThread {
+    id: Snowflake,
+    parent: Option<Snowflake>,
+    stats: ThreadStats,
+}
+
+impl Listings {
+    pub fn new(poll_interval: Duration) -> Self {
+        Self {
+            shared_for: (poll_interval / 2).min(LONGEST_SHARED),
+            memory: Mutex::default(),
+        }
+    }
+
+    pub fn learn(&self, container: Container) {
+        self.memory
+            .lock()
+            .guild_of_channel
+            .insert(container.parent, container.guild);
+    }
+}
+
+/// One listing of one channel.
+struct Listing<'a> {
+    bot: &'a Bot,
+    channel: Snowflake,
+    discovers: bool,
+    unseen: HashSet<Snowflake>,
+    found: &'a mpsc::UnboundedSender<Vec<Listed>>,
+}
+
+pub async fn list(
+    bot: &Bot,
+    request: &ListRequest,
+    found: &mpsc::UnboundedSender<Vec<Listed>>,
+    cx: &Context,
+) -> Result<Vec<ThreadRef>, Reason> {
+    let Some(channel) = Snowflake::parse(&request.channel) else {
+        return Ok(request.watched.clone());
+    };
+    let unseen = request
+        .watched
+        .iter()
+        .filter_map(|thread| Snowflake::parse(thread.path()))
+        .collect();
+    let mut listing = Listing {
+        bot,
+        channel,
+        discovers: request.discover_since.is_some(),
+        unseen,
+        found,
+    };
+
+    let active = active_threads(bot, guild_of(bot, channel, cx).await?, cx).await?;
+    listing.report(&active, false);
+    if listing.discovers || !listing.unseen.is_empty() {
+        let since = request
+            .discover_since
+            .unwrap_or_else(|| listing.unseen.iter().map(|id| id.time()).min().unwrap_or(0));
+        listing.list_archive(since, cx).await?;
+    }
+
+    // A thread that is in no listing was archived long ago, is private or was deleted. One direct
+    // read settles it.
+    let mut memory = bot.listings.memory.lock();
+    let unsettled = listing
+        .unseen
+        .into_iter()
+        .filter(|&id| memory.dormant.insert(id));
+    Ok(unsettled
+        .map(|id| bot.account().thread(&id.to_string()))
+        .collect())
+}
+
+impl Listing<'_> {
+    fn report(&mut self, threads: &[ListedThread], are_archived: bool) {
+        let mut listed = Vec::new();
+        let mut memory = self.bot.listings.memory.lock();
+        for thread in threads {
+            let discoverable = self.discovers && thread.parent == Some(self.channel);
+            if !self.unseen.remove(&thread.id) && !discoverable {
+                continue;
+            }
+            if are_archived {
+                memory.dormant.insert(thread.id);
+            } else {
+                memory.dormant.remove(&thread.id);
+            }
+            let active_at = ids::time_of(thread.stats.latest.unwrap_or(thread.id.order()));
+            listed.push(Listed {
+                thread: self.bot.account().thread(&thread.id.to_string()),
+                stats: thread.stats,
+                active_at,
+                discoverable,
+            });
+        }
+        // The receiver has gone only if the daemon is stopping.
+        self.found.send(listed).ok();
+    }
+
+    /// Lists the threads that were archived since the last look, newest first.
+    async fn list_archive(&mut self, first_since: Millis, cx: &Context) -> Result<(), Reason> {
+        let began = clock::now();
+        let listed_at = self
+            .bot
+            .listings
+            .memory
+            .lock()
+            .archive_listed_at
+            .get(&self.channel)
+            .copied();
+        let since = listed_at.map_or(first_since, |listed_at| listed_at.min(began) - CLOCK_SLACK);
+
+        let mut query = vec![("limit", "100".to_owned())];
+        let mut reached = Millis::MAX;
+        for _ in 0..MOST_PAGES {
+            let answer: Value = api::get(
+                self.bot.transport(),
+                Endpoint::ArchivedThreads(self.channel),
+                &query,
+                cx,
+            )
+            .await?;
+            self.report(&threads_in(&answer)?, true);
+            let oldest = answer.list("threads").last().map_or("", |thread| {
+                thread["thread_metadata"].text("archive_timestamp")
+            });
+            let wants_more = answer.flag("has_more") && (self.discovers || !self.unseen.is_empty());
+            // A page that gets no further back than the last would be followed by itself.
+            match time::parse_iso(oldest) {
+                Some(at) if wants_more && at >= since && at < reached => reached = at,
+                _ => break,
+            }
+            query.truncate(1);
+            query.push(("before", oldest.to_owned()));
+        }
+        self.bot
+            .listings
+            .memory
+            .lock()
+            .archive_listed_at
+            .insert(self.channel, began);
+        Ok(())
+    }
+}
+
+/// A refusal is shared too, so a server that has removed the bot is asked once for all channels.
+async fn active_threads(
+    bot: &Bot,
+    guild: Snowflake,
+    cx: &Context,
+) -> Result<Arc<[ListedThread]>, Reason> {
+    let slot = bot
+        .listings
+        .memory
+        .lock()
+        .active_threads
+        .entry(guild)
+        .or_default()
+        .clone();
+    let asked_at = Instant::now();
+    let mut slot = slot.lock().await;
+    if let Some(recent) = slot
+        .as_ref()
+        .filter(|recent| asked_at < recent.listed_at + bot.listings.shared_for)
+    {
+        return recent.threads.clone();
+    }
+    let answer = bot.get(Endpoint::ActiveThreads(guild), cx).await;
+    let threads = answer.and_then(|answer| threads_in(&answer)).map(Arc::from);
+    slot.insert(ActiveThreads {
+        listed_at: Instant::now(),
+        threads,
+    })
+    .threads
+    .clone()
+}
+
+fn threads_in(answer: &Value) -> Result<Vec<ListedThread>, Reason> {
+    let advice = "the answer is not a list of threads; check base_url and any proxy";
+    let threads = answer["threads"]
+        .as_array()
+        .ok_or_else(|| Reason::new(ReasonCode::Unreadable, advice))?;
+    let listed = |thread: &Value| {
+        let id = Snowflake::in_field(thread, "id")?;
+        Some(ListedThread {
+            id,
+            parent: Snowflake::in_field(thread, "parent_id"),
+            stats: ids::stats_of(thread),
+        })
+    };
+    Ok(threads.iter().filter_map(listed).collect())
+}
+
+pub async fn guild_of(bot: &Bot, channel: Snowflake, cx: &Context) -> Result<Snowflake, Reason> {
+    if let Some(&guild) = bot.listings.memory.lock().guild_of_channel.get(&channel) {
+        return Ok(guild);
+    }
+    let answer = bot.get(Endpoint::Channel(channel), cx).await?;
+    let holds_threads = matches!(
+        ChannelKind::of(&answer),
+        Some(ChannelKind::Text | ChannelKind::Forum)
+    );
+    let advice = "it is not a text or forum channel; take it out of channels";
+    let guild = Snowflake::in_field(&answer, "guild_id").filter(|_| holds_threads);
+    let guild = guild.ok_or_else(|| Reason::new(ReasonCode::NotFound, advice))?;
+    bot.listings.learn(Container {
+        guild,
+        parent: channel,
+    });
+    Ok(guild)
+}

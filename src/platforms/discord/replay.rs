@@ -1,0 +1,98 @@
+//! Discord's half of `record` and `replay`.
+
+use serde_json::{Value, json};
+
+use super::{Discord, disguise::DiscordDisguise, export, ids::Snowflake, server};
+use crate::{
+    core::{MessageId, json::Json, time::Millis},
+    platforms::adapter::{
+        platform::Platform,
+        recording::{Disguise, FileSlot, ForeignFile, RawMessage, RecordedThread, Replay, Secrets},
+        stage::{Reply, Request, Stage},
+    },
+};
+
+impl Replay for Discord {
+    fn id_of(&self, message: &Value) -> Option<MessageId> {
+        Snowflake::in_field(message, "id").map(Snowflake::id)
+    }
+
+    fn id_at(&self, time: Millis) -> MessageId {
+        MessageId::new(&self.order_at(time).unwrap_or_default().to_string())
+    }
+
+    fn import(&self, file: &ForeignFile) -> Vec<RecordedThread> {
+        let thread = match (file.guild, file.channel) {
+            (Some(guild), Some(channel)) => export::convert(guild, channel, file.messages),
+            _ => export::thread_of_raw_messages(file.messages),
+        };
+        thread.into_iter().collect()
+    }
+
+    fn importable(&self) -> &'static str {
+        "a DiscordChatExporter JSON file"
+    }
+
+    fn forget_counts(&self, thread: &mut RecordedThread) {
+        server::forget_counts(thread);
+    }
+
+    fn answer(&self, stage: &mut Stage, request: &Request) -> Option<Reply> {
+        Some(server::answer(
+            stage,
+            request.path.strip_prefix("/api/v10/")?,
+            request,
+        ))
+    }
+
+    fn event_of(&self, thread: &RecordedThread, message: &RawMessage) -> Value {
+        let mut message = message.value();
+        if let Some(fields) = message.as_object_mut() {
+            fields
+                .entry("channel_id")
+                .or_insert_with(|| thread.thread.path().into());
+            if let Some(guild) = server::channel_object(thread).get("guild_id") {
+                fields.insert("guild_id".into(), guild.clone());
+            }
+        }
+        json!({ "t": "MESSAGE_CREATE", "d": message })
+    }
+
+    fn visit_files(&self, message: &mut Value, visit: &mut dyn FnMut(FileSlot)) {
+        let files = message.get_mut("attachments").and_then(Value::as_array_mut);
+        for object in files.into_iter().flatten() {
+            if let Some(id) = object.scalar("id") {
+                visit(FileSlot {
+                    id,
+                    object,
+                    url_fields: &["url", "proxy_url"],
+                });
+            }
+        }
+        let snapshots = message
+            .get_mut("message_snapshots")
+            .and_then(Value::as_array_mut);
+        for forward in snapshots
+            .into_iter()
+            .flatten()
+            .filter_map(|snapshot| snapshot.get_mut("message"))
+        {
+            self.visit_files(forward, visit);
+        }
+        if let Some(starter) = message.get_mut("referenced_message") {
+            self.visit_files(starter, visit);
+        }
+    }
+
+    fn secrets(&self) -> Secrets {
+        Secrets {
+            token_pattern: r"(?-u)\b[MNO][\w-]{23,27}\.[\w-]{6}\.[\w-]{27,}",
+            signature_parameters: "hm",
+            fields: &["token"],
+        }
+    }
+
+    fn disguise(&self, recording: &Value) -> Box<dyn Disguise> {
+        Box::new(DiscordDisguise::new(recording))
+    }
+}

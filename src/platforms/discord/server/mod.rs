@@ -1,0 +1,80 @@
+//! The replay server as Discord.
+
+mod posting;
+mod reading;
+
+use serde_json::{Value, json};
+
+pub use reading::channel_object;
+
+use super::KEY;
+use crate::platforms::adapter::{
+    recording::RecordedThread,
+    stage::{Reply, Request, Stage},
+};
+
+/// For recordings that do not say who our bot is.
+const NOBODY: &str = "3";
+const MESSAGE_CONTENT_INTENT: u64 = 1 << 19;
+
+pub fn answer(stage: &mut Stage, route: &str, request: &Request) -> Reply {
+    let segments: Vec<&str> = route.split('/').collect();
+    let answer = match (request.verb, &segments[..]) {
+        ("GET", ["users", "@me"]) => Some(Reply::ok(&our_bot(stage))),
+        ("GET", ["oauth2", "applications", "@me"] | ["applications", "@me"]) => {
+            Some(Reply::ok(&application(stage)))
+        }
+        ("GET", _) => reading::answer(stage, &segments, request),
+        ("POST", ["channels", channel, "messages"]) => posting::post(stage, channel, request),
+        ("PATCH", ["channels", channel, "messages", id]) => {
+            posting::edit(stage, channel, id, request)
+        }
+        ("DELETE", ["channels", channel, "messages", id]) => posting::delete(stage, channel, id),
+        // Bots do these around a reply, and no later read shows them.
+        (_, ["channels", _, "typing"] | ["channels", _, "messages", _, "reactions", ..]) => {
+            Some(no_content())
+        }
+        _ => None,
+    };
+    answer.unwrap_or_else(|| refusal(404, 10003, "Unknown Channel"))
+}
+
+fn refusal(status: u16, code: u32, message: &str) -> Reply {
+    Reply::new(status, &json!({ "code": code, "message": message }))
+}
+
+fn unknown_message() -> Reply {
+    refusal(404, 10008, "Unknown Message")
+}
+
+fn no_content() -> Reply {
+    Reply {
+        status: 204,
+        headers: Vec::new(),
+        body: Vec::new(),
+    }
+}
+
+fn our_bot(stage: &Stage) -> Value {
+    let id = stage
+        .of(KEY)
+        .find_map(|recorded| recorded.self_ids.first())
+        .map_or(NOBODY, String::as_str);
+    json!({ "id": id, "username": "replay", "discriminator": "0", "avatar": null, "bot": true })
+}
+
+/// It has the fields that the bot libraries insist on when they sign in.
+fn application(stage: &Stage) -> Value {
+    let bot = our_bot(stage);
+    json!({
+        "id": bot["id"], "name": "replay", "flags": MESSAGE_CONTENT_INTENT, "owner": bot,
+        "description": "", "icon": null, "verify_key": "",
+        "bot_public": false, "bot_require_code_grant": false,
+    })
+}
+
+pub fn forget_counts(thread: &mut RecordedThread) {
+    if let Some(fields) = thread.channel.as_object_mut() {
+        fields.retain(|key, _| !matches!(key.as_str(), "message_count" | "last_message_id"));
+    }
+}

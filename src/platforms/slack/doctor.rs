@@ -1,0 +1,156 @@
+//! What `doctor` checks on Slack.
+
+use std::time::Duration;
+
+use super::{
+    api::{HISTORY, Messages, REPLIES, stats_of},
+    ids::{Address, Ts},
+    workspace::Workspace,
+};
+use crate::{
+    core::{Reason, ReasonCode, ThreadRef, json::lenient},
+    http::Context,
+    platforms::adapter::source::{Finding, Source},
+};
+
+const HISTORY_SCOPES: [(&str, &str); 4] = [
+    ("channels:history", "public channels"),
+    ("groups:history", "private channels"),
+    ("im:history", "DMs"),
+    ("mpim:history", "group DMs"),
+];
+/// The page size of apps that are held to one request a minute.
+const RESTRICTED_PAGE: usize = 15;
+
+pub async fn examine(workspace: &Workspace, samples: &[ThreadRef], cx: &Context) -> Vec<Finding> {
+    let identity = match workspace.identity(cx).await {
+        Ok(identity) => identity,
+        Err(reason) => return vec![Finding::wrong(reason.message)],
+    };
+    let mut findings = vec![Finding::fine(format!(
+        "signed in as {} ({})",
+        identity.name,
+        identity.ids.join(", ")
+    ))];
+    if !identity.ids.iter().any(|id| id.starts_with('B')) && workspace.account().self_ids.is_empty()
+    {
+        findings.push(Finding::wrong(
+            "this is a person's token, so we cannot tell which bot is ours; put its user id and bot id in self_ids",
+        ));
+    }
+    findings.extend(scopes(workspace));
+
+    let mut channels: Vec<&str> = workspace
+        .account()
+        .channels
+        .iter()
+        .map(String::as_str)
+        .collect();
+    if channels.is_empty() {
+        channels.extend(samples.first().map(|thread| Address::of(thread).channel));
+    }
+    let mut dms = samples
+        .iter()
+        .map(Address::of)
+        .filter(|address| address.is_direct());
+    channels.extend(
+        dms.next()
+            .map(|dm| dm.channel)
+            .filter(|dm| !channels.contains(dm)),
+    );
+    let mut restricted = None;
+    for channel in channels {
+        let probed = probe(
+            workspace,
+            channel,
+            restricted.is_none(),
+            &cx.within(Duration::from_secs(20)),
+        )
+        .await;
+        findings.push(match probed {
+            Ok(short_pages) => {
+                restricted = Some(short_pages || restricted == Some(true));
+                Finding::fine(format!("can read {channel}"))
+            }
+            Err(reason) if reason.code == ReasonCode::RateLimited => {
+                restricted = Some(true);
+                continue;
+            }
+            Err(reason) => Finding::wrong(format!("cannot read {channel}: {}", reason.message)),
+        });
+    }
+    findings.push(match restricted {
+        Some(true) => Finding::wrong(
+            "Slack seems to allow one request a minute and 15 messages a page, as for apps distributed outside the \
+             Marketplace; read with an internal app of the workspace, and set self_ids",
+        ),
+        Some(false) => Finding::fine("no sign of the one-request-a-minute limit"),
+        None => Finding::fine("the rate limit is not checked, for want of a readable channel; list one in channels"),
+    });
+    findings
+}
+
+fn scopes(workspace: &Workspace) -> Vec<Finding> {
+    let Some(granted) = workspace.api.scopes.lock().clone() else {
+        return vec![Finding::fine(
+            "the scopes are not checked, because Slack did not list them",
+        )];
+    };
+    let has = |scope: &str| granted.split(',').any(|granted| granted.trim() == scope);
+    let missing = |scope: &str, use_: &str| {
+        Finding::wrong(format!(
+            "the scope {scope} is missing, for {use_}; add it and reinstall the app"
+        ))
+    };
+    let mut findings = Vec::new();
+    for (scope, place) in HISTORY_SCOPES.into_iter().filter(|(scope, _)| !has(scope)) {
+        let finding = missing(scope, place);
+        // Many bots have no business in private channels or DMs.
+        findings.push(Finding {
+            ok: scope != "channels:history",
+            ..finding
+        });
+    }
+    findings.extend((!has("channels:read")).then(|| Finding {
+        ok: true,
+        ..missing("channels:read", "channels' names in mentions")
+    }));
+    findings.extend((!has("users:read")).then(|| missing("users:read", "people's names")));
+    findings.extend(
+        (workspace.transport().transfer().files.download && !has("files:read"))
+            .then(|| missing("files:read", "downloads")),
+    );
+    if findings.is_empty() {
+        findings.push(Finding::fine("has every scope that it needs"));
+    }
+    findings
+}
+
+/// Reads a channel and one of its threads, and says whether their pages are as short as a restricted app's.
+async fn probe(
+    workspace: &Workspace,
+    channel: &str,
+    twice: bool,
+    cx: &Context,
+) -> Result<bool, Reason> {
+    let is_short = |page: &Messages| {
+        page.next_cursor().is_some()
+            && (RESTRICTED_PAGE..=RESTRICTED_PAGE + 1).contains(&page.messages.len())
+    };
+    let form = [("channel", channel.to_owned()), ("limit", "100".into())];
+    let listing: Messages = workspace.api.call(HISTORY, &form, cx).await?;
+    let roots = listing.messages.iter().map(|raw| lenient(raw).0);
+    let mut short = is_short(&listing);
+    if let Some(root) = roots
+        .max_by_key(|root| stats_of(root).replies)
+        .and_then(|root| Ts::in_field(&root, "ts"))
+    {
+        let form = [form[0].clone(), form[1].clone(), ("ts", root.to_string())];
+        short |= is_short(&workspace.api.call(REPLIES, &form, cx).await?);
+    }
+    // A small channel shows no short page, but a restricted app's second request is refused.
+    if twice && !short && listing.messages.len() <= RESTRICTED_PAGE {
+        workspace.api.call::<Messages>(HISTORY, &form, cx).await?;
+    }
+    Ok(short)
+}

@@ -1,0 +1,124 @@
+//! What an Events API envelope, or the event inside it, is about.
+
+use serde_json::{Map, Value};
+
+use super::{
+    ids::{Address, Ts, is_id},
+    message,
+};
+use crate::{
+    core::json::Json,
+    http::AccountConfig,
+    platforms::adapter::{
+        platform::EventTarget,
+        source::{Hint, Identity, News},
+    },
+};
+
+/// A message as an event carries it.
+pub struct Announced<'a> {
+    event: &'a Map<String, Value>,
+    pub message: &'a Map<String, Value>,
+}
+
+fn text<'a>(object: &'a Map<String, Value>, key: &str) -> &'a str {
+    object.get(key).and_then(Value::as_str).unwrap_or_default()
+}
+
+/// Takes a bare event, an Events API envelope, or a Socket Mode frame around that.
+pub fn message_in(mut event: &Map<String, Value>) -> Option<Announced<'_>> {
+    for wrapper in ["payload", "event"] {
+        event = event
+            .get(wrapper)
+            .and_then(Value::as_object)
+            .unwrap_or(event);
+    }
+    let message = match (text(event, "type"), text(event, "subtype")) {
+        ("message", "message_changed") => event.get("message")?.as_object()?,
+        ("message", "message_deleted" | "message_replied") => return None,
+        ("message" | "app_mention", _) => event,
+        _ => return None,
+    };
+    Some(Announced { event, message })
+}
+
+/// A message at the top level names the whole DM, or in a channel the thread that would grow
+/// under it.
+pub fn target(event: &Map<String, Value>) -> Option<EventTarget> {
+    let Announced { event, message } = message_in(event)?;
+    let ts = Ts::parse(text(message, "ts"))?;
+    let channel = Some(text(event, "channel")).filter(|channel| is_id(channel))?;
+    let mut address = Address {
+        channel,
+        root: Ts::parse(text(message, "thread_ts")),
+    };
+    let is_dm = address.is_direct() || matches!(text(event, "channel_type"), "im" | "mpim");
+    if !is_dm {
+        address.root.get_or_insert(ts);
+    }
+    Some(EventTarget {
+        path: address.to_string(),
+        message: ts.id(),
+    })
+}
+
+pub fn hints(envelope: &Value, account: &AccountConfig, identity: &Identity) -> Vec<Hint> {
+    let event = envelope.get("event").unwrap_or(envelope);
+    let channel = event.text("channel");
+    if !matches!(event.text("type"), "message" | "app_mention") || !is_id(channel) {
+        return Vec::new();
+    }
+    let previous = &event["previous_message"];
+    let subject = match event.text("subtype") {
+        "message_deleted" => previous,
+        "message_changed" | "message_replied" => &event["message"],
+        _ => event,
+    };
+    let Some(ts) = Ts::in_field(subject, "ts").or_else(|| Ts::in_field(event, "deleted_ts")) else {
+        return Vec::new();
+    };
+    let news = match event.text("subtype") {
+        // Slack also sends this when it adds a preview, or counts a reply on the root.
+        "message_changed" if is_unchanged(subject, previous) => News::Posted,
+        "message_changed" | "message_deleted" => News::Revised(ts.order()),
+        "message_replied" => News::None,
+        _ => News::Posted,
+    };
+    let unless_ours = if message::sender(subject, identity).ours {
+        News::None
+    } else {
+        news
+    };
+
+    let parent = [subject, previous, event]
+        .into_iter()
+        .find_map(|object| Ts::in_field(object, "thread_ts"));
+    let root = parent.unwrap_or(ts);
+    let calls_for_us = event["type"] == "app_mention" || message::calls_for_us(subject, identity);
+    let is_followed = account.channels.iter().any(|followed| followed == channel);
+    let mut hints = vec![Hint {
+        thread: account.thread(
+            &Address {
+                channel,
+                root: Some(root),
+            }
+            .to_string(),
+        ),
+        discoverable: is_followed && (parent.is_some() || calls_for_us),
+        news: if ts == root { news } else { unless_ours },
+    }];
+    if ts == root || message::is_broadcast(subject) {
+        hints.push(Hint {
+            thread: account.thread(channel),
+            discoverable: false,
+            news: unless_ours,
+        });
+    }
+    hints
+}
+
+fn is_unchanged(now: &Value, before: &Value) -> bool {
+    before.is_object()
+        && now["edited"] == before["edited"]
+        && message::fingerprint(now) == message::fingerprint(before)
+}

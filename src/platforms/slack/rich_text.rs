@@ -1,0 +1,80 @@
+//! The `rich_text` block, which is what people's messages are made of.
+
+use serde_json::Value;
+
+use super::mrkdwn;
+use crate::{
+    core::json::Json,
+    platforms::adapter::{markdown, names::Names},
+};
+
+pub fn render(block: &Value, names: &Names) -> String {
+    markdown::lines(block.list("elements").iter().map(|part| {
+        let rendered = match part.text("type") {
+            "rich_text_list" => list(part, names),
+            "rich_text_preformatted" => markdown::fenced(&inline(part, true, names)),
+            "rich_text_quote" => return markdown::quote(&inline(part, false, names)),
+            _ => inline(part, false, names),
+        };
+        if part["border"] == 1 {
+            markdown::quote(&rendered)
+        } else {
+            rendered
+        }
+    }))
+}
+
+fn list(list: &Value, names: &Names) -> String {
+    let indent = "   ".repeat(list["indent"].as_u64().unwrap_or(0).min(8) as usize);
+    let first = list["offset"].as_u64().unwrap_or(0).min(u32::MAX.into()) + 1;
+    markdown::lines(
+        list.list("elements")
+            .iter()
+            .zip(first..)
+            .map(|(item, number)| {
+                let bullet = if list["style"] == "ordered" {
+                    format!("{number}.")
+                } else {
+                    "-".into()
+                };
+                format!("{indent}{bullet} {}", inline(item, false, names))
+            }),
+    )
+}
+
+fn inline(section: &Value, in_code: bool, names: &Names) -> String {
+    let mut rendered = String::new();
+    for element in section.list("elements") {
+        let mut text = match element.text("type") {
+            "user" => mrkdwn::mention('@', element.text("user_id"), names),
+            "usergroup" => mrkdwn::mention('@', element.text("usergroup_id"), names),
+            "channel" => mrkdwn::mention('#', element.text("channel_id"), names),
+            "broadcast" => format!("@{}", element.text("range")),
+            "emoji" => format!(":{}:", element.text("name")),
+            "date" => mrkdwn::date(
+                element["timestamp"].as_i64(),
+                element.text("format"),
+                element.text("fallback"),
+            ),
+            "color" => element.text("value").to_owned(),
+            _ if in_code || element.get("url").is_none() => element["text"]
+                .as_str()
+                .filter(|text| !text.is_empty())
+                .unwrap_or(element.text("url"))
+                .to_owned(),
+            _ => markdown::link(element.text("text"), element.text("url")),
+        };
+        for (style, marker) in [
+            ("code", "`"),
+            ("bold", "**"),
+            ("italic", "_"),
+            ("strike", "~~"),
+        ] {
+            if !in_code && element["style"].flag(style) {
+                text = markdown::styled(&text, marker);
+            }
+        }
+        rendered += &text;
+    }
+    rendered
+}

@@ -1,0 +1,100 @@
+//! The replay server as Slack.
+
+mod posting;
+mod reading;
+
+use serde_json::json;
+
+use super::{
+    KEY,
+    ids::{Address, Ts},
+};
+use crate::platforms::adapter::{
+    recording::RecordedThread,
+    stage::{Reply, Request, Stage},
+};
+
+pub const TEAM: &str = "T0REPLAY";
+const SCOPES: &str =
+    "channels:history,groups:history,im:history,mpim:history,channels:read,users:read,files:read";
+
+/// Slack's name for an error.
+type Refusal = &'static str;
+
+pub fn answer(stage: &mut Stage, method: &str, request: &Request) -> Reply {
+    let answer = match method {
+        "auth.test" => Ok(identity(stage)),
+        "users.info" => name(stage, request, "user").ok_or("user_not_found"),
+        "bots.info" => name(stage, request, "bot").ok_or("bot_not_found"),
+        "conversations.info" => name(stage, request, "channel").ok_or("channel_not_found"),
+        "conversations.replies" => reading::replies(stage, request),
+        "conversations.history" => reading::history(stage, request),
+        "chat.postMessage" => posting::post(stage, request),
+        "chat.update" => posting::update(stage, request),
+        "chat.delete" => posting::delete(stage, request),
+        // Bots do these around a reply, and no later read shows them.
+        "reactions.add"
+        | "reactions.remove"
+        | "chat.postEphemeral"
+        | "assistant.threads.setStatus" => Ok(Reply::ok(&json!({ "ok": true }))),
+        _ => Err("unknown_method"),
+    };
+    answer.unwrap_or_else(|error| Reply::ok(&json!({ "ok": false, "error": error })))
+}
+
+struct OurBot {
+    user: String,
+    bot: String,
+}
+
+fn our_bot(stage: &Stage) -> OurBot {
+    let find = |kinds: &[char], otherwise: &str| {
+        let mut ids = stage.of(KEY).flat_map(|recorded| &recorded.self_ids);
+        ids.find(|id| id.starts_with(kinds))
+            .map_or(otherwise, String::as_str)
+            .to_owned()
+    };
+    OurBot {
+        user: find(&['U', 'W'], "U0REPLAY"),
+        bot: find(&['B'], "B0REPLAY"),
+    }
+}
+
+fn identity(stage: &Stage) -> Reply {
+    let OurBot { user, bot } = our_bot(stage);
+    let body = json!({ "ok": true, "user": "replay", "user_id": user, "bot_id": bot, "team": "Replay", "team_id": TEAM });
+    Reply {
+        headers: vec![("x-oauth-scopes", SCOPES)],
+        ..Reply::ok(&body)
+    }
+}
+
+fn name(stage: &Stage, request: &Request, kind: &str) -> Option<Reply> {
+    let id = request.param(kind);
+    let name = stage.name_of(KEY, &id)?;
+    Some(Reply::ok(
+        &json!({ "ok": true, kind: { "id": id, "name": name, "profile": { "display_name": name } } }),
+    ))
+}
+
+/// The recordings of a channel's threads, and that of the channel itself.
+fn in_channel<'a>(stage: &'a Stage, channel: &'a str) -> impl Iterator<Item = &'a RecordedThread> {
+    stage
+        .of(KEY)
+        .filter(move |recorded| Address::of(&recorded.thread).channel == channel)
+}
+
+pub fn forget_counts(thread: &mut RecordedThread) {
+    let Some(root) = Address::of(&thread.thread).root.map(Ts::id) else {
+        return;
+    };
+    if let Some(root) = thread
+        .messages
+        .iter_mut()
+        .find(|message| message.has_id(&root))
+    {
+        root.change(|fields| {
+            fields.retain(|key, _| !matches!(key.as_str(), "reply_count" | "latest_reply"))
+        });
+    }
+}

@@ -1,0 +1,219 @@
+//! One Slack account.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use async_trait::async_trait;
+use futures::{FutureExt, future::BoxFuture};
+use reqwest::header::HeaderMap;
+use serde_json::{Map, Value};
+use tokio::sync::{OnceCell, mpsc};
+
+use super::{
+    APP_TOKEN, SIGNING_SECRET,
+    api::{Api, HISTORY, REPLIES},
+    doctor, events,
+    ids::Address,
+    listing, message, reading, socket_mode, webhook,
+};
+use crate::{
+    core::{MessageId, Page, Post, Reason, ThreadRef, json::Json},
+    error::{Error, Result},
+    http::{Context, Transport},
+    platforms::adapter::{
+        names::{NameCache, Patience, unnamed_originals},
+        platform::{Options, Setup},
+        source::*,
+    },
+};
+
+pub struct Workspace {
+    pub api: Arc<Api>,
+    pub names: NameCache,
+    options: Options,
+    identity: OnceCell<Arc<Identity>>,
+}
+
+impl Workspace {
+    pub fn new(setup: Setup) -> Self {
+        Self {
+            api: Arc::new(Api::new(setup.transport)),
+            names: NameCache::new(),
+            options: setup.options,
+            identity: OnceCell::new(),
+        }
+    }
+
+    fn known_identity(&self) -> Arc<Identity> {
+        self.identity
+            .get()
+            .cloned()
+            .unwrap_or_else(|| Identity::configured(self.account()))
+    }
+}
+
+#[async_trait]
+impl Source for Workspace {
+    fn transport(&self) -> &Transport {
+        &self.api.transport
+    }
+
+    async fn identity(&self, cx: &Context) -> Result<Arc<Identity>, Reason> {
+        if let Some(identity) = self.identity.get() {
+            return Ok(identity.clone());
+        }
+        let ask = || async {
+            let me: Value = self.api.call("auth.test", &[], cx).await?;
+            let own = ["user_id", "bot_id"]
+                .into_iter()
+                .filter_map(|key| me.scalar(key));
+            let ids = own.chain(self.account().self_ids.iter().cloned()).collect();
+            Ok(Arc::new(Identity {
+                name: format!("{} in {}", me.text("user"), me.text("team")),
+                ids,
+            }))
+        };
+        cx.bound(self.identity.get_or_try_init(ask)).await.cloned()
+    }
+
+    async fn resolve(
+        &self,
+        thread: &ThreadRef,
+        _: Option<&str>,
+        _: &Context,
+    ) -> Result<Conversation, ReadError> {
+        let kind = match Address::of(thread).root {
+            Some(_) => ConversationKind::Thread,
+            None => ConversationKind::Channel,
+        };
+        Ok(Conversation {
+            thread: thread.clone(),
+            kind,
+            container: None,
+            details: Value::Null,
+        })
+    }
+
+    async fn fetch(
+        &self,
+        of: &Conversation,
+        request: &PageRequest,
+        cx: &Context,
+    ) -> Result<Page, ReadError> {
+        match request {
+            PageRequest::Forward { after, token } => {
+                reading::thread_page(self, &of.thread, *after, token.as_deref(), cx).await
+            }
+            PageRequest::Backward(range) => {
+                Ok(reading::channel_page(self, &of.thread, *range, cx).await?)
+            }
+        }
+    }
+
+    async fn message(
+        &self,
+        of: &Conversation,
+        id: &MessageId,
+        cx: &Context,
+    ) -> Result<Option<Post>, Reason> {
+        reading::message(self, &of.thread, id, cx).await
+    }
+
+    async fn lead_in(
+        &self,
+        of: &Conversation,
+        count: usize,
+        cx: &Context,
+    ) -> Result<Vec<Post>, Reason> {
+        reading::lead_in(self, &of.thread, count, cx).await
+    }
+
+    async fn fill_names(
+        &self,
+        of: &Conversation,
+        posts: &[Post],
+        cx: &Context,
+    ) -> Result<Vec<Post>, Reason> {
+        let page = reading::render(
+            self,
+            &of.thread,
+            unnamed_originals(posts),
+            Patience::UntilDeadline,
+            cx,
+        );
+        Ok(page.await?.posts)
+    }
+
+    fn watch(&self, thread: &ThreadRef, _: Option<&str>) -> Watch {
+        match Address::of(thread) {
+            Address {
+                channel,
+                root: Some(_),
+            } => Watch {
+                listing: Some(channel.into()),
+                lane: REPLIES,
+            },
+            Address { root: None, .. } => Watch {
+                listing: None,
+                lane: HISTORY,
+            },
+        }
+    }
+
+    fn listing_lane(&self) -> &'static str {
+        HISTORY
+    }
+
+    async fn list(
+        &self,
+        request: &ListRequest,
+        found: &mpsc::UnboundedSender<Vec<Listed>>,
+        cx: &Context,
+    ) -> Result<Vec<ThreadRef>, Reason> {
+        listing::list(self, request, found, cx).await
+    }
+
+    fn hints(&self, event: &Value) -> Vec<Hint> {
+        events::hints(event, self.account(), &self.known_identity())
+    }
+
+    fn read_event(&self, thread: &ThreadRef, event: &Map<String, Value>) -> Option<Post> {
+        let raw = Value::Object(events::message_in(event)?.message.clone());
+        self.names
+            .read_now(|names| message::read(&raw, thread, &self.known_identity(), names))
+    }
+
+    fn listen(
+        self: Arc<Self>,
+        events: mpsc::Sender<Value>,
+    ) -> Result<Option<BoxFuture<'static, ()>>> {
+        self.options.secret(SIGNING_SECRET)?;
+        let Some(token) = self.options.secret(APP_TOKEN)? else {
+            return Ok(None);
+        };
+        let pause = self.transport().transfer().retry_backoff * 4;
+        Ok(Some(
+            socket_mode::listen(self.account().clone(), token, pause, events).boxed(),
+        ))
+    }
+
+    fn receive(&self, headers: &HeaderMap, body: &[u8]) -> Result<Received> {
+        let no_secret = || {
+            Error::not_found(format!(
+                "no such account takes events; set {SIGNING_SECRET}"
+            ))
+        };
+        webhook::receive(
+            &self.options.secret(SIGNING_SECRET)?.ok_or_else(no_secret)?,
+            headers,
+            body,
+        )
+    }
+
+    async fn examine(&self, samples: &[ThreadRef], cx: &Context) -> Vec<Finding> {
+        doctor::examine(self, samples, cx).await
+    }
+
+    fn known_names(&self) -> BTreeMap<String, String> {
+        self.names.known()
+    }
+}

@@ -1,0 +1,141 @@
+//! Walks a channel from its newest message back, and stores each page as it comes.
+
+use tokio::time::Instant;
+
+use super::{context_messages::Chains, run::Run, writer::Stop};
+use crate::{
+    core::{
+        SortKey,
+        channel_walk::{ChannelWalk, Taken},
+        deletions::deletions,
+        entry::Progress,
+        merge::{FetchStart, Merger},
+        plan::{Purpose, Step},
+        watermark::{Cursor, Walk},
+    },
+    platforms::{Conversation, PageRequest},
+    transcript::Session,
+};
+
+/// Gives whether an event has named a message that only a full walk reaches.
+pub async fn walk(
+    run: &mut Run<'_>,
+    conversation: &Conversation,
+    step: Step,
+    purpose: Purpose,
+    start: FetchStart,
+) -> Result<bool, Stop> {
+    let resumed = if step == Step::Resume {
+        run.mark.unfinished.take()
+    } else {
+        None
+    };
+    let mut walk = match resumed {
+        Some(Walk::Channel(walk)) => walk,
+        _ => {
+            let allowance = run.writer.syncer.config.sync.allowance();
+            let begin = move |session: Option<&Session>| {
+                Ok(ChannelWalk::new(
+                    purpose,
+                    start,
+                    Session::state_or_empty(session),
+                    allowance,
+                ))
+            };
+            run.writer.syncer.store.read(&run.writer.key, begin).await?
+        }
+    };
+    if let Err(stop) = read_pages(run, conversation, &mut walk).await {
+        if walk.unread().is_some() && matches!(stop, Stop::Platform(_)) {
+            run.mark.unfinished = Some(Walk::Channel(walk));
+        }
+        return Err(stop);
+    }
+    if let Some(defect) = walk.defect {
+        return Err(defect.into());
+    }
+
+    if walk.purpose.is_full {
+        run.mark.unfinished = None;
+    }
+    if walk.has_seen_all() {
+        run.mark.audited_at = walk.start.time;
+    }
+    run.mark
+        .cursor
+        .get_or_insert(Cursor::EMPTY)
+        .advance(&walk.newest);
+    run.mark.our_latest = run.mark.our_latest.max(walk.our_latest);
+    Ok(step != Step::Resume
+        && run
+            .hint
+            .is_some_and(|hint| walk.has_passed_over(hint.order)))
+}
+
+async fn read_pages(
+    run: &mut Run<'_>,
+    conversation: &Conversation,
+    walk: &mut ChannelWalk,
+) -> Result<(), Stop> {
+    let (syncer, source) = (run.writer.syncer, run.writer.source);
+    let began = Instant::now();
+    let mut chains = Chains::new();
+    while let Some(request) = walk.next_request() {
+        let fetched = syncer
+            .pages
+            .fetch(
+                &**source,
+                conversation,
+                PageRequest::Backward(request),
+                began,
+                run.cx,
+            )
+            .await?;
+        // The walk moves on only once the page is stored.
+        let mut moved_on = walk.clone();
+        let Taken {
+            mut posts,
+            exhaustive,
+            read,
+        } = moved_on.take(request, &fetched.page);
+        let listed: Vec<SortKey> = posts.iter().map(|post| post.order).collect();
+
+        let followed = chains
+            .follow(run, conversation, &mut posts, &moved_on)
+            .await;
+        let is_whole = followed.is_ok();
+        let conclusions = move |merger: &Merger| {
+            let was_seen = |order| listed.binary_search(&order).is_ok();
+            let gone = exhaustive
+                .iter()
+                .flat_map(|stretch| deletions(merger.state, stretch, merger.start, was_seen));
+            gone.chain(
+                Progress {
+                    read: read.filter(|_| is_whole),
+                    ..Progress::default()
+                }
+                .into_entry(),
+            )
+            .collect()
+        };
+        run.writer
+            .merge(
+                FetchStart {
+                    time: fetched.time,
+                    ..walk.start
+                },
+                posts,
+                conclusions,
+            )
+            .await?;
+        run.note_our_latest(moved_on.our_latest);
+        run.writer.progress.send_modify(|progress| {
+            progress.pages += 1;
+            progress.synced.unread = moved_on.unread();
+        });
+        followed?;
+        *walk = moved_on;
+        run.save_place(|| Walk::Channel(walk.clone())).await;
+    }
+    Ok(())
+}

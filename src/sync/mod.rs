@@ -1,0 +1,218 @@
+//! Reads a thread and merges it into a session. The rules are in `core`: this does their I/O.
+
+mod channel;
+mod completion;
+mod context_messages;
+mod explain;
+mod pages;
+mod progress;
+mod run;
+mod single_flight;
+mod state;
+mod thread;
+mod whole;
+mod writer;
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
+
+use tokio::{sync::watch, time::Instant};
+
+pub use explain::Explained;
+pub use progress::{Progress, Synced};
+pub use state::{LastSync, SyncState};
+
+use crate::{
+    accounts::Accounts,
+    cache::Cache,
+    config::Config,
+    core::{MessageId, Reason, SessionKey, ThreadRef, plan::Need},
+    error::{Error, Result},
+    files::Files,
+    http::{Context, Priority},
+    metrics::Metrics,
+    transcript::Store,
+};
+use progress::Phase;
+
+/// No wait is longer, whatever a caller asks for.
+pub const LONGEST_WAIT: Duration = Duration::from_hours(24);
+/// Outside a daemon, a sync has this long after its deadline to save its place.
+const TIME_TO_SAVE: Duration = Duration::from_secs(1);
+
+pub struct Syncer {
+    config: Arc<Config>,
+    store: Arc<Store>,
+    cache: Arc<Cache>,
+    files: Arc<Files>,
+    metrics: Arc<Metrics>,
+    accounts: Arc<Accounts>,
+    /// In a daemon a walk outlives the caller that began it.
+    is_daemon: AtomicBool,
+    flights: single_flight::Flights,
+    pages: pages::SharedPages,
+    completions: completion::InProgress,
+    states: state::SyncStates,
+}
+
+/// What a [`Syncer`], and the work that is built on one, is given.
+#[derive(Clone)]
+pub struct Parts {
+    pub config: Arc<Config>,
+    pub store: Arc<Store>,
+    pub cache: Arc<Cache>,
+    pub files: Arc<Files>,
+    pub metrics: Arc<Metrics>,
+    pub accounts: Arc<Accounts>,
+}
+
+/// Who wants the sync, which decides whether it may create a session. Later ones may do more.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Cause {
+    /// The daemon follows the session.
+    Followed,
+    /// The daemon has found the thread in a configured channel.
+    Discovered,
+    Called,
+}
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub thread: ThreadRef,
+    pub key: Option<SessionKey>,
+    pub need: Need,
+    pub deadline: Instant,
+    pub cause: Cause,
+    pub priority: Priority,
+    /// Turn `ownPosts` on for the session.
+    pub own_posts: bool,
+    /// How many of the channel's messages before the root to adopt.
+    pub lead_in: usize,
+    /// In a channel, the chains of replies above these are adopted first.
+    pub triggers: Vec<MessageId>,
+}
+
+pub fn deadline_in(wait: Duration) -> Instant {
+    Instant::now() + wait.min(LONGEST_WAIT)
+}
+
+impl Request {
+    pub fn called(thread: ThreadRef, key: Option<SessionKey>, deadline: Instant) -> Self {
+        Self {
+            thread,
+            key,
+            need: Need::New,
+            deadline,
+            cause: Cause::Called,
+            priority: Priority::Waiting,
+            own_posts: false,
+            lead_in: 0,
+            triggers: Vec::new(),
+        }
+    }
+
+    pub fn key(&self) -> SessionKey {
+        self.key
+            .clone()
+            .unwrap_or_else(|| SessionKey::default_for(&self.thread))
+    }
+}
+
+impl Syncer {
+    pub fn new(parts: Parts) -> Self {
+        let Parts {
+            config,
+            store,
+            cache,
+            files,
+            metrics,
+            accounts,
+        } = parts;
+        Self {
+            config,
+            store,
+            cache,
+            files,
+            metrics,
+            accounts,
+            is_daemon: AtomicBool::new(false),
+            flights: single_flight::Flights::default(),
+            pages: pages::SharedPages::default(),
+            completions: completion::InProgress::default(),
+            states: state::SyncStates::default(),
+        }
+    }
+
+    pub fn become_daemon(&self) {
+        self.is_daemon.store(true, Ordering::Relaxed);
+    }
+
+    pub fn is_daemon(&self) -> bool {
+        self.is_daemon.load(Ordering::Relaxed)
+    }
+
+    pub async fn sync(self: &Arc<Self>, request: Request) -> Result<Synced> {
+        let progress = watch::Sender::new(Progress::new(&request));
+        self.sync_watched(request, &progress).await
+    }
+
+    /// [`Self::sync`], for a progress bar. A daemon's shared syncs do not report to it.
+    pub async fn sync_watched(
+        self: &Arc<Self>,
+        mut request: Request,
+        progress: &watch::Sender<Progress>,
+    ) -> Result<Synced> {
+        let mut requests = 0;
+        // A reply names its thread, and that thread's root names no other.
+        for _ in 0..2 {
+            self.accounts.of(&request.thread)?;
+            let outcome = if self.is_daemon() {
+                single_flight::join(self, &request).await
+            } else {
+                self.run_alone(&request, progress).await
+            };
+            requests += outcome.synced.requests;
+            match outcome.phase {
+                Phase::Moved(thread) => request.thread = thread,
+                Phase::Broken(error) => return Err(error),
+                _ => {
+                    return Ok(Synced {
+                        requests,
+                        ..outcome.synced
+                    });
+                }
+            }
+        }
+        Err(Error::invalid(format!(
+            "{} leads from one thread to another; name the root",
+            request.thread
+        )))
+    }
+
+    async fn run_alone(
+        self: &Arc<Self>,
+        request: &Request,
+        progress: &watch::Sender<Progress>,
+    ) -> Progress {
+        progress.send_replace(Progress::new(request));
+        let cx = Context::new(
+            request.priority,
+            request.deadline.saturating_duration_since(Instant::now()),
+        );
+        let run = run::run(self, request, &cx, progress, || {});
+        let is_late = tokio::time::timeout_at(request.deadline + TIME_TO_SAVE, run)
+            .await
+            .is_err();
+        let mut outcome = progress.borrow().clone();
+        if is_late && matches!(outcome.phase, Phase::Walking) {
+            outcome.conclude(Some(Reason::deadline()));
+        }
+        outcome.synced.requests = cx.requests();
+        outcome
+    }
+}

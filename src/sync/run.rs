@@ -1,0 +1,410 @@
+//! One sync: it finds its session, takes the steps that `core::plan` gives, and saves its place.
+
+use std::{sync::Arc, time::Duration};
+
+use tokio::{sync::watch, time::Instant};
+use tracing::Instrument;
+
+use super::{
+    Cause, LastSync, Progress, Request, SyncState, Syncer, channel, completion, context_messages,
+    progress::Phase,
+    state::Saved,
+    thread,
+    writer::{SessionView, Stop, Writer, ended},
+};
+use crate::{
+    blocking::blocking,
+    cache::ChangeHint,
+    core::{
+        Reason, ReasonCode, SortKey, Status, ThreadRef, Verdict,
+        deletions::deletions_of_thread,
+        plan::{Finished, Hinted, Purpose, Situation, Step, next_step},
+        watermark::{Walk, Watermark},
+    },
+    error::{Error, ErrorCode},
+    http::Context,
+    platforms::{Conversation, ConversationKind, PageRequest, ReadError},
+    transcript::Session,
+};
+
+/// How often a long walk saves its place, in case the process is killed.
+const SAVE_EVERY: Duration = Duration::from_secs(10);
+/// A sync starts again when its session is reset under it, but not for ever.
+const ATTEMPTS: usize = 5;
+
+pub struct Run<'a> {
+    pub writer: Writer<'a>,
+    pub cx: &'a Context,
+    pub mark: Watermark,
+    pub hint: Option<ChangeHint>,
+    /// The thread as the platform last described it.
+    pub conversation: Option<Conversation>,
+    pub has_walked_in_full: bool,
+    last_sync: Option<LastSync>,
+    saved_at: Instant,
+}
+
+/// Reports to `progress`. `walked` is called when the status is known, so that the next sync need
+/// not wait for this one's downloads.
+pub async fn run(
+    syncer: &Arc<Syncer>,
+    request: &Request,
+    cx: &Context,
+    progress: &watch::Sender<Progress>,
+    walked: impl FnOnce() + Send,
+) {
+    let span = tracing::info_span!("sync", thread = %request.thread);
+    let source = match syncer.accounts.of(&request.thread) {
+        Ok(source) => source,
+        Err(error) => {
+            return progress.send_modify(|progress| progress.phase = Phase::Broken(error));
+        }
+    };
+    let new_run = || Run {
+        writer: Writer::new(syncer, source, request, progress, cx.deadline()),
+        cx,
+        mark: Watermark::default(),
+        hint: None,
+        conversation: None,
+        has_walked_in_full: false,
+        last_sync: None,
+        saved_at: Instant::now(),
+    };
+    let work = async {
+        let began = Instant::now();
+        let mut run = new_run();
+        let mut outcome = run.read().await;
+        for _ in 1..ATTEMPTS {
+            if matches!(outcome, Err(Stop::Replaced)) {
+                progress.send_replace(Progress::new(request));
+                run = new_run();
+                outcome = run.read().await;
+            }
+        }
+        let phase = run.conclude(outcome, began).await;
+        let goes_on = matches!(phase, Phase::Downloading);
+        progress.send_modify(|progress| progress.phase = phase);
+        walked();
+        if goes_on {
+            completion::download_files(&mut run).await;
+            progress.send_modify(|progress| progress.phase = Phase::Done);
+            if syncer.is_daemon() {
+                completion::fill_names(&mut run).await;
+            }
+        }
+    };
+    work.instrument(span).await;
+}
+
+impl Run<'_> {
+    async fn read(&mut self) -> Result<(), Stop> {
+        self.find_session().await?;
+        let start = self.writer.fetch_start();
+        match self.take_steps().await {
+            Err(Stop::Gone(reason)) if self.writer.session.is_some() => {
+                self.mark = Watermark::default();
+                self.writer
+                    .merge(start, Vec::new(), |merger| {
+                        deletions_of_thread(merger.state, merger.start)
+                    })
+                    .await?;
+                Err(reason.into())
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// Finds the session, and a watermark that can be believed.
+    async fn find_session(&mut self) -> Result<(), Stop> {
+        let (syncer, request) = (self.writer.syncer.clone(), self.writer.request);
+        let (thread, own_posts) = (request.thread.clone(), request.own_posts);
+        let look = move |session: Option<&Session>| {
+            let found = Session::on(session, &thread).map(|session| {
+                session.map(|session| (SessionView::of(session), syncer.saved(session, own_posts)))
+            });
+            Ok(found)
+        };
+        match self
+            .writer
+            .syncer
+            .store
+            .read(&self.writer.key, look)
+            .await?
+        {
+            Ok(Some((
+                session,
+                Saved {
+                    mark,
+                    last_sync,
+                    hint,
+                },
+            ))) => {
+                self.writer.own_posts |= session.own_posts;
+                self.writer.bind(session);
+                self.note_our_latest(mark.our_latest);
+                self.mark = mark;
+                self.last_sync = last_sync;
+                self.hint = hint;
+                Ok(())
+            }
+            Ok(None) if request.cause == Cause::Followed => Err(ended().into()),
+            Ok(None) => Ok(()),
+            Err(conflict) => Err(self
+                .real_thread()
+                .await
+                .map_or(Stop::Broken(conflict), Stop::Moved)),
+        }
+    }
+
+    /// A name that is not the session's thread may be one of that thread's replies.
+    async fn real_thread(&self) -> Option<ThreadRef> {
+        let source = self.writer.source;
+        let first_page = async {
+            let conversation = source
+                .resolve(&self.writer.request.thread, None, self.cx)
+                .await?;
+            if conversation.kind == ConversationKind::Thread {
+                source
+                    .fetch(
+                        &conversation,
+                        &PageRequest::Forward {
+                            after: None,
+                            token: None,
+                        },
+                        self.cx,
+                    )
+                    .await?;
+            }
+            Ok(())
+        };
+        match self.cx.bound(first_page).await {
+            Err(ReadError::Moved(thread)) => Some(thread),
+            _ => None,
+        }
+    }
+
+    /// Asks the platform about the thread anew, so that its counts are of this moment.
+    async fn resolve(&mut self) -> Result<Conversation, Stop> {
+        let known = self
+            .writer
+            .session
+            .as_ref()
+            .and_then(|session| session.container.as_deref());
+        let conversation = self
+            .cx
+            .bound(
+                self.writer
+                    .source
+                    .resolve(&self.writer.request.thread, known, self.cx),
+            )
+            .await?;
+        self.writer.container.clone_from(&conversation.container);
+        Ok(self.conversation.insert(conversation).clone())
+    }
+
+    async fn take_steps(&mut self) -> Result<(), Stop> {
+        let mut start = self.writer.fetch_start();
+        let mut conversation = self.resolve().await?;
+        context_messages::place_markers(self, &conversation).await?;
+
+        let situation = Situation {
+            need: self.writer.request.need,
+            // The transcript says what has been read of a channel, so that needs no cursor.
+            has_cursor: self.mark.cursor.is_some()
+                || conversation.kind == ConversationKind::Channel,
+            unfinished: self.mark.unfinished.as_ref().map(Walk::purpose),
+            hinted: self.hinted(conversation.kind),
+        };
+        let mut last = None;
+        loop {
+            let step = next_step(situation, last);
+            if step == Step::Done {
+                break;
+            }
+            if last.is_some() {
+                start = self.writer.fetch_start();
+                conversation = self.resolve().await?;
+            }
+            let purpose = Purpose {
+                is_full: matches!(step, Step::Full { .. }),
+                is_required: step != Step::Full { is_required: false },
+                hint: self.hint.map(|hint| hint.token),
+            };
+            self.has_walked_in_full |= purpose.is_full;
+            let needs_full_walk = match conversation.kind {
+                ConversationKind::Thread => {
+                    thread::walk(self, &conversation, step, purpose, start).await?
+                }
+                ConversationKind::Channel => {
+                    channel::walk(self, &conversation, step, purpose, start).await?
+                }
+            };
+            last = Some(Finished {
+                step,
+                needs_full_walk,
+            });
+        }
+        context_messages::read_lead_in(self, &conversation).await
+    }
+
+    fn hinted(&self, kind: ConversationKind) -> Hinted {
+        let Some(hint) = self.hint else {
+            return Hinted::Nothing;
+        };
+        // The root is not always listed with the replies.
+        let root = self
+            .writer
+            .session
+            .as_ref()
+            .and_then(|session| session.root);
+        let is_unlisted_root =
+            root == Some(hint.order) && !self.mark.recent.contains_key(&hint.order);
+        let is_old = hint.order <= self.mark.recent_after || is_unlisted_root;
+        match kind {
+            ConversationKind::Thread if is_old => Hinted::Old { token: hint.token },
+            // A channel's walk finds out for itself whether it has gone back far enough.
+            _ => Hinted::Recent,
+        }
+    }
+
+    pub fn note_our_latest(&self, order: Option<SortKey>) {
+        self.writer.progress.send_modify(|Progress { synced, .. }| {
+            synced.our_latest = synced.our_latest.max(order)
+        });
+    }
+
+    /// Saves a walk's place now and then.
+    pub async fn save_place(&mut self, walk: impl FnOnce() -> Walk) {
+        if self.saved_at.elapsed() > SAVE_EVERY {
+            self.save(
+                Watermark {
+                    unfinished: Some(walk()),
+                    ..self.mark.clone()
+                },
+                None,
+                None,
+            )
+            .await;
+            self.saved_at = Instant::now();
+        }
+    }
+
+    async fn save(
+        &self,
+        mut mark: Watermark,
+        last_sync: Option<&LastSync>,
+        settled: Option<ChangeHint>,
+    ) {
+        let Some(session) = &self.writer.session else {
+            return;
+        };
+        mark.checkpoint = session.checkpoint;
+        let (syncer, source, session_id) = (
+            self.writer.syncer.clone(),
+            self.writer.source.clone(),
+            session.id.clone(),
+        );
+        let own_posts = self.writer.own_posts;
+        let last_sync = last_sync.and_then(|last| serde_json::to_string(last).ok());
+        let save = move || {
+            let saved =
+                mark.save(&syncer.premises(&session_id, &source.account().self_ids, own_posts));
+            syncer.cache.save_session(&session_id, saved, last_sync);
+            if let Some(hint) = settled {
+                syncer.cache.settle_hint(&session_id, hint);
+            }
+            Ok(())
+        };
+        blocking(save).await.ok();
+    }
+
+    /// Records how the sync went, whatever ended it.
+    async fn conclude(&mut self, outcome: Result<(), Stop>, began: Instant) -> Phase {
+        let request = self.writer.request;
+        let (reason, phase) = match outcome {
+            Ok(()) => (None, Phase::Downloading),
+            Err(Stop::Platform(reason) | Stop::Gone(reason)) => (Some(reason), Phase::Downloading),
+            Err(Stop::Moved(thread)) => {
+                let advice = format!(
+                    "the name is of a reply in {thread}; commit under that name, as turn.begin returns it"
+                );
+                let phase = if request.cause == Cause::Called {
+                    Phase::Moved(thread)
+                } else {
+                    Phase::Done
+                };
+                (Some(Reason::new(ReasonCode::NotAThread, advice)), phase)
+            }
+            Err(Stop::Replaced) => {
+                return Phase::Broken(Error::conflict("the session keeps being reset; call again"));
+            }
+            Err(Stop::Broken(error)) if error.code() != ErrorCode::Internal => {
+                return Phase::Broken(error);
+            }
+            Err(Stop::Broken(error)) => (
+                Some(Reason::new(ReasonCode::Unreadable, error.to_string())),
+                Phase::Broken(error),
+            ),
+        };
+        let mut progress = self.writer.progress.borrow().clone();
+        if matches!(phase, Phase::Broken(_)) {
+            progress.pages = 0;
+        }
+        progress.conclude(reason);
+
+        let syncer = self.writer.syncer;
+        let last_sync = LastSync::after(
+            self.last_sync.as_ref(),
+            &progress.synced,
+            request.cause,
+            self.writer.session.as_ref(),
+            &self.mark,
+        );
+        match &self.writer.session {
+            Some(session) => syncer.update_state(
+                &session.id,
+                SyncState::new(&self.mark, Some(last_sync.clone()), session),
+            ),
+            None => {
+                syncer
+                    .note_failure_to_open(&self.writer.key, &last_sync)
+                    .await
+            }
+        }
+        let settled = self
+            .hint
+            .filter(|_| progress.synced.status == Status::Complete);
+        self.save(self.mark.clone(), Some(&last_sync), settled)
+            .await;
+        if !matches!(phase, Phase::Moved(_)) {
+            self.report(&progress, &phase, began);
+        }
+        self.writer.progress.send_replace(progress);
+        phase
+    }
+
+    fn report(&self, Progress { synced, .. }: &Progress, phase: &Phase, began: Instant) {
+        let (metrics, account) = (
+            &self.writer.syncer.metrics,
+            self.writer.source.account().label(),
+        );
+        metrics.count_sync(synced.status, began.elapsed());
+        metrics.count_verdict(Verdict::Adopt, synced.adopted);
+        for (&verdict, &count) in &synced.skipped {
+            metrics.count_verdict(verdict, count);
+        }
+        match (phase, &synced.reason) {
+            (Phase::Broken(_), _) => metrics.count_sync_failure(&account, "storage"),
+            (_, Some(reason)) => metrics.count_sync_failure(&account, reason.code),
+            (_, None) => {}
+        }
+        if synced.adopted + synced.edited + synced.deleted > 0 {
+            tracing::info!(
+                adopted = synced.adopted,
+                edited = synced.edited,
+                deleted = synced.deleted,
+                "synced"
+            );
+        }
+    }
+}

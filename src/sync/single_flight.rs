@@ -1,0 +1,168 @@
+//! In the daemon, concurrent syncs of a session share one run, which goes on as background work
+//! when its callers stop waiting.
+//!
+//! A caller only ever joins a run that has not begun, so the run sees all that was posted before
+//! the call.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
+use tokio::{sync::watch, time::Instant};
+use tokio_util::sync::CancellationToken;
+
+use super::{Progress, Request, Syncer, progress::Phase, run};
+use crate::{
+    core::{SessionKey, ThreadRef, plan::Need},
+    error::Error,
+    http::{Context, Priority},
+};
+
+/// After this, the run is saved and left to the scheduler.
+const RUN_TIME: Duration = Duration::from_mins(15);
+
+/// Full walks have a lane of their own, so that a waiting bot never stands behind an audit.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Lane {
+    key: SessionKey,
+    thread: ThreadRef,
+    is_full: bool,
+}
+
+/// The newest flight of each lane.
+#[derive(Default)]
+pub struct Flights(Mutex<HashMap<Lane, Arc<Flight>>>);
+
+struct Flight {
+    /// What its callers ask for together. It is taken when the run begins.
+    request: Mutex<Option<Request>>,
+    cx: Context,
+    /// The run that this one waits for.
+    ahead: Option<Context>,
+    progress: watch::Sender<Progress>,
+    walked: CancellationToken,
+}
+
+pub async fn join(syncer: &Arc<Syncer>, request: &Request) -> Progress {
+    let (flight, runner) = join_or_add(syncer, request);
+    let _attendance =
+        [Some(&flight.cx), flight.ahead.as_ref()].map(|cx| cx?.raise(request.priority));
+    if let Some(runner) = runner {
+        tokio::spawn(run_in_turn(runner));
+    }
+
+    let is_over =
+        |progress: &Progress| !matches!(progress.phase, Phase::Walking | Phase::Downloading);
+    let mut progress = flight.progress.subscribe();
+    tokio::time::timeout_at(request.deadline, progress.wait_for(is_over))
+        .await
+        .ok();
+
+    let mut outcome = flight.progress.borrow().clone();
+    if matches!(outcome.phase, Phase::Walking) {
+        let has_begun = flight.request.lock().is_none();
+        let working = flight
+            .ahead
+            .as_ref()
+            .filter(|_| !has_begun)
+            .unwrap_or(&flight.cx);
+        outcome.conclude(Some(working.why_late()));
+    }
+    outcome.synced.requests = flight.cx.requests();
+    outcome
+}
+
+/// Joins the lane's flight if it has not begun, and otherwise adds one behind it.
+fn join_or_add(syncer: &Arc<Syncer>, request: &Request) -> (Arc<Flight>, Option<Runner>) {
+    let lane = Lane {
+        key: request.key(),
+        thread: request.thread.clone(),
+        is_full: request.need != Need::New,
+    };
+    let mut lanes = syncer.flights.0.lock();
+    let ahead = lanes.get(&lane).cloned();
+    if let Some(flight) = &ahead
+        && let Some(shared) = &mut *flight.request.lock()
+    {
+        shared.need = shared.need.max(request.need);
+        shared.cause = shared.cause.max(request.cause);
+        shared.own_posts |= request.own_posts;
+        shared.lead_in = shared.lead_in.max(request.lead_in);
+        shared.triggers.extend(request.triggers.iter().cloned());
+        return (flight.clone(), None);
+    }
+
+    let time = RUN_TIME.max(request.deadline.saturating_duration_since(Instant::now()));
+    let flight = Arc::new(Flight {
+        request: Mutex::new(Some(request.clone())),
+        cx: Context::new(request.priority.min(Priority::Background), time),
+        ahead: ahead.as_ref().map(|ahead| ahead.cx.clone()),
+        progress: watch::Sender::new(Progress::new(request)),
+        walked: CancellationToken::new(),
+    });
+    lanes.insert(lane.clone(), flight.clone());
+    (
+        flight.clone(),
+        Some(Runner {
+            syncer: syncer.clone(),
+            lane,
+            flight,
+            ahead,
+        }),
+    )
+}
+
+async fn run_in_turn(mut runner: Runner) {
+    if let Some(ahead) = runner.ahead.take() {
+        // One request that hangs must not hold up the session's later calls.
+        tokio::select! {
+            () = ahead.walked.cancelled() => {}
+            () = ahead.cx.hung() => {}
+        }
+    }
+    let Runner { syncer, flight, .. } = &runner;
+    let Some(request) = flight.request.lock().take() else {
+        return;
+    };
+    run::run(syncer, &request, &flight.cx, &flight.progress, || {
+        runner.free_lane()
+    })
+    .await;
+}
+
+/// The task that runs a flight. Dropping it ends the flight, however its run has ended.
+struct Runner {
+    syncer: Arc<Syncer>,
+    lane: Lane,
+    flight: Arc<Flight>,
+    ahead: Option<Arc<Flight>>,
+}
+
+impl Runner {
+    fn free_lane(&self) {
+        let mut lanes = self.syncer.flights.0.lock();
+        if lanes
+            .get(&self.lane)
+            .is_some_and(|newest| Arc::ptr_eq(newest, &self.flight))
+        {
+            lanes.remove(&self.lane);
+        }
+        self.flight.walked.cancel();
+    }
+}
+
+impl Drop for Runner {
+    fn drop(&mut self) {
+        self.free_lane();
+        self.flight
+            .progress
+            .send_modify(|progress| match progress.phase {
+                Phase::Walking => {
+                    progress.phase = Phase::Broken(Error::internal(
+                        "the sync stopped unexpectedly; see the daemon's log",
+                    ))
+                }
+                Phase::Downloading => progress.phase = Phase::Done,
+                _ => {}
+            });
+    }
+}

@@ -1,0 +1,171 @@
+//! Walks a thread: it stores each page as it comes, and then concludes what was deleted.
+
+use futures::future::OptionFuture;
+use tokio::time::Instant;
+
+use super::{
+    pages::{Fetched, WalkLimits},
+    run::Run,
+    writer::Stop,
+};
+use crate::{
+    core::{
+        ReasonCode, Seq,
+        deletions::deletions,
+        merge::FetchStart,
+        plan::{Purpose, Step},
+        thread_walk::{Coverage, ThreadWalk},
+        watermark::{OVERLAP, Walk},
+    },
+    platforms::{Conversation, PageRequest, ReadError},
+};
+
+/// Gives whether the platform's count does not add up.
+pub async fn walk(
+    run: &mut Run<'_>,
+    conversation: &Conversation,
+    step: Step,
+    purpose: Purpose,
+    start: FetchStart,
+) -> Result<bool, Stop> {
+    let mut walk = first_state(run, step, purpose, start);
+    if let Err(stop) = read_pages(run, conversation, &mut walk).await {
+        let may_go_on =
+            matches!(&stop, Stop::Platform(reason) if reason.code != ReasonCode::TooLarge);
+        if may_go_on && walk.token.is_some() {
+            run.mark.unfinished = Some(Walk::Thread(walk));
+        }
+        return Err(stop);
+    }
+
+    // The watermark moves only once the deletions are on disk too.
+    let mut mark = run.mark.clone();
+    let known_root = run.writer.session.as_ref().and_then(|session| session.root);
+    let coverage = walk.conclude(&mut mark, known_root);
+    if walk.after.is_none() {
+        mark.unfinished = None;
+    }
+    match &coverage {
+        Coverage::Exhaustive(stretch) if walk.start.seq > Seq::ZERO => {
+            let (stretch, start) = (stretch.clone(), walk.start);
+            let was_seen = move |order| walk.seen.contains_key(&order);
+            run.writer
+                .merge(start, Vec::new(), move |merger| {
+                    deletions(merger.state, &stretch, start, was_seen)
+                })
+                .await?;
+        }
+        Coverage::NewOnly if walk.after.is_none() => {
+            tracing::warn!(
+                "the platform has more messages than it sent, so none is taken for deleted"
+            );
+        }
+        _ => {}
+    }
+    run.mark = mark;
+    match coverage {
+        Coverage::Defective(reason) => Err(reason.into()),
+        coverage => Ok(coverage == Coverage::Miscounted),
+    }
+}
+
+fn first_state(run: &mut Run, step: Step, purpose: Purpose, start: FetchStart) -> ThreadWalk {
+    if step == Step::Resume
+        && let Some(Walk::Thread(walk)) = run.mark.unfinished.take()
+    {
+        return walk;
+    }
+    let overlap = match step {
+        Step::CatchUp => OVERLAP,
+        Step::NewOnly => 0,
+        _ => {
+            return ThreadWalk::new(
+                Purpose {
+                    is_full: true,
+                    ..purpose
+                },
+                start,
+                None,
+            );
+        }
+    };
+    let mut after = run.mark.start_with_overlap(overlap);
+    if let Some(hint) = run.hint {
+        after = after
+            .min(hint.order.just_before())
+            .max(run.mark.recent_after);
+    }
+    ThreadWalk::new(purpose, start, Some(after))
+}
+
+async fn read_pages(
+    run: &mut Run<'_>,
+    conversation: &Conversation,
+    walk: &mut ThreadWalk,
+) -> Result<(), Stop> {
+    let (syncer, source, cx) = (run.writer.syncer, run.writer.source, run.cx);
+    let began = Instant::now();
+    let fetch = async |request| {
+        syncer
+            .pages
+            .fetch(&**source, conversation, request, began, cx)
+            .await
+    };
+    let request = |walk: &ThreadWalk| PageRequest::Forward {
+        after: walk.after,
+        token: walk.token.clone(),
+    };
+
+    let mut limits = WalkLimits::default();
+    let mut has_restarted = false;
+    let mut next = fetch(request(walk)).await;
+    loop {
+        let Fetched { page, time, .. } = match next {
+            Err(ReadError::Expired) => {
+                *walk = ThreadWalk::new(walk.purpose, walk.start, walk.after);
+                limits = WalkLimits::default();
+                if std::mem::replace(&mut has_restarted, true) {
+                    return Err(ReadError::Expired.into());
+                }
+                next = fetch(request(walk)).await;
+                continue;
+            }
+            fetched => fetched?,
+        };
+        limits
+            .check(walk, &page)
+            .inspect_err(|_| walk.token = None)?;
+
+        let posts = walk.take(&page);
+        let following = walk.token.is_some().then(|| fetch(request(walk)));
+        let store = async {
+            run.writer
+                .merge(FetchStart { time, ..walk.start }, posts, |_| Vec::new())
+                .await?;
+            note_page(run, walk);
+            if walk.token.is_some() {
+                run.save_place(|| Walk::Thread(walk.clone())).await;
+            }
+            Ok::<(), Stop>(())
+        };
+        // The next page is fetched while this one is written.
+        let stored = tokio::try_join!(store, async { Ok(OptionFuture::from(following).await) });
+        // If the write fails, the walk is beyond what is stored, and must not be resumed.
+        match stored.inspect_err(|_| walk.token = None)? {
+            ((), Some(following)) => next = following,
+            ((), None) => return Ok(()),
+        }
+    }
+}
+
+fn note_page(run: &Run, walk: &ThreadWalk) {
+    run.note_our_latest(walk.our_latest());
+    run.writer.progress.send_modify(|progress| {
+        progress.pages += 1;
+        progress.synced.unread = walk.unread();
+        progress.expected = walk
+            .stats
+            .and_then(|stats| stats.replies)
+            .filter(|_| walk.after.is_none());
+    });
+}

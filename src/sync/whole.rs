@@ -1,0 +1,130 @@
+//! Reads a thread as it is now, for callers that store nothing.
+
+use serde_json::value::RawValue;
+
+use super::{pages::WalkLimits, writer::Stop};
+use crate::{
+    core::{
+        Page, Post, Reason, ReasonCode, ThreadRef, channel_walk::ChannelWalk, merge::FetchStart,
+        plan::Purpose, thread_walk::ThreadWalk,
+    },
+    http::Context,
+    platforms::{Conversation, ConversationKind, PageRequest, Source},
+};
+
+pub const FULL_WALK: Purpose = Purpose {
+    is_full: true,
+    is_required: false,
+    hint: None,
+};
+
+pub struct Whole {
+    /// Its real name, if a reply's was given.
+    pub thread: ThreadRef,
+    pub conversation: Option<Conversation>,
+    /// Each message once, oldest first.
+    pub posts: Vec<Post>,
+    pub raw_messages: Vec<Box<RawValue>>,
+    pub pages: usize,
+    /// The last page was read, even if something on the way could not be.
+    pub has_ended: bool,
+    pub reason: Option<Reason>,
+}
+
+/// Of a channel it reads what `channel_walk` covers.
+pub async fn read_whole(
+    source: &dyn Source,
+    thread: ThreadRef,
+    channel_walk: ChannelWalk,
+    cx: &Context,
+) -> Whole {
+    let mut whole = Whole {
+        thread,
+        conversation: None,
+        posts: Vec::new(),
+        raw_messages: Vec::new(),
+        pages: 0,
+        has_ended: false,
+        reason: None,
+    };
+    let mut outcome = cx.bound(whole.read(source, channel_walk.clone(), cx)).await;
+    if let Err(Stop::Moved(thread)) = outcome {
+        whole.thread = thread;
+        outcome = cx.bound(whole.read(source, channel_walk, cx)).await;
+    }
+    whole.reason = match outcome {
+        Ok(()) => None,
+        Err(Stop::Platform(reason) | Stop::Gone(reason)) => Some(reason),
+        Err(_) => Some(Reason::new(
+            ReasonCode::NotAThread,
+            "the name leads from one thread to another; name the root",
+        )),
+    };
+    whole.posts.sort_by_key(|post| post.order);
+    whole
+}
+
+impl Whole {
+    async fn read(
+        &mut self,
+        source: &dyn Source,
+        channel_walk: ChannelWalk,
+        cx: &Context,
+    ) -> Result<(), Stop> {
+        let conversation = source.resolve(&self.thread, None, cx).await?;
+        self.conversation = Some(conversation.clone());
+        let defect = match conversation.kind {
+            ConversationKind::Thread => self.read_thread(source, &conversation, cx).await?,
+            ConversationKind::Channel => {
+                self.read_channel(source, &conversation, channel_walk, cx)
+                    .await?
+            }
+        };
+        self.has_ended = true;
+        defect.map_or(Ok(()), |defect| Err(defect.into()))
+    }
+
+    async fn read_thread(
+        &mut self,
+        source: &dyn Source,
+        conversation: &Conversation,
+        cx: &Context,
+    ) -> Result<Option<Reason>, Stop> {
+        let mut walk = ThreadWalk::new(FULL_WALK, FetchStart::default(), None);
+        let mut limits = WalkLimits::default();
+        loop {
+            let request = PageRequest::Forward {
+                after: None,
+                token: walk.token.clone(),
+            };
+            let page = source.fetch(conversation, &request, cx).await?;
+            limits.check(&walk, &page)?;
+            self.add(walk.take(&page), page);
+            if walk.token.is_none() {
+                return Ok(walk.defect());
+            }
+        }
+    }
+
+    async fn read_channel(
+        &mut self,
+        source: &dyn Source,
+        conversation: &Conversation,
+        mut walk: ChannelWalk,
+        cx: &Context,
+    ) -> Result<Option<Reason>, Stop> {
+        while let Some(request) = walk.next_request() {
+            let page = source
+                .fetch(conversation, &PageRequest::Backward(request), cx)
+                .await?;
+            self.add(walk.take(request, &page).posts, page);
+        }
+        Ok(walk.defect)
+    }
+
+    fn add(&mut self, posts: Vec<Post>, page: Page) {
+        self.posts.extend(posts);
+        self.raw_messages.extend(page.raw_messages);
+        self.pages += 1;
+    }
+}

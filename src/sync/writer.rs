@@ -1,0 +1,311 @@
+//! A sync's hold on its session. No lock is kept across a request, so each write checks first that
+//! the session is still the one that the sync began with.
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
+
+use tokio::{sync::watch, time::Instant};
+
+use super::{Cause, Progress, Request, Syncer};
+use crate::{
+    clock,
+    core::{
+        FileRef, MessageId, Post, Reason, ReasonCode, Seq, SessionKey, SortKey, ThreadRef, Verdict,
+        admit::Rules,
+        entry::{self, Entry, RevisionKind},
+        merge::{FetchStart, FileState, Merged, Merger},
+        state::Checkpoint,
+        time::Millis,
+    },
+    error::{Error, Result},
+    platforms::{ReadError, Source},
+    transcript::{Locked, Session},
+};
+
+/// Why a sync ends early.
+pub enum Stop {
+    Platform(Reason),
+    Gone(Reason),
+    Moved(ThreadRef),
+    /// The session was reset or replaced, so what the sync assumed no longer holds.
+    Replaced,
+    Broken(Error),
+}
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Self {
+        Self::Broken(error)
+    }
+}
+
+impl From<Reason> for Stop {
+    fn from(reason: Reason) -> Self {
+        Self::Platform(reason)
+    }
+}
+
+impl From<ReadError> for Stop {
+    fn from(error: ReadError) -> Self {
+        match error {
+            ReadError::Failed(reason) => Self::Platform(reason),
+            ReadError::Gone(reason) => Self::Gone(reason),
+            ReadError::Moved(thread) => Self::Moved(thread),
+            ReadError::Expired => Self::Platform(Reason::new(
+                ReasonCode::Unavailable,
+                "the platform keeps dropping its page cursor; try later",
+            )),
+        }
+    }
+}
+
+/// What a sync needs to know of its session, as of the last look.
+#[derive(Clone, Debug)]
+pub struct SessionView {
+    pub id: String,
+    pub checkpoint: Checkpoint,
+    pub created: Millis,
+    pub active_at: Millis,
+    pub own_posts: bool,
+    pub container: Option<String>,
+    pub root: Option<SortKey>,
+    pub takes_lead_in: bool,
+    pub unplaced_markers: Vec<MessageId>,
+    pub awaits_download: bool,
+}
+
+impl SessionView {
+    pub fn of(session: &Session) -> Self {
+        let (header, state) = (session.header(), session.state());
+        Self {
+            id: header.id.clone(),
+            checkpoint: state.checkpoint(),
+            created: header.created(),
+            active_at: state.active_at(),
+            own_posts: state.own_posts(),
+            container: state.container().map(str::to_owned),
+            root: state.root().map(|root| root.order),
+            takes_lead_in: !state.has_commit() && !state.has_lead_in(),
+            unplaced_markers: state.unplaced_markers(),
+            awaits_download: state.awaiting_download().next().is_some(),
+        }
+    }
+
+    fn is_continued_by(&self, session: &Session) -> bool {
+        self.id == session.header().id && session.state().passes_through(self.checkpoint)
+    }
+}
+
+pub struct Writer<'a> {
+    pub syncer: &'a Arc<Syncer>,
+    pub source: &'a Arc<dyn Source>,
+    pub request: &'a Request,
+    pub progress: &'a watch::Sender<Progress>,
+    pub key: SessionKey,
+    pub session: Option<SessionView>,
+    /// It stays as it was at the start, so that one walk has one rule.
+    pub own_posts: bool,
+    pub container: Option<String>,
+    deadline: Instant,
+    /// A message counts once in the result, even if two walks see it.
+    counted: HashSet<MessageId>,
+    /// Stored messages that have files or lack a name, as they were fetched.
+    pub incomplete: HashMap<MessageId, Post>,
+}
+
+/// What one write has done.
+struct Written<T> {
+    session: SessionView,
+    edited: usize,
+    deleted: usize,
+    outcome: T,
+}
+
+impl<'a> Writer<'a> {
+    pub fn new(
+        syncer: &'a Arc<Syncer>,
+        source: &'a Arc<dyn Source>,
+        request: &'a Request,
+        progress: &'a watch::Sender<Progress>,
+        deadline: Instant,
+    ) -> Self {
+        Self {
+            syncer,
+            source,
+            request,
+            progress,
+            key: request.key(),
+            session: None,
+            own_posts: request.own_posts,
+            container: None,
+            deadline,
+            counted: HashSet::new(),
+            incomplete: HashMap::new(),
+        }
+    }
+
+    pub fn bind(&mut self, session: SessionView) {
+        self.progress.send_modify(|progress| {
+            progress.synced.session_id = Some(session.id.clone());
+            progress.synced.checkpoint = session.checkpoint;
+        });
+        self.session = Some(session);
+    }
+
+    /// The moment, for a fetch that is about to begin.
+    pub fn fetch_start(&self) -> FetchStart {
+        let seq = self
+            .session
+            .as_ref()
+            .map_or(Seq::ZERO, |session| session.checkpoint.seq);
+        FetchStart {
+            time: clock::now(),
+            seq,
+        }
+    }
+
+    /// Merges fetched messages, and appends what `also` gives in the same write.
+    pub async fn merge(
+        &mut self,
+        start: FetchStart,
+        posts: Vec<Post>,
+        also: impl FnOnce(&Merger) -> Vec<Entry> + Send + 'static,
+    ) -> Result<(), Stop> {
+        let plan = move |merger: &Merger| {
+            let Merged {
+                mut entries,
+                verdicts,
+            } = merger.merge(&posts);
+            entries.extend(also(merger));
+            Ok((entries, posts.into_iter().zip(verdicts).collect::<Vec<_>>()))
+        };
+        let judged = self.append(start, plan).await?;
+
+        self.progress.send_modify(|Progress { synced, .. }| {
+            for (post, verdict) in judged {
+                let is_first_sight = self.counted.insert(post.id.clone());
+                synced.fetched += usize::from(is_first_sight);
+                match verdict {
+                    Verdict::Adopt => synced.adopted += 1,
+                    verdict if is_first_sight => *synced.skipped.entry(verdict).or_default() += 1,
+                    _ => {}
+                }
+                let is_stored = matches!(verdict, Verdict::Adopt | Verdict::Present);
+                if is_stored && (!post.files.is_empty() || post.unnamed.is_some()) {
+                    self.incomplete.insert(post.id.clone(), post);
+                }
+            }
+        });
+        Ok(())
+    }
+
+    /// Appends the entries that `plan` gives, and passes on its other result once they are on disk.
+    pub async fn append<T: Send + 'static>(
+        &mut self,
+        start: FetchStart,
+        plan: impl FnOnce(&Merger) -> Result<(Vec<Entry>, T)> + Send + 'static,
+    ) -> Result<T, Stop> {
+        let (syncer, source, known) = (
+            self.syncer.clone(),
+            self.source.clone(),
+            self.session.clone(),
+        );
+        let (thread, cause) = (self.request.thread.clone(), self.request.cause);
+        let (own_posts, container) = (self.own_posts, self.container.clone());
+
+        let write = move |locked: &mut Locked| {
+            let session = Session::on(locked.session(), &thread)?;
+            if !may_write(&syncer, &thread, cause, known.as_ref(), session)? {
+                return Ok(None);
+            }
+            let state = Session::state_or_empty(session);
+            let settings = entry::Progress {
+                own_posts: own_posts && !state.own_posts(),
+                container: container
+                    .filter(|container| Some(container.as_str()) != state.container()),
+                ..entry::Progress::default()
+            };
+            let rules = Rules {
+                admission: &syncer.config.admission,
+                thread: &thread,
+                after: state.after(),
+                own_posts,
+            };
+            let file_state = &|file: &FileRef| file_state(&*source, file);
+            let (mut entries, outcome) = plan(&Merger {
+                rules,
+                state,
+                start,
+                file_state,
+            })?;
+            entries.extend(settings.into_entry());
+
+            let session = SessionView::of(locked.append(&thread, &entries)?);
+            let edited = count_revisions(&entries, &[RevisionKind::Edited, RevisionKind::Restored]);
+            let deleted = count_revisions(&entries, &[RevisionKind::Deleted]);
+            Ok(Some(Written {
+                session,
+                edited,
+                deleted,
+                outcome,
+            }))
+        };
+
+        let written = self
+            .syncer
+            .store
+            .write_by(&self.key, self.deadline, write)
+            .await?;
+        let written = written.ok_or_else(locked_out)?.ok_or(Stop::Replaced)?;
+        self.progress.send_modify(|Progress { synced, .. }| {
+            synced.edited += written.edited;
+            synced.deleted += written.deleted;
+        });
+        self.bind(written.session);
+        Ok(written.outcome)
+    }
+}
+
+/// False if the sync must start again. It is an error if its session has ended for good.
+fn may_write(
+    syncer: &Syncer,
+    thread: &ThreadRef,
+    cause: Cause,
+    known: Option<&SessionView>,
+    now: Option<&Session>,
+) -> Result<bool> {
+    match (known, now) {
+        (Some(known), Some(now)) => Ok(known.is_continued_by(now)),
+        (Some(_), None) => Err(ended()),
+        // Someone else has begun the session meanwhile, perhaps with ids that must be placed first.
+        (None, Some(now)) => Ok(now.state().unplaced_markers().is_empty()),
+        (None, None) if cause == Cause::Called => Ok(true),
+        (None, None) if syncer.store.undiscovered(vec![thread.clone()])?.is_empty() => Err(ended()),
+        (None, None) => Ok(true),
+    }
+}
+
+pub fn file_state(source: &dyn Source, file: &FileRef) -> FileState {
+    source
+        .check_file(file)
+        .map_or_else(FileState::Unavailable, |()| FileState::Wanted)
+}
+
+fn count_revisions(entries: &[Entry], kinds: &[RevisionKind]) -> usize {
+    let is_of_kind = |entry: &&Entry| matches!(entry, Entry::Revision { revision, .. } if kinds.contains(&revision.kind));
+    entries.iter().filter(is_of_kind).count()
+}
+
+fn locked_out() -> Reason {
+    Reason::new(
+        ReasonCode::Deadline,
+        "another process kept the session locked until the deadline; call again",
+    )
+}
+
+pub fn ended() -> Error {
+    Error::conflict(
+        "the session was deleted or purged during the sync; call again to start a new one",
+    )
+}

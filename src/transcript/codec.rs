@@ -1,0 +1,310 @@
+//! Entries as lines of JSON, and back.
+
+use std::{borrow::Cow, io};
+
+use serde::{
+    Deserialize, Serialize,
+    de::{DeserializeOwned, IgnoredAny},
+};
+use serde_json::{Value, value::RawValue};
+
+use super::{LineSource, MAX_LINE_BYTES};
+use crate::{
+    core::{
+        Content, Message, Origin, Role, Seq,
+        entry::{Commit, Entry, Meta, Native, Progress, Revision, Span},
+        json,
+        state::{Line, MessageLines, MessageState, SessionState},
+        text_block,
+        time::{self, Millis},
+    },
+    error::{Error, ErrorCode, Result},
+};
+
+const REVISION: &str = "threadmend.revision";
+const COMMIT: &str = "threadmend.commit";
+const PROGRESS: &str = "threadmend.progress";
+
+/// Entries as bytes to append.
+pub struct Encoded {
+    pub bytes: Vec<u8>,
+    /// One for each entry. Their spans start at the first of the bytes.
+    pub lines: Vec<Line>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct LineOut<'a> {
+    r#type: &'static str,
+    id: &'a str,
+    parent_id: Option<&'a str>,
+    seq: Seq,
+    timestamp: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    custom_type: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    message: Option<&'a Message>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    data: Option<DataOut<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    threadmend: Option<&'a Meta>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    native: Option<&'a Native>,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum DataOut<'a> {
+    Revision(&'a Revision),
+    Commit(&'a Commit),
+    Progress(&'a Progress),
+}
+
+/// The lines for `entries`, to follow the last entry of `state`.
+pub fn encode(entries: &[Entry], state: &SessionState, now: Millis) -> Result<Encoded> {
+    let mut encoded = Encoded {
+        bytes: Vec::new(),
+        lines: Vec::with_capacity(entries.len()),
+    };
+    let mut seq = state.seq();
+    for entry in entries {
+        seq = seq.next();
+        let id = format!("{:016x}", fastrand::u64(..));
+        let time = match entry {
+            Entry::Message { message, .. } => message.timestamp,
+            _ => now,
+        };
+        let mut line = LineOut {
+            r#type: "custom",
+            id: &id,
+            parent_id: encoded
+                .lines
+                .last()
+                .map_or(state.tip(), |line| line.id.as_deref()),
+            seq,
+            timestamp: time::iso(time),
+            custom_type: None,
+            message: None,
+            data: None,
+            threadmend: None,
+            native: None,
+        };
+        match entry {
+            Entry::Message {
+                message,
+                meta,
+                native,
+            } => {
+                line.r#type = "message";
+                line.message = Some(message);
+                line.threadmend = Some(meta);
+                line.native = native.as_ref();
+            }
+            Entry::Revision { revision, meta } => {
+                line.custom_type = Some(REVISION);
+                line.data = Some(DataOut::Revision(revision));
+                line.threadmend = Some(meta);
+            }
+            Entry::Commit(commit) => {
+                line.custom_type = Some(COMMIT);
+                line.data = Some(DataOut::Commit(commit));
+            }
+            Entry::Progress(progress) => {
+                line.custom_type = Some(PROGRESS);
+                line.data = Some(DataOut::Progress(progress));
+            }
+        }
+
+        let start = encoded.bytes.len();
+        serde_json::to_writer(&mut encoded.bytes, &line).map_err(Error::internal)?;
+        encoded.bytes.push(b'\n');
+        let len = encoded.bytes.len() - start;
+        if len > MAX_LINE_BYTES {
+            let advice = "a message would take more than 64 MiB; send less";
+            return Err(Error::new(ErrorCode::TooLarge, advice));
+        }
+        let span = Span {
+            offset: start as u64,
+            len: len as u32,
+        };
+        encoded.lines.push(Line {
+            number: 0,
+            span,
+            id: Some(id),
+            seq: Some(seq),
+            time,
+            byte_hash: None,
+        });
+    }
+    Ok(encoded)
+}
+
+/// A line that is whole and has the right shape, without its content.
+pub struct Decoded {
+    pub id: Option<String>,
+    pub seq: Option<Seq>,
+    pub time: Millis,
+    /// None for a kind of entry that this release does not know.
+    pub entry: Option<Entry<IgnoredAny>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct LineIn<'a> {
+    #[serde(borrow, default)]
+    r#type: Cow<'a, str>,
+    id: Option<String>,
+    seq: Option<Seq>,
+    #[serde(borrow, default)]
+    timestamp: Cow<'a, str>,
+    #[serde(borrow, default)]
+    custom_type: Cow<'a, str>,
+    message: Option<MessageIn<IgnoredAny>>,
+    data: Option<&'a RawValue>,
+    threadmend: Option<Meta>,
+}
+
+#[derive(Deserialize)]
+struct MessageIn<C> {
+    role: Role,
+    timestamp: Option<Millis>,
+    content: C,
+    origin: Option<Origin>,
+}
+
+impl<C> MessageIn<C> {
+    fn into_message<T>(self, line_time: Millis, convert: impl FnOnce(C) -> T) -> Message<T> {
+        let timestamp = self.timestamp.unwrap_or(line_time);
+        Message {
+            role: self.role,
+            timestamp,
+            content: convert(self.content),
+            origin: self.origin,
+        }
+    }
+}
+
+/// None for a damaged line. Every field that a later read needs is checked here, so a line that is
+/// JSON but wrong is skipped like any other damage.
+pub fn decode(text: &str) -> Option<Decoded> {
+    let line: LineIn = serde_json::from_str(text)
+        .ok()
+        .filter(|_| text.starts_with('{'))?;
+    let message_time = line.message.as_ref().and_then(|message| message.timestamp);
+    let time = message_time
+        .or_else(|| time::parse_iso(&line.timestamp))
+        .unwrap_or(0);
+    let data = line.data.map_or("", RawValue::get);
+
+    let entry = match (&*line.r#type, &*line.custom_type) {
+        ("message" | "", _) => Some(Entry::Message {
+            message: line.message?.into_message(time, |skipped| skipped),
+            meta: line.threadmend.unwrap_or_default(),
+            native: None,
+        }),
+        ("custom", REVISION) => Some(Entry::Revision {
+            revision: serde_json::from_str(data).ok()?,
+            meta: line.threadmend.unwrap_or_default(),
+        }),
+        ("custom", COMMIT) => Some(Entry::Commit(serde_json::from_str(data).ok()?)),
+        ("custom", PROGRESS) => Some(Entry::Progress(serde_json::from_str(data).ok()?)),
+        // One of our entries under another type is damage, and not a kind that we do not know.
+        _ if line.threadmend.is_some() => return None,
+        _ => None,
+    };
+    Some(Decoded {
+        id: line.id,
+        seq: line.seq,
+        time,
+        entry,
+    })
+}
+
+/// Content of any shape as the array that results give.
+pub fn content_blocks(content: Value) -> Content {
+    match content {
+        Value::Array(blocks) => blocks,
+        Value::String(text) => vec![text_block(&text)],
+        Value::Null => Vec::new(),
+        block => vec![block],
+    }
+}
+
+fn read<T: DeserializeOwned>(source: &impl LineSource, span: Span) -> io::Result<T> {
+    Ok(json::parse(&source.line(span)?)?)
+}
+
+/// A stored message in its newest revision.
+pub fn read_message(source: &impl LineSource, message: &MessageState) -> io::Result<Message> {
+    #[derive(Deserialize)]
+    struct MessageLine {
+        message: MessageIn<Value>,
+    }
+    #[derive(Deserialize)]
+    struct RevisionLine {
+        data: Revision<Value>,
+    }
+    let read_message = |span| -> io::Result<Message> {
+        Ok(read::<MessageLine>(source, span)?
+            .message
+            .into_message(message.time, content_blocks))
+    };
+    let read_revision = |span| -> io::Result<Revision> {
+        let Revision {
+            message_id,
+            kind,
+            rewritten,
+            author,
+            reply_to,
+            content,
+        } = read::<RevisionLine>(source, span)?.data;
+        Ok(Revision {
+            message_id,
+            kind,
+            rewritten,
+            author,
+            reply_to,
+            content: content_blocks(content),
+        })
+    };
+    let lines = MessageLines {
+        adopted: message.adopted.map(read_message).transpose()?,
+        recorded: message
+            .recorded
+            .map(|recorded| read_message(recorded.span))
+            .transpose()?,
+        revision: message.revision.map(read_revision).transpose()?,
+    };
+    message
+        .assemble(lines)
+        .ok_or_else(|| io::Error::other("no line holds the message"))
+}
+
+pub fn read_meta(source: &impl LineSource, span: Span) -> io::Result<Meta> {
+    #[derive(Deserialize)]
+    struct MetaLine {
+        #[serde(default)]
+        threadmend: Meta,
+    }
+    Ok(read::<MetaLine>(source, span)?.threadmend)
+}
+
+/// A native form that cannot be understood is as good as none, since the blocks say the same.
+pub fn read_native(source: &impl LineSource, span: Span) -> io::Result<Option<Native>> {
+    #[derive(Deserialize)]
+    struct NativeLine {
+        native: Option<Native>,
+    }
+    let line = source.line(span)?;
+    Ok(json::parse::<NativeLine>(&line)
+        .ok()
+        .and_then(|line| line.native))
+}
+
+pub fn read_commit(source: &impl LineSource, span: Span) -> io::Result<Commit> {
+    #[derive(Deserialize)]
+    struct CommitLine {
+        data: Commit,
+    }
+    Ok(read::<CommitLine>(source, span)?.data)
+}

@@ -1,0 +1,80 @@
+//! The bot's own turns from before a reset. They come from our files, never from the platform.
+
+use std::collections::HashSet;
+
+use crate::{
+    core::{
+        Message,
+        entry::Header,
+        state::{MessageIndex, SessionState},
+        time::Millis,
+    },
+    error::Result,
+    transcript::{ArchiveReason, Session, Store},
+};
+
+/// With the active one, this is as many transcripts as a history reads.
+const MOST_ARCHIVES: usize = 31;
+
+#[derive(Default)]
+pub struct EarlierTurns {
+    archives: Vec<Session>,
+    /// Oldest first.
+    turns: Vec<EarlierTurn>,
+}
+
+struct EarlierTurn {
+    archive: usize,
+    message: MessageIndex,
+    time: Millis,
+}
+
+impl EarlierTurns {
+    /// It leaves out what the active session holds, such as our own root.
+    pub fn read(store: &Store, active: &Header, state: &SessionState) -> Result<Self> {
+        let mut files = store.whole_family(&active.session_key)?;
+        files.retain(|file| {
+            file.header.id != active.id
+                && file
+                    .archival
+                    .is_none_or(|archival| archival.reason == ArchiveReason::Reset)
+        });
+
+        let mut earlier = Self::default();
+        let mut ids = HashSet::new();
+        for file in files.iter().rev().take(MOST_ARCHIVES) {
+            let archive = store.open_file(file)?;
+            for turn in archive
+                .state()
+                .shown()
+                .into_iter()
+                .filter(|turn| turn.is_recorded_answer())
+            {
+                let is_new = turn
+                    .id
+                    .as_ref()
+                    .is_none_or(|id| state.stored(id).is_none() && ids.insert(id.clone()));
+                if is_new && !turn.is_deleted() {
+                    earlier.turns.push(EarlierTurn {
+                        archive: earlier.archives.len(),
+                        message: turn.index,
+                        time: turn.time,
+                    });
+                }
+            }
+            earlier.archives.push(archive);
+        }
+        earlier.turns.sort_by_key(|turn| turn.time);
+        Ok(earlier)
+    }
+
+    pub fn times(&self) -> impl Iterator<Item = Millis> {
+        self.turns.iter().map(|turn| turn.time)
+    }
+
+    pub fn message(&self, index: usize) -> Result<Message> {
+        let turn = &self.turns[index];
+        let archive = &self.archives[turn.archive];
+        archive.message(archive.state().at(turn.message))
+    }
+}

@@ -1,0 +1,303 @@
+//! Works a batch out from a transcript. `turn.begin` and `turns.show` both do it here.
+
+use super::{Begun, Turns, batch_id::BatchId, family::EarlierTurns, params::Wanted};
+use crate::{
+    core::{
+        AuthorKind, Message, MessageId, Placement, Post, ReasonCode, SortKey, Status, ThreadRef,
+        Verdict,
+        admit::Rules,
+        batch::{Batch, Change, Reading, Trigger},
+        entry::Quote,
+        merge::{FetchStart, FileState, Merger, Rendition},
+        state::{Offer, SessionState},
+        time::Millis,
+    },
+    error::Result,
+    prompt::{
+        Reader,
+        block::{self, Answered, Block, BlockRequest, Candidate, Offered, TriggerReply},
+        conversation::{self, ConversationRequest, Cutting, EventMessage},
+    },
+    sync::Synced,
+    transcript::Session,
+};
+
+/// Where a message of the block comes from.
+enum Provenance<'a> {
+    Session(Offer<'a>),
+    /// The number of one of the bot's own turns from before a reset.
+    Family(usize),
+}
+
+pub struct TextBlock {
+    pub block: Block,
+    /// The newest of the session's messages that it left out.
+    omitted_through: Option<SortKey>,
+}
+
+impl Turns {
+    /// It blocks, unless there is no session.
+    pub(super) fn offer(
+        &self,
+        wanted: &Wanted,
+        session: Option<&Session>,
+        synced: Synced,
+        nonce: u64,
+    ) -> Result<Begun> {
+        let Synced {
+            mut thread,
+            session_key,
+            status,
+            reason,
+            unread,
+            our_latest,
+            ..
+        } = synced;
+        if let Some(session) = session.filter(|_| {
+            reason
+                .as_ref()
+                .is_some_and(|reason| reason.code == ReasonCode::NotRead)
+        }) {
+            // Without a read there is no telling whether the name was a reply's.
+            thread = session.header().thread.clone();
+        }
+        let state = Session::state_or_empty(Session::on(session, &thread)?);
+        let reader = Reader {
+            session,
+            state,
+            has_replies: wanted.platform.profile().has_replies,
+        };
+        let trigger = wanted.trigger.as_ref().map(|given| Trigger {
+            id: given.id.clone(),
+            order: given
+                .order(state)
+                .or(wanted.event.as_ref().map(|post| post.order)),
+            source: wanted.event.as_ref().map(|post| post.source),
+        });
+        let mut batch = Batch {
+            at: state.seq(),
+            trigger,
+            exclude: wanted.exclude.clone(),
+            resend: wanted.resend,
+            include_family: wanted.include_family && !state.has_commit(),
+            own_posts: wanted.sync.own_posts,
+            reading: Some(Reading {
+                status,
+                reason: reason.clone(),
+                unread,
+            }),
+            max_chars: wanted.max_chars,
+            format: wanted.format,
+            ..Batch::default()
+        };
+
+        let event = wanted
+            .event
+            .as_ref()
+            .and_then(|post| self.event_message(post, state, &thread));
+        let offers = state.offered(&batch);
+        let TextBlock {
+            block,
+            omitted_through,
+        } = self.text_block(reader, &batch, &offers, event.as_ref())?;
+        batch.omitted_through = omitted_through;
+        let mut omitted = block.omitted.len();
+
+        let mut conversation = None;
+        if let Some(format) = wanted.format {
+            let built = conversation::build(&ConversationRequest {
+                reader,
+                files: &self.files,
+                pictures: &self.pictures,
+                batch: &batch,
+                format,
+                max_images: wanted.max_images,
+                event: event.as_ref(),
+                cutting: Cutting::Anew,
+            })?;
+            batch.cut = built.cut;
+            omitted = offers
+                .iter()
+                .filter(|offer| !offer.is_repeat && batch.omits(offer.message))
+                .count();
+            conversation = Some(built.messages);
+        }
+
+        let trigger = batch.trigger.clone();
+        let trigger_order = trigger.as_ref().and_then(|trigger| trigger.order);
+        let our_posts = [our_latest, state.our_latest()].into_iter().flatten();
+        Ok(Begun {
+            batch_id: BatchId::new(&session_key, &thread, session, nonce, batch).to_string(),
+            trigger_seen: trigger.as_ref().is_some_and(|trigger| {
+                state.delivery_of(&trigger.id, trigger.order).told.is_some()
+            }),
+            bot_posted_after: our_posts
+                .max()
+                .zip(trigger_order)
+                .is_some_and(|(ours, trigger)| ours > trigger),
+            trigger: trigger.map(|trigger| trigger.id),
+            gap: state.has_untold_gap(),
+            messages: block.messages,
+            text: block.text,
+            omitted,
+            conversation,
+            claim: None,
+            thread,
+            session_key,
+            status,
+            reason,
+        })
+    }
+
+    /// The event's message, unless the rules keep it from the model. Another bot's is let through,
+    /// because our bot has chosen to answer it.
+    fn event_message(
+        &self,
+        post: &Post,
+        state: &SessionState,
+        thread: &ThreadRef,
+    ) -> Option<EventMessage> {
+        let rules = Rules {
+            admission: &self.config.admission,
+            thread,
+            after: state.after(),
+            own_posts: false,
+        };
+        let author = rules.author(&post.sender);
+        if author.kind == AuthorKind::Ours
+            || !matches!(
+                rules.verdict(post, &author),
+                Verdict::Adopt | Verdict::BotReply
+            )
+        {
+            return None;
+        }
+        let merger = Merger {
+            rules,
+            state,
+            start: FetchStart::default(),
+            file_state: &|_| FileState::Wanted,
+        };
+        let Rendition { content, meta } = merger.render(post);
+        Some(EventMessage {
+            message: merger.message(post, author, content),
+            quote: meta.quote.map(|quote| *quote),
+        })
+    }
+
+    pub(super) fn text_block(
+        &self,
+        reader: Reader,
+        batch: &Batch,
+        offers: &[Offer],
+        event: Option<&EventMessage>,
+    ) -> Result<TextBlock> {
+        let earlier = match reader.session {
+            Some(session) if batch.include_family => {
+                EarlierTurns::read(&self.store, session.header(), reader.state)?
+            }
+            _ => EarlierTurns::default(),
+        };
+        let entries = merge_by_time(offers, &earlier);
+        let load = |number: usize| match entries[number] {
+            Provenance::Session(Offer {
+                message: stored,
+                change,
+                ..
+            }) => {
+                let message = reader.message(stored)?;
+                let answered = answered(reader, &message, reader.quote(stored, &message)?);
+                Ok(Candidate {
+                    offered: Offered { message, change },
+                    answered,
+                })
+            }
+            Provenance::Family(index) => Ok(Candidate {
+                offered: Offered {
+                    message: earlier.message(index)?,
+                    change: Change::New,
+                },
+                answered: None,
+            }),
+        };
+
+        let complete = Reading {
+            status: Status::Complete,
+            reason: None,
+            unread: None,
+        };
+        let request = BlockRequest {
+            reading: batch.reading.as_ref().unwrap_or(&complete),
+            has_gap: reader.state.has_untold_gap(),
+            count: entries.len(),
+            root: entries.iter().position(|entry| matches!(entry, Provenance::Session(offer) if offer.message.placement == Placement::Root)),
+            trigger: batch.trigger.as_ref().map(|trigger| trigger_reply(reader, &trigger.id, event)).transpose()?.flatten(),
+            max_chars: batch.max_chars,
+            is_withdrawn: &|id| reader.is_deleted(id),
+        };
+        let block = block::build(&request, load)?;
+        let omitted_through =
+            block
+                .omitted
+                .iter()
+                .rev()
+                .find_map(|&number| match entries[number] {
+                    Provenance::Session(offer) => Some(offer.message.order),
+                    Provenance::Family(_) => None,
+                });
+        Ok(TextBlock {
+            block,
+            omitted_through,
+        })
+    }
+}
+
+fn answered(reader: Reader, message: &Message, quote: Option<Quote>) -> Option<Answered> {
+    reader.answered(message).map(|id| Answered {
+        id: id.clone(),
+        quote,
+    })
+}
+
+fn trigger_reply(
+    reader: Reader,
+    id: &MessageId,
+    event: Option<&EventMessage>,
+) -> Result<Option<TriggerReply>> {
+    let answered = match (
+        reader
+            .state
+            .stored(id)
+            .filter(|stored| stored.fetched.is_some()),
+        event,
+    ) {
+        (Some(stored), _) if reader.has_replies => {
+            let message = reader.message(stored)?;
+            answered(reader, &message, reader.quote(stored, &message)?)
+        }
+        (None, Some(event)) => answered(reader, &event.message, event.quote.clone()),
+        _ => None,
+    };
+    Ok(answered.map(|answered| TriggerReply {
+        id: id.clone(),
+        answered,
+    }))
+}
+
+/// The session's messages keep the thread's order, and no earlier turn goes before the root.
+fn merge_by_time<'a>(offers: &[Offer<'a>], earlier: &EarlierTurns) -> Vec<Provenance<'a>> {
+    let mut turns = earlier.times().enumerate().peekable();
+    let mut entries = Vec::with_capacity(offers.len());
+    for &offer in offers {
+        let time = match offer.message.placement {
+            Placement::Root | Placement::LeadIn => Millis::MIN,
+            Placement::TopLevel | Placement::Reply => offer.message.time,
+        };
+        while let Some((index, _)) = turns.next_if(|&(_, turn_time)| turn_time < time) {
+            entries.push(Provenance::Family(index));
+        }
+        entries.push(Provenance::Session(offer));
+    }
+    entries.extend(turns.map(|(index, _)| Provenance::Family(index)));
+    entries
+}

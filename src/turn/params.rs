@@ -1,0 +1,265 @@
+//! The parameters of `turn.begin`, and their checks.
+
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use crate::{
+    accounts::{Accounts, Named},
+    core::{MessageId, Post, SessionKey, ThreadRef, batch::Format, commit::GivenId, is_plain_name},
+    error::{Error, Result},
+    platforms::{self, Platform},
+    sync::{LONGEST_WAIT, Request, deadline_in},
+};
+
+const MIN_CHARS: usize = 1000;
+const BLOCK_CHARS: usize = 24_000;
+const CONVERSATION_CHARS: usize = 100_000;
+const DEADLINE_MS: u64 = 3000;
+const MAX_EXCLUDED: usize = 1000;
+const IMAGES: usize = 4;
+const MAX_IMAGES: usize = 20;
+const MAX_LEAD_IN: usize = 100;
+
+/// The parameters of `turn.begin`. It needs `thread`, or else `platform` and `event`.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[non_exhaustive]
+pub struct BeginParams {
+    /// A thread's or channel's name, or a link to a message.
+    pub thread: Option<String>,
+    /// By default the thread's name.
+    pub session_key: Option<SessionKey>,
+    /// The message that woke the bot. The batch holds only what came before it.
+    pub trigger: Option<String>,
+    /// The platform that sent `event`.
+    pub platform: Option<String>,
+    /// The account that got `event`.
+    pub account: Option<String>,
+    /// The message that woke the bot as the platform sent it, bare or in its envelope. It stands
+    /// for `thread` and `trigger`.
+    pub event: Option<Map<String, Value>>,
+    /// Messages that other running turns are handling; at most 1000.
+    pub exclude: Option<Vec<String>>,
+    /// The budget, at least 1000: by default 24000, or 100000 with `format`.
+    pub max_chars: Option<usize>,
+    /// How long to wait for the platform, a lock or a claim: 3000 by default.
+    pub deadline_ms: Option<u64>,
+    /// Offer acknowledged messages again, for a host that forgets injected context.
+    pub resend: Option<bool>,
+    /// Until the first commit, add the bot's own turns from before a reset.
+    pub include_family: Option<bool>,
+    /// Also give the whole conversation, in this API's format.
+    pub format: Option<Format>,
+    /// How many of the newest pictures the conversation has inline: 4 by default, at most 20.
+    pub max_images: Option<usize>,
+    /// The bot names every message that it posts in a commit. From now on the session adopts those
+    /// of its posts that no commit names.
+    pub own_posts: Option<bool>,
+    /// Claim the session for this long, so that replicas take turns. It needs a trigger.
+    pub claim_ms: Option<u64>,
+    /// Until the first commit, adopt this many of the channel's messages before the root; at most
+    /// 100.
+    pub lead_in: Option<usize>,
+}
+
+impl BeginParams {
+    /// For a thread's name or a link, with every default.
+    pub fn new(thread: impl Into<String>) -> Self {
+        Self {
+            thread: Some(thread.into()),
+            ..Self::default()
+        }
+    }
+
+    /// For the message that woke the bot, as the platform sent it.
+    pub fn for_event(platform: impl Into<String>, event: Map<String, Value>) -> Self {
+        Self {
+            platform: Some(platform.into()),
+            event: Some(event),
+            ..Self::default()
+        }
+    }
+}
+
+/// A `turn.begin` whose parameters are checked, with their defaults.
+#[derive(Clone)]
+pub struct Wanted {
+    pub sync: Request,
+    pub platform: &'static dyn Platform,
+    pub trigger: Option<GivenId>,
+    /// The trigger as the event has it.
+    pub event: Option<Post>,
+    pub exclude: Vec<MessageId>,
+    pub max_chars: usize,
+    pub max_images: usize,
+    pub resend: bool,
+    pub include_family: bool,
+    pub format: Option<Format>,
+    pub claim: Option<Duration>,
+}
+
+fn at_most(name: &str, value: usize, most: usize) -> Result<usize> {
+    if value <= most {
+        Ok(value)
+    } else {
+        Err(Error::invalid(format!("{name} must be at most {most}")))
+    }
+}
+
+pub fn claim_time(claim_ms: u64) -> Result<Duration> {
+    let time = Duration::from_millis(claim_ms);
+    if time > LONGEST_WAIT {
+        return Err(Error::invalid(
+            "claimMs must be at most a day; renew a long claim with turn.claim",
+        ));
+    }
+    Ok(time)
+}
+
+impl Wanted {
+    pub fn new(params: BeginParams, accounts: &Accounts) -> Result<Self> {
+        let Target {
+            named: Named { thread, platform },
+            in_event,
+        } = target(&params, accounts)?;
+        let source = accounts.of(&thread)?;
+        let trigger = params
+            .trigger
+            .as_deref()
+            .or(in_event.as_ref().map(MessageId::as_str));
+        let trigger = trigger
+            .map(|id| platform.given_id("trigger", id))
+            .transpose()?;
+        let event = params
+            .event
+            .as_ref()
+            .and_then(|event| source.read_event(&thread, event));
+
+        let exclude = params.exclude.unwrap_or_default();
+        if exclude.len() > MAX_EXCLUDED {
+            return Err(Error::invalid(format!(
+                "exclude takes at most {MAX_EXCLUDED} ids; acknowledge handled messages with turn.commit's seen"
+            )));
+        }
+        let max_chars = params.max_chars.unwrap_or(if params.format.is_some() {
+            CONVERSATION_CHARS
+        } else {
+            BLOCK_CHARS
+        });
+        if max_chars < MIN_CHARS {
+            return Err(Error::invalid(format!(
+                "maxChars must be at least {MIN_CHARS}"
+            )));
+        }
+        if params.claim_ms.is_some() && trigger.is_none() {
+            return Err(Error::invalid(
+                "claimMs needs a trigger; pass trigger, or platform and event",
+            ));
+        }
+        if params.claim_ms == Some(0) {
+            return Err(Error::invalid(
+                "claimMs must be at least 1; leave it out to take no claim",
+            ));
+        }
+
+        let deadline = deadline_in(Duration::from_millis(
+            params.deadline_ms.unwrap_or(DEADLINE_MS),
+        ));
+        Ok(Self {
+            sync: Request {
+                own_posts: params.own_posts.unwrap_or(false),
+                lead_in: at_most("leadIn", params.lead_in.unwrap_or(0), MAX_LEAD_IN)?,
+                triggers: trigger.iter().map(|trigger| trigger.id.clone()).collect(),
+                ..Request::called(thread, params.session_key, deadline)
+            },
+            platform,
+            event: event.filter(|post| {
+                trigger
+                    .as_ref()
+                    .is_some_and(|trigger| trigger.id == post.id)
+            }),
+            trigger,
+            exclude: exclude
+                .iter()
+                .map(|id| Ok(platform.given_id("exclude", id)?.id))
+                .collect::<Result<_>>()?,
+            max_chars,
+            max_images: at_most("maxImages", params.max_images.unwrap_or(IMAGES), MAX_IMAGES)?,
+            resend: params.resend.unwrap_or(false),
+            include_family: params.include_family.unwrap_or(false),
+            format: params.format,
+            claim: params.claim_ms.map(claim_time).transpose()?,
+        })
+    }
+}
+
+struct Target {
+    named: Named,
+    /// The id of the event's message.
+    in_event: Option<MessageId>,
+}
+
+/// A given `thread` wins over the event's.
+fn target(params: &BeginParams, accounts: &Accounts) -> Result<Target> {
+    let named = params
+        .thread
+        .as_deref()
+        .map(|thread| accounts.resolve(thread))
+        .transpose()?;
+    let platform = match (
+        params
+            .platform
+            .as_deref()
+            .map(platforms::require)
+            .transpose()?,
+        &named,
+    ) {
+        (Some(given), Some(named)) if given.key() != named.platform.key() => {
+            return Err(Error::invalid(format!(
+                "platform: {} is not on {}; leave platform out",
+                named.thread,
+                given.key()
+            )));
+        }
+        (_, Some(named)) => named.platform,
+        (Some(given), None) => given,
+        (None, None) => return Err(no_thread()),
+    };
+    let Some(event) = &params.event else {
+        return named
+            .map(|named| Target {
+                named,
+                in_event: None,
+            })
+            .ok_or_else(no_thread);
+    };
+
+    let target = platform.target_of(event).ok_or_else(|| {
+        let title = platform.profile().dialect.title;
+        Error::invalid(format!("event: this is not a {title} message with its id and channel; pass the message event that woke the bot, or thread and trigger"))
+    })?;
+    let account = params
+        .account
+        .as_deref()
+        .unwrap_or(accounts.default_on(platform.key()));
+    if !is_plain_name(account) {
+        return Err(Error::invalid(
+            "account: a name has only letters, digits and ._-",
+        ));
+    }
+    let named = named.unwrap_or_else(|| Named {
+        thread: ThreadRef::new(platform.key(), account, &target.path),
+        platform,
+    });
+    Ok(Target {
+        named,
+        in_event: Some(target.message),
+    })
+}
+
+fn no_thread() -> Error {
+    Error::invalid("missing field `thread`; pass thread, or platform and event")
+}

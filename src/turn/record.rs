@@ -1,0 +1,176 @@
+//! What the bot was told in each turn. It is worked out from the transcript, which stores no prompt.
+
+use std::{collections::HashSet, sync::Arc};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::{Turns, begin::ModelMessage};
+use crate::{
+    core::{
+        MessageId, Reason, SessionKey, Status, batch::Batch, entry::Commit, state::CommittedTurn,
+        text::quoted, time::Millis,
+    },
+    error::{Error, Result},
+    platforms,
+    prompt::{
+        Reader,
+        conversation::{self, ConversationRequest, Cutting},
+    },
+    transcript::Session,
+};
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct TurnList {
+    /// Newest first.
+    pub turns: Vec<TurnRow>,
+    pub total: usize,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct TurnRow {
+    pub turn_id: String,
+    pub committed_at: Millis,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trigger: Option<MessageId>,
+    /// How the read before the turn went. The first release did not record it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub status: Option<Status>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<Reason>,
+    /// The messages that the batch told.
+    pub given: Vec<MessageId>,
+    /// Those that its budget left out.
+    pub omitted: Vec<MessageId>,
+    /// The recorded assistant turns that have an id.
+    pub answers: Vec<MessageId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub meta: Option<Map<String, Value>>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct TurnShown {
+    #[serde(flatten)]
+    pub turn: TurnRow,
+    /// As `turn.begin` gave it, but for what has been deleted since. There is none for a turn that
+    /// the first release began, or whose messages a restored backup lacks.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub text: Option<String>,
+    /// The same for the conversation, if the turn asked for one. Pictures are only named.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<Vec<ModelMessage>>")]
+    pub conversation: Option<Vec<Value>>,
+}
+
+impl TurnRow {
+    fn new(turn: &CommittedTurn, commit: Commit) -> Self {
+        let Commit {
+            mut carried,
+            omitted,
+            batch,
+            meta,
+            ..
+        } = commit;
+        let left_out: HashSet<&MessageId> = omitted.iter().collect();
+        carried.retain(|id| !left_out.contains(id));
+        let Batch {
+            trigger, reading, ..
+        } = batch.unwrap_or_default();
+        Self {
+            turn_id: turn.id.clone(),
+            committed_at: turn.committed_at,
+            trigger: trigger.map(|trigger| trigger.id),
+            status: reading.as_ref().map(|reading| reading.status),
+            reason: reading.and_then(|reading| reading.reason),
+            given: carried,
+            omitted,
+            answers: turn.answers.clone(),
+            meta,
+        }
+    }
+}
+
+impl Turns {
+    pub async fn list(&self, key: SessionKey, offset: usize, limit: usize) -> Result<TurnList> {
+        let unknown = key.unknown();
+        let list = move |session: Option<&Session>| {
+            let session = session.ok_or(unknown)?;
+            let turns = session.state().turns();
+            let rows = turns
+                .iter()
+                .rev()
+                .skip(offset)
+                .take(limit)
+                .map(|turn| Ok(TurnRow::new(turn, session.commit(turn)?)));
+            Ok(TurnList {
+                turns: rows.collect::<Result<_>>()?,
+                total: turns.len(),
+            })
+        };
+        self.store.read(&key, list).await
+    }
+
+    pub async fn show(self: &Arc<Self>, key: SessionKey, turn_id: String) -> Result<TurnShown> {
+        let (turns, unknown) = (self.clone(), key.unknown());
+        self.store
+            .read(&key, move |session| {
+                turns.show_in(session.ok_or(unknown)?, &turn_id)
+            })
+            .await
+    }
+
+    fn show_in(&self, session: &Session, turn_id: &str) -> Result<TurnShown> {
+        let turn = session
+            .state()
+            .turns()
+            .iter()
+            .rfind(|turn| turn.id == turn_id);
+        let turn = turn.ok_or_else(|| {
+            Error::not_found(format!(
+                "the session has no turn {}; turns.list shows the ids",
+                quoted(turn_id)
+            ))
+        })?;
+        let commit = session.commit(turn)?;
+        let batch = commit
+            .batch
+            .clone()
+            .filter(|batch| batch.reading.is_some() && commit.as_of.is_some());
+        let mut shown = TurnShown {
+            turn: TurnRow::new(turn, commit),
+            text: None,
+            conversation: None,
+        };
+        let Some(batch) = batch else { return Ok(shown) };
+
+        let state = session.state_at(batch.at)?;
+        let has_replies = platforms::of(&session.header().thread)
+            .is_some_and(|platform| platform.profile().has_replies);
+        let reader = Reader {
+            session: Some(session),
+            state: &state,
+            has_replies,
+        };
+        shown.text = Some(
+            self.text_block(reader, &batch, &state.offered(&batch), None)?
+                .block
+                .text,
+        );
+        if let Some(format) = batch.format {
+            let request = ConversationRequest {
+                reader,
+                files: &self.files,
+                pictures: &self.pictures,
+                batch: &batch,
+                format,
+                max_images: 0,
+                event: None,
+                cutting: Cutting::AsRecorded,
+            };
+            shown.conversation = Some(conversation::build(&request)?.messages);
+        }
+        Ok(shown)
+    }
+}
