@@ -114,7 +114,7 @@ export interface paths {
         get?: never;
         put?: never;
         /**
-         * Syncs a thread and gives what the bot has not seen
+         * Syncs a thread and gives what the bot has not seen, or its whole conversation
          * @description Needs the write token.
          */
         post: operations["turn.begin"];
@@ -138,6 +138,66 @@ export interface paths {
          * @description Needs the write token.
          */
         post: operations["turn.commit"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/turn.claim": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Renews or releases the claim of a turn
+         * @description Needs the write token.
+         */
+        post: operations["turn.claim"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/turns.list": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Lists a session's committed turns, with the messages that each was given
+         * @description Needs the read token or the write token.
+         */
+        post: operations["turns.list"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/turns.show": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Gives what the model was told in one turn
+         * @description Needs the read token or the write token.
+         */
+        post: operations["turns.show"];
         delete?: never;
         options?: never;
         head?: never;
@@ -368,12 +428,13 @@ export interface paths {
 export type webhooks = Record<string, never>;
 export interface components {
     schemas: {
+        /** @description The parameters of `threads.sync`. */
         SyncParams: {
-            /** @description slack:<channel>:<root ts>, discord:<thread id>, or a link to a message */
+            /** @description A thread's or channel's name, or a link to a message. */
             thread: string;
-            /** @description Any text of up to 512 bytes; by default the thread's name */
+            /** @description By default the thread's name. */
             sessionKey?: string | null;
-            /** @description Read the whole thread, which also finds edits and deletions. */
+            /** @description Read the whole thread, which also finds old edits and deletions. */
             full?: boolean | null;
             /**
              * Format: uint64
@@ -381,55 +442,61 @@ export interface components {
              */
             deadlineMs?: number | null;
         };
+        /** @description The result of `threads.sync`. */
         Synced: {
-            /** @description slack:<channel>:<root ts>, discord:<thread id>, or a link to a message */
+            /** @description The thread's canonical name. */
             thread: string;
-            /** @description Any text of up to 512 bytes; by default the thread's name */
+            /** @description The session that it was merged into. */
             sessionKey: string;
             /** @description Null if the sync failed and there was no session before it. */
             sessionId?: string | null;
+            /** @description How much of the thread was read. */
             status: components["schemas"]["Status"];
+            /** @description Why not all of it, and what to do. */
             reason?: components["schemas"]["Reason"] | null;
-            /** Format: uint */
+            /**
+             * Format: uint
+             * @description How many messages the platform sent.
+             */
             fetched: number;
-            /** Format: uint */
+            /**
+             * Format: uint
+             * @description How many of them are new to the session.
+             */
             adopted: number;
-            /** Format: uint */
+            /**
+             * Format: uint
+             * @description How many had been edited, or had come back.
+             */
             edited: number;
-            /** Format: uint */
+            /**
+             * Format: uint
+             * @description How many were found to be gone.
+             */
             deleted: number;
+            /** @description How many were not adopted, by verdict. */
             skipped: {
-                /** Format: uint */
-                adopt?: number;
-                /** Format: uint */
-                beforeReset?: number;
-                /** Format: uint */
-                botReply?: number;
-                /** Format: uint */
-                empty?: number;
-                /** Format: uint */
-                present?: number;
-                /** Format: uint */
-                system?: number;
-                /** Format: uint */
-                unreadable?: number;
-                /** Format: uint */
-                untrusted?: number;
+                [key: string]: number;
             };
-            /** Format: uint32 */
+            /**
+             * Format: uint32
+             * @description How many requests it took.
+             */
             requests: number;
         };
-        /** @enum {string} */
+        /** @description How much of a thread a call read. */
         Status: "complete" | "partial" | "failed";
-        /** @description Why a thread was not read whole. The message says what to do. */
+        /** @description Why a thread was not read whole. */
         Reason: {
+            /** @description The kind of trouble. */
             code: components["schemas"]["ReasonCode"];
+            /** @description The cause, and what to do. */
             message: string;
         };
-        /** @enum {string} */
-        ReasonCode: "not_found" | "not_a_thread" | "auth" | "forbidden" | "missing_intent" | "rate_limited" | "deadline" | "unavailable" | "unreadable" | "too_large";
+        /** @description Why a thread was not read whole. More codes may be added. */
+        ReasonCode: "not_found" | "not_a_thread" | "auth" | "forbidden" | "missing_intent" | "rate_limited" | "deadline" | "unavailable" | "unreadable" | "too_large" | "not_read";
         ExplainParams: {
-            /** @description slack:<channel>:<root ts>, discord:<thread id>, or a link to a message */
+            /** @description A thread's or channel's name, or a link to a message. */
             thread: string;
             /** @description Any text of up to 512 bytes; by default the thread's name */
             sessionKey?: string | null;
@@ -440,7 +507,7 @@ export interface components {
             deadlineMs?: number | null;
         };
         Explained: {
-            /** @description slack:<channel>:<root ts>, discord:<thread id>, or a link to a message */
+            /** @description The canonical name of a thread or channel */
             thread: string;
             /** @description Any text of up to 512 bytes; by default the thread's name */
             sessionKey: string;
@@ -449,7 +516,7 @@ export interface components {
             messages: components["schemas"]["Explanation"][];
         };
         Explanation: {
-            /** @description A Slack ts or a Discord message id */
+            /** @description The platform's id of a message */
             messageId: string;
             /** Format: int64 */
             timestamp: number;
@@ -459,18 +526,20 @@ export interface components {
             /** @description The start of its text. */
             preview: string;
         };
+        /** @description Who wrote a message. */
         Author: {
+            /** @description The user's id, else the bot's. */
             id: string;
+            /** @description The name that readers see. */
             name: string;
+            /** @description A person, our bot or another. */
             kind: components["schemas"]["AuthorKind"];
+            /** @description As `trusted_users` decides. */
             trusted: boolean;
         };
-        /** @enum {string} */
+        /** @description A person, our bot or another. */
         AuthorKind: "human" | "self" | "bot";
-        /**
-         * @description What a sync does with a fetched message. The first that applies wins.
-         * @enum {string}
-         */
+        /** @description What a sync does with a fetched message. The first that applies wins. More may be added. */
         Verdict: "present" | "system" | "botReply" | "beforeReset" | "untrusted" | "empty" | "unreadable" | "adopt";
         ThreadsParams: {
             /**
@@ -485,9 +554,14 @@ export interface components {
             threads: components["schemas"]["ThreadRow"][];
             /** Format: uint */
             total: number;
+            /**
+             * Format: uint
+             * @description How many followed threads have had no audit for twice `audit_interval`.
+             */
+            laggingAudits: number;
         };
         ThreadRow: {
-            /** @description slack:<channel>:<root ts>, discord:<thread id>, or a link to a message */
+            /** @description The canonical name of a thread or channel */
             thread: string;
             /** @description Any text of up to 512 bytes; by default the thread's name */
             sessionKey: string;
@@ -505,6 +579,16 @@ export interface components {
             pending: number;
             /** @description False once it has been quiet for longer than `follow_for`. */
             followed: boolean;
+            /**
+             * Format: int64
+             * @description When it began to fail.
+             */
+            failingSince?: number | null;
+            /**
+             * Format: int64
+             * @description When a running daemon tries it next, if it is failing.
+             */
+            nextTryAt?: number | null;
         };
         MissedParams: {
             /**
@@ -512,129 +596,266 @@ export interface components {
              * @description A day by default.
              */
             maxAgeMs?: number | null;
+            /** @description False spends no request, and so `botPostedAfter` may be out of date. */
+            reread?: boolean | null;
         };
         MissedMentions: {
+            /** @description Oldest first. */
             missed: components["schemas"]["Missed"][];
+            /** @description The threads and channels that could not be read, and so may hold more. */
+            unchecked: string[];
+            /** @description The same, each with its reason. */
+            uncheckedReasons: components["schemas"]["Unchecked"][];
         };
         Missed: {
-            /** @description slack:<channel>:<root ts>, discord:<thread id>, or a link to a message */
+            /** @description The canonical name of a thread or channel */
             thread: string;
             /** @description Any text of up to 512 bytes; by default the thread's name */
             sessionKey: string;
-            /** @description A Slack ts or a Discord message id */
+            /** @description The platform's id of a message */
             messageId: string;
             author: components["schemas"]["Author"];
             text: string;
             /** Format: int64 */
             timestamp: number;
+            /** @description The bot has posted in the thread since. That may be a placeholder, or answer something else. */
             botPostedAfter: boolean;
         };
+        Unchecked: {
+            /** @description For a transcript that does not tell its thread, this is the file's name. */
+            thread: string;
+            reason: components["schemas"]["Reason"];
+        };
         PushParams: {
-            platform: components["schemas"]["Platform"];
+            /** @description As in thread names. */
+            platform: string;
             account?: string | null;
             /** @description A Slack Events API envelope, or a Discord gateway dispatch. */
             event: {
                 [key: string]: unknown;
             };
         };
-        /** @enum {string} */
-        Platform: "slack" | "discord";
         Pushed: {
             /** @description Whether the event's thread is followed. */
             accepted: boolean;
         };
+        /** @description The parameters of `turn.begin`. It needs `thread`, or else `platform` and `event`. */
         BeginParams: {
-            /** @description slack:<channel>:<root ts>, discord:<thread id>, or a link to a message */
-            thread: string;
-            /** @description Any text of up to 512 bytes; by default the thread's name */
+            /** @description A thread's or channel's name, or a link to a message. */
+            thread?: string | null;
+            /** @description By default the thread's name. */
             sessionKey?: string | null;
             /** @description The message that woke the bot. The batch holds only what came before it. */
             trigger?: string | null;
+            /** @description The platform that sent `event`. */
+            platform?: string | null;
+            /** @description The account that got `event`. */
+            account?: string | null;
+            /**
+             * @description The message that woke the bot as the platform sent it, bare or in its envelope. It stands
+             *     for `thread` and `trigger`.
+             */
+            event?: {
+                [key: string]: unknown;
+            } | null;
             /** @description Messages that other running turns are handling; at most 1000. */
             exclude?: string[] | null;
             /**
              * Format: uint
-             * @description The budget for `text`: 24000 by default, at least 1000.
+             * @description The budget, at least 1000: by default 24000, or 100000 with `format`.
              */
             maxChars?: number | null;
             /**
              * Format: uint64
-             * @description How long to wait for the platform: 3000 by default.
+             * @description How long to wait for the platform, a lock or a claim: 3000 by default.
              */
             deadlineMs?: number | null;
             /** @description Offer acknowledged messages again, for a host that forgets injected context. */
             resend?: boolean | null;
             /** @description Until the first commit, add the bot's own turns from before a reset. */
             includeFamily?: boolean | null;
+            /** @description Also give the whole conversation, in this API's format. */
+            format?: components["schemas"]["Format"] | null;
+            /**
+             * Format: uint
+             * @description How many of the newest pictures the conversation has inline: 4 by default, at most 20.
+             */
+            maxImages?: number | null;
+            /**
+             * @description The bot names every message that it posts in a commit. From now on the session adopts those
+             *     of its posts that no commit names.
+             */
+            ownPosts?: boolean | null;
+            /**
+             * Format: uint64
+             * @description Claim the session for this long, so that replicas take turns. It needs a trigger.
+             */
+            claimMs?: number | null;
+            /**
+             * Format: uint
+             * @description Until the first commit, adopt this many of the channel's messages before the root; at most
+             *     100.
+             */
+            leadIn?: number | null;
         };
+        /** @description A model API's form of a conversation. */
+        Format: "anthropic" | "openai" | "openai-responses" | "ai-sdk";
+        /** @description The result of `turn.begin`. */
         Begun: {
-            /** @description slack:<channel>:<root ts>, discord:<thread id>, or a link to a message */
+            /** @description The thread's canonical name. Commit under this name. */
             thread: string;
-            /** @description Any text of up to 512 bytes; by default the thread's name */
+            /** @description The session's key. */
             sessionKey: string;
+            /** @description Pass it to `turn.commit`. */
             batchId: string;
+            /** @description How much of the thread this call read. */
             status: components["schemas"]["Status"];
+            /** @description Why not all of it, and what to do. */
             reason?: components["schemas"]["Reason"] | null;
+            /** @description The messages and changes before the trigger that no commit has acknowledged. */
             messages: components["schemas"]["Offered"][];
-            /** @description The block to put in front of the next user turn. */
+            /** @description The same as a block, to put in front of the next user turn. */
             text: string;
-            /** Format: uint */
+            /**
+             * Format: uint
+             * @description How many of them the budget left out: of `conversation` if there is one, else of `text`.
+             */
             omitted: number;
+            /** @description The message that woke the bot. */
+            trigger?: string | null;
+            /** @description A commit has already acknowledged the trigger. */
             triggerSeen: boolean;
+            /** @description The bot has posted since the trigger. */
+            botPostedAfter: boolean;
+            /** @description A stretch of the channel was never read, and no committed batch has said so. */
+            gap: boolean;
+            /** @description With `format`: the session up to and including the trigger, for the model. */
+            conversation?: components["schemas"]["ModelMessage"][] | null;
+            /** @description With `claimMs`: whether this caller is the one to answer. */
+            claim?: components["schemas"]["Claim"] | null;
         };
+        /** @description A message of a batch. */
         Offered: {
+            /** @description Whose side it is on. */
             role: components["schemas"]["Role"];
-            /** Format: int64 */
+            /**
+             * Format: int64
+             * @description Epoch milliseconds.
+             */
             timestamp: number;
-            /** @description Blocks. They stay JSON, because those that a bot records are kept exactly. */
-            content: unknown[];
+            /** @description Its blocks. A deleted message has none. */
+            content: components["schemas"]["ContentBlock"][];
+            /** @description Which platform message it is. A turn that was recorded without an id has none. */
             origin?: components["schemas"]["Origin"] | null;
+            /** @description What is new to the bot about it. */
             change: components["schemas"]["Change"];
         };
-        /** @enum {string} */
+        /** @description Which side of the model's conversation a message is on. */
         Role: "user" | "assistant";
+        /** @description One block of a message. A bot may record blocks of other types too, and they are kept exactly. */
+        ContentBlock: components["schemas"]["KnownBlock"] | ({
+            type: string;
+        } & {
+            [key: string]: unknown;
+        });
+        /** @description The blocks that threadmend reads. */
+        KnownBlock: {
+            /** @constant */
+            type: "text";
+            text: string;
+        } | {
+            /** @constant */
+            type: "attachment";
+            name: string;
+            mediaType: string;
+            /** Format: uint64 */
+            sizeBytes?: number | null;
+            path?: string | null;
+            unavailable?: string | null;
+        } | {
+            /** @constant */
+            type: "image";
+            source: {
+                [key: string]: unknown;
+            };
+        } | {
+            /** @constant */
+            type: "tool_use";
+            id: string;
+            name: string;
+            input: unknown;
+        } | {
+            /** @constant */
+            type: "tool_result";
+            tool_use_id: string;
+            content?: unknown;
+            is_error?: boolean | null;
+        };
+        /** @description Ties a message to the platform. */
         Origin: {
-            /** @description slack:<channel>:<root ts>, discord:<thread id>, or a link to a message */
+            /** @description The session's thread. */
             thread: string;
-            /** @description A Slack ts or a Discord message id */
+            /** @description The platform's id. */
             messageId: string;
             /** @description True if a fetch found it, false if the bot recorded it. */
             adopted: boolean;
+            /** @description Who wrote it, once a fetch has met it. */
             author?: components["schemas"]["Author"] | null;
-            /** @description A Slack ts or a Discord message id */
+            /** @description The message that it answers, where the platform says so. */
             replyTo?: string | null;
+            /** @description Its author has changed it. */
             edited?: boolean;
+            /** @description It is gone from the platform. */
             deleted?: boolean;
         };
-        /** @enum {string} */
+        /** @description What is new to the bot about a message. */
         Change: "new" | "edited" | "deleted";
+        /** @description A message or an item of the model API that `format` names. */
+        ModelMessage: {
+            /** @description An item of the Responses API that is no message has none. */
+            role?: string | null;
+        } & {
+            [key: string]: unknown;
+        };
+        /** @description What became of a request for a claim. */
+        Claim: "answered" | "granted" | "duplicate" | "busy";
+        /** @description The parameters of `turn.commit`. */
         CommitParams: {
-            /** @description slack:<channel>:<root ts>, discord:<thread id>, or a link to a message */
+            /** @description As `turn.begin` returned it. */
             thread: string;
-            /** @description Any text of up to 512 bytes; by default the thread's name */
+            /** @description By default the thread's name. */
             sessionKey?: string | null;
             /** @description Acknowledges that batch, its omitted messages and its trigger. */
             batchId?: string | null;
+            /** @description What the bot heard and said. */
             turns?: components["schemas"]["Turn"][] | null;
+            /** @description The turns are this API's messages, tool calls and results included. */
+            format?: components["schemas"]["Format"] | null;
             /** @description Messages to acknowledge without content, even if they are adopted later. */
             seen?: string[] | null;
             /** @description Acknowledges every message up to this one. */
             seenThrough?: string | null;
             /** @description Makes a commit without a batchId safe to repeat. */
             idempotencyKey?: string | null;
+            /** @description The bot's own note on the turn, of up to 4 KiB. `turns.list` gives it back. */
+            meta?: {
+                [key: string]: unknown;
+            } | null;
         };
-        Turn: {
+        /** @description A turn to record. With `format` it is a message of that API, which may have a `messageId` too. */
+        Turn: components["schemas"]["PlainTurn"] | components["schemas"]["ModelMessage"];
+        /** @description A turn of a commit without `format`. */
+        PlainTurn: {
             role: components["schemas"]["Role"];
-            content: components["schemas"]["Content"];
-            /** @description A Slack ts or a Discord message id */
+            content: components["schemas"]["TurnContent"];
             messageId?: string | null;
         };
-        Content: string | {
-            [key: string]: unknown;
-        }[];
+        TurnContent: string | components["schemas"]["ContentBlock"][];
+        /** @description The result of `turn.commit`. */
         Committed: {
-            /** @description Any text of up to 512 bytes; by default the thread's name */
+            /** @description The session's key. */
             sessionKey: string;
+            /** @description The session that has the commit. */
             sessionId: string;
             /**
              * Format: uint
@@ -642,8 +863,97 @@ export interface components {
              */
             recorded: number;
         };
-        HistoryParams: {
+        ClaimParams: {
+            /** @description As `turn.begin` returned it. */
+            thread: string;
             /** @description Any text of up to 512 bytes; by default the thread's name */
+            sessionKey?: string | null;
+            batchId: string;
+            /**
+             * Format: uint64
+             * @description How long the claim lasts from now. 0 releases it.
+             */
+            claimMs: number;
+        };
+        Claimed: {
+            claim: components["schemas"]["Renewal"];
+        };
+        /** @description What became of a renewal. */
+        Renewal: "granted" | "lost";
+        TurnsParams: {
+            /** @description Any text of up to 512 bytes; by default the thread's name */
+            sessionKey: string;
+            /**
+             * Format: uint
+             * @description 100 by default, at most 1000.
+             */
+            limit?: number | null;
+            /**
+             * Format: uint
+             * @description Skip this many of the newest.
+             */
+            offset?: number | null;
+        };
+        TurnList: {
+            /** @description Newest first. */
+            turns: components["schemas"]["TurnRow"][];
+            /** Format: uint */
+            total: number;
+        };
+        TurnRow: {
+            turnId: string;
+            /** Format: int64 */
+            committedAt: number;
+            /** @description The platform's id of a message */
+            trigger?: string | null;
+            /** @description How the read before the turn went. The first release did not record it. */
+            status?: components["schemas"]["Status"] | null;
+            reason?: components["schemas"]["Reason"] | null;
+            /** @description The messages that the batch told. */
+            given: string[];
+            /** @description Those that its budget left out. */
+            omitted: string[];
+            /** @description The recorded assistant turns that have an id. */
+            answers: string[];
+            meta?: {
+                [key: string]: unknown;
+            } | null;
+        };
+        TurnParams: {
+            /** @description Any text of up to 512 bytes; by default the thread's name */
+            sessionKey: string;
+            /** @description As `turns.list` gave it. */
+            turnId: string;
+        };
+        TurnShown: {
+            turnId: string;
+            /** Format: int64 */
+            committedAt: number;
+            /** @description The platform's id of a message */
+            trigger?: string | null;
+            /** @description How the read before the turn went. The first release did not record it. */
+            status?: components["schemas"]["Status"] | null;
+            reason?: components["schemas"]["Reason"] | null;
+            /** @description The messages that the batch told. */
+            given: string[];
+            /** @description Those that its budget left out. */
+            omitted: string[];
+            /** @description The recorded assistant turns that have an id. */
+            answers: string[];
+            meta?: {
+                [key: string]: unknown;
+            } | null;
+            /**
+             * @description As `turn.begin` gave it, but for what has been deleted since. There is none for a turn that
+             *     the first release began, or whose messages a restored backup lacks.
+             */
+            text?: string | null;
+            /** @description The same for the conversation, if the turn asked for one. Pictures are only named. */
+            conversation?: components["schemas"]["ModelMessage"][] | null;
+        };
+        /** @description The parameters of `chat.history`. */
+        HistoryParams: {
+            /** @description The session's key, or a link to its thread. */
             sessionKey: string;
             /**
              * Format: uint
@@ -664,30 +974,56 @@ export interface components {
             /** @description All agents by default. */
             agentId?: string | null;
         };
-        /** @enum {string} */
+        /** @description Whose transcripts. */
         StoreKind: "threadmend" | "openclaw";
+        /** @description The result of `chat.history`. */
         History: {
+            /** @description The session's key. */
             sessionKey: string;
+            /** @description Its active session. */
             sessionId: string;
+            /** @description The store that has it. */
             store: components["schemas"]["StoreKind"];
+            /** @description The agent that has it. */
             agentId: string;
-            /** @description slack:<channel>:<root ts>, discord:<thread id>, or a link to a message */
+            /** @description Its thread, if that is known. */
             thread?: string | null;
             /** @description Oldest first. */
-            messages: unknown[];
+            messages: components["schemas"]["HistoryMessage"][];
             /** @description Where resets fell among the messages. */
             resets: components["schemas"]["Boundary"][];
+            /** @description There are earlier messages. */
             hasMore: boolean;
             /** @description Pass it back to get the page before this one. */
             before?: string | null;
         };
+        /** @description A message of either store. */
+        HistoryMessage: {
+            /** @description `user` or `assistant`. OpenClaw's store has others too, such as `toolResult`. */
+            role: string;
+            /**
+             * Format: int64
+             * @description Epoch milliseconds.
+             */
+            timestamp: number;
+            /** @description Its blocks. A deleted message has none. */
+            content: components["schemas"]["ContentBlock"][];
+            /** @description Which platform message it is, if threadmend knows that. */
+            origin?: components["schemas"]["Origin"] | null;
+        } & {
+            [key: string]: unknown;
+        };
+        /** @description Where a reset fell among a page's messages. */
         Boundary: {
             /**
              * Format: uint
              * @description The number of this page's messages that came before the reset.
              */
             index: number;
-            /** Format: int64 */
+            /**
+             * Format: int64
+             * @description When it happened, if that is known.
+             */
             at?: number | null;
         };
         SessionsParams: {
@@ -715,7 +1051,7 @@ export interface components {
             sessionId: string;
             agentId: string;
             store: components["schemas"]["StoreKind"];
-            /** @description slack:<channel>:<root ts>, discord:<thread id>, or a link to a message */
+            /** @description The canonical name of a thread or channel */
             thread?: string | null;
             /** Format: int64 */
             updatedAt: number;
@@ -771,7 +1107,7 @@ export interface components {
             sizeBytes: number;
             agentId: string;
             store: components["schemas"]["StoreKind"];
-            messages: unknown[];
+            messages: components["schemas"]["HistoryMessage"][];
             /** Format: uint */
             totalMessages: number;
         };
@@ -905,7 +1241,7 @@ export interface components {
              */
             line: number;
             /** @description Each is a message with its `line`. */
-            messages: unknown[];
+            messages: components["schemas"]["HistoryMessage"][];
             /**
              * Format: uint
              * @description How many messages come before these, and after them.
@@ -1147,6 +1483,105 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["Committed"];
+                };
+            };
+            /** @description An error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    "turn.claim": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["ClaimParams"];
+            };
+        };
+        responses: {
+            /** @description The result */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Claimed"];
+                };
+            };
+            /** @description An error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    "turns.list": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["TurnsParams"];
+            };
+        };
+        responses: {
+            /** @description The result */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["TurnList"];
+                };
+            };
+            /** @description An error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    "turns.show": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["TurnParams"];
+            };
+        };
+        responses: {
+            /** @description The result */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["TurnShown"];
                 };
             };
             /** @description An error */

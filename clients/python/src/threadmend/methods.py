@@ -33,12 +33,24 @@ class Methods(ABC):
         return cast(types.Pushed, self.call("events.push", params))
 
     def turn_begin(self, **params: Unpack[types.BeginParams]) -> types.Begun:
-        """Syncs a thread and gives what the bot has not seen."""
+        """Syncs a thread and gives what the bot has not seen, or its whole conversation."""
         return cast(types.Begun, self.call("turn.begin", params))
 
     def turn_commit(self, **params: Unpack[types.CommitParams]) -> types.Committed:
         """Records turns and acknowledges a batch."""
         return cast(types.Committed, self.call("turn.commit", params))
+
+    def turn_claim(self, **params: Unpack[types.ClaimParams]) -> types.Claimed:
+        """Renews or releases the claim of a turn."""
+        return cast(types.Claimed, self.call("turn.claim", params))
+
+    def turns_list(self, **params: Unpack[types.TurnsParams]) -> types.TurnList:
+        """Lists a session's committed turns, with the messages that each was given."""
+        return cast(types.TurnList, self.call("turns.list", params))
+
+    def turns_show(self, **params: Unpack[types.TurnParams]) -> types.TurnShown:
+        """Gives what the model was told in one turn."""
+        return cast(types.TurnShown, self.call("turns.show", params))
 
     def chat_history(self, **params: Unpack[types.HistoryParams]) -> types.History:
         """Gives a session's newest messages, and with includeFamily those from before its resets."""
@@ -110,12 +122,24 @@ class AsyncMethods(ABC):
         return cast(types.Pushed, await self.call("events.push", params))
 
     async def turn_begin(self, **params: Unpack[types.BeginParams]) -> types.Begun:
-        """Syncs a thread and gives what the bot has not seen."""
+        """Syncs a thread and gives what the bot has not seen, or its whole conversation."""
         return cast(types.Begun, await self.call("turn.begin", params))
 
     async def turn_commit(self, **params: Unpack[types.CommitParams]) -> types.Committed:
         """Records turns and acknowledges a batch."""
         return cast(types.Committed, await self.call("turn.commit", params))
+
+    async def turn_claim(self, **params: Unpack[types.ClaimParams]) -> types.Claimed:
+        """Renews or releases the claim of a turn."""
+        return cast(types.Claimed, await self.call("turn.claim", params))
+
+    async def turns_list(self, **params: Unpack[types.TurnsParams]) -> types.TurnList:
+        """Lists a session's committed turns, with the messages that each was given."""
+        return cast(types.TurnList, await self.call("turns.list", params))
+
+    async def turns_show(self, **params: Unpack[types.TurnParams]) -> types.TurnShown:
+        """Gives what the model was told in one turn."""
+        return cast(types.TurnShown, await self.call("turns.show", params))
 
     async def chat_history(self, **params: Unpack[types.HistoryParams]) -> types.History:
         """Gives a session's newest messages, and with includeFamily those from before its resets."""

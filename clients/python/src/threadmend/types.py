@@ -6,28 +6,21 @@ from typing import Any, Literal, NotRequired, TypeAlias, TypedDict
 
 
 class SyncParams(TypedDict):
+    """
+    The parameters of `threads.sync`.
+    """
+
     thread: str
-    """slack:<channel>:<root ts>, discord:<thread id>, or a link to a message"""
+    """A thread's or channel's name, or a link to a message."""
 
     sessionKey: NotRequired[str | None]
-    """Any text of up to 512 bytes; by default the thread's name"""
+    """By default the thread's name."""
 
     full: NotRequired[bool | None]
-    """Read the whole thread, which also finds edits and deletions."""
+    """Read the whole thread, which also finds old edits and deletions."""
 
     deadlineMs: NotRequired[int | None]
     """120000 by default."""
-
-
-class Skipped(TypedDict):
-    adopt: NotRequired[int]
-    beforeReset: NotRequired[int]
-    botReply: NotRequired[int]
-    empty: NotRequired[int]
-    present: NotRequired[int]
-    system: NotRequired[int]
-    unreadable: NotRequired[int]
-    untrusted: NotRequired[int]
 
 
 Status: TypeAlias = Literal["complete", "partial", "failed"]
@@ -44,12 +37,13 @@ ReasonCode: TypeAlias = Literal[
     "unavailable",
     "unreadable",
     "too_large",
+    "not_read",
 ]
 
 
 class ExplainParams(TypedDict):
     thread: str
-    """slack:<channel>:<root ts>, discord:<thread id>, or a link to a message"""
+    """A thread's or channel's name, or a link to a message."""
 
     sessionKey: NotRequired[str | None]
     """Any text of up to 512 bytes; by default the thread's name"""
@@ -77,8 +71,17 @@ class MissedParams(TypedDict):
     maxAgeMs: NotRequired[int | None]
     """A day by default."""
 
+    reread: NotRequired[bool | None]
+    """False spends no request, and so `botPostedAfter` may be out of date."""
 
-Platform: TypeAlias = Literal["slack", "discord"]
+
+class PushParams(TypedDict):
+    platform: str
+    """As in thread names."""
+
+    account: NotRequired[str | None]
+    event: dict[str, Any]
+    """A Slack Events API envelope, or a Discord gateway dispatch."""
 
 
 class Pushed(TypedDict):
@@ -86,58 +89,153 @@ class Pushed(TypedDict):
     """Whether the event's thread is followed."""
 
 
-class BeginParams(TypedDict):
-    thread: str
-    """slack:<channel>:<root ts>, discord:<thread id>, or a link to a message"""
-
-    sessionKey: NotRequired[str | None]
-    """Any text of up to 512 bytes; by default the thread's name"""
-
-    trigger: NotRequired[str | None]
-    """The message that woke the bot. The batch holds only what came before it."""
-
-    exclude: NotRequired[list[str] | None]
-    """Messages that other running turns are handling; at most 1000."""
-
-    maxChars: NotRequired[int | None]
-    """The budget for `text`: 24000 by default, at least 1000."""
-
-    deadlineMs: NotRequired[int | None]
-    """How long to wait for the platform: 3000 by default."""
-
-    resend: NotRequired[bool | None]
-    """Offer acknowledged messages again, for a host that forgets injected context."""
-
-    includeFamily: NotRequired[bool | None]
-    """Until the first commit, add the bot's own turns from before a reset."""
+Format: TypeAlias = Literal["anthropic", "openai", "openai-responses", "ai-sdk"]
 
 
 Role: TypeAlias = Literal["user", "assistant"]
 
 
+class ContentBlock1(TypedDict):
+    """
+    One block of a message. A bot may record blocks of other types too, and they are kept exactly.
+    """
+
+    type: str
+
+
+class KnownBlock1(TypedDict):
+    """
+    The blocks that threadmend reads.
+    """
+
+    type: Literal["text"]
+    text: str
+
+
+class KnownBlock2(TypedDict):
+    """
+    A file. It has either `path`, relative to the data folder, or the reason `unavailable`.
+    """
+
+    type: Literal["attachment"]
+    name: str
+    mediaType: str
+    sizeBytes: NotRequired[int | None]
+    path: NotRequired[str | None]
+    unavailable: NotRequired[str | None]
+
+
+class KnownBlock3(TypedDict):
+    """
+    The blocks that threadmend reads.
+    """
+
+    type: Literal["image"]
+    source: dict[str, Any]
+
+
+class KnownBlock4(TypedDict):
+    """
+    The blocks that threadmend reads.
+    """
+
+    type: Literal["tool_use"]
+    id: str
+    name: str
+    input: Any
+
+
+class KnownBlock5(TypedDict):
+    """
+    The blocks that threadmend reads.
+    """
+
+    type: Literal["tool_result"]
+    tool_use_id: str
+    content: NotRequired[Any]
+    is_error: NotRequired[bool | None]
+
+
+KnownBlock: TypeAlias = KnownBlock1 | KnownBlock2 | KnownBlock3 | KnownBlock4 | KnownBlock5
+
+
 Change: TypeAlias = Literal["new", "edited", "deleted"]
 
 
-Content: TypeAlias = str | list[dict[str, Any]]
+class ModelMessage(TypedDict):
+    """
+    A message or an item of the model API that `format` names.
+    """
+
+    role: NotRequired[str | None]
+    """An item of the Responses API that is no message has none."""
+
+
+Claim: TypeAlias = Literal["answered", "granted", "duplicate", "busy"]
 
 
 class Committed(TypedDict):
+    """
+    The result of `turn.commit`.
+    """
+
+    sessionKey: str
+    """The session's key."""
+
+    sessionId: str
+    """The session that has the commit."""
+
+    recorded: int
+    """How many turns this call added."""
+
+
+class ClaimParams(TypedDict):
+    thread: str
+    """As `turn.begin` returned it."""
+
+    sessionKey: NotRequired[str | None]
+    """Any text of up to 512 bytes; by default the thread's name"""
+
+    batchId: str
+    claimMs: int
+    """How long the claim lasts from now. 0 releases it."""
+
+
+Renewal: TypeAlias = Literal["granted", "lost"]
+
+
+class TurnsParams(TypedDict):
     sessionKey: str
     """Any text of up to 512 bytes; by default the thread's name"""
 
-    sessionId: str
-    recorded: int
-    """How many turns this call added."""
+    limit: NotRequired[int | None]
+    """100 by default, at most 1000."""
+
+    offset: NotRequired[int | None]
+    """Skip this many of the newest."""
+
+
+class TurnParams(TypedDict):
+    sessionKey: str
+    """Any text of up to 512 bytes; by default the thread's name"""
+
+    turnId: str
+    """As `turns.list` gave it."""
 
 
 StoreKind: TypeAlias = Literal["threadmend", "openclaw"]
 
 
 class Boundary(TypedDict):
+    """
+    Where a reset fell among a page's messages.
+    """
+
     index: int
     """The number of this page's messages that came before the reset."""
 
     at: NotRequired[int | None]
+    """When it happened, if that is known."""
 
 
 class SessionsParams(TypedDict):
@@ -179,18 +277,6 @@ class ArchiveParams(TypedDict):
 
     agentId: NotRequired[str | None]
     """All agents by default."""
-
-
-class ArchiveContent(TypedDict):
-    archivedFileName: str
-    archivedAt: int
-    reason: ArchiveReason
-    sessionId: str
-    sizeBytes: int
-    agentId: str
-    store: StoreKind
-    messages: list[Any]
-    totalMessages: int
 
 
 class ResetParams(TypedDict):
@@ -284,25 +370,6 @@ class ShowParams(TypedDict):
     """All agents by default."""
 
 
-class Shown(TypedDict):
-    path: str
-    agentId: str
-    store: StoreKind
-    sessionKey: NotRequired[str | None]
-    """For one of our own transcripts."""
-
-    line: int
-    """The line of the message in the middle."""
-
-    messages: list[Any]
-    """Each is a message with its `line`."""
-
-    earlier: int
-    """How many messages come before these, and after them."""
-
-    later: int
-
-
 class Error1(TypedDict):
     code: str
     message: str
@@ -314,23 +381,37 @@ class Error(TypedDict):
 
 class Reason(TypedDict):
     """
-    Why a thread was not read whole. The message says what to do.
+    Why a thread was not read whole.
     """
 
     code: ReasonCode
+    """The kind of trouble."""
+
     message: str
+    """The cause, and what to do."""
 
 
 class Author(TypedDict):
+    """
+    Who wrote a message.
+    """
+
     id: str
+    """The user's id, else the bot's."""
+
     name: str
+    """The name that readers see."""
+
     kind: AuthorKind
+    """A person, our bot or another."""
+
     trusted: bool
+    """As `trusted_users` decides."""
 
 
 class ThreadRow(TypedDict):
     thread: str
-    """slack:<channel>:<root ts>, discord:<thread id>, or a link to a message"""
+    """The canonical name of a thread or channel"""
 
     sessionKey: str
     """Any text of up to 512 bytes; by default the thread's name"""
@@ -346,58 +427,196 @@ class ThreadRow(TypedDict):
     followed: bool
     """False once it has been quiet for longer than `follow_for`."""
 
+    failingSince: NotRequired[int | None]
+    """When it began to fail."""
+
+    nextTryAt: NotRequired[int | None]
+    """When a running daemon tries it next, if it is failing."""
+
 
 class Missed(TypedDict):
     thread: str
-    """slack:<channel>:<root ts>, discord:<thread id>, or a link to a message"""
+    """The canonical name of a thread or channel"""
 
     sessionKey: str
     """Any text of up to 512 bytes; by default the thread's name"""
 
     messageId: str
-    """A Slack ts or a Discord message id"""
+    """The platform's id of a message"""
 
     author: Author
     text: str
     timestamp: int
     botPostedAfter: bool
+    """The bot has posted in the thread since. That may be a placeholder, or answer something else."""
 
 
-class PushParams(TypedDict):
-    platform: Platform
+class Unchecked(TypedDict):
+    thread: str
+    """For a transcript that does not tell its thread, this is the file's name."""
+
+    reason: Reason
+
+
+class BeginParams(TypedDict):
+    """
+    The parameters of `turn.begin`. It needs `thread`, or else `platform` and `event`.
+    """
+
+    thread: NotRequired[str | None]
+    """A thread's or channel's name, or a link to a message."""
+
+    sessionKey: NotRequired[str | None]
+    """By default the thread's name."""
+
+    trigger: NotRequired[str | None]
+    """The message that woke the bot. The batch holds only what came before it."""
+
+    platform: NotRequired[str | None]
+    """The platform that sent `event`."""
+
     account: NotRequired[str | None]
-    event: dict[str, Any]
-    """A Slack Events API envelope, or a Discord gateway dispatch."""
+    """The account that got `event`."""
+
+    event: NotRequired[dict[str, Any] | None]
+    """
+    The message that woke the bot as the platform sent it, bare or in its envelope. It stands
+    for `thread` and `trigger`.
+    """
+
+    exclude: NotRequired[list[str] | None]
+    """Messages that other running turns are handling; at most 1000."""
+
+    maxChars: NotRequired[int | None]
+    """The budget, at least 1000: by default 24000, or 100000 with `format`."""
+
+    deadlineMs: NotRequired[int | None]
+    """How long to wait for the platform, a lock or a claim: 3000 by default."""
+
+    resend: NotRequired[bool | None]
+    """Offer acknowledged messages again, for a host that forgets injected context."""
+
+    includeFamily: NotRequired[bool | None]
+    """Until the first commit, add the bot's own turns from before a reset."""
+
+    format: NotRequired[Format | None]
+    """Also give the whole conversation, in this API's format."""
+
+    maxImages: NotRequired[int | None]
+    """How many of the newest pictures the conversation has inline: 4 by default, at most 20."""
+
+    ownPosts: NotRequired[bool | None]
+    """
+    The bot names every message that it posts in a commit. From now on the session adopts those
+    of its posts that no commit names.
+    """
+
+    claimMs: NotRequired[int | None]
+    """Claim the session for this long, so that replicas take turns. It needs a trigger."""
+
+    leadIn: NotRequired[int | None]
+    """
+    Until the first commit, adopt this many of the channel's messages before the root; at most
+    100.
+    """
+
+
+ContentBlock: TypeAlias = KnownBlock | ContentBlock1
 
 
 class Origin(TypedDict):
+    """
+    Ties a message to the platform.
+    """
+
     thread: str
-    """slack:<channel>:<root ts>, discord:<thread id>, or a link to a message"""
+    """The session's thread."""
 
     messageId: str
-    """A Slack ts or a Discord message id"""
+    """The platform's id."""
 
     adopted: bool
     """True if a fetch found it, false if the bot recorded it."""
 
     author: NotRequired[Author | None]
+    """Who wrote it, once a fetch has met it."""
+
     replyTo: NotRequired[str | None]
-    """A Slack ts or a Discord message id"""
+    """The message that it answers, where the platform says so."""
 
     edited: NotRequired[bool]
+    """Its author has changed it."""
+
     deleted: NotRequired[bool]
+    """It is gone from the platform."""
 
 
-class Turn(TypedDict):
-    role: Role
-    content: Content
-    messageId: NotRequired[str | None]
-    """A Slack ts or a Discord message id"""
+TurnContent: TypeAlias = str | list[ContentBlock]
+
+
+class Claimed(TypedDict):
+    claim: Renewal
+
+
+class TurnRow(TypedDict):
+    turnId: str
+    committedAt: int
+    trigger: NotRequired[str | None]
+    """The platform's id of a message"""
+
+    status: NotRequired[Status | None]
+    """How the read before the turn went. The first release did not record it."""
+
+    reason: NotRequired[Reason | None]
+    given: list[str]
+    """The messages that the batch told."""
+
+    omitted: list[str]
+    """Those that its budget left out."""
+
+    answers: list[str]
+    """The recorded assistant turns that have an id."""
+
+    meta: NotRequired[dict[str, Any] | None]
+
+
+class TurnShown(TypedDict):
+    turnId: str
+    committedAt: int
+    trigger: NotRequired[str | None]
+    """The platform's id of a message"""
+
+    status: NotRequired[Status | None]
+    """How the read before the turn went. The first release did not record it."""
+
+    reason: NotRequired[Reason | None]
+    given: list[str]
+    """The messages that the batch told."""
+
+    omitted: list[str]
+    """Those that its budget left out."""
+
+    answers: list[str]
+    """The recorded assistant turns that have an id."""
+
+    meta: NotRequired[dict[str, Any] | None]
+    text: NotRequired[str | None]
+    """
+    As `turn.begin` gave it, but for what has been deleted since. There is none for a turn that
+    the first release began, or whose messages a restored backup lacks.
+    """
+
+    conversation: NotRequired[list[ModelMessage] | None]
+    """The same for the conversation, if the turn asked for one. Pictures are only named."""
 
 
 class HistoryParams(TypedDict):
+    """
+    The parameters of `chat.history`.
+    """
+
     sessionKey: str
-    """Any text of up to 512 bytes; by default the thread's name"""
+    """The session's key, or a link to its thread."""
 
     limit: NotRequired[int | None]
     """How many of the newest messages: 200 by default, at most 1000."""
@@ -418,23 +637,22 @@ class HistoryParams(TypedDict):
     """All agents by default."""
 
 
-class History(TypedDict):
-    sessionKey: str
-    sessionId: str
-    store: StoreKind
-    agentId: str
-    thread: NotRequired[str | None]
-    """slack:<channel>:<root ts>, discord:<thread id>, or a link to a message"""
+class HistoryMessage(TypedDict):
+    """
+    A message of either store.
+    """
 
-    messages: list[Any]
-    """Oldest first."""
+    role: str
+    """`user` or `assistant`. OpenClaw's store has others too, such as `toolResult`."""
 
-    resets: list[Boundary]
-    """Where resets fell among the messages."""
+    timestamp: int
+    """Epoch milliseconds."""
 
-    hasMore: bool
-    before: NotRequired[str | None]
-    """Pass it back to get the page before this one."""
+    content: list[ContentBlock]
+    """Its blocks. A deleted message has none."""
+
+    origin: NotRequired[Origin | None]
+    """Which platform message it is, if threadmend knows that."""
 
 
 class Archive(TypedDict):
@@ -449,6 +667,18 @@ class Archive(TypedDict):
 
 class Archives(TypedDict):
     archived: list[Archive]
+
+
+class ArchiveContent(TypedDict):
+    archivedFileName: str
+    archivedAt: int
+    reason: ArchiveReason
+    sessionId: str
+    sizeBytes: int
+    agentId: str
+    store: StoreKind
+    messages: list[HistoryMessage]
+    totalMessages: int
 
 
 class Agents(TypedDict):
@@ -479,29 +709,67 @@ class Matches(TypedDict):
     matches: list[Match]
 
 
+class Shown(TypedDict):
+    path: str
+    agentId: str
+    store: StoreKind
+    sessionKey: NotRequired[str | None]
+    """For one of our own transcripts."""
+
+    line: int
+    """The line of the message in the middle."""
+
+    messages: list[HistoryMessage]
+    """Each is a message with its `line`."""
+
+    earlier: int
+    """How many messages come before these, and after them."""
+
+    later: int
+
+
 class Synced(TypedDict):
+    """
+    The result of `threads.sync`.
+    """
+
     thread: str
-    """slack:<channel>:<root ts>, discord:<thread id>, or a link to a message"""
+    """The thread's canonical name."""
 
     sessionKey: str
-    """Any text of up to 512 bytes; by default the thread's name"""
+    """The session that it was merged into."""
 
     sessionId: NotRequired[str | None]
     """Null if the sync failed and there was no session before it."""
 
     status: Status
+    """How much of the thread was read."""
+
     reason: NotRequired[Reason | None]
+    """Why not all of it, and what to do."""
+
     fetched: int
+    """How many messages the platform sent."""
+
     adopted: int
+    """How many of them are new to the session."""
+
     edited: int
+    """How many had been edited, or had come back."""
+
     deleted: int
-    skipped: Skipped
+    """How many were found to be gone."""
+
+    skipped: dict[str, int]
+    """How many were not adopted, by verdict."""
+
     requests: int
+    """How many requests it took."""
 
 
 class Explanation(TypedDict):
     messageId: str
-    """A Slack ts or a Discord message id"""
+    """The platform's id of a message"""
 
     timestamp: int
     author: Author
@@ -514,41 +782,90 @@ class Explanation(TypedDict):
 class Threads(TypedDict):
     threads: list[ThreadRow]
     total: int
+    laggingAudits: int
+    """How many followed threads have had no audit for twice `audit_interval`."""
 
 
 class MissedMentions(TypedDict):
     missed: list[Missed]
+    """Oldest first."""
+
+    unchecked: list[str]
+    """The threads and channels that could not be read, and so may hold more."""
+
+    uncheckedReasons: list[Unchecked]
+    """The same, each with its reason."""
 
 
 class Offered(TypedDict):
+    """
+    A message of a batch.
+    """
+
     role: Role
+    """Whose side it is on."""
+
     timestamp: int
-    content: list[Any]
-    """Blocks. They stay JSON, because those that a bot records are kept exactly."""
+    """Epoch milliseconds."""
+
+    content: list[ContentBlock]
+    """Its blocks. A deleted message has none."""
 
     origin: NotRequired[Origin | None]
+    """Which platform message it is. A turn that was recorded without an id has none."""
+
     change: Change
+    """What is new to the bot about it."""
 
 
-class CommitParams(TypedDict):
-    thread: str
-    """slack:<channel>:<root ts>, discord:<thread id>, or a link to a message"""
+class PlainTurn(TypedDict):
+    """
+    A turn of a commit without `format`.
+    """
 
-    sessionKey: NotRequired[str | None]
-    """Any text of up to 512 bytes; by default the thread's name"""
+    role: Role
+    content: TurnContent
+    messageId: NotRequired[str | None]
 
-    batchId: NotRequired[str | None]
-    """Acknowledges that batch, its omitted messages and its trigger."""
 
-    turns: NotRequired[list[Turn] | None]
-    seen: NotRequired[list[str] | None]
-    """Messages to acknowledge without content, even if they are adopted later."""
+class TurnList(TypedDict):
+    turns: list[TurnRow]
+    """Newest first."""
 
-    seenThrough: NotRequired[str | None]
-    """Acknowledges every message up to this one."""
+    total: int
 
-    idempotencyKey: NotRequired[str | None]
-    """Makes a commit without a batchId safe to repeat."""
+
+class History(TypedDict):
+    """
+    The result of `chat.history`.
+    """
+
+    sessionKey: str
+    """The session's key."""
+
+    sessionId: str
+    """Its active session."""
+
+    store: StoreKind
+    """The store that has it."""
+
+    agentId: str
+    """The agent that has it."""
+
+    thread: NotRequired[str | None]
+    """Its thread, if that is known."""
+
+    messages: list[HistoryMessage]
+    """Oldest first."""
+
+    resets: list[Boundary]
+    """Where resets fell among the messages."""
+
+    hasMore: bool
+    """There are earlier messages."""
+
+    before: NotRequired[str | None]
+    """Pass it back to get the page before this one."""
 
 
 class SessionRow(TypedDict):
@@ -557,7 +874,7 @@ class SessionRow(TypedDict):
     agentId: str
     store: StoreKind
     thread: NotRequired[str | None]
-    """slack:<channel>:<root ts>, discord:<thread id>, or a link to a message"""
+    """The canonical name of a thread or channel"""
 
     updatedAt: int
     archivedTranscripts: list[Archive]
@@ -566,7 +883,7 @@ class SessionRow(TypedDict):
 
 class Explained(TypedDict):
     thread: str
-    """slack:<channel>:<root ts>, discord:<thread id>, or a link to a message"""
+    """The canonical name of a thread or channel"""
 
     sessionKey: str
     """Any text of up to 512 bytes; by default the thread's name"""
@@ -577,23 +894,89 @@ class Explained(TypedDict):
 
 
 class Begun(TypedDict):
+    """
+    The result of `turn.begin`.
+    """
+
     thread: str
-    """slack:<channel>:<root ts>, discord:<thread id>, or a link to a message"""
+    """The thread's canonical name. Commit under this name."""
 
     sessionKey: str
-    """Any text of up to 512 bytes; by default the thread's name"""
+    """The session's key."""
 
     batchId: str
+    """Pass it to `turn.commit`."""
+
     status: Status
+    """How much of the thread this call read."""
+
     reason: NotRequired[Reason | None]
+    """Why not all of it, and what to do."""
+
     messages: list[Offered]
+    """The messages and changes before the trigger that no commit has acknowledged."""
+
     text: str
-    """The block to put in front of the next user turn."""
+    """The same as a block, to put in front of the next user turn."""
 
     omitted: int
+    """How many of them the budget left out: of `conversation` if there is one, else of `text`."""
+
+    trigger: NotRequired[str | None]
+    """The message that woke the bot."""
+
     triggerSeen: bool
+    """A commit has already acknowledged the trigger."""
+
+    botPostedAfter: bool
+    """The bot has posted since the trigger."""
+
+    gap: bool
+    """A stretch of the channel was never read, and no committed batch has said so."""
+
+    conversation: NotRequired[list[ModelMessage] | None]
+    """With `format`: the session up to and including the trigger, for the model."""
+
+    claim: NotRequired[Claim | None]
+    """With `claimMs`: whether this caller is the one to answer."""
+
+
+Turn: TypeAlias = PlainTurn | ModelMessage
 
 
 class Sessions(TypedDict):
     sessions: list[SessionRow]
     total: int
+
+
+class CommitParams(TypedDict):
+    """
+    The parameters of `turn.commit`.
+    """
+
+    thread: str
+    """As `turn.begin` returned it."""
+
+    sessionKey: NotRequired[str | None]
+    """By default the thread's name."""
+
+    batchId: NotRequired[str | None]
+    """Acknowledges that batch, its omitted messages and its trigger."""
+
+    turns: NotRequired[list[Turn] | None]
+    """What the bot heard and said."""
+
+    format: NotRequired[Format | None]
+    """The turns are this API's messages, tool calls and results included."""
+
+    seen: NotRequired[list[str] | None]
+    """Messages to acknowledge without content, even if they are adopted later."""
+
+    seenThrough: NotRequired[str | None]
+    """Acknowledges every message up to this one."""
+
+    idempotencyKey: NotRequired[str | None]
+    """Makes a commit without a batchId safe to repeat."""
+
+    meta: NotRequired[dict[str, Any] | None]
+    """The bot's own note on the turn, of up to 4 KiB. `turns.list` gives it back."""
