@@ -9,12 +9,15 @@ export function textOf({ content }) {
 export async function startModel() {
   const requests = [];
   const toolCalls = [];
-  const server = await serve((_request, body, response) => {
-    const id = `call${requests.push(JSON.parse(body))}`;
+  const holds = [];
+  const server = await serve(async (_request, body, response) => {
+    const number = requests.push(JSON.parse(body));
+    const id = `call${number}`;
     const call = toolCalls.shift();
+    await holds.shift();
     const delta = call
       ? { tool_calls: [{ index: 0, id, type: "function", function: call }] }
-      : { content: `model-answer-${requests.length}.` };
+      : { content: `model-answer-${number}.` };
     const chunk = (choice) =>
       `data: ${JSON.stringify({ id, object: "chat.completion.chunk", choices: [{ index: 0, ...choice }] })}\n\n`;
     response.writeHead(200, { "content-type": "text/event-stream" });
@@ -24,5 +27,11 @@ export async function startModel() {
   });
   /** Makes the next answer a call of this tool. */
   const callNext = (name, params) => toolCalls.push({ name, arguments: JSON.stringify(params) });
-  return { ...server, requests, callNext };
+  /** Keeps the next answer back until the function that this returns is called. */
+  function holdNext() {
+    const { promise, resolve } = Promise.withResolvers();
+    holds.push(promise);
+    return resolve;
+  }
+  return { ...server, requests, callNext, holdNext };
 }

@@ -1,4 +1,4 @@
-// One Slack channel: the Web API that the gateway and the daemon share, and signed event delivery.
+// A Slack channel and two DMs: the Web API that the gateway and the daemon share, and signed event delivery.
 import { createHmac } from "node:crypto";
 import { sendJson, serve } from "./loopback.js";
 
@@ -9,6 +9,10 @@ export const BOT = { user: "U0THEBOT01", bot_id: "B0THEBOT01" };
 export const INES = { user: "U0INES0001" };
 export const OMAR = { user: "U0OMAR0001" };
 
+/** The channel of a person's DM with the bot. */
+export const dmOf = ({ user }) => ({ [INES.user]: "D0FIRST001", [OMAR.user]: "D0SECOND01" })[user];
+const isDm = (channel) => channel.startsWith("D");
+
 const TEAM = "T0EXAMPLE1";
 const NAMES = { [BOT.user]: "Claw", [INES.user]: "Ines", [OMAR.user]: "Omar" };
 
@@ -16,11 +20,11 @@ export async function startSlack() {
   const messages = [];
   const repliesTo = (ts) => messages.filter((message) => message.thread_ts === ts && message.ts !== ts);
 
-  /** Adds a message to the channel. Nobody hears of it without `deliver`. */
-  function post(author, text, root) {
+  /** Adds a message to a channel, or to a thread if `root` is given. Nobody hears of it without `deliver`. */
+  function post(author, text, { channel, root }) {
     const ts = `${Math.floor(Date.now() / 1000)}.${String(messages.length + 1).padStart(6, "0")}`;
-    const message = { type: "message", ...author, text, ts };
-    const parent = messages.find((other) => other.ts === root?.ts);
+    const message = { type: "message", ...author, text, ts, channel };
+    const parent = messages.find((other) => other.ts === root);
     if (parent) {
       Object.assign(message, { thread_ts: parent.ts, parent_user_id: parent.user });
       Object.assign(parent, { thread_ts: parent.ts, reply_count: (parent.reply_count ?? 0) + 1, latest_reply: ts });
@@ -41,22 +45,26 @@ export async function startSlack() {
       user: { id: user, name: NAMES[user], real_name: NAMES[user], profile: { display_name: NAMES[user] } },
     }),
     "bots.info": () => ({ bot: { id: BOT.bot_id, user_id: BOT.user, name: NAMES[BOT.user] } }),
-    "conversations.info": () => ({ channel: { id: CHANNEL, name: "release", is_channel: true, is_member: true } }),
+    "conversations.info": ({ channel: id }) => ({
+      channel: isDm(id) ? { id, is_im: true } : { id, name: "release", is_channel: true, is_member: true },
+    }),
+    "conversations.open": ({ users }) => ({ channel: { id: dmOf({ user: users }) } }),
     "conversations.history": (params) => ({
       messages: messages
-        .filter(({ ts, thread_ts = ts }) => thread_ts === ts)
+        .filter(({ channel, ts, thread_ts = ts }) => channel === params.channel && thread_ts === ts)
         .filter(within(params))
         .reverse(),
       has_more: false,
     }),
     "conversations.replies": (params) => {
-      const root = messages.find(({ ts }) => ts === params.ts);
+      const root = messages.find(({ channel, ts }) => channel === params.channel && ts === params.ts);
       if (!root) return { ok: false, error: "thread_not_found" };
       return { messages: [root, ...repliesTo(root.ts).filter(within(params))], has_more: false };
     },
-    "chat.postMessage": ({ text, thread_ts }) => {
-      const message = post(BOT, text, { ts: thread_ts });
-      return { channel: CHANNEL, ts: message.ts, message };
+    "chat.postMessage": ({ channel, text, thread_ts }) => {
+      // Slack takes a person's id for the DM with them.
+      const message = post(BOT, text, { channel: dmOf({ user: channel }) ?? channel, root: thread_ts });
+      return { channel: message.channel, ts: message.ts, message };
     },
   };
 
@@ -76,7 +84,7 @@ export async function startSlack() {
       team_id: TEAM,
       event_id: `Ev${message.ts.replace(".", "")}`,
       event_time: now,
-      event: { ...message, channel: CHANNEL, channel_type: "channel", event_ts: message.ts },
+      event: { ...message, channel_type: isDm(message.channel) ? "im" : "channel", event_ts: message.ts },
     });
     const signature = createHmac("sha256", SIGNING_SECRET).update(`v0:${now}:${body}`).digest("hex");
     const response = await fetch(`${gatewayUrl}/slack/events`, {
@@ -91,5 +99,5 @@ export async function startSlack() {
     return response.ok;
   }
 
-  return { ...server, post, deliver, repliesTo };
+  return { ...server, post, deliver, messages };
 }

@@ -20,7 +20,7 @@ export function prepareHome() {
 /** Runs the first shell block under a heading of docs/openclaw.md. */
 export async function follow(heading) {
   const page = readFileSync(join(REPOSITORY, "docs/openclaw.md"), "utf8");
-  const section = page.split(/^## /m).find((text) => text.startsWith(`${heading}\n`));
+  const section = page.split(/^###? /m).find((text) => text.startsWith(`${heading}\n`));
   const commands = section?.match(/```sh\n(.*?)```/s)?.[1];
   if (!commands) throw new Error(`docs/openclaw.md has no commands under "${heading}"`);
   // The manual tells users of older versions to leave this flag out.

@@ -32,11 +32,12 @@ function launch([command, ...args], options) {
   return program;
 }
 
-/** Runs a command to its end, and throws unless it succeeds. */
+/** Runs a command to its end and gives its output, or throws if it fails. */
 export async function run(argv, cwd = HOME) {
   const program = launch(argv, { env: ENV, cwd, timeout: 600_000, killSignal: "SIGKILL" });
-  const [status] = await program.exited;
+  const [status] = await once(program.child, "close");
   if (status !== 0) throw new Error(`${argv.join(" ")} ended with ${status}:\n${program.output}`);
+  return program.output;
 }
 
 /** Starts a server and waits until it answers at `url` + /readyz. */

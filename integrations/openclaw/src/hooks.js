@@ -1,17 +1,21 @@
 // What each of OpenClaw's hooks asks of threadmend. No hook throws: a turn never depends on the daemon.
+import { arrivalOf, idsInPrompt } from "./arrivals.js";
 import { CallError } from "./client.js";
-import { sessionKeyOf, threadOf } from "./names.js";
-import { remember, sessions } from "./sessions.js";
+import { conversationOf, conversationsUnder, remember } from "./conversations.js";
+import { IDS, isChannelKey, namesOf, placeOf, sessionKeyOf } from "./names.js";
 
-/** @import { Call, Hooks, Session, Settings } from "./types.js" */
+/** @import { Call, Conversation, Hooks, Settings } from "./types.js" */
 
 const DEFAULT_TIMEOUT_MS = 4000;
 // The daemon gives up on the platform first, so that what it holds still arrives in time.
 const PLATFORM_SHARE = 0.75;
 
-// Someone asked for a clean slate, so what came before stays out.
+// Tells the daemon that OpenClaw's transcript has the messages which a commit names, so that search finds them once.
+const META = { host: "openclaw" };
+
+// Someone asked for a clean slate.
 const DELIBERATE_ENDS = ["new", "reset", "deleted"];
-// The model lost the conversation unasked, so it is shown the thread again.
+// The model lost the conversation unasked.
 const EXPIRIES = ["idle", "daily"];
 
 /**
@@ -22,81 +26,118 @@ const EXPIRIES = ["idle", "daily"];
  */
 export function createHooks(call, { timeoutMs = DEFAULT_TIMEOUT_MS, maxChars }, warn) {
   /**
-   * Runs a write after the session's earlier ones.
-   * @param {Session | undefined} session
+   * Runs a write after the conversation's earlier ones.
+   * @param {Conversation | undefined} conversation
    * @param {string} loss What to log if it fails.
    * @param {(signal: AbortSignal) => Promise<unknown>} send
    */
-  function write(session, loss, send) {
+  function write(conversation, loss, send) {
     const signal = AbortSignal.timeout(timeoutMs);
     const done = (async () => {
       try {
-        await session?.writes;
+        await conversation?.writes;
         await send(signal);
       } catch (error) {
         // The reset of a session that threadmend never had.
-        if (!session && error instanceof CallError && error.code === "not_found") return;
+        if (!conversation && error instanceof CallError && error.code === "not_found") return;
         warn(`${loss}: ${describe(error)}`);
       }
     })();
-    if (session) session.writes = done;
+    if (conversation) conversation.writes = done;
     return done;
   }
 
+  /**
+   * Passes on the reset that is due, if any. A DM's has to wait until a run has named its channel.
+   * @param {Conversation} conversation
+   */
+  async function sendReset(conversation) {
+    const names = namesOf(conversation);
+    const { dueReset } = conversation;
+    if (!names || !dueReset) return;
+    conversation.dueReset = undefined;
+    await write(conversation, `the reset of ${names.thread} is not passed on`, (signal) =>
+      call("sessions.reset", { ...names, ...dueReset }, signal),
+    );
+  }
+
   return {
-    // The only hook that is told the platform's ids.
+    // The only hook that is told a message's id.
     message_received(event, context) {
-      const { sessionKey: key, messageId: trigger } = event;
-      const thread = threadOf(event, context);
-      if (key && trigger && thread) remember(key, thread, trigger);
+      const { messageId = "", content = "" } = event;
+      const place = placeOf(event, context);
+      if (place && IDS[place.platform].message.test(messageId)) remember(place, arrivalOf(messageId, content));
     },
 
-    async before_prompt_build(_event, { sessionKey: key = "", runId }) {
-      const session = sessions.get(key);
-      if (!session) return undefined;
-      const { thread, trigger } = session;
+    async before_prompt_build(prompt, run) {
+      const conversation = conversationOf(run);
+      const names = conversation && namesOf(conversation);
+      if (!names) return undefined;
+      const trigger = conversation.newest;
       const signal = AbortSignal.timeout(timeoutMs);
       const deadlineMs = Math.floor(timeoutMs * PLATFORM_SHARE);
-      session.turn = undefined;
+      conversation.turn = undefined;
       try {
-        await session.writes;
+        const earlier = conversation.arrivals.filter(({ id }) => id !== trigger);
+        const seen = earlier.length > 0 ? idsInPrompt(earlier, prompt) : [];
+        await sendReset(conversation);
+        await conversation.writes;
         // OpenClaw drops prepended context after one turn, hence `resend`.
-        const params = { thread, sessionKey: sessionKeyOf(key), trigger, deadlineMs, maxChars };
+        const params = { ...names, trigger, exclude: seen, deadlineMs, maxChars };
         const batch = await call("turn.begin", { ...params, resend: true }, signal);
-        session.turn = { runId, batch };
-        if (batch.reason) warn(`the read of ${thread} is ${batch.status}: ${describe(batch.reason.message)}`);
+        conversation.turn = { runId: run.runId, batch, trigger, seen };
+        if (batch.reason) warn(`the read of ${names.thread} is ${batch.status}: ${describe(batch.reason.message)}`);
         return batch.text ? { prependContext: batch.text } : undefined;
       } catch (error) {
-        warn(`the turn in ${thread} goes on without context: ${describe(error)}`);
+        warn(`the turn in ${names.thread} goes on without context: ${describe(error)}`);
         return undefined;
       }
     },
 
-    async agent_end({ success }, { sessionKey: key = "", runId }) {
-      const session = sessions.get(key);
-      if (!success || !session?.turn || session.turn.runId !== runId) return;
-      const { thread, sessionKey, batchId } = session.turn.batch;
-      session.turn = undefined;
-      await write(session, `the turn in ${thread} is not committed`, (signal) =>
-        call("turn.commit", { thread, sessionKey, batchId }, signal),
-      );
+    async agent_end({ success }, { sessionKey: key, runId }) {
+      const conversation = conversationsUnder(key).find(({ turn }) => turn && turn.runId === runId);
+      if (!success || !conversation?.turn) return;
+      const { batch, trigger, seen } = conversation.turn;
+      const { thread, sessionKey, batchId } = batch;
+      conversation.turn = undefined;
+      conversation.answered = trigger;
+      await write(conversation, `the turn in ${thread} is not committed`, async (signal) => {
+        // No turns: OpenClaw's transcript has them.
+        await call("turn.commit", { thread, sessionKey, batchId, seen, meta: META }, signal);
+        conversation.arrivals = conversation.arrivals.filter(({ id }) => id !== trigger && !seen.includes(id));
+      });
     },
 
     async session_end({ sessionKey: key = "", reason = "" }) {
-      const deliberate = DELIBERATE_ENDS.includes(reason);
-      if (!deliberate && !EXPIRIES.includes(reason)) return;
-      const session = sessions.get(key);
-      // After a restart the thread is not known, but the key is enough for a session that exists.
-      if (!session && !/:slack:.*:thread:|:discord:.*channel:/.test(key)) return;
-      const params = {
-        sessionKey: sessionKeyOf(key),
-        thread: session?.thread,
-        after: deliberate ? session?.trigger : undefined,
-      };
-      if (session) session.turn = undefined;
-      await write(session, `the reset of ${key} is not passed on`, (signal) => call("sessions.reset", params, signal));
+      const isDeliberate = DELIBERATE_ENDS.includes(reason);
+      if (!isDeliberate && !EXPIRIES.includes(reason)) return;
+      const ended = conversationsUnder(key);
+      for (const conversation of ended) {
+        conversation.turn = undefined;
+        conversation.dueReset = resetOf(conversation, isDeliberate) ?? conversation.dueReset;
+      }
+      await Promise.all(ended.map(sendReset));
+      // After a restart the conversation is not known, but the key is enough for a session that exists.
+      if (ended.length === 0 && isChannelKey(key)) {
+        await write(undefined, `the reset of ${key} is not passed on`, (signal) =>
+          call("sessions.reset", { sessionKey: sessionKeyOf(key) }, signal),
+        );
+      }
     },
   };
+}
+
+/**
+ * How our session starts again when OpenClaw's has ended, if it does.
+ * @param {Conversation} conversation
+ * @param {boolean} isDeliberate
+ */
+function resetOf({ newest, answered, isThread }, isDeliberate) {
+  if (isDeliberate) return { after: newest };
+  // A thread is about one thing, so the model is shown all of it again.
+  if (isThread) return {};
+  // In a DM or a channel that would bring back old requests, without their answers.
+  return answered ? { after: answered } : undefined;
 }
 
 /**

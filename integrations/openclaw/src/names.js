@@ -1,19 +1,54 @@
-// Turns OpenClaw's names for threads and sessions into threadmend's.
+// Turns OpenClaw's names for conversations and sessions into threadmend's.
 
-/** @import { MessageContext, Received } from "./types.js" */
+/** @import { MessageContext, Place, Received } from "./types.js" */
+
+/** The forms of each platform's ids. OpenClaw gives other kinds in the same fields, as for a slash command. */
+export const IDS = {
+  slack: { message: /^\d+\.\d+$/, dmChannel: /^D[A-Z0-9]+$/ },
+  discord: { message: /^\d+$/, dmChannel: /^\d+$/ },
+};
 
 /**
- * The thread that a message is in, if that thread has an OpenClaw session to itself.
- * A DM never has one here: OpenClaw names its user, not its channel.
+ * Where a message was posted, if the plugin serves that place: a DM, or a thread or channel that has an OpenClaw
+ * session to itself. For a DM this hook names the person and not the channel.
  * @param {Received} event
  * @param {MessageContext} context
+ * @returns {Place | undefined}
  */
-export function threadOf({ threadId, sessionKey }, { channelId: platform, accountId, conversationId }) {
-  if (!threadId || !sessionKey?.endsWith(`:${threadId}`)) return undefined;
-  const account = accountId && accountId !== "default" ? `@${accountId}` : "";
-  if (platform === "discord") return `discord${account}:${threadId}`;
-  const channel = conversationId?.match(/(?:^|:)channel:([A-Z0-9]+)$/)?.[1];
-  return platform === "slack" && channel ? `slack${account}:${channel}:${threadId}` : undefined;
+export function placeOf(event, { channelId: platform, accountId: account = "default", conversationId = "" }) {
+  const { sessionKey: key, threadId } = event;
+  const [, kind, id] = conversationId.match(/(?:^|:)(channel|user):([A-Z0-9]+)$/) ?? [];
+  if (!key || !id || (platform !== "slack" && platform !== "discord")) return undefined;
+
+  const root = platform === "slack" ? slackRootOf(event) : undefined;
+  if (kind === "user") return { key, platform, account, person: id, root, isThread: Boolean(root) };
+
+  // On Discord a thread is a channel.
+  const channel = platform === "discord" ? String(threadId ?? id) : id;
+  if (!key.endsWith(`:${root ?? channel.toLowerCase()}`)) return undefined;
+  return { key, platform, account, channel, root, isThread: Boolean(platform === "slack" ? root : threadId) };
+}
+
+/**
+ * A DM's thread shows only in `replyToId`. A top-level message can name itself in either field, and then begins a
+ * thread only if OpenClaw has made a session for it.
+ * @param {Received} event
+ */
+function slackRootOf({ threadId, replyToId, messageId, sessionKey }) {
+  const root = threadId?.toString() ?? replyToId;
+  return root !== messageId || sessionKey?.endsWith(`:${root}`) ? root : undefined;
+}
+
+/**
+ * threadmend's names for a place, once its channel is known.
+ * @param {Place} place
+ */
+export function namesOf({ key, platform, account, channel, root, person }) {
+  if (!channel) return undefined;
+  const source = account === "default" ? platform : `${platform}@${account}`;
+  const thread = root ? `${source}:${channel}:${root}` : `${source}:${channel}`;
+  // People's DMs can share OpenClaw's session, and must never share ours.
+  return { thread, sessionKey: person ? `${sessionKeyOf(key)}:${thread}` : sessionKeyOf(key) };
 }
 
 /**
@@ -22,4 +57,12 @@ export function threadOf({ threadId, sessionKey }, { channelId: platform, accoun
  */
 export function sessionKeyOf(openclawKey) {
   return `openclaw:${openclawKey}`;
+}
+
+/**
+ * Whether a key of OpenClaw's belongs to one channel or thread, so that `sessionKeyOf` names our session.
+ * @param {string} openclawKey
+ */
+export function isChannelKey(openclawKey) {
+  return /^agent:[^:]+:(slack|discord):(channel|group):/.test(openclawKey);
 }

@@ -9,7 +9,9 @@ export interface Settings {
 
 export interface Received {
   messageId?: string;
+  content?: string;
   threadId?: string | number;
+  replyToId?: string;
   sessionKey?: string;
 }
 
@@ -22,11 +24,31 @@ export interface MessageContext {
 export interface RunContext {
   sessionKey?: string;
   runId?: string;
+  /** What started the run: "user", "heartbeat", "cron" and so on. */
+  trigger?: string;
+  /** The platform. */
+  channel?: string;
+  accountId?: string;
+  senderId?: string;
+  /** The platform's id of the channel that the run answers in. */
+  chatId?: string;
+}
+
+export interface PromptMessage {
+  role?: string;
+  content?: string | { text?: string }[];
+}
+
+export interface Prompt {
+  /** The user's message for this run. */
+  prompt?: string;
+  /** The session so far. */
+  messages?: PromptMessage[];
 }
 
 export interface Hooks {
   message_received(event: Received, context: MessageContext): void;
-  before_prompt_build(event: unknown, context: RunContext): Promise<{ prependContext: string } | undefined>;
+  before_prompt_build(event: Prompt, context: RunContext): Promise<{ prependContext: string } | undefined>;
   agent_end(event: { success: boolean }, context: RunContext): Promise<void>;
   session_end(event: { sessionKey?: string; reason?: string }, context: RunContext): Promise<void>;
 }
@@ -46,12 +68,39 @@ export interface Batch {
   text: string;
 }
 
-export interface Session {
-  thread: string;
-  /** The newest message that OpenClaw received. */
-  trigger: string;
+/** A thread, a channel or a DM, within one of OpenClaw's sessions. */
+export interface Place {
+  /** OpenClaw's session key. */
+  key: string;
+  platform: "slack" | "discord";
+  account: string;
+  /** A DM's is unknown until a run names it. */
+  channel?: string;
+  /** The root of a Slack thread. */
+  root?: string;
+  /** The user id of the other side of a DM. */
+  person?: string;
+  isThread: boolean;
+}
+
+/** A message that OpenClaw received. */
+export interface Arrival {
+  id: string;
+  /** The start of its text. */
+  opening: string;
+}
+
+export interface Conversation extends Place {
+  /** The id of the newest message that OpenClaw received. */
+  newest: string;
+  /** The trigger of the last turn that ended well. */
+  answered?: string;
+  /** The messages that no commit has named yet. */
+  arrivals: Arrival[];
   /** Begun and not yet committed. */
-  turn?: { runId?: string; batch: Batch };
+  turn?: { runId?: string; batch: Batch; trigger: string; seen: string[] };
+  /** A reset that the daemon has not been told of yet. */
+  dueReset?: { after?: string };
   /** OpenClaw does not wait for commits and resets, so the next turn does. */
   writes?: Promise<void>;
 }
@@ -62,13 +111,17 @@ export interface Methods {
       thread: string;
       sessionKey: string;
       trigger: string;
+      exclude: string[];
       resend: true;
       deadlineMs: number;
       maxChars?: number;
     };
     result: Batch;
   };
-  "turn.commit": { params: { thread: string; sessionKey: string; batchId: string }; result: unknown };
+  "turn.commit": {
+    params: { thread: string; sessionKey: string; batchId: string; seen: string[]; meta: { host: string } };
+    result: unknown;
+  };
   "sessions.reset": { params: { sessionKey: string; thread?: string; after?: string }; result: unknown };
 }
 

@@ -3,19 +3,20 @@ import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { sendJson, serve } from "../gateway/loopback.js";
+import { conversations } from "../src/conversations.js";
 import plugin from "../src/index.js";
-import { sessions } from "../src/sessions.js";
 
 export const TOKEN = "s3cret-write-token";
 export const KEY = "agent:main:slack:channel:c01:thread:100.000001";
 export const THREAD = "slack:C01:100.000001";
 export const SESSION = { thread: THREAD, sessionKey: `openclaw:${KEY}` };
+export const META = { host: "openclaw" };
 
 delete process.env.THREADMEND_TOKEN;
 
 /** `answers[method](params, response)` gives a result, or nothing if it deals with the response itself. */
 export async function host(t, settings = {}) {
-  sessions.clear();
+  conversations.clear();
   const calls = [];
   const tokens = [];
   const log = [];
@@ -56,13 +57,14 @@ export async function host(t, settings = {}) {
     answers,
     calls,
     daemon,
+    hooks,
     log,
     tokenFile,
     tokens,
     methods: () => calls.map(([method]) => method),
     receive: (messageId, sessionKey = KEY) =>
       hooks.message_received(
-        { messageId, threadId: "100.000001", sessionKey },
+        { messageId, content: `words of ${messageId}`, threadId: "100.000001", sessionKey },
         { channelId: "slack", accountId: "default", conversationId: "channel:C01" },
       ),
     prompt: (runId = "run", sessionKey = KEY) => hooks.before_prompt_build({}, { sessionKey, runId }),

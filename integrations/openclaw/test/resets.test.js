@@ -20,6 +20,22 @@ for (const [outcome, reasons, calls] of [
   }
 }
 
+test("when a channel's session expires, what was answered stays out", async (t) => {
+  const claw = await host(t);
+  const key = "agent:main:slack:channel:c01";
+  const receive = (messageId) =>
+    claw.hooks.message_received({ messageId, sessionKey: key }, { channelId: "slack", conversationId: "channel:C01" });
+  receive("101.0");
+  await claw.end("daily", key);
+  assert.deepEqual(claw.calls, [], "with no answer known, the session goes on");
+  await claw.prompt("run", key);
+  await claw.hooks.agent_end({ success: true }, { sessionKey: key, runId: "run" });
+  receive("102.0");
+  await claw.end("daily", key);
+  const params = { thread: "slack:C01", sessionKey: `openclaw:${key}`, after: "101.0" };
+  assert.deepEqual(claw.calls.at(-1), ["sessions.reset", params]);
+});
+
 test("the next turn waits for a reset", async (t) => {
   const claw = await host(t);
   let during;

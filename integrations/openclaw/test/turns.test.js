@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { MAX_SESSIONS } from "../src/sessions.js";
-import { host, KEY, SESSION } from "./host.js";
+import { MAX_ARRIVALS, MAX_CONVERSATIONS } from "../src/conversations.js";
+import { host, KEY, META, refusal, SESSION } from "./host.js";
 
 test("a turn gets the block, and commits its batch with no turns", async (t) => {
   const claw = await host(t, { maxChars: 2000 });
@@ -9,8 +9,8 @@ test("a turn gets the block, and commits its batch with no turns", async (t) => 
   assert.deepEqual(await claw.prompt(), { prependContext: "the block" });
   await claw.finish();
   assert.deepEqual(claw.calls, [
-    ["turn.begin", { ...SESSION, trigger: "101.0", resend: true, deadlineMs: 3000, maxChars: 2000 }],
-    ["turn.commit", { ...SESSION, batchId: "batch-101.0" }],
+    ["turn.begin", { ...SESSION, trigger: "101.0", exclude: [], resend: true, deadlineMs: 3000, maxChars: 2000 }],
+    ["turn.commit", { ...SESSION, batchId: "batch-101.0", seen: [], meta: META }],
   ]);
   assert.deepEqual(claw.log, []);
 });
@@ -55,9 +55,55 @@ test("a message that arrives during a turn is the next turn's trigger", async (t
   );
 });
 
+/** Has a turn whose prompt holds these messages' words, and gives what it left out and what it committed as seen. */
+async function turnWith(claw, prompt) {
+  await claw.hooks.before_prompt_build(prompt, { sessionKey: KEY, runId: "run" });
+  await claw.finish();
+  const [[, { exclude }], [, { seen }]] = claw.calls.slice(-2);
+  assert.deepEqual(exclude, seen);
+  return seen;
+}
+
+test("an earlier message counts as seen once it is in OpenClaw's own prompt, and not before", async (t) => {
+  const claw = await host(t);
+  for (const id of ["101.0", "102.0", "103.0", "104.0", "105.0"]) claw.receive(id);
+  const messages = [
+    { role: "user", content: "words of 101.0" },
+    { role: "assistant", content: "words of 104.0" },
+    { role: "user", content: [{ type: "image" }, { type: "text", text: "Ines: words of 102.0" }] },
+  ];
+  assert.deepEqual(await turnWith(claw, { prompt: "words of 103.0", messages }), ["101.0", "102.0", "103.0"]);
+  assert.deepEqual(await turnWith(claw, { prompt: "words of 104.0", messages }), ["104.0"]);
+});
+
+test("the messages of a commit that failed go with the next one", async (t) => {
+  const claw = await host(t);
+  claw.answers["turn.commit"] = refusal(500, "internal");
+  claw.receive("101.0");
+  await turnWith(claw, { prompt: "words of 101.0" });
+  claw.receive("102.0");
+  assert.deepEqual(await turnWith(claw, { messages: [{ role: "user", content: "words of 101.0" }] }), ["101.0"]);
+});
+
+test("only so many messages wait for a commit", async (t) => {
+  const claw = await host(t);
+  const ids = Array.from({ length: 2 * MAX_ARRIVALS }, (_, n) => `${101 + n}.0`);
+  for (const id of ids) claw.receive(id);
+  const prompt = ids.map((id) => `words of ${id}`).join();
+  assert.deepEqual(await turnWith(claw, { prompt }), ids.slice(-MAX_ARRIVALS, -1));
+});
+
+test("a slash command's id is no trigger", async (t) => {
+  const claw = await host(t);
+  claw.receive("101.0");
+  claw.receive("1334.7384.8088930838d8");
+  await claw.prompt();
+  assert.equal(claw.calls[0][1].trigger, "101.0");
+});
+
 test("the longest quiet session is forgotten first", async (t) => {
   const claw = await host(t);
-  for (let n = 0; n < MAX_SESSIONS; n++) claw.receive("101.0", `${n}${KEY}`);
+  for (let n = 0; n < MAX_CONVERSATIONS; n++) claw.receive("101.0", `${n}${KEY}`);
   claw.receive("102.0", `0${KEY}`);
   claw.receive("103.0");
   assert.equal(await claw.prompt("run", `1${KEY}`), undefined);
@@ -66,7 +112,7 @@ test("the longest quiet session is forgotten first", async (t) => {
 
 test("a second copy of the plugin in the process knows the same sessions", async (t) => {
   const claw = await host(t);
-  const copy = await import("../src/sessions.js?copy");
-  copy.remember(KEY, SESSION.thread, "101.0");
+  const copy = await import("../src/conversations.js?copy");
+  copy.remember({ key: KEY, platform: "slack", account: "default", channel: "C01" }, { id: "101.0", opening: "" });
   assert.deepEqual(await claw.prompt(), { prependContext: "the block" });
 });
