@@ -24,11 +24,13 @@ if ! cmp --silent typescript/package-lock.json typescript/node_modules/installed
     (cd typescript && npm ci --ignore-scripts --no-audit --no-fund && cp package-lock.json node_modules/installed)
 fi
 
-# Writes the generated files into two folders: Python's, then TypeScript's.
-generate_into() {
+GENERATED=(python/src/threadmend/{types,methods}.py typescript/src/schema.ts)
+
+# Writes those files into $scratch. In place, the generator would pick up other format settings.
+generate() {
     "$THREADMEND_BIN" openapi >"$scratch/openapi.json"
-    python python/generate.py "$scratch/openapi.json" "$1"
+    python python/generate.py "$scratch/openapi.json" "$scratch"
     # A parameter that has a default must stay optional.
     typescript/node_modules/.bin/openapi-typescript "$scratch/openapi.json" \
-        --default-non-nullable=false --empty-objects-unknown >"$2/schema.ts"
+        --default-non-nullable=false --empty-objects-unknown >"$scratch/schema.ts"
 }

@@ -10,6 +10,9 @@ import httpx
 class Relay(ThreadingHTTPServer):
     """`faults` maps a method, or "*", to "cut", "lose the answer", "bad gateway" or "hang"."""
 
+    # With the default of 5, a burst of turns would find the relay away.
+    request_queue_size = 128
+
     def __init__(self, daemon_url):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"

@@ -56,7 +56,14 @@ AuthorKind: TypeAlias = Literal["human", "self", "bot"]
 
 
 Verdict: TypeAlias = Literal[
-    "present", "system", "botReply", "beforeReset", "untrusted", "empty", "unreadable", "adopt"
+    "present",
+    "system",
+    "botReply",
+    "beforeReset",
+    "untrusted",
+    "empty",
+    "unreadable",
+    "adopt",
 ]
 
 
