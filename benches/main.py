@@ -13,7 +13,7 @@ from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
 
-from cases import backfill, daemon, history, recall, turn
+from cases import backfill, daemon, erasure, history, idle, limits, recall, turn
 from harness.bench import Bench
 from harness.measure import BenchError, Figures, execute
 
@@ -30,6 +30,12 @@ CASES: dict[str, Callable[[Bench], Figures]] = {
     "transcripts": recall.ten_times,
     "slow": recall.slow,
     "history": history.huge,
+    "reread": history.once_opened,
+    "reindex": recall.after_a_turn,
+    "idle": idle.restart,
+    "erase": erasure.one_person,
+    "body": limits.largest_body,
+    "crowd": limits.many_calls,
 }
 
 
@@ -39,7 +45,7 @@ def arguments() -> argparse.Namespace:
         description=__doc__,
         epilog="benchmarks:\n"
         + "".join(f"  {name:<12} {case.__doc__}\n" for name, case in CASES.items())
-        + "\nA full run needs about 3 GB in $TMPDIR. On a tmpfs, syncing to disk costs nothing.",
+        + "\nA full run needs about 6 GB in $TMPDIR. On a tmpfs, syncing to disk costs nothing.",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("binary", metavar="BINARY", type=Path, help="a release build")

@@ -2,12 +2,14 @@
 
 from functools import partial
 
-from harness import peers
+from harness import corpus, peers
 from harness.bench import Bench
 from harness.corpus import COMMON, ONE_LETTER, RARE, RARE_OF_COMMONEST, TWO_LETTERS
-from harness.measure import Figures, Trial, expect, line, megabytes, paired
+from harness.disk import sizes_of_changed, stamps
+from harness.measure import Figures, Trial, duration, expect, line, megabytes, paired
 
 TRANSCRIPTS = 4000
+LONG_TRANSCRIPT_BYTES = 250_000_000
 _quick = partial(paired, pairs=11, seconds=4)
 
 
@@ -56,7 +58,7 @@ def _full_size(bench: Bench) -> Recall:
 
 
 def search(bench: Bench) -> Figures:
-    """search in 450 MB with and without the index, and the index's cost, against ripgrep"""
+    """search in 500 MB with and without the index, and the index's cost, against ripgrep"""
     recall = _full_size(bench)
     with recall.store.without_index():
         yield recall.search_figure("first search, no index, rare phrase", RARE)
@@ -108,3 +110,23 @@ def ten_times(bench: Bench) -> Figures:
     yield search_figure("indexed, rare phrase", RARE)
     yield search_figure("indexed, common phrase", COMMON)
     yield figure("indexed, list", large.listing, base.listing)
+
+
+def after_a_turn(bench: Bench) -> Figures:
+    """what the index writes after one short turn in a 250 MB transcript, against building it"""
+    store, answer = bench.store(), "The quokka has moved."
+    messages = bench.scaled(LONG_TRANSCRIPT_BYTES // corpus.MEAN_MESSAGE_BYTES)
+    written = corpus.write(store.sessions, [messages])
+    build_seconds, _ = store.run("index")
+    built = stamps(store.index)
+    turns = [{"role": "assistant", "content": answer}]
+    store.call("turn.commit", thread=written.keys[0], turns=turns)
+    seconds, result = store.run("index")
+    size = sum(sizes_of_changed(store.index, built).values())
+    expect("updated transcripts", result["updated"], 1)
+    expect("hits of the turn", store.run("search", answer)[1]["total"], 1)
+    expect("hits from before it", store.run("search", RARE)[1]["total"], written.hits[RARE])
+    work, whole = f"index after a turn in {megabytes(written.size)}", "building it"
+    built_size = sum(stamp.size for stamp in built.values())
+    yield line(f"{work}, written", f"{size / 1e3:,.0f} kB", f"{whole}: {megabytes(built_size)}")
+    yield line(f"{work}, time", duration(seconds), f"{whole}: {duration(build_seconds)}")

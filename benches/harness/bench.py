@@ -5,7 +5,10 @@ from pathlib import Path
 
 from harness import corpus
 from harness.corpus import Corpus
+from harness.measure import expect
 from harness.store import Store
+
+MESSAGES_IN_IDLE_SESSION = 4
 
 
 class Bench:
@@ -30,3 +33,17 @@ class Bench:
             written = corpus.write(store.sessions, corpus.lengths(transcripts))
             self._corpora[transcripts] = store, written
         return self._corpora[transcripts]
+
+    def idle_store(
+        self, slack_url: str, sessions: int, *, guest_every: int | None = None
+    ) -> tuple[Store, Corpus]:
+        """Short sessions that have long been quiet, indexed as a daemon would have left them."""
+        store, lengths = self.store(slack_url), [MESSAGES_IN_IDLE_SESSION] * sessions
+        # A session that comes and goes leaves the lock files that a store in use has.
+        passing = "slack:C0PASSING"
+        store.call("turn.commit", thread=passing, turns=[{"role": "user", "content": "Hello"}])
+        store.call("sessions.purge", sessionKey=passing)
+        expect("locks/ is there", store.locks.is_dir(), True)
+        written = corpus.write(store.sessions, lengths, seconds_apart=60, guest_every=guest_every)
+        expect("indexed transcripts", store.run("index")[1]["transcripts"], sessions)
+        return store, written

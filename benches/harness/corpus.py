@@ -1,5 +1,6 @@
 """Writes seeded transcripts in threadmend's format, and counts what a search must find there."""
 
+import itertools
 import os
 import random
 import time
@@ -19,12 +20,17 @@ COMMON = "the build failed"
 ONE_LETTER, TWO_LETTERS = "w", "wh"
 QUERIES = (RARE, RARE_OF_COMMONEST, COMMON, ONE_LETTER, TWO_LETTERS)
 
-# 4,000 transcripts of this mean length are about 450 MB, with 40,000 hits of COMMON.
+# 4,000 transcripts of this mean length are about 500 MB, with 40,000 hits of COMMON.
 MEAN_MESSAGES = 150
 COMMON_EVERY = 15
 RARE_EVERY = 50_000
-MEAN_MESSAGE_BYTES = 750
+MEAN_MESSAGE_BYTES = 825
 FIRST_SECOND = 1_740_000_000
+
+# A regular writes every person's message, except that a guest may begin a thread.
+REGULAR = '{"id":"U0BENCH01","name":"Ada","kind":"human","trusted":true}'
+GUEST_ID, GUEST_NAME, GUEST_WORDS = "U0BENCHGUEST", "Quillon", "my door code is 7731"
+GUEST = f'{{"id":"{GUEST_ID}","name":"{GUEST_NAME}","kind":"human","trusted":true}}'
 
 
 @dataclass
@@ -35,6 +41,7 @@ class Corpus:
     size: int = 0
     hits: Counter[str] = field(default_factory=Counter)
     last_text: str = ""
+    files_with_guest: set[str] = field(default_factory=set)
 
 
 def lengths(transcripts: int) -> list[int]:
@@ -45,19 +52,30 @@ def lengths(transcripts: int) -> list[int]:
     return [max(2, round(share * unit)) for share in shares]
 
 
-def write(folder: Path, messages_in_each: list[int]) -> Corpus:
+def write(
+    folder: Path,
+    messages_in_each: list[int],
+    *,
+    seconds_apart: int = 3600,
+    guest_every: int | None = None,
+) -> Corpus:
     folder.mkdir(parents=True, exist_ok=True)
     corpus, chance = Corpus(folder), random.Random(4)
     prose = Prose(words=min(2_000_000, 1000 + 60 * sum(messages_in_each)))
     for number, messages in enumerate(messages_in_each):
         session = str(uuid.UUID(int=chance.getrandbits(128), version=4))
-        began = FIRST_SECOND + number * 3600
+        began = FIRST_SECOND + number * seconds_apart
         thread = f"slack:C0BENCH00:{began}.000100"
         corpus.keys.append(thread)
-        texts = _texts(corpus, prose, messages)
-        with (folder / f"{session}.jsonl").open("wb", buffering=1 << 20) as file:
+        path, texts = folder / f"{session}.jsonl", _texts(corpus, prose, messages)
+        if guest_every and number % guest_every == 0:
+            texts = itertools.chain([GUEST_WORDS], texts)
+            corpus.files_with_guest.add(path.name)
+        with path.open("wb", buffering=1 << 20) as file:
             for text in _lines(session, thread, began, texts, chance):
                 corpus.size += file.write(text.encode())
+        # A file is as old as its thread, or the daemon could take it for one in use.
+        os.utime(path, (began, began))
     # Otherwise the kernel would write it all out in the middle of a measurement.
     os.sync()
     return corpus
@@ -97,10 +115,10 @@ def _lines(
         second, entry = began + number * 10, f'"{chance.getrandbits(64):016x}"'
         role, origin = "assistant", ""
         if number % 2 == 0:
-            role = "user"
+            role, author = "user", GUEST if text == GUEST_WORDS else REGULAR
             origin = (
                 f',"origin":{{"thread":"{thread}","messageId":"{second}.000100","adopted":true,'
-                '"author":{"id":"U0BENCH01","name":"Ada","kind":"human","trusted":true}}'
+                f'"author":{author}}}'
             )
         yield (
             f'{{"type":"message","id":{entry},"parentId":{parent},"timestamp":"{_iso(second)}",'
@@ -108,3 +126,9 @@ def _lines(
             f'"content":[{{"type":"text","text":"{text}"}}]{origin}}}}}\n'
         )
         parent = entry
+        if role == "assistant":
+            parent = f'"{chance.getrandbits(64):016x}"'
+            yield (
+                f'{{"type":"custom","id":{parent},"parentId":{entry},"timestamp":"{_iso(second)}",'
+                '"customType":"threadmend.commit","data":{}}\n'
+            )

@@ -3,6 +3,7 @@
 import json
 import socketserver
 import threading
+import time
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -17,12 +18,13 @@ Form = dict[str, str]
 
 class FakeSlack(socketserver.ThreadingTCPServer):
     daemon_threads = True
-    request_queue_size = 128
+    request_queue_size = 1024
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(("127.0.0.1", 0), _Connection)
         self.url = f"http://127.0.0.1:{self.server_address[1]}"
         self.workspace = workspace
+        self.seconds_to_answer = 0.0
         self._requests: Counter[str] = Counter()
         self._counting = threading.Lock()
 
@@ -35,6 +37,8 @@ class FakeSlack(socketserver.ThreadingTCPServer):
     def answer(self, method: str, form: Form) -> bytes:
         with self._counting:
             self._requests[method] += 1
+        if self.seconds_to_answer:
+            time.sleep(self.seconds_to_answer)
         match method:
             case "auth.test":
                 return _json(ok=True, user="bot", team="Bench", user_id=BOT_USER, bot_id=BOT_ID)

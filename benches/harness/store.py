@@ -23,8 +23,10 @@ class Store:
         self, binary: Path, home: Path, slack_url: str | None, follow: bool, window: int | None
     ) -> None:
         self.home, self.port = home, _free_port()
-        self.sessions = home / "data/agents/main/sessions"
-        self.index = home / "data/cache/recall"
+        self.data = home / "data"
+        self.sessions = self.data / "agents/main/sessions"
+        self.locks = self.data / "agents/main/locks"
+        self.index = self.data / "cache/recall"
         self.command = [str(binary), "--config", str(home / "config.toml")]
         self.env = {"HOME": str(home), "THREADMEND_TOKEN": API_TOKEN}
         config = [
