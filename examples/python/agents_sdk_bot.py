@@ -2,15 +2,18 @@
 
 The conversation goes in as input. A `Session` would not do: it saves the answer before the bot has
 posted it, so it never learns the post's id.
+
+The bot is async, because `Runner.run_sync` fails when Bolt calls it from a second thread.
 """
 
+import asyncio
 from datetime import UTC, datetime
 from typing import Any
 
 from agents import Agent, Runner, function_tool
-from slack_bolt import App, Say
-from slack_bolt.adapter.socket_mode import SocketModeHandler
-from threadmend import Threadmend
+from slack_bolt.adapter.socket_mode.async_handler import AsyncSocketModeHandler
+from slack_bolt.async_app import AsyncApp, AsyncSay
+from threadmend import AsyncThreadmend
 
 
 @function_tool
@@ -20,22 +23,30 @@ def current_time() -> str:
 
 
 agent = Agent(name="Mender", model="gpt-5.5", tools=[current_time])
-tm = Threadmend()
+tm = AsyncThreadmend()
 
 
-def on_message(event: dict[str, Any], say: Say) -> None:
+async def on_message(event: dict[str, Any], say: AsyncSay) -> None:
     if "bot_id" in event:
         return  # Two bots would answer each other for ever.
-    with tm.turn("slack", event, format="openai-responses", lead_in=20) as turn:
+    async with tm.turn("slack", event, format="openai-responses", lead_in=20) as turn:
         if turn.skip:
             return
-        result = Runner.run_sync(agent, turn.conversation)
+        result = await Runner.run(agent, turn.conversation)
         turn.add(*(item.to_input_item() for item in result.new_items[:-1]))
-        turn.posted(say(result.final_output, **turn.where), result.final_output)
+        turn.posted(await say(result.final_output, **turn.where), result.final_output)
+
+
+async def is_dm(event: dict[str, Any]) -> bool:
+    return event.get("channel_type") == "im"
+
+
+async def main() -> None:
+    app = AsyncApp()
+    app.event("app_mention")(on_message)
+    app.message(matchers=[is_dm])(on_message)
+    await AsyncSocketModeHandler(app).start_async()
 
 
 if __name__ == "__main__":
-    app = App()
-    app.event("app_mention")(on_message)
-    app.message(matchers=[lambda event: event["channel_type"] == "im"])(on_message)
-    SocketModeHandler(app).start()
+    asyncio.run(main())

@@ -24,6 +24,8 @@ class FakeModel(Server):
         self.prompt_for = {}
         # Set this, and the next reply calls the bot's first tool.
         self.wants_tool = False
+        # Set this, and it is the next answer.
+        self.next_text = None
         self.thinking = Hold()
 
     def routes(self):
@@ -52,6 +54,8 @@ class FakeModel(Server):
         tool = prompt.tools[0] if self.wants_tool else None
         reply = Reply(f"reply_{number}", f"Answer number {number}.", tool)
         self.wants_tool = False
+        if self.next_text and not tool:
+            reply.text, self.next_text = self.next_text, None
         self.prompt_for[reply.text] = prompt
         return reply
 

@@ -11,6 +11,7 @@ from .prompt import Prompt
 
 @dataclass
 class Answer:
+    id: str
     text: str
     prompt: Prompt
 
@@ -53,10 +54,11 @@ class Stage:
         self.bot.wait_until(lambda: len(self.chat.answers) > before, f"{text!r} is answered")
         answered_in, post = self.chat.answers[before]
         assert answered_in is self.chat.place_for_answer(place, question)
-        return Answer(post.text, self.model.prompt_for[post.text])
+        return Answer(post.id, post.text, self.model.prompt_for[post.text])
 
     def wait_for_commit(self, place, answer):
         def is_committed():
-            return ("assistant", answer.text) in self.daemon.history(self.chat.name_of(place))
+            turns = self.daemon.call("turns.list", sessionKey=self.chat.name_of(place))["turns"]
+            return any(answer.id in turn["answers"] for turn in turns)
 
         self.bot.wait_until(is_committed, "the turn is committed")
