@@ -91,9 +91,11 @@ def mention(replay):
 
 def assert_both_posts_are_recorded(replay):
     assert replay.posts() == ["Shall I fail over?", "I read 1 message."]
-    for action in replay.actions():
-        history = replay.client.chat_history(sessionKey=action["thread"])
-        assert history["messages"][-1]["origin"]["messageId"] == action["messageId"]
+    job, answer = (action["messageId"] for action in replay.actions())
+    # The job posts at the top of the channel, so its post is the root of a new thread.
+    for thread, message_id in ((f"slack:C0OPS:{job}", job), (THREAD, answer)):
+        history = replay.client.chat_history(sessionKey=thread)
+        assert history["messages"][-1]["origin"]["messageId"] == message_id
 
 
 def test_bolt_for_python(replay):
