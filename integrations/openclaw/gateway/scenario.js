@@ -47,9 +47,10 @@ async function search(...words) {
   return JSON.parse(await run(["threadmend", "search", ...words, "--json"])).matches;
 }
 
-/** Mentions the bot, and tells the gateway. */
+/** Writes to the bot, which outside a DM takes a mention, and tells the gateway. */
 async function send(text, place) {
-  const message = slack.post(place.asker, `<@${BOT.user}> ${text}`, place);
+  const isDm = place.channel === dmOf(place.asker);
+  const message = slack.post(place.asker, isDm ? text : `<@${BOT.user}> ${text}`, place);
   await until("the gateway to take an event", () => slack.deliver(message, gateway.url));
   return message;
 }
@@ -252,7 +253,8 @@ test("search finds a phrase from a channel or a DM once", async () => {
 test("after /new in one DM, no DM's block holds what came before", async () => {
   await replyTo(await send("/new", omarDm), /./);
   slack.post(INES, "I moved to the third floor", inesDm);
-  const { context } = await ask("Where do I sit?", inesDm);
+  const { context, prompt } = await ask("Where do I sit?", inesDm);
+  assert.ok(!prompt.includes("Did you note my code?"), "OpenClaw has reset the shared session");
   assert.equal(count(context, "I moved to the third floor"), 1);
   assert.equal(count(context, "<message "), 1, context);
   assert.deepEqual((await ask("What do you know of me?", omarDm)).blocks, []);
