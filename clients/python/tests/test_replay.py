@@ -45,7 +45,7 @@ def test_trouble_is_told_with_its_cause(replay, monkeypatch, tmp_path):
         _ = replay.event
     with pytest.raises(RuntimeError, match=r"missing\.json"):
         Replay(tmp_path / "missing.json")
-    with pytest.raises(RuntimeError, match=r"1770009999\.000100"):
+    with pytest.raises(RuntimeError, match=r'start: [^{]* "1770009999\.000100"'):
         Replay(DATA / "slack-thread.json", until="1770009999.000100")
     monkeypatch.setenv("THREADMEND_BIN", str(tmp_path / "threadmend"))
     with pytest.raises(RuntimeError, match="set THREADMEND_BIN"):

@@ -140,5 +140,6 @@ async function serve(args: string[]): Promise<Server> {
   clearTimeout(watchdog);
   if (line.startsWith("{") && line.includes('"daemon"')) return { greeting: JSON.parse(line), stop };
   await stop();
-  throw new Error(`\`threadmend replay\` did not start: ${(line + said).trim() || "it printed nothing"}`);
+  const cause = line.startsWith('{"error"') ? JSON.parse(line).error.message : (line + said).trim();
+  throw new Error(`\`threadmend replay\` did not start: ${cause || "it printed nothing"}`);
 }

@@ -59,7 +59,7 @@ test("closing stops the daemon and leaves no files", async (t) => {
 test("trouble is told with its cause", async (t) => {
   const replay = await play(t, "slack-thread.json");
   assert.throws(() => replay.event, /pass `until`/);
-  await assert.rejects(startReplay(data("missing.json")), /missing\.json/);
+  await assert.rejects(startReplay(data("missing.json")), /start: [^{]*missing\.json/);
   setEnv(t, "THREADMEND_BIN", join(emptyFolder(t), "threadmend"));
   await assert.rejects(startReplay(data("slack-thread.json")), /set THREADMEND_BIN/);
 });

@@ -130,10 +130,13 @@ class Replay:
         if line.startswith(b"{") and b'"daemon"' in line:
             greeting: dict[str, Any] = json.loads(line)
             return greeting
-        self._process.kill()
-        output = line + self._process.stdout.read()
-        errors.seek(0)
-        said = (output + errors.read()).decode(errors="replace").strip()
+        if line.startswith(b'{"error"'):
+            said = json.loads(line)["error"]["message"]
+        else:
+            self._process.kill()
+            output = line + self._process.stdout.read()
+            errors.seek(0)
+            said = (output + errors.read()).decode(errors="replace").strip()
         raise RuntimeError(f"`threadmend replay` did not start: {said or 'it printed nothing'}")
 
     def _stop(self) -> None:
