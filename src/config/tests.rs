@@ -51,6 +51,21 @@ fn a_wrong_key_or_value_is_named() {
         ("agent = '../up'", "agent"),
         ("[slack]\nname = 'a'", "[[slack]]"),
         ("[[slack]]\n[[slack]]", "slack[1].name"),
+        (
+            "[[slack]]\nbase_url = 'https://slack.com/api/'",
+            "leave /api off",
+        ),
+        (
+            "[[discord]]\nbase_url = 'https://discord.com/api/v10'",
+            "leave /api/v10 off",
+        ),
+        ("[admission]\ntrusted_users = ['@Bo']", "@Bo"),
+        (
+            "[admission]\nallow_bots = ['Deploy bot']",
+            "admission.allow_bots",
+        ),
+        ("[[slack]]\nself_ids = ['mender']", "slack[0].self_ids"),
+        ("[sync]\nwindow = 0", "sync.window"),
         ("[[slack]]\nchannels = ['#ops']", "slack[0].channels"),
         ("[[slack]]\nrequests_per_minute = 0", "requests_per_minute"),
         ("[[slack]]\ngateway = true", "slack[0].gateway"),
@@ -85,7 +100,10 @@ fn a_file_with_a_bom_and_crlf_reads_as_a_clean_one() {
     .unwrap();
     let config = Config::load(Some(file.path()), Env::default()).unwrap();
     assert_eq!(
-        (config.agent.as_str(), config.accounts[1].channels.clone()),
+        (
+            config.agent.as_str(),
+            config.accounts[1].config.channels.clone()
+        ),
         ("ops", vec!["123".to_owned()])
     );
 }

@@ -125,10 +125,13 @@ impl ChannelWalk {
         self.known.last().is_none_or(|last| order > last.through)
     }
 
+    fn is_known(&self, order: SortKey) -> bool {
+        self.known.iter().any(|stretch| stretch.contains(order))
+    }
+
     /// Whether the session has read this place before, and the walk has not gone back that far.
     pub fn has_passed_over(&self, order: SortKey) -> bool {
-        let is_known = self.known.iter().any(|stretch| stretch.contains(order));
-        is_known && self.reached.is_none_or(|reached| order < reached)
+        self.is_known(order) && self.reached.is_none_or(|reached| order < reached)
     }
 
     /// Whether the walk, which has ended, has seen all that the session has read.
@@ -185,7 +188,7 @@ impl ChannelWalk {
         posts.dedup_by_key(|post| post.order);
 
         // Everything from here up to the request's end is on the page.
-        let mut from = match posts.first() {
+        let from = match posts.first() {
             Some(oldest) if page.next.is_some() => oldest.order,
             _ => request.from,
         };
@@ -196,17 +199,22 @@ impl ChannelWalk {
             });
         }
 
+        self.reached_at = posts.first().map(|oldest| oldest.time).or(self.reached_at);
+        // What lies in an earlier gap stays there.
+        posts.retain(|post| self.is_new(post.order) || self.is_known(post.order));
         let mut read = None;
         if let Phase::New { room, overlap_from } = self.phase {
-            let new = posts.iter().filter(|post| self.is_new(post.order)).count();
+            let first_new = posts.partition_point(|post| !self.is_new(post.order));
+            let new = posts.len() - first_new;
             let joins_known = match self.known.last() {
                 Some(last) => from <= last.through.just_after(),
                 None => page.next.is_none(),
             };
             let is_out_of_room = new > room || (new == room && !joins_known);
+            let mut new_from = from.max(self.known.last().map_or(SortKey::START, |last| last.from));
             if is_out_of_room {
-                posts.drain(..posts.len() - room);
-                from = posts.first().map_or(from, |oldest| oldest.order);
+                posts.drain(first_new..posts.len() - room);
+                new_from = posts.get(first_new).map_or(from, |oldest| oldest.order);
             }
             self.phase = if !is_out_of_room && !joins_known {
                 Phase::New {
@@ -214,7 +222,7 @@ impl ChannelWalk {
                     overlap_from,
                 }
             } else {
-                read = self.new_stretch(from).filter(|_| self.defect.is_none());
+                read = self.new_stretch(new_from).filter(|_| self.defect.is_none());
                 if self.purpose.is_full {
                     Phase::Known
                 } else {
@@ -224,7 +232,6 @@ impl ChannelWalk {
         }
 
         self.reached = Some(from);
-        self.reached_at = posts.first().map(|oldest| oldest.time).or(self.reached_at);
         let ours = posts.iter().rfind(|post| post.is_our_post());
         self.our_latest = self.our_latest.max(ours.map(|post| post.order));
         let may_lack_some = page.hides_messages || page.defect.is_some();
@@ -266,15 +273,17 @@ impl ChannelWalk {
 
 /// The place from which a read takes the newest known messages in again.
 fn overlap_from(state: &SessionState) -> SortKey {
-    let Some(last) = state.stretches().next_back() else {
+    let Some(first) = state.stretches().next() else {
         return SortKey::START;
     };
-    let mut listed = state
-        .between(last.from, last.through)
-        .filter(|message| message.is_sighted && !message.is_deleted());
+    let known = state
+        .stretches()
+        .rev()
+        .flat_map(|stretch| state.between(stretch.from, stretch.through).rev());
+    let mut listed = known.filter(|message| message.is_sighted && !message.is_deleted());
     listed
-        .nth_back(OVERLAP - 1)
-        .map_or(last.from, |message| message.order)
+        .nth(OVERLAP - 1)
+        .map_or(first.from, |message| message.order)
 }
 
 #[cfg(test)]

@@ -52,7 +52,7 @@ pub struct Term {
 
 impl Term {
     /// Clocks that differ by less than this are taken to agree.
-    const CLOCK_SLACK: Millis = 60_000;
+    const CLOCK_TOLERANCE: Millis = 60_000;
 
     pub fn new(from: Millis, length: Millis) -> Self {
         Self {
@@ -63,7 +63,7 @@ impl Term {
 
     /// If the clock was set far back, the term is over, or it would last as much longer.
     fn holds_at(self, now: Millis) -> bool {
-        (self.from.saturating_sub(Self::CLOCK_SLACK)..self.until).contains(&now)
+        (self.from.saturating_sub(Self::CLOCK_TOLERANCE)..self.until).contains(&now)
     }
 }
 

@@ -36,7 +36,9 @@ pub fn deletions(
     state
         .between(stretch.from, stretch.through)
         .filter(|message| message.is_placed && !message.is_deleted())
-        .filter(|message| message.delivery.changed <= start.seq)
+        .filter(|message| {
+            message.since.is_some_and(|since| since <= start.seq) && !start.is_outdated_for(message)
+        })
         .filter(|message| would_be_listed(message) && !was_seen(message.order))
         .filter_map(|message| deletion(message, start))
         .collect()

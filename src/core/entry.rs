@@ -232,6 +232,9 @@ pub struct Progress {
     /// From here on, our own posts are adopted unless a commit names them.
     #[serde(skip_serializing_if = "is_default")]
     pub own_posts: bool,
+    /// All that was read of a channel has been read again since `own_posts`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub own_posts_read: bool,
     /// The lead-in has been read.
     #[serde(skip_serializing_if = "is_default")]
     pub lead_in: bool,

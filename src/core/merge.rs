@@ -30,7 +30,7 @@ pub struct FetchStart {
 impl FetchStart {
     /// Whether a later fetch has changed the message since. The clock alone cannot tell, because
     /// it may be set back.
-    fn is_outdated_for(self, message: &MessageState) -> bool {
+    pub fn is_outdated_for(self, message: &MessageState) -> bool {
         message.delivery.changed > self.seq && message.fetched_at > self.time
     }
 }

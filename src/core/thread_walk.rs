@@ -10,7 +10,7 @@ use super::{
     merge::FetchStart,
     plan::Purpose,
     time::Millis,
-    watermark::{Cursor, OVERLAP, Watermark},
+    watermark::{Cursor, OVERLAP, Shortfall, Watermark},
 };
 
 /// A few more than the overlap are remembered, so that deletions do not shrink it.
@@ -104,6 +104,11 @@ impl ThreadWalk {
         posts
     }
 
+    /// Whether it took more than one page, so that the thread may have changed under it.
+    pub fn has_turned_pages(&self) -> bool {
+        self.page_size.is_some()
+    }
+
     /// The newest post of our bot that it has seen.
     pub fn our_latest(&self) -> Option<SortKey> {
         self.our_latest
@@ -144,24 +149,26 @@ impl ThreadWalk {
                 let read_again = counted_after(&mark.recent, after).count() as u64;
                 known.saturating_sub(read_again) + found.at_start
             });
-            if expected
-                .zip(count)
-                .is_some_and(|(expected, count)| expected != count)
+            if mark.shortfall.is_suspected()
+                || expected
+                    .zip(count)
+                    .is_some_and(|(expected, count)| expected != count)
             {
                 return Coverage::Miscounted;
             }
             count = count.or(expected);
             // While the count is more than the listing, any message may be among the hidden.
-            is_exhaustive &= !mark.was_short;
+            is_exhaustive &= mark.shortfall == Shortfall::None;
             mark.page_size = mark.page_size.max(self.page_size);
         } else {
-            let is_short = count.is_some_and(|count| found.at_start < count);
-            if is_short && !mark.was_short {
-                // The next sync sees a miscount and looks again. A second short walk is believed.
+            mark.shortfall = mark
+                .shortfall
+                .after_walk(count.unwrap_or(0), found.at_start);
+            if mark.shortfall.is_suspected() {
+                // The next listing then shows a change, and the thread is looked at again.
                 count = Some(found.at_start);
             }
-            is_exhaustive &= !is_short;
-            mark.was_short = is_short;
+            is_exhaustive &= mark.shortfall == Shortfall::None;
             mark.page_size = self.page_size;
             mark.audited_at = self.start.time;
         }

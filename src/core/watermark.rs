@@ -23,8 +23,7 @@ pub struct Watermark {
     pub checkpoint: Checkpoint,
     /// What the platform would say of the thread if nothing has changed.
     pub stats: ThreadStats,
-    /// The last full walk found fewer replies than the platform counts.
-    pub was_short: bool,
+    pub shortfall: Shortfall,
     /// Every message that the platform listed after `recent_after`, whoever wrote it.
     pub recent: BTreeMap<SortKey, Listing>,
     pub recent_after: SortKey,
@@ -34,6 +33,34 @@ pub struct Watermark {
     /// When the last complete full walk began.
     pub audited_at: Millis,
     pub unfinished: Option<Walk>,
+}
+
+/// How the last full walk compared with the platform's count of replies.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Shortfall {
+    /// It found them all.
+    #[default]
+    None,
+    /// It found fewer. The rest may be hidden, or may have been deleted while it went on.
+    Suspected { counted: u64, found: u64 },
+    /// It found as many fewer as the walk before it did, so the platform hides them.
+    Confirmed { hidden: u64 },
+}
+
+impl Shortfall {
+    pub fn after_walk(self, counted: u64, found: u64) -> Self {
+        let hidden = counted.saturating_sub(found);
+        match self {
+            _ if hidden == 0 => Self::None,
+            Self::Confirmed { hidden: known } if known == hidden => self,
+            _ if self == (Self::Suspected { counted, found }) => Self::Confirmed { hidden },
+            _ => Self::Suspected { counted, found },
+        }
+    }
+
+    pub fn is_suspected(self) -> bool {
+        matches!(self, Self::Suspected { .. })
+    }
 }
 
 /// The newest message of a walk that reached its end.

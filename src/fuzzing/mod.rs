@@ -3,19 +3,25 @@
 use serde_json::value::RawValue;
 
 use crate::{
-    Recording,
-    core::{MessageId, ThreadRef, json::lenient},
-    platforms::{Identity, Names, Post, discord, slack},
+    core::{Post, ThreadRef, batch::Format, json::lenient},
+    history::Contents,
+    platforms::{self, GivenThread, Identity, Names, discord, slack},
+    prompt::recording::parse_turns,
     recall::When,
-    transcript::{Body, Ledger, Outline},
+    replay::Recording,
+    transcript::{Body, Folded},
 };
 
 /// Quotes nest a dozen deep at most, and a date is longer than its markup. Nothing grows more than this.
 const MOST_GROWTH: usize = 40;
 
 pub fn thread_name(text: &str) {
-    if let Ok(thread) = text.parse::<ThreadRef>() {
-        assert_eq!(thread.to_string().parse(), Ok(thread));
+    if let Ok(given) = GivenThread::parse(text) {
+        let thread = given.or_account("default");
+        assert_eq!(
+            GivenThread::parse(thread.as_str()).map(|again| again.or_account("default")),
+            Ok(thread)
+        );
     }
 }
 
@@ -26,22 +32,66 @@ pub fn time_word(text: &str) {
 }
 
 pub fn transcript(bytes: &[u8]) {
-    let (body, ledger) = (Body::Memory(bytes.to_vec()), Ledger::of_lines(bytes));
-    assert!(ledger.extends(ledger.position()));
-    let Ok(outline) = Outline::read(&body) else {
+    // Whatever follows it, a transcript still passes through the end of any of its whole lines.
+    let half = memchr::memrchr(b'\n', &bytes[..bytes.len() / 2]).map_or(0, |end| end + 1);
+    if let (Ok(start), Ok(whole)) = (Folded::read(&bytes[..half]), Folded::read(bytes)) {
+        assert!(whole.state.passes_through(start.state.checkpoint()));
+    }
+    let Ok(contents) = Contents::new(Body::Memory(bytes.to_vec())) else {
         return;
     };
-    let mut conversation: Vec<u32> = outline.parts.concat();
+    let mut conversation: Vec<u32> = contents.parts.concat();
     let len = conversation.len();
     conversation.sort_unstable();
     conversation.dedup();
     assert_eq!(conversation.len(), len, "a message stands twice");
-    for message in outline
-        .slots
-        .iter()
-        .filter_map(|slot| slot.read(&body).ok())
-    {
-        assert!(message["content"].is_array());
+    for message in &contents.messages {
+        let is_blank = contents
+            .read(message)
+            .map_or(true, |read| read.content.is_empty());
+        assert!(
+            is_blank || !message.is_deleted,
+            "a deleted message shows its text"
+        );
+    }
+}
+
+/// An event that names a message names it, and its thread, in their one spelling.
+pub fn event(json: &str) {
+    let Ok(event) = serde_json::from_str(json) else {
+        return;
+    };
+    for platform in platforms::ALL {
+        if let Some(target) = platform.target_of(&event) {
+            assert_eq!(platform.parse_path(&target.path), Some(target.path));
+            assert_eq!(
+                platform.parse_id(target.message.as_str()),
+                Some(target.message)
+            );
+        }
+    }
+}
+
+/// A commit's turns, in each model API's format. Each that is accepted gives one turn of typed blocks.
+pub fn model_turns(json: &str) {
+    let Ok(messages) = serde_json::from_str::<Vec<serde_json::Value>>(json) else {
+        return;
+    };
+    for format in [
+        Format::Anthropic,
+        Format::Openai,
+        Format::OpenaiResponses,
+        Format::AiSdk,
+    ] {
+        if let Ok(turns) = parse_turns(format, messages.clone()) {
+            assert_eq!(turns.len(), messages.len());
+            assert!(
+                turns
+                    .iter()
+                    .flat_map(|turn| &turn.content)
+                    .all(|block| block["type"].is_string())
+            );
+        }
     }
 }
 
@@ -58,11 +108,11 @@ fn render(
     json: &str,
     id_field: &str,
     id: &str,
-    read: impl Fn(&serde_json::Value, MessageId) -> Option<Post>,
+    read: impl Fn(&serde_json::Value) -> Option<Post>,
 ) -> Option<Post> {
     let (mut message, _) = lenient(&RawValue::from_string(json.to_owned()).ok()?);
     message.as_object_mut()?.insert(id_field.into(), id.into());
-    let post = read(&message, id.parse().ok()?).expect("a message with an id is always read");
+    let post = read(&message).expect("a message with an id is always read");
     assert!(
         post.text.len() <= json.len() * MOST_GROWTH,
         "{} bytes became {}",
@@ -88,16 +138,17 @@ fn names() -> Names<'static> {
 
 /// Gives the message's text and the names of its files.
 pub fn slack_message(json: &str) -> Option<String> {
-    render(json, "ts", "1712345678.000100", |message, id| {
-        slack::read_message(message, id, &Identity::default(), &mut names())
+    render(json, "ts", "1712345678.000100", |message| {
+        let thread = ThreadRef::new("slack", "default", "C0OPS:1712345678.000100");
+        slack::read_message(message, &thread, &Identity::default(), &mut names())
     })
     .map(summary)
 }
 
 /// Gives the message's text and the names of its files.
 pub fn discord_message(json: &str) -> Option<String> {
-    render(json, "id", "1200000000000000000", |message, id| {
-        discord::read_message(message, id, None, &Identity::default(), &mut names())
+    render(json, "id", "1200000000000000000", |message| {
+        discord::read_alone(message, &mut names())
     })
     .map(summary)
 }

@@ -5,6 +5,10 @@ use serde_json::Value;
 
 use super::*;
 
+const OUR_TRANSCRIPT: &str = include_str!(
+    "../../tests/formats/1/store/agents/main/sessions/1ed6a1b3-0a13-4d8a-8ee2-c6ddba87466a.jsonl"
+);
+
 /// Renders each message of `tests/messages/<platform>.json`, and compares them with the snapshot beside it.
 fn check_snapshot(platform: &str, render: fn(&str) -> Option<String>) {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/messages");
@@ -82,7 +86,11 @@ proptest! {
         let json = value.to_string();
         prop_assert_eq!([slack_message(&json).is_some(), discord_message(&json).is_some()], [value.is_object(); 2]);
         recording(json.as_bytes());
-        transcript(value.as_array().into_iter().flatten().map(|line| format!("{line}\n")).collect::<String>().as_bytes());
+        event(&json);
+        model_turns(&json);
+        let lines: String = value.as_array().into_iter().flatten().map(|line| format!("{line}\n")).collect();
+        transcript(lines.as_bytes());
+        transcript(format!("{OUR_TRANSCRIPT}{lines}").as_bytes());
     }
 
     #[test]

@@ -13,6 +13,7 @@ pub use context::{Context, Priority};
 pub use download::ByteStream;
 pub use pacing::Backlog;
 #[cfg(test)]
-pub use quota::Quota;
+pub use pacing::Pacer;
+
 pub use quota::Share;
 pub use transport::{Answer, Judgement, Route, Transport, deepest_cause};

@@ -1,1 +1,446 @@
+//! A platform in memory, for tests. Its ids are random text that tells neither order nor time.
 
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use serde_json::{Map, Value};
+use tokio::sync::mpsc;
+use url::Url;
+
+use super::{recording::Replay, *};
+use crate::{
+    cache::Cache,
+    clock,
+    core::{
+        MessageId, Page, Placement, Position, Post, Reason, ReasonCode, Sender, SortKey,
+        ThreadStats, json::Json, merge::text_hash, time::Millis,
+    },
+    http::{AccountConfig, Context, FileLimits, Route, Transfer, Transport},
+    metrics::Metrics,
+};
+
+pub const THREAD: &str = "thread";
+pub const CHANNEL: &str = "channel";
+pub const OUR_ID: &str = "ours";
+pub const OTHER_BOT: &str = "other-bot";
+const LANE: &str = "all";
+
+pub struct Fake;
+
+static PROFILE: Profile = Profile {
+    dialect: AccountConfig::TEST_DIALECT,
+    example_name: "fake:thread",
+    has_replies: true,
+    token_env: "TOKEN",
+    base_url: "http://127.0.0.1:9",
+    api_path: "",
+    requests_per_minute: std::num::NonZeroU32::MAX,
+    file_origins: &[],
+    options: &[],
+};
+
+impl Platform for Fake {
+    fn profile(&self) -> &'static Profile {
+        &PROFILE
+    }
+
+    fn parse_path(&self, path: &str) -> Option<String> {
+        [THREAD, CHANNEL].contains(&path).then(|| path.into())
+    }
+
+    fn parse_link(&self, _: &Url) -> Option<String> {
+        None
+    }
+
+    fn thread_path(&self, _: &str, _: &str) -> Option<String> {
+        None
+    }
+
+    fn parse_id(&self, text: &str) -> Option<MessageId> {
+        text.parse().ok()
+    }
+
+    fn position_of(&self, _: &MessageId) -> Option<Position> {
+        None
+    }
+
+    fn order_at(&self, _: Millis) -> Option<SortKey> {
+        None
+    }
+
+    fn root_of(&self, _: &ThreadRef) -> Option<MessageId> {
+        None
+    }
+
+    fn also_in(&self, _: &ThreadRef, _: Option<&str>, _: &MessageId) -> Vec<ThreadRef> {
+        Vec::new()
+    }
+
+    fn is_author_id(&self, id: &str) -> bool {
+        !id.is_empty()
+    }
+
+    fn is_channel_id(&self, _: &str) -> bool {
+        false
+    }
+
+    fn target_of(&self, _: &Map<String, Value>) -> Option<EventTarget> {
+        None
+    }
+
+    fn open(&self, setup: Setup) -> Arc<dyn Source> {
+        Arc::new(FakeSource {
+            transport: setup.transport,
+            chat: Arc::new(Mutex::new(Chat::new(0))),
+        })
+    }
+
+    fn replay(&self) -> &'static dyn Replay {
+        panic!("the fake platform has no recordings")
+    }
+}
+
+/// One message. Its text is its name and its version, such as `m7v0`.
+#[derive(Clone, Debug)]
+pub struct FakeMessage {
+    pub id: String,
+    pub number: usize,
+    pub author: &'static str,
+    pub version: usize,
+    pub is_deleted: bool,
+    pub reply_to: Option<usize>,
+    time: Millis,
+}
+
+impl FakeMessage {
+    pub fn text(&self) -> String {
+        format!("m{}v{}", self.number, self.version)
+    }
+
+    pub fn is_from_person(&self) -> bool {
+        ![OUR_ID, OTHER_BOT].contains(&self.author)
+    }
+
+    pub fn order(&self) -> SortKey {
+        SortKey(10 * (self.number as u64 + 1))
+    }
+}
+
+/// The one conversation, which is read as a thread or as a channel.
+pub struct Chat {
+    pub messages: Vec<FakeMessage>,
+    pub page_size: usize,
+    /// Of a hundred requests, this many fail.
+    pub failure_rate: u8,
+    pub requests: usize,
+    rng: fastrand::Rng,
+}
+
+impl Chat {
+    pub fn new(seed: u64) -> Self {
+        Self {
+            messages: Vec::new(),
+            page_size: 100,
+            failure_rate: 0,
+            requests: 0,
+            rng: fastrand::Rng::with_seed(seed),
+        }
+    }
+
+    pub fn post(&mut self, author: &'static str, reply_to: Option<usize>) -> FakeMessage {
+        let id = std::iter::repeat_with(|| self.rng.alphanumeric())
+            .take(12)
+            .collect();
+        let message = FakeMessage {
+            id,
+            number: self.messages.len(),
+            author,
+            version: 0,
+            is_deleted: false,
+            reply_to,
+            time: clock::now(),
+        };
+        self.messages.push(message.clone());
+        message
+    }
+
+    fn live(&self) -> impl DoubleEndedIterator<Item = &FakeMessage> {
+        self.messages.iter().filter(|message| !message.is_deleted)
+    }
+
+    fn stats(&self) -> ThreadStats {
+        let replies = self.live().filter(|message| message.number > 0);
+        ThreadStats {
+            latest: self.live().next_back().map(FakeMessage::order),
+            replies: Some(replies.count() as u64),
+        }
+    }
+
+    fn read(&self, message: &FakeMessage, kind: ConversationKind) -> Post {
+        let answered = message.reply_to.map(|number| &self.messages[number]);
+        let mut post = Post::blank(
+            MessageId::new(&message.id),
+            Position {
+                order: message.order(),
+                time: message.time,
+            },
+        );
+        match (kind, message.number, answered) {
+            (ConversationKind::Thread, 0, _) => {
+                post.placement = Placement::Root;
+                post.listing = crate::core::Listing::Uncounted;
+            }
+            (ConversationKind::Channel, _, None) => post.placement = Placement::TopLevel,
+            _ => {}
+        }
+        post.sender = Sender {
+            user: Some(message.author.into()),
+            bot: None,
+            name: message.author.to_uppercase(),
+            marked_bot: !message.is_from_person(),
+            ours: message.author == OUR_ID,
+        };
+        post.text = message.text();
+        post.source = text_hash(&post.text);
+        post.edited_at = (message.version > 0).then_some(message.time + message.version as Millis);
+        post.reply_to = answered.map(|answered| MessageId::new(&answered.id));
+        post.answered = answered
+            .filter(|answered| !answered.is_deleted)
+            .map(|answered| Box::new(self.read(answered, kind)));
+        post
+    }
+
+    fn page(&self, kind: ConversationKind, request: &PageRequest) -> Page {
+        let (mut wanted, size): (Vec<&FakeMessage>, usize) = match request {
+            PageRequest::Forward { after, token } => {
+                let after = token
+                    .as_ref()
+                    .and_then(|token| token.parse().ok())
+                    .or(*after);
+                (
+                    self.live()
+                        .filter(|message| after.is_none_or(|after| message.order() > after))
+                        .collect(),
+                    self.page_size,
+                )
+            }
+            PageRequest::Backward(range) => {
+                let is_in_range = |message: &&FakeMessage| {
+                    (range.from..range.before.unwrap_or(SortKey::END)).contains(&message.order())
+                };
+                (
+                    self.live().rev().filter(is_in_range).collect(),
+                    self.page_size.min(range.limit),
+                )
+            }
+        };
+        let next = (wanted.len() > size).then(|| wanted[size - 1].order().to_string());
+        wanted.truncate(size);
+        let stats = (kind == ConversationKind::Thread).then(|| self.stats());
+        Page {
+            posts: wanted
+                .into_iter()
+                .map(|message| self.read(message, kind))
+                .collect(),
+            next,
+            stats,
+            ..Page::default()
+        }
+    }
+}
+
+pub struct FakeSource {
+    pub transport: Transport,
+    pub chat: Arc<Mutex<Chat>>,
+}
+
+impl FakeSource {
+    pub fn new(data_dir: &std::path::Path, chat: &Arc<Mutex<Chat>>) -> Self {
+        let transfer = Transfer {
+            retry_backoff: Duration::from_millis(250),
+            files: FileLimits::default(),
+        };
+        let transport = Transport::new(
+            AccountConfig::for_tests(6000),
+            transfer,
+            Arc::new(Cache::new(data_dir)),
+            Arc::new(Metrics::new()),
+        );
+        Self {
+            transport,
+            chat: chat.clone(),
+        }
+    }
+
+    /// The answer is true of some moment between the request and its arrival.
+    async fn request<T>(&self, cx: &Context, answer: impl FnOnce(&Chat) -> T) -> Result<T, Reason> {
+        let route = Route {
+            method: LANE,
+            lane: LANE,
+            bucket: LANE.into(),
+            subject: String::new(),
+        };
+        self.transport.admit(&route, cx).await?;
+        let travel = || {
+            let rng = &mut self.chat.lock().rng;
+            let longest = if rng.u8(..20) == 0 { 3000 } else { 100 };
+            tokio::time::sleep(Duration::from_millis(rng.u64(1..longest)))
+        };
+        let exchange = async {
+            travel().await;
+            let answer = {
+                let mut chat = self.chat.lock();
+                chat.requests += 1;
+                (chat.rng.u8(..100) >= chat.failure_rate).then(|| answer(&chat))
+            };
+            travel().await;
+            answer.ok_or_else(|| Reason::new(ReasonCode::Unavailable, "the fake platform failed"))
+        };
+        cx.request(exchange).await?
+    }
+}
+
+#[async_trait]
+impl Source for FakeSource {
+    fn transport(&self) -> &Transport {
+        &self.transport
+    }
+
+    async fn identity(&self, _: &Context) -> Result<Arc<Identity>, Reason> {
+        Ok(Arc::new(Identity {
+            name: OUR_ID.into(),
+            ids: vec![OUR_ID.into()],
+        }))
+    }
+
+    async fn resolve(
+        &self,
+        thread: &ThreadRef,
+        _: Option<&str>,
+        _: &Context,
+    ) -> Result<Conversation, ReadError> {
+        let kind = if thread.path() == CHANNEL {
+            ConversationKind::Channel
+        } else {
+            ConversationKind::Thread
+        };
+        Ok(Conversation {
+            thread: thread.clone(),
+            kind,
+            container: None,
+            details: Value::Null,
+        })
+    }
+
+    async fn fetch(
+        &self,
+        of: &Conversation,
+        request: &PageRequest,
+        cx: &Context,
+    ) -> Result<Page, ReadError> {
+        Ok(self.request(cx, |chat| chat.page(of.kind, request)).await?)
+    }
+
+    async fn message(
+        &self,
+        of: &Conversation,
+        id: &MessageId,
+        cx: &Context,
+    ) -> Result<Option<Post>, Reason> {
+        self.request(cx, |chat| {
+            Some(chat.read(
+                chat.live().find(|message| message.id == id.as_str())?,
+                of.kind,
+            ))
+        })
+        .await
+    }
+
+    async fn locate(
+        &self,
+        of: &Conversation,
+        id: &MessageId,
+        cx: &Context,
+    ) -> Result<Option<Position>, Reason> {
+        self.request(cx, |chat| {
+            Some(
+                chat.read(
+                    chat.messages
+                        .iter()
+                        .find(|message| message.id == id.as_str())?,
+                    of.kind,
+                )
+                .position(),
+            )
+        })
+        .await
+    }
+
+    async fn lead_in(&self, _: &Conversation, _: usize, _: &Context) -> Result<Vec<Post>, Reason> {
+        Ok(Vec::new())
+    }
+
+    async fn fill_names(
+        &self,
+        _: &Conversation,
+        posts: &[Post],
+        _: &Context,
+    ) -> Result<Vec<Post>, Reason> {
+        Ok(posts.to_vec())
+    }
+
+    fn watch(&self, thread: &ThreadRef, _: Option<&str>) -> Watch {
+        Watch {
+            listing: (thread.path() == THREAD).then(|| CHANNEL.into()),
+            lane: LANE,
+        }
+    }
+
+    fn listing_lane(&self) -> &'static str {
+        LANE
+    }
+
+    async fn list(
+        &self,
+        request: &ListRequest,
+        found: &mpsc::UnboundedSender<Vec<Listed>>,
+        cx: &Context,
+    ) -> Result<Vec<ThreadRef>, Reason> {
+        let stats = self.request(cx, Chat::stats).await?;
+        let listed = |thread: &ThreadRef| Listed {
+            thread: thread.clone(),
+            stats,
+            active_at: clock::now(),
+            discoverable: false,
+        };
+        found
+            .send(request.watched.iter().map(listed).collect())
+            .ok();
+        Ok(Vec::new())
+    }
+
+    /// An event is `{path, revised?}`, where `revised` is a message's number.
+    fn hints(&self, event: &Value) -> Vec<Hint> {
+        let revised = event["revised"]
+            .as_u64()
+            .map(|number| self.chat.lock().messages[number as usize].order());
+        vec![Hint {
+            thread: self.account().thread(event.text("path")),
+            discoverable: false,
+            news: revised.map_or(News::Posted, News::Revised),
+        }]
+    }
+
+    fn read_event(&self, _: &ThreadRef, _: &Map<String, Value>) -> Option<Post> {
+        None
+    }
+
+    async fn examine(&self, _: &[ThreadRef], _: &Context) -> Vec<Finding> {
+        Vec::new()
+    }
+
+    fn known_names(&self) -> BTreeMap<String, String> {
+        BTreeMap::new()
+    }
+}

@@ -1,46 +1,16 @@
-//! Fails each write, sync, rename and removal in turn, for every method that changes the store.
+//! Fails each read, write, sync, rename and removal in turn, for every method that changes the store.
 //!
 //! A failed write leaves two thirds of its bytes. A lasting fault also fails all that would tidy up, as a crash does.
 
-use std::{
-    io,
-    path::{Path, PathBuf},
-};
+use std::path::Path;
 
-use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use crate::{
     ErrorCode, Paging, Recording, ReplayServer, Threadmend,
     config::{Config, Env},
+    disk::faults::{self, Operation, Plan},
 };
-
-struct Plan {
-    folder: PathBuf,
-    spared: usize,
-    lasting: bool,
-    struck: bool,
-}
-
-static PLANS: Mutex<Vec<Plan>> = Mutex::new(Vec::new());
-
-pub fn fault(path: &Path) -> io::Result<()> {
-    let mut plans = PLANS.lock();
-    match plans.iter_mut().find(|plan| path.starts_with(&plan.folder)) {
-        Some(plan) if plan.spared > 0 => plan.spared -= 1,
-        Some(plan) if plan.lasting || !plan.struck => {
-            plan.struck = true;
-            return Err(if plan.lasting {
-                io::ErrorKind::StorageFull
-            } else {
-                io::ErrorKind::Other
-            }
-            .into());
-        }
-        _ => {}
-    }
-    Ok(())
-}
 
 const THREAD: &str = "slack:C0OPS:1700000000.000100";
 
@@ -93,7 +63,11 @@ async fn fail_each_step(
 ) {
     let server = ReplayServer::start(0).await.unwrap();
     server.set_paging(Paging::of(2));
-    for lasting in [false, true] {
+    for (operation, lasting) in [
+        (Operation::Write, false),
+        (Operation::Write, true),
+        (Operation::Read, false),
+    ] {
         for spared in 0.. {
             let folder = tempfile::tempdir().unwrap();
             let threadmend = open(folder.path(), &server);
@@ -111,17 +85,19 @@ async fn fail_each_step(
                 }
             }
             play(&server, 5);
-            PLANS.lock().push(Plan {
+            // A new process has to read every file.
+            let threadmend = {
+                threadmend.close().await;
+                open(folder.path(), &server)
+            };
+            faults::arm(Plan {
                 folder: folder.path().to_owned(),
+                operation,
                 spared,
                 lasting,
-                struck: false,
             });
             let result = threadmend.call(method, params.clone()).await;
-            let struck = PLANS
-                .lock()
-                .extract_if(.., |plan| plan.folder == folder.path())
-                .any(|plan| plan.struck);
+            let struck = faults::disarm(folder.path());
             let step = format!("{method}, step {spared}, lasting: {lasting}, {result:?}");
 
             // A passing fault is met by the process that saw it, and a lasting one by the next.
@@ -156,7 +132,7 @@ async fn fail_each_step(
                 );
             }
             assert_eq!(json!(family(&threadmend).await), after, "{step}");
-            let files = crate::disk::entries(threadmend.backfill.store.folder()).unwrap();
+            let files = crate::disk::entries(threadmend.parts.store.folder()).unwrap();
             assert_eq!(
                 files
                     .iter()
@@ -166,7 +142,10 @@ async fn fail_each_step(
                 "{step}"
             );
             if !struck {
-                assert!(spared > 1, "{method} met no fault");
+                assert!(
+                    spared > 1 || operation == Operation::Read,
+                    "{method} met no fault"
+                );
                 break;
             }
         }

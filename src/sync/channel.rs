@@ -57,6 +57,17 @@ pub async fn walk(
 
     if walk.purpose.is_full {
         run.mark.unfinished = None;
+        if run.lacks_own_posts() {
+            let done = Progress {
+                own_posts_read: true,
+                ..Progress::default()
+            };
+            run.writer
+                .merge(walk.start, Vec::new(), |_| {
+                    done.into_entry().into_iter().collect()
+                })
+                .await?;
+        }
     }
     if walk.has_seen_all() {
         run.mark.audited_at = walk.start.time;

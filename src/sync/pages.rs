@@ -138,3 +138,48 @@ impl WalkLimits {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+    use crate::{
+        http::Priority,
+        platforms::fake::{Chat, FakeSource},
+    };
+
+    #[tokio::test(start_paused = true)]
+    async fn walks_share_a_page_unless_its_fetch_began_before_them() {
+        let (folder, chat) = (
+            tempfile::tempdir().unwrap(),
+            Arc::new(Mutex::new(Chat::new(1))),
+        );
+        let source = FakeSource::new(folder.path(), &chat);
+        let cx = || Context::new(Priority::Waiting, Duration::from_mins(1));
+        let thread = source
+            .resolve(&source.account().thread("thread"), None, &cx())
+            .await
+            .unwrap();
+        let pages = SharedPages::default();
+        let walk = async |starts_after_ms| {
+            tokio::time::sleep(Duration::from_millis(starts_after_ms)).await;
+            let (since, request) = (
+                Instant::now(),
+                PageRequest::Forward {
+                    after: None,
+                    token: None,
+                },
+            );
+            tokio::time::sleep(Duration::from_micros(1)).await;
+            pages
+                .fetch(&source, &thread, request, since, &cx())
+                .await
+                .unwrap()
+                .page
+        };
+        let (first, second, third) = tokio::join!(walk(0), walk(2), walk(2));
+        assert!(!Arc::ptr_eq(&first, &second) && Arc::ptr_eq(&second, &third));
+        assert_eq!(chat.lock().requests, 2);
+    }
+}

@@ -184,7 +184,7 @@ impl Run<'_> {
     }
 
     /// Asks the platform about the thread anew, so that its counts are of this moment.
-    async fn resolve(&mut self) -> Result<Conversation, Stop> {
+    pub async fn resolve(&mut self) -> Result<Conversation, Stop> {
         let known = self
             .writer
             .session
@@ -209,9 +209,11 @@ impl Run<'_> {
 
         let situation = Situation {
             need: self.writer.request.need,
-            // The transcript says what has been read of a channel, so that needs no cursor.
-            has_cursor: self.mark.cursor.is_some()
-                || conversation.kind == ConversationKind::Channel,
+            has_cursor: match conversation.kind {
+                ConversationKind::Thread => self.mark.cursor.is_some(),
+                // The transcript says what has been read of a channel, so that needs no cursor.
+                ConversationKind::Channel => !self.lacks_own_posts(),
+            },
             unfinished: self.mark.unfinished.as_ref().map(Walk::purpose),
             hinted: self.hinted(conversation.kind),
         };
@@ -245,6 +247,14 @@ impl Run<'_> {
             });
         }
         context_messages::read_lead_in(self, &conversation).await
+    }
+
+    /// Whether the session has read some of its channel without the posts that `ownPosts` adopts.
+    pub fn lacks_own_posts(&self) -> bool {
+        let lacks = |session: &SessionView| {
+            session.lacks_own_posts || (self.writer.own_posts && !session.own_posts)
+        };
+        self.writer.session.as_ref().is_some_and(lacks)
     }
 
     fn hinted(&self, kind: ConversationKind) -> Hinted {

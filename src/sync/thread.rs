@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     core::{
-        ReasonCode, Seq,
+        Reason, ReasonCode, Seq,
         deletions::deletions,
         merge::FetchStart,
         plan::{Purpose, Step},
@@ -19,6 +19,9 @@ use crate::{
     },
     platforms::{Conversation, PageRequest, ReadError},
 };
+
+/// A full walk that falls short of the platform's count is made again, but not for ever.
+const FULL_WALKS: usize = 3;
 
 /// Gives whether the platform's count does not add up.
 pub async fn walk(
@@ -29,6 +32,35 @@ pub async fn walk(
     start: FetchStart,
 ) -> Result<bool, Stop> {
     let mut walk = first_state(run, step, purpose, start);
+    let mut conversation = conversation.clone();
+    for _ in 0..FULL_WALKS {
+        let (purpose, is_first_reading) = (walk.purpose, walk.start.seq == Seq::ZERO);
+        let Ended {
+            is_miscounted,
+            may_have_changed,
+        } = walk_to_end(run, &conversation, walk).await?;
+        // A deletion during the walk leaves it short, and then no other deletion can be concluded.
+        if is_first_reading || !may_have_changed || !run.mark.shortfall.is_suspected() {
+            return Ok(is_miscounted);
+        }
+        walk = ThreadWalk::new(purpose, run.writer.fetch_start(), None);
+        conversation = run.resolve().await?;
+    }
+    let advice = "messages keep being deleted while the thread is read; try later";
+    Err(Reason::new(ReasonCode::Unavailable, advice).into())
+}
+
+struct Ended {
+    is_miscounted: bool,
+    /// It was a full walk over several pages.
+    may_have_changed: bool,
+}
+
+async fn walk_to_end(
+    run: &mut Run<'_>,
+    conversation: &Conversation,
+    mut walk: ThreadWalk,
+) -> Result<Ended, Stop> {
     if let Err(stop) = read_pages(run, conversation, &mut walk).await {
         let may_go_on =
             matches!(&stop, Stop::Platform(reason) if reason.code != ReasonCode::TooLarge);
@@ -40,6 +72,7 @@ pub async fn walk(
 
     // The watermark moves only once the deletions are on disk too.
     let mut mark = run.mark.clone();
+    let may_have_changed = walk.after.is_none() && walk.has_turned_pages();
     let known_root = run.writer.session.as_ref().and_then(|session| session.root);
     let coverage = walk.conclude(&mut mark, known_root);
     if walk.after.is_none() {
@@ -65,7 +98,10 @@ pub async fn walk(
     run.mark = mark;
     match coverage {
         Coverage::Defective(reason) => Err(reason.into()),
-        coverage => Ok(coverage == Coverage::Miscounted),
+        coverage => Ok(Ended {
+            is_miscounted: coverage == Coverage::Miscounted,
+            may_have_changed,
+        }),
     }
 }
 

@@ -68,6 +68,7 @@ pub struct SessionView {
     pub created: Millis,
     pub active_at: Millis,
     pub own_posts: bool,
+    pub lacks_own_posts: bool,
     pub container: Option<String>,
     pub root: Option<SortKey>,
     pub takes_lead_in: bool,
@@ -84,6 +85,7 @@ impl SessionView {
             created: header.created(),
             active_at: state.active_at(),
             own_posts: state.own_posts(),
+            lacks_own_posts: state.lacks_own_posts(),
             container: state.container().map(str::to_owned),
             root: state.root().map(|root| root.order),
             takes_lead_in: !state.has_commit() && !state.has_lead_in(),
@@ -220,6 +222,10 @@ impl<'a> Writer<'a> {
                 return Ok(None);
             }
             let state = Session::state_or_empty(session);
+            // Another call has changed the rule since this sync began.
+            if state.own_posts() && !own_posts {
+                return Ok(None);
+            }
             let settings = entry::Progress {
                 own_posts: own_posts && !state.own_posts(),
                 container: container
@@ -239,7 +245,7 @@ impl<'a> Writer<'a> {
                 start,
                 file_state,
             })?;
-            entries.extend(settings.into_entry());
+            entries.splice(..0, settings.into_entry());
 
             let session = SessionView::of(locked.append(&thread, &entries)?);
             let edited = count_revisions(&entries, &[RevisionKind::Edited, RevisionKind::Restored]);

@@ -11,6 +11,8 @@ mod record;
 
 use std::sync::Arc;
 
+#[cfg(test)]
+pub use batch_id::BatchId;
 pub use begin::Begun;
 pub use claims::{ClaimParams, Claimed};
 pub use commit::{CommitParams, Committed, Turn};

@@ -5,6 +5,8 @@ use std::{fs, io::Write, os::unix::fs::PermissionsExt};
 use serde_json::{Value, json};
 use threadmend::{ErrorCode, Paging};
 
+use threadmend::Fault;
+
 use crate::kit::{Platform::*, Who::*, *};
 
 #[tokio::test]
@@ -174,7 +176,7 @@ async fn a_second_account_has_its_own_name_and_token() {
 }
 
 #[tokio::test]
-async fn a_discord_dm_has_no_root_and_a_channel_is_no_thread() {
+async fn a_discord_dm_has_no_root_and_a_forum_is_no_thread() {
     let rig = Rig::new().await;
     let mut dm = rig.start(Discord, Ines, "");
     (dm.channel, dm.posts) = (json!({ "type": 1, "parent_id": null }), Vec::new());
@@ -182,7 +184,8 @@ async fn a_discord_dm_has_no_root_and_a_channel_is_no_thread() {
     dm.post(Ines, "hi");
     rig.sync(&dm).await;
     assert_eq!(rig.said(&dm).await, ["hi"]);
-    rig.start(Discord, Ines, "a thread in channel 20");
+    rig.server
+        .fail(Fault::answer(200, r#"{"id":"20","type":15}"#).on("/channels/20"));
     assert_eq!(
         rig.call("threads.sync", json!({ "thread": "discord:20" }))
             .await["reason"]["code"],

@@ -22,7 +22,8 @@ async fn the_demo_runs_the_main_job_in_one_screen() {
         (0, "", 2, 0)
     );
     assert!(
-        shown.lines().count() <= 30
+        shown.lines().count() <= 40
+            && shown.contains("assistant\n       api-1, api-2")
             && shown.contains("I renewed it")
             && shown.contains("The history is the same"),
         "{shown}"

@@ -168,7 +168,7 @@ async fn openapi_describes_every_method_and_resolves_its_references() {
             .all(|rest| document.pointer(rest.split('"').next().unwrap()).is_some())
     );
     assert_eq!(
-        document["components"]["schemas"]["BeginParams"]["required"],
+        document["components"]["schemas"]["CommitParams"]["required"],
         json!(["thread"])
     );
 }

@@ -147,7 +147,7 @@ async fn refusals_name_their_cause_and_are_not_hammered() {
 async fn discords_silent_failures_are_reported_and_revise_nothing() {
     let rig = Rig::new().await;
     let mut chat = rig.start(Discord, Ines, "root");
-    let reply = chat.post(Kofi, "reply");
+    chat.post(Kofi, "reply");
     rig.sync(&chat).await;
     rig.server.fail(Fault::answer(200, "[]").on("/messages"));
     assert_eq!(
@@ -162,7 +162,10 @@ async fn discords_silent_failures_are_reported_and_revise_nothing() {
     rig.server.heal();
     rig.server
         .fail(Fault::answer(200, r#"{"id":"13","flags":0}"#).on("applications/@me"));
-    chat.change(&reply, |post| post.text.clear());
+    for post in &mut chat.posts {
+        post.text.clear();
+    }
+    chat.publish();
     assert_eq!(
         outcome(&rig, &chat, json!({ "full": true })).await,
         is("failed", "missing_intent")
@@ -238,7 +241,7 @@ async fn a_folder_that_cannot_be_written_is_a_clear_error() {
         .run(&["sync", &rig.start(Slack, Ines, "root").name()])
         .await;
     assert!(
-        status == 1 && log.contains("cannot create") && log.contains("/data"),
+        status == 1 && log.contains("check the path") && log.contains("/data"),
         "{log}"
     );
 }

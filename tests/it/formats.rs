@@ -46,3 +46,28 @@ async fn a_store_and_a_recording_of_format_1_open_whole() {
         json!(["edited", "deleted"])
     );
 }
+
+#[tokio::test]
+async fn a_batch_id_and_a_commit_of_the_first_release_still_count() {
+    let rig = Rig::new().await;
+    mirror(&fixture("formats/1/open-batch/store"), &rig.path("data"));
+    rig.server.play(
+        threadmend::Recording::load(&fixture("formats/1/open-batch/recording.json")).unwrap(),
+    );
+    let commits: serde_json::Value = serde_json::from_slice(
+        &std::fs::read(fixture("formats/1/open-batch/commits.json")).unwrap(),
+    )
+    .unwrap();
+    let thread = json!({ "thread": commits["open"]["thread"] });
+
+    assert_eq!(
+        rig.call("turn.commit", commits["committed"].clone()).await["recorded"],
+        0
+    );
+    assert_eq!(
+        texts(&rig.call("turn.begin", thread.clone()).await),
+        ["I restarted it.", "Is it back?", "Not yet."]
+    );
+    rig.call("turn.commit", commits["open"].clone()).await;
+    assert_eq!(texts(&rig.call("turn.begin", thread).await), ["Not yet."]);
+}

@@ -1,8 +1,11 @@
 //! The integration tests, linked as one binary. They use only the public items and the program.
 
 mod backfill;
+mod channels;
+mod claims;
 mod cli;
 mod content;
+mod conversation;
 mod daemon;
 mod faults;
 mod files;
@@ -10,11 +13,14 @@ mod formats;
 mod history;
 mod kills;
 mod kit;
+mod layers;
 mod live;
+mod missed;
 mod openclaw;
 mod properties;
 mod recall;
 mod replay;
+mod replay_for_bots;
 mod sessions;
-mod simulation;
 mod turns;
+mod unreadable;

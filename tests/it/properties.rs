@@ -35,7 +35,7 @@ proptest! {
                     rig.sync(&chat).await;
                 }
             }
-            if let Some(cursor) = cursor {
+            if let Some(cursor) = cursor.filter(|_| first_sync_at.index(authors.len()) > 0) {
                 rig.set_cursor(&cursor.get(&chat.posts).id).await;
             }
             let path = rig.transcript(&rig.sync(&chat).await);

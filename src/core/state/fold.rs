@@ -366,7 +366,11 @@ impl SessionState {
     }
 
     fn note_progress(&mut self, progress: &Progress) {
-        self.own_posts |= progress.own_posts;
+        if progress.own_posts && !self.own_posts {
+            self.own_posts = true;
+            self.lacks_own_posts = !self.stretches.is_empty();
+        }
+        self.lacks_own_posts &= !progress.own_posts_read;
         self.has_lead_in |= progress.lead_in;
         if progress.container.is_some() {
             self.container.clone_from(&progress.container);

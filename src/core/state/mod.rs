@@ -101,6 +101,8 @@ pub struct SessionState {
     has_commit: bool,
 
     own_posts: bool,
+    /// Some of a channel was read before `own_posts`, and not since.
+    lacks_own_posts: bool,
     has_lead_in: bool,
     container: Option<String>,
     /// What has been read of a channel, by where each stretch begins.
@@ -267,6 +269,10 @@ impl SessionState {
 
     pub fn own_posts(&self) -> bool {
         self.own_posts
+    }
+
+    pub fn lacks_own_posts(&self) -> bool {
+        self.lacks_own_posts
     }
 
     pub fn has_lead_in(&self) -> bool {

@@ -22,7 +22,10 @@ use serde_json::{Map, Value};
 use url::Url;
 
 #[cfg(any(test, fuzzing))]
-pub use message::{Surroundings, read as read_message};
+pub fn read_alone(message: &Value, names: &mut super::Names) -> Option<crate::core::Post> {
+    let surroundings = message::Surroundings::of_thread(Snowflake::parse("1")?);
+    message::read(message, &surroundings, &super::Identity::default(), names)
+}
 
 use super::adapter::{
     platform::{EventTarget, Platform, Profile, Setting, SettingKind, Setup, is_under, segments},

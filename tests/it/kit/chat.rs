@@ -46,6 +46,8 @@ pub struct Chat {
     pub posts: Vec<Post>,
     /// Fields that are laid over Discord's channel object.
     pub channel: Value,
+    /// It is the channel itself, and so has no root.
+    pub is_channel: bool,
 }
 
 /// Milliseconds that start an hour ago and never repeat.
@@ -68,6 +70,14 @@ impl Platform {
             Self::Slack => format!("{}.{:03}100", at / 1000, at % 1000),
             Self::Discord => ((at - DISCORD_EPOCH) << 22).to_string(),
         }
+    }
+
+    pub fn key(self) -> &'static str {
+        ["slack", "discord"][self as usize]
+    }
+
+    pub fn mention(self) -> String {
+        format!("<@{}>", self.user(Who::Ours))
     }
 
     pub fn user(self, who: Who) -> &'static str {
@@ -101,14 +111,46 @@ impl Chat {
             root: String::new(),
             posts: Vec::new(),
             channel: json!({}),
+            is_channel: false,
         };
         chat.root = chat.add(who, text, json!({}));
         chat.publish();
         chat
     }
 
+    pub(super) fn of_channel(server: Arc<ReplayServer>, platform: Platform) -> Self {
+        let channel = json!({ "type": 0, "parent_id": null, "guild_id": "1" });
+        Self {
+            server,
+            platform,
+            root: platform.channel().into(),
+            posts: Vec::new(),
+            channel,
+            is_channel: true,
+        }
+    }
+
+    /// A Discord reply, which carries the message that it answers.
+    pub fn reply(&mut self, who: Who, text: &str, to: &str) -> String {
+        let mut answered = self.raw(self.posts.iter().find(|post| post.id == to).unwrap());
+        answered
+            .as_object_mut()
+            .unwrap()
+            .remove("referenced_message");
+        self.post_with(who, text, json!({ "type": 19, "message_reference": { "message_id": to }, "referenced_message": answered }))
+    }
+
+    /// The event with which the platform announces a message.
+    pub fn event(&self, id: &str) -> Value {
+        Recording::parse(self.recording().to_string().as_bytes())
+            .unwrap()
+            .rewind_to(id)
+            .unwrap()
+    }
+
     pub fn name(&self) -> String {
         match self.platform {
+            Platform::Slack if self.is_channel => format!("slack:{}", self.platform.channel()),
             Platform::Slack => format!("slack:{}:{}", self.platform.channel(), self.root),
             Platform::Discord => format!("discord:{}", self.root),
         }
@@ -189,7 +231,7 @@ impl Chat {
             Platform::Slack => json!({
                 "ts": post.id, "user": user, "text": post.text, "bot_id": is_bot.then(|| user.replace('U', "B")),
                 "edited": post.edited_at.map(|at| json!({ "ts": self.platform.id(at) })),
-                "thread_ts": (post.id != self.root).then_some(&self.root),
+                "thread_ts": (post.id != self.root && !self.is_channel).then_some(&self.root),
             }),
             Platform::Discord => json!({
                 "id": post.id, "type": 0, "content": post.text, "author": { "id": user, "username": format!("{:?}", post.who), "bot": is_bot },
@@ -209,6 +251,7 @@ impl Chat {
     pub fn recording(&self) -> Value {
         let mut messages: Vec<Value> = self.posts.iter().map(|post| self.raw(post)).collect();
         if self.platform == Platform::Slack
+            && !self.is_channel
             && self.posts.first().is_none_or(|first| first.id != self.root)
         {
             messages.push(json!({ "ts": self.root, "subtype": "tombstone", "user": "USLACKBOT", "text": "This message was deleted." }));

@@ -17,7 +17,7 @@ pub const READ_TOKEN: &str = "read-token-for-tests";
 
 pub struct Daemon {
     child: Child,
-    url: String,
+    pub url: String,
     client: Client,
     log: JoinHandle<String>,
 }

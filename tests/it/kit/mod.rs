@@ -24,7 +24,7 @@ pub const PLATFORM_TOKEN: &str = "platform-secret-for-tests";
 pub struct Rig {
     pub server: Arc<ReplayServer>,
     pub home: TempDir,
-    threadmend: Threadmend,
+    pub threadmend: Threadmend,
 }
 
 /// Lines to add to the config file, by table.
@@ -109,14 +109,13 @@ impl Rig {
         use sqlx::Connection;
         self.restart().await;
         let url = format!("sqlite:{}", self.path("data/cache/threadmend.db").display());
-        if let Ok(mut cache) = sqlx::SqliteConnection::connect(&url).await {
-            sqlx::query("UPDATE watermarks SET cursor = ?")
-                .bind(cursor)
-                .execute(&mut cache)
-                .await
-                .ok();
-            cache.close().await.unwrap();
-        }
+        let mut cache = sqlx::SqliteConnection::connect(&url).await.unwrap();
+        let update = sqlx::query("UPDATE watermarks SET cursor = ?").bind(cursor);
+        assert!(
+            update.execute(&mut cache).await.unwrap().rows_affected() > 0,
+            "there is no watermark"
+        );
+        cache.close().await.unwrap();
     }
 
     pub fn path(&self, relative: &str) -> PathBuf {
@@ -139,6 +138,22 @@ impl Rig {
 
     pub fn start(&self, platform: Platform, who: Who, text: &str) -> Chat {
         Chat::new(self.server.clone(), platform, who, text)
+    }
+
+    pub fn channel(&self, platform: Platform) -> Chat {
+        Chat::of_channel(self.server.clone(), platform)
+    }
+
+    /// Begins a turn and commits its batch.
+    pub async fn take_turn(&self, chat: &Chat, params: Value) -> Value {
+        let batch = self.on(chat, "turn.begin", params).await;
+        self.on(
+            chat,
+            "turn.commit",
+            json!({ "sessionKey": batch["sessionKey"], "batchId": batch["batchId"] }),
+        )
+        .await;
+        batch
     }
 
     pub async fn attempt(&self, method: &str, params: Value) -> Result<Value, Error> {

@@ -1,0 +1,62 @@
+//! Replicas take turns.
+
+use serde_json::{Value, json};
+
+use crate::kit::{Platform::*, Who::*, *};
+
+async fn claim(rig: &Rig, chat: &Chat, trigger: &str, deadline_ms: u64) -> Value {
+    rig.on(chat, "turn.begin", json!({ "trigger": trigger, "claimMs": 60_000, "deadlineMs": deadline_ms, "format": "openai" })).await
+}
+
+#[tokio::test]
+async fn one_trigger_is_granted_once_across_restarts_and_never_after_its_answer() {
+    let mut rig = Rig::new().await;
+    let mut chat = rig.start(Slack, Ines, "root");
+    let (first, second) = (chat.post(Kofi, "first"), chat.post(Kofi, "second"));
+    let granted = claim(&rig, &chat, &first, 60_000).await;
+    rig.restart().await;
+    let others = [
+        claim(&rig, &chat, &first, 60_000).await,
+        claim(&rig, &chat, &second, 1).await,
+    ];
+    assert_eq!(
+        [&granted, &others[0], &others[1]].map(|batch| &batch["claim"]),
+        ["granted", "duplicate", "busy"]
+    );
+
+    let answer = json!({ "batchId": granted["batchId"], "turns": [{ "role": "assistant", "content": "the answer" }] });
+    let (next, _) = tokio::join!(
+        claim(&rig, &chat, &second, 60_000),
+        rig.on(&chat, "turn.commit", answer)
+    );
+    assert_eq!(next["claim"], "granted");
+    assert!(next["conversation"].to_string().contains("the answer"));
+    rig.drop_cache().await;
+    assert_eq!(
+        claim(&rig, &chat, &first, 60_000).await["claim"],
+        "answered"
+    );
+}
+
+#[tokio::test]
+async fn a_claim_is_renewed_released_and_lost() {
+    let rig = Rig::new().await;
+    let chat = rig.start(Discord, Ines, "root");
+    let first = claim(&rig, &chat, &chat.root, 60_000).await;
+    let renew = async |claim_ms: u64| {
+        rig.on(
+            &chat,
+            "turn.claim",
+            json!({ "batchId": first["batchId"], "claimMs": claim_ms }),
+        )
+        .await["claim"]
+            .clone()
+    };
+    assert_eq!(renew(60_000).await, "granted");
+    renew(0).await;
+    assert_eq!(
+        claim(&rig, &chat, &chat.root, 60_000).await["claim"],
+        "granted"
+    );
+    assert_eq!(renew(60_000).await, "lost");
+}
