@@ -77,11 +77,14 @@ def running(
             while not _is_ready(http):
                 waited = time.perf_counter() - began
                 if process.poll() is not None or waited > patience:
-                    said = log.read_text()[-2000:]
-                    raise BenchError(f"the daemon was not ready after {waited:.0f} s: {said}")
+                    raise BenchError(f"the daemon was not ready after {waited:.0f} s")
                 # Exact to a hundredth, without taking a core from the daemon.
                 time.sleep(max(0.002, waited / 100))
             yield Daemon(process.pid, http, time.perf_counter() - began)
+        except BenchError as error:
+            raise BenchError(
+                f"{error}\nThe daemon's log ends:\n{log.read_text()[-1000:]}"
+            ) from error
         finally:
             http.close()
             _stop(process)
