@@ -344,6 +344,106 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/accounts.put": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Adds or replaces an account, at once and for good
+         * @description Needs the write token.
+         */
+        post: operations["accounts.put"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/accounts.remove": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Stops an account's work and forgets its token, and with purge erases its sessions
+         * @description Needs the write token.
+         */
+        post: operations["accounts.remove"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/accounts.list": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Lists the accounts, and what is wrong with any
+         * @description Needs the read token or the write token.
+         */
+        post: operations["accounts.list"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/users.erase": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Erases what one person has written, so that no fetch brings it back
+         * @description Needs the write token.
+         */
+        post: operations["users.erase"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/retention.apply": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Applies the retention settings now, and earlier erasures again
+         * @description Needs the write token.
+         */
+        post: operations["retention.apply"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/recall.agents": {
         parameters: {
             query?: never;
@@ -540,7 +640,7 @@ export interface components {
         /** @description A person, our bot or another. */
         AuthorKind: "human" | "self" | "bot";
         /** @description What a sync does with a fetched message. The first that applies wins. More may be added. */
-        Verdict: "present" | "system" | "botReply" | "beforeReset" | "untrusted" | "empty" | "unreadable" | "adopt";
+        Verdict: "present" | "system" | "botReply" | "erased" | "beforeReset" | "untrusted" | "empty" | "unreadable" | "adopt";
         ThreadsParams: {
             /**
              * Format: uint
@@ -549,6 +649,8 @@ export interface components {
             limit?: number | null;
             /** Format: uint */
             offset?: number | null;
+            /** @description Only this account's threads. */
+            account?: string | null;
         };
         Threads: {
             threads: components["schemas"]["ThreadRow"][];
@@ -598,6 +700,8 @@ export interface components {
             maxAgeMs?: number | null;
             /** @description False spends no request, and so `botPostedAfter` may be out of date. */
             reread?: boolean | null;
+            /** @description Only this account's mentions. */
+            account?: string | null;
         };
         MissedMentions: {
             /** @description Oldest first. */
@@ -1036,6 +1140,8 @@ export interface components {
             offset?: number | null;
             /** @description Only sessions whose key or thread holds this text. */
             filter?: string | null;
+            /** @description Only this account's sessions. */
+            account?: string | null;
             /** @description Both stores by default. */
             store?: components["schemas"]["StoreKind"] | null;
             /** @description All agents by default. */
@@ -1134,6 +1240,62 @@ export interface components {
             /** Format: uint */
             files: number;
         };
+        PutAccountParams: {
+            /** @description As in thread names. */
+            platform: string;
+            /** @description Its threads are named `platform@name:...`. */
+            name: string;
+            token: string;
+            /** @description By default that of the platform's first table in the config file. */
+            baseUrl?: string | null;
+            /** @description Our bot's ids, when the token is a user's or a second app's. */
+            selfIds?: string[] | null;
+            /** @description The daemon follows every thread in these. */
+            channels?: string[] | null;
+        };
+        AccountRow: {
+            platform: string;
+            name: string;
+            status: components["schemas"]["AccountStatus"];
+            reason?: components["schemas"]["Reason"] | null;
+            /** @description True if `accounts.put` added it, false if it comes from the config file or the environment. */
+            added: boolean;
+        };
+        AccountStatus: "ok" | "failed";
+        RemoveAccountParams: {
+            platform: string;
+            name: string;
+            /** @description Erase its sessions too. */
+            purge?: boolean | null;
+        };
+        /** @description What an erasure has taken out, or in a dry run would. */
+        Erasure: {
+            /** Format: uint */
+            messages: number;
+            /** Format: uint */
+            sessions: number;
+            /**
+             * Format: uint
+             * @description Downloads. One that another message has too stays.
+             */
+            files: number;
+            /** @description Where there may be copies that threadmend cannot erase. */
+            unreached: string[];
+        };
+        NoParams: Record<string, unknown>;
+        AccountList: {
+            accounts: components["schemas"]["AccountRow"][];
+        };
+        EraseParams: {
+            /** @description As in thread names. */
+            platform: string;
+            /** @description All of the platform's accounts by default. */
+            account?: string | null;
+            /** @description The person's id, as `origin.author.id` has it. */
+            userId: string;
+            /** @description Only count, and change nothing. */
+            dryRun?: boolean | null;
+        };
         Agents: {
             agents: components["schemas"]["AgentRow"][];
         };
@@ -1179,6 +1341,8 @@ export interface components {
         SearchParams: {
             /** @description Text to find, in any case. It is a plain substring, not a pattern. */
             query: string;
+            /** @description Only this account's transcripts. */
+            account?: string | null;
             start?: components["schemas"]["Time"] | null;
             end?: components["schemas"]["Time"] | null;
             /**
@@ -1813,6 +1977,171 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["Purged"];
+                };
+            };
+            /** @description An error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    "accounts.put": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["PutAccountParams"];
+            };
+        };
+        responses: {
+            /** @description The result */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["AccountRow"];
+                };
+            };
+            /** @description An error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    "accounts.remove": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["RemoveAccountParams"];
+            };
+        };
+        responses: {
+            /** @description The result */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Erasure"];
+                };
+            };
+            /** @description An error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    "accounts.list": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["NoParams"];
+            };
+        };
+        responses: {
+            /** @description The result */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["AccountList"];
+                };
+            };
+            /** @description An error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    "users.erase": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["EraseParams"];
+            };
+        };
+        responses: {
+            /** @description The result */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Erasure"];
+                };
+            };
+            /** @description An error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    "retention.apply": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["NoParams"];
+            };
+        };
+        responses: {
+            /** @description The result */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Erasure"];
                 };
             };
             /** @description An error */

@@ -80,6 +80,26 @@ class Methods(ABC):
         """Erases a session's transcripts, files and traces."""
         return cast(types.Purged, self.call("sessions.purge", params))
 
+    def accounts_put(self, **params: Unpack[types.PutAccountParams]) -> types.AccountRow:
+        """Adds or replaces an account, at once and for good."""
+        return cast(types.AccountRow, self.call("accounts.put", params))
+
+    def accounts_remove(self, **params: Unpack[types.RemoveAccountParams]) -> types.Erasure:
+        """Stops an account's work and forgets its token, and with purge erases its sessions."""
+        return cast(types.Erasure, self.call("accounts.remove", params))
+
+    def accounts_list(self, **params: Unpack[types.NoParams]) -> types.AccountList:
+        """Lists the accounts, and what is wrong with any."""
+        return cast(types.AccountList, self.call("accounts.list", params))
+
+    def users_erase(self, **params: Unpack[types.EraseParams]) -> types.Erasure:
+        """Erases what one person has written, so that no fetch brings it back."""
+        return cast(types.Erasure, self.call("users.erase", params))
+
+    def retention_apply(self, **params: Unpack[types.NoParams]) -> types.Erasure:
+        """Applies the retention settings now, and earlier erasures again."""
+        return cast(types.Erasure, self.call("retention.apply", params))
+
     def recall_agents(self, **params: Unpack[types.ScopeParams]) -> types.Agents:
         """Lists the agents of both stores."""
         return cast(types.Agents, self.call("recall.agents", params))
@@ -170,6 +190,26 @@ class AsyncMethods(ABC):
     async def sessions_purge(self, **params: Unpack[types.KeyParams]) -> types.Purged:
         """Erases a session's transcripts, files and traces."""
         return cast(types.Purged, await self.call("sessions.purge", params))
+
+    async def accounts_put(self, **params: Unpack[types.PutAccountParams]) -> types.AccountRow:
+        """Adds or replaces an account, at once and for good."""
+        return cast(types.AccountRow, await self.call("accounts.put", params))
+
+    async def accounts_remove(self, **params: Unpack[types.RemoveAccountParams]) -> types.Erasure:
+        """Stops an account's work and forgets its token, and with purge erases its sessions."""
+        return cast(types.Erasure, await self.call("accounts.remove", params))
+
+    async def accounts_list(self, **params: Unpack[types.NoParams]) -> types.AccountList:
+        """Lists the accounts, and what is wrong with any."""
+        return cast(types.AccountList, await self.call("accounts.list", params))
+
+    async def users_erase(self, **params: Unpack[types.EraseParams]) -> types.Erasure:
+        """Erases what one person has written, so that no fetch brings it back."""
+        return cast(types.Erasure, await self.call("users.erase", params))
+
+    async def retention_apply(self, **params: Unpack[types.NoParams]) -> types.Erasure:
+        """Applies the retention settings now, and earlier erasures again."""
+        return cast(types.Erasure, await self.call("retention.apply", params))
 
     async def recall_agents(self, **params: Unpack[types.ScopeParams]) -> types.Agents:
         """Lists the agents of both stores."""

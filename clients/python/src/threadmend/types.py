@@ -59,6 +59,7 @@ Verdict: TypeAlias = Literal[
     "present",
     "system",
     "botReply",
+    "erased",
     "beforeReset",
     "untrusted",
     "empty",
@@ -72,6 +73,8 @@ class ThreadsParams(TypedDict):
     """100 by default."""
 
     offset: NotRequired[int | None]
+    account: NotRequired[str | None]
+    """Only this account's threads."""
 
 
 class MissedParams(TypedDict):
@@ -80,6 +83,9 @@ class MissedParams(TypedDict):
 
     reread: NotRequired[bool | None]
     """False spends no request, and so `botPostedAfter` may be out of date."""
+
+    account: NotRequired[str | None]
+    """Only this account's mentions."""
 
 
 class PushParams(TypedDict):
@@ -253,6 +259,9 @@ class SessionsParams(TypedDict):
     filter: NotRequired[str | None]
     """Only sessions whose key or thread holds this text."""
 
+    account: NotRequired[str | None]
+    """Only this account's sessions."""
+
     store: NotRequired[StoreKind | None]
     """Both stores by default."""
 
@@ -314,6 +323,66 @@ class Purged(TypedDict):
     files: int
 
 
+class PutAccountParams(TypedDict):
+    platform: str
+    """As in thread names."""
+
+    name: str
+    """Its threads are named `platform@name:...`."""
+
+    token: str
+    baseUrl: NotRequired[str | None]
+    """By default that of the platform's first table in the config file."""
+
+    selfIds: NotRequired[list[str] | None]
+    """Our bot's ids, when the token is a user's or a second app's."""
+
+    channels: NotRequired[list[str] | None]
+    """The daemon follows every thread in these."""
+
+
+AccountStatus: TypeAlias = Literal["ok", "failed"]
+
+
+class RemoveAccountParams(TypedDict):
+    platform: str
+    name: str
+    purge: NotRequired[bool | None]
+    """Erase its sessions too."""
+
+
+class Erasure(TypedDict):
+    """
+    What an erasure has taken out, or in a dry run would.
+    """
+
+    messages: int
+    sessions: int
+    files: int
+    """Downloads. One that another message has too stays."""
+
+    unreached: list[str]
+    """Where there may be copies that threadmend cannot erase."""
+
+
+class NoParams(TypedDict):
+    pass
+
+
+class EraseParams(TypedDict):
+    platform: str
+    """As in thread names."""
+
+    account: NotRequired[str | None]
+    """All of the platform's accounts by default."""
+
+    userId: str
+    """The person's id, as `origin.author.id` has it."""
+
+    dryRun: NotRequired[bool | None]
+    """Only count, and change nothing."""
+
+
 class AgentRow(TypedDict):
     agentId: str
     sessionFiles: int
@@ -335,6 +404,9 @@ class Listed(TypedDict):
 class SearchParams(TypedDict):
     query: str
     """Text to find, in any case. It is a plain substring, not a pattern."""
+
+    account: NotRequired[str | None]
+    """Only this account's transcripts."""
 
     start: NotRequired[Time | None]
     end: NotRequired[Time | None]
@@ -686,6 +758,19 @@ class ArchiveContent(TypedDict):
     store: StoreKind
     messages: list[HistoryMessage]
     totalMessages: int
+
+
+class AccountRow(TypedDict):
+    platform: str
+    name: str
+    status: AccountStatus
+    reason: NotRequired[Reason | None]
+    added: bool
+    """True if `accounts.put` added it, false if it comes from the config file or the environment."""
+
+
+class AccountList(TypedDict):
+    accounts: list[AccountRow]
 
 
 class Agents(TypedDict):
