@@ -17,7 +17,14 @@ CREATE TABLE watermarks (
 -- An event has named a changed message, and no walk has been there since.
 CREATE TABLE hints (
     session_id TEXT PRIMARY KEY,
-    -- The oldest such message's place in the platform's order, as 20 digits.
+    -- Their places in the platform's order, each as 20 digits, with spaces between.
     place      TEXT NOT NULL,
     token      INTEGER NOT NULL
+);
+
+-- An account whose token was refused, or was said to be revoked.
+CREATE TABLE account_troubles (
+    account TEXT PRIMARY KEY,
+    -- JSON. It has a hash of the token, since a new token ends the trouble.
+    trouble TEXT NOT NULL
 );

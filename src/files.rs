@@ -20,7 +20,6 @@ use crate::{
     disk,
     error::{IoContext, Result},
     http::ByteStream,
-    transcript::{Body, FileName},
 };
 
 const PREFIX: &str = "files/";
@@ -112,29 +111,44 @@ impl Files {
         })
     }
 
-    /// Removes the files that only these transcripts refer to, and gives their hashes.
-    pub fn release(&self, transcripts: &[PathBuf]) -> Result<HashSet<String>> {
-        let mut unshared = HashSet::new();
-        for path in transcripts {
-            for_each_reference(path, |hash| _ = unshared.insert(hash.to_owned()))?;
-        }
-        for (_, agent) in disk::entries(&self.data_dir.join("agents"))? {
-            if !agent.path().is_dir() {
-                continue;
-            }
-            for (name, entry) in disk::entries(&agent.path().join("sessions"))? {
-                let is_other_transcript =
-                    FileName::parse(&name).is_some() && !transcripts.contains(&entry.path());
-                if is_other_transcript && !unshared.is_empty() {
-                    for_each_reference(&entry.path(), |hash| _ = unshared.remove(hash))?;
-                }
+    fn withdrawn_folder(&self) -> PathBuf {
+        self.data_dir.join("withdrawn")
+    }
+
+    /// Notes that a message which had these files no longer shows them. From then on, such a file is
+    /// served and kept only for the sake of another message.
+    pub fn withdraw<'a>(&self, hashes: impl IntoIterator<Item = &'a str>) -> Result<()> {
+        for hash in hashes.into_iter().filter(|hash| is_sha256(hash)) {
+            if !self.is_withdrawn(hash)? {
+                disk::replace_file(&self.withdrawn_folder().join(hash), b"")?;
             }
         }
-        for hash in &unshared {
-            disk::remove(&self.folder().join(hash))?;
+        Ok(())
+    }
+
+    pub fn is_withdrawn(&self, hash: &str) -> Result<bool> {
+        let path = self.withdrawn_folder().join(hash);
+        path.try_exists().cannot("read", &path)
+    }
+
+    pub fn withdrawn(&self) -> Result<HashSet<String>> {
+        Ok(disk::entries(&self.withdrawn_folder())?
+            .into_iter()
+            .map(|(name, _)| name)
+            .filter(|name| is_sha256(name))
+            .collect())
+    }
+
+    /// Gives whether the file was there. The caller holds the lock.
+    pub fn remove(&self, hash: &str) -> Result<bool> {
+        let path = self.folder().join(hash);
+        let was_there = path.try_exists().cannot("read", &path)?;
+        if was_there {
+            disk::remove(&path)?;
+            disk::sync_folder(&self.folder())?;
         }
-        self.sweep()?;
-        Ok(unshared)
+        disk::remove(&self.withdrawn_folder().join(hash))?;
+        Ok(was_there)
     }
 
     /// Removes what downloads left behind when their process was killed.
@@ -150,19 +164,11 @@ impl Files {
     }
 }
 
-/// It matches bytes, not entries, so that a damaged line still protects its file.
-fn for_each_reference(path: &Path, mut found: impl FnMut(&str)) -> Result<()> {
-    let finder = memmem::Finder::new(PREFIX);
-    let mut scan = || {
-        Body::open(path)?.for_each_line(|line| {
-            let hashes = finder
-                .find_iter(line)
-                .filter_map(|at| line.get(at + PREFIX.len()..)?.get(..HASH_LEN));
-            hashes
-                .filter_map(|hash| str::from_utf8(hash).ok())
-                .filter(|hash| is_sha256(hash))
-                .for_each(&mut found);
-        })
-    };
-    scan().cannot("read", path)
+/// The hashes of the files that a line refers to. It matches bytes, so that a damaged line counts.
+pub fn hashes_in(line: &[u8]) -> impl Iterator<Item = &str> {
+    let hashes = memmem::find_iter(line, PREFIX)
+        .filter_map(|at| line.get(at + PREFIX.len()..)?.get(..HASH_LEN));
+    hashes
+        .filter_map(|hash| str::from_utf8(hash).ok())
+        .filter(|hash| is_sha256(hash))
 }

@@ -36,6 +36,7 @@ mod api;
 
 // Work
 mod accounts;
+mod erase;
 mod follow;
 mod history;
 mod prompt;

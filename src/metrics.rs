@@ -1,6 +1,8 @@
 //! What `/metrics` shows.
 
-use std::time::Duration;
+use std::{collections::HashMap, time::Duration};
+
+use parking_lot::Mutex;
 
 use prometheus_client::{
     encoding::text::encode,
@@ -40,7 +42,12 @@ pub struct Metrics {
     failing_threads: Gauges<1>,
     lagging_audits: Gauges<1>,
     missed_mentions: Gauges<1>,
+    tasks: Gauge,
+    /// For each account, what removes each of its series.
+    removers: Mutex<HashMap<String, Vec<Remover>>>,
 }
+
+type Remover = Box<dyn FnOnce() + Send>;
 
 /// How one account's background work stands.
 #[derive(Clone, Copy, Debug, Default)]
@@ -111,21 +118,50 @@ impl Metrics {
                 "missed_mentions",
                 "Unanswered mentions of the last day",
             ),
+            tasks: register(all, "tasks", "Tasks on the async runtime"),
             sync_seconds,
             registry,
+            removers: Mutex::default(),
         }
     }
 
+    /// A series whose first label is an account.
+    fn of_account<const N: usize, M: Clone + Default + Send + Sync + 'static>(
+        &self,
+        family: &Family<Labels<N>, M>,
+        labels: &Labels<N>,
+    ) -> M {
+        if let Some(known) = family.get(labels) {
+            return known.clone();
+        }
+        let (owner, own_labels) = (family.clone(), labels.clone());
+        self.removers
+            .lock()
+            .entry(labels[0].1.clone())
+            .or_default()
+            .push(Box::new(move || _ = owner.remove(&own_labels)));
+        family.get_or_create(labels).clone()
+    }
+
+    pub fn forget_account(&self, account: &str) {
+        let removers = self.removers.lock().remove(account);
+        removers.into_iter().flatten().for_each(|remove| remove());
+    }
+
     pub fn count_request(&self, account: &str, method: &str) {
-        self.requests
-            .get_or_create(&labels([("account", &account), ("method", &method)]))
-            .inc();
+        self.of_account(
+            &self.requests,
+            &labels([("account", &account), ("method", &method)]),
+        )
+        .inc();
     }
 
     pub fn count_rate_limited(&self, account: &str, method: &str) {
-        self.rate_limited
-            .get_or_create(&labels([("account", &account), ("method", &method)]))
-            .inc();
+        self.of_account(
+            &self.rate_limited,
+            &labels([("account", &account), ("method", &method)]),
+        )
+        .inc();
     }
 
     pub fn count_verdict(&self, verdict: Verdict, count: usize) {
@@ -142,15 +178,19 @@ impl Metrics {
     }
 
     pub fn count_sync_failure(&self, account: &str, reason: impl ToString) {
-        self.sync_failures
-            .get_or_create(&labels([("account", &account), ("reason", &reason)]))
-            .inc();
+        self.of_account(
+            &self.sync_failures,
+            &labels([("account", &account), ("reason", &reason)]),
+        )
+        .inc();
     }
 
     pub fn count_listing_failure(&self, account: &str, reason: impl ToString) {
-        self.listing_failures
-            .get_or_create(&labels([("account", &account), ("reason", &reason)]))
-            .inc();
+        self.of_account(
+            &self.listing_failures,
+            &labels([("account", &account), ("reason", &reason)]),
+        )
+        .inc();
     }
 
     pub fn count_call_error(&self, method: &str, code: impl ToString) {
@@ -160,21 +200,24 @@ impl Metrics {
     }
 
     pub fn count_turn(&self, account: &str, status: Status) {
-        self.turns
-            .get_or_create(&labels([("account", &account), ("status", &status)]))
-            .inc();
+        self.of_account(
+            &self.turns,
+            &labels([("account", &account), ("status", &status)]),
+        )
+        .inc();
     }
 
     pub fn count_commit(&self, account: &str) {
-        self.commits
-            .get_or_create(&labels([("account", &account)]))
+        self.of_account(&self.commits, &labels([("account", &account)]))
             .inc();
     }
 
     pub fn count_claim(&self, account: &str, claim: impl ToString) {
-        self.claims
-            .get_or_create(&labels([("account", &account), ("claim", &claim)]))
-            .inc();
+        self.of_account(
+            &self.claims,
+            &labels([("account", &account), ("claim", &claim)]),
+        )
+        .inc();
     }
 
     pub fn set_quota_use(
@@ -187,11 +230,13 @@ impl Metrics {
     ) {
         for (by, used) in [("waiting", waiting), ("background", background)] {
             let labels = labels([("account", &account), ("quota", &quota), ("by", &by)]);
-            self.quota_used.get_or_create(&labels).set(used as i64);
+            self.of_account(&self.quota_used, &labels).set(used as i64);
         }
-        self.quota_limit
-            .get_or_create(&labels([("account", &account), ("quota", &quota)]))
-            .set(limit.into());
+        self.of_account(
+            &self.quota_limit,
+            &labels([("account", &account), ("quota", &quota)]),
+        )
+        .set(limit.into());
     }
 
     pub fn set_schedule(&self, account: &str, gauges: ScheduleGauges) {
@@ -203,17 +248,21 @@ impl Metrics {
             (&self.failing_threads, gauges.failing_threads as i64),
             (&self.lagging_audits, gauges.lagging_audits as i64),
         ] {
-            gauge.get_or_create(&labels).set(value);
+            self.of_account(gauge, &labels).set(value);
         }
     }
 
     pub fn set_missed_mentions(&self, account: &str, count: usize) {
-        self.missed_mentions
-            .get_or_create(&labels([("account", &account)]))
+        self.of_account(&self.missed_mentions, &labels([("account", &account)]))
             .set(count as i64);
     }
 
     pub fn render(&self) -> Result<String, std::fmt::Error> {
+        self.tasks.set(
+            tokio::runtime::Handle::current()
+                .metrics()
+                .num_alive_tasks() as i64,
+        );
         let mut text = String::new();
         encode(&mut text, &self.registry)?;
         Ok(text)

@@ -52,13 +52,19 @@ impl Threadmend {
             .map(Finding::wrong)
             .collect();
         let mut checks = vec![Check::new("settings", Ok(idle))];
+        if let Err(error) = self.refresh_accounts().await {
+            checks.push(Check::new("accounts", Err(error)));
+        }
+        for (name, error) in self.parts.accounts.broken() {
+            checks.push(Check::new(&name.to_string(), Err(error)));
+        }
         for source in self.parts.accounts.in_use() {
             checks.push(Check::new(
                 &source.account().label(),
-                Ok(self.examine_account(&**source).await),
+                Ok(self.examine_account(&*source).await),
             ));
         }
-        if self.parts.accounts.in_use().next().is_none() {
+        if self.parts.accounts.in_use().is_empty() {
             let variables = platforms::each(|platform| platform.profile().token_env, " or ");
             let advice = format!("there is no account; set {variables}, or run `threadmend init`");
             checks.push(Check::new("accounts", Err(Error::invalid(advice))));
@@ -124,6 +130,7 @@ impl Threadmend {
             let probe = tempfile::tempfile_in(folder).cannot("write in", folder)?;
             disk::write(&probe, folder, b"probe").and_then(|()| disk::sync(&probe, folder))?;
         }
+        self.parts.eraser.erasures()?;
         let mut troubles = Vec::new();
         let (sessions, files) = store.catalog(|catalog| {
             troubles.extend(catalog.unusable().map(|(_, error)| error.to_string()));

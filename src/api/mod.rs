@@ -1,6 +1,8 @@
 //! The methods. The Rust API, HTTP, `call`, MCP and OpenAPI all come from here.
 
+pub mod accounts;
 mod doctor;
+pub mod erasure;
 mod openapi;
 pub mod reading;
 pub mod sessions;
@@ -20,15 +22,17 @@ use crate::{
     accounts::Accounts,
     blocking::blocking,
     cache::Cache,
-    config::{Config, Env},
+    config::{Config, Env, Settings},
+    erase::Eraser,
     error::{Error, Result},
     files::Files,
     follow::Followers,
     history::{History, Library},
+    http::Shared,
     metrics::Metrics,
     recall::Recall,
     sync::{Parts, Synced, Syncer},
-    transcript::Store,
+    transcript::Stores,
     turn::{BeginParams, Begun, CommitParams, Committed, Turns},
 };
 use reading::HistoryParams;
@@ -43,6 +47,7 @@ pub struct Threadmend {
     pub(crate) parts: Parts,
     pub(crate) syncer: Arc<Syncer>,
     turns: Arc<Turns>,
+    stores: Arc<Stores>,
     pub(crate) library: Arc<Library>,
     pub(crate) recall: Arc<Recall>,
     pub(crate) followers: Arc<Followers>,
@@ -59,29 +64,39 @@ impl Threadmend {
     }
 
     pub(crate) fn new(config: Config) -> Self {
-        Self::with_accounts(config, Accounts::open)
-    }
-
-    pub(crate) fn with_accounts(
-        config: Config,
-        open: impl FnOnce(&Config, &Arc<Cache>, &Arc<Metrics>) -> Accounts,
-    ) -> Self {
         let cache = Arc::new(Cache::new(&config.data_dir));
+        let stores = Arc::new(Stores::new(&config.data_dir));
+        let files = Arc::new(Files::new(&config.data_dir));
         let metrics = Arc::new(Metrics::new());
+        let settings = Arc::new(Settings::new(config));
         let parts = Parts {
-            accounts: Arc::new(open(&config, &cache, &metrics)),
-            store: Arc::new(Store::new(&config.data_dir, &config.agent)),
-            files: Arc::new(Files::new(&config.data_dir)),
-            config: Arc::new(config),
+            accounts: Arc::new(Accounts::new(
+                settings.clone(),
+                Shared::new(cache.clone(), metrics.clone()),
+            )),
+            eraser: Arc::new(Eraser::new(
+                settings.clone(),
+                stores.clone(),
+                files.clone(),
+                cache.clone(),
+            )),
+            store: stores.of(&settings.get().agent),
+            settings,
+            files,
             cache,
             metrics,
         };
         let syncer = Arc::new(Syncer::new(parts.clone()));
-        let library = Arc::new(Library::new(parts.config.clone(), parts.store.clone()));
+        let library = Arc::new(Library::new(
+            parts.settings.clone(),
+            stores.clone(),
+            parts.accounts.clone(),
+        ));
         Self {
             turns: Arc::new(Turns::new(parts.clone(), syncer.clone())),
             followers: Arc::new(Followers::new(parts.clone(), syncer.clone())),
-            recall: Arc::new(Recall::new(&parts.config, library.clone())),
+            recall: Arc::new(Recall::new(&parts.settings.get(), library.clone())),
+            stores,
             library,
             syncer,
             parts,
@@ -124,8 +139,26 @@ impl Threadmend {
         self.blocking(close).await.ok();
     }
 
-    pub(crate) fn config(&self) -> &Config {
-        &self.parts.config
+    pub(crate) fn config(&self) -> Arc<Config> {
+        self.parts.settings.get()
+    }
+
+    /// Takes in changed token files, and the accounts that other processes have added.
+    pub(crate) async fn refresh_accounts(&self) -> Result<()> {
+        self.blocking(|this| this.parts.accounts.refresh()).await
+    }
+
+    /// Reads the config file again. If it is wrong, nothing changes.
+    pub(crate) async fn reload(&self) -> Result<()> {
+        self.blocking(|this| {
+            let before = this.config();
+            this.parts.settings.reload()?;
+            if before.admission != this.config().admission {
+                this.syncer.forget_states();
+            }
+            this.parts.accounts.refresh()
+        })
+        .await
     }
 
     /// Runs a call in its own span, and counts its error.
@@ -134,6 +167,10 @@ impl Threadmend {
         method: &'static str,
         call: impl Future<Output = Result<T>>,
     ) -> Result<T> {
+        let call = async {
+            self.refresh_accounts().await?;
+            call.await
+        };
         let result = call.instrument(tracing::info_span!("call", method)).await;
         result.inspect_err(|error| self.parts.metrics.count_call_error(method, error.code()))
     }

@@ -30,7 +30,7 @@ macro_rules! scoped {
 
         impl $name {
             fn scope(&self) -> Scope {
-                Scope { store: self.store, agent: self.agent_id.clone() }
+                Scope { store: self.store, agent: self.agent_id.clone(), account: None }
             }
         }
     )*};
@@ -45,6 +45,8 @@ scoped! {
         offset: Option<usize>,
         /// Only sessions whose key or thread holds this text.
         filter: Option<String>,
+        /// Only this account's sessions.
+        account: Option<String>,
     }
 
     pub struct ArchiveParams {
@@ -66,6 +68,8 @@ scoped! {
     pub struct SearchParams {
         /// Text to find, in any case. It is a plain substring, not a pattern.
         query: String,
+        /// Only this account's transcripts.
+        account: Option<String>,
         start: Option<Time>,
         end: Option<Time>,
         /// 30 by default.
@@ -182,6 +186,7 @@ impl Threadmend {
         let scope = Scope {
             store: params.store,
             agent: params.agent_id,
+            account: None,
         };
         self.blocking(move |this| this.library.history(&params.session_key, &scope, &paging))
             .await
@@ -194,7 +199,10 @@ impl Threadmend {
         );
         self.blocking(move |this| {
             this.library.sessions(
-                &params.scope(),
+                &Scope {
+                    account: params.account.clone(),
+                    ..params.scope()
+                },
                 params.filter.as_deref().unwrap_or_default(),
                 offset,
                 limit,
@@ -245,7 +253,10 @@ impl Threadmend {
 
     pub(crate) async fn search(&self, params: SearchParams) -> Result<Matches> {
         let query = query(
-            params.scope(),
+            Scope {
+                account: params.account.clone(),
+                ..params.scope()
+            },
             [&params.start, &params.end],
             params.offset,
             limit(params.limit, 30, MAX_ROWS)?,

@@ -1,14 +1,17 @@
 //! The methods that end a session.
 
+use std::sync::Arc;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Threadmend;
 use crate::{
     core::SessionKey,
+    erase::Erasure,
     error::Result,
     platforms,
-    transcript::{Archived, Locked},
+    transcript::{Archived, Locked, Store},
 };
 
 #[derive(Deserialize, JsonSchema)]
@@ -88,43 +91,21 @@ impl Threadmend {
         self.parts.store.write(&key, end).await
     }
 
-    /// The transcripts go after all that is found through them, so a purge that was cut short can be
-    /// repeated.
     pub(super) async fn purge(&self, KeyParams { session_key }: KeyParams) -> Result<Purged> {
-        let key = session_key.clone();
-        // No update of the index may run until the transcripts are gone.
-        let _index_lock = self
-            .blocking(move |this| {
-                this.parts.store.whole_family(&key)?;
-                this.recall.index.purge(&key)
-            })
+        let purged = self
+            .blocking(|this| this.purge_now(&[(this.parts.store.clone(), session_key)]))
             .await?;
-        let (this, key) = (self.clone(), session_key.clone());
-        self.parts
-            .store
-            .write(&session_key, move |locked| this.purge_locked(locked, &key))
-            .await
+        Ok(Purged {
+            transcripts: purged.removed.len(),
+            files: purged.files,
+        })
     }
 
-    fn purge_locked(&self, locked: &mut Locked, key: &SessionKey) -> Result<Purged> {
-        let (store, files) = (&self.parts.store, &self.parts.files);
-        let family = store.whole_family(key)?;
-        let _files_lock = files.lock()?;
-        let paths: Vec<_> = family
-            .iter()
-            .map(|file| store.folder().join(&file.name))
-            .collect();
-        let removed = files.release(&paths)?;
-        self.turns.clear_pictures()?;
-        self.turns.end_claims(key)?;
-        locked.erase(&family)?;
-        for file in &family {
-            self.syncer.forget(&file.header.id);
-        }
-        self.parts.cache.scrub()?;
-        Ok(Purged {
-            transcripts: family.len(),
-            files: removed.len(),
-        })
+    /// It blocks.
+    pub(super) fn purge_now(&self, keys: &[(Arc<Store>, SessionKey)]) -> Result<Erasure> {
+        self.parts
+            .eraser
+            .purge(keys, |key| self.turns.end_claims(key))
+            .inspect(|purged| self.forget_removed(purged))
     }
 }

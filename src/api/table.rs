@@ -105,6 +105,16 @@ methods! {
         "Archives a session's transcript as deleted";
     "sessions.purge", Write, purge,
         "Erases a session's transcripts, files and traces";
+    "accounts.put", Write, put_account,
+        "Adds or replaces an account, at once and for good";
+    "accounts.remove", Write, remove_account,
+        "Stops an account's work and forgets its token, and with purge erases its sessions";
+    "accounts.list", Read, list_accounts,
+        "Lists the accounts, and what is wrong with any";
+    "users.erase", Write, erase_user,
+        "Erases what one person has written, so that no fetch brings it back";
+    "retention.apply", Write, apply_retention,
+        "Applies the retention settings now, and earlier erasures again";
     "recall.agents", Read, agents,
         "Lists the agents of both stores";
     "recall.list", Read, list,

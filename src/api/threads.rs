@@ -59,6 +59,8 @@ pub struct ThreadsParams {
     /// 100 by default.
     pub limit: Option<usize>,
     pub offset: Option<usize>,
+    /// Only this account's threads.
+    pub account: Option<String>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -68,6 +70,8 @@ pub struct MissedParams {
     pub max_age_ms: Option<u64>,
     /// False spends no request, and so `botPostedAfter` may be out of date.
     pub reread: Option<bool>,
+    /// Only this account's mentions.
+    pub account: Option<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -124,8 +128,11 @@ impl Threadmend {
             params.offset.unwrap_or(0),
             limit(params.limit, 100, 100_000)?,
         );
-        self.blocking(move |this| this.followers.list(offset, limit))
-            .await
+        self.blocking(move |this| {
+            this.followers
+                .list(params.account.as_deref(), offset, limit)
+        })
+        .await
     }
 
     pub(crate) async fn missed(&self, params: MissedParams) -> Result<MissedMentions> {
@@ -134,8 +141,8 @@ impl Threadmend {
             .unwrap_or(MissedMentions::DEFAULT_AGE.unsigned_abs());
         let since = clock::now().saturating_sub_unsigned(max_age);
         match params.reread {
-            Some(false) => self.followers.missed_as_stored(since).await,
-            _ => self.followers.missed(since).await,
+            Some(false) => self.followers.missed_as_stored(since, params.account).await,
+            _ => self.followers.missed(since, params.account).await,
         }
     }
 
@@ -144,12 +151,11 @@ impl Threadmend {
             &self.parts.accounts,
             platforms::require(&params.platform)?.key(),
         );
-        let source = accounts.named(
+        let source = &accounts.named(
             platform,
-            params
+            &params
                 .account
-                .as_deref()
-                .unwrap_or(accounts.default_on(platform)),
+                .unwrap_or_else(|| accounts.default_on(platform)),
         )?;
         Ok(Pushed {
             accepted: self.followers.push(source, &params.event.into()).await?,

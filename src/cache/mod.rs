@@ -32,12 +32,18 @@ pub struct SessionRow {
 }
 
 /// Events have named messages that changed, and no walk has been there since.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ChangeHint {
-    /// The place of the oldest.
-    pub order: SortKey,
+    /// Their places.
+    pub orders: Vec<SortKey>,
     /// It changes with each event, so a walk settles only the events from before it began.
     pub token: i64,
+}
+
+impl ChangeHint {
+    pub fn oldest(&self) -> SortKey {
+        self.orders.iter().copied().min().unwrap_or_default()
+    }
 }
 
 #[derive(sqlx::FromRow)]
@@ -103,14 +109,16 @@ impl Cache {
             }),
             _ => None,
         };
-        let order = row
+        let orders = row
             .place
-            .and_then(|place| place.parse().ok())
-            .unwrap_or_default();
+            .iter()
+            .flat_map(|places| places.split(' '))
+            .filter_map(|place| place.parse().ok())
+            .collect();
         SessionRow {
             watermark,
             last_sync: row.last_sync,
-            hint: row.token.map(|token| ChangeHint { order, token }),
+            hint: row.token.map(|token| ChangeHint { orders, token }),
         }
     }
 
@@ -143,8 +151,9 @@ impl Cache {
 
     pub fn add_hint(&self, session_id: &str, order: SortKey) {
         let sql = "INSERT INTO hints (session_id, place, token) VALUES (?, ?, random())
-                   ON CONFLICT DO UPDATE SET place = min(place, excluded.place), token = random()";
-        // SQLite has no unsigned numbers, and digits of one length sort as numbers do.
+                   ON CONFLICT DO UPDATE SET token = random(),
+                place = iif(instr(place, excluded.place), place, place || ' ' || excluded.place)";
+        // With one length, no place is a part of another.
         let query = sqlx::query(sql)
             .bind(session_id)
             .bind(format!("{:020}", order.0));
@@ -178,6 +187,23 @@ impl Cache {
             .bind(account)
             .bind(route)
             .bind(until);
+        self.run(async |connection| query.execute(connection).await);
+    }
+
+    /// JSON.
+    pub fn account_trouble(&self, account: &str) -> Option<String> {
+        let query = sqlx::query_scalar("SELECT trouble FROM account_troubles WHERE account = ?")
+            .bind(account);
+        self.run(async |connection| query.fetch_optional(connection).await)?
+    }
+
+    pub fn save_account_trouble(&self, account: &str, trouble: Option<String>) {
+        let query = match trouble {
+            Some(trouble) => sqlx::query("REPLACE INTO account_troubles VALUES (?, ?)")
+                .bind(account)
+                .bind(trouble),
+            None => sqlx::query("DELETE FROM account_troubles WHERE account = ?").bind(account),
+        };
         self.run(async |connection| query.execute(connection).await);
     }
 

@@ -201,6 +201,15 @@ pub enum Command {
         /// The session's key
         key: SessionKey,
     },
+    /// Erase all that one person has written, for good
+    #[command(after_help = example!("erase slack U0123ABCD", "erase discord 1234567890123456789 --yes"))]
+    Erase(Erase),
+    /// List, add or remove accounts
+    #[command(after_help = example!("accounts", "accounts put slack acme < token.txt", "accounts remove slack acme --purge"))]
+    Accounts {
+        #[command(subcommand)]
+        action: Option<AccountAction>,
+    },
     /// Save a thread as a recording, with no tokens or signed URLs
     #[command(after_help = example!("record discord:1234567890123456789 --out thread.json --anonymize"))]
     Record(Record),
@@ -271,6 +280,56 @@ fn time_word(word: &str) -> Result<String, String> {
 /// The account that it leaves out is only known once the settings are.
 fn thread_name(text: &str) -> Result<String, String> {
     GivenThread::parse(text).map(|_| text.trim().to_owned())
+}
+
+#[derive(Args)]
+pub struct Erase {
+    /// As in thread names
+    pub platform: String,
+    /// The person's id
+    #[arg(value_name = "USER_ID")]
+    pub user: String,
+    /// Only in this account [default: all of the platform's]
+    #[arg(long, value_name = "NAME")]
+    pub account: Option<String>,
+    /// Only show what would be erased
+    #[arg(long, conflicts_with = "yes")]
+    pub dry_run: bool,
+    /// Do not ask
+    #[arg(long, short)]
+    pub yes: bool,
+}
+
+#[derive(Subcommand)]
+pub enum AccountAction {
+    /// List them, with what is wrong with any
+    List,
+    /// Add or replace one; its token is read from standard input
+    Put {
+        /// As in thread names
+        platform: String,
+        /// The account's name
+        name: String,
+        /// The platform's address, if it is not that of the config file's first table
+        #[arg(long, value_name = "URL")]
+        base_url: Option<String>,
+        /// Our bot's ids, when the token is a user's or a second app's
+        #[arg(long = "self", value_name = "ID", value_delimiter = ',')]
+        self_ids: Vec<String>,
+        /// Follow every thread in these channels
+        #[arg(long, value_name = "ID", value_delimiter = ',')]
+        channels: Vec<String>,
+    },
+    /// Stop one's work, and forget its token
+    Remove {
+        /// As in thread names
+        platform: String,
+        /// The account's name
+        name: String,
+        /// Erase its sessions too
+        #[arg(long)]
+        purge: bool,
+    },
 }
 
 #[derive(Args)]

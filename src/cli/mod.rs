@@ -1,8 +1,10 @@
 //! The command line: parse, call a method, print.
 
+mod accounts;
 mod args;
 mod client;
 mod demo;
+mod erase;
 mod output;
 mod recall;
 mod replay;
@@ -223,6 +225,8 @@ async fn run_calls(client: &Client, command: Command) -> Result<Report> {
         }
         Command::Delete { key } => sessions::delete(client, key).await,
         Command::Purge { key } => sessions::purge(client, key).await,
+        Command::Erase(args) => erase::erase(client, args).await,
+        Command::Accounts { action } => accounts::run(client, action).await,
         Command::Agents => recall::agents(client).await,
         Command::List { filter } => recall::list(client, &filter).await,
         Command::Search { query, filter } => recall::search(client, &query, &filter).await,
@@ -239,15 +243,22 @@ async fn run_calls(client: &Client, command: Command) -> Result<Report> {
 async fn call(client: &Client, method: &str, params: String) -> Result<Report> {
     // A wrong name is refused before standard input is waited for.
     api::Method::named(method)?;
-    let mut params = params.into_bytes();
-    if params == b"-" {
-        params.clear();
-        let mut input = tokio::io::stdin().take(api::MAX_PARAMS_BYTES as u64 + 1);
-        input
-            .read_to_end(&mut params)
-            .await
-            .map_err(|error| Error::invalid(format!("cannot read standard input: {error}")))?;
-    }
+    let params = if params == "-" {
+        read_input(api::MAX_PARAMS_BYTES).await?
+    } else {
+        params.into_bytes()
+    };
     let result: Value = client.call(method, api::parse_params(&params)?).await?;
     Ok(Report::new(&result, String::new()))
+}
+
+/// It stops one byte past the limit.
+async fn read_input(limit: usize) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let read = tokio::io::stdin()
+        .take(limit as u64 + 1)
+        .read_to_end(&mut bytes)
+        .await;
+    read.map_err(|error| Error::invalid(format!("cannot read standard input: {error}")))?;
+    Ok(bytes)
 }

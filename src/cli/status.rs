@@ -7,10 +7,11 @@ use super::{
     args::Page,
     client::Client,
     output::{self, BAD, DIM, GOOD, Report, count, styled},
+    threads::reason_line,
 };
 use crate::{
     clock::local_minute,
-    core::Status,
+    core::{ReasonCode, Status},
     daemon,
     error::Result,
     follow::{MissedMentions, ThreadRow, Threads},
@@ -57,6 +58,15 @@ pub async fn status(client: &Client, page: &Page) -> Result<Report> {
             count(found.unchecked.len(), "conversation")
         );
         text += &(styled(BAD, unread) + "\n");
+    }
+    // A transcript that cannot be read has no row below.
+    for unchecked in found
+        .unchecked_reasons
+        .iter()
+        .filter(|unchecked| unchecked.reason.code == ReasonCode::Unreadable)
+        .take(ROWS)
+    {
+        text += &reason_line(Some(&unchecked.reason));
     }
     if listed.lagging_audits > 0 {
         let cure = if is_running {

@@ -84,6 +84,7 @@ pub async fn sync(client: &Client, all: impl Iterator<Item = SyncParams>) -> Rep
 
 /// The bar draws itself only on a terminal.
 async fn sync_with_bar(threadmend: &Threadmend, params: SyncParams) -> Result<Synced> {
+    threadmend.refresh_accounts().await?;
     let request = threadmend.sync_request(params)?;
     let style = ProgressStyle::with_template("{spinner} {msg} {wide_bar} {pos}/{len}")
         .unwrap_or_else(|_| ProgressStyle::default_bar());

@@ -1,16 +1,16 @@
 //! The tables of accounts. Each platform says what its defaults and its own keys are.
 
-use std::num::NonZeroU32;
+use std::{num::NonZeroU32, path::Path};
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use toml::{Spanned, de::DeValue};
 use url::{Host, Url};
 
-use super::{Env, Toml, tables::ids};
+use super::{Config, Env, Toml, resolve_path, tables::ids};
 use crate::{
     core::{DEFAULT_ACCOUNT, is_plain_name, text::quoted},
     error::{Error, Result},
-    http::AccountConfig,
+    http::{AccountConfig, TokenSource},
     platforms::{NamedSecret, Options, Platform, SettingKind},
 };
 
@@ -25,6 +25,7 @@ pub struct Account {
 struct AccountTable {
     name: Option<String>,
     token_env: Option<String>,
+    token_file: Option<String>,
     base_url: Option<String>,
     #[serde(deserialize_with = "ids")]
     self_ids: Vec<String>,
@@ -39,6 +40,7 @@ pub(super) fn resolve<'a>(
     platform: &dyn Platform,
     tables: Option<Spanned<DeValue<'a>>>,
     toml: Toml<'a>,
+    folder: &Path,
     env: &Env,
 ) -> Result<Vec<Account>> {
     let key = platform.key();
@@ -54,7 +56,7 @@ pub(super) fn resolve<'a>(
     };
     if tables.is_empty() {
         let config = AccountTable::default()
-            .resolve(platform, env)
+            .resolve(platform, folder, env)
             .map_err(Error::invalid)?;
         return Ok(vec![Account {
             config: AccountConfig {
@@ -72,7 +74,7 @@ pub(super) fn resolve<'a>(
         let options = take_options(platform, table.get_mut(), &prefix, toml, env)?;
         let config = toml
             .typed::<AccountTable>(&prefix, table)?
-            .resolve(platform, env)
+            .resolve(platform, folder, env)
             .map_err(refuse)?;
         if accounts
             .iter()
@@ -124,7 +126,12 @@ fn take_options<'a>(
 }
 
 impl AccountTable {
-    fn resolve(mut self, platform: &dyn Platform, env: &Env) -> Result<AccountConfig, String> {
+    fn resolve(
+        mut self,
+        platform: &dyn Platform,
+        folder: &Path,
+        env: &Env,
+    ) -> Result<AccountConfig, String> {
         let profile = platform.profile();
         let name = self.name.as_deref().unwrap_or(DEFAULT_ACCOUNT).trim();
         if !is_plain_name(name) {
@@ -157,16 +164,26 @@ impl AccountTable {
             Some(origins) => origins.iter().map(String::as_str).collect(),
             None => profile.file_origins.to_vec(),
         };
-        let token_env = variable(
-            "token_env",
-            self.token_env.as_deref().unwrap_or(profile.token_env),
-        )?;
+        let (token_source, token) = match (self.token_env.as_deref(), self.token_file.as_deref()) {
+            (Some(_), Some(_)) => return Err("token_file: give either this or token_env".into()),
+            (None, Some(path)) => (
+                TokenSource::File(
+                    resolve_path("token_file", path, folder, env)
+                        .map_err(|error| error.to_string())?,
+                ),
+                None,
+            ),
+            (name, None) => {
+                let name = variable("token_env", name.unwrap_or(profile.token_env))?;
+                (TokenSource::Variable(name.clone()), env.secret(&name))
+            }
+        };
         Ok(AccountConfig {
             dialect: &profile.dialect,
             name: name.to_owned(),
             implicit: false,
-            token: env.secret(&token_env),
-            token_env,
+            token,
+            token_source,
             base_url: base_url.as_str().trim_end_matches('/').to_owned(),
             is_loopback: is_loopback(&base_url),
             self_ids: self.self_ids,
@@ -182,15 +199,82 @@ impl AccountTable {
     }
 }
 
-/// The account that is meant when none is named: `default`, else the platform's only one.
-pub fn default_among<'a>(
-    accounts: impl Iterator<Item = &'a AccountConfig>,
-    platform: &str,
-) -> &'a str {
-    let mut accounts = accounts.filter(|account| account.dialect.key == platform);
-    match (accounts.next(), accounts.next()) {
-        (Some(only), None) => &only.name,
-        _ => DEFAULT_ACCOUNT,
+/// An account that `accounts.put` has added, as the data folder keeps it.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct AddedAccount {
+    pub token: String,
+    pub base_url: Option<String>,
+    pub self_ids: Vec<String>,
+    pub channels: Vec<String>,
+}
+
+impl Config {
+    /// What an added account leaves out comes from the platform's first table.
+    pub fn resolve_added(
+        &self,
+        platform: &dyn Platform,
+        name: &str,
+        added: &AddedAccount,
+    ) -> Result<Account> {
+        let first = self
+            .accounts
+            .iter()
+            .find(|account| account.config.dialect.key == platform.key());
+        let table = AccountTable {
+            name: Some(name.to_owned()),
+            base_url: added
+                .base_url
+                .clone()
+                .or_else(|| first.map(|first| first.config.base_url.clone())),
+            self_ids: added.self_ids.clone(),
+            channels: added.channels.clone(),
+            requests_per_minute: first.map(|first| first.config.requests_per_minute),
+            file_origins: first.map(|first| {
+                first
+                    .config
+                    .file_origins
+                    .iter()
+                    .map(url::Origin::ascii_serialization)
+                    .collect()
+            }),
+            ..AccountTable::default()
+        };
+        let config = table
+            .resolve(platform, Path::new(""), &Env::default())
+            .map_err(Error::invalid)?;
+        let is_shared = |secret: &&NamedSecret| {
+            platform
+                .profile()
+                .options
+                .iter()
+                .any(|setting| setting.key == secret.key && setting.is_inherited)
+        };
+        let secrets = first
+            .iter()
+            .flat_map(|first| &first.options.secrets)
+            .filter(is_shared)
+            .cloned()
+            .collect();
+        Ok(Account {
+            config: AccountConfig {
+                token: Some(added.token.trim().into()),
+                token_source: TokenSource::Added,
+                ..config
+            },
+            options: Options {
+                secrets,
+                ..Options::default()
+            },
+        })
+    }
+}
+
+impl Account {
+    /// Whether the two would work alike. Secrets are compared too, which `Debug` leaves out.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        self.config.token_hash() == other.config.token_hash()
+            && format!("{self:?}") == format!("{other:?}")
     }
 }
 

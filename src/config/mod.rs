@@ -2,6 +2,7 @@
 
 mod account;
 mod env;
+mod settings;
 mod tables;
 #[cfg(test)]
 mod tests;
@@ -17,9 +18,10 @@ use toml::{
     de::{DeTable, DeValue, ValueDeserializer},
 };
 
-pub use account::{Account, default_among, is_loopback};
+pub use account::{Account, AddedAccount, is_loopback};
 pub use env::Env;
-pub use tables::{Server, SyncSettings};
+pub use settings::Settings;
+pub use tables::{Retention, Server, SyncSettings};
 
 use crate::{
     core::{
@@ -46,6 +48,7 @@ pub struct Config {
     pub openclaw_dir: Option<PathBuf>,
     pub server: Server,
     pub sync: SyncSettings,
+    pub retention: Retention,
     pub admission: Admission,
     pub files: FileLimits,
     pub accounts: Vec<Account>,
@@ -112,7 +115,7 @@ impl Config {
         let mut accounts = Vec::new();
         for &platform in platforms::ALL {
             let tables = document.get_mut().remove(platform.key());
-            accounts.extend(account::resolve(platform, tables, toml, &env)?);
+            accounts.extend(account::resolve(platform, tables, toml, folder, &env)?);
         }
         let file: ConfigFile = toml.typed(
             "",
@@ -147,19 +150,12 @@ impl Config {
             openclaw_dir,
             server: file.server,
             sync: file.sync,
+            retention: file.retention,
             admission: file.admission.checked()?,
             files: file.files,
             accounts,
             env,
         })
-    }
-
-    /// The account that is meant when none is named: `default`, else the platform's only one.
-    pub fn default_account(&self, platform: &str) -> &str {
-        default_among(
-            self.accounts.iter().map(|account| &account.config),
-            platform,
-        )
     }
 
     /// Settings that are valid, and do nothing.

@@ -27,6 +27,7 @@ pub(super) struct ConfigFile {
     pub openclaw_dir: Option<String>,
     pub server: Server,
     pub sync: SyncSettings,
+    pub retention: Retention,
     pub admission: AdmissionTable,
     pub files: FileLimits,
 }
@@ -46,7 +47,15 @@ impl Default for Server {
     }
 }
 
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Retention {
+    #[serde(deserialize_with = "some_duration")]
+    pub max_age: Option<Duration>,
+    pub erase_deleted: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct SyncSettings {
     #[serde(deserialize_with = "duration")]
@@ -160,6 +169,10 @@ fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::E
         .filter(|duration| DURATIONS.contains(duration));
     duration
         .ok_or_else(|| D::Error::custom(format!("{} is not a duration; {FORMS}", quoted(&text))))
+}
+
+fn some_duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {
+    duration(deserializer).map(Some)
 }
 
 fn message_count<'de, D: Deserializer<'de>>(deserializer: D) -> Result<usize, D::Error> {

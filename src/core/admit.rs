@@ -2,13 +2,15 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Author, AuthorKind, Placement, Post, Sender, SortKey, ThreadRef, Verdict};
+use super::{
+    Author, AuthorKind, Placement, Post, Sender, SortKey, ThreadRef, Verdict, erasure::Erasures,
+};
 
 /// In `allow_bots`, it stands for every bot but ours.
 pub const ALL_BOTS: &str = "*";
 
 /// The operator's settings for the rule.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Admission {
     pub allow_bots: Vec<String>,
     pub treat_as_human: Vec<String>,
@@ -29,6 +31,7 @@ pub enum Untrusted {
 #[derive(Clone, Copy)]
 pub struct Rules<'a> {
     pub admission: &'a Admission,
+    pub erasures: &'a Erasures,
     pub thread: &'a ThreadRef,
     /// The session began with a reset after this message.
     pub after: Option<SortKey>,
@@ -107,7 +110,9 @@ impl Rules<'_> {
 
     fn verdict_on_content(&self, post: &Post, author: &Author) -> Verdict {
         let drops_untrusted = self.admission.untrusted == Untrusted::Drop;
-        if self.after.is_some_and(|after| post.order <= after) {
+        if self.erasures.covers(self.thread, &author.id, post.time) {
+            Verdict::Erased
+        } else if self.after.is_some_and(|after| post.order <= after) {
             Verdict::BeforeReset
         } else if drops_untrusted && author.kind == AuthorKind::Human && !author.trusted {
             Verdict::Untrusted
@@ -135,6 +140,9 @@ pub fn why(verdict: Verdict, post: &Post, author: &Author) -> String {
             "another bot wrote it below the root; to adopt it, add {id} to allow_bots, \
              or to treat_as_human if it is a person"
         ),
+        (Verdict::Erased, _) => {
+            "it was erased, with its author or by max_age; nothing brings it back".into()
+        }
         (Verdict::BeforeReset, _) => {
             "the session was reset after it; a reset without `after` adopts it".into()
         }

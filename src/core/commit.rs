@@ -75,9 +75,11 @@ pub fn plan(state: &SessionState, mut request: CommitRequest) -> CommitPlan {
             .stored(&given.id)
             .is_some_and(|stored| stored.recorded.is_some())
     };
-    request
-        .turns
-        .retain(|turn| !turn.id.as_ref().is_some_and(is_recorded));
+    request.turns.retain(|turn| {
+        turn.id
+            .as_ref()
+            .is_none_or(|given| !is_recorded(given) && !state.is_erased(&given.id))
+    });
 
     let mut commit = Commit {
         receipts: request.receipts.clone(),

@@ -88,6 +88,17 @@ pub enum Entry<C = Content> {
     },
     Commit(Box<Commit>),
     Progress(Progress),
+    Erased(Erased),
+}
+
+/// It stands in the place of a line that was erased, or of a message that must not be stored.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Erased {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message_id: Option<MessageId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub order: Option<SortKey>,
 }
 
 /// What we keep beside a message or a revision, in the line's `threadmend` field.
@@ -142,6 +153,9 @@ pub struct StoredFile {
 pub struct Quote {
     pub author: Author,
     pub text: String,
+    /// When that message was posted.
+    #[serde(default)]
+    pub time: Millis,
 }
 
 impl Quote {

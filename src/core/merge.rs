@@ -1,10 +1,11 @@
 //! What a transcript must gain from some fetched messages.
 
 use super::{
-    Attachment, Author, AuthorKind, Content, FileRef, Message, Origin, Post, Role, Seq, Verdict,
+    Attachment, Author, AuthorKind, Content, FileRef, Message, MessageId, Origin, Post, Role, Seq,
+    Verdict,
     admit::Rules,
     deletions::deletion,
-    entry::{Entry, Meta, Progress, Quote, Revision, RevisionKind, Sighting, StoredFile},
+    entry::{Entry, Erased, Meta, Progress, Quote, Revision, RevisionKind, Sighting, StoredFile},
     state::{Fetched, MessageState, SessionState},
     text::{prefix, short_hash},
     text_block,
@@ -48,6 +49,9 @@ pub struct Merged {
     pub entries: Vec<Entry>,
     /// One for each post.
     pub verdicts: Vec<Verdict>,
+    /// Stored messages that turn out to be an erased person's: a recorded turn that had no author yet,
+    /// or one from a restored backup.
+    pub to_erase: Vec<MessageId>,
 }
 
 /// A fetched message as a transcript would hold it.
@@ -65,7 +69,25 @@ impl Merger<'_> {
             let author = self.rules.author(&post.sender);
             let named = self.state.named(&post.id);
             let verdict = self.verdict(post, &author);
+            let is_by_erased =
+                self.rules
+                    .erasures
+                    .covers_author(self.rules.thread, &author.id, post.time);
             let entry = match named.filter(|message| message.is_stored()) {
+                Some(stored) if is_by_erased && !stored.is_recorded_answer() => {
+                    merged.to_erase.push(post.id.clone());
+                    None
+                }
+                // With this, a commit that names the message is known to be of an erased one.
+                None if is_by_erased
+                    && verdict == Verdict::Erased
+                    && !named.is_some_and(|message| message.is_erased) =>
+                {
+                    Some(Entry::Erased(Erased {
+                        message_id: Some(post.id.clone()),
+                        order: Some(post.order),
+                    }))
+                }
                 Some(stored) => self.revision(stored, post, author),
                 None if verdict == Verdict::Adopt => Some(self.adoption(post, author)),
                 None => None,
@@ -96,6 +118,9 @@ impl Merger<'_> {
         let named = self.state.named(&post.id);
         if named.is_some_and(MessageState::is_stored) {
             return Verdict::Present;
+        }
+        if named.is_some_and(|message| message.is_erased) {
+            return Verdict::Erased;
         }
         // A post of ours that a commit names in `seen` is one that the bot chose not to record.
         let is_dismissed = named.is_some_and(|message| message.delivery.named);
@@ -277,7 +302,11 @@ impl Merger<'_> {
 
     fn quote(&self, answered: &Post) -> Option<Box<Quote>> {
         let author = self.rules.author(&answered.sender);
-        if !self.rules.may_quote(answered, &author) {
+        let is_withdrawn = self
+            .state
+            .named(&answered.id)
+            .is_some_and(|message| message.is_erased);
+        if is_withdrawn || !self.rules.may_quote(answered, &author) {
             return None;
         }
         let text = match answered.files.first() {
@@ -287,6 +316,7 @@ impl Merger<'_> {
         Some(Box::new(Quote {
             author,
             text: prefix(text, Quote::MAX_CHARS).to_owned(),
+            time: answered.time,
         }))
     }
 }

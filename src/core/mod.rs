@@ -8,6 +8,7 @@ pub mod claim;
 pub mod commit;
 pub mod deletions;
 pub mod entry;
+pub mod erasure;
 mod ids;
 pub mod json;
 pub mod merge;

@@ -123,6 +123,8 @@ pub enum Verdict {
     System,
     /// A bot wrote it below the root.
     BotReply,
+    /// It was erased, with its author or for its age.
+    Erased,
     /// The session was reset after it.
     BeforeReset,
     /// Its author is not trusted, and `untrusted` is "drop".

@@ -7,6 +7,7 @@ use super::{
     admit::{Admission, Rules},
     commit::{self, CommitRequest, GivenId, NewTurn},
     entry::{Entry, Header},
+    erasure::Erasures,
     merge::{FetchStart, FileState, Merger, text_hash},
     state::{Line, SessionState},
     text_block,
@@ -16,9 +17,12 @@ use super::{
 static THREAD: LazyLock<ThreadRef> = LazyLock::new(|| ThreadRef::new("test", "default", "thread"));
 static ADMISSION: LazyLock<Admission> = LazyLock::new(Admission::default);
 
+static ERASURES: LazyLock<Erasures> = LazyLock::new(Erasures::default);
+
 pub fn rules() -> Rules<'static> {
     Rules {
         admission: &ADMISSION,
+        erasures: &ERASURES,
         thread: &THREAD,
         after: None,
         own_posts: false,

@@ -1,6 +1,6 @@
 //! Accepts connections, within limits on their number and on the time for headers.
 
-use std::{sync::Arc, time::Duration};
+use std::{io, net::SocketAddr, sync::Arc, time::Duration};
 
 use axum::Router;
 use hyper::server::conn::http1;
@@ -9,14 +9,29 @@ use hyper_util::{
     server::graceful::GracefulShutdown,
     service::TowerToHyperService,
 };
-use tokio::{net::TcpListener, sync::Semaphore};
+use tokio::{
+    net::{TcpListener, TcpSocket},
+    sync::Semaphore,
+};
 
 /// Half of the usual limit on open files. Further connections wait in the kernel's queue.
 const MOST_CONNECTIONS: usize = 512;
+const WAITING_CONNECTIONS: u32 = 4096;
 /// It also closes a connection that is idle for this long.
 const HEADER_TIME: Duration = Duration::from_secs(10);
 /// How long requests in flight may take to finish at a stop.
 const GRACE: Duration = Duration::from_secs(4);
+
+pub fn listen(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = if address.is_ipv4() {
+        TcpSocket::new_v4()
+    } else {
+        TcpSocket::new_v6()
+    }?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(WAITING_CONNECTIONS)
+}
 
 pub async fn serve(listener: TcpListener, router: Router, stop: impl Future<Output = ()>) {
     let (graceful, places) = (

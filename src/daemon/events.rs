@@ -9,7 +9,7 @@ use axum::{
     http::HeaderMap,
 };
 use serde_json::Value;
-use tokio::{sync::mpsc, task::JoinSet};
+use tokio::sync::mpsc;
 
 use super::routes::read_body;
 use crate::{
@@ -24,22 +24,22 @@ const MAX_BODY_BYTES: usize = 1 << 20;
 /// A socket waits when this many of its events are not dealt with yet.
 const BACKLOG: usize = 1024;
 
-/// Opens the sockets that the settings ask for.
-pub fn listen(threadmend: &Threadmend, tasks: &mut JoinSet<()>) -> Result<()> {
-    for source in threadmend.parts.accounts.all() {
-        let (sender, mut events) = mpsc::channel(BACKLOG);
-        let Some(socket) = source.clone().listen(sender)? else {
-            continue;
-        };
-        let (threadmend, source) = (threadmend.clone(), source.clone());
-        tasks.spawn(socket);
-        tasks.spawn(async move {
-            while let Some(event) = events.recv().await {
-                pass_on(&threadmend, &source, &event).await;
-            }
-        });
-    }
-    Ok(())
+/// The work of the account's socket, if its settings ask for one.
+pub fn listen(
+    threadmend: &Threadmend,
+    source: &Arc<dyn Source>,
+) -> Result<Option<impl Future<Output = ()> + use<>>> {
+    let (sender, mut events) = mpsc::channel(BACKLOG);
+    let Some(socket) = source.clone().listen(sender)? else {
+        return Ok(None);
+    };
+    let (threadmend, source) = (threadmend.clone(), source.clone());
+    let take = async move {
+        while let Some(event) = events.recv().await {
+            pass_on(&threadmend, &source, &event).await;
+        }
+    };
+    Ok(Some(async move { _ = tokio::join!(socket, take) }))
 }
 
 pub async fn webhook(
@@ -49,9 +49,7 @@ pub async fn webhook(
     body: Body,
 ) -> Result<Json<Value>, Refusal> {
     let source = app.threadmend.parts.accounts.named(&platform, &account);
-    let source = source
-        .map_err(|_| Error::not_found("no such account takes events"))?
-        .clone();
+    let source = source.map_err(|_| Error::not_found("no such account takes events"))?;
     let (body, checker) = (read_body(body, MAX_BODY_BYTES).await?, source.clone());
     let Received { reply, event } =
         blocking_if_large(body.len(), move || checker.receive(&headers, &body)).await?;

@@ -1,5 +1,7 @@
 //! `threadmend run`: start-up, the background work, and a clean stop.
 
+mod accounts;
+mod chores;
 mod connections;
 mod events;
 mod routes;
@@ -13,14 +15,12 @@ use std::{
 };
 
 use tokio::{
-    net::TcpListener,
     signal::unix::{SignalKind, signal},
     task::JoinSet,
 };
 
 use crate::{
     api::Threadmend,
-    blocking::blocking,
     disk,
     error::{Error, IoContext, Result},
     platforms,
@@ -28,15 +28,16 @@ use crate::{
 };
 
 const LOCK: &str = "daemon.lock";
-const INDEX_EVERY: Duration = Duration::from_mins(1);
 
 /// Runs until SIGTERM or SIGINT. `announce` is called once it listens.
 pub async fn run(threadmend: Threadmend, announce: impl FnOnce(SocketAddr, &Tokens)) -> Result<()> {
     let stop = stop_signal()?;
+    let hangups = signal(SignalKind::hangup()).map_err(Error::internal)?;
     let prepare = |threadmend: &Threadmend| {
         let lock = lock_data_folder(&threadmend.config().data_dir)?;
         threadmend.parts.files.sweep()?;
-        Ok((lock, Tokens::load(threadmend.config())?))
+        threadmend.parts.accounts.refresh()?;
+        Ok((lock, Tokens::load(&threadmend.config())?))
     };
     let (_lock, tokens) = threadmend.blocking(prepare).await?;
     let listen = threadmend.config().server.listen;
@@ -45,13 +46,13 @@ pub async fn run(threadmend: Threadmend, announce: impl FnOnce(SocketAddr, &Toke
             "cannot listen on {listen}: {error}; change listen under [server], or stop what uses it"
         ))
     };
-    let listener = TcpListener::bind(listen).await.map_err(refused)?;
+    let listener = connections::listen(listen).map_err(refused)?;
     if !listen.ip().is_loopback() {
         tracing::warn!(
             "listening beyond loopback, where tokens and messages travel unencrypted; put a TLS proxy in front"
         );
     }
-    if threadmend.parts.accounts.in_use().next().is_none() {
+    if threadmend.parts.accounts.in_use().is_empty() {
         let variables = platforms::each(|platform| platform.profile().token_env, " or ");
         tracing::warn!("there is no account, so no thread can be fetched; set {variables}");
     }
@@ -60,9 +61,9 @@ pub async fn run(threadmend: Threadmend, announce: impl FnOnce(SocketAddr, &Toke
     }
 
     let mut tasks = JoinSet::new();
-    events::listen(&threadmend, &mut tasks)?;
-    threadmend.followers.start(&mut tasks);
-    tasks.spawn(keep_index_fresh(threadmend.clone()));
+    tasks.spawn(accounts::Supervisor::start(&threadmend)?.run());
+    tasks.spawn(chores::keep_house(threadmend.clone(), hangups));
+    tasks.spawn(chores::keep_index_fresh(threadmend.clone()));
     announce(listener.local_addr().map_err(refused)?, &tokens);
     let router = routes::router(App {
         threadmend: threadmend.clone(),
@@ -115,22 +116,5 @@ fn lock_data_folder(data_dir: &Path) -> Result<File> {
             "another daemon is running on {}; stop it, or give this one its own data_dir",
             data_dir.display()
         ))),
-    }
-}
-
-async fn keep_index_fresh(threadmend: Threadmend) {
-    let mut failed = false;
-    loop {
-        // Not at once: the start-up pass comes first, and a search is right without the index.
-        tokio::time::sleep(INDEX_EVERY / 6).await;
-        if threadmend.followers.is_ready() {
-            let recall = threadmend.recall.clone();
-            let updated = blocking(move || recall.update_index()).await;
-            if let (Err(error), false) = (&updated, failed) {
-                tracing::warn!("searches are slower without the index: {error}");
-            }
-            failed = updated.is_err();
-            tokio::time::sleep(INDEX_EVERY - INDEX_EVERY / 6).await;
-        }
     }
 }

@@ -112,9 +112,14 @@ pub fn write_file(path: &Path, bytes: &[u8]) -> Result<()> {
 /// Writes a small file so that a crash leaves the old content or the new.
 pub fn replace_file(path: &Path, bytes: &[u8]) -> Result<()> {
     create_folder(parent(path))?;
-    let draft = path.with_added_extension("new");
+    let draft = draft_of(path);
     write_file(&draft, bytes)?;
     rename(&draft, path)
+}
+
+/// Where [`replace_file`] writes first.
+pub fn draft_of(path: &Path) -> std::path::PathBuf {
+    path.with_added_extension("new")
 }
 
 /// Renames, and syncs the folder that gains the name.

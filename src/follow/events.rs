@@ -23,13 +23,11 @@ impl Followers {
     /// Gives whether the event is about a followed thread. Without a daemon, that thread is synced
     /// before this returns.
     pub async fn push(&self, source: &Arc<dyn Source>, event: &Value) -> Result<bool> {
-        let Some(follower) = self
-            .accounts
-            .iter()
-            .find(|follower| Arc::ptr_eq(&follower.source, source))
-        else {
-            return Ok(false);
-        };
+        if let Some(reason) = source.revocation(event) {
+            source.transport().revoke(reason).await;
+            return Ok(true);
+        }
+        let follower = &self.of(source);
         let mut is_accepted = false;
         for hint in source.hints(event) {
             is_accepted |= self.take_hint(follower, hint).await?;

@@ -1,12 +1,6 @@
 //! Does what one account's schedule says, and tells it what came of that.
 
-use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use tokio::{
@@ -39,7 +33,6 @@ pub struct Follower {
     syncer: Arc<Syncer>,
     metrics: Arc<Metrics>,
     intervals: Intervals,
-    was_ready: AtomicBool,
 }
 
 fn sleep_until(at: Millis) -> tokio::time::Sleep {
@@ -67,12 +60,14 @@ impl Follower {
             syncer: syncer.clone(),
             metrics: parts.metrics.clone(),
             intervals,
-            was_ready: AtomicBool::new(false),
         }
     }
 
     pub async fn run(self: Arc<Self>) {
         self.source.transport().set_share(Share::Half);
+        if self.source.account().is_in_use() {
+            self.source.transport().recall().await;
+        }
         while !self.observe_all().await {
             sleep_until(clock::steady() + self.intervals.tick()).await;
         }
@@ -91,7 +86,9 @@ impl Follower {
             let now = clock::steady();
             let wake_at = {
                 let mut schedule = self.schedule.lock();
-                while let Some(job) = schedule.start_next(now, |lane| self.is_throttled(lane)) {
+                while self.source.transport().halt().is_none()
+                    && let Some(job) = schedule.start_next(now, |lane| self.is_throttled(lane))
+                {
                     jobs.spawn(self.clone().work(job));
                 }
                 if is_starting_up && !schedule.is_starting_up() {
@@ -120,12 +117,13 @@ impl Follower {
         backlog.is_exhausted || backlog.queued > 0
     }
 
-    /// Once it is true, it stays true.
     pub fn is_ready(&self) -> bool {
-        let is_exhausted = |lane| self.source.transport().backlog(lane).is_exhausted;
-        let is_ready =
-            self.was_ready.load(Ordering::Relaxed) || self.schedule.lock().is_ready(is_exhausted);
-        self.was_ready.fetch_or(is_ready, Ordering::Relaxed) || is_ready
+        let transport = self.source.transport();
+        transport.halt().is_some()
+            || self
+                .schedule
+                .lock()
+                .is_ready(|lane| transport.backlog(lane).is_exhausted)
     }
 
     pub fn update_metrics(&self) {
@@ -158,11 +156,17 @@ impl Follower {
     async fn observe_all(self: &Arc<Self>) -> bool {
         let this = self.clone();
         let observe = move || {
-            let is_ours =
-                |file: &&Arc<SessionFile>| this.source.account().owns(&file.header.thread);
-            let files: Vec<_> = this
-                .store
-                .catalog(|catalog| catalog.all_active().filter(is_ours).cloned().collect())?;
+            let account = this.source.account();
+            let active = |catalog: &Catalog| {
+                let threads = catalog
+                    .threads_of(account.dialect.key, &account.name)
+                    .iter();
+                threads
+                    .flat_map(|thread| catalog.active_on(thread))
+                    .cloned()
+                    .collect()
+            };
+            let files: Vec<Arc<SessionFile>> = this.store.catalog(active)?;
             let all = files.iter().map(|file| this.facts(&file.header)).collect();
             this.schedule.lock().observe_all(all, clock::steady());
             Ok(())

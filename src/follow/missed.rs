@@ -11,7 +11,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
-use super::{Followers, follower::background_request, schedule::Subject, threads::SessionHealth};
+use super::{
+    Followers,
+    follower::{Follower, background_request},
+    schedule::Subject,
+    threads::SessionHealth,
+};
 use crate::{
     accounts::label_of,
     blocking::blocking,
@@ -85,8 +90,12 @@ fn unreadable(error: &Error) -> Reason {
 impl Followers {
     /// It reads the threads that it is about to list, since the bot may have posted just before it
     /// crashed.
-    pub async fn missed(self: &Arc<Self>, since: Millis) -> Result<MissedMentions> {
-        let stored = self.missed_as_stored(since).await?;
+    pub async fn missed(
+        self: &Arc<Self>,
+        since: Millis,
+        account: Option<String>,
+    ) -> Result<MissedMentions> {
+        let stored = self.missed_as_stored(since, account.clone()).await?;
         let sessions: BTreeSet<(ThreadRef, SessionKey)> = stored
             .missed
             .iter()
@@ -121,20 +130,31 @@ impl Followers {
             .collect()
             .await;
         let this = self.clone();
-        blocking(move || this.find_missed(since, failures.into_iter().flatten().collect())).await
+        blocking(move || {
+            this.find_missed(
+                since,
+                account.as_deref(),
+                failures.into_iter().flatten().collect(),
+            )
+        })
+        .await
     }
 
     /// [`Self::missed`], at no request.
-    pub async fn missed_as_stored(self: &Arc<Self>, since: Millis) -> Result<MissedMentions> {
+    pub async fn missed_as_stored(
+        self: &Arc<Self>,
+        since: Millis,
+        account: Option<String>,
+    ) -> Result<MissedMentions> {
         let this = self.clone();
-        blocking(move || this.find_missed(since, Reasons::new())).await
+        blocking(move || this.find_missed(since, account.as_deref(), Reasons::new())).await
     }
 
     pub(super) async fn count_missed(self: &Arc<Self>) {
         {
             let mut counted_at = self.missed_counted_at.lock();
             if counted_at.is_some_and(|at| {
-                at.elapsed() < COUNT_EVERY.min(self.parts.config.sync.poll_interval)
+                at.elapsed() < COUNT_EVERY.min(self.parts.settings.get().sync.poll_interval)
             }) {
                 return;
             }
@@ -142,7 +162,7 @@ impl Followers {
         }
         // The follower has logged whatever keeps the sessions from being listed.
         let Ok(found) = self
-            .missed_as_stored(clock::now() - MissedMentions::DEFAULT_AGE)
+            .missed_as_stored(clock::now() - MissedMentions::DEFAULT_AGE, None)
             .await
         else {
             return;
@@ -151,6 +171,7 @@ impl Followers {
             .parts
             .accounts
             .in_use()
+            .iter()
             .map(|source| source.account().label())
         {
             let count = found
@@ -162,9 +183,14 @@ impl Followers {
         }
     }
 
-    fn find_missed(&self, since: Millis, mut unchecked: Reasons) -> Result<MissedMentions> {
+    fn find_missed(
+        &self,
+        since: Millis,
+        account: Option<&str>,
+        mut unchecked: Reasons,
+    ) -> Result<MissedMentions> {
         let mut candidates = Vec::new();
-        for session in self.health()? {
+        for session in self.health(account)? {
             let thread = session.file.header.thread.to_string();
             match self.candidates_in(&session, since) {
                 Ok(found) => candidates.extend(found),
@@ -174,7 +200,15 @@ impl Followers {
                 .last_sync
                 .as_ref()
                 .is_none_or(|last| self.is_followed(last));
-            if let Some(reason) = session.reason().filter(|_| is_followed) {
+            let halt = || {
+                self.parts
+                    .accounts
+                    .of(&session.file.header.thread)
+                    .ok()?
+                    .transport()
+                    .halt()
+            };
+            if let Some(reason) = session.reason().or_else(halt).filter(|_| is_followed) {
                 unchecked.entry(thread).or_insert(reason);
             }
         }
@@ -185,7 +219,7 @@ impl Followers {
                     .map(|(name, error)| (name.to_owned(), unreadable(error))),
             )
         })?;
-        self.add_unlisted(&mut unchecked);
+        self.add_unlisted(account, &mut unchecked);
         self.drop_acknowledged(&mut candidates, &mut unchecked)?;
         Ok(MissedMentions {
             missed: each_once(candidates),
@@ -224,12 +258,16 @@ impl Followers {
     }
 
     /// Adds the channels that this daemon cannot list, and what its start-up pass has yet to reach.
-    fn add_unlisted(&self, unchecked: &mut Reasons) {
+    fn add_unlisted(&self, account: Option<&str>, unchecked: &mut Reasons) {
         let not_yet = Reason::new(
             ReasonCode::Unavailable,
             "the start-up pass has not reached it yet; call again",
         );
-        for follower in self.accounts.iter().filter(|_| self.syncer.is_daemon()) {
+        let is_wanted = |follower: &Arc<Follower>| {
+            self.syncer.is_daemon()
+                && account.is_none_or(|name| follower.source.account().name == name)
+        };
+        for follower in self.all().into_iter().filter(is_wanted) {
             let (account, schedule) = (follower.source.account(), follower.schedule.lock());
             let untried = schedule.untried().filter_map(|subject| match subject {
                 Subject::Session(key) => schedule.thread_of(key).cloned(),

@@ -6,14 +6,25 @@ mod missed;
 mod schedule;
 mod threads;
 
-use std::sync::Arc;
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
 
-use tokio::task::JoinSet;
+use parking_lot::Mutex;
+use tokio::time::Instant;
 
 pub use missed::MissedMentions;
 pub use threads::{ThreadRow, Threads};
 
-use crate::sync::{Parts, Syncer};
+use crate::{
+    accounts::Name,
+    platforms::Source,
+    sync::{Parts, Syncer},
+};
 use follower::Follower;
 use schedule::Intervals;
 
@@ -21,41 +32,85 @@ use schedule::Intervals;
 pub struct Followers {
     parts: Parts,
     syncer: Arc<Syncer>,
-    intervals: Intervals,
-    accounts: Vec<Arc<Follower>>,
-    missed_counted_at: parking_lot::Mutex<Option<tokio::time::Instant>>,
+    by_account: Mutex<HashMap<Name, Arc<Follower>>>,
+    missed_counted_at: Mutex<Option<Instant>>,
+    was_ready: AtomicBool,
 }
 
 impl Followers {
     pub fn new(parts: Parts, syncer: Arc<Syncer>) -> Self {
-        let intervals = Intervals::new(&parts.config.sync);
-        let follower = |source| Arc::new(Follower::new(&parts, &syncer, source, intervals));
-        let accounts = parts.accounts.all().iter().map(follower).collect();
         Self {
             parts,
             syncer,
-            intervals,
-            accounts,
-            missed_counted_at: parking_lot::Mutex::default(),
+            by_account: Mutex::default(),
+            missed_counted_at: Mutex::default(),
+            was_ready: AtomicBool::new(false),
         }
     }
 
-    /// Starts polling and syncing. It all stops when `tasks` is dropped.
-    pub fn start(&self, tasks: &mut JoinSet<()>) {
+    fn intervals(&self) -> Intervals {
+        Intervals::new(&self.parts.settings.get().sync)
+    }
+
+    /// An account that has been opened anew gets a new follower.
+    fn of(&self, source: &Arc<dyn Source>) -> Arc<Follower> {
+        let (mut all, name) = (self.by_account.lock(), Name::of(source.account()));
+        if let Some(known) = all
+            .get(&name)
+            .filter(|known| Arc::ptr_eq(&known.source, source))
+        {
+            return known.clone();
+        }
+        let follower = Arc::new(Follower::new(
+            &self.parts,
+            &self.syncer,
+            source,
+            self.intervals(),
+        ));
+        if self
+            .parts
+            .accounts
+            .named(name.platform, &name.account)
+            .is_ok_and(|open| Arc::ptr_eq(&open, source))
+        {
+            all.insert(name, follower.clone());
+        }
+        follower
+    }
+
+    fn all(&self) -> Vec<Arc<Follower>> {
+        self.parts
+            .accounts
+            .all()
+            .iter()
+            .map(|source| self.of(source))
+            .collect()
+    }
+
+    /// Polls and syncs one account's threads until it is dropped.
+    pub fn follow(&self, source: &Arc<dyn Source>) -> impl Future<Output = ()> + use<> {
         self.syncer.become_daemon();
-        for follower in &self.accounts {
-            tasks.spawn(follower.clone().run());
-        }
+        self.of(source).run()
     }
 
-    /// Whether the start-up pass has tried every followed thread, or waits only for quota.
+    /// Drops all that is kept of the accounts that have been removed.
+    pub fn forget_removed(&self) {
+        self.by_account
+            .lock()
+            .retain(|_, follower| !follower.source.transport().is_removed());
+    }
+
+    /// Whether the start-up pass has tried every followed thread, or waits only for quota. Once it
+    /// is true it stays true, whatever accounts come later.
     pub fn is_ready(&self) -> bool {
-        self.accounts.iter().all(|follower| follower.is_ready())
+        let is_ready = self.was_ready.load(Ordering::Relaxed)
+            || self.all().iter().all(|follower| follower.is_ready());
+        self.was_ready.fetch_or(is_ready, Ordering::Relaxed) || is_ready
     }
 
     pub async fn update_metrics(self: &Arc<Self>) {
         for follower in self
-            .accounts
+            .all()
             .iter()
             .filter(|follower| follower.source.account().is_in_use())
         {

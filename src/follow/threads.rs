@@ -76,11 +76,12 @@ impl SessionHealth {
 
 impl Followers {
     /// It blocks, and reads no transcript.
-    pub(super) fn health(&self) -> Result<Vec<SessionHealth>> {
-        let files: Vec<Arc<SessionFile>> = self
+    pub(super) fn health(&self, account: Option<&str>) -> Result<Vec<SessionHealth>> {
+        let mut files: Vec<Arc<SessionFile>> = self
             .parts
             .store
             .catalog(|catalog| catalog.all_active().cloned().collect())?;
+        files.retain(|file| account.is_none_or(|account| file.header.thread.account() == account));
         // Asking the cache would create it.
         let mut syncs = if files.is_empty() {
             HashMap::new()
@@ -88,7 +89,7 @@ impl Followers {
             self.syncer.last_syncs()
         };
         let mut suspended = HashMap::new();
-        for follower in &self.accounts {
+        for follower in self.all() {
             suspended.extend(
                 follower
                     .schedule
@@ -106,12 +107,12 @@ impl Followers {
     }
 
     pub(super) fn is_followed(&self, last: &LastSync) -> bool {
-        !last.is_misnamed() && last.active_at >= clock::now() - self.intervals.follow_for
+        !last.is_misnamed() && last.active_at >= clock::now() - self.intervals().follow_for
     }
 
     /// Threads in trouble come first, and then the most recently active. It blocks.
-    pub fn list(&self, offset: usize, limit: usize) -> Result<Threads> {
-        let mut all = self.health()?;
+    pub fn list(&self, account: Option<&str>, offset: usize, limit: usize) -> Result<Threads> {
+        let mut all = self.health(account)?;
         all.sort_by_cached_key(|session| {
             let is_fine = session.last_sync.is_none() || session.reason().is_none();
             let active_at = session
@@ -127,7 +128,9 @@ impl Followers {
         let lags = |last: &&LastSync| {
             last.reason.is_none()
                 && self.is_followed(last)
-                && self.intervals.is_audit_late(last.audited_at, clock::now())
+                && self
+                    .intervals()
+                    .is_audit_late(last.audited_at, clock::now())
         };
         Ok(Threads {
             threads: all
@@ -148,7 +151,7 @@ impl Followers {
     fn row(&self, session: &SessionHealth) -> ThreadRow {
         let (header, last) = (&session.file.header, session.last_sync.as_ref());
         let is_active =
-            self.syncer.state(header).active_at >= clock::steady() - self.intervals.follow_for;
+            self.syncer.state(header).active_at >= clock::steady() - self.intervals().follow_for;
         let mut row = ThreadRow {
             thread: header.thread.clone(),
             session_key: header.session_key.clone(),
@@ -165,12 +168,15 @@ impl Followers {
             row.failing_since = row.failing_since.or(Some(clock::to_wall(trouble.since)));
             row.next_try_at = Some(clock::to_wall(trouble.next_try_at));
         } else if let Some(last) = last.filter(|last| last.reason.is_some() && row.followed) {
-            let scheduled = self
-                .accounts
-                .iter()
-                .find_map(|follower| follower.schedule.lock().next_try_of(&header.session_key));
+            let source = self.parts.accounts.of(&header.thread).ok();
+            let scheduled = source.and_then(|source| {
+                self.of(&source)
+                    .schedule
+                    .lock()
+                    .next_try_of(&header.session_key)
+            });
             row.next_try_at = Some(scheduled.map_or(
-                last.synced_at + self.intervals.backoff(last.failures),
+                last.synced_at + self.intervals().backoff(last.failures),
                 clock::to_wall,
             ));
         }

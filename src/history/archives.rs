@@ -137,6 +137,7 @@ impl Library {
                 main.archived_transcripts.extend(unclaimed.into_values());
             }
         }
+        rows.retain(|row| scope.covers_account(row.thread.as_ref()));
         let filter = filter.trim().to_lowercase();
         let has_filter = |text: String| text.to_lowercase().contains(&filter);
         rows.retain(|row| {

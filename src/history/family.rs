@@ -17,7 +17,6 @@ use crate::{
     },
     error::Result,
     openclaw::{self, Database},
-    platforms::GivenThread,
     transcript::{Archival, ArchiveReason, FileName, SessionFile, first_line},
 };
 
@@ -91,10 +90,11 @@ impl Library {
         with_archives: bool,
     ) -> Result<Family> {
         let agents = self.agents(scope)?;
-        let default_key = GivenThread::parse(key.as_str())
+        let default_key = self
+            .accounts
+            .resolve(key.as_str())
             .ok()
-            .map(|given| given.or_account(self.config.default_account(given.platform.key())))
-            .map(|thread| SessionKey::default_for(&thread))
+            .map(|named| SessionKey::default_for(&named.thread))
             .filter(|default| default != key);
         for key in [Some(key), default_key.as_ref()].into_iter().flatten() {
             for agent in &agents {

@@ -10,7 +10,7 @@ mod source;
 mod window;
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::HashSet,
     fmt::Display,
     fs::DirEntry,
     path::{Path, PathBuf},
@@ -27,11 +27,12 @@ pub use page::{Boundary, History, Paging};
 pub use source::{Location, TranscriptFile};
 
 use crate::{
-    config::Config,
-    core::{is_plain_name, text::quoted},
+    accounts::Accounts,
+    config::Settings,
+    core::{ThreadRef, is_plain_name, text::quoted},
     disk,
     error::{Error, Result},
-    transcript::Store,
+    transcript::{Store, Stores},
 };
 
 /// Whose transcripts.
@@ -65,6 +66,16 @@ pub enum StoreKind {
 pub struct Scope {
     pub store: Option<StoreKind>,
     pub agent: Option<String>,
+    /// Only our own transcripts have one.
+    pub account: Option<String>,
+}
+
+impl Scope {
+    pub fn covers_account(&self, thread: Option<&ThreadRef>) -> bool {
+        self.account
+            .as_ref()
+            .is_none_or(|account| thread.is_some_and(|thread| thread.account() == account))
+    }
 }
 
 /// One agent's folder in one store.
@@ -82,17 +93,18 @@ impl Agent {
 }
 
 pub struct Library {
-    config: Arc<Config>,
-    /// Our stores by agent, for their catalogs.
-    stores: Mutex<HashMap<String, Arc<Store>>>,
+    settings: Arc<Settings>,
+    stores: Arc<Stores>,
+    accounts: Arc<Accounts>,
     warned: Mutex<HashSet<String>>,
 }
 
 impl Library {
-    pub fn new(config: Arc<Config>, store: Arc<Store>) -> Self {
+    pub fn new(settings: Arc<Settings>, stores: Arc<Stores>, accounts: Arc<Accounts>) -> Self {
         Self {
-            stores: Mutex::new(HashMap::from([(config.agent.clone(), store)])),
-            config,
+            settings,
+            stores,
+            accounts,
             warned: Mutex::default(),
         }
     }
@@ -105,14 +117,16 @@ impl Library {
                 quoted(id)
             )));
         }
+        let config = self.settings.get();
         let roots = [
-            (StoreKind::Threadmend, Some(&self.config.data_dir)),
-            (StoreKind::Openclaw, self.config.openclaw_dir.as_ref()),
+            (StoreKind::Threadmend, Some(&config.data_dir)),
+            (StoreKind::Openclaw, config.openclaw_dir.as_ref()),
         ];
         let mut agents = Vec::new();
         for (store, root) in roots
             .into_iter()
             .filter(|(store, _)| scope.store.is_none_or(|wanted| wanted == *store))
+            .filter(|(store, _)| scope.account.is_none() || *store == StoreKind::Threadmend)
         {
             let Some(folder) = root.map(|root| root.join("agents")) else {
                 continue;
@@ -130,9 +144,8 @@ impl Library {
                 }
             }
         }
-        agents.sort_by_cached_key(|agent| {
-            (agent.store, agent.id != self.config.agent, agent.id.clone())
-        });
+        agents
+            .sort_by_cached_key(|agent| (agent.store, agent.id != config.agent, agent.id.clone()));
         Ok(agents)
     }
 
@@ -147,11 +160,7 @@ impl Library {
     }
 
     fn store_of(&self, agent: &str) -> Arc<Store> {
-        self.stores
-            .lock()
-            .entry(agent.to_owned())
-            .or_insert_with(|| Arc::new(Store::new(&self.config.data_dir, agent)))
-            .clone()
+        self.stores.of(agent)
     }
 
     /// Warns of a file once, however often it is met.

@@ -1,12 +1,12 @@
 //! The settings that every account has, whatever its platform.
 
-use std::{num::NonZeroU32, time::Duration};
+use std::{num::NonZeroU32, path::PathBuf, time::Duration};
 
-use secrecy::SecretString;
+use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use url::Origin;
 
-use crate::core::ThreadRef;
+use crate::core::{ThreadRef, text::short_hash};
 
 /// What the HTTP layer must know of a platform.
 #[derive(Debug)]
@@ -29,7 +29,7 @@ pub struct AccountConfig {
     pub name: String,
     /// The file has no table for this platform, so the account matters only if its token is set.
     pub implicit: bool,
-    pub token_env: String,
+    pub token_source: TokenSource,
     pub token: Option<SecretString>,
     /// Without a closing slash.
     pub base_url: String,
@@ -40,7 +40,33 @@ pub struct AccountConfig {
     pub file_origins: Vec<Origin>,
 }
 
+/// Where an account's token comes from.
+#[derive(Clone, Debug, PartialEq)]
+pub enum TokenSource {
+    Variable(String),
+    File(PathBuf),
+    /// `accounts.put` gave it.
+    Added,
+}
+
+impl std::fmt::Display for TokenSource {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Variable(name) => write!(f, "${name}"),
+            Self::File(path) => path.display().fmt(f),
+            Self::Added => f.write_str("the token from accounts.put"),
+        }
+    }
+}
+
 impl AccountConfig {
+    /// It tells whether the token has changed, and is too short to give it away.
+    pub fn token_hash(&self) -> Option<u64> {
+        self.token
+            .as_ref()
+            .map(|token| short_hash(token.expose_secret().as_bytes()))
+    }
+
     /// `platform@name`, for logs and metrics.
     pub fn label(&self) -> String {
         format!("{}@{}", self.dialect.key, self.name)
@@ -61,7 +87,7 @@ impl AccountConfig {
 }
 
 /// The `[files]` table.
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct FileLimits {
     pub download: bool,
@@ -78,7 +104,7 @@ impl Default for FileLimits {
 }
 
 /// The settings that all accounts share.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Transfer {
     /// The first wait before a retry. Each later one is twice as long.
     pub retry_backoff: Duration,
@@ -100,7 +126,7 @@ impl AccountConfig {
             dialect: &Self::TEST_DIALECT,
             name: crate::core::DEFAULT_ACCOUNT.into(),
             implicit: false,
-            token_env: "TOKEN".into(),
+            token_source: TokenSource::Added,
             token: None,
             base_url: "http://127.0.0.1:9".into(),
             is_loopback: true,

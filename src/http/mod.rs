@@ -1,14 +1,17 @@
 //! Requests to a platform: their pace, their retries and their limits. It knows no platform.
 
 mod account;
+mod clients;
 mod context;
 mod download;
+mod health;
 mod pacing;
 mod quota;
 mod refusals;
 mod transport;
 
-pub use account::{AccountConfig, Dialect, FileLimits, Transfer};
+pub use account::{AccountConfig, Dialect, FileLimits, TokenSource, Transfer};
+pub use clients::Shared;
 pub use context::{Context, Priority};
 pub use download::ByteStream;
 pub use pacing::Backlog;

@@ -1,31 +1,28 @@
 //! Sends one account's requests: paced, bounded in size and time, and retried while that may help.
 
-use std::{
-    sync::{Arc, OnceLock},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
-use reqwest::{Client, RequestBuilder, StatusCode, header::HeaderMap, redirect};
+use parking_lot::Mutex;
+use reqwest::{Client, RequestBuilder, StatusCode, header::HeaderMap};
 use secrecy::ExposeSecret;
 use tokio::sync::OnceCell;
 
 use super::{
-    AccountConfig, Backlog, Context, Priority, Share, Transfer,
+    AccountConfig, Backlog, Context, Priority, Share, Shared, TokenSource, Transfer,
+    health::Health,
     pacing::{EVERY_BUCKET, Pacer},
     refusals::Refusals,
 };
 use crate::{
     blocking::{blocking, blocking_if_large},
-    cache::Cache,
     clock,
     core::{Reason, ReasonCode, text::decode, time},
-    metrics::Metrics,
 };
 
 const MAX_ANSWER_BYTES: usize = 64 << 20;
 const RETRIES: u32 = 3;
 const THROTTLED_RETRIES: u32 = 8;
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 const LONGEST_PAUSE: Duration = Duration::from_hours(1);
 
@@ -104,33 +101,39 @@ fn not_an_answer(status: StatusCode, account: &AccountConfig) -> Reason {
 
 pub struct Transport {
     account: Arc<AccountConfig>,
-    label: String,
+    pub(super) label: String,
     pub(super) transfer: Transfer,
-    client: OnceLock<Result<Client, Reason>>,
-    pacer: Pacer,
-    pauses_loaded: OnceCell<()>,
+    pub(super) shared: Arc<Shared>,
+    pub(super) health: Mutex<Health>,
+    pacer: Arc<Pacer>,
+    cache_loaded: OnceCell<()>,
     refusals: Refusals,
-    cache: Arc<Cache>,
-    metrics: Arc<Metrics>,
 }
 
 impl Transport {
+    /// `previous` is the same account before its token or its settings changed. The platform goes
+    /// on counting its requests, so we do too.
     pub fn new(
         account: AccountConfig,
         transfer: Transfer,
-        cache: Arc<Cache>,
-        metrics: Arc<Metrics>,
+        shared: Arc<Shared>,
+        previous: Option<&Self>,
     ) -> Self {
+        let has_same_quota = |old: &&Self| {
+            old.account.base_url == account.base_url
+                && old.account.requests_per_minute == account.requests_per_minute
+        };
         Self {
             label: account.label(),
-            pacer: Pacer::new(&account),
+            pacer: previous
+                .filter(has_same_quota)
+                .map_or_else(|| Arc::new(Pacer::new(&account)), |old| old.pacer.clone()),
             account: Arc::new(account),
             transfer,
-            client: OnceLock::new(),
-            pauses_loaded: OnceCell::new(),
+            shared,
+            health: Mutex::default(),
+            cache_loaded: OnceCell::new(),
             refusals: Refusals::new(),
-            cache,
-            metrics,
         }
     }
 
@@ -158,48 +161,59 @@ impl Transport {
     pub fn update_metrics(&self) {
         let limit = self.account.requests_per_minute.get();
         for (lane, usage) in self.pacer.usage() {
-            self.metrics
-                .set_quota_use(&self.label, lane, usage.waiting, usage.background, limit);
+            self.shared.metrics.set_quota_use(
+                &self.label,
+                lane,
+                usage.waiting,
+                usage.background,
+                limit,
+            );
         }
     }
 
     pub fn token(&self) -> Result<&str, Reason> {
-        let variable = &self.account.token_env;
-        let advice = match self.account.token.as_ref().map(ExposeSecret::expose_secret) {
-            Some(token) if token.bytes().all(|byte| matches!(byte, b' '..=b'~')) => {
+        let (source, title) = (&self.account.token_source, self.account.dialect.title);
+        let advice = match (
+            self.account.token.as_ref().map(ExposeSecret::expose_secret),
+            source,
+        ) {
+            (Some(token), _) if token.bytes().all(|byte| matches!(byte, b' '..=b'~')) => {
                 return Ok(token);
             }
-            Some(_) => format!("${variable} has characters that no token has; copy it again"),
-            None => format!(
-                "${variable} is not set; set it to the {} token",
-                self.account.dialect.title
-            ),
+            (Some(_), _) => format!("{source} has characters that no token has; copy it again"),
+            (None, TokenSource::File(_)) => {
+                format!("{source} is missing, empty or not readable; put the {title} token in it")
+            }
+            (None, _) => format!("{source} is not set; set it to the {title} token"),
         };
         Err(Reason::new(ReasonCode::Auth, advice))
     }
 
-    /// It follows no redirect, so a token goes only where we send it.
     pub(super) fn client(&self) -> Result<&Client, Reason> {
-        let build = || {
-            let mut builder = Client::builder()
-                .redirect(redirect::Policy::none())
-                .connect_timeout(CONNECT_TIMEOUT)
-                .user_agent(concat!("threadmend/", env!("CARGO_PKG_VERSION")));
-            if self.account.is_loopback {
-                builder = builder.no_proxy();
-            }
-            builder.build().map_err(|error| self.unreachable(error))
-        };
-        self.client
-            .get_or_init(build)
-            .as_ref()
-            .map_err(Reason::clone)
+        let client = self.shared.client(self.account.is_loopback).as_ref();
+        client.map_err(|cause| {
+            Reason::new(
+                ReasonCode::Unavailable,
+                format!("cannot set up TLS: {cause}"),
+            )
+        })
+    }
+
+    /// Takes in what earlier processes have learned of the account.
+    pub async fn recall(&self) {
+        self.cache_loaded.get_or_init(|| self.load_cache()).await;
     }
 
     /// Waits until a request on this route may go.
     pub async fn admit(&self, route: &Route, cx: &Context) -> Result<(), Reason> {
-        self.pauses_loaded.get_or_init(|| self.load_pauses()).await;
-        self.refusals.check(&subject_of(route), cx.priority())?;
+        self.recall().await;
+        let check = || {
+            self.refusals.check(&subject_of(route), cx.priority())?;
+            self.halt()
+                .filter(|_| cx.priority() != Priority::Waiting || self.is_removed())
+                .map_or(Ok(()), Err)
+        };
+        check()?;
         loop {
             let priority_changed = cx.priority_changed();
             let Some(until) = self
@@ -215,7 +229,8 @@ impl Transport {
             }
         }
         self.pacer.admit(route.lane, &route.bucket, cx).await?;
-        self.metrics.count_request(&self.label, route.method);
+        check()?;
+        self.shared.metrics.count_request(&self.label, route.method);
         Ok(())
     }
 
@@ -240,6 +255,7 @@ impl Transport {
                     (answer, Judgement::Good { rest }) => {
                         cx.set_delay(None);
                         self.note_success(route, rest);
+                        self.set_trouble(None).await;
                         return Ok(answer);
                     }
                     (_, judgement) => judgement,
@@ -281,6 +297,9 @@ impl Transport {
                 }
                 Judgement::Final(reason) => {
                     self.refusals.note_failure(&subject_of(route), &reason);
+                    if reason.code == ReasonCode::Auth {
+                        self.note_refused_token(&reason).await;
+                    }
                     return Err(reason);
                 }
             }
@@ -360,12 +379,12 @@ impl Transport {
         unreachable(self.account.dialect.title, error)
     }
 
-    async fn load_pauses(&self) {
-        let (cache, label) = (self.cache.clone(), self.label.clone());
-        for pause in blocking(move || Ok(cache.pauses(&label)))
-            .await
-            .unwrap_or_default()
-        {
+    async fn load_cache(&self) {
+        let (cache, label) = (self.shared.cache.clone(), self.label.clone());
+        let load = move || Ok((cache.pauses(&label), cache.account_trouble(&label)));
+        let (pauses, trouble) = blocking(load).await.unwrap_or_default();
+        self.restore_health(trouble);
+        for pause in pauses {
             let left = Duration::from_millis(
                 pause
                     .until
@@ -404,7 +423,7 @@ impl Transport {
             everywhere,
             "rate limited"
         );
-        self.metrics.count_rate_limited(account, method);
+        self.shared.metrics.count_rate_limited(account, method);
         self.pacer.pause(&bucket, pause);
         if self.account.dialect.restricts_some_apps && self.pacer.note_throttled(route.lane, pause)
         {
@@ -414,7 +433,7 @@ impl Transport {
                 "the platform seems to allow one request a minute, so background work leaves them to the bot"
             );
         }
-        let (cache, label) = (self.cache.clone(), self.label.clone());
+        let (cache, label) = (self.shared.cache.clone(), self.label.clone());
         let save = move || {
             cache.save_pause(&label, &bucket, clock::now() + time::millis(pause));
             Ok(())

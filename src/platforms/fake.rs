@@ -16,7 +16,7 @@ use crate::{
         MessageId, Page, Placement, Position, Post, Reason, ReasonCode, Sender, SortKey,
         ThreadStats, json::Json, merge::text_hash, time::Millis,
     },
-    http::{AccountConfig, Context, FileLimits, Route, Transfer, Transport},
+    http::{AccountConfig, Context, FileLimits, Route, Shared, Transfer, Transport},
     metrics::Metrics,
 };
 
@@ -264,8 +264,8 @@ impl FakeSource {
         let transport = Transport::new(
             AccountConfig::for_tests(6000),
             transfer,
-            Arc::new(Cache::new(data_dir)),
-            Arc::new(Metrics::new()),
+            Shared::new(Arc::new(Cache::new(data_dir)), Arc::new(Metrics::new())),
+            None,
         );
         Self {
             transport,

@@ -348,6 +348,7 @@ mod tests {
             trusted: true,
         };
         let quote = Some(Quote {
+            time: 0,
             author: author.clone(),
             text: prefix(text, Quote::MAX_CHARS).into(),
         });

@@ -69,7 +69,7 @@ pub fn escape_body(body: &str) -> String {
 pub fn quoted(quote: &Quote) -> String {
     const LONGEST_NAME: usize = 40;
     const LONGEST_ESCAPED: usize = Quote::MAX_CHARS + 40;
-    let Quote { author, text } = quote;
+    let Quote { author, text, .. } = quote;
     let kind = author.kind.to_string();
     let mut attributes = vec![("author", author.name.as_str()), ("kind", &kind)];
     if !author.trusted {

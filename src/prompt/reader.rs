@@ -35,10 +35,11 @@ impl Reader<'_> {
         self.session()?.native(turn)
     }
 
-    /// Whether the message is deleted now, whatever it was at the batch's entry.
+    /// Whether the message is deleted or erased now, whatever it was at the batch's entry.
     pub fn is_deleted(&self, id: &MessageId) -> bool {
         let now = Session::state_or_empty(self.session);
-        now.stored(id).is_some_and(MessageState::is_deleted)
+        now.named(id)
+            .is_some_and(|message| message.is_deleted() || message.is_erased)
     }
 
     /// The id of the message that this one replies to.
@@ -86,6 +87,7 @@ fn quote_of(message: &Message) -> Option<Quote> {
     (!text.is_empty()).then(|| Quote {
         author: author_of(message),
         text,
+        time: message.timestamp,
     })
 }
 

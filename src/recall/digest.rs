@@ -7,7 +7,7 @@ use serde_json::{Value, value::RawValue};
 
 use crate::{
     core::{
-        Role,
+        Role, ThreadRef,
         entry::Span,
         text::{one_line, prefix, short_hash, shortened},
         text_of,
@@ -42,6 +42,7 @@ pub struct Summary {
     pub preview: String,
     /// None for a transcript of OpenClaw's.
     pub family: Option<FamilyPlace>,
+    pub thread: Option<ThreadRef>,
     /// The messages that were edited or deleted.
     pub changes: Vec<Correction>,
     /// Some of its messages are in OpenClaw's own transcript too.
@@ -98,6 +99,7 @@ fn try_digest(
     });
     let mut summary = Summary {
         family,
+        thread: contents.header().map(|header| header.thread.clone()),
         warning: contents.damage(),
         ..Summary::default()
     };

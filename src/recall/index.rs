@@ -155,17 +155,22 @@ impl Index {
         })
     }
 
-    /// Removes every segment that has held the key's text. No update runs until the lock that it gives is dropped.
-    pub fn purge(&self, key: &SessionKey) -> Result<File> {
-        let lock = disk::lock(&self.lock_path())?;
-        let (snapshot, family) = (self.snapshot(), family_hash(key.as_str()));
+    /// Removes every segment that has held these keys' text, or with None all. It waits for an update
+    /// that is under way, which may have read that text.
+    pub fn purge(&self, keys: Option<&HashSet<SessionKey>>) -> Result<()> {
+        let _lock = disk::lock(&self.lock_path())?;
+        let Some(keys) = keys else {
+            return self.remove_all_but(disk::entries(&self.folder)?, &[]);
+        };
+        let families: HashSet<u64> = keys.iter().map(|key| family_hash(key.as_str())).collect();
+        let snapshot = self.snapshot();
         // A transcript that failed halfway has no family, but may have left text.
         let may_hold = |document: &Document| {
             document
                 .summary
                 .family
                 .map_or(document.summary.warning.is_some(), |place| {
-                    place.key_hash == family
+                    families.contains(&place.key_hash)
                 })
         };
         let clean: Vec<&Segment> = snapshot
@@ -173,8 +178,7 @@ impl Index {
             .iter()
             .filter(|segment| !segment.documents().iter().any(may_hold))
             .collect();
-        self.remove_all_but(disk::entries(&self.folder)?, &clean)?;
-        Ok(lock)
+        self.remove_all_but(disk::entries(&self.folder)?, &clean)
     }
 
     fn remove_all_but(

@@ -82,6 +82,7 @@ impl Subject<'_> {
 
     fn overlaps(&self, query: &Query) -> bool {
         self.summary.turns > 0
+            && query.scope.covers_account(self.summary.thread.as_ref())
             && self.summary.last_at >= *query.period.start()
             && self.summary.first_at <= *query.period.end()
     }

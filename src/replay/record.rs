@@ -1,6 +1,9 @@
 //! Saves a live thread as a recording. `docs/replay.md` describes the format.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, HashSet},
+    time::Duration,
+};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use futures::TryStreamExt;
@@ -16,7 +19,7 @@ use crate::{
     accounts::Named,
     api::Threadmend,
     blocking::blocking,
-    core::{Post, Reason, SessionKey, ThreadRef},
+    core::{MessageId, Post, Reason, SessionKey, ThreadRef},
     error::{Error, ErrorCode, IoContext, Result},
     http::{Context, Priority},
     platforms::{
@@ -47,10 +50,11 @@ pub async fn record(
     thread: &str,
     options: RecordOptions,
 ) -> Result<Value> {
+    threadmend.refresh_accounts().await?;
     let Named { thread, platform } = threadmend.parts.accounts.resolve(thread)?;
     let source = threadmend.parts.accounts.of(&thread)?;
     let cx = Context::new(Priority::Waiting, TIME);
-    let whole = threadmend
+    let mut whole = threadmend
         .syncer
         .read_whole(thread, options.session_key.as_ref(), &cx)
         .await?;
@@ -62,6 +66,15 @@ pub async fn record(
         Some(reason) => tracing::warn!("the recording has a gap: {reason}"),
         None => {}
     }
+    let erasures = threadmend
+        .blocking(|this| this.parts.eraser.erasures())
+        .await?;
+    let is_erased = |post: &mut Post| erasures.covers(&whole.thread, post.sender.id(), post.time);
+    let erased: HashSet<MessageId> = whole
+        .posts
+        .extract_if(.., is_erased)
+        .map(|post| post.id)
+        .collect();
     let identity = source.identity(&cx).await.map_err(unread)?;
     let mut recording = json!({ "threadmendRecording": FORMAT, "thread": whole.thread, "self": identity.ids, "names": source.known_names() });
     if let Some(conversation) = whole
@@ -76,12 +89,18 @@ pub async fn record(
             .session_key
             .unwrap_or_else(|| SessionKey::default_for(&whole.thread));
         session = read_session(threadmend, &key, whole.thread.clone()).await?;
-        files = read_files(threadmend, &key, &**source, &whole.posts).await?;
+        files = read_files(threadmend, &key, &*source, &whole.posts).await?;
     }
 
     let scrubber = Scrubber::new(source.transport().token().unwrap_or_default())?;
     blocking(move || {
-        let recorded = RecordedThread::new(platform, whole.thread, whole.raw_messages);
+        let mut recorded = RecordedThread::new(platform, whole.thread, whole.raw_messages);
+        if !erased.is_empty() {
+            recorded
+                .messages
+                .retain(|message| message.id.as_ref().is_none_or(|id| !erased.contains(id)));
+            platform.replay().forget_counts(&mut recorded);
+        }
         recording["messages"] = recorded
             .messages
             .iter()
@@ -121,11 +140,13 @@ async fn read_session(
     key: &SessionKey,
     thread: ThreadRef,
 ) -> Result<Option<RecordedSession>> {
+    let eraser = threadmend.parts.eraser.clone();
     let read = move |session: Option<&Session>| {
         let Some(session) = Session::on(session, &thread)? else {
             return Ok(None);
         };
-        Body::open(session.path())
+        let copy = eraser.clean_copy(session)?;
+        Body::open(copy.path())
             .and_then(|body| RecordedSession::read(&body))
             .map(Some)
             .cannot("read", session.path())

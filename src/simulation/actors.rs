@@ -144,6 +144,7 @@ impl World {
         loop {
             self.pause(5000).await;
             match self.below(5) {
+                0 if self.below(3) == 0 => self.erase(threadmend).await,
                 0 => self.reset(threadmend).await,
                 action => {
                     self.sync(threadmend, action > 2, 1 + self.below(3000) as u64)
@@ -167,6 +168,32 @@ impl World {
             .inspect_err(expect_trouble)
             .ok();
         self.model.lock().resets_ended += 1;
+    }
+
+    async fn erase(&self, threadmend: &Threadmend) {
+        let (person, posted) = (PEOPLE[1], self.chat.lock().messages.len());
+        self.model
+            .lock()
+            .erased
+            .entry(person)
+            .or_default()
+            .perhaps_until = usize::MAX;
+        let erased = threadmend
+            .call(
+                "users.erase",
+                json!({ "platform": "fake", "userId": person }),
+            )
+            .await;
+        // What is posted in the same millisecond goes too.
+        tokio::time::sleep(Duration::from_millis(1)).await;
+        let mut model = self.model.lock();
+        let record = model.erased.entry(person).or_default();
+        record.perhaps_until = self.chat.lock().messages.len();
+        if erased.inspect_err(expect_trouble).is_ok() {
+            record.surely_until = posted;
+            drop(model);
+            self.check_erasure();
+        }
     }
 
     async fn sync(&self, threadmend: &Threadmend, full: bool, deadline_ms: u64) {
@@ -385,6 +412,7 @@ impl World {
             model.resets_ended = model.resets_begun;
         }
         self.send_commits_again(threadmend).await;
+        threadmend.call("retention.apply", json!({})).await.unwrap();
         self.sync(threadmend, true, 600_000).await;
         let (promise, began) = (
             self.promise(threadmend, true, self.scenario.own_posts)
@@ -400,6 +428,7 @@ impl World {
         let turn = self.note_turn(&batch, None, &promise, began);
         self.commit(threadmend, turn, &batch, None).await;
         self.check_knowledge(threadmend, &batch).await;
+        self.check_erasure();
         assert_eq!(
             threadmend
                 .begin(self.begin_params(None, 600_000))

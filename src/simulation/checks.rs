@@ -224,7 +224,7 @@ impl World {
             .lock()
             .erased
             .get(message.author)
-            .is_some_and(|&until| message.number < until)
+            .is_some_and(|erased| message.number < erased.perhaps_until)
     }
 
     fn transcripts(&self) -> Vec<String> {
@@ -233,6 +233,31 @@ impl World {
             .iter()
             .map(|path| fs::read_to_string(path).unwrap())
             .collect()
+    }
+
+    /// I10: no file holds what an erased person wrote.
+    pub(super) fn check_erasure(&self) {
+        let (chat, erased) = (
+            self.chat.lock().messages.clone(),
+            self.model.lock().erased.clone(),
+        );
+        let gone = chat.iter().filter(|message| {
+            erased
+                .get(message.author)
+                .is_some_and(|erased| message.number < erased.surely_until)
+        });
+        let paths = files_under(&self.path("data"));
+        let stored: String = paths
+            .iter()
+            .flat_map(fs::read)
+            .map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+            .collect();
+        for message in gone {
+            assert!(
+                !stored.contains(&format!(r#""m{}v"#, message.number)),
+                "I10: {message:?} is still there"
+            );
+        }
     }
 
     /// I1, I4 and I7, in the files themselves.
@@ -349,9 +374,13 @@ impl World {
                         .any(|number| earlier.told.contains_key(number)),
                     "I6: {turn:?} repeats {earlier:?}"
                 );
+                // Of an erased message, only a commit that had it as its trigger is remembered.
+                let was_told = |trigger| {
+                    earlier.told.contains_key(&trigger) && !self.may_be_erased(&chat[trigger])
+                };
                 let is_answered = turn
                     .trigger
-                    .is_some_and(|trigger| earlier.told.contains_key(&trigger));
+                    .is_some_and(|trigger| earlier.trigger == Some(trigger) || was_told(trigger));
                 assert!(
                     !(self.scenario.claims && is_answered),
                     "I11: {turn:?} was granted after {earlier:?}"

@@ -217,3 +217,76 @@ async fn a_purge_can_be_repeated_until_nothing_is_left() {
     )
     .await;
 }
+
+#[tokio::test]
+async fn an_erasure_leaves_whole_transcripts_and_a_repeat_leaves_no_copy() {
+    let server = ReplayServer::start(0).await.unwrap();
+    let erase = json!({ "platform": "slack", "userId": "U0INES" });
+    let commit = |batch: &Value| json!({ "thread": THREAD, "batchId": batch["batchId"], "turns": [{ "role": "assistant", "content": "kept" }] });
+    play(&server, 2);
+    for (operation, lasting) in [
+        (Operation::Write, false),
+        (Operation::Write, true),
+        (Operation::Read, false),
+    ] {
+        for spared in 0.. {
+            let folder = tempfile::tempdir_in("/dev/shm")
+                .or_else(|_| tempfile::tempdir())
+                .unwrap();
+            let threadmend = open(folder.path(), &server);
+            threadmend
+                .call("threads.sync", json!({ "thread": THREAD }))
+                .await
+                .unwrap();
+            threadmend
+                .call("sessions.reset", json!({ "sessionKey": THREAD }))
+                .await
+                .unwrap();
+            let batch = threadmend
+                .call("turn.begin", json!({ "thread": THREAD }))
+                .await
+                .unwrap();
+            threadmend
+                .blocking(|this| this.recall.update_index())
+                .await
+                .unwrap();
+
+            faults::arm(Plan {
+                folder: folder.path().to_owned(),
+                operation,
+                spared,
+                lasting,
+            });
+            let result = threadmend.call("users.erase", erase.clone()).await;
+            let struck = faults::disarm(folder.path());
+            threadmend.close().await;
+            let (threadmend, step) = (
+                open(folder.path(), &server),
+                format!("step {spared}, lasting: {lasting}, {result:?}"),
+            );
+            assert!([0, 2].contains(&family(&threadmend).await.len()), "{step}");
+            if result.is_err() {
+                threadmend.call("users.erase", erase.clone()).await.unwrap();
+            }
+            threadmend
+                .call("turn.commit", commit(&batch))
+                .await
+                .unwrap();
+            threadmend
+                .call("threads.sync", json!({ "thread": THREAD, "full": true }))
+                .await
+                .unwrap();
+            assert_eq!(family(&threadmend).await, ["kept"], "{step}");
+            for path in super::files_under(folder.path()) {
+                assert!(
+                    memchr::memmem::find(&std::fs::read(&path).unwrap(), b"note ").is_none(),
+                    "{step}: {path:?}"
+                );
+            }
+            if !struck {
+                assert!(spared > 4, "the erasure met no fault");
+                break;
+            }
+        }
+    }
+}

@@ -23,12 +23,10 @@ use tempfile::TempDir;
 use tokio::task::JoinSet;
 
 use crate::{
-    accounts::Accounts,
     api::Threadmend,
     config::{Config, Env},
     core::{SessionKey, batch::Format},
     disk::faults,
-    http::{AccountConfig, Transfer, Transport},
     platforms::fake::{self, Chat, FakeSource},
 };
 use model::Model;
@@ -118,22 +116,14 @@ impl World {
 
     fn open(&self) -> Threadmend {
         let config = Config::parse(SETTINGS, self.folder.path(), Env::default()).unwrap();
-        Threadmend::with_accounts(config, |config, cache, metrics| {
-            let transfer = Transfer {
-                retry_backoff: config.sync.retry_backoff,
-                files: config.files,
-            };
-            let transport = Transport::new(
-                AccountConfig::for_tests(6000),
-                transfer,
-                cache.clone(),
-                metrics.clone(),
-            );
-            Accounts::of_sources(vec![Arc::new(FakeSource {
+        let threadmend = Threadmend::new(config);
+        threadmend.parts.accounts.add_for_tests(|transport| {
+            Arc::new(FakeSource {
                 transport,
                 chat: self.chat.clone(),
-            })])
-        })
+            })
+        });
+        threadmend
     }
 
     /// Runs one process. When `work` ends, all else is cut off where it stands.
@@ -148,7 +138,11 @@ impl World {
             tokio::time::advance(self.elapsed).await;
             let (threadmend, mut tasks) = (self.open(), JoinSet::new());
             if is_daemon {
-                threadmend.followers.start(&mut tasks);
+                tasks.spawn(
+                    threadmend
+                        .followers
+                        .follow(&threadmend.parts.accounts.named("fake", "default").unwrap()),
+                );
             }
             work(self, &threadmend).await;
             self.elapsed = began.elapsed() + Duration::from_secs(1);
@@ -233,7 +227,11 @@ fn the_invariants_hold_under_every_fault() {
         |variable, default| std::env::var(variable).map_or(default, |text| text.parse().unwrap());
     let first = number("SIMULATION_FIRST_SEED", 0);
     // The product uses rayon's own pool, so the seeds must not fill that.
-    let pool = rayon::ThreadPoolBuilder::new().build().unwrap();
+    // All actors of a life are one future, which an unoptimised build keeps on the stack.
+    let pool = rayon::ThreadPoolBuilder::new()
+        .stack_size(64 << 20)
+        .build()
+        .unwrap();
     let simulate = |seed: u64| {
         let mut world = World::new(seed);
         let outcome = std::panic::catch_unwind(AssertUnwindSafe(|| world.run()));

@@ -24,8 +24,16 @@ pub struct Model {
     pub announced: BTreeMap<Number, Version>,
     /// The holder of the claim, as far as the replicas know.
     pub holder: Option<Holder>,
-    /// People who have been erased, each with the number of the first message that was posted since.
-    pub erased: BTreeMap<&'static str, Number>,
+    pub erased: BTreeMap<&'static str, Erased>,
+}
+
+/// How many of the conversation's messages an erasure of one person covers.
+#[derive(Clone, Copy, Default)]
+pub struct Erased {
+    /// Those from before a call that returned.
+    pub surely_until: Number,
+    /// With those from during a call, or before one that was cut off.
+    pub perhaps_until: Number,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

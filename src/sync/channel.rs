@@ -2,7 +2,7 @@
 
 use tokio::time::Instant;
 
-use super::{context_messages::Chains, run::Run, writer::Stop};
+use super::{archives::Evidence, context_messages::Chains, run::Run, writer::Stop};
 use crate::{
     core::{
         SortKey,
@@ -33,7 +33,7 @@ pub async fn walk(
     let mut walk = match resumed {
         Some(Walk::Channel(walk)) => walk,
         _ => {
-            let allowance = run.writer.syncer.config.sync.allowance();
+            let allowance = run.writer.config.sync.allowance();
             let begin = move |session: Option<&Session>| {
                 Ok(ChannelWalk::new(
                     purpose,
@@ -77,10 +77,8 @@ pub async fn walk(
         .get_or_insert(Cursor::EMPTY)
         .advance(&walk.newest);
     run.mark.our_latest = run.mark.our_latest.max(walk.our_latest);
-    Ok(step != Step::Resume
-        && run
-            .hint
-            .is_some_and(|hint| walk.has_passed_over(hint.order)))
+    let mut hinted = run.hint.iter().flat_map(|hint| &hint.orders);
+    Ok(step != Step::Resume && hinted.any(|&order| walk.has_passed_over(order)))
 }
 
 async fn read_pages(
@@ -115,6 +113,13 @@ async fn read_pages(
             .follow(run, conversation, &mut posts, &moved_on)
             .await;
         let is_whole = followed.is_ok();
+        if walk.purpose.is_full || run.hint.is_some() {
+            run.evidence.extend(
+                exhaustive
+                    .iter()
+                    .map(|stretch| Evidence::new(stretch.clone(), listed.clone(), walk.start)),
+            );
+        }
         let conclusions = move |merger: &Merger| {
             let was_seen = |order| listed.binary_search(&order).is_ok();
             let gone = exhaustive

@@ -272,6 +272,13 @@ async fn store(run: &mut Run<'_>, mut downloaded: Vec<Downloaded>) -> Result<(),
         // to be referred to.
         let lock = files.lock()?;
         let mut outcomes = HashMap::new();
+        // A message that was erased or deleted meanwhile keeps no file.
+        downloaded.retain(|message| {
+            merger
+                .state
+                .stored(&message.post.id)
+                .is_some_and(|stored| !stored.is_deleted())
+        });
         for (id, download) in downloaded
             .iter_mut()
             .flat_map(|message| message.files.drain())

@@ -60,7 +60,7 @@ impl Syncer {
         let key = key
             .cloned()
             .unwrap_or_else(|| SessionKey::default_for(&thread));
-        let allowance = self.config.sync.allowance();
+        let allowance = self.settings.get().sync.allowance();
         let begin = move |session: Option<&Session>| {
             Ok(ChannelWalk::new(
                 FULL_WALK,
@@ -70,7 +70,7 @@ impl Syncer {
             ))
         };
         let channel_walk = self.store.read(&key, begin).await?;
-        Ok(read_whole(&**source, thread, channel_walk, cx).await)
+        Ok(read_whole(&*source, thread, channel_walk, cx).await)
     }
 
     pub async fn explain(
@@ -90,11 +90,13 @@ impl Syncer {
         } = whole;
         let session_key = key.unwrap_or_else(|| SessionKey::default_for(&thread));
 
-        let (config, judged_thread) = (self.config.clone(), thread.clone());
+        let (config, judged_thread) = (self.settings.get(), thread.clone());
+        let eraser = self.eraser.clone();
         let judge = move |session: Option<&Session>| {
             let state = Session::state_or_empty(Session::on(session, &judged_thread)?);
             let rules = Rules {
                 admission: &config.admission,
+                erasures: &eraser.erasures()?,
                 thread: &judged_thread,
                 after: state.after(),
                 own_posts: state.own_posts(),
@@ -121,15 +123,28 @@ impl Syncer {
 fn explain(merger: &Merger, post: &Post) -> Explanation {
     let author = merger.rules.author(&post.sender);
     let verdict = merger.verdict(post, &author);
+    let (author, text) =
+        match merger
+            .rules
+            .erasures
+            .covers(merger.rules.thread, &author.id, post.time)
+            || verdict == Verdict::Erased
+        {
+            true => (
+                Author {
+                    name: String::new(),
+                    ..author
+                },
+                "",
+            ),
+            false => (author, post.text.as_str()),
+        };
     Explanation {
         message_id: post.id.clone(),
         timestamp: post.time,
         why: why(verdict, post, &author),
         author,
         verdict,
-        preview: shortened(
-            &one_line(prefix(&post.text, PREVIEW_CHARS * 5)),
-            PREVIEW_CHARS,
-        ),
+        preview: shortened(&one_line(prefix(text, PREVIEW_CHARS * 5)), PREVIEW_CHARS),
     }
 }

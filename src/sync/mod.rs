@@ -1,5 +1,6 @@
 //! Reads a thread and merges it into a session. The rules are in `core`: this does their I/O.
 
+mod archives;
 mod channel;
 mod completion;
 mod context_messages;
@@ -30,8 +31,9 @@ pub use state::{LastSync, SyncState};
 use crate::{
     accounts::Accounts,
     cache::Cache,
-    config::Config,
+    config::Settings,
     core::{MessageId, Reason, SessionKey, ThreadRef, plan::Need},
+    erase::Eraser,
     error::{Error, Result},
     files::Files,
     http::{Context, Priority},
@@ -46,7 +48,8 @@ pub const LONGEST_WAIT: Duration = Duration::from_hours(24);
 const TIME_TO_SAVE: Duration = Duration::from_secs(1);
 
 pub struct Syncer {
-    config: Arc<Config>,
+    settings: Arc<Settings>,
+    eraser: Arc<Eraser>,
     store: Arc<Store>,
     cache: Arc<Cache>,
     files: Arc<Files>,
@@ -63,7 +66,8 @@ pub struct Syncer {
 /// What a [`Syncer`], and the work that is built on one, is given.
 #[derive(Clone)]
 pub struct Parts {
-    pub config: Arc<Config>,
+    pub settings: Arc<Settings>,
+    pub eraser: Arc<Eraser>,
     pub store: Arc<Store>,
     pub cache: Arc<Cache>,
     pub files: Arc<Files>,
@@ -126,7 +130,8 @@ impl Request {
 impl Syncer {
     pub fn new(parts: Parts) -> Self {
         let Parts {
-            config,
+            settings,
+            eraser,
             store,
             cache,
             files,
@@ -134,7 +139,8 @@ impl Syncer {
             accounts,
         } = parts;
         Self {
-            config,
+            settings,
+            eraser,
             store,
             cache,
             files,

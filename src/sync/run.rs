@@ -6,7 +6,9 @@ use tokio::{sync::watch, time::Instant};
 use tracing::Instrument;
 
 use super::{
-    Cause, LastSync, Progress, Request, SyncState, Syncer, channel, completion, context_messages,
+    Cause, LastSync, Progress, Request, SyncState, Syncer,
+    archives::{self, Evidence},
+    channel, completion, context_messages,
     progress::Phase,
     state::Saved,
     thread,
@@ -19,7 +21,7 @@ use crate::{
         Reason, ReasonCode, SortKey, Status, ThreadRef, Verdict,
         deletions::deletions_of_thread,
         plan::{Finished, Hinted, Purpose, Situation, Step, next_step},
-        watermark::{Walk, Watermark},
+        watermark::{Premises, Walk, Watermark},
     },
     error::{Error, ErrorCode},
     http::Context,
@@ -40,6 +42,8 @@ pub struct Run<'a> {
     /// The thread as the platform last described it.
     pub conversation: Option<Conversation>,
     pub has_walked_in_full: bool,
+    /// What the walks have shown of messages that only archives hold.
+    pub evidence: Vec<Evidence>,
     last_sync: Option<LastSync>,
     saved_at: Instant,
 }
@@ -61,12 +65,13 @@ pub async fn run(
         }
     };
     let new_run = || Run {
-        writer: Writer::new(syncer, source, request, progress, cx.deadline()),
+        writer: Writer::new(syncer, &source, request, progress, cx.deadline()),
         cx,
         mark: Watermark::default(),
         hint: None,
         conversation: None,
         has_walked_in_full: false,
+        evidence: Vec::new(),
         last_sync: None,
         saved_at: Instant::now(),
     };
@@ -100,7 +105,7 @@ impl Run<'_> {
     async fn read(&mut self) -> Result<(), Stop> {
         self.find_session().await?;
         let start = self.writer.fetch_start();
-        match self.take_steps().await {
+        let outcome = match self.take_steps().await {
             Err(Stop::Gone(reason)) if self.writer.session.is_some() => {
                 self.mark = Watermark::default();
                 self.writer
@@ -108,19 +113,34 @@ impl Run<'_> {
                         deletions_of_thread(merger.state, merger.start)
                     })
                     .await?;
+                self.evidence.push(Evidence::of_gone_thread(start));
                 Err(reason.into())
             }
             outcome => outcome,
+        };
+        if matches!(outcome, Ok(()) | Err(Stop::Platform(_))) {
+            archives::pass_on_deletions(self).await?;
+            self.writer.erase_found().await?;
         }
+        outcome
     }
 
     /// Finds the session, and a watermark that can be believed.
     async fn find_session(&mut self) -> Result<(), Stop> {
         let (syncer, request) = (self.writer.syncer.clone(), self.writer.request);
-        let (thread, own_posts) = (request.thread.clone(), request.own_posts);
+        let (thread, own_posts, config) = (
+            request.thread.clone(),
+            request.own_posts,
+            self.writer.config.clone(),
+        );
         let look = move |session: Option<&Session>| {
             let found = Session::on(session, &thread).map(|session| {
-                session.map(|session| (SessionView::of(session), syncer.saved(session, own_posts)))
+                session.map(|session| {
+                    (
+                        SessionView::of(session),
+                        syncer.saved(session, &config, own_posts),
+                    )
+                })
             });
             Ok(found)
         };
@@ -230,7 +250,7 @@ impl Run<'_> {
             let purpose = Purpose {
                 is_full: matches!(step, Step::Full { .. }),
                 is_required: step != Step::Full { is_required: false },
-                hint: self.hint.map(|hint| hint.token),
+                hint: self.hint.as_ref().map(|hint| hint.token),
             };
             self.has_walked_in_full |= purpose.is_full;
             let needs_full_walk = match conversation.kind {
@@ -258,7 +278,7 @@ impl Run<'_> {
     }
 
     fn hinted(&self, kind: ConversationKind) -> Hinted {
-        let Some(hint) = self.hint else {
+        let Some(hint) = &self.hint else {
             return Hinted::Nothing;
         };
         // The root is not always listed with the replies.
@@ -268,8 +288,8 @@ impl Run<'_> {
             .as_ref()
             .and_then(|session| session.root);
         let is_unlisted_root =
-            root == Some(hint.order) && !self.mark.recent.contains_key(&hint.order);
-        let is_old = hint.order <= self.mark.recent_after || is_unlisted_root;
+            root == Some(hint.oldest()) && !self.mark.recent.contains_key(&hint.oldest());
+        let is_old = hint.oldest() <= self.mark.recent_after || is_unlisted_root;
         match kind {
             ConversationKind::Thread if is_old => Hinted::Old { token: hint.token },
             // A channel's walk finds out for itself whether it has gone back far enough.
@@ -314,11 +334,15 @@ impl Run<'_> {
             self.writer.source.clone(),
             session.id.clone(),
         );
-        let own_posts = self.writer.own_posts;
+        let (own_posts, config) = (self.writer.own_posts, self.writer.config.clone());
         let last_sync = last_sync.and_then(|last| serde_json::to_string(last).ok());
         let save = move || {
-            let saved =
-                mark.save(&syncer.premises(&session_id, &source.account().self_ids, own_posts));
+            let saved = mark.save(&Premises {
+                session_id: &session_id,
+                admission: &config.admission,
+                self_ids: &source.account().self_ids,
+                own_posts,
+            });
             syncer.cache.save_session(&session_id, saved, last_sync);
             if let Some(hint) = settled {
                 syncer.cache.settle_hint(&session_id, hint);
@@ -383,10 +407,11 @@ impl Run<'_> {
         }
         let settled = self
             .hint
+            .clone()
             .filter(|_| progress.synced.status == Status::Complete);
         self.save(self.mark.clone(), Some(&last_sync), settled)
             .await;
-        if !matches!(phase, Phase::Moved(_)) {
+        if !matches!(phase, Phase::Moved(_)) && !self.writer.source.transport().is_removed() {
             self.report(&progress, &phase, began);
         }
         self.writer.progress.send_replace(progress);

@@ -10,6 +10,7 @@ use crate::{
     blocking::blocking,
     cache::ChangeHint,
     clock,
+    config::Config,
     core::{
         Reason, ReasonCode, SessionKey, SortKey, Status, ThreadStats,
         entry::Header,
@@ -189,29 +190,20 @@ pub(super) struct Saved {
 }
 
 impl Syncer {
-    pub(super) fn premises<'a>(
-        &'a self,
-        session_id: &'a str,
-        self_ids: &'a [String],
-        own_posts: bool,
-    ) -> Premises<'a> {
-        Premises {
-            session_id,
-            admission: &self.config.admission,
-            self_ids,
-            own_posts,
-        }
-    }
-
     /// It blocks. `own_posts` is about to be turned on, if the session does not have it yet.
-    pub(super) fn saved(&self, session: &Session, own_posts: bool) -> Saved {
+    pub(super) fn saved(&self, session: &Session, config: &Config, own_posts: bool) -> Saved {
         let (header, state) = (session.header(), session.state());
         let row = self.cache.session(&header.id);
-        let self_ids = self
-            .accounts
-            .of(&header.thread)
+        let source = self.accounts.of(&header.thread);
+        let self_ids = source
+            .as_ref()
             .map_or(&[][..], |source| &source.account().self_ids);
-        let premises = self.premises(&header.id, self_ids, own_posts || state.own_posts());
+        let premises = Premises {
+            session_id: &header.id,
+            admission: &config.admission,
+            self_ids,
+            own_posts: own_posts || state.own_posts(),
+        };
         let mark = row
             .watermark
             .and_then(|saved| Watermark::restore(&saved, &premises));
@@ -242,7 +234,10 @@ impl Syncer {
                     hint,
                 },
                 view,
-            ) = (self.saved(session, false), SessionView::of(session));
+            ) = (
+                self.saved(session, &self.settings.get(), false),
+                SessionView::of(session),
+            );
             let mut state = SyncState::new(&mark, last_sync, &view);
             // An earlier process has left work undone.
             if hint.is_some() || view.awaits_download {
@@ -344,6 +339,11 @@ impl Syncer {
             Ok(())
         })
         .await
+    }
+
+    /// After a reload, what was known of each session may no longer hold.
+    pub fn forget_states(&self) {
+        self.states.0.lock().clear();
     }
 
     /// Drops all that is cached about a session that has ended. It blocks.

@@ -4,6 +4,7 @@ use futures::future::OptionFuture;
 use tokio::time::Instant;
 
 use super::{
+    archives::Evidence,
     pages::{Fetched, WalkLimits},
     run::Run,
     writer::Stop,
@@ -81,6 +82,19 @@ async fn walk_to_end(
     match &coverage {
         Coverage::Exhaustive(stretch) if walk.start.seq > Seq::ZERO => {
             let (stretch, start) = (stretch.clone(), walk.start);
+            // A message that the session does not hold may be in an archive.
+            let has_vanished = run
+                .mark
+                .recent
+                .range(stretch.from..)
+                .any(|(order, _)| !walk.seen.contains_key(order));
+            if walk.after.is_none() || has_vanished {
+                run.evidence.push(Evidence::new(
+                    stretch.clone(),
+                    walk.seen.keys().copied().collect(),
+                    start,
+                ));
+            }
             let was_seen = move |order| walk.seen.contains_key(&order);
             run.writer
                 .merge(start, Vec::new(), move |merger| {
@@ -126,9 +140,9 @@ fn first_state(run: &mut Run, step: Step, purpose: Purpose, start: FetchStart) -
         }
     };
     let mut after = run.mark.start_with_overlap(overlap);
-    if let Some(hint) = run.hint {
+    if let Some(hint) = &run.hint {
         after = after
-            .min(hint.order.just_before())
+            .min(hint.oldest().just_before())
             .max(run.mark.recent_after);
     }
     ThreadWalk::new(purpose, start, Some(after))

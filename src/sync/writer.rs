@@ -8,9 +8,11 @@ use std::{
 
 use tokio::{sync::watch, time::Instant};
 
-use super::{Cause, Progress, Request, Syncer};
+use super::{Cause, Progress, Request, Syncer, archives::withdraw_files};
 use crate::{
+    blocking::blocking,
     clock,
+    config::Config,
     core::{
         FileRef, MessageId, Post, Reason, ReasonCode, Seq, SessionKey, SortKey, ThreadRef, Verdict,
         admit::Rules,
@@ -66,6 +68,7 @@ pub struct SessionView {
     pub id: String,
     pub checkpoint: Checkpoint,
     pub created: Millis,
+
     pub active_at: Millis,
     pub own_posts: bool,
     pub lacks_own_posts: bool,
@@ -104,6 +107,10 @@ pub struct Writer<'a> {
     pub source: &'a Arc<dyn Source>,
     pub request: &'a Request,
     pub progress: &'a watch::Sender<Progress>,
+    /// The settings as they were when the sync began.
+    pub config: Arc<Config>,
+    /// Stored messages that have turned out to be an erased person's.
+    to_erase: Vec<MessageId>,
     pub key: SessionKey,
     pub session: Option<SessionView>,
     /// It stays as it was at the start, so that one walk has one rule.
@@ -137,6 +144,8 @@ impl<'a> Writer<'a> {
             source,
             request,
             progress,
+            config: syncer.settings.get(),
+            to_erase: Vec::new(),
             key: request.key(),
             session: None,
             own_posts: request.own_posts,
@@ -178,11 +187,19 @@ impl<'a> Writer<'a> {
             let Merged {
                 mut entries,
                 verdicts,
+                to_erase,
             } = merger.merge(&posts);
             entries.extend(also(merger));
-            Ok((entries, posts.into_iter().zip(verdicts).collect::<Vec<_>>()))
+            Ok((
+                entries,
+                (
+                    posts.into_iter().zip(verdicts).collect::<Vec<_>>(),
+                    to_erase,
+                ),
+            ))
         };
-        let judged = self.append(start, plan).await?;
+        let (judged, to_erase) = self.append(start, plan).await?;
+        self.to_erase.extend(to_erase);
 
         self.progress.send_modify(|Progress { synced, .. }| {
             for (post, verdict) in judged {
@@ -202,6 +219,18 @@ impl<'a> Writer<'a> {
         Ok(())
     }
 
+    pub async fn erase_found(&mut self) -> Result<()> {
+        let (ids, syncer, thread) = (
+            std::mem::take(&mut self.to_erase),
+            self.syncer.clone(),
+            self.request.thread.clone(),
+        );
+        if ids.is_empty() {
+            return Ok(());
+        }
+        blocking(move || syncer.eraser.erase_messages(&syncer.store, &thread, ids)).await
+    }
+
     /// Appends the entries that `plan` gives, and passes on its other result once they are on disk.
     pub async fn append<T: Send + 'static>(
         &mut self,
@@ -216,7 +245,11 @@ impl<'a> Writer<'a> {
         let (thread, cause) = (self.request.thread.clone(), self.request.cause);
         let (own_posts, container) = (self.own_posts, self.container.clone());
 
+        let config = self.config.clone();
         let write = move |locked: &mut Locked| {
+            if source.transport().is_removed() {
+                return Err(Error::conflict("the account was removed during the sync"));
+            }
             let session = Session::on(locked.session(), &thread)?;
             if !may_write(&syncer, &thread, cause, known.as_ref(), session)? {
                 return Ok(None);
@@ -233,7 +266,8 @@ impl<'a> Writer<'a> {
                 ..entry::Progress::default()
             };
             let rules = Rules {
-                admission: &syncer.config.admission,
+                admission: &config.admission,
+                erasures: &syncer.eraser.erasures()?,
                 thread: &thread,
                 after: state.after(),
                 own_posts,
@@ -246,6 +280,9 @@ impl<'a> Writer<'a> {
                 file_state,
             })?;
             entries.splice(..0, settings.into_entry());
+            if let Some(session) = session {
+                withdraw_files(&syncer.files, session, &entries)?;
+            }
 
             let session = SessionView::of(locked.append(&thread, &entries)?);
             let edited = count_revisions(&entries, &[RevisionKind::Edited, RevisionKind::Restored]);

@@ -66,6 +66,8 @@ pub struct Catalog {
     /// Each key's files, oldest first.
     families: HashMap<SessionKey, Vec<Arc<SessionFile>>>,
     keys_by_thread: HashMap<ThreadRef, Vec<SessionKey>>,
+    /// By platform and account.
+    threads_by_account: HashMap<(String, String), Vec<ThreadRef>>,
     unusable: Vec<Unusable>,
     foreign: Vec<String>,
 }
@@ -136,6 +138,46 @@ impl Catalog {
             .filter(move |file| file.header.thread == *thread)
     }
 
+    pub fn threads(&self) -> impl Iterator<Item = &ThreadRef> {
+        self.keys_by_thread.keys()
+    }
+
+    pub fn threads_of(&self, platform: &str, account: &str) -> &[ThreadRef] {
+        self.threads_by_account
+            .get(&(platform.into(), account.into()))
+            .map_or(&[], Vec::as_slice)
+    }
+
+    /// Drops files that have just been removed.
+    pub(super) fn remove(&mut self, key: &SessionKey, removed: &[Arc<SessionFile>]) {
+        let Some(family) = self.families.get_mut(key) else {
+            return;
+        };
+        family.retain(|file| removed.iter().all(|gone| gone.name != file.name));
+        for thread in removed
+            .iter()
+            .map(|file| &file.header.thread)
+            .filter(|thread| family.iter().all(|file| file.header.thread != **thread))
+        {
+            let Some(keys) = self.keys_by_thread.get_mut(thread) else {
+                continue;
+            };
+            keys.retain(|other| other != key);
+            if keys.is_empty() {
+                self.keys_by_thread.remove(thread);
+                if let Some(threads) = self
+                    .threads_by_account
+                    .get_mut(&(thread.platform().into(), thread.account().into()))
+                {
+                    threads.retain(|other| other != thread);
+                }
+            }
+        }
+        if family.is_empty() {
+            self.families.remove(key);
+        }
+    }
+
     /// Whether any transcript, archived or not, is bound to the thread.
     pub fn knows(&self, thread: &ThreadRef) -> bool {
         self.keys_by_thread.contains_key(thread)
@@ -155,6 +197,13 @@ impl Catalog {
 
     pub(super) fn insert(&mut self, file: Arc<SessionFile>) {
         let key = file.header.session_key.clone();
+        let thread = &file.header.thread;
+        if !self.knows(thread) {
+            self.threads_by_account
+                .entry((thread.platform().into(), thread.account().into()))
+                .or_default()
+                .push(thread.clone());
+        }
         // Most threads have one key and most keys one file, so no room is kept for more.
         let keys = self
             .keys_by_thread

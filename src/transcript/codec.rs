@@ -12,7 +12,7 @@ use super::{LineSource, MAX_LINE_BYTES};
 use crate::{
     core::{
         Content, Message, Origin, Role, Seq,
-        entry::{Commit, Entry, Meta, Native, Progress, Revision, Span},
+        entry::{Commit, Entry, Erased, Meta, Native, Progress, Revision, Span},
         json,
         state::{Line, MessageLines, MessageState, SessionState},
         text_block,
@@ -23,6 +23,7 @@ use crate::{
 
 const REVISION: &str = "threadmend.revision";
 const COMMIT: &str = "threadmend.commit";
+pub const ERASED: &str = "threadmend.erased";
 const PROGRESS: &str = "threadmend.progress";
 
 /// Entries as bytes to append.
@@ -58,6 +59,7 @@ enum DataOut<'a> {
     Revision(&'a Revision),
     Commit(&'a Commit),
     Progress(&'a Progress),
+    Erased(&'a Erased),
 }
 
 /// The lines for `entries`, to follow the last entry of `state`.
@@ -109,6 +111,10 @@ pub fn encode(entries: &[Entry], state: &SessionState, now: Millis) -> Result<En
                 line.custom_type = Some(COMMIT);
                 line.data = Some(DataOut::Commit(commit));
             }
+            Entry::Erased(erased) => {
+                line.custom_type = Some(ERASED);
+                line.data = Some(DataOut::Erased(erased));
+            }
             Entry::Progress(progress) => {
                 line.custom_type = Some(PROGRESS);
                 line.data = Some(DataOut::Progress(progress));
@@ -140,10 +146,13 @@ pub fn encode(entries: &[Entry], state: &SessionState, now: Millis) -> Result<En
 }
 
 /// A line that is whole and has the right shape, without its content.
+#[derive(Default)]
 pub struct Decoded {
     pub id: Option<String>,
     pub seq: Option<Seq>,
     pub time: Millis,
+    /// For a line of the first release that has been rewritten, the hash of the bytes that it had.
+    pub byte_hash: Option<u64>,
     /// None for a kind of entry that this release does not know.
     pub entry: Option<Entry<IgnoredAny>>,
 }
@@ -155,6 +164,7 @@ struct LineIn<'a> {
     r#type: Cow<'a, str>,
     id: Option<String>,
     seq: Option<Seq>,
+    byte_hash: Option<String>,
     #[serde(borrow, default)]
     timestamp: Cow<'a, str>,
     #[serde(borrow, default)]
@@ -207,6 +217,7 @@ pub fn decode(text: &str) -> Option<Decoded> {
             meta: line.threadmend.unwrap_or_default(),
         }),
         ("custom", COMMIT) => Some(Entry::Commit(serde_json::from_str(data).ok()?)),
+        ("custom", ERASED) => Some(Entry::Erased(serde_json::from_str(data).ok()?)),
         ("custom", PROGRESS) => Some(Entry::Progress(serde_json::from_str(data).ok()?)),
         // One of our entries under another type is damage, and not a kind that we do not know.
         _ if line.threadmend.is_some() => return None,
@@ -216,6 +227,7 @@ pub fn decode(text: &str) -> Option<Decoded> {
         id: line.id,
         seq: line.seq,
         time,
+        byte_hash: line.byte_hash.and_then(|hash| hash.parse().ok()),
         entry,
     })
 }

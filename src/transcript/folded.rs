@@ -127,16 +127,11 @@ impl Folded {
             id,
             seq,
             time,
+            mut byte_hash,
             mut entry,
-        } = decoded.unwrap_or(Decoded {
-            id: None,
-            seq: None,
-            time: 0,
-            entry: None,
-        });
-        let mut byte_hash = None;
+        } = decoded.unwrap_or_default();
         if seq.is_none() {
-            byte_hash = Some(xxh3_64(text.as_bytes()));
+            byte_hash.get_or_insert_with(|| xxh3_64(text.as_bytes()));
             if let Some(entry) = &mut entry {
                 first_release::upgrade(entry, &self.header.thread);
             }

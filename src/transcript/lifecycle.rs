@@ -2,10 +2,10 @@
 
 use std::{path::PathBuf, sync::Arc};
 
-use super::{Archival, ArchiveReason, Locked, Session, SessionFile, Store};
+use super::{Archival, ArchiveReason, FileName, Locked, Session, SessionFile, Store};
 use crate::{
     clock,
-    core::{ThreadRef, commit::GivenId, entry::Progress, text::sha256_hex},
+    core::{ThreadRef, commit::GivenId, entry::Progress, text::sha256_hex, time::Millis},
     disk,
     error::{IoContext, Result},
 };
@@ -43,6 +43,22 @@ impl Store {
         } else {
             Ok(family)
         }
+    }
+
+    /// Removes the torn ends that were set aside. `is_doomed` gets the stem of their transcript's
+    /// name, and when each was set aside.
+    pub fn remove_torn_ends(&self, is_doomed: impl Fn(&str, Millis) -> bool) -> Result<()> {
+        for (name, entry) in disk::entries(self.folder())? {
+            let Some((transcript, time)) = name.rsplit_once(".torn-") else {
+                continue;
+            };
+            if FileName::parse(transcript)
+                .is_some_and(|transcript| is_doomed(transcript.stem, time.parse().unwrap_or(0)))
+            {
+                disk::remove(&entry.path())?;
+            }
+        }
+        Ok(())
     }
 
     /// An empty file, named by a hash so that it does not tell what was purged.
@@ -123,33 +139,25 @@ impl Locked<'_> {
         })
     }
 
-    /// Erases the family. The newest file goes last, so the key is known until nothing else is left.
-    pub fn erase(&mut self, family: &[Arc<SessionFile>]) -> Result<()> {
-        *self.session = None;
-        for file in family {
+    /// Removes some of the key's transcripts, oldest first, so the key is known until nothing else
+    /// is left. The daemon never gives their threads a session again by itself.
+    pub fn remove(&mut self, files: &[Arc<SessionFile>]) -> Result<()> {
+        self.session.take_if(|session| {
+            files
+                .iter()
+                .any(|file| file.header.id == session.header().id)
+        });
+        for file in files {
             disk::replace_file(&self.store.purge_marker(&file.header.thread), b"")?;
         }
         disk::remove(&self.draft)?;
         let folder = self.store.folder();
-        let is_torn_end = |name: &str| {
-            let Some((stem, _)) = name.split_once(".jsonl.torn-") else {
-                return false;
-            };
-            family
-                .iter()
-                .any(|file| file.name.starts_with(&format!("{stem}.jsonl")))
-        };
         self.store.restructure(|catalog| {
-            for (name, entry) in disk::entries(folder)? {
-                if is_torn_end(&name) {
-                    disk::remove(&entry.path())?;
-                }
-            }
-            for file in family {
+            for file in files {
                 disk::remove(&folder.join(&file.name))?;
             }
-            disk::sync_folder(folder)?;
-            catalog.rescan(folder)
+            catalog.remove(self.key, files);
+            disk::sync_folder(folder)
         })
     }
 }

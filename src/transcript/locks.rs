@@ -42,6 +42,10 @@ impl KeyLocks {
         self.folder.join(format!("{:02}", Self::number(key)))
     }
 
+    pub fn all_paths(&self) -> impl Iterator<Item = PathBuf> {
+        (0..LOCK_COUNT).map(|number| self.folder.join(format!("{number:02}")))
+    }
+
     /// Waits until no other caller of this process wants the key's lock.
     pub async fn queue(&self, key: &SessionKey) -> OwnedMutexGuard<()> {
         self.queues[Self::number(key)].clone().lock_owned().await

@@ -10,8 +10,10 @@ mod header;
 mod lifecycle;
 mod lines;
 mod locks;
+mod rewrite;
 mod session;
 mod store;
+mod stores;
 
 pub use catalog::{Catalog, SessionFile};
 pub use codec::{content_blocks, read_message};
@@ -23,5 +25,7 @@ pub use lines::{
     Body, LineSource, Lines, MAX_LINE_BYTES, MAX_UNPACKED_BYTES, RawLine, first_line, is_packed,
     read_span,
 };
+pub use rewrite::{Fate, LineView};
 pub use session::Session;
 pub use store::{Locked, Store};
+pub use stores::Stores;

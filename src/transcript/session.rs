@@ -140,6 +140,36 @@ impl Session {
         &self.cached.folded.state
     }
 
+    pub(super) fn file(&self) -> &File {
+        &self.file
+    }
+
+    /// Where the last line that counts ends.
+    pub(super) fn end(&self) -> u64 {
+        self.cached.folded.end()
+    }
+
+    pub fn stamp(&self) -> Stamp {
+        self.cached.stamp
+    }
+
+    pub fn is_torn(&self) -> bool {
+        self.cached.folded.is_torn
+    }
+
+    /// The paths of the downloads that the message's latest fetch had.
+    pub fn files_of(&self, message: &MessageState) -> Result<Vec<String>> {
+        let Some(span) = message.fetched_line() else {
+            return Ok(Vec::new());
+        };
+        Ok(self
+            .checked(codec::read_meta(&self.file, span))?
+            .files
+            .into_values()
+            .map(|file| file.path)
+            .collect())
+    }
+
     pub fn damaged_lines(&self) -> usize {
         self.cached.folded.damaged_lines
     }

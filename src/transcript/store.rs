@@ -117,13 +117,53 @@ impl Store {
         let done = self
             .write_by(key, Instant::now() + LONGEST_LOCK_WAIT, work)
             .await?;
-        done.ok_or_else(|| {
-            let lock = self.locks.path(key);
-            Error::internal(format!(
-                "another process keeps the lock {}; end it if it is stuck",
-                lock.display()
-            ))
+        done.ok_or_else(|| stuck(&self.locks.path(key)))
+    }
+
+    /// [`Self::write`], for a thread that may block.
+    pub fn write_now<T>(
+        &self,
+        key: &SessionKey,
+        work: impl FnOnce(&mut Locked) -> Result<T>,
+    ) -> Result<T> {
+        self.write_within(key, LONGEST_LOCK_WAIT, work)?
+            .ok_or_else(|| stuck(&self.locks.path(key)))
+    }
+
+    fn write_within<T>(
+        &self,
+        key: &SessionKey,
+        wait: Duration,
+        work: impl FnOnce(&mut Locked) -> Result<T>,
+    ) -> Result<Option<T>> {
+        let lock_path = self.locks.path(key);
+        let Some(_lock) = lock_within(&lock_path, wait)? else {
+            return Ok(None);
+        };
+        let draft = lock_path.with_extension("draft");
+        self.with_session(key, &writable(), |session| {
+            work(&mut Locked {
+                store: self,
+                key,
+                session,
+                draft,
+            })
+            .map(Some)
         })
+    }
+
+    /// Waits for each write that is under way, and removes the drafts that crashes have left.
+    pub fn wait_for_writers(&self) -> Result<()> {
+        for path in self.locks.all_paths().filter(|path| path.exists()) {
+            let _lock = lock_within(&path, LONGEST_LOCK_WAIT)?.ok_or_else(|| stuck(&path))?;
+            disk::remove(&path.with_extension("draft"))?;
+        }
+        Ok(())
+    }
+
+    /// A folder for files that will be renamed into the sessions folder.
+    pub fn work_folder(&self) -> PathBuf {
+        self.agent_folder.join("locks")
     }
 
     /// [`Self::write`], but it gives nothing if the lock cannot be had by the deadline.
@@ -142,20 +182,7 @@ impl Store {
         let (store, key) = (self.clone(), key.clone());
         blocking(move || {
             let _place_in_queue = place_in_queue;
-            let lock_path = store.locks.path(&key);
-            let Some(_lock) = lock_within(&lock_path, wait)? else {
-                return Ok(None);
-            };
-            let draft = lock_path.with_extension("draft");
-            store.with_session(&key, &writable(), |session| {
-                work(&mut Locked {
-                    store: &store,
-                    key: &key,
-                    session,
-                    draft,
-                })
-                .map(Some)
-            })
+            store.write_within(&key, wait, work)
         })
         .await
     }
@@ -255,12 +282,12 @@ impl Store {
         lock.write_all_at(&changes.wrapping_add(1).to_le_bytes(), 0)
             .cannot("write", &path)?;
         let result = change(&mut cached.catalog)?;
-        cached.version = self.folder_version(&lock);
+        cached.version = self.folder_version(Some(&lock));
         Ok(result)
     }
 
     fn refresh(&self, cached: &mut CachedCatalog, lock: Option<&File>) -> Result<()> {
-        let version = lock.and_then(|lock| self.folder_version(lock));
+        let version = self.folder_version(lock);
         if version.is_some()
             && version == cached.version
             && !cached.catalog.has_mended_file(&self.folder)
@@ -274,9 +301,11 @@ impl Store {
     }
 
     /// A failure here only means that the folder is listed again.
-    fn folder_version(&self, lock: &File) -> Option<FolderVersion> {
+    fn folder_version(&self, lock: Option<&File>) -> Option<FolderVersion> {
         let mut changes = [0; 8];
-        lock.read_at(&mut changes, 0).ok()?;
+        if let Some(lock) = lock {
+            lock.read_at(&mut changes, 0).ok()?;
+        }
         let stamp = Stamp::from(&fs::metadata(&self.folder).ok()?);
         Some(FolderVersion {
             changes: u64::from_le_bytes(changes),
@@ -289,7 +318,14 @@ impl Store {
     }
 }
 
-fn writable() -> OpenOptions {
+fn stuck(lock: &Path) -> Error {
+    Error::internal(format!(
+        "another process keeps the lock {}; end it if it is stuck",
+        lock.display()
+    ))
+}
+
+pub(super) fn writable() -> OpenOptions {
     let mut options = OpenOptions::new();
     options.read(true).append(true);
     options

@@ -15,6 +15,7 @@ use crate::{
         ContentBlock, Role, SessionKey,
         batch::Format,
         commit::{self, CommitRequest, GivenId, NewTurn},
+        state::SessionState,
         text::{short_hash, shortened},
         text_block,
     },
@@ -177,6 +178,7 @@ impl Turns {
                 request.batch_is_intact = id.is_intact(state);
                 request.batch = Some(id.batch.clone());
             }
+            turns.drop_erased(&mut request, state)?;
             request.now = clock::now();
             request.order_now = platform.order_at(request.now);
 
@@ -197,6 +199,36 @@ impl Turns {
         self.syncer.note_activity(&committed.session_id);
         self.metrics.count_commit(&account);
         Ok(committed)
+    }
+
+    /// Drops the turns that are too old, or that another transcript of the thread knows as erased.
+    fn drop_erased(&self, request: &mut CommitRequest, state: &SessionState) -> Result<()> {
+        let erasures = self.eraser.erasures()?;
+        let given = request
+            .turns
+            .iter()
+            .filter(|turn| turn.role == Role::User)
+            .filter_map(|turn| turn.id.as_ref());
+        let unknown: Vec<_> = given
+            .map(|given| given.id.clone())
+            .filter(|id| state.stored(id).is_none() && !state.is_erased(id))
+            .collect();
+        let erased = match erasures.has_people() && !unknown.is_empty() {
+            true => self
+                .eraser
+                .erased_among(&self.store, &request.thread, unknown)?,
+            false => Vec::new(),
+        };
+        let is_erased = |given: &GivenId| {
+            erased.contains(&given.id)
+                || given
+                    .position
+                    .is_some_and(|position| erasures.is_expired(position.time))
+        };
+        request
+            .turns
+            .retain(|turn| !turn.id.as_ref().is_some_and(is_erased));
+        Ok(())
     }
 }
 

@@ -21,8 +21,9 @@ pub use record::{TurnList, TurnRow, TurnShown};
 
 use crate::{
     accounts::Accounts,
-    config::Config,
+    config::Settings,
     core::SessionKey,
+    erase::Eraser,
     error::Result,
     files::Files,
     metrics::Metrics,
@@ -32,7 +33,8 @@ use crate::{
 };
 
 pub struct Turns {
-    config: Arc<Config>,
+    settings: Arc<Settings>,
+    eraser: Arc<Eraser>,
     store: Arc<Store>,
     files: Arc<Files>,
     metrics: Arc<Metrics>,
@@ -45,9 +47,10 @@ pub struct Turns {
 impl Turns {
     pub fn new(parts: Parts, syncer: Arc<Syncer>) -> Self {
         Self {
-            pictures: Pictures::new(&parts.config.data_dir),
-            claims: claims::ClaimStore::new(&parts.config.data_dir),
-            config: parts.config,
+            pictures: Pictures::new(&parts.settings.get().data_dir),
+            claims: claims::ClaimStore::new(&parts.settings.get().data_dir),
+            settings: parts.settings,
+            eraser: parts.eraser,
             store: parts.store,
             files: parts.files,
             metrics: parts.metrics,
@@ -59,10 +62,5 @@ impl Turns {
     /// Ends the claims on a session that has ended. It blocks, and the key is locked.
     pub fn end_claims(&self, key: &SessionKey) -> Result<()> {
         self.claims.clear(key)
-    }
-
-    /// Removes the scaled copies of pictures. It blocks.
-    pub fn clear_pictures(&self) -> Result<()> {
-        self.pictures.clear()
     }
 }

@@ -3,8 +3,7 @@
 use super::{Begun, Turns, batch_id::BatchId, family::EarlierTurns, params::Wanted};
 use crate::{
     core::{
-        AuthorKind, Message, MessageId, Placement, Post, ReasonCode, SortKey, Status, ThreadRef,
-        Verdict,
+        AuthorKind, Message, MessageId, Placement, Post, ReasonCode, SortKey, Status, Verdict,
         admit::Rules,
         batch::{Batch, Change, Reading, Trigger},
         entry::Quote,
@@ -91,10 +90,18 @@ impl Turns {
             ..Batch::default()
         };
 
+        let (config, erasures) = (self.settings.get(), self.eraser.erasures()?);
+        let rules = Rules {
+            admission: &config.admission,
+            erasures: &erasures,
+            thread: &thread,
+            after: state.after(),
+            own_posts: false,
+        };
         let event = wanted
             .event
             .as_ref()
-            .and_then(|post| self.event_message(post, state, &thread));
+            .and_then(|post| Self::event_message(post, state, rules));
         let offers = state.offered(&batch);
         let TextBlock {
             block,
@@ -151,20 +158,10 @@ impl Turns {
 
     /// The event's message, unless the rules keep it from the model. Another bot's is let through,
     /// because our bot has chosen to answer it.
-    fn event_message(
-        &self,
-        post: &Post,
-        state: &SessionState,
-        thread: &ThreadRef,
-    ) -> Option<EventMessage> {
-        let rules = Rules {
-            admission: &self.config.admission,
-            thread,
-            after: state.after(),
-            own_posts: false,
-        };
+    fn event_message(post: &Post, state: &SessionState, rules: Rules) -> Option<EventMessage> {
         let author = rules.author(&post.sender);
         if author.kind == AuthorKind::Ours
+            || state.is_erased(&post.id)
             || !matches!(
                 rules.verdict(post, &author),
                 Verdict::Adopt | Verdict::BotReply

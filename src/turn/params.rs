@@ -241,10 +241,10 @@ fn target(params: &BeginParams, accounts: &Accounts) -> Result<Target> {
         let title = platform.profile().dialect.title;
         Error::invalid(format!("event: this is not a {title} message with its id and channel; pass the message event that woke the bot, or thread and trigger"))
     })?;
-    let account = params
+    let account = &params
         .account
-        .as_deref()
-        .unwrap_or(accounts.default_on(platform.key()));
+        .clone()
+        .unwrap_or_else(|| accounts.default_on(platform.key()));
     if !is_plain_name(account) {
         return Err(Error::invalid(
             "account: a name has only letters, digits and ._-",

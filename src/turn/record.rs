@@ -9,8 +9,12 @@ use serde_json::{Map, Value};
 use super::{Turns, begin::ModelMessage};
 use crate::{
     core::{
-        MessageId, Reason, SessionKey, Status, batch::Batch, entry::Commit, state::CommittedTurn,
-        text::quoted, time::Millis,
+        MessageId, Reason, SessionKey, Status,
+        batch::Batch,
+        entry::Commit,
+        state::{CommittedTurn, SessionState},
+        text::quoted,
+        time::Millis,
     },
     error::{Error, Result},
     platforms,
@@ -65,23 +69,26 @@ pub struct TurnShown {
 }
 
 impl TurnRow {
-    fn new(turn: &CommittedTurn, commit: Commit) -> Self {
+    fn new(turn: &CommittedTurn, commit: Commit, state: &SessionState) -> Self {
         let Commit {
             mut carried,
-            omitted,
+            mut omitted,
             batch,
             meta,
             ..
         } = commit;
         let left_out: HashSet<&MessageId> = omitted.iter().collect();
-        carried.retain(|id| !left_out.contains(id));
+        carried.retain(|id| !left_out.contains(id) && !state.is_erased(id));
+        omitted.retain(|id| !state.is_erased(id));
         let Batch {
             trigger, reading, ..
         } = batch.unwrap_or_default();
         Self {
             turn_id: turn.id.clone(),
             committed_at: turn.committed_at,
-            trigger: trigger.map(|trigger| trigger.id),
+            trigger: trigger
+                .map(|trigger| trigger.id)
+                .filter(|id| !state.is_erased(id)),
             status: reading.as_ref().map(|reading| reading.status),
             reason: reading.and_then(|reading| reading.reason),
             given: carried,
@@ -103,7 +110,7 @@ impl Turns {
                 .rev()
                 .skip(offset)
                 .take(limit)
-                .map(|turn| Ok(TurnRow::new(turn, session.commit(turn)?)));
+                .map(|turn| Ok(TurnRow::new(turn, session.commit(turn)?, session.state())));
             Ok(TurnList {
                 turns: rows.collect::<Result<_>>()?,
                 total: turns.len(),
@@ -139,7 +146,7 @@ impl Turns {
             .clone()
             .filter(|batch| batch.reading.is_some() && commit.as_of.is_some());
         let mut shown = TurnShown {
-            turn: TurnRow::new(turn, commit),
+            turn: TurnRow::new(turn, commit, session.state()),
             text: None,
             conversation: None,
         };

@@ -25,6 +25,13 @@ pub async fn file(State(app): State<App>, Path(sha256): Path<String>) -> Result<
         .files
         .path(&sha256)
         .ok_or_else(missing)?;
+    if !app
+        .threadmend
+        .blocking(move |this| this.parts.eraser.is_shown(&sha256))
+        .await?
+    {
+        return Err(missing().into());
+    }
     let file = disk::if_present(tokio::fs::File::open(&path).await)
         .cannot("read", &path)?
         .ok_or_else(missing)?;

@@ -35,6 +35,7 @@ pub async fn search(State(app): State<App>, Query(form): Query<Form>) -> Result<
     let [start, end] = [&form.start, &form.end].map(|word| given(word).map(Time::Word));
     let params = SearchParams {
         query: form.q.clone(),
+        account: None,
         start,
         end,
         limit: Some(PAGE),

@@ -47,6 +47,7 @@ pub async fn sessions(
         limit: Some(PAGE),
         offset: Some(listing.offset),
         filter: given(&listing.filter),
+        account: None,
         store: None,
         agent_id: None,
     };

@@ -41,6 +41,7 @@ pub async fn threads(State(app): State<App>, Query(wanted): Query<Wanted>) -> Re
         .threads(ThreadsParams {
             limit: Some(PAGE),
             offset: Some(wanted.offset),
+            account: None,
         })
         .await?;
     let stored = MissedParams {

@@ -1,5 +1,6 @@
 //! The integration tests, linked as one binary. They use only the public items and the program.
 
+mod accounts;
 mod backfill;
 mod channels;
 mod claims;
@@ -7,6 +8,7 @@ mod cli;
 mod content;
 mod conversation;
 mod daemon;
+mod erasure;
 mod faults;
 mod files;
 mod formats;

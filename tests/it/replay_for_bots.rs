@@ -19,7 +19,11 @@ async fn record(rig: &Rig, platform: Platform, flags: &[&str]) -> Value {
         ("restart it?", "Restart it."),
     ] {
         let trigger = chat.post(Kofi, question);
-let batch = rig.on(&chat, "turn.begin", json!({ "trigger": trigger, "format": "openai" }),
+        let batch = rig
+            .on(
+                &chat,
+                "turn.begin",
+                json!({ "trigger": trigger, "format": "openai" }),
             )
             .await;
         let turn =

@@ -54,6 +54,13 @@ impl SessionState {
             Entry::Revision { revision, meta } => self.revise(line.span, revision, meta),
             Entry::Commit(commit) => self.acknowledge(line, commit),
             Entry::Progress(progress) => self.note_progress(progress),
+            Entry::Erased(erased) => {
+                self.has_erased_lines = true;
+                if let Some(id) = &erased.message_id {
+                    let index = self.name(id, erased.order);
+                    self.messages[index.0].is_erased = true;
+                }
+            }
         }
     }
 

@@ -36,6 +36,8 @@ pub struct MessageState {
     pub revision: Option<Span>,
     /// What the latest fetch of it found.
     pub fetched: Option<Fetched>,
+    /// It was erased. It has no lines then, and never gets any.
+    pub is_erased: bool,
     /// The platform has shown it.
     pub is_sighted: bool,
     /// The author has changed it since the transcript first held it.
@@ -151,6 +153,7 @@ impl MessageState {
             recorded: None,
             revision: None,
             fetched: None,
+            is_erased: false,
             is_sighted: false,
             rewritten: false,
             fetched_at: 0,

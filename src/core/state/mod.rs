@@ -99,6 +99,7 @@ pub struct SessionState {
     turns: Vec<CommittedTurn>,
     last_cut: Option<LastCut>,
     has_commit: bool,
+    has_erased_lines: bool,
 
     own_posts: bool,
     /// Some of a channel was read before `own_posts`, and not since.
@@ -158,6 +159,21 @@ impl SessionState {
             .range(first..=last)
             .map(|&(_, index)| self.at(index));
         messages.filter(move |message| message.is_stored() && message.order >= from)
+    }
+
+    pub fn has_erased_lines(&self) -> bool {
+        self.has_erased_lines
+    }
+
+    pub fn is_erased(&self, id: &MessageId) -> bool {
+        self.named(id).is_some_and(|message| message.is_erased)
+    }
+
+    /// Every message and turn that a line holds, and every message that was erased.
+    pub fn all(&self) -> impl Iterator<Item = &MessageState> {
+        self.messages
+            .iter()
+            .filter(|message| message.is_stored() || message.is_erased)
     }
 
     pub fn root(&self) -> Option<&MessageState> {

@@ -33,6 +33,8 @@ pub struct Profile {
 pub struct Setting {
     pub key: &'static str,
     pub kind: SettingKind,
+    /// Accounts that `accounts.put` adds have it too. That cannot be so for a socket.
+    pub is_inherited: bool,
 }
 
 pub enum SettingKind {

@@ -108,6 +108,11 @@ pub trait Source: Send + Sync {
     /// Which threads a live event is about. This costs no request.
     fn hints(&self, event: &Value) -> Vec<Hint>;
 
+    /// Why the token no longer works, if an event says so.
+    fn revocation(&self, _event: &Value) -> Option<Reason> {
+        None
+    }
+
     /// The message that an event carries. This costs no request, so names may be missing.
     fn read_event(&self, thread: &ThreadRef, event: &Map<String, Value>) -> Option<Post>;
 

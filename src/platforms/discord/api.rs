@@ -133,7 +133,7 @@ fn judge(answer: &Answer, route: &Route, account: &AccountConfig) -> Judgement {
         (StatusCode::TOO_MANY_REQUESTS, _) => return throttled(answer, &body),
         (StatusCode::UNAUTHORIZED, _) => (
             ReasonCode::Auth,
-            format!("put a valid bot token in ${}", account.token_env),
+            format!("replace {} with a valid bot token", account.token_source),
         ),
         (StatusCode::FORBIDDEN, _) => (
             ReasonCode::Forbidden,

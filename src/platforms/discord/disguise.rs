@@ -28,8 +28,9 @@ impl DiscordDisguise {
 fn collect(value: &Value, key: &str, found: &mut BTreeSet<u64>) {
     match value {
         Value::String(text) => {
+            let is_id_key = matches!(key, "id" | "self" | "messageId") || key.ends_with("_id");
             let is_id_field =
-                matches!(key, "id" | "thread" | "self" | "messageId") || key.ends_with("_id");
+                key == "thread" || (is_id_key && text.bytes().all(|byte| byte.is_ascii_digit()));
             let numbers = text
                 .split(|c: char| !c.is_ascii_digit())
                 .filter(|digits| is_id_field || digits.len() >= ID_DIGITS);

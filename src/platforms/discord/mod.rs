@@ -58,6 +58,7 @@ static PROFILE: Profile = Profile {
     file_origins: &["https://cdn.discordapp.com", "https://media.discordapp.net"],
     options: &[Setting {
         key: GATEWAY,
+        is_inherited: false,
         kind: SettingKind::Flag,
     }],
 };

@@ -168,7 +168,7 @@ fn judge(answer: &Answer, route: &Route, account: &AccountConfig) -> Judgement {
 }
 
 fn refusal(error: &str, needed: Option<&str>, route: &Route, account: &AccountConfig) -> Judgement {
-    let (channel, variable) = (&route.subject, &account.token_env);
+    let (channel, token_source) = (&route.subject, &account.token_source);
     let (code, cure) = match error {
         "invalid_cursor" => return Judgement::Final(expired_cursor()),
         "thread_not_found" | "message_not_found" => return Judgement::Final(no_such_thread()),
@@ -192,7 +192,7 @@ fn refusal(error: &str, needed: Option<&str>, route: &Route, account: &AccountCo
         }
         "not_allowed_token_type" => (
             ReasonCode::Forbidden,
-            format!("put a user token in ${variable}, and set self_ids"),
+            format!("put a user token in {token_source}, and set self_ids"),
         ),
         "access_denied"
         | "no_permission"
@@ -204,7 +204,7 @@ fn refusal(error: &str, needed: Option<&str>, route: &Route, account: &AccountCo
         ),
         "invalid_auth" | "not_authed" | "token_revoked" | "token_expired" | "account_inactive" => (
             ReasonCode::Auth,
-            format!("put a valid token in ${variable}"),
+            format!("replace {token_source} with a valid token"),
         ),
         _ => (ReasonCode::Unavailable, "try later".into()),
     };

@@ -33,12 +33,30 @@ impl Disguise for SlackDisguise {
     }
 
     fn compound_id(&self) -> Option<&'static str> {
-        Some(r"[0-9]{10}\.[0-9]{6}")
+        Some(r"[0-9]{10}\.[0-9]{6}|[a-z0-9.-]+\.slack\.com")
     }
 
     fn id(&mut self, word: &str, is_in_prose: bool) -> Option<String> {
         if let Some(ts) = Ts::parse(word).filter(|_| word.contains('.')) {
             return Some(Ts::at(SortKey(ts.order().0.saturating_sub(self.shift))).to_string());
+        }
+        if word.ends_with(".slack.com") {
+            return Some(
+                if word == "files.slack.com" {
+                    word
+                } else {
+                    "example.slack.com"
+                }
+                .to_owned(),
+            );
+        }
+        // A link has a `ts` after a `p`, without its point.
+        if let Some(digits) = word
+            .strip_prefix('p')
+            .filter(|digits| digits.len() == 16)
+            .and_then(|digits| digits.parse::<u64>().ok())
+        {
+            return Some(format!("p{}", digits.saturating_sub(self.shift)));
         }
         if let Some(known) = self.stand_ins.get(word) {
             return Some(known.clone());

@@ -7,7 +7,7 @@ use super::{
     message,
 };
 use crate::{
-    core::json::Json,
+    core::{Reason, ReasonCode, json::Json},
     http::AccountConfig,
     platforms::adapter::{
         platform::EventTarget,
@@ -115,6 +115,30 @@ pub fn hints(envelope: &Value, account: &AccountConfig, identity: &Identity) -> 
         });
     }
     hints
+}
+
+/// `tokens_revoked` also comes when one person takes back a token of their own. `identity` is None
+/// until Slack has been asked for it.
+pub fn revocation(envelope: &Value, identity: Option<&Identity>) -> Option<Reason> {
+    let event = envelope.get("event").unwrap_or(envelope);
+    let (bots, people) = (event["tokens"].list("bot"), event["tokens"].list("oauth"));
+    let names_us = match identity {
+        Some(identity) => bots
+            .iter()
+            .chain(people)
+            .filter_map(Value::as_str)
+            .any(|id| identity.has(id)),
+        None => !bots.is_empty(),
+    };
+    let cause = match event.text("type") {
+        "app_uninstalled" => "the app was uninstalled (app_uninstalled)",
+        "tokens_revoked" if names_us => "the token was revoked (tokens_revoked)",
+        _ => return None,
+    };
+    let advice = format!(
+        "Slack says that {cause}; give the account a new token, or remove it and erase its data with accounts.remove"
+    );
+    Some(Reason::new(ReasonCode::Auth, advice))
 }
 
 fn is_unchanged(now: &Value, before: &Value) -> bool {

@@ -57,14 +57,16 @@ static PROFILE: Profile = Profile {
     base_url: "https://slack.com",
     api_path: "/api",
     requests_per_minute: NonZeroU32::new(40).unwrap(),
-    file_origins: &["https://files.slack.com"],
+    file_origins: &["https://files.slack.com", "https://files-origin.slack.com"],
     options: &[
         Setting {
             key: SIGNING_SECRET,
+            is_inherited: true,
             kind: SettingKind::SecretVariable,
         },
         Setting {
             key: APP_TOKEN,
+            is_inherited: false,
             kind: SettingKind::SecretVariable,
         },
     ],

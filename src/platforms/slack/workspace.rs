@@ -176,6 +176,10 @@ impl Source for Workspace {
         events::hints(event, self.account(), &self.known_identity())
     }
 
+    fn revocation(&self, event: &Value) -> Option<Reason> {
+        events::revocation(event, self.identity.get().map(|identity| &**identity))
+    }
+
     fn read_event(&self, thread: &ThreadRef, event: &Map<String, Value>) -> Option<Post> {
         let raw = Value::Object(events::message_in(event)?.message.clone());
         self.names

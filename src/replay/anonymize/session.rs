@@ -98,11 +98,18 @@ pub fn anonymize(
         let Value::Object(fields) = line else {
             continue;
         };
-        fields.shift_remove("native");
+        fields
+            .retain(|key, _| !["native", "byteHash", "previousSessionId"].contains(&key.as_str()));
         replace_text(fields, anonymizer);
         moves.apply(line);
         latest = position(id_in(line)).map_or(latest, |position| position.time);
         line["timestamp"] = time::iso(latest).into();
+        if line["type"] == "session" {
+            // The old id ends in a hash of the key.
+            line["id"] = uuid::Uuid::new_v4().to_string().into();
+        } else if let Some(Value::Object(meta)) = line.get_mut("threadmend") {
+            meta.shift_remove("text");
+        }
         if line["message"].is_object() {
             line["message"]["timestamp"] = latest.into();
             if line["threadmend"].is_object() {

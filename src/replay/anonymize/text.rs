@@ -63,7 +63,8 @@ impl Replacer {
             .split(|letter: char| !letter.is_alphanumeric())
             .filter(|word| word.chars().nth(1).is_some())
         {
-            self.name_words.extend([word.to_owned(), capitalized(word)]);
+            self.name_words
+                .extend([word.to_owned(), capitalized(word), word.to_uppercase()]);
             self.taken.insert(word.to_lowercase());
         }
     }

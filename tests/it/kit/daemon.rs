@@ -115,8 +115,7 @@ impl Daemon {
         self.child.kill().await.unwrap();
     }
 
-    /// Sends a signal, and gives the exit status and the log.
-    pub async fn stop(mut self, signal: &str) -> (Option<i32>, String) {
+    pub async fn signal(&self, signal: &str) {
         let script = format!("kill -s {signal} {}", self.child.id().unwrap());
         assert!(
             Command::new("sh")
@@ -126,6 +125,18 @@ impl Daemon {
                 .unwrap()
                 .success()
         );
+    }
+
+    /// How many files and sockets it has open.
+    pub fn open_files(&self) -> usize {
+        std::fs::read_dir(format!("/proc/{}/fd", self.child.id().unwrap()))
+            .unwrap()
+            .count()
+    }
+
+    /// Sends a signal, and gives the exit status and the log.
+    pub async fn stop(mut self, signal: &str) -> (Option<i32>, String) {
+        self.signal(signal).await;
         (
             self.child.wait().await.unwrap().code(),
             self.log.await.unwrap(),

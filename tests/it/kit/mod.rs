@@ -31,6 +31,7 @@ pub struct Rig {
 #[derive(Clone, Copy, Default)]
 pub struct Settings<'a> {
     pub sync: &'a str,
+    pub retention: &'a str,
     pub admission: &'a str,
     pub files: &'a str,
     pub slack: &'a str,
@@ -52,6 +53,7 @@ fn open(
     url: &str,
     Settings {
         sync,
+        retention,
         admission,
         files,
         slack,
@@ -61,7 +63,7 @@ fn open(
     let account = format!("base_url = '{url}'\nrequests_per_minute = 60000000");
     let config = format!(
         "data_dir = 'data'\nopenclaw_dir = 'openclaw'\n[server]\nlisten = '127.0.0.1:0'\n[sync]\nretry_backoff = '1ms'\n{sync}\n\
-         [admission]\n{admission}\n[files]\n{files}\n[[slack]]\n{account}\n{slack}\n[[discord]]\n{account}\n{discord}\n"
+         [retention]\n{retention}\n[admission]\n{admission}\n[files]\n{files}\n[[slack]]\n{account}\n{slack}\n[[discord]]\n{account}\n{discord}\n"
     );
     fs::write(home.join("config.toml"), config).unwrap();
     Threadmend::open(Some(&home.join("config.toml")), env()).unwrap()

@@ -1,0 +1,101 @@
+//! Keeps one task running for each open account: its follower, and its socket if it has one.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use tokio::{
+    sync::watch,
+    task::{AbortHandle, JoinSet},
+};
+
+use super::events;
+use crate::{accounts::Name, api::Threadmend, error::Result, platforms::Source};
+
+/// Calls take in a changed token file or another process's accounts at once, and background work
+/// within this time.
+const REFRESH_EVERY: Duration = Duration::from_secs(1);
+
+pub struct Supervisor {
+    threadmend: Threadmend,
+    changes: watch::Receiver<()>,
+    running: HashMap<Name, Running>,
+    tasks: JoinSet<()>,
+}
+
+struct Running {
+    source: Arc<dyn Source>,
+    task: AbortHandle,
+}
+
+impl Supervisor {
+    /// A socket that cannot work is an error here. After a reload it is only logged.
+    pub fn start(threadmend: &Threadmend) -> Result<Self> {
+        let changes = threadmend.parts.accounts.changes();
+        let mut supervisor = Self {
+            threadmend: threadmend.clone(),
+            changes,
+            running: HashMap::new(),
+            tasks: JoinSet::new(),
+        };
+        supervisor.catch_up().map(|()| supervisor)
+    }
+
+    pub async fn run(mut self) {
+        let mut refresh = tokio::time::interval(REFRESH_EVERY);
+        let mut was_failing = false;
+        loop {
+            tokio::select! {
+                _ = self.changes.changed() => {
+                    if let Err(error) = self.catch_up() {
+                        tracing::error!("an account gets no live events: {error}");
+                    }
+                }
+                _ = refresh.tick() => {
+                    let refreshed = self.threadmend.refresh_accounts().await;
+                    if let (Err(error), false) = (&refreshed, was_failing) {
+                        tracing::error!("the accounts stay as they were: {error}");
+                    }
+                    was_failing = refreshed.is_err();
+                }
+                Some(Err(error)) = self.tasks.join_next() => {
+                    // Without its task an account would look healthy and do nothing.
+                    if let Ok(panic) = error.try_into_panic() {
+                        std::panic::resume_unwind(panic);
+                    }
+                }
+            }
+        }
+    }
+
+    /// Stops the tasks of accounts that are gone or were opened anew, and starts the missing ones.
+    fn catch_up(&mut self) -> Result<()> {
+        let sources = self.threadmend.parts.accounts.all().into_iter();
+        let open: HashMap<Name, Arc<dyn Source>> = sources
+            .map(|source| (Name::of(source.account()), source))
+            .collect();
+        let is_outdated = |name: &Name, running: &mut Running| {
+            !open
+                .get(name)
+                .is_some_and(|source| Arc::ptr_eq(source, &running.source))
+        };
+        self.running
+            .extract_if(is_outdated)
+            .for_each(|(_, running)| running.task.abort());
+        self.threadmend.followers.forget_removed();
+        let mut outcome = Ok(());
+        for (name, source) in open {
+            if self.running.contains_key(&name) {
+                continue;
+            }
+            let follow = self.threadmend.followers.follow(&source);
+            let listen = events::listen(&self.threadmend, &source).unwrap_or_else(|error| {
+                outcome = Err(error);
+                None
+            });
+            let task = self.tasks.spawn(async move {
+                _ = tokio::join!(follow, futures::future::OptionFuture::from(listen))
+            });
+            self.running.insert(name, Running { source, task });
+        }
+        outcome
+    }
+}

@@ -1,0 +1,181 @@
+//! One erasure: it changes transcripts, and then removes the other copies of what it took out.
+
+use std::{
+    collections::{HashMap, HashSet},
+    fs::File,
+    path::PathBuf,
+    sync::Arc,
+};
+
+use super::{Eraser, scan::any_line};
+use crate::{
+    core::{SessionKey, time::Millis},
+    disk,
+    error::{IoContext, Result},
+    files::hashes_in,
+    transcript::{FileName, Locked, SessionFile, Store},
+};
+
+const UNFINISHED: &str = "unfinished-";
+const DRAFT_ENDING: &str = "rewrite";
+
+pub struct Job<'a> {
+    pub eraser: &'a Eraser,
+    name: String,
+    /// A locked file that is there from the first change until the other copies are gone. One that
+    /// nobody has locked was left by a crash.
+    marker: Option<File>,
+    /// The keys whose transcripts have changed.
+    pub keys: HashSet<SessionKey>,
+    /// The stems of those transcripts' names.
+    stems: HashSet<String>,
+    /// The ids of the sessions that are gone.
+    pub removed: Vec<String>,
+    /// Torn ends that were set aside before this time go, whoever's they are.
+    pub torn_before: Millis,
+}
+
+impl<'a> Job<'a> {
+    pub fn new(eraser: &'a Eraser) -> Self {
+        Self {
+            eraser,
+            name: uuid::Uuid::new_v4().simple().to_string(),
+            marker: None,
+            keys: HashSet::new(),
+            stems: HashSet::new(),
+            removed: Vec::new(),
+            torn_before: Millis::MIN,
+        }
+    }
+
+    fn marker_path(&self) -> PathBuf {
+        self.eraser
+            .folder
+            .join(format!("{UNFINISHED}{}", self.name))
+    }
+
+    pub fn draft_path(&self, store: &Store) -> PathBuf {
+        store
+            .work_folder()
+            .join(format!("{}.{DRAFT_ENDING}", self.name))
+    }
+
+    /// Call it before a transcript is changed.
+    pub fn will_change(&mut self, file: &SessionFile) -> Result<()> {
+        if self.marker.is_none() {
+            self.marker = Some(disk::lock(&self.marker_path())?);
+            disk::sync_folder(&self.eraser.folder)?;
+        }
+        self.keys.insert(file.header.session_key.clone());
+        self.stems
+            .extend(FileName::parse(&file.name).map(|name| name.stem.to_owned()));
+        Ok(())
+    }
+
+    /// Removes whole transcripts of the locked key.
+    pub fn remove(
+        &mut self,
+        store: &Store,
+        locked: &mut Locked,
+        files: &[Arc<SessionFile>],
+    ) -> Result<()> {
+        for file in files {
+            self.will_change(file)?;
+            let mut hashes = HashSet::new();
+            any_line(&store.folder().join(&file.name), |line| {
+                hashes.extend(hashes_in(line.bytes).map(str::to_owned));
+                false
+            })?;
+            self.eraser
+                .files
+                .withdraw(hashes.iter().map(String::as_str))?;
+            self.removed.push(file.header.id.clone());
+        }
+        locked.remove(files)
+    }
+
+    /// The markers of erasures that were cut short, locked.
+    fn abandoned(&self) -> Result<Vec<(String, File)>> {
+        let mut abandoned = Vec::new();
+        for (name, entry) in disk::entries(&self.eraser.folder)? {
+            let Some(name) = name
+                .strip_prefix(UNFINISHED)
+                .filter(|name| *name != self.name)
+            else {
+                continue;
+            };
+            let marker =
+                disk::if_present(File::open(entry.path())).cannot("open", &entry.path())?;
+            abandoned.extend(
+                marker
+                    .filter(|marker| marker.try_lock().is_ok())
+                    .map(|marker| (name.to_owned(), marker)),
+            );
+        }
+        Ok(abandoned)
+    }
+
+    /// Removes the other copies, also for erasures that were cut short. It gives how many downloads
+    /// have gone.
+    pub fn finish(&self) -> Result<usize> {
+        let (eraser, abandoned) = (self.eraser, self.abandoned()?);
+        let names = || abandoned.iter().map(|(name, _)| name).chain([&self.name]);
+        // There is no telling what an erasure had changed before it was cut short.
+        let takes_all = !abandoned.is_empty();
+        if self.marker.is_none() && !takes_all && self.torn_before == Millis::MIN {
+            return Ok(0);
+        }
+        for store in eraser.stores.all()? {
+            store.remove_torn_ends(|stem, time| {
+                takes_all || time < self.torn_before || self.stems.contains(stem)
+            })?;
+            for name in names() {
+                disk::remove(&store.work_folder().join(format!("{name}.{DRAFT_ENDING}")))?;
+            }
+        }
+        if self.marker.is_none() && !takes_all {
+            return Ok(0);
+        }
+        eraser.index.purge((!takes_all).then_some(&self.keys))?;
+        let files = self.collect_files()?;
+        eraser.pictures.clear()?;
+        for session_id in &self.removed {
+            eraser.cache.forget(session_id);
+        }
+        eraser.cache.scrub()?;
+        for name in names() {
+            disk::remove(&eraser.folder.join(format!("{UNFINISHED}{name}")))?;
+        }
+        Ok(files)
+    }
+
+    /// Removes the withdrawn downloads that no transcript refers to any more.
+    fn collect_files(&self) -> Result<usize> {
+        let files = &self.eraser.files;
+        files.sweep()?;
+        let mut unused = files.withdrawn()?;
+        let mut scanned = HashMap::new();
+        let mut scan = |unused: &mut HashSet<String>| -> Result<()> {
+            for (path, stamp) in self.eraser.all_transcripts()? {
+                if !unused.is_empty() && scanned.insert(path.clone(), stamp) != Some(stamp) {
+                    any_line(&path, |line| {
+                        hashes_in(line.bytes).for_each(|hash| _ = unused.remove(hash));
+                        unused.is_empty()
+                    })?;
+                }
+            }
+            Ok(())
+        };
+        if unused.is_empty() {
+            return Ok(0);
+        }
+        // Downloads wait for the lock, so under it only what has changed meanwhile is scanned.
+        scan(&mut unused)?;
+        let _lock = files.lock()?;
+        scan(&mut unused)?;
+        unused
+            .iter()
+            .map(|hash| files.remove(hash).map(usize::from))
+            .sum()
+    }
+}

@@ -1,0 +1,300 @@
+//! Takes things out of the store for good: one person's messages, old or deleted ones, and whole
+//! sessions. All of it blocks.
+//!
+//! The mark comes first, and from then on no fetch stores what it names. Whatever a crash leaves
+//! undone, a repeat or the daemon's next start finishes.
+
+mod fate;
+mod job;
+mod marks;
+mod scan;
+mod sweep;
+mod thread;
+
+use std::{collections::HashMap, path::PathBuf, sync::Arc};
+
+use parking_lot::Mutex;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use tempfile::NamedTempFile;
+
+use crate::{
+    cache::Cache,
+    clock,
+    config::Settings,
+    core::{
+        MessageId, SessionKey, ThreadRef,
+        erasure::{Erasures, Marks},
+        time::{self, Millis},
+    },
+    error::{IoContext, Result},
+    files::Files,
+    prompt::Pictures,
+    recall::Index,
+    transcript::{Session, Store, Stores},
+};
+use fate::{Findings, Judge, Policy};
+use job::Job;
+use marks::MarksFile;
+use sweep::{SweptThreads, files_on};
+use thread::{ThreadErasure, Totals};
+
+pub struct Eraser {
+    settings: Arc<Settings>,
+    stores: Arc<Stores>,
+    files: Arc<Files>,
+    cache: Arc<Cache>,
+    index: Index,
+    pictures: Pictures,
+    folder: PathBuf,
+    marks: MarksFile,
+    swept: Mutex<Swept>,
+}
+
+/// What the last sweep has left in order, so that the next need not read it again.
+#[derive(Default)]
+struct Swept {
+    policy: Option<Policy>,
+    threads: SweptThreads,
+}
+
+pub struct Person {
+    pub platform: &'static str,
+    /// None for every account.
+    pub account: Option<String>,
+    pub id: String,
+}
+
+/// What an erasure has taken out, or in a dry run would.
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+pub struct Erasure {
+    pub messages: usize,
+    pub sessions: usize,
+    /// Downloads. One that another message has too stays.
+    pub files: usize,
+    /// Where there may be copies that threadmend cannot erase.
+    pub unreached: Vec<String>,
+    /// The sessions that are gone, by id.
+    #[serde(skip)]
+    pub removed: Vec<String>,
+}
+
+/// Is told how many threads are done, and how many there are.
+pub type Progress<'a> = &'a dyn Fn(usize, usize);
+
+impl Eraser {
+    pub fn new(
+        settings: Arc<Settings>,
+        stores: Arc<Stores>,
+        files: Arc<Files>,
+        cache: Arc<Cache>,
+    ) -> Self {
+        let data_dir = &settings.get().data_dir;
+        let folder = data_dir.join("erased");
+        Self {
+            index: Index::new(data_dir),
+            pictures: Pictures::new(data_dir),
+            marks: MarksFile::new(&folder),
+            folder,
+            settings,
+            stores,
+            files,
+            cache,
+            swept: Mutex::default(),
+        }
+    }
+
+    fn age_limit(&self) -> Option<Millis> {
+        self.settings
+            .get()
+            .retention
+            .max_age
+            .map(|age| clock::now() - time::millis(age))
+    }
+
+    /// What must not be stored. A writer asks while it holds its key's lock.
+    pub fn erasures(&self) -> Result<Erasures> {
+        Ok(Erasures::new(self.marks.load()?, self.age_limit()))
+    }
+
+    pub fn erase_person(
+        &self,
+        person: &Person,
+        is_dry_run: bool,
+        progress: Progress,
+    ) -> Result<Erasure> {
+        let (mut marks, now) = (Marks::default(), clock::now());
+        let mark = |marks: &mut Marks| {
+            marks.add_person(person.platform, person.account.as_deref(), &person.id, now)
+        };
+        mark(&mut marks);
+        let policy = Policy {
+            erasures: Erasures::new(Arc::new(marks), None),
+            erases_deleted: false,
+        };
+        let mut job = (!is_dry_run).then(|| Job::new(self));
+        if let Some(job) = &mut job {
+            self.marks.change(mark)?;
+            job.torn_before = Millis::MAX;
+        }
+        let is_theirs = |thread: &ThreadRef| {
+            thread.platform() == person.platform
+                && person
+                    .account
+                    .as_ref()
+                    .is_none_or(|account| account == thread.account())
+        };
+        self.sweep(&policy, job, is_theirs, &mut HashMap::new(), progress)
+    }
+
+    /// Applies `[retention]`, and each earlier erasure again, since a backup may have been restored.
+    pub fn apply_retention(&self) -> Result<Erasure> {
+        if let Some(limit) = self.age_limit() {
+            self.marks.change(|marks| marks.expire_before(limit))?;
+        }
+        let policy = Policy {
+            erasures: self.erasures()?,
+            erases_deleted: self.settings.get().retention.erase_deleted,
+        };
+        let mut job = Job::new(self);
+        if !policy.erases_deleted
+            && !policy.erasures.has_people()
+            && policy.erasures.expired_before().is_none()
+        {
+            return Ok(Erasure {
+                files: job.finish()?,
+                ..Erasure::default()
+            });
+        }
+        job.torn_before = policy.erasures.expired_before().unwrap_or(Millis::MIN);
+        let mut swept = self.swept.lock();
+        let is_same = |old: &Policy| {
+            old.erases_deleted == policy.erases_deleted
+                && old.erasures.has_same_people(&policy.erasures)
+                && old.erasures.expired_before().is_some()
+                    == policy.erasures.expired_before().is_some()
+        };
+        if !swept
+            .policy
+            .replace(policy.clone())
+            .as_ref()
+            .is_some_and(is_same)
+        {
+            swept.threads.clear();
+        }
+        self.sweep(&policy, Some(job), |_| true, &mut swept.threads, &|_, _| {})
+    }
+
+    /// Erases messages that a fetch has just shown to be an erased person's.
+    pub fn erase_messages(
+        &self,
+        store: &Store,
+        thread: &ThreadRef,
+        ids: Vec<MessageId>,
+    ) -> Result<()> {
+        let policy = Policy {
+            erasures: Erasures::new(self.marks.load()?, None),
+            erases_deleted: false,
+        };
+        let mut findings = Findings::default();
+        findings.erased.extend(ids);
+        let mut job = Job::new(self);
+        ThreadErasure {
+            store,
+            policy: &policy,
+            files: files_on(store, thread)?,
+            findings,
+        }
+        .run(Some(&mut job), &mut Totals::default())?;
+        job.finish().map(drop)
+    }
+
+    /// Those of the messages that any transcript of the thread knows to be erased.
+    pub fn erased_among(
+        &self,
+        store: &Store,
+        thread: &ThreadRef,
+        mut ids: Vec<MessageId>,
+    ) -> Result<Vec<MessageId>> {
+        let mut erased = Vec::new();
+        for file in files_on(store, thread)? {
+            if scan::any_line(&store.folder().join(&file.name), |line| {
+                scan::is_erased_line(line.bytes)
+            })? {
+                let session = store.open_file(&file)?;
+                erased.extend(ids.extract_if(.., |id| session.state().is_erased(id)));
+            }
+        }
+        Ok(erased)
+    }
+
+    /// A copy of the transcript without deleted and edited-away text, for a recording.
+    pub fn clean_copy(&self, session: &Session) -> Result<NamedTempFile> {
+        let policy = Policy {
+            erasures: self.erasures()?,
+            erases_deleted: true,
+        };
+        let mut findings = Findings::default();
+        findings.gather(session, &policy)?;
+        let judge = Judge {
+            policy: &policy,
+            findings: &findings,
+            thread: &session.header().thread,
+            state: session.state(),
+            is_archive: false,
+        };
+        let copy = NamedTempFile::new().cannot("write in", &std::env::temp_dir())?;
+        session.draft(copy.path(), |line| judge.fate(line))?;
+        Ok(copy)
+    }
+
+    /// Removes the keys' families. `before_each` runs with the key locked.
+    pub fn purge(
+        &self,
+        keys: &[(Arc<Store>, SessionKey)],
+        before_each: impl Fn(&SessionKey) -> Result<()>,
+    ) -> Result<Erasure> {
+        let mut job = Job::new(self);
+        let purged = keys.iter().try_for_each(|(store, key)| {
+            store.whole_family(key)?;
+            store.write_now(key, |locked| {
+                before_each(key)?;
+                job.remove(store, locked, &store.whole_family(key)?)
+            })
+        });
+        // A repeat of a purge that was cut short may find no transcript, and still have work to do.
+        let files = job.finish();
+        purged?;
+        Ok(Erasure {
+            sessions: job.keys.len(),
+            files: files?,
+            unreached: self.unreached(),
+            removed: job.removed,
+            messages: 0,
+        })
+    }
+
+    fn unreached(&self) -> Vec<String> {
+        let openclaw = self
+            .settings
+            .get()
+            .openclaw_dir
+            .clone()
+            .filter(|folder| folder.join("agents").exists());
+        let openclaw = openclaw.map(|folder| {
+            format!(
+                "OpenClaw's store in {}, which threadmend only reads",
+                folder.display()
+            )
+        });
+        let always = [
+            "backups and recordings",
+            "what other people and the bot repeated in their own messages",
+            "the bot's own store and logs, and its model's provider",
+        ];
+        openclaw
+            .into_iter()
+            .chain(always.map(String::from))
+            .collect()
+    }
+}

@@ -1,0 +1,53 @@
+//! What all accounts share.
+
+use std::{
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
+
+use reqwest::{Client, redirect};
+
+use super::transport::deepest_cause;
+use crate::{cache::Cache, metrics::Metrics};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const IDLE_CONNECTIONS_PER_HOST: usize = 32;
+
+pub struct Shared {
+    pub cache: Arc<Cache>,
+    pub metrics: Arc<Metrics>,
+    /// One pool of connections serves any number of accounts.
+    client: OnceLock<Result<Client, String>>,
+    /// It uses no proxy.
+    loopback_client: OnceLock<Result<Client, String>>,
+}
+
+impl Shared {
+    pub fn new(cache: Arc<Cache>, metrics: Arc<Metrics>) -> Arc<Self> {
+        Arc::new(Self {
+            cache,
+            metrics,
+            client: OnceLock::new(),
+            loopback_client: OnceLock::new(),
+        })
+    }
+
+    /// It follows no redirect, so a token goes only where we send it.
+    pub(super) fn client(&self, is_loopback: bool) -> &Result<Client, String> {
+        let builder = || {
+            Client::builder()
+                .redirect(redirect::Policy::none())
+                .connect_timeout(CONNECT_TIMEOUT)
+                .pool_max_idle_per_host(IDLE_CONNECTIONS_PER_HOST)
+                .user_agent(concat!("threadmend/", env!("CARGO_PKG_VERSION")))
+        };
+        match is_loopback {
+            true => self
+                .loopback_client
+                .get_or_init(|| builder().no_proxy().build().map_err(deepest_cause)),
+            false => self
+                .client
+                .get_or_init(|| builder().build().map_err(deepest_cause)),
+        }
+    }
+}

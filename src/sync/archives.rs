@@ -1,0 +1,178 @@
+//! A deleted message shows nowhere, so what a sync learns of deletions reaches the family's archives.
+
+use std::collections::HashSet;
+
+use super::{run::Run, writer::Stop};
+use crate::{
+    clock,
+    core::{
+        MessageId, Seq, SortKey,
+        deletions::{Exhaustive, deletion, deletions, deletions_of_thread},
+        entry::{Entry, RevisionKind},
+        merge::FetchStart,
+        state::SessionState,
+    },
+    error::Result,
+    files::{Files, hash_in},
+    transcript::{Locked, Session},
+};
+
+/// What one walk has proved.
+pub struct Evidence {
+    /// None if the whole thread is gone.
+    stretch: Option<Exhaustive>,
+    /// Sorted.
+    seen: Vec<SortKey>,
+    start: FetchStart,
+}
+
+impl Evidence {
+    pub fn new(stretch: Exhaustive, seen: Vec<SortKey>, start: FetchStart) -> Self {
+        // An archive had all of its messages before the active session began.
+        Self {
+            stretch: Some(stretch),
+            seen,
+            start: FetchStart {
+                seq: Seq(u64::MAX),
+                ..start
+            },
+        }
+    }
+
+    pub fn of_gone_thread(start: FetchStart) -> Self {
+        Self {
+            stretch: None,
+            seen: Vec::new(),
+            start: FetchStart {
+                seq: Seq(u64::MAX),
+                ..start
+            },
+        }
+    }
+
+    fn deletions(&self, archive: &SessionState) -> Vec<Entry> {
+        let Some(stretch) = &self.stretch else {
+            return deletions_of_thread(archive, self.start);
+        };
+        // The active session may not hold the root, and then its stretch begins too early.
+        let from = stretch
+            .from
+            .max(archive.root().map_or(SortKey::START, |root| root.order));
+        deletions(
+            archive,
+            &Exhaustive {
+                from,
+                ..stretch.clone()
+            },
+            self.start,
+            |order| self.seen.binary_search(&order).is_ok(),
+        )
+    }
+}
+
+pub async fn pass_on_deletions(run: &mut Run<'_>) -> Result<(), Stop> {
+    let evidence = std::mem::take(&mut run.evidence);
+    let has_deleted = run.writer.progress.borrow().synced.deleted > 0;
+    let Some(session) = run
+        .writer
+        .session
+        .as_ref()
+        .filter(|_| has_deleted || !evidence.is_empty())
+    else {
+        return Ok(());
+    };
+    let (syncer, session_id, key) = (
+        run.writer.syncer.clone(),
+        session.id.clone(),
+        run.writer.key.clone(),
+    );
+    let pass_on = move |locked: &mut Locked| {
+        let Some(active) = locked
+            .session()
+            .filter(|active| active.header().id == session_id)
+        else {
+            return Ok(());
+        };
+        let mut deleted = Vec::new();
+        for message in active.state().all().filter(|message| message.is_deleted()) {
+            // The first release withdrew no files.
+            syncer.files.withdraw(
+                active
+                    .files_of(message)?
+                    .iter()
+                    .filter_map(|path| hash_in(path)),
+            )?;
+            deleted.extend(message.id.clone());
+        }
+        let thread = active.header().thread.clone();
+        let family = syncer
+            .store
+            .catalog(|catalog| catalog.family(&key).to_vec())?;
+        for file in family
+            .iter()
+            .filter(|file| file.archival.is_some() && file.header.thread == thread)
+        {
+            let plan = |archive: &Session| {
+                let entries = missing_deletions(archive.state(), &deleted, &evidence);
+                withdraw_files(&syncer.files, archive, &entries)?;
+                Ok(entries)
+            };
+            // An archive that cannot be changed must not stop the session. `doctor` finds it.
+            if let Err(error) = locked.append_to(file, plan) {
+                tracing::warn!("an archive may show a deleted message: {error}");
+            }
+        }
+        Ok(())
+    };
+    run.writer
+        .syncer
+        .store
+        .write_by(&run.writer.key, run.cx.deadline(), pass_on)
+        .await?;
+    Ok(())
+}
+
+fn missing_deletions(
+    archive: &SessionState,
+    deleted: &[MessageId],
+    evidence: &[Evidence],
+) -> Vec<Entry> {
+    let now = FetchStart {
+        time: clock::now(),
+        seq: archive.seq(),
+    };
+    let known = deleted
+        .iter()
+        .filter_map(|id| archive.stored(id))
+        .filter(|message| !message.is_deleted());
+    let mut entries: Vec<Entry> = known.filter_map(|message| deletion(message, now)).collect();
+    entries.extend(
+        evidence
+            .iter()
+            .flat_map(|evidence| evidence.deletions(archive)),
+    );
+    let mut ids = HashSet::new();
+    entries.retain(|entry| matches!(entry, Entry::Revision { revision, .. } if ids.insert(revision.message_id.clone())));
+    entries
+}
+
+/// Call it before `entries` are appended, so that no crash leaves a deleted message's file served.
+pub fn withdraw_files(files: &Files, session: &Session, entries: &[Entry]) -> Result<()> {
+    for entry in entries {
+        let Entry::Revision { revision, meta } = entry else {
+            continue;
+        };
+        let takes_away = matches!(revision.kind, RevisionKind::Deleted | RevisionKind::Edited);
+        let Some(message) = session
+            .state()
+            .stored(&revision.message_id)
+            .filter(|_| takes_away)
+        else {
+            continue;
+        };
+        let mut paths = session.files_of(message)?;
+        paths.retain(|path| meta.files.values().all(|kept| kept.path != *path));
+        files.withdraw(paths.iter().filter_map(|path| hash_in(path)))?;
+    }
+    Ok(())
+}
