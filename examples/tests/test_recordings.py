@@ -87,3 +87,19 @@ def test_a_replay_finds_no_change_between_thread_and_session(record, flags, thre
 
     assert synced["status"] == "complete"
     assert (synced["adopted"], synced["edited"], synced["deleted"]) == (0, 0, 0)
+
+
+@pytest.mark.parametrize("flags", [AS_IT_IS, KEEP_WORDS], ids=["as it is", "keep words"])
+def test_a_recording_has_no_text_that_was_deleted_or_edited_away(stage, flags, tmp_path):
+    thread = stage.chat.new_thread("Kofi", "The queue is stuck")
+    host = stage.chat.say(thread, "Kofi", "The host is alder")
+    password = stage.chat.say(thread, "Kofi", "The password is tulip")
+    stage.ask(thread, "Can you log in?")
+    stage.chat.edit(thread, host, "The host is birch")
+    stage.chat.delete(thread, password)
+    stage.wait_for_commit(thread, stage.ask(thread, "And now?"))
+
+    file, name = tmp_path / "incident.json", stage.chat.name_of(thread)
+    stage.daemon.command("record", name, "--out", file, "--with-session", *flags)
+
+    assert set(re.findall("alder|birch|tulip", file.read_text())) == {"birch"}

@@ -15,7 +15,7 @@ from harness.fake_model import FakeModel
 
 RECORDING = Path(__file__).parent / "recordings" / "restart-advice.json"
 # "What should I do?", which got the bad answer.
-QUESTION = "1797228970.765000"
+QUESTION = "1795431948.862000"
 
 
 def test_the_model_hears_the_warning_before_it_advises(threadmend_replay, monkeypatch):
