@@ -43,3 +43,9 @@ pub fn local_minute(time: Millis) -> String {
     let zoned = time::timestamp(time).to_zoned(TimeZone::system());
     zoned.strftime("%Y-%m-%d %H:%M").to_string()
 }
+
+/// [`local_minute`], and then the zone, such as `CEST`.
+pub fn zoned_minute(time: Millis) -> String {
+    let zoned = time::timestamp(time).to_zoned(TimeZone::system());
+    zoned.strftime("%Y-%m-%d %H:%M %Z").to_string()
+}

@@ -190,7 +190,6 @@ impl Threadmend {
 
     /// The sessions whose last sync failed for a cause that will not pass by itself.
     fn examine_threads(&self) -> Result<Vec<Finding>> {
-        let syncs = self.syncer.last_syncs();
         let files: Vec<Arc<SessionFile>> = self
             .parts
             .store
@@ -199,17 +198,18 @@ impl Threadmend {
             clock::now() - crate::core::time::millis(self.config().sync.follow_for);
         let mut troubles = Vec::new();
         let mut missing_accounts = HashSet::new();
-        for header in files.iter().map(|file| &file.header) {
+        let headers = files.iter().map(|file| &file.header);
+        let syncs = self
+            .syncer
+            .last_syncs(headers.clone().map(|header| header.id.as_str()));
+        for (header, last) in headers.zip(syncs) {
             if let Err(error) = self.parts.accounts.of(&header.thread) {
                 if missing_accounts.insert(error.to_string()) {
                     troubles.push(format!("{} cannot be synced: {error}", header.thread));
                 }
                 continue;
             }
-            let Some(last) = syncs
-                .get(&header.id)
-                .filter(|last| last.active_at >= followed_since)
-            else {
+            let Some(last) = last.filter(|last| last.active_at >= followed_since) else {
                 continue;
             };
             if let Some(reason) = last

@@ -46,7 +46,7 @@ use threads::SyncParams;
 pub struct Threadmend {
     pub(crate) parts: Parts,
     pub(crate) syncer: Arc<Syncer>,
-    turns: Arc<Turns>,
+    pub(crate) turns: Arc<Turns>,
     stores: Arc<Stores>,
     pub(crate) library: Arc<Library>,
     pub(crate) recall: Arc<Recall>,

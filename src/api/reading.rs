@@ -7,8 +7,8 @@ use super::{Threadmend, limit};
 use crate::{
     core::{SessionKey, time::Millis},
     error::{Error, Result},
-    history::{Archive, ArchiveContent, History, Paging, Scope, Sessions, StoreKind},
-    recall::{AgentRow, Listing, Matches, Query, Shown, When},
+    history::{Archive, ArchiveContent, Filter, History, Paging, Scope, Sessions, StoreKind},
+    recall::{AgentRow, Listing, Matches, Matching, Pattern, Query, Shown, Wanted, When},
 };
 
 const MAX_MESSAGES: usize = 1000;
@@ -17,7 +17,7 @@ const MAX_ROWS: usize = 100_000;
 /// Declares parameters that take `store` and `agentId`. serde cannot flatten into a struct that refuses unknown fields.
 macro_rules! scoped {
     ($(pub struct $name:ident { $($(#[$doc:meta])* $field:ident: $type:ty,)* })*) => {$(
-        #[derive(Deserialize, JsonSchema)]
+        #[derive(Default, Deserialize, JsonSchema)]
         #[serde(rename_all = "camelCase", deny_unknown_fields)]
         pub struct $name {
             $($(#[$doc])* pub $field: $type,)*
@@ -43,7 +43,7 @@ scoped! {
         /// 100 by default.
         limit: Option<usize>,
         offset: Option<usize>,
-        /// Only sessions whose key or thread holds this text.
+        /// A part of a key or of a thread's name, a link, a person, or words that one message holds.
         filter: Option<String>,
         /// Only this account's sessions.
         account: Option<String>,
@@ -68,6 +68,15 @@ scoped! {
     pub struct SearchParams {
         /// Text to find, in any case. It is a plain substring, not a pattern.
         query: String,
+                /// Find messages that hold every word of the query, in any order.
+        words: Option<bool>,
+        /// Find the query as a reader sees it: across markup and line breaks, with any kind of quotation marks.
+        phrase: Option<bool>,
+        /// Only this person's messages: an id, a name, or one word of a name.
+        author: Option<String>,
+        /// Only this session's transcripts and archives: its key, or a link to its thread.
+        #[serde(alias = "sessionKey")]
+        session: Option<SessionKey>,
         /// Only this account's transcripts.
         account: Option<String>,
         start: Option<Time>,
@@ -85,6 +94,20 @@ scoped! {
         before: Option<usize>,
         /// How many after it: 5 by default.
         after: Option<usize>,
+    }
+}
+
+impl SearchParams {
+    pub fn pattern(&self) -> Result<Pattern> {
+        let matching = match (self.words, self.phrase) {
+            (Some(true), Some(true)) => {
+                return Err(Error::invalid("words cannot be combined with phrase"));
+            }
+            (Some(true), _) => Matching::Words,
+            (_, Some(true)) => Matching::Phrase,
+            _ => Matching::Substring,
+        };
+        Pattern::new(&self.query, matching)
     }
 }
 
@@ -198,15 +221,16 @@ impl Threadmend {
             limit(params.limit, 100, MAX_ROWS)?,
         );
         self.blocking(move |this| {
-            this.library.sessions(
-                &Scope {
-                    account: params.account.clone(),
-                    ..params.scope()
-                },
-                params.filter.as_deref().unwrap_or_default(),
-                offset,
-                limit,
-            )
+            let scope = Scope {
+                account: params.account.clone(),
+                ..params.scope()
+            };
+            let text = params.filter.as_deref().unwrap_or_default();
+            let mut filter = Filter::new(text);
+            if filter.is_words() {
+                filter.transcripts = this.recall.transcripts_with(text, &scope)?;
+            }
+            this.library.sessions(&scope, &filter, offset, limit)
         })
         .await
     }
@@ -261,8 +285,15 @@ impl Threadmend {
             params.offset,
             limit(params.limit, 30, MAX_ROWS)?,
         )?;
-        self.blocking(move |this| this.recall.search(&params.query, &query))
-            .await
+        self.blocking(move |this| {
+            let wanted = Wanted {
+                pattern: params.pattern()?,
+                author: params.author,
+                session: params.session,
+            };
+            this.recall.search(&wanted, &query)
+        })
+        .await
     }
 
     pub(crate) async fn show(&self, params: ShowParams) -> Result<Shown> {

@@ -55,8 +55,9 @@ impl Threadmend {
     }
 
     pub(super) async fn show_turn(&self, params: TurnParams) -> Result<TurnShown> {
+        let key = self.key_for(params.session_key).await?;
         self.turns
-            .show(self.key_for(params.session_key).await?, params.turn_id)
+            .show(self.parts.store.clone(), key, params.turn_id)
             .await
     }
 

@@ -152,6 +152,8 @@ pub enum Command {
         /// Plain text, in any case
         query: String,
         #[command(flatten)]
+        search: Search,
+        #[command(flatten)]
         filter: Filter,
     },
     /// Print the messages around a hit
@@ -271,6 +273,22 @@ pub struct Filter {
     pub page: Page,
     #[command(flatten)]
     pub scope: Scope,
+}
+
+#[derive(Args)]
+pub struct Search {
+    /// Find messages that hold every word, in any order
+    #[arg(long)]
+    pub words: bool,
+    /// Find the phrase as a reader sees it, across markup and line breaks
+    #[arg(long, conflicts_with = "words")]
+    pub phrase: bool,
+    /// Only this person's messages: an id, a name, or one word of a name
+    #[arg(long, value_name = "PERSON")]
+    pub author: Option<String>,
+    /// Only this session's transcripts and archives
+    #[arg(long, value_name = "KEY")]
+    pub session: Option<SessionKey>,
 }
 
 fn time_word(word: &str) -> Result<String, String> {

@@ -229,7 +229,11 @@ async fn run_calls(client: &Client, command: Command) -> Result<Report> {
         Command::Accounts { action } => accounts::run(client, action).await,
         Command::Agents => recall::agents(client).await,
         Command::List { filter } => recall::list(client, &filter).await,
-        Command::Search { query, filter } => recall::search(client, &query, &filter).await,
+        Command::Search {
+            query,
+            search,
+            filter,
+        } => recall::search(client, &query, &search, &filter).await,
         Command::Show {
             place,
             before,

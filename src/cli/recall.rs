@@ -8,17 +8,20 @@ use std::{
 use serde_json::{Value, json};
 
 use super::{
-    args::Filter,
+    args::{Filter, Search},
     client::Client,
     output::{self, BAD, DIM, PLACE, Report, styled},
 };
 use crate::{
-    api::{Threadmend, reading::Agents},
+    api::{
+        Threadmend,
+        reading::{Agents, SearchParams},
+    },
     clock::local_minute,
     core::text::printable_line,
     error::Result,
     history::HistoryMessage,
-    recall::{Listing, Matches, Shown, find},
+    recall::{Listing, Matches, Shown},
 };
 
 impl Filter {
@@ -102,9 +105,25 @@ pub async fn list(client: &Client, filter: &Filter) -> Result<Report> {
     Ok(Report::new(&listing, text))
 }
 
-pub async fn search(client: &Client, query: &str, filter: &Filter) -> Result<Report> {
+pub async fn search(
+    client: &Client,
+    query: &str,
+    search: &Search,
+    filter: &Filter,
+) -> Result<Report> {
     let mut params = filter.params();
     params["query"] = query.into();
+    params["words"] = search.words.into();
+    params["phrase"] = search.phrase.into();
+    params["author"] = json!(search.author);
+    params["session"] = json!(search.session);
+    let wanted = SearchParams {
+        query: query.into(),
+        words: Some(search.words),
+        phrase: Some(search.phrase),
+        ..SearchParams::default()
+    };
+    let pattern = wanted.pattern()?;
     let found: Matches = client.call("recall.search", params).await?;
     index_in_background(client);
     let none = format!("No matches for \"{}\".", printable_line(query));
@@ -116,7 +135,14 @@ pub async fn search(client: &Client, query: &str, filter: &Filter) -> Result<Rep
         &none,
     );
     for hit in &found.matches {
-        let (snippet, range) = (&hit.snippet, find(&hit.snippet, query).unwrap_or(0..0));
+        let (snippet, range) = (
+            &hit.snippet,
+            pattern
+                .places(&hit.snippet)
+                .into_iter()
+                .next()
+                .unwrap_or(0..0),
+        );
         let snippet = [
             printable_line(&snippet[..range.start]),
             styled(BAD.bold(), &snippet[range.clone()]),

@@ -103,7 +103,10 @@ pub async fn replay(args: Replay, admission: Admission, as_json: bool) -> Result
     let server = ReplayServer::start(args.port.unwrap_or(0)).await?;
     server.set_paging(Paging::of(args.page_size).newest_first(args.newest_first));
     server.link_files(&mut recording);
-    let event = args.until.map(|id| recording.rewind_to(&id)).transpose()?;
+    let event = args
+        .until
+        .map(|given| recording.rewind_to(&message_id(given)))
+        .transpose()?;
     let scratch = Scratch::new(&server, &recording, admission).await?;
     if args.serve {
         server.play(recording.clone());
@@ -214,4 +217,12 @@ fn compare(replayed: &Replayed, path: &Path) -> Result<Report> {
             .collect(),
     )
     .succeeded(false))
+}
+
+/// A message's id, given as that or as a link.
+fn message_id(given: String) -> String {
+    let linked = crate::platforms::GivenThread::parse(&given)
+        .ok()
+        .and_then(|link| link.message);
+    linked.map_or(given, |id| id.to_string())
 }

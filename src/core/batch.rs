@@ -147,6 +147,11 @@ impl Batch {
         is_before_trigger && !self.exclude.contains(id)
     }
 
+    /// Whether the transcript held the message at the time.
+    pub fn knew_of(&self, message: &MessageState) -> bool {
+        message.since.is_some_and(|since| since <= self.at)
+    }
+
     /// Whether the budget left this message out of what the model was to be given.
     pub fn omits(&self, message: &MessageState) -> bool {
         if message.placement == Placement::Root {

@@ -66,6 +66,7 @@ pub async fn run(threadmend: Threadmend, announce: impl FnOnce(SocketAddr, &Toke
     tasks.spawn(chores::keep_index_fresh(threadmend.clone()));
     announce(listener.local_addr().map_err(refused)?, &tokens);
     let router = routes::router(App {
+        labels: Arc::default(),
         threadmend: threadmend.clone(),
         tokens: Arc::new(tokens),
     });

@@ -37,12 +37,21 @@ pub fn router(app: App) -> Router {
         .route("/{platform}/events/{account}", post(events::webhook))
         .merge(for_readers)
         .merge(web::router(app.clone()))
-        .fallback(async || {
-            Refusal(Error::not_found(
-                "there is no such route; methods are POST /v1/METHOD, and the web page is at /",
-            ))
-        })
+        .fallback(no_route)
         .with_state(app)
+}
+
+async fn no_route(headers: HeaderMap) -> Response {
+    let accepts = headers
+        .get(header::ACCEPT)
+        .and_then(|value| value.to_str().ok());
+    if accepts.is_some_and(|types| types.contains("text/html")) {
+        return web::no_page().await;
+    }
+    Refusal(Error::not_found(
+        "there is no such route; methods are POST /v1/METHOD, and the web page is at /",
+    ))
+    .into_response()
 }
 
 fn authorize(app: &App, headers: &HeaderMap) -> Result<Access> {

@@ -7,6 +7,7 @@ use std::{
 };
 
 use futures::StreamExt;
+use rayon::prelude::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
@@ -22,15 +23,14 @@ use crate::{
     blocking::blocking,
     clock,
     core::{
-        Author, MessageId, Reason, ReasonCode, SessionKey, SortKey, ThreadRef,
-        state::SessionState,
-        time::{self, Millis},
+        Author, MessageId, Reason, ReasonCode, SessionKey, SortKey, ThreadRef, state::SessionState,
+        time::Millis,
     },
     error::{Error, Result},
     http::Priority,
-    platforms,
+    platforms::{self, Source},
     sync::{Request, deadline_in},
-    transcript::{Session, SessionFile},
+    transcript::Session,
 };
 
 const TIME_TO_REREAD: Duration = Duration::from_secs(5);
@@ -190,26 +190,33 @@ impl Followers {
         mut unchecked: Reasons,
     ) -> Result<MissedMentions> {
         let mut candidates = Vec::new();
-        for session in self.health(account)? {
-            let thread = session.file.header.thread.to_string();
-            match self.candidates_in(&session, since) {
-                Ok(found) => candidates.extend(found),
-                Err(error) => _ = unchecked.insert(thread.clone(), unreadable(&error)),
+        let sessions = self.health(account)?;
+        let may_have_mention =
+            |session: &SessionHealth| self.parts.store.may_have_mention(&session.file, since);
+        let are_worth_reading: Vec<bool> = sessions
+            .par_iter()
+            .with_min_len(256)
+            .map(may_have_mention)
+            .collect();
+        let halts = self.halted_accounts();
+        for (session, is_worth_reading) in sessions.iter().zip(are_worth_reading) {
+            let thread = &session.file.header.thread;
+            match is_worth_reading.then(|| self.candidates_in(session, since)) {
+                Some(Ok(found)) => candidates.extend(found),
+                Some(Err(error)) => _ = unchecked.insert(thread.to_string(), unreadable(&error)),
+                None => {}
             }
             let is_followed = session
                 .last_sync
                 .as_ref()
                 .is_none_or(|last| self.is_followed(last));
             let halt = || {
-                self.parts
-                    .accounts
-                    .of(&session.file.header.thread)
-                    .ok()?
-                    .transport()
-                    .halt()
+                halts
+                    .get(&(thread.platform(), thread.account().to_owned()))
+                    .cloned()
             };
             if let Some(reason) = session.reason().or_else(halt).filter(|_| is_followed) {
-                unchecked.entry(thread).or_insert(reason);
+                unchecked.entry(thread.to_string()).or_insert(reason);
             }
         }
         self.parts.store.catalog(|catalog| {
@@ -231,19 +238,20 @@ impl Followers {
         })
     }
 
+    /// Why they do no background work, by platform and name.
+    fn halted_accounts<'a>(&self) -> HashMap<(&'a str, String), Reason> {
+        let halt = |source: &Arc<dyn Source>| {
+            let account = source.account();
+            Some((
+                (account.dialect.key, account.name.clone()),
+                source.transport().halt()?,
+            ))
+        };
+        self.parts.accounts.all().iter().filter_map(halt).collect()
+    }
+
     fn candidates_in(&self, session: &SessionHealth, since: Millis) -> Result<Vec<Candidate>> {
-        let SessionFile { name, header, .. } = &*session.file;
-        // A message is stored after it is posted, so an older file cannot hold a recent one.
-        let modified = self
-            .parts
-            .store
-            .folder()
-            .join(name)
-            .metadata()
-            .and_then(|metadata| metadata.modified());
-        if modified.is_ok_and(|at| time::of_system(at) < since) {
-            return Ok(Vec::new());
-        }
+        let header = &session.file.header;
         let mut found = self.parts.store.read_now(&header.session_key, |open| {
             open.map_or(Ok(Vec::new()), |open| unanswered_in(open, since))
         })?;

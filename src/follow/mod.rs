@@ -17,8 +17,8 @@ use std::{
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-pub use missed::MissedMentions;
-pub use threads::{ThreadRow, Threads};
+pub use missed::{Missed, MissedMentions};
+pub use threads::{FailingChannel, ThreadRow, Threads};
 
 use crate::{
     accounts::Name,

@@ -45,6 +45,13 @@ pub struct ThreadRow {
     pub next_try_at: Option<Millis>,
 }
 
+pub struct FailingChannel {
+    pub channel: ThreadRef,
+    pub reason: Reason,
+    pub since: Millis,
+    pub next_try_at: Millis,
+}
+
 /// An active session, with what is known of its syncs.
 pub(super) struct SessionHealth {
     pub file: Arc<SessionFile>,
@@ -68,7 +75,7 @@ impl SessionHealth {
             (Some(_), None) => None,
             (None, None) => Some(Reason::new(
                 ReasonCode::Unavailable,
-                "it has not been synced yet; start the daemon, or sync it",
+                "it has not been read since the session began; a running daemon or a sync does that",
             )),
         }
     }
@@ -82,12 +89,9 @@ impl Followers {
             .store
             .catalog(|catalog| catalog.all_active().cloned().collect())?;
         files.retain(|file| account.is_none_or(|account| file.header.thread.account() == account));
-        // Asking the cache would create it.
-        let mut syncs = if files.is_empty() {
-            HashMap::new()
-        } else {
-            self.syncer.last_syncs()
-        };
+        let syncs = self
+            .syncer
+            .last_syncs(files.iter().map(|file| file.header.id.as_str()));
         let mut suspended = HashMap::new();
         for follower in self.all() {
             suspended.extend(
@@ -98,12 +102,32 @@ impl Followers {
                     .map(|(key, trouble)| (key.clone(), trouble.clone())),
             );
         }
-        let session = |file: Arc<SessionFile>| SessionHealth {
-            last_sync: syncs.remove(&file.header.id),
+        let session = |(file, last_sync): (Arc<SessionFile>, _)| SessionHealth {
+            last_sync,
             suspension: suspended.remove(&file.header.session_key),
             file,
         };
-        Ok(files.into_iter().map(session).collect())
+        Ok(files.into_iter().zip(syncs).map(session).collect())
+    }
+
+    /// The channels that this daemon cannot list.
+    pub fn failing_channels(&self) -> Vec<FailingChannel> {
+        let mut failing = Vec::new();
+        for follower in self.all() {
+            let (account, schedule) = (follower.source.account(), follower.schedule.lock());
+            failing.extend(
+                schedule
+                    .failing_channels()
+                    .map(|(id, trouble)| FailingChannel {
+                        channel: account.thread(id),
+                        reason: trouble.reason.clone(),
+                        since: clock::to_wall(trouble.since),
+                        next_try_at: clock::to_wall(trouble.next_try_at),
+                    }),
+            );
+        }
+        failing.sort_by_key(|channel| channel.since);
+        failing
     }
 
     pub(super) fn is_followed(&self, last: &LastSync) -> bool {

@@ -40,12 +40,17 @@ pub fn transcript(bytes: &[u8]) {
     let Ok(contents) = Contents::new(Body::Memory(bytes.to_vec())) else {
         return;
     };
-    let mut conversation: Vec<u32> = contents.parts.concat();
+    let mut conversation: Vec<u32> = contents
+        .outline
+        .parts
+        .iter()
+        .flat_map(|part| part.messages.clone())
+        .collect();
     let len = conversation.len();
     conversation.sort_unstable();
     conversation.dedup();
     assert_eq!(conversation.len(), len, "a message stands twice");
-    for message in &contents.messages {
+    for message in &contents.outline.messages {
         let is_blank = contents
             .read(message)
             .map_or(true, |read| read.content.is_empty());

@@ -1,6 +1,6 @@
-//! Lists of sessions and archives, and the reading of one archive.
+//! The list of archives, and the reading of one.
 
-use std::{cmp::Reverse, collections::HashMap, sync::Arc};
+use std::{collections::HashMap, sync::Arc};
 
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -9,11 +9,7 @@ use super::{
     Agent, HistoryMessage, Library, Location, Scope, StoreKind, TranscriptFile, family::Transcript,
 };
 use crate::{
-    core::{
-        ThreadRef,
-        text::quoted,
-        time::{self, Millis},
-    },
+    core::{text::quoted, time::Millis},
     error::{Error, Result},
     transcript::{ArchiveReason, FileName},
 };
@@ -28,6 +24,8 @@ pub struct Archive {
     pub size_bytes: u64,
     pub agent_id: String,
     pub store: StoreKind,
+    #[serde(skip)]
+    pub location: Location,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -39,52 +37,70 @@ pub struct ArchiveContent {
     pub total_messages: usize,
 }
 
-#[derive(Serialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct SessionRow {
-    pub key: String,
-    pub session_id: String,
-    pub agent_id: String,
-    pub store: StoreKind,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub thread: Option<ThreadRef>,
-    pub updated_at: Millis,
-    /// Newest first.
-    pub archived_transcripts: Vec<Archive>,
-}
-
-#[derive(Serialize, JsonSchema)]
-pub struct Sessions {
-    pub sessions: Vec<SessionRow>,
-    pub total: usize,
-}
-
 impl Archive {
-    fn new((source, transcript): (TranscriptFile, Transcript)) -> Option<Self> {
+    fn new(source: TranscriptFile, session_id: String) -> Option<Self> {
         let archival = source.archival?;
         Some(Self {
             archived_file_name: source.location.file_name()?.to_owned(),
             archived_at: archival.at,
             reason: archival.reason,
-            session_id: transcript.session_id,
+            session_id,
             size_bytes: source.stamp.len,
             agent_id: source.agent.id.clone(),
             store: source.agent.store,
+            location: source.location,
         })
+    }
+
+    /// None if it is no archive, or is gone.
+    pub(super) fn of(agent: &Arc<Agent>, transcript: &Transcript) -> Option<Self> {
+        let source = TranscriptFile {
+            agent: agent.clone(),
+            location: transcript.location.clone(),
+            archival: transcript.archival,
+            stamp: transcript.location.stamp()?,
+        };
+        Self::new(source, transcript.session_id.clone())
     }
 }
 
-fn newest_first(archives: &mut [Archive]) {
+pub(super) fn newest_first(archives: &mut [Archive]) {
     archives.sort_by(|a, b| {
         (b.archived_at, &b.archived_file_name).cmp(&(a.archived_at, &a.archived_file_name))
     });
 }
 
 impl Library {
-    fn archives_of(&self, agent: &Arc<Agent>) -> Result<impl Iterator<Item = Archive>> {
-        let mut files = self.files_of(agent)?;
-        files.retain(|source| source.archival.is_some());
-        Ok(self.identify(files).into_iter().filter_map(Archive::new))
+    pub(super) fn archives_of(&self, agent: &Arc<Agent>) -> Result<Vec<Archive>> {
+        // The catalog has read the headers of ours already.
+        let mut session_ids = HashMap::new();
+        if agent.store == StoreKind::Threadmend {
+            self.store_of(&agent.id).catalog(|catalog| {
+                let archives = catalog
+                    .families()
+                    .flatten()
+                    .filter(|file| file.archival.is_some());
+                session_ids
+                    .extend(archives.map(|file| (file.name.clone(), file.header.id.clone())));
+            })?;
+        }
+        let (mut archives, mut unknown) = (Vec::new(), Vec::new());
+        for source in self.files_where(agent, |name| name.archival.is_some())? {
+            match source
+                .location
+                .file_name()
+                .and_then(|name| session_ids.remove(name))
+            {
+                Some(session_id) => archives.extend(Archive::new(source, session_id)),
+                None => unknown.push(source),
+            }
+        }
+        let identified = self.identify(unknown).into_iter();
+        archives.extend(
+            identified
+                .filter_map(|(source, transcript)| Archive::new(source, transcript.session_id)),
+        );
+        Ok(archives)
     }
 
     pub fn archives(&self, scope: &Scope) -> Result<Vec<Archive>> {
@@ -96,68 +112,28 @@ impl Library {
         Ok(archives)
     }
 
-    /// The most recently updated first. `filter` is looked for in keys and thread names, in any case.
-    pub fn sessions(
-        &self,
-        scope: &Scope,
-        filter: &str,
-        offset: usize,
-        limit: usize,
-    ) -> Result<Sessions> {
-        let mut rows = Vec::new();
+    /// The name is only compared with those in the sessions folders, never made into a path.
+    pub(super) fn archive_named(&self, name: &str, scope: &Scope) -> Result<TranscriptFile> {
+        let Some(wanted) = FileName::parse(name).filter(|name| name.archival.is_some()) else {
+            return Err(Error::invalid(format!(
+                "{} is not an archive's name; sessions.archived.list gives them",
+                quoted(name)
+            )));
+        };
         for agent in self.agents(scope)? {
-            let mut unclaimed: HashMap<String, Archive> = self
-                .archives_of(&agent)?
-                .map(|archive| (archive.archived_file_name.clone(), archive))
-                .collect();
-            let first = rows.len();
-            for family in self.families(&agent)? {
-                let modified = || match &family.active.as_ref()?.location {
-                    Location::File(path) => {
-                        Some(time::of_system(path.metadata().ok()?.modified().ok()?))
-                    }
-                    Location::Window { .. } => None,
-                };
-                rows.push(SessionRow {
-                    updated_at: family.updated_at.or_else(modified).unwrap_or(0),
-                    archived_transcripts: family
-                        .earlier
-                        .iter()
-                        .filter_map(|earlier| unclaimed.remove(earlier.location.file_name()?))
-                        .collect(),
-                    key: family.key,
-                    session_id: family.session_id,
-                    agent_id: agent.id.clone(),
-                    store: agent.store,
-                    thread: family.thread,
-                });
-            }
-            let main_key = format!("agent:{}:main", agent.id);
-            if let Some(main) = rows[first..].iter_mut().find(|row| row.key == main_key) {
-                main.archived_transcripts.extend(unclaimed.into_values());
+            let mut namesakes = self
+                .files_where(&agent, |other| other.stem == wanted.stem)?
+                .into_iter();
+            if let Some(source) = namesakes.find(|source| source.location.file_name() == Some(name))
+            {
+                return Ok(source);
             }
         }
-        rows.retain(|row| scope.covers_account(row.thread.as_ref()));
-        let filter = filter.trim().to_lowercase();
-        let has_filter = |text: String| text.to_lowercase().contains(&filter);
-        rows.retain(|row| {
-            filter.is_empty()
-                || has_filter(row.key.clone())
-                || row
-                    .thread
-                    .as_ref()
-                    .is_some_and(|thread| has_filter(thread.to_string()))
-        });
-        rows.sort_by_cached_key(|row| (Reverse(row.updated_at), row.store, row.key.clone()));
-        let total = rows.len();
-        let mut sessions: Vec<SessionRow> = rows.into_iter().skip(offset).take(limit).collect();
-        sessions
-            .iter_mut()
-            .for_each(|row| newest_first(&mut row.archived_transcripts));
-        Ok(Sessions { sessions, total })
+        Err(Error::not_found(format!(
+            "there is no archive {name}; sessions.archived.list gives them"
+        )))
     }
 
-    /// The name is only compared with those in the sessions folders, never made into a path.
     pub fn read_archive(
         &self,
         name: &str,
@@ -165,31 +141,16 @@ impl Library {
         offset: usize,
         limit: usize,
     ) -> Result<ArchiveContent> {
-        if FileName::parse(name).is_none_or(|name| name.archival.is_none()) {
-            return Err(Error::invalid(format!(
-                "{} is not an archive's name; sessions.archived.list gives them",
-                quoted(name)
-            )));
-        }
-        let is_it = |source: &TranscriptFile| source.location.file_name() == Some(name);
-        let mut source = None;
-        for agent in self.agents(scope)? {
-            source = source.or(self.files_of(&agent)?.into_iter().find(is_it));
-        }
-        let source = source.ok_or_else(|| {
-            Error::not_found(format!(
-                "there is no archive {name}; sessions.archived.list gives them"
-            ))
-        })?;
+        let source = self.archive_named(name, scope)?;
         let contents = self.open(&source.location, source.agent.store)?;
         let damaged = || Error::internal(format!("cannot read {name}: its first line is damaged"));
         let location = source.location.clone();
         let archive = self
             .identify(vec![source])
             .pop()
-            .and_then(Archive::new)
+            .and_then(|(source, transcript)| Archive::new(source, transcript.session_id))
             .ok_or_else(damaged)?;
-        let all = contents.everything();
+        let all = contents.outline.everything();
         let read = |message| {
             contents
                 .read(message)

@@ -1,77 +1,22 @@
 //! An open transcript of either store: where its messages stand, and in what order.
 
-use std::{collections::HashMap, io};
+use std::{collections::HashMap, io, sync::Arc};
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use super::HistoryMessage;
 use crate::{
     core::{
-        Content, ContentBlock, MessageId, Origin, Role,
+        MessageId, Role,
         entry::{Header, Span},
         json,
-        state::{MessageIndex, MessageState},
-        text_of,
+        state::{MessageIndex, MessageState, SessionState},
         time::Millis,
     },
-    openclaw,
-    transcript::{Body, Folded, LineSource, Lines, content_blocks, read_message},
+    openclaw::{self, Part},
+    transcript::{Body, Cached, Folded, LineSource, Lines, content_blocks, read_message},
 };
-
-/// A message of either store.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
-pub struct HistoryMessage {
-    /// `user` or `assistant`. OpenClaw's store has others too, such as `toolResult`.
-    pub role: String,
-    /// Epoch milliseconds.
-    pub timestamp: Millis,
-    /// Its blocks. A deleted message has none.
-    #[schemars(with = "Vec<ContentBlock>")]
-    pub content: Content,
-    /// Which platform message it is, if threadmend knows that.
-    #[serde(
-        default,
-        skip_serializing_if = "Option::is_none",
-        deserialize_with = "our_origin"
-    )]
-    pub origin: Option<Origin>,
-    /// The other fields of a message of OpenClaw's.
-    #[serde(flatten)]
-    pub other: Map<String, Value>,
-}
-
-/// Another program's message may have a field of the same name.
-fn our_origin<'de, D: serde::Deserializer<'de>>(
-    deserializer: D,
-) -> Result<Option<Origin>, D::Error> {
-    Ok(Origin::deserialize(Value::deserialize(deserializer)?).ok())
-}
-
-impl HistoryMessage {
-    /// Its text blocks, a line each.
-    pub fn text(&self) -> String {
-        text_of(&self.content)
-    }
-
-    /// Its author's name, or else its role.
-    pub(crate) fn speaker(&self) -> &str {
-        let author = self
-            .origin
-            .as_ref()
-            .and_then(|origin| origin.author.as_ref());
-        author
-            .map(|author| author.name.as_str())
-            .filter(|name| !name.trim().is_empty())
-            .unwrap_or(&self.role)
-    }
-
-    /// Its line in the transcript, which `recall.show` adds.
-    pub(crate) fn line(&self) -> Option<u32> {
-        self.other.get("line")?.as_u64()?.try_into().ok()
-    }
-}
 
 /// Where one message stands, without its content.
 #[derive(Clone, Debug)]
@@ -89,7 +34,7 @@ pub struct MessageRef {
     pub is_deleted: bool,
     /// OpenClaw's own transcript has the same message.
     pub is_in_host_store: bool,
-    index: Option<MessageIndex>,
+    pub(super) index: Option<MessageIndex>,
 }
 
 impl MessageRef {
@@ -109,57 +54,100 @@ impl MessageRef {
     }
 }
 
-pub struct Contents {
-    body: Body,
+/// The fold of one of our transcripts.
+enum Fold {
+    Once(Folded),
+    /// It can take in what the file gains later.
+    Growing(Cached),
+}
+
+impl Fold {
+    fn folded(&self) -> &Folded {
+        match self {
+            Self::Once(folded) | Self::Growing(Cached { folded, .. }) => folded,
+        }
+    }
+}
+
+/// All that a pass over a transcript finds. It holds no text.
+pub struct Outline {
     /// None for a transcript of OpenClaw's.
-    folded: Option<Folded>,
+    fold: Option<Fold>,
     /// Every message once, side branches included, in the order of the file.
     pub messages: Vec<MessageRef>,
-    /// The conversation as indices into `messages`, cut at each reset event. There is at least one.
-    pub parts: Vec<Vec<u32>>,
+    /// The conversation, cut at each reset event. There is at least one.
+    pub parts: Vec<Part>,
+    /// OpenClaw's lines that the model got beside the messages.
+    pub asides: Vec<Span>,
     damaged_lines: usize,
+}
+
+pub struct Contents {
+    pub body: Body,
+    pub outline: Arc<Outline>,
 }
 
 impl Contents {
     /// The first line tells whose format it is.
     pub fn new(body: Body) -> io::Result<Self> {
+        let outline = Arc::new(Outline::of_either(&body, None)?);
+        Ok(Self { body, outline })
+    }
+
+    pub fn read(&self, message: &MessageRef) -> io::Result<HistoryMessage> {
+        self.outline.read(&self.body, message)
+    }
+}
+
+impl Outline {
+    /// `earlier` is an outline of the same file, which may have grown since.
+    pub(super) fn of_either(body: &Body, earlier: Option<Self>) -> io::Result<Self> {
         let first_line = Lines::new(body.reader()?)
             .next()?
             .and_then(|line| serde_json::from_str::<Value>(&line.text()?).ok());
         if first_line
             .is_some_and(|line| line["type"] == "session" && line.get("threadmend").is_some())
         {
-            Self::ours(body)
+            Self::ours(body, earlier)
         } else {
             Self::openclaws(body)
         }
     }
 
-    pub fn ours(body: Body) -> io::Result<Self> {
-        let folded = Folded::read(body.reader()?)?;
+    pub(super) fn ours(body: &Body, earlier: Option<Self>) -> io::Result<Self> {
+        let known = match earlier.and_then(|earlier| earlier.fold) {
+            Some(Fold::Growing(known)) => Some(known),
+            _ => None,
+        };
+        let fold = match body {
+            Body::File(file) => Fold::Growing(Cached::of(file, known)?),
+            Body::Memory(_) => Fold::Once(Folded::read(body.reader()?)?),
+        };
+        let folded = fold.folded();
         let shown = folded.state.shown();
         let numbers: HashMap<MessageIndex, u32> =
             shown.iter().map(|message| message.index).zip(0..).collect();
-        let order = folded
-            .state
-            .history()
-            .into_iter()
-            .filter_map(|message| numbers.get(&message.index).copied());
+        let history = folded.state.history().into_iter();
+        let order = history.filter_map(|message| numbers.get(&message.index).copied());
         Ok(Self {
+            parts: vec![Part {
+                messages: order.collect(),
+                ended: None,
+            }],
             messages: shown.into_iter().map(MessageRef::ours).collect(),
-            parts: vec![order.collect()],
+            asides: Vec::new(),
             damaged_lines: folded.damaged_lines + usize::from(folded.is_torn),
-            folded: Some(folded),
-            body,
+            fold: Some(fold),
         })
     }
 
-    fn openclaws(body: Body) -> io::Result<Self> {
+    fn openclaws(body: &Body) -> io::Result<Self> {
         let openclaw::Transcript {
             messages,
             parts,
+            asides,
             damaged_lines,
-        } = openclaw::Transcript::read(&body)?;
+        } = openclaw::Transcript::read(body)?;
         let messages = messages.into_iter().map(|line| MessageRef {
             line: line.number,
             span: line.span,
@@ -173,32 +161,41 @@ impl Contents {
             index: None,
         });
         Ok(Self {
-            body,
-            folded: None,
+            fold: None,
             messages: messages.collect(),
             parts,
+            asides,
             damaged_lines,
         })
     }
 
     /// None for a transcript of OpenClaw's.
     pub fn header(&self) -> Option<&Header> {
-        self.folded.as_ref().map(|folded| &folded.header)
+        Some(&self.fold.as_ref()?.folded().header)
     }
 
-    pub fn body(&self) -> &Body {
-        &self.body
+    /// None for a transcript of OpenClaw's.
+    pub fn state(&self) -> Option<&SessionState> {
+        Some(&self.fold.as_ref()?.folded().state)
     }
 
-    pub fn part(&self, number: usize) -> impl Iterator<Item = &MessageRef> {
+    pub fn state_of(&self, message: &MessageRef) -> Option<&MessageState> {
+        Some(self.state()?.at(message.index?))
+    }
+
+    pub fn part(
+        &self,
+        number: usize,
+    ) -> impl DoubleEndedIterator<Item = &MessageRef> + ExactSizeIterator {
         self.parts[number]
+            .messages
             .iter()
             .map(|&index| &self.messages[index as usize])
     }
 
     /// All messages for a reader: ours in the thread's order, and OpenClaw's as they were written.
     pub fn everything(&self) -> Vec<&MessageRef> {
-        match self.folded {
+        match self.fold {
             Some(_) => self.part(0).collect(),
             None => self.messages.iter().collect(),
         }
@@ -209,11 +206,11 @@ impl Contents {
         (count > 0).then(|| format!("skipped {count} unreadable or half-written line(s)"))
     }
 
-    pub fn read(&self, message: &MessageRef) -> io::Result<HistoryMessage> {
-        let Some((folded, index)) = self.folded.as_ref().zip(message.index) else {
-            return self.read_openclaws(message);
+    pub fn read(&self, body: &Body, message: &MessageRef) -> io::Result<HistoryMessage> {
+        let Some(state) = self.state_of(message) else {
+            return read_openclaws(body, message);
         };
-        let stored = read_message(&self.body, folded.state.at(index))?;
+        let stored = read_message(body, state)?;
         Ok(HistoryMessage {
             role: stored.role.to_string(),
             timestamp: stored.timestamp,
@@ -222,20 +219,37 @@ impl Contents {
             other: Map::new(),
         })
     }
+}
 
-    fn read_openclaws(&self, message: &MessageRef) -> io::Result<HistoryMessage> {
-        #[derive(Deserialize)]
-        struct Line {
-            message: Map<String, Value>,
-        }
-        let mut other = json::parse::<Line>(&self.body.line(message.span)?)?.message;
-        let mut take = |field| other.shift_remove(field).unwrap_or_default();
-        Ok(HistoryMessage {
-            role: take("role").as_str().unwrap_or_default().to_owned(),
-            timestamp: take("timestamp").as_i64().unwrap_or(message.time),
-            content: content_blocks(take("content")),
-            origin: None,
-            other,
-        })
+fn read_openclaws(body: &Body, message: &MessageRef) -> io::Result<HistoryMessage> {
+    #[derive(Deserialize)]
+    struct Line {
+        message: Map<String, Value>,
+    }
+    let fields = json::parse::<Line>(&body.line(message.span)?)?.message;
+    Ok(from_fields(fields, message.time))
+}
+
+/// One of [`Outline::asides`], as a message with the role `custom`.
+pub fn read_aside(body: &Body, span: Span) -> io::Result<HistoryMessage> {
+    let fields: Map<String, Value> = json::parse(&body.line(span)?)?;
+    let time = fields
+        .get("timestamp")
+        .and_then(Value::as_str)
+        .and_then(crate::core::time::parse_iso);
+    Ok(HistoryMessage {
+        role: "custom".into(),
+        ..from_fields(fields, time.unwrap_or(0))
+    })
+}
+
+fn from_fields(mut other: Map<String, Value>, time: Millis) -> HistoryMessage {
+    let mut take = |field| other.shift_remove(field).unwrap_or_default();
+    HistoryMessage {
+        role: take("role").as_str().unwrap_or_default().to_owned(),
+        timestamp: take("timestamp").as_i64().unwrap_or(time),
+        content: content_blocks(take("content")),
+        origin: None,
+        other,
     }
 }

@@ -31,6 +31,18 @@ pub struct Transcript {
     pub is_attributed: bool,
 }
 
+impl Transcript {
+    pub fn ours(agent: &Agent, file: &SessionFile) -> Self {
+        Self {
+            location: Location::File(agent.sessions_folder().join(&file.name)),
+            session_id: file.header.id.clone(),
+            archival: file.archival,
+            created: Some(file.header.created()),
+            is_attributed: true,
+        }
+    }
+}
+
 pub struct Family {
     pub agent: Arc<Agent>,
     pub key: String,
@@ -62,13 +74,7 @@ impl Family {
         let (active, earlier) = files
             .split_last()
             .filter(|(newest, _)| newest.archival.is_none())?;
-        let transcript = |file: &Arc<SessionFile>| Transcript {
-            location: Location::File(agent.sessions_folder().join(&file.name)),
-            session_id: file.header.id.clone(),
-            archival: file.archival,
-            created: Some(file.header.created()),
-            is_attributed: true,
-        };
+        let transcript = |file: &Arc<SessionFile>| Transcript::ours(agent, file);
         Some(Self {
             agent: agent.clone(),
             key: active.header.session_key.to_string(),
@@ -121,8 +127,10 @@ impl Library {
     pub(super) fn families(&self, agent: &Arc<Agent>) -> Result<Vec<Family>> {
         match agent.store {
             StoreKind::Threadmend => self.store_of(&agent.id).catalog(|catalog| {
-                catalog
-                    .families()
+                let families: Vec<_> = catalog.families().collect();
+                families
+                    .into_par_iter()
+                    .with_min_len(1024)
                     .filter_map(|files| Family::ours(agent, files))
                     .collect()
             }),

@@ -4,9 +4,15 @@ mod archives;
 mod contents;
 mod family;
 mod lineage;
-
+mod message;
+mod outlines;
+mod overview;
 mod page;
+mod reading;
+mod sessions;
 mod source;
+mod spoken;
+mod turn_marks;
 mod window;
 
 use std::{
@@ -21,10 +27,16 @@ use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use archives::{Archive, ArchiveContent, SessionRow, Sessions};
-pub use contents::{Contents, HistoryMessage};
+pub use archives::{Archive, ArchiveContent};
+pub use contents::Contents;
+pub use message::HistoryMessage;
+pub use overview::Overview;
 pub use page::{Boundary, History, Paging};
+pub use reading::{Entry, Reading, Shown, Start, Target};
+pub use sessions::{Filter, SessionRow, Sessions};
 pub use source::{Location, TranscriptFile};
+pub use spoken::{Person, Spoken};
+pub use turn_marks::TurnMark;
 
 use crate::{
     accounts::Accounts,
@@ -97,6 +109,8 @@ pub struct Library {
     stores: Arc<Stores>,
     accounts: Arc<Accounts>,
     warned: Mutex<HashSet<String>>,
+    outlines: outlines::Outlines,
+    overviews: overview::Overviews,
 }
 
 impl Library {
@@ -106,6 +120,8 @@ impl Library {
             stores,
             accounts,
             warned: Mutex::default(),
+            outlines: outlines::Outlines::default(),
+            overviews: overview::Overviews::default(),
         }
     }
 
@@ -159,7 +175,7 @@ impl Library {
         }
     }
 
-    fn store_of(&self, agent: &str) -> Arc<Store> {
+    pub fn store_of(&self, agent: &str) -> Arc<Store> {
         self.stores.of(agent)
     }
 

@@ -8,15 +8,16 @@ use std::{
 
 use rayon::prelude::*;
 
-use super::{Agent, Contents, Library, Scope, StoreKind};
+use super::{Agent, Library, Scope, StoreKind};
 use crate::{
+    core::text::quoted,
     disk::Stamp,
     error::{Error, Result},
     openclaw::Database,
     transcript::{Archival, Body, FileName, is_packed},
 };
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Location {
     File(PathBuf),
     /// A session id's events in OpenClaw's database.
@@ -54,6 +55,14 @@ impl Location {
         match self {
             Self::File(path) if !is_packed(path) => Some(path),
             _ => None,
+        }
+    }
+
+    /// None if it is no file, or cannot be looked at.
+    pub fn stamp(&self) -> Option<Stamp> {
+        match self {
+            Self::File(path) => Some(Stamp::from(&path.metadata().ok()?)),
+            Self::Window { .. } => None,
         }
     }
 
@@ -112,6 +121,14 @@ impl Library {
     }
 
     pub(super) fn files_of(&self, agent: &Arc<Agent>) -> Result<Vec<TranscriptFile>> {
+        self.files_where(agent, |_| true)
+    }
+
+    pub(super) fn files_where(
+        &self,
+        agent: &Arc<Agent>,
+        is_wanted: impl Fn(&FileName) -> bool + Sync,
+    ) -> Result<Vec<TranscriptFile>> {
         // A listing that ran beside a reset could miss the file that it renames.
         let _no_renames = match agent.store {
             StoreKind::Threadmend => self.store_of(&agent.id).hold_still()?,
@@ -120,7 +137,7 @@ impl Library {
         let folder = agent.sessions_folder();
         let entries = self.entries(agent.store, &folder)?;
         let source = |(name, entry): (String, fs::DirEntry)| {
-            let archival = FileName::parse(&name)?.archival;
+            let archival = FileName::parse(&name).filter(&is_wanted)?.archival;
             let path = folder.join(name);
             let metadata = self.or_skip(path.display(), entry.metadata())?;
             let metadata = if metadata.is_symlink() {
@@ -148,20 +165,50 @@ impl Library {
         self.or_skip(path.display(), Database::open(&path))?
     }
 
-    /// Opens a transcript, and reports its unreadable lines.
-    pub fn open(&self, location: &Location, store: StoreKind) -> Result<Contents> {
-        let read = match store {
-            StoreKind::Threadmend => Contents::ours,
-            StoreKind::Openclaw => Contents::new,
-        };
-        let contents = location
-            .open()
-            .and_then(read)
-            .map_err(|error| location.unreadable(&error))?;
-        if let Some(damage) = contents.damage() {
-            self.warn(location, damage);
+    /// The transcript at a path that a listing would give. No other is ever read.
+    pub fn source_at(&self, path: &str, scope: &Scope) -> Result<TranscriptFile> {
+        let given = Path::new(path);
+        let name = given
+            .file_name()
+            .and_then(|name| name.to_str())
+            .and_then(FileName::parse);
+        // Most paths are of a plain file, which needs no listing.
+        for agent in self.agents(scope)? {
+            if given.parent() == Some(&agent.sessions_folder())
+                && let Some(name) = name
+                && let Some(metadata) = given.symlink_metadata().ok().filter(fs::Metadata::is_file)
+            {
+                let location = Location::File(
+                    agent
+                        .sessions_folder()
+                        .join(given.file_name().unwrap_or_default()),
+                );
+                return Ok(TranscriptFile {
+                    agent,
+                    location,
+                    archival: name.archival,
+                    stamp: Stamp::from(&metadata),
+                });
+            }
         }
-        Ok(contents)
+        let (sources, real) = (self.sources(scope)?, given.canonicalize().ok());
+        let is_alias = |source: &&TranscriptFile| {
+            let has_name = |real: &Path| {
+                real.file_name().and_then(|name| name.to_str()) == source.location.file_name()
+            };
+            real.as_deref().is_some_and(has_name)
+                && Path::new(&source.location.to_string()).canonicalize().ok() == real
+        };
+        let exact = sources
+            .iter()
+            .find(|source| source.location.to_string() == path);
+        let source = exact.or_else(|| sources.iter().find(is_alias)).cloned();
+        source.ok_or_else(|| {
+            Error::not_found(format!(
+                "{} is no transcript; use a path from list or search",
+                quoted(path)
+            ))
+        })
     }
 }
 

@@ -1,16 +1,18 @@
 //! The transcripts that one call reads, as one list of messages.
 
-use std::collections::HashMap;
+use std::{cell::OnceCell, collections::HashMap, io, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Contents, HistoryMessage, Library, Location, StoreKind, contents::MessageRef,
+    Contents, HistoryMessage, Library, Location, StoreKind,
+    contents::{MessageRef, Outline},
     family::Transcript,
 };
 use crate::{
     core::{MessageId, time::Millis},
     error::Result,
+    transcript::Body,
 };
 
 /// One call reads at most this many transcripts.
@@ -42,28 +44,53 @@ pub struct Part {
 
 #[derive(Default)]
 pub struct Window {
-    transcripts: Vec<Opened>,
+    /// Newest first.
+    pub transcripts: Vec<Opened>,
     /// Oldest first.
     pub parts: Vec<Part>,
     /// The part before the first.
     pub previous: Option<PartId>,
 }
 
-struct Opened {
-    location: Location,
-    contents: Contents,
+pub struct Opened {
+    pub location: Location,
+    pub outline: Arc<Outline>,
+    body: OnceCell<Body>,
+}
+
+impl Opened {
+    pub fn new(location: Location, Contents { body, outline }: Contents) -> Self {
+        Self {
+            location,
+            outline,
+            body: body.into(),
+        }
+    }
+
+    /// Reads from the file, which is opened again if it was let go.
+    pub fn with_body<T>(&self, read: impl FnOnce(&Body) -> io::Result<T>) -> Result<T> {
+        let body = match self.body.get() {
+            Some(body) => Ok(body),
+            None => self
+                .location
+                .open_lazily()
+                .map(|body| self.body.get_or_init(|| body)),
+        };
+        body.and_then(read)
+            .map_err(|error| self.location.unreadable(&error))
+    }
 }
 
 /// A message in one transcript.
 #[derive(Clone, Copy)]
-struct Version<'a> {
-    transcript: &'a Opened,
-    message: &'a MessageRef,
+pub struct Version<'a> {
+    pub transcript: &'a Opened,
+    pub message: &'a MessageRef,
 }
 
 pub struct Item<'a> {
     pub part: usize,
-    first: Version<'a>,
+    pub first: Version<'a>,
     /// A later transcript's version, if that knows of a change.
     newest: Option<Version<'a>>,
 }
@@ -105,7 +132,7 @@ impl Library {
             else {
                 continue;
             };
-            let last = contents.parts.len() - 1;
+            let last = contents.outline.parts.len() - 1;
             for part in (0..=id.part.min(last)).rev() {
                 let id = PartId { part, ..id.clone() };
                 if window.parts.len() == size {
@@ -115,14 +142,20 @@ impl Library {
                 let ended = transcript
                     .archival
                     .map(|archival| archival.at)
-                    .filter(|_| part == last);
+                    .filter(|_| part == last)
+                    .or(contents.outline.parts[part].ended);
                 window.parts.push(Part {
                     id,
                     transcript: window.transcripts.len(),
                     ended,
                 });
             }
-            window.transcripts.push(Opened { location, contents });
+            let mut opened = Opened::new(location, contents);
+            // A long family must not hold all of its files open.
+            if window.transcripts.len() >= MAX_TRANSCRIPTS {
+                opened.body.take();
+            }
+            window.transcripts.push(opened);
         }
         window.previous = window
             .previous
@@ -139,7 +172,7 @@ impl Window {
         let mut places: HashMap<&MessageId, usize> = HashMap::new();
         for (number, part) in self.parts.iter().enumerate() {
             let transcript = &self.transcripts[part.transcript];
-            for message in transcript.contents.part(part.id.part) {
+            for message in transcript.outline.part(part.id.part) {
                 let version = Version {
                     transcript,
                     message,
@@ -174,14 +207,20 @@ impl Window {
 
 impl Version<'_> {
     fn read(self) -> Result<HistoryMessage> {
-        let Opened { location, contents } = self.transcript;
-        contents
-            .read(self.message)
-            .map_err(|error| location.unreadable(&error))
+        self.transcript
+            .with_body(|body| self.transcript.outline.read(body, self.message))
     }
 }
 
 impl<'a> Item<'a> {
+    pub fn alone(first: Version<'a>) -> Self {
+        Self {
+            part: 0,
+            first,
+            newest: None,
+        }
+    }
+
     pub fn line(&self) -> u32 {
         self.first.message.line
     }

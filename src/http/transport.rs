@@ -158,9 +158,14 @@ impl Transport {
         }
     }
 
+    /// The last minute's requests, for each quota that has had one.
+    pub fn usage(&self) -> Vec<(&'static str, super::quota::Usage)> {
+        self.pacer.usage()
+    }
+
     pub fn update_metrics(&self) {
         let limit = self.account.requests_per_minute.get();
-        for (lane, usage) in self.pacer.usage() {
+        for (lane, usage) in self.usage() {
             self.shared.metrics.set_quota_use(
                 &self.label,
                 lane,

@@ -6,4 +6,4 @@ mod transcript;
 
 pub use database::Database;
 pub use registry::{Entry, read_entries, read_ties};
-pub use transcript::Transcript;
+pub use transcript::{Part, Transcript};

@@ -23,11 +23,22 @@ pub struct MessageLine {
     pub role: Option<Role>,
 }
 
+/// A stretch of a conversation between resets.
+#[derive(Default)]
+pub struct Part {
+    /// Indices into the transcript's messages.
+    pub messages: Vec<u32>,
+    /// The time of the reset event that ended it.
+    pub ended: Option<Millis>,
+}
+
 pub struct Transcript {
     /// Every message, side branches included, in the order of the file.
     pub messages: Vec<MessageLine>,
-    /// The conversation as indices into `messages`, cut at each reset event. There is at least one.
-    pub parts: Vec<Vec<u32>>,
+    /// The conversation, cut at each reset event. There is at least one.
+    pub parts: Vec<Part>,
+    /// What a plugin or the runtime gave the model beside the messages, in the order of the file.
+    pub asides: Vec<Span>,
     pub damaged_lines: usize,
 }
 
@@ -35,6 +46,7 @@ impl Transcript {
     pub fn read(body: &Body) -> io::Result<Self> {
         let mut lines = Lines::new(body.reader()?);
         let (mut tree, mut messages, mut damaged_lines) = (Tree::default(), Vec::new(), 0);
+        let mut asides = Vec::new();
         while let Some(line) = lines.next()? {
             let text = line.text().unwrap_or_default();
             let Some(entry) = Entry::parse(&text) else {
@@ -50,6 +62,7 @@ impl Transcript {
                 });
                 messages.len() as u32 - 1
             });
+            asides.extend((entry.kind == "custom_message").then_some(line.span));
             tree.add(&entry, message);
         }
         if tree.nodes.is_empty() {
@@ -63,6 +76,7 @@ impl Transcript {
         Ok(Self {
             messages,
             parts: tree.parts(),
+            asides,
             damaged_lines,
         })
     }
@@ -143,6 +157,7 @@ struct Node {
     parent: Option<u32>,
     message: Option<u32>,
     is_reset: bool,
+    reset_at: Option<Millis>,
 }
 
 impl Tree {
@@ -167,22 +182,24 @@ impl Tree {
             parent,
             message,
             is_reset,
+            reset_at: if is_reset { entry.time() } else { None },
         });
     }
 
     /// Follows the chain back from the last entry.
-    fn parts(self) -> Vec<Vec<u32>> {
-        let (mut parts, mut part) = (Vec::new(), Vec::new());
+    fn parts(self) -> Vec<Part> {
+        let (mut parts, mut part) = (Vec::new(), Part::default());
         for node in std::iter::successors(self.nodes.last(), |node| {
             self.nodes.get(node.parent? as usize)
         }) {
-            part.extend(node.message);
+            part.messages.extend(node.message);
             if node.is_reset {
                 parts.push(std::mem::take(&mut part));
+                part.ended = node.reset_at;
             }
         }
         parts.push(part);
-        parts.iter_mut().for_each(|part| part.reverse());
+        parts.iter_mut().for_each(|part| part.messages.reverse());
         parts.reverse();
         parts
     }

@@ -53,6 +53,10 @@ impl Platform for Fake {
         None
     }
 
+    fn message_in_link(&self, _: &Url) -> Option<MessageId> {
+        None
+    }
+
     fn thread_path(&self, _: &str, _: &str) -> Option<String> {
         None
     }
@@ -388,6 +392,10 @@ impl Source for FakeSource {
         _: &Context,
     ) -> Result<Vec<Post>, Reason> {
         Ok(posts.to_vec())
+    }
+
+    async fn label(&self, _: &ThreadRef, _: &Context) -> Result<Label, Reason> {
+        Ok(Label::default())
     }
 
     fn watch(&self, thread: &ThreadRef, _: Option<&str>) -> Watch {

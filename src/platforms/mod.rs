@@ -16,7 +16,7 @@ pub use adapter::names::Names;
 pub use adapter::{platform::*, recording, source::*, stage};
 
 use crate::{
-    core::{ThreadRef, is_plain_name, text::quoted},
+    core::{MessageId, ThreadRef, is_plain_name, text::quoted},
     error::{Error, Result},
 };
 
@@ -59,6 +59,8 @@ pub struct GivenThread {
     pub account: Option<String>,
     /// In its canonical form.
     pub path: String,
+    /// The message that a link leads to.
+    pub message: Option<MessageId>,
 }
 
 impl GivenThread {
@@ -76,6 +78,26 @@ impl GivenThread {
             })
     }
 
+    /// The conversations that may be meant, the likeliest first. A link to the message that a thread
+    /// was opened on may name only the thread's channel.
+    pub fn readings(&self, account: &str) -> Vec<ThreadRef> {
+        let named = self.or_account(account);
+        let others = self
+            .message
+            .iter()
+            .flat_map(|id| self.platform.also_in(&named, None, id));
+        let (mut opened_on_it, channels): (Vec<_>, Vec<_>) =
+            others.partition(|other| self.platform.root_of(other) == self.message);
+        opened_on_it.push(named);
+        opened_on_it.extend(channels);
+        opened_on_it
+    }
+
+    /// Whether this may be that thread, on whatever account.
+    pub fn may_mean(&self, thread: &ThreadRef) -> bool {
+        thread.platform() == self.platform.key() && self.readings(thread.account()).contains(thread)
+    }
+
     fn from_name(name: &str) -> Option<Self> {
         let parts = ThreadRef::split(name);
         let platform = named(parts.platform).filter(|_| parts.account.is_none_or(is_plain_name))?;
@@ -83,6 +105,7 @@ impl GivenThread {
             platform,
             account: parts.account.map(str::to_owned),
             path: platform.parse_path(parts.path)?,
+            message: None,
         })
     }
 
@@ -95,6 +118,7 @@ impl GivenThread {
                 platform,
                 account: None,
                 path: platform.parse_link(&url)?,
+                message: platform.message_in_link(&url),
             })
         })
     }

@@ -1,23 +1,13 @@
 //! What recall takes from a transcript: the text of its user and assistant messages, and a summary.
 
-use std::{borrow::Cow, io};
+use std::{collections::HashMap, io};
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, value::RawValue};
 
 use crate::{
-    core::{
-        Role, ThreadRef,
-        entry::Span,
-        text::{one_line, prefix, short_hash, shortened},
-        text_of,
-        time::Millis,
-    },
-    history::{Contents, Location},
-    transcript::LineSource,
+    core::{Role, SessionKey, ThreadRef, entry::Span, text::short_hash, time::Millis},
+    history::{Contents, Location, Person, Spoken},
 };
-
-const PREVIEW_CHARS: usize = 120;
 
 /// One message that has text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,6 +20,8 @@ pub struct TextRecord {
     /// A hash of its platform id, or 0.
     pub id: u64,
     pub text_hash: u64,
+    /// Its author's number in [`Summary::people`], from 1. It is 0 if the line names none.
+    pub author: u32,
     /// OpenClaw's own transcript has the same message.
     pub is_in_host_store: bool,
 }
@@ -43,6 +35,8 @@ pub struct Summary {
     /// None for a transcript of OpenClaw's.
     pub family: Option<FamilyPlace>,
     pub thread: Option<ThreadRef>,
+    pub key: Option<SessionKey>,
+    pub people: Vec<Person>,
     /// The messages that were edited or deleted.
     pub changes: Vec<Correction>,
     /// Some of its messages are in OpenClaw's own transcript too.
@@ -92,65 +86,75 @@ fn try_digest(
     is_withdrawn: impl Fn(&TextRecord) -> bool,
     mut visit: impl FnMut(TextRecord, &str),
 ) -> io::Result<Summary> {
-    let contents = Contents::new(location.open()?)?;
-    let family = contents.header().map(|header| FamilyPlace {
+    let Contents { body, outline } = Contents::new(location.open()?)?;
+    let header = outline.header();
+    let family = header.map(|header| FamilyPlace {
         key_hash: family_hash(header.session_key.as_str()),
         created: header.created(),
     });
     let mut summary = Summary {
         family,
-        thread: contents.header().map(|header| header.thread.clone()),
-        warning: contents.damage(),
+        thread: header.map(|header| header.thread.clone()),
+        key: header.map(|header| header.session_key.clone()),
+        warning: outline.damage(),
         ..Summary::default()
     };
-    let mut preview_at = Millis::MAX;
-    for message in &contents.messages {
+    let (mut preview_at, mut numbers) = (Millis::MAX, HashMap::new());
+    for message in &outline.messages {
         let Some(role) = message.role else { continue };
-        let line = if message.is_deleted {
-            Cow::Borrowed("")
-        } else {
-            contents.body().line(message.span)?
+        let take = |mut spoken: Spoken| {
+            let (id, text_hash) = match &message.id {
+                Some(id) => (
+                    short_hash(id.as_str().as_bytes()),
+                    short_hash(spoken.text.as_bytes()),
+                ),
+                None => (0, 0),
+            };
+            if message.is_edited || message.is_deleted {
+                summary.changes.push(Correction { id, text_hash });
+            }
+            let number = |author| {
+                *numbers.entry(author).or_insert_with_key(|author: &Person| {
+                    summary.people.push(author.clone());
+                    summary.people.len() as u32
+                })
+            };
+            let record = TextRecord {
+                line: message.line,
+                span: message.span,
+                time: message.time,
+                role,
+                id,
+                text_hash,
+                author: spoken.author.take().map_or(0, number),
+                is_in_host_store: message.is_in_host_store,
+            };
+            if message.is_deleted || is_withdrawn(&record) {
+                return;
+            }
+            summary.count(&record);
+            if spoken.text.is_empty() {
+                return;
+            }
+            // A fetch may adopt an older message after a newer one.
+            let is_first =
+                summary.preview.is_empty() || (message.is_adopted && record.time < preview_at);
+            if role == Role::User && is_first {
+                summary.preview = spoken.preview();
+                preview_at = record.time;
+            }
+            visit(record, &spoken.text);
         };
-        let text = text_in(&line);
-        let (id, text_hash) = match &message.id {
-            Some(id) => (
-                short_hash(id.as_str().as_bytes()),
-                short_hash(text.as_bytes()),
-            ),
-            None => (0, 0),
-        };
-        if message.is_edited || message.is_deleted {
-            summary.changes.push(Correction { id, text_hash });
-        }
-        let record = TextRecord {
-            line: message.line,
-            span: message.span,
-            time: message.time,
-            role,
-            id,
-            text_hash,
-            is_in_host_store: message.is_in_host_store,
-        };
-        if message.is_deleted || is_withdrawn(&record) {
-            continue;
-        }
-        summary.count(&record);
-        if text.is_empty() {
-            continue;
-        }
-        // A fetch may adopt an older message after a newer one.
-        let is_first =
-            summary.preview.is_empty() || (message.is_adopted && record.time < preview_at);
-        if role == Role::User && is_first {
-            summary.preview = preview(&text);
-            preview_at = record.time;
-        }
-        visit(record, &text);
+        outline.spoken(&body, message, take)?;
     }
     Ok(summary)
 }
 
 impl Summary {
+    pub fn author_of(&self, record: &TextRecord) -> Option<&Person> {
+        self.people.get(record.author.checked_sub(1)? as usize)
+    }
+
     fn count(&mut self, record: &TextRecord) {
         if self.turns == 0 || record.time < self.first_at {
             self.first_at = record.time;
@@ -158,80 +162,5 @@ impl Summary {
         self.last_at = self.last_at.max(record.time);
         self.turns += 1;
         self.has_host_copies |= record.is_in_host_store;
-    }
-}
-
-/// The text of a message line or a revision line.
-pub fn text_in(line: &str) -> Cow<'_, str> {
-    #[derive(Deserialize)]
-    struct Line<'a> {
-        #[serde(borrow)]
-        message: Option<Holder<'a>>,
-        data: Option<&'a RawValue>,
-    }
-    #[derive(Deserialize)]
-    struct Holder<'a> {
-        #[serde(borrow)]
-        content: &'a RawValue,
-    }
-    #[derive(Deserialize)]
-    struct Block<'a> {
-        #[serde(rename = "type")]
-        kind: &'a str,
-        #[serde(borrow, default)]
-        text: Cow<'a, str>,
-    }
-    let holder = serde_json::from_str::<Line>(line).ok().and_then(|line| {
-        line.message
-            .or_else(|| serde_json::from_str(line.data?.get()).ok())
-    });
-    let Some(content) = holder.map(|holder| holder.content) else {
-        return "".into();
-    };
-    // The usual shape is read in place, without copying images. Anything else takes the slow way.
-    if let Ok(blocks) = serde_json::from_str::<Vec<Block>>(content.get()) {
-        let texts = blocks
-            .into_iter()
-            .filter(|block| block.kind == "text")
-            .map(|block| block.text);
-        return texts
-            .reduce(|all, text| (all.into_owned() + "\n" + &text).into())
-            .unwrap_or_default();
-    }
-    match serde_json::from_str(&crate::core::json::mend_escapes(content.get())) {
-        Ok(Value::String(text)) => text.into(),
-        Ok(Value::Array(blocks)) => text_of(&blocks).into(),
-        Ok(block) => text_of(&[block]).into(),
-        Err(_) => "".into(),
-    }
-}
-
-/// Older OpenClaw versions put labelled blocks of JSON before the user's words.
-fn preview(mut text: &str) -> String {
-    while let Some((label, rest)) = text.trim_start().split_once('\n')
-        && (label.starts_with("Conversation info")
-            || label.starts_with("Sender")
-            || label.contains("(untrusted"))
-        && let Some((_, words)) = rest
-            .trim_start()
-            .strip_prefix("```")
-            .and_then(|fenced| fenced.split_once("\n```"))
-    {
-        text = words;
-    }
-    shortened(
-        &one_line(prefix(text.trim_start(), PREVIEW_CHARS * 8)),
-        PREVIEW_CHARS,
-    )
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_preview_skips_openclaws_envelope() {
-        let text = "Conversation info (untrusted metadata):\n```json\n{}\n```\n\nSender:\n```json\n{}\n```\n\nship\nit?";
-        assert_eq!(preview(text), "ship it?");
     }
 }

@@ -1,7 +1,5 @@
 //! Case folding that keeps every byte offset, so that a match in folded text is one in the original.
 
-use std::ops::Range;
-
 /// Appends `text` in lower case. The few letters whose lower case has another length in UTF-8 stay as they are.
 pub fn fold_into(text: &str, folded: &mut Vec<u8>) {
     if text.is_ascii() {
@@ -24,18 +22,13 @@ pub fn fold(text: &str) -> Vec<u8> {
     folded
 }
 
-/// Where `query` first stands in `text`, in any case.
-pub fn find(text: &str, query: &str) -> Option<Range<usize>> {
-    memchr::memmem::find(&fold(text), &fold(query)).map(|start| start..start + query.len())
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
     fn a_match_has_the_same_place_in_any_case() {
-        assert_eq!(find("İ für ÄRGER", "ärger"), Some(8..14));
-        assert_eq!(find("ΟΔΟΣ", "οδος"), Some(0..8));
+        assert_eq!(fold("İ für ÄRGER"), "İ für ärger".as_bytes());
+        assert_eq!(fold("ΟΔΟΣ"), fold("οδος"));
     }
 }

@@ -3,10 +3,13 @@
 mod digest;
 mod fold;
 mod index;
+mod list;
+mod pattern;
 mod prefilter;
 mod search;
 mod segment;
 mod show;
+mod subject;
 mod when;
 
 use std::{
@@ -20,9 +23,10 @@ use std::{
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use fold::find;
 pub use index::{Index, Indexed};
-pub use search::{Listing, Matches};
+pub use list::Listing;
+pub use pattern::{Matching, Pattern};
+pub use search::{Match, Matches, Wanted};
 pub use show::Shown;
 pub use when::{Period, When};
 

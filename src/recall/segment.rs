@@ -10,12 +10,12 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use memchr::memmem::Finder;
 use serde::{Deserialize, Serialize};
 
 use super::{
     digest::{Summary, TextRecord, digest},
     fold::fold_into,
+    pattern::Pattern,
 };
 use crate::{
     core::{Role, entry::Span},
@@ -31,9 +31,9 @@ const ROWS: usize = 1 << 16;
 /// Less text than this is scanned in no time, and the filter would be a large part of the file.
 const FILTER_FROM: u64 = 1 << 20;
 const MOST_ROWS_READ: usize = 24;
-const RECORD: usize = 41;
+const RECORD: usize = 49;
 /// Raise it with any change to the layout or to what `digest` gives.
-const VERSION: u32 = 2;
+const VERSION: u32 = 3;
 const IS_ASSISTANT: u8 = 1;
 const IS_IN_HOST_STORE: u8 = 2;
 
@@ -179,9 +179,14 @@ impl Segment {
             let text = &mut buffer[..len as usize];
             self.file.read_exact_at(text, offset)?;
             let mut from = 0;
-            while let Some(at) = phrase.finder.find(&text[from..]).map(|at| from + at) {
-                found(first, text, at);
-                from = memchr::memchr(END, &text[at..]).map_or(text.len(), |end| at + end + 1);
+            let pattern = phrase.pattern;
+            while let Some(at) = pattern.finder.find(&text[from..]).map(|at| from + at) {
+                let end = memchr::memchr(END, &text[at..]).map_or(text.len(), |end| at + end);
+                let start = || memchr::memrchr(END, &text[..at]).map_or(0, |before| before + 1);
+                if pattern.is_substring() || pattern.matches(&text[start()..end]) {
+                    found(first, text, at);
+                }
+                from = text.len().min(end + 1);
             }
         }
         Ok(())
@@ -281,10 +286,10 @@ impl Segment {
     }
 }
 
-/// A folded phrase, and what a segment's filter says about it.
+/// A pattern, and what a segment's filter says about it.
 #[derive(Clone, Copy)]
 pub struct Phrase<'a> {
-    pub finder: &'a Finder<'a>,
+    pub pattern: &'a Pattern,
     pub columns: Option<&'a [u8]>,
 }
 
@@ -384,6 +389,7 @@ fn encode(record: &TextRecord, bytes: &mut Vec<u8>) {
             record.time.cast_unsigned(),
             record.id,
             record.text_hash,
+            u64::from(record.author),
         ]
         .into_iter()
         .flat_map(u64::to_le_bytes),
@@ -414,6 +420,7 @@ fn decode(record: &[u8]) -> TextRecord {
         time: word(2).cast_signed(),
         id: word(3),
         text_hash: word(4),
+        author: word(5) as u32,
         is_in_host_store: has(IS_IN_HOST_STORE),
         role: if has(IS_ASSISTANT) {
             Role::Assistant

@@ -1,15 +1,12 @@
 //! The messages around a line of a transcript.
 
-use std::path::Path;
-
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Recall;
 use crate::{
-    core::text::quoted,
     error::{Error, Result},
-    history::{HistoryMessage, Scope, StoreKind, TranscriptFile},
+    history::{HistoryMessage, Scope, StoreKind},
 };
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -40,29 +37,9 @@ impl Recall {
         before: usize,
         after: usize,
     ) -> Result<Shown> {
-        let (sources, real) = (
-            self.library.sources(scope)?,
-            Path::new(path).canonicalize().ok(),
-        );
-        let is_alias = |source: &&TranscriptFile| {
-            let has_name = |real: &Path| {
-                real.file_name().and_then(|name| name.to_str()) == source.location.file_name()
-            };
-            real.as_deref().is_some_and(has_name)
-                && Path::new(&source.location.to_string()).canonicalize().ok() == real
-        };
-        let source = sources
-            .iter()
-            .find(|source| source.location.to_string() == path)
-            .or_else(|| sources.iter().find(is_alias));
-        let source = source.ok_or_else(|| {
-            Error::not_found(format!(
-                "{} is no transcript; use a path from list or search",
-                quoted(path)
-            ))
-        })?;
+        let source = self.library.source_at(path, scope)?;
         let contents = self.library.open(&source.location, source.agent.store)?;
-        let all = contents.everything();
+        let all = contents.outline.everything();
         let nearest = all
             .iter()
             .enumerate()
@@ -91,6 +68,7 @@ impl Recall {
             agent_id: source.agent.id.clone(),
             store: source.agent.store,
             session_key: contents
+                .outline
                 .header()
                 .map(|header| header.session_key.to_string()),
             line: found.line,

@@ -160,7 +160,18 @@ impl Demo {
         })
     }
 
-    /// Adds what the web page is for: an image, a reset, an edit, a deletion and a second platform.
+    /// A warning is posted while the model thinks, so it stands above an answer that was made without it.
+    async fn answer_too_early(&self, threadmend: &Threadmend) -> Result<()> {
+        let thread = self.play(3, 2);
+        let begin = json!({ "thread": thread, "trigger": self.id(3, 1), "format": "anthropic" });
+        let batch = threadmend.call("turn.begin", begin).await?;
+        let answer = json!({ "role": "assistant", "content": self.threads[3].messages[3].value()["text"], "messageId": self.id(3, 3) });
+        let commit = json!({ "thread": thread, "batchId": batch["batchId"], "turns": [answer] });
+        threadmend.call("turn.commit", commit).await.map(drop)
+    }
+
+    /// Adds what the web page is for: a turn that missed a warning, an image, a reset, an edit, a
+    /// deletion and a second platform.
     pub async fn furnish(&mut self) -> Result<()> {
         let (alert, threadmend) = (self.play(1, 5), self.restart());
         let image = json!({ "type": "image", "source": { "type": "base64", "media_type": "image/png", "data": STANDARD.encode(CHART) } });
@@ -201,7 +212,8 @@ impl Demo {
         );
         messages[5].raw = serde_json::value::to_raw_value(&edited).map_err(Error::internal)?;
         messages.remove(6);
-        for thread in [self.play(1, usize::MAX), self.play(2, usize::MAX)] {
+        self.answer_too_early(&threadmend).await?;
+        for thread in [1, 2, 3].map(|thread| self.play(thread, usize::MAX)) {
             threadmend
                 .call("threads.sync", json!({ "thread": thread, "full": true }))
                 .await?;

@@ -1,5 +1,6 @@
 //! What the HTTP API and the web page share: their state, their tokens, and errors as answers.
 
+mod labels;
 mod tokens;
 
 use std::sync::Arc;
@@ -10,6 +11,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 
+pub use labels::Labels;
 pub use tokens::Tokens;
 
 use crate::{
@@ -22,6 +24,7 @@ use crate::{
 pub struct App {
     pub threadmend: Threadmend,
     pub tokens: Arc<Tokens>,
+    pub labels: Arc<Labels>,
 }
 
 pub fn status_of(error: &Error) -> StatusCode {

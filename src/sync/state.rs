@@ -269,20 +269,37 @@ impl Syncer {
         self.states.0.lock().get(session_id).cloned()
     }
 
-    /// Each session's last sync, by session id, without reading any transcript. It blocks.
-    pub fn last_syncs(&self) -> HashMap<String, LastSync> {
-        let rows = self.cache.last_syncs().into_iter();
-        let mut all: HashMap<_, _> = rows
-            .filter_map(|row| Some((row.session_id, serde_json::from_str(&row.last_sync).ok()?)))
-            .collect();
+    /// The last sync of each of these sessions, without reading any transcript. It blocks.
+    pub fn last_syncs<'a>(
+        &self,
+        session_ids: impl Iterator<Item = &'a str>,
+    ) -> Vec<Option<LastSync>> {
+        const FEW: usize = 100;
         // On a full disk, only memory has the newest.
         let states = self.states.0.lock();
-        all.extend(
-            states
-                .iter()
-                .filter_map(|(id, state)| Some((id.clone(), state.last_sync.clone()?))),
-        );
-        all
+        let in_memory =
+            |id: &'a str| (id, states.get(id).and_then(|state| state.last_sync.clone()));
+        let known: Vec<_> = session_ids.map(in_memory).collect();
+        drop(states);
+        let unknown: Vec<&str> = known
+            .iter()
+            .filter(|(_, last)| last.is_none())
+            .map(|(id, _)| *id)
+            .collect();
+        let saved: HashMap<String, String> = if unknown.len() <= FEW {
+            let saved = |id: &&str| Some(((*id).to_owned(), self.cache.session(id).last_sync?));
+            unknown.iter().filter_map(saved).collect()
+        } else {
+            self.cache
+                .last_syncs()
+                .into_iter()
+                .map(|row| (row.session_id, row.last_sync))
+                .collect()
+        };
+        let or_saved = |(id, last): (&str, Option<LastSync>)| {
+            last.or_else(|| serde_json::from_str(saved.get(id)?).ok())
+        };
+        known.into_iter().map(or_saved).collect()
     }
 
     /// Keeps the failure of a sync whose transcript could not even be opened.

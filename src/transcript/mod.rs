@@ -16,7 +16,7 @@ mod store;
 mod stores;
 
 pub use catalog::{Catalog, SessionFile};
-pub use codec::{content_blocks, read_message};
+pub use codec::{content_blocks, read_commit, read_message};
 pub use file_name::{Archival, ArchiveReason, FileName};
 pub use folded::Folded;
 pub use header::{HeaderError, parse_header};
@@ -26,6 +26,6 @@ pub use lines::{
     read_span,
 };
 pub use rewrite::{Fate, LineView};
-pub use session::Session;
+pub use session::{Cached, Session};
 pub use store::{Locked, Store};
 pub use stores::Stores;

@@ -23,7 +23,7 @@ const PROBE_BYTES: u32 = 128;
 const BUFFER_BYTES: usize = 64 << 10;
 
 /// What is kept of a transcript between calls, so that each reads only what is new.
-pub(super) struct Cached {
+pub struct Cached {
     pub folded: Folded,
     stamp: Stamp,
     /// The start of the last line, by which a file that was replaced is told from one that grew.
@@ -41,6 +41,15 @@ impl Cached {
             probe,
             needs_sync: true,
         })
+    }
+
+    /// The transcript as it is now. Only what `known` lacks is read.
+    pub fn of(file: &File, known: Option<Self>) -> io::Result<Self> {
+        let stamp = Stamp::from(&file.metadata()?);
+        match known {
+            Some(known) => known.catch_up(file, stamp),
+            None => Self::read(file, stamp),
+        }
     }
 
     fn read(file: &File, stamp: Stamp) -> io::Result<Self> {
@@ -86,15 +95,8 @@ impl Session {
         let damaged_before = cached
             .as_ref()
             .map_or(0, |cached| cached.folded.damaged_lines);
-        let read = || {
-            disk::read_fault(&path)?;
-            let stamp = Stamp::from(&file.metadata()?);
-            match cached {
-                Some(cached) => cached.catch_up(&file, stamp),
-                None => Cached::read(&file, stamp),
-            }
-        };
-        let cached = read().cannot("read", &path)?;
+        let read = disk::read_fault(&path).and_then(|()| Cached::of(&file, cached));
+        let cached = read.cannot("read", &path)?;
         let lines = cached.folded.damaged_lines;
         if lines > damaged_before {
             tracing::warn!(path = ?path, lines, "skipped unreadable lines; they stay in the file");

@@ -4,6 +4,7 @@
 //! no key's lock, because a transcript only grows and an unfinished write does not count.
 
 use std::{
+    collections::HashMap,
     fs::{self, File, OpenOptions},
     io,
     os::unix::fs::FileExt,
@@ -30,6 +31,7 @@ use crate::{
         entry::{Entry, Header},
         state::SessionState,
         text::quoted,
+        time::{self, Millis},
     },
     disk::{self, Stamp},
     error::{Error, IoContext, Result},
@@ -51,6 +53,13 @@ pub struct Store {
     locks: KeyLocks,
     catalog: Mutex<CachedCatalog>,
     states: Mutex<States>,
+    mentions: Mutex<HashMap<SessionKey, NewestMention>>,
+}
+
+/// What a transcript said when it was last open, so that a list of missed mentions need not open all.
+struct NewestMention {
+    stamp: Stamp,
+    unanswered_at: Option<Millis>,
 }
 
 #[derive(Default)]
@@ -76,6 +85,7 @@ impl Store {
             locks: KeyLocks::new(agent_folder.join("locks")),
             agent_folder,
             catalog: Mutex::default(),
+            mentions: Mutex::default(),
             states: Mutex::new(States {
                 by_key: LruCache::unbounded(),
                 entries: 0,
@@ -198,6 +208,7 @@ impl Store {
         let mut cached = slot.lock();
         let mut session = self.open(key, options, cached.take())?;
         let result = work(&mut session);
+        self.note_mentions(key, session.as_ref());
         *cached = session.and_then(Session::into_cached);
         let entries = cached
             .as_ref()
@@ -205,6 +216,38 @@ impl Store {
         drop(cached);
         self.states.lock().weigh(key, entries);
         result
+    }
+
+    fn note_mentions(&self, key: &SessionKey, session: Option<&Session>) {
+        let Some(session) = session else {
+            self.mentions.lock().remove(key);
+            return;
+        };
+        let mentions = session.state().unanswered_mentions();
+        let newest = NewestMention {
+            stamp: session.stamp(),
+            unanswered_at: mentions.map(|mention| mention.time).max(),
+        };
+        self.mentions.lock().insert(key.clone(), newest);
+    }
+
+    /// False only if the transcript has no unanswered mention from that time on. It is not opened.
+    pub fn may_have_mention(&self, file: &SessionFile, since: Millis) -> bool {
+        let Ok(metadata) = self.folder.join(&file.name).metadata() else {
+            return true;
+        };
+        // A message is stored after it is posted, so an older file cannot hold a recent one.
+        if metadata
+            .modified()
+            .is_ok_and(|at| time::of_system(at) < since)
+        {
+            return false;
+        }
+        let mentions = self.mentions.lock();
+        let known = mentions.get(&file.header.session_key);
+        known
+            .filter(|known| known.stamp == Stamp::from(&metadata))
+            .is_none_or(|known| known.unanswered_at >= Some(since))
     }
 
     fn open(

@@ -8,6 +8,7 @@ use serde_json::{Map, Value};
 
 use super::{Turns, begin::ModelMessage};
 use crate::{
+    blocking::blocking,
     core::{
         MessageId, Reason, SessionKey, Status,
         batch::Batch,
@@ -22,7 +23,7 @@ use crate::{
         Reader,
         conversation::{self, ConversationRequest, Cutting},
     },
-    transcript::Session,
+    transcript::{Session, Store},
 };
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -66,6 +67,9 @@ pub struct TurnShown {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<Vec<ModelMessage>>")]
     pub conversation: Option<Vec<Value>>,
+    /// The messages that the transcript held then, and that have been edited or deleted since.
+    #[serde(default, rename = "changedSince")]
+    pub changed_since: Vec<MessageId>,
 }
 
 impl TurnRow {
@@ -119,27 +123,46 @@ impl Turns {
         self.store.read(&key, list).await
     }
 
-    pub async fn show(self: &Arc<Self>, key: SessionKey, turn_id: String) -> Result<TurnShown> {
-        let (turns, unknown) = (self.clone(), key.unknown());
-        self.store
-            .read(&key, move |session| {
-                turns.show_in(session.ok_or(unknown)?, &turn_id)
-            })
-            .await
+    /// A turn of the active session, or of an earlier one under the same key.
+    pub async fn show(
+        self: &Arc<Self>,
+        store: Arc<Store>,
+        key: SessionKey,
+        turn_id: String,
+    ) -> Result<TurnShown> {
+        let turns = self.clone();
+        blocking(move || {
+            let family =
+                store.catalog(|catalog| catalog.checked_family(&key).map(<[_]>::to_vec))??;
+            if family.is_empty() {
+                return Err(key.unknown());
+            }
+            for file in family.iter().rev() {
+                let show = |session: &Session| {
+                    let turn = session
+                        .state()
+                        .turns()
+                        .iter()
+                        .rfind(|turn| turn.id == turn_id);
+                    turn.map(|turn| turns.show_in(session, turn)).transpose()
+                };
+                let shown = match file.archival {
+                    None => store.read_now(&key, |session| session.map_or(Ok(None), show))?,
+                    Some(_) => show(&store.open_file(file)?)?,
+                };
+                if let Some(shown) = shown {
+                    return Ok(shown);
+                }
+            }
+            Err(Error::not_found(format!(
+                "the session has no turn {}; turns.list shows the ids",
+                quoted(&turn_id)
+            )))
+        })
+        .await
     }
 
-    fn show_in(&self, session: &Session, turn_id: &str) -> Result<TurnShown> {
-        let turn = session
-            .state()
-            .turns()
-            .iter()
-            .rfind(|turn| turn.id == turn_id);
-        let turn = turn.ok_or_else(|| {
-            Error::not_found(format!(
-                "the session has no turn {}; turns.list shows the ids",
-                quoted(turn_id)
-            ))
-        })?;
+    fn show_in(&self, session: &Session, turn: &CommittedTurn) -> Result<TurnShown> {
         let commit = session.commit(turn)?;
         let batch = commit
             .batch
@@ -149,8 +172,14 @@ impl Turns {
             turn: TurnRow::new(turn, commit, session.state()),
             text: None,
             conversation: None,
+            changed_since: Vec::new(),
         };
         let Some(batch) = batch else { return Ok(shown) };
+
+        let messages = session.state().history().into_iter();
+        let changed = messages
+            .filter(|message| batch.knew_of(message) && message.delivery.changed > batch.at);
+        shown.changed_since = changed.filter_map(|message| message.id.clone()).collect();
 
         let state = session.state_at(batch.at)?;
         let has_replies = platforms::of(&session.header().thread)

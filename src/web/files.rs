@@ -1,4 +1,4 @@
-//! `/files/<sha256>`. A raster image is shown; anything else, SVG and HTML included, is a download.
+//! Stored files, and the pictures that a bot has recorded. A raster image is shown; anything else, SVG and HTML included, is a download.
 
 use axum::{
     body::Body,
@@ -6,10 +6,14 @@ use axum::{
     http::header,
     response::{IntoResponse, Response},
 };
+use base64::{Engine, engine::general_purpose::STANDARD};
+use serde::Deserialize;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio_util::io::ReaderStream;
 
+use super::{layout::Page, messages::image_data, params::Params};
 use crate::{
+    api::Threadmend,
     disk,
     error::{Error, IoContext},
     prompt::media_type_of,
@@ -65,4 +69,29 @@ pub async fn file(State(app): State<App>, Path(sha256): Path<String>) -> Result<
         (header::CACHE_CONTROL, "no-store"),
     ];
     Ok((headers, Body::from_stream(ReaderStream::new(reader))).into_response())
+}
+
+#[derive(Deserialize)]
+pub struct Picture {
+    path: String,
+    line: u32,
+    block: usize,
+}
+
+pub async fn picture(
+    State(app): State<App>,
+    Params(wanted): Params<Picture>,
+) -> Result<Response, Page> {
+    let read = move |this: &Threadmend| {
+        let message = this.library.message_at(&wanted.path, wanted.line)?;
+        let block = message
+            .content
+            .get(wanted.block)
+            .filter(|block| block["type"] == "image");
+        let bytes = block.and_then(|block| STANDARD.decode(image_data(block)).ok());
+        let picture = bytes.and_then(|bytes| Some((media_type_of(&bytes)?, bytes)));
+        picture.ok_or_else(|| Error::not_found("the message has no such picture"))
+    };
+    let (media_type, bytes) = app.threadmend.blocking(read).await?;
+    Ok(([(header::CONTENT_TYPE, media_type)], bytes).into_response())
 }

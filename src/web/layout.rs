@@ -6,6 +6,7 @@ use axum::{
 };
 use maud::{DOCTYPE, Markup, html};
 
+use super::links::href;
 use crate::{
     clock,
     core::{
@@ -45,7 +46,7 @@ impl Page {
 
 impl From<Error> for Page {
     fn from(error: Error) -> Self {
-        let body = html! { h1 { "This cannot be shown" } p.problem role="alert" { (error) } };
+        let body = html! { h1 { "This cannot be shown" } (problem(&error)) p { a href="/" { "Go to the sessions" } } };
         Self {
             status: status_of(&error),
             ..Self::new("", "Error", body)
@@ -86,25 +87,8 @@ impl IntoResponse for Page {
     }
 }
 
-/// A link to one of our pages. Empty values are left out.
-pub fn href(path: &str, query: &[(&str, &str)]) -> String {
-    let query = url::form_urlencoded::Serializer::new(String::new())
-        .extend_pairs(query.iter().filter(|(_, value)| !value.is_empty()))
-        .finish();
-    if query.is_empty() {
-        path.to_owned()
-    } else {
-        format!("{path}?{query}")
-    }
-}
-
-/// An empty form field is one that was not given.
-pub fn given(field: &str) -> Option<String> {
-    Some(field.trim().to_owned()).filter(|field| !field.is_empty())
-}
-
 pub fn moment(at: Millis) -> Markup {
-    html! { time datetime=(time::iso(at)) title=(time::iso_seconds(at)) { (clock::local_minute(at)) } }
+    html! { time datetime=(time::iso(at)) title=(time::iso_seconds(at)) { (clock::zoned_minute(at)) } }
 }
 
 pub fn size(bytes: u64) -> String {
@@ -117,6 +101,15 @@ pub fn size(bytes: u64) -> String {
 
 pub fn status(status: Status) -> Markup {
     html! { span.tag.good[status == Status::Complete].bad[status != Status::Complete] { (status) } }
+}
+
+pub fn problem(cause: impl std::fmt::Display) -> Markup {
+    html! { p.problem role="alert" { (cause.to_string()) } }
+}
+
+/// Such as "1 message" and "2 messages".
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
 pub fn empty(heading: &str, advice: Markup) -> Markup {

@@ -1,13 +1,26 @@
 //! Search.
 
-use axum::extract::{Query, State};
+use std::collections::HashMap;
+
+use axum::extract::State;
 use maud::{Markup, html};
+use rayon::prelude::*;
 use serde::Deserialize;
 
-use super::layout::{Page, empty, given, href, moment, pager};
+use super::{
+    conversation::{Channels, title, whose},
+    layout::{Page, empty, moment, pager, problem},
+    links,
+    params::{Params, given},
+};
 use crate::{
-    api::reading::{ScopeParams, SearchParams, Time},
-    recall::find,
+    api::{
+        Threadmend,
+        reading::{SearchParams, Time},
+    },
+    error::{Error, Result},
+    history::{Overview, Scope},
+    recall::{Match, Matches, Pattern},
     server::App,
 };
 
@@ -17,79 +30,170 @@ const PAGE: usize = 30;
 #[serde(default)]
 pub struct Form {
     q: String,
+    words: String,
+    author: String,
+    session: String,
     agent: String,
     start: String,
     end: String,
     offset: usize,
 }
 
-pub async fn search(State(app): State<App>, Query(form): Query<Form>) -> Result<Page, Page> {
-    let agents = app
-        .threadmend
-        .agents(ScopeParams {
-            store: None,
-            agent_id: None,
-        })
-        .await?
-        .agents;
-    let [start, end] = [&form.start, &form.end].map(|word| given(word).map(Time::Word));
+struct Found {
+    matches: Matches,
+    pattern: Pattern,
+    /// By path.
+    overviews: HashMap<String, Overview>,
+    channels: Channels,
+}
+
+async fn find(app: &App, form: &Form) -> Result<Found> {
     let params = SearchParams {
         query: form.q.clone(),
-        account: None,
-        start,
-        end,
+        words: Some(!form.words.is_empty()),
+        phrase: Some(form.words.is_empty()),
+        author: given(&form.author),
+        session: given(&form.session)
+            .map(|key| key.parse())
+            .transpose()
+            .map_err(Error::invalid)?,
+        start: given(&form.start).map(Time::Word),
+        end: given(&form.end).map(Time::Word),
         limit: Some(PAGE),
         offset: Some(form.offset),
-        store: None,
         agent_id: given(&form.agent),
+        ..SearchParams::default()
     };
-    let found = if form.q.is_empty() {
+    let pattern = params.pattern()?;
+    let matches = app.threadmend.search(params).await?;
+    let mut paths: Vec<String> = matches.matches.iter().map(|hit| hit.path.clone()).collect();
+    paths.dedup();
+    let describe = move |this: &Threadmend| {
+        let overview = |path: String| {
+            // A transcript that has been renamed since is shown without its title.
+            let source = this.library.source_at(&path, &Scope::default()).ok()?;
+            Some((
+                path,
+                this.library.overview(&source.location, source.agent.store),
+            ))
+        };
+        Ok(paths
+            .into_par_iter()
+            .filter_map(overview)
+            .collect::<HashMap<_, _>>())
+    };
+    let overviews = app.threadmend.blocking(describe).await?;
+    let threads = overviews
+        .values()
+        .filter_map(|overview| Some(overview.session.as_ref()?.1.clone()));
+    let channels = Channels::of(app, threads.collect()).await;
+    Ok(Found {
+        matches,
+        pattern,
+        overviews,
+        channels,
+    })
+}
+
+pub async fn search(State(app): State<App>, Params(form): Params<Form>) -> Result<Page, Page> {
+    let agents = app
+        .threadmend
+        .blocking(|this| this.library.agents(&Scope::default()))
+        .await?;
+    let mut agents: Vec<&str> = agents.iter().map(|agent| agent.id.as_str()).collect();
+    agents.sort_unstable();
+    agents.dedup();
+    let found = if form.q.trim().is_empty() {
         None
     } else {
-        Some(app.threadmend.search(params).await)
+        Some(find(&app, &form).await)
     };
+    let query = [
+        ("q", &form.q),
+        ("words", &form.words),
+        ("author", &form.author),
+        ("session", &form.session),
+        ("agent", &form.agent),
+        ("start", &form.start),
+        ("end", &form.end),
+    ];
     let body = html! {
         h1 { "Search" }
-        form.filters role="search" {
-            label.wide { "Phrase" input type="search" name="q" value=(form.q) required autofocus[form.q.is_empty()]; }
-            label { "Agent" select name="agent" {
-                option value="" { "All" }
-                @for agent in &agents { option selected[agent.agent_id == form.agent] { (agent.agent_id) } }
-            } }
-            label { "From" input name="start" value=(form.start) placeholder="2d, 03-01"; }
-            label { "To" input name="end" value=(form.end) placeholder="today"; }
-            button { "Search" }
-        }
+        (fields(&form, &agents))
         @match &found {
-            None => (empty("Find what was said", html! { "A search covers active transcripts and archives, ours and OpenClaw's. Case does not matter." })),
-            Some(Err(error)) => p.problem role="alert" { (error) },
-            Some(Ok(found)) if found.total == 0 => (empty("No matches", html! { "No message holds “" bdi { (form.q) } "”. Try fewer words, or a wider time." })),
+            None => (empty("Find what was said", html! { "A search covers active transcripts and archives, ours and OpenClaw's. Case and formatting do not matter." })),
+            Some(Err(error)) => (problem(error)),
+            Some(Ok(found)) if found.matches.total == 0 => (empty("No matches", html! { "No message holds “" bdi { (form.q.trim()) } "”. Try words in any order, or fewer filters." })),
             Some(Ok(found)) => {
-                p.hint role="status" { (found.total) @if found.total == 1 { " match" } @else { " matches" } }
-                ul.rows {
-                    @for hit in &found.matches {
-                        li {
-                            a.snippet href={ (href("/transcript", &[("path", &hit.path), ("line", &hit.line.to_string())])) "#hit" } { (highlighted(&hit.snippet, &form.q)) }
-                            div.line {
-                                span.tag { (hit.role) } span.tag { (hit.store) } span.tag { (hit.agent_id) }
-                                @if hit.path.contains(".jsonl.") { span.tag.changed { "archive" } }
-                                (moment(hit.timestamp))
-                            }
-                        }
-                    }
-                }
-                (pager("/search", &[("q", &form.q), ("agent", &form.agent), ("start", &form.start), ("end", &form.end)], form.offset, PAGE, found.total))
+                @let total = found.matches.total;
+                p.hint role="status" { (total) @if total == 1 { " match" } @else { " matches" } }
+                ul.rows { @for hit in &found.matches.matches { (row(hit, found)) } }
+                (pager("/search", &query.map(|(name, value)| (name, value.as_str())), form.offset, PAGE, total))
             }
         }
     };
     Ok(Page::new("Search", "Search", body))
 }
 
-fn highlighted(mut text: &str, query: &str) -> Markup {
-    let mut pieces = Vec::new();
-    while let Some(found) = find(text, query) {
-        pieces.push((&text[..found.start], &text[found.clone()]));
-        text = &text[found.end..];
+fn fields(form: &Form, agents: &[&str]) -> Markup {
+    html! {
+        form.filters role="search" {
+            label.wide { "Text" input type="search" name="q" value=(form.q) required autofocus[form.q.is_empty()]; }
+            label { "Match" select name="words" {
+                option value="" { "As a phrase" }
+                option value="1" selected[!form.words.is_empty()] { "In any order" }
+            } }
+            button { "Search" }
+            div.more {
+                label { "Author" input name="author" value=(form.author) placeholder="A name or id"; }
+                label { "Session" input name="session" value=(form.session) placeholder="A key or link"; }
+                label { "Agent" select name="agent" {
+                    option value="" { "All" }
+                    @for agent in agents { option selected[*agent == form.agent] { (agent) } }
+                } }
+                label { "From" input name="start" value=(form.start) placeholder="2d, 03-01"; }
+                label { "To" input name="end" value=(form.end) placeholder="today"; }
+            }
+        }
     }
-    html! { @for (before, found) in pieces { (before) mark { (found) } } (text) }
+}
+
+fn row(hit: &Match, found: &Found) -> Markup {
+    let overview = found.overviews.get(&hit.path);
+    let thread = overview
+        .and_then(|overview| overview.session.as_ref())
+        .map(|(_, thread)| thread);
+    let session = hit
+        .session_key
+        .as_ref()
+        .filter(|_| !hit.path.contains(".jsonl.deleted."));
+    html! {
+        li {
+            div.headline {
+                a.snippet href=(links::line(&hit.path, hit.line)) { (highlighted(&hit.snippet, &found.pattern)) }
+                (moment(hit.timestamp))
+            }
+            div.line {
+                bdi.author { @match &hit.author { Some(author) => (author.name), None => (hit.role) } }
+                @if let Some(thread) = thread { (found.channels.name(thread)) }
+                @match (overview.map(title), session) {
+                    (Some(title), Some(key)) => a.within href=(links::Session { key: key.as_str(), store: hit.store, agent: &hit.agent_id }.family()) { bdi { (title) } },
+                    (Some(title), None) => bdi.within { (title) },
+                    (None, _) => {},
+                }
+                (whose(hit.store, &hit.agent_id))
+                @if hit.path.contains(".jsonl.") { span.tag.changed { "archive" } }
+                @if let Some(thread) = thread { (found.channels.link(thread)) }
+            }
+        }
+    }
+}
+
+fn highlighted(text: &str, pattern: &Pattern) -> Markup {
+    let (mut pieces, mut done) = (Vec::new(), 0);
+    for place in pattern.places(text) {
+        pieces.push((&text[done..place.start], &text[place.clone()]));
+        done = place.end;
+    }
+    html! { @for (before, found) in pieces { (before) mark { (found) } } (&text[done..]) }
 }

@@ -1,21 +1,25 @@
-//! The lists of sessions and of archives.
+//! The list of sessions.
 
-use axum::extract::{Query, State};
+use axum::extract::State;
 use maud::{Markup, html};
 use serde::Deserialize;
 
 use super::{
-    layout::{Page, empty, given, href, moment, pager, size},
+    conversation::{Channels, whose},
+    layout::{Page, count, empty, moment, pager, size},
+    links::{self, href},
     messages,
+    params::{Params, given},
 };
 use crate::{
-    api::reading::{ArchiveParams, ScopeParams, SessionsParams},
-    history::{Archive, ArchiveContent, SessionRow, StoreKind},
+    api::reading::SessionsParams,
+    history::{Archive, Reading, Scope, SessionRow, Start, StoreKind, Target},
     server::App,
 };
 
 const PAGE: usize = 50;
-const INLINE_MESSAGES: usize = 100;
+/// The rest are in the session's family.
+const MOST_ARCHIVES: usize = 50;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -28,135 +32,122 @@ pub struct Listing {
     agent: String,
 }
 
-fn archive_href(archive: &Archive) -> String {
-    href(
-        "/archive",
-        &[
-            ("name", &archive.archived_file_name),
-            ("store", archive.store.into()),
-            ("agent", &archive.agent_id),
-        ],
-    )
-}
-
 pub async fn sessions(
     State(app): State<App>,
-    Query(listing): Query<Listing>,
+    Params(listing): Params<Listing>,
 ) -> Result<Page, Page> {
     let params = SessionsParams {
         limit: Some(PAGE),
         offset: Some(listing.offset),
         filter: given(&listing.filter),
-        account: None,
-        store: None,
-        agent_id: None,
+        ..SessionsParams::default()
     };
     let found = app.threadmend.sessions(params).await?;
     let mut open = None;
-    if let Some(archived_file_name) = given(&listing.open) {
-        let params = ArchiveParams {
-            archived_file_name,
-            limit: Some(INLINE_MESSAGES),
-            offset: None,
+    if let Some(name) = given(&listing.open) {
+        let scope = Scope {
             store: listing.store,
-            agent_id: given(&listing.agent),
+            agent: given(&listing.agent),
+            account: None,
         };
-        open = Some(app.threadmend.archive(params).await?);
+        open = Some(
+            app.threadmend
+                .blocking(move |this| {
+                    this.library
+                        .read(&Target::Archive(name), &scope, &Start::From(0))
+                })
+                .await?,
+        );
     }
+    let channels = Channels::of(
+        &app,
+        found
+            .sessions
+            .iter()
+            .filter_map(|row| row.thread.clone())
+            .collect(),
+    )
+    .await;
     let body = html! {
-        h1 { "Sessions" }
+        h1 { "Sessions" @if found.total > 0 { " " span.total { (found.total) } } }
         form.filters role="search" {
-            label.wide { "Filter by key or thread" input type="search" name="filter" value=(listing.filter); }
+            label.wide { "Filter by words, a person, a link or a key" input type="search" name="filter" value=(listing.filter); }
             button { "Filter" }
         }
         @if found.total == 0 && listing.filter.is_empty() {
             (empty("No sessions yet", html! { "A session appears when a bot calls " code { "turn.begin" } ", or after " code { "threadmend sync THREAD" } "." }))
         } @else if found.total == 0 {
-            (empty("No session matches", html! { "The filter looks at keys and thread names. " a href=(href("/search", &[("q", &listing.filter)])) { "Search the messages instead" } "." }))
+            (empty("No session matches", html! { "Words must all stand in one message. " a href=(href("/search", &[("q", &listing.filter)])) { "Search" } " covers deleted sessions too." }))
         }
-        ul.rows { @for session in &found.sessions { (row(session, &listing, open.as_ref())) } }
+        ul.rows { @for session in &found.sessions { (row(session, &channels, &listing, open.as_ref())) } }
         (pager("/", &[("filter", &listing.filter)], listing.offset, PAGE, found.total))
     };
     Ok(Page::new("Sessions", "Sessions", body))
 }
 
-fn row(session: &SessionRow, listing: &Listing, open: Option<&ArchiveContent>) -> Markup {
-    let place: [(&str, &str); 2] = [
-        ("store", session.store.into()),
-        ("agent", &session.agent_id),
-    ];
-    let offset = if listing.offset == 0 {
-        String::new()
-    } else {
-        listing.offset.to_string()
+fn row(
+    session: &SessionRow,
+    channels: &Channels,
+    listing: &Listing,
+    open: Option<&Reading>,
+) -> Markup {
+    let link = links::Session {
+        key: &session.key,
+        store: session.store,
+        agent: &session.agent_id,
     };
-    let here = [("filter", listing.filter.as_str()), ("offset", &offset)];
-    let content_of = |archive: &Archive| {
-        open.filter(|open| archive_href(&open.archive) == archive_href(archive))
+    let reading_of = |archive: &Archive| {
+        open.filter(|open| {
+            open.file
+                .as_ref()
+                .is_some_and(|file| file.location == archive.location)
+        })
     };
     let archives = &session.archived_transcripts;
+    let has_own_key = session
+        .thread
+        .as_ref()
+        .is_none_or(|thread| thread.as_str() != session.key);
+    let more = html! { @if has_own_key { bdi.key { (session.key) } } (whose(session.store, &session.agent_id)) };
     html! {
         li {
-            div.line {
-                a.key href=(href("/session", &[&[("key", session.key.as_str())], &place[..]].concat())) { bdi { (session.key) } }
-                span.tag { (session.store) } span.tag { (session.agent_id) }
-                (moment(session.updated_at))
-            }
-            @if !archives.is_empty() {
-                details open[archives.iter().any(|archive| content_of(archive).is_some())] {
-                    summary { (archives.len()) @if archives.len() == 1 { " archived transcript" } @else { " archived transcripts" } }
-                    @for archive in archives {
-                        @let content = content_of(archive);
-                        div.archive id=[content.map(|_| "open")] {
-                            div.line {
-                                span.tag.changed { (archive.reason) } (moment(archive.archived_at)) span.hint { (size(archive.size_bytes)) }
-                                @if content.is_some() {
-                                    a href=(href("/", &here)) { "Close" }
-                                } @else {
-                                    a href={ (href("/", &[&here[..], &place, &[("open", &archive.archived_file_name)]].concat())) "#open" } { "Open" }
-                                }
-                            }
-                            @if let Some(content) = content {
-                                (messages::list(&content.messages, &[], None))
-                                p.hint {
-                                    (content.messages.len()) " of " (content.total_messages) " messages. "
-                                    a href=(archive_href(archive)) { "Read it on its own page" }
-                                }
-                            }
-                        }
-                    }
+            (channels.heading(&link.newest(), session.thread.as_ref(), &session.overview, more))
+            @if !archives.is_empty() || session.other_resets > 0 {
+                details open[archives.iter().any(|archive| reading_of(archive).is_some())] {
+                    summary { (count(archives.len() + session.other_resets, "earlier transcript")) }
+                    @for archive in archives.iter().take(MOST_ARCHIVES) { (inline_archive(archive, listing, reading_of(archive))) }
+                    p.hint { a href=(link.family()) { "Read the whole family" } }
                 }
             }
         }
     }
 }
 
-/// All archives, including those of deleted sessions, which have no row among the sessions.
-pub async fn archives(
-    State(app): State<App>,
-    Query(listing): Query<Listing>,
-) -> Result<Page, Page> {
-    let archives = app
-        .threadmend
-        .archives(ScopeParams {
-            store: None,
-            agent_id: None,
-        })
-        .await?
-        .archived;
-    let body = html! {
-        h1 { "Archives" }
-        @if archives.is_empty() { (empty("No archives yet", html! { "A transcript is archived when its session is reset or deleted." })) }
-        ul.rows {
-            @for archive in archives.iter().skip(listing.offset).take(PAGE) {
-                li { div.line {
-                    a.key href=(archive_href(archive)) { (archive.session_id) }
-                    span.tag.changed { (archive.reason) } span.tag { (archive.store) } span.tag { (archive.agent_id) }
-                    span.hint { (size(archive.size_bytes)) } (moment(archive.archived_at))
-                } }
+fn inline_archive(archive: &Archive, listing: &Listing, reading: Option<&Reading>) -> Markup {
+    let offset = Some(listing.offset)
+        .filter(|&offset| offset > 0)
+        .map(|offset| offset.to_string())
+        .unwrap_or_default();
+    let here = [("filter", listing.filter.as_str()), ("offset", &offset)];
+    let opened = [
+        ("store", archive.store.into()),
+        ("agent", &*archive.agent_id),
+        ("open", &archive.archived_file_name),
+    ];
+    html! {
+        div.archive id=[reading.map(|_| "open")] {
+            div.line {
+                span.tag.changed { (archive.reason) } (moment(archive.archived_at)) span.hint { (size(archive.size_bytes)) }
+                @if reading.is_some() {
+                    a href=(href("/", &here)) { "Close" }
+                } @else {
+                    a href={ (href("/", &[&here[..], &opened].concat())) "#open" } { "Open" }
+                }
+            }
+            @if let Some(reading) = reading {
+                (messages::list(reading))
+                p.hint { (reading.page.len()) " of " (count(reading.total, "message")) ". " a href=(links::archive(archive)) { "Read it on its own page" } }
             }
         }
-        (pager("/archives", &[], listing.offset, PAGE, archives.len()))
-    };
-    Ok(Page::new("Archives", "Archives", body))
+    }
 }

@@ -3,14 +3,14 @@
 use axum::{
     Form,
     extract::{Request, State},
-    http::StatusCode,
+    http::{HeaderMap, StatusCode},
     middleware::Next,
     response::{IntoResponse, Redirect, Response},
 };
 use maud::html;
 use serde::Deserialize;
 
-use super::layout::Page;
+use super::{layout::Page, links::HIT};
 use crate::server::{App, Tokens};
 
 #[derive(Default, Deserialize)]
@@ -21,7 +21,7 @@ pub struct Credentials {
     next: String,
 }
 
-fn form(next: &str, was_wrong: bool) -> Page {
+fn form(tokens: &Tokens, next: &str, was_wrong: bool) -> Page {
     let body = html! {
         form.sign-in method="post" action="/sign-in" {
             h1 { "Sign in" }
@@ -30,7 +30,7 @@ fn form(next: &str, was_wrong: bool) -> Page {
             input #token type="password" name="token" autocomplete="current-password" required autofocus;
             input type="hidden" name="next" value=(next);
             button { "Sign in" }
-            p.hint { "It is " code { "$THREADMEND_READ_TOKEN" } ", or else in the file " code { "read-token" } " in the daemon's data folder." }
+            p.hint { "On the daemon's machine, it is in " code { (tokens.read_is_in) } "." }
         }
     };
     Page {
@@ -44,14 +44,27 @@ fn form(next: &str, was_wrong: bool) -> Page {
 pub async fn require(State(app): State<App>, request: Request, next: Next) -> Response {
     match app.tokens.access(request.headers()) {
         Some(_) => next.run(request).await,
-        None => form(
-            request
+        None => {
+            let wanted = request
                 .uri()
                 .path_and_query()
-                .map_or("/", |wanted| wanted.as_str()),
-            false,
-        )
-        .into_response(),
+                .map_or("/", |wanted| wanted.as_str());
+            // A browser does not send the fragment that leads to the message.
+            let seeks_message = wanted.contains("&line=") || wanted.contains("&at=");
+            let fragment = if seeks_message {
+                format!("#{HIT}")
+            } else {
+                String::new()
+            };
+            form(&app.tokens, &format!("{wanted}{fragment}"), false).into_response()
+        }
+    }
+}
+
+pub async fn ask(State(app): State<App>) -> Page {
+    Page {
+        status: StatusCode::OK,
+        ..form(&app.tokens, "/", false)
     }
 }
 
@@ -60,7 +73,7 @@ pub async fn sign_in(
     Form(Credentials { token, next }): Form<Credentials>,
 ) -> Response {
     if app.tokens.access_of(&token).is_none() {
-        return form(&next, true).into_response();
+        return form(&app.tokens, &next, true).into_response();
     }
     let is_ours = next.starts_with('/')
         && !next.starts_with("//")
@@ -74,6 +87,6 @@ pub async fn sign_in(
         .into_response()
 }
 
-pub async fn sign_out() -> Response {
-    (Tokens::sign_out(), Redirect::to("/")).into_response()
+pub async fn sign_out(State(app): State<App>, headers: HeaderMap) -> Response {
+    (app.tokens.sign_out(&headers), Redirect::to("/")).into_response()
 }

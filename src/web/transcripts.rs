@@ -1,159 +1,220 @@
 //! The transcript viewer: a session, an archive, or the messages around a search hit.
 
-use axum::extract::{Query, State};
-use maud::html;
+use axum::extract::State;
+use maud::{Markup, html};
 use serde::Deserialize;
 
 use super::{
-    layout::{Page, empty, given, href, moment, pager, size},
+    conversation::{Channels, title, whose},
+    layout::{Page, empty, moment, problem, size},
+    links::{self, href},
     messages,
+    params::{Params, given},
 };
 use crate::{
-    api::reading::{ArchiveParams, HistoryParams, ShowParams},
     error::Error,
-    history::{HistoryMessage, StoreKind},
+    history::{Entry, Reading, Scope, Start, StoreKind, Target},
     server::App,
 };
 
-const PAGE: usize = 100;
-const AROUND: usize = 25;
+/// The id of the place below a page's last message.
+const END: &str = "end";
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Wanted {
     key: String,
     family: String,
-    before: String,
     name: String,
-    offset: usize,
     path: String,
-    line: u32,
-    /// The page was reached by paging, so no message is a hit.
-    paged: String,
     store: Option<StoreKind>,
     agent: String,
+    #[serde(alias = "offset")]
+    from: Option<usize>,
+    until: Option<usize>,
+    line: Option<u32>,
+    /// A message's id.
+    at: String,
 }
 
-pub async fn session(State(app): State<App>, Query(wanted): Query<Wanted>) -> Result<Page, Page> {
-    let family = !wanted.family.is_empty();
-    let params = HistoryParams {
-        session_key: wanted.key.parse().map_err(Error::invalid)?,
-        limit: Some(PAGE),
-        offset: None,
-        include_family: Some(family),
-        before: given(&wanted.before),
-        store: wanted.store,
-        agent_id: given(&wanted.agent),
-    };
-    let history = app.threadmend.history(params).await?;
-    let link = |family: bool, before: &str| {
-        let place = [
-            ("key", history.session_key.as_str()),
-            ("store", history.store.into()),
-            ("agent", &history.agent_id),
+impl Wanted {
+    fn start(&self) -> Option<Start> {
+        let around = self
+            .line
+            .map(Start::AroundLine)
+            .or_else(|| self.at.parse().ok().map(Start::AroundMessage));
+        self.from
+            .map(Start::From)
+            .or(self.until.map(Start::Until))
+            .or(around)
+    }
+
+    /// The same transcript at another place.
+    fn href(&self, route: &str, place: (&str, usize)) -> String {
+        let store = self.store.map_or("", <&str>::from);
+        let target = [
+            ("key", &*self.key),
+            ("family", &self.family),
+            ("name", &self.name),
+            ("path", &self.path),
+            ("store", store),
+            ("agent", &self.agent),
         ];
         href(
-            "/session",
-            &[
-                &place[..],
-                &[
-                    ("family", if family { "1" } else { "" }),
-                    ("before", before),
-                ],
-            ]
-            .concat(),
+            route,
+            &[&target[..], &[(place.0, &place.1.to_string())]].concat(),
         )
-    };
-    let body = html! {
-        h1.key { bdi { (history.session_key) } }
-        div.line.about {
-            span.tag { (history.store) } span.tag { (history.agent_id) }
-            @if let Some(thread) = history.thread.as_ref().filter(|_| history.store == StoreKind::Threadmend) {
-                a href=(href("/thread", &[("thread", &thread.to_string()), ("key", &history.session_key)])) { "Explain the thread" }
-            }
-            a.switch.on[family] href=(link(!family, "")) aria-label=(if family { "Whole family: on" } else { "Whole family: off" }) { "Whole family" }
-        }
-        @if let Some(before) = &history.before { nav.pager aria-label="Earlier" { a rel="prev" href=(link(family, before)) { "Earlier messages" } } }
-        @if history.messages.is_empty() {
-            (empty("No messages here", html! { @if family { "Nothing has been adopted or recorded yet." } @else { "If the session was reset, " a href=(link(true, "")) { "its family" } " has what came before." } }))
-        }
-        (messages::list(&history.messages, &history.resets, None))
-        @if !wanted.before.is_empty() { nav.pager aria-label="Later" { a href=(link(family, "")) { "Newest messages" } } }
-    };
-    Ok(Page::new("Sessions", &history.session_key, body))
+    }
 }
 
-pub async fn archive(State(app): State<App>, Query(wanted): Query<Wanted>) -> Result<Page, Page> {
-    let (limit, offset) = (Some(PAGE), Some(wanted.offset));
-    let content = app
-        .threadmend
-        .archive(ArchiveParams {
-            archived_file_name: wanted.name,
-            limit,
-            offset,
-            store: wanted.store,
-            agent_id: given(&wanted.agent),
-        })
-        .await?;
-    let archive = &content.archive;
-    let place = [
-        ("name", archive.archived_file_name.as_str()),
-        ("store", archive.store.into()),
-        ("agent", &archive.agent_id),
-    ];
-    let body = html! {
-        h1.key { (archive.session_id) }
-        div.line.about {
-            span.tag.changed { (archive.reason) } span.tag { (archive.store) } span.tag { (archive.agent_id) }
-            span.hint { (size(archive.size_bytes)) } (moment(archive.archived_at))
-        }
-        @if content.total_messages == 0 { (empty("No messages here", html! { "The session ended before anything was said in it." })) }
-        (messages::list(&content.messages, &[], None))
-        (pager("/archive", &place, wanted.offset, PAGE, content.total_messages))
+pub async fn session(State(app): State<App>, Params(wanted): Params<Wanted>) -> Result<Page, Page> {
+    let target = Target::Session {
+        key: wanted.key.parse().map_err(Error::invalid)?,
+        has_family: !wanted.family.is_empty(),
     };
-    Ok(Page::new("Archives", &archive.archived_file_name, body))
+    show(
+        &app,
+        "Sessions",
+        "/session",
+        &wanted,
+        target,
+        Start::Until(usize::MAX),
+    )
+    .await
+}
+
+pub async fn archive(State(app): State<App>, Params(wanted): Params<Wanted>) -> Result<Page, Page> {
+    show(
+        &app,
+        "Archives",
+        "/archive",
+        &wanted,
+        Target::Archive(wanted.name.clone()),
+        Start::From(0),
+    )
+    .await
 }
 
 pub async fn around_line(
     State(app): State<App>,
-    Query(wanted): Query<Wanted>,
+    Params(wanted): Params<Wanted>,
 ) -> Result<Page, Page> {
-    let params = ShowParams {
-        path: wanted.path,
-        line: wanted.line,
-        before: Some(AROUND),
-        after: Some(AROUND),
-        store: None,
-        agent_id: None,
+    show(
+        &app,
+        "Search",
+        "/transcript",
+        &wanted,
+        Target::Path(wanted.path.clone()),
+        Start::From(0),
+    )
+    .await
+}
+
+async fn show(
+    app: &App,
+    section: &'static str,
+    route: &str,
+    wanted: &Wanted,
+    target: Target,
+    by_default: Start,
+) -> Result<Page, Page> {
+    let scope = Scope {
+        store: wanted.store,
+        agent: given(&wanted.agent),
+        account: None,
     };
-    let shown = app.threadmend.show(params).await?;
-    let around = |message: Option<&HistoryMessage>| {
-        let line = message
-            .and_then(HistoryMessage::line)
-            .unwrap_or(1)
-            .to_string();
-        href(
-            "/transcript",
-            &[("path", &shown.path), ("line", &line), ("paged", "1")],
-        )
-    };
-    let title = shown
-        .session_key
-        .as_deref()
-        .or(shown.path.rsplit('/').next())
-        .unwrap_or_default();
+    let start = wanted.start().unwrap_or(by_default);
+    let seeks_message = matches!(start, Start::AroundLine(_) | Start::AroundMessage(_));
+    let reading = app
+        .threadmend
+        .blocking(move |this| this.library.read(&target, &scope, &start))
+        .await?;
+    let has_found = reading
+        .entries
+        .iter()
+        .any(|entry| matches!(entry, Entry::Message(shown) if shown.is_wanted));
+    let channels = Channels::of(app, reading.thread.iter().cloned().collect()).await;
+    let (title, has_family) = (title(&reading.overview), !wanted.family.is_empty());
     let body = html! {
-        h1.key { bdi { (title) } }
-        div.line.about {
-            span.tag { (shown.store) } span.tag { (shown.agent_id) }
-            @if let Some(key) = shown.session_key.as_ref().filter(|_| !shown.path.contains(".jsonl.deleted.")) {
-                a href=(href("/session", &[("key", key), ("agent", &shown.agent_id), ("family", "1")])) { "Open the whole family" }
+        h1.title { bdi { (title) } }
+        (about(&reading, &channels, has_family))
+        @if seeks_message && !has_found { (problem("That message is not in this transcript. These are the newest.")) }
+        (pager(&reading, wanted, route, "Pages"))
+        @if reading.total == 0 {
+            (empty("No messages here", html! {
+                @match session_link(&reading).filter(|_| !has_family) {
+                    Some(link) => { "If the session was reset, " a href=(link.family()) { "its family" } " has what came before." }
+                    None => "Nothing has been adopted or recorded.",
+                }
+            }))
+        }
+        (messages::list(&reading))
+        div id=(END) { (pager(&reading, wanted, route, "Pages, below")) }
+        p.hint.key {
+            @if let Some(key) = &reading.key { bdi { (key) } br; }
+            @if let Some(file) = &reading.file { (file.location.to_string()) }
+        }
+    };
+    Ok(Page::new(section, title, body))
+}
+
+fn session_link(reading: &Reading) -> Option<links::Session<'_>> {
+    let key = reading.key.as_ref().filter(|_| reading.is_live)?;
+    Some(links::Session {
+        key,
+        store: reading.store,
+        agent: &reading.agent_id,
+    })
+}
+
+fn about(reading: &Reading, channels: &Channels, has_family: bool) -> Markup {
+    let archived = reading
+        .file
+        .as_ref()
+        .and_then(|file| Some((file.archival?, file.stamp.len)));
+    html! {
+        div.line {
+            (channels.byline(reading.thread.as_ref(), &reading.overview))
+            (whose(reading.store, &reading.agent_id))
+            @if let Some((archival, bytes)) = archived {
+                span.tag.changed { (archival.reason) } (moment(archival.at)) span.hint { (size(bytes)) }
             }
         }
-        @if shown.earlier > 0 { nav.pager aria-label="Earlier" { a rel="prev" href=(around(shown.messages.first())) { "Earlier messages" } span { (shown.earlier) " more" } } }
-        (messages::list(&shown.messages, &[], wanted.paged.is_empty().then_some(shown.line)))
-        @if shown.later > 0 { nav.pager aria-label="Later" { a rel="next" href=(around(shown.messages.last())) { "Later messages" } span { (shown.later) " more" } } }
-        p.hint.key { (shown.path) }
-    };
-    Ok(Page::new("Search", title, body))
+        div.line.actions {
+            @if let Some(thread) = &reading.thread { (channels.link(thread)) }
+            @if let Some(link) = session_link(reading) {
+                @if let Some(thread) = reading.thread.as_ref().filter(|_| reading.store == StoreKind::Threadmend) {
+                    a href=(links::explain(thread, link.key)) { "Explain the thread" }
+                }
+                a href=(link.search()) { "Search in it" }
+                @if reading.file.is_some() {
+                    a href=(link.family()) { "Open the whole family" }
+                } @else if has_family {
+                    a.switch.on href=(link.newest()) aria-label="Whole family: on" { "Whole family" }
+                } @else {
+                    a.switch href=(link.family()) aria-label="Whole family: off" { "Whole family" }
+                }
+            }
+        }
+    }
+}
+
+/// Going back lands at the end of the page before, which is where the reader left off.
+fn pager(reading: &Reading, wanted: &Wanted, route: &str, label: &str) -> Markup {
+    let (page, total) = (&reading.page, reading.total);
+    html! {
+        @if page.len() < total {
+            nav.pager aria-label=(label) {
+                @if page.start > 0 {
+                    a href=(wanted.href(route, ("from", 0))) { "First" }
+                    a rel="prev" href={ (wanted.href(route, ("until", page.start))) "#" (END) } { "Earlier" }
+                }
+                span { (page.start + 1) "–" (page.end) " of " (total) }
+                @if page.end < total {
+                    a rel="next" href=(wanted.href(route, ("from", page.end))) { "Later" }
+                    a href={ (wanted.href(route, ("until", total))) "#" (END) } { "Newest" }
+                }
+            }
+        }
+    }
 }

@@ -359,15 +359,18 @@ impl SessionState {
         // The first release kept no batch, so there only what it carried shows that there was one.
         if commit.batch.is_some() || !commit.carried.is_empty() {
             let turns = self.open_turns.iter().map(|&index| self.at(index));
-            let answers = turns
-                .filter(|turn| turn.role == Role::Assistant)
-                .filter_map(|turn| turn.id.clone())
-                .collect();
+            let answers: Vec<_> = turns.filter(|turn| turn.role == Role::Assistant).collect();
+            let trigger = commit
+                .batch
+                .as_ref()
+                .and_then(|batch| batch.trigger.as_ref());
             self.turns.push(CommittedTurn {
                 id: line.id.unwrap_or_default(),
                 span: line.span,
                 committed_at: line.time,
-                answers,
+                answers: answers.iter().filter_map(|turn| turn.id.clone()).collect(),
+                first_answer: answers.first().map(|turn| turn.index),
+                trigger: trigger.map(|trigger| trigger.id.clone()),
             });
         }
     }

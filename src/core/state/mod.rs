@@ -42,6 +42,9 @@ pub struct CommittedTurn {
     pub committed_at: Millis,
     /// The ids of the assistant turns that it recorded.
     pub answers: Vec<MessageId>,
+    /// The first assistant turn that it recorded.
+    pub first_answer: Option<MessageIndex>,
+    pub trigger: Option<MessageId>,
 }
 
 /// Recorded turns that stand together in a conversation.

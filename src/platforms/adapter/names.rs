@@ -34,6 +34,12 @@ struct Known {
     learned_at: Instant,
 }
 
+impl Known {
+    fn is_fresh(&self) -> bool {
+        self.learned_at.elapsed() < KEPT_FOR
+    }
+}
+
 /// The names that one account has looked up.
 #[derive(Clone)]
 pub struct NameCache(Arc<RwLock<LruCache<String, Known>>>);
@@ -58,11 +64,7 @@ impl Names<'_> {
         if let Some(name) = self.given.get(id) {
             return Some(name.clone());
         }
-        match self
-            .cache?
-            .peek(id)
-            .filter(|known| known.learned_at.elapsed() < KEPT_FOR)
-        {
+        match self.cache?.peek(id).filter(|known| known.is_fresh()) {
             Some(known) => known.name.clone(),
             None => {
                 self.missing.borrow_mut().push(id.to_owned());
@@ -100,6 +102,29 @@ impl NameCache {
                 learned_at: Instant::now(),
             },
         );
+    }
+
+    /// One name. `look_up` runs only if it is not known.
+    pub async fn one(
+        &self,
+        id: &str,
+        look_up: impl Future<Output = Result<Option<String>, Reason>>,
+    ) -> Result<Option<String>, Reason> {
+        let known = self
+            .0
+            .read()
+            .peek(id)
+            .filter(|known| known.is_fresh())
+            .map(|known| known.name.clone());
+        if let Some(name) = known {
+            return Ok(name);
+        }
+        let name = match look_up.await {
+            Err(reason) if reason.code == ReasonCode::NotFound => None,
+            name => name?,
+        };
+        self.learn(id.to_owned(), name.clone());
+        Ok(name)
     }
 
     /// Reads one message with the names that are known already.
@@ -160,11 +185,11 @@ impl NameCache {
         look_up: impl Fn(String, Context) -> F,
     ) {
         let ids = ids.into_iter().take_while(|_| !cx.remaining().is_zero());
-        let learn = |id: String| async {
-            match look_up(id.clone(), cx.clone()).await {
-                Ok(name) => self.learn(id, name),
-                Err(reason) if reason.code == ReasonCode::NotFound => self.learn(id, None),
-                Err(reason) => tracing::debug!("a name stays an id for now: {reason}"),
+        let look_up = &look_up;
+        // Another sync may have learned a name while this one waited for its turn.
+        let learn = |id: String| async move {
+            if let Err(reason) = self.one(&id, look_up(id.clone(), cx.clone())).await {
+                tracing::debug!("a name stays an id for now: {reason}");
             }
         };
         futures::stream::iter(ids)

@@ -102,6 +102,9 @@ pub trait Platform: Sync {
     /// The path of the thread that a link leads to.
     fn parse_link(&self, link: &Url) -> Option<String>;
 
+    /// The message that a link leads to, if it is more than a link to a conversation.
+    fn message_in_link(&self, link: &Url) -> Option<MessageId>;
+
     /// The path for a channel's id and the id of a thread in it, as another program stores them.
     fn thread_path(&self, channel: &str, thread: &str) -> Option<String>;
 

@@ -81,6 +81,9 @@ pub trait Source: Send + Sync {
         cx: &Context,
     ) -> Result<Vec<Post>, Reason>;
 
+    /// What people call a conversation, and where they open it.
+    async fn label(&self, thread: &ThreadRef, cx: &Context) -> Result<Label, Reason>;
+
     /// Why a file will not be downloaded, if the settings or the platform rule that out.
     fn check_file(&self, file: &FileRef) -> Result<(), String> {
         self.transport().file_url(file).map(drop)
@@ -157,6 +160,14 @@ impl Identity {
     pub fn has(&self, id: &str) -> bool {
         self.ids.iter().any(|ours| ours == id)
     }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Label {
+    /// Such as `#alerts`. None if the platform will not tell.
+    pub name: Option<String>,
+    /// To the conversation in the platform's own app.
+    pub link: Option<String>,
 }
 
 /// A thread or channel, as the platform has just described it.

@@ -153,6 +153,36 @@ impl Source for Bot {
             .posts)
     }
 
+    async fn label(&self, thread: &ThreadRef, cx: &Context) -> Result<Label, Reason> {
+        let channel = self
+            .get(Endpoint::Channel(reading::id_of(thread)?), cx)
+            .await?;
+        let name = match (reading::kind_of(&channel)?, Container::of(&channel)) {
+            (kind, Some(container)) if kind.is_thread() => {
+                let look_up = async {
+                    let parent = self.get(Endpoint::Channel(container.parent), cx).await?;
+                    Ok(parent.first(&["name"]).map(str::to_owned))
+                };
+                let parent = self
+                    .names
+                    .one(&format!("#{}", container.parent), look_up)
+                    .await?;
+                parent.map(|name| format!("#{name}"))
+            }
+            (kind, _) if kind.is_direct() => Some("Direct message".into()),
+            _ => channel.first(&["name"]).map(|name| format!("#{name}")),
+        };
+        let guild =
+            Snowflake::in_field(&channel, "guild_id").map_or("@me".into(), |id| id.to_string());
+        Ok(Label {
+            name,
+            link: Some(format!(
+                "https://discord.com/channels/{guild}/{}",
+                thread.path()
+            )),
+        })
+    }
+
     fn watch(&self, _: &ThreadRef, container: Option<&str>) -> Watch {
         let container = container.and_then(Container::parse);
         if let Some(container) = container {

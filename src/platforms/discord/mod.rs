@@ -86,6 +86,15 @@ impl Platform for Discord {
         }
     }
 
+    fn message_in_link(&self, link: &Url) -> Option<MessageId> {
+        match segments(link)[..] {
+            ["channels", _, _, message] | ["channels", _, _, "threads", _, message] => {
+                self.parse_id(message)
+            }
+            _ => None,
+        }
+    }
+
     fn thread_path(&self, _: &str, thread: &str) -> Option<String> {
         self.parse_path(thread)
     }

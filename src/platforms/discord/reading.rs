@@ -31,12 +31,12 @@ pub fn missing_intent() -> Reason {
     Reason::new(ReasonCode::MissingIntent, advice)
 }
 
-fn id_of(thread: &ThreadRef) -> Result<Snowflake, Reason> {
+pub fn id_of(thread: &ThreadRef) -> Result<Snowflake, Reason> {
     Snowflake::parse(thread.path())
         .ok_or_else(|| Reason::new(ReasonCode::NotFound, format!("{thread} has no valid id")))
 }
 
-fn kind_of(channel: &Value) -> Result<ChannelKind, Reason> {
+pub fn kind_of(channel: &Value) -> Result<ChannelKind, Reason> {
     let advice = "the answer is not a Discord channel; check base_url and any proxy";
     ChannelKind::of(channel).ok_or_else(|| Reason::new(ReasonCode::Unreadable, advice))
 }

@@ -127,6 +127,15 @@ impl<'a> Address<'a> {
         })
     }
 
+    /// Slack leads a member on from here to their own workspace.
+    pub fn link(self) -> String {
+        let message = self
+            .root
+            .map(|root| format!("/p{}", root.0))
+            .unwrap_or_default();
+        format!("https://slack.com/archives/{}{message}", self.channel)
+    }
+
     /// Whether it is in a DM between the bot and one person.
     pub fn is_direct(self) -> bool {
         self.channel.starts_with('D')
@@ -148,7 +157,9 @@ pub fn path_of_link(link: &Url) -> Option<String> {
     }
     let (channel, root) = match segments(link)[..] {
         ["archives", channel] | ["client", _, channel] => (channel, None),
-        ["archives", channel, message] => (channel, Some(root_in_link(link, message)?)),
+        ["archives", channel, _] | ["client", _, channel, _] => {
+            (channel, Some(root_in_link(link)?))
+        }
         ["client", _, _, "thread", thread] => {
             let (channel, root) = thread.split_once('-')?;
             (channel, Some(Ts::parse(root)?))
@@ -158,15 +169,20 @@ pub fn path_of_link(link: &Url) -> Option<String> {
     is_id(channel).then(|| Address { channel, root }.to_string())
 }
 
-/// `message` is a `p` and then a `ts` without its point.
-fn root_in_link(link: &Url, message: &str) -> Option<Ts> {
-    if let Some((_, root)) = link.query_pairs().find(|(name, _)| name == "thread_ts") {
-        return Ts::parse(&root);
+fn root_in_link(link: &Url) -> Option<Ts> {
+    match link.query_pairs().find(|(name, _)| name == "thread_ts") {
+        Some((_, root)) => Ts::parse(&root),
+        None => message_in_link(link),
     }
-    let digits = message
-        .strip_prefix('p')
-        .filter(|digits| digits.len() > DECIMALS)?;
-    number(digits).map(Ts)
+}
+
+/// A link ends in a `ts`, or in a `p` and then a `ts` without its point.
+pub fn message_in_link(link: &Url) -> Option<Ts> {
+    let last = segments(link).pop()?;
+    match last.strip_prefix('p') {
+        Some(digits) if digits.len() > DECIMALS => number(digits).map(Ts),
+        _ => Ts::parse(last),
+    }
 }
 
 #[cfg(test)]

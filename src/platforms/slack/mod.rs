@@ -87,6 +87,10 @@ impl Platform for Slack {
         ids::path_of_link(link)
     }
 
+    fn message_in_link(&self, link: &Url) -> Option<MessageId> {
+        ids::message_in_link(link).map(Ts::id)
+    }
+
     fn thread_path(&self, channel: &str, thread: &str) -> Option<String> {
         self.parse_path(&format!("{channel}:{thread}"))
     }

@@ -229,7 +229,11 @@ pub async fn render(
         .await
 }
 
-async fn look_up(workspace: &Workspace, id: String, cx: Context) -> Result<Option<String>, Reason> {
+pub async fn look_up(
+    workspace: &Workspace,
+    id: String,
+    cx: Context,
+) -> Result<Option<String>, Reason> {
     let (method, kind) = match id.as_bytes().first() {
         Some(b'U' | b'W') => ("users.info", "user"),
         Some(b'B') => ("bots.info", "bot"),

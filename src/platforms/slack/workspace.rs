@@ -16,7 +16,7 @@ use super::{
     listing, message, reading, socket_mode, webhook,
 };
 use crate::{
-    core::{MessageId, Page, Post, Reason, ThreadRef, json::Json},
+    core::{MessageId, Page, Post, Reason, ReasonCode, ThreadRef, json::Json},
     error::{Error, Result},
     http::{Context, Transport},
     platforms::adapter::{
@@ -141,6 +141,29 @@ impl Source for Workspace {
             cx,
         );
         Ok(page.await?.posts)
+    }
+
+    async fn label(&self, thread: &ThreadRef, cx: &Context) -> Result<Label, Reason> {
+        let address = Address::of(thread);
+        let name = if address.is_direct() {
+            Some("Direct message".into())
+        } else {
+            let look_up = async {
+                match reading::look_up(self, address.channel.into(), cx.clone()).await {
+                    // The scope for channels' names is optional.
+                    Err(reason) if reason.code == ReasonCode::Forbidden => Ok(None),
+                    name => name,
+                }
+            };
+            self.names
+                .one(address.channel, look_up)
+                .await?
+                .map(|name| format!("#{name}"))
+        };
+        Ok(Label {
+            name,
+            link: Some(address.link()),
+        })
     }
 
     fn watch(&self, thread: &ThreadRef, _: Option<&str>) -> Watch {

@@ -231,6 +231,10 @@ fn respond(stage: &mut Stage, request: &Request) -> Response {
     } = reply
         .unwrap_or_else(|| Reply::new(404, &json!({ "ok": false, "error": "unknown_method" })));
     let status = StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+    // A client that is told of JSON fails to parse an empty body.
+    if body.is_empty() {
+        return (status, AppendHeaders(headers)).into_response();
+    }
     (
         status,
         [(header::CONTENT_TYPE, "application/json")],

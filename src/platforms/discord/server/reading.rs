@@ -35,6 +35,7 @@ pub fn answer(stage: &Stage, segments: &[&str], request: &Request) -> Option<Rep
         ["users", user] => {
             json!({ "id": user, "username": stage.name_of(KEY, &format!("@{user}"))? })
         }
+        ["guilds", guild] => json!({ "id": guild, "name": "Replay", "roles": [], "emojis": [] }),
         ["guilds", _, "roles"] => {
             let names = stage.of(KEY).flat_map(|recorded| recorded.names.iter());
             names

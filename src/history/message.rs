@@ -1,0 +1,62 @@
+//! A message of either store, as results give it.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::core::{Content, ContentBlock, Origin, json::Json, text_of, time::Millis};
+
+/// A message of either store.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct HistoryMessage {
+    /// `user` or `assistant`. OpenClaw's store has others too, such as `toolResult`.
+    pub role: String,
+    /// Epoch milliseconds.
+    pub timestamp: Millis,
+    /// Its blocks. A deleted message has none.
+    #[schemars(with = "Vec<ContentBlock>")]
+    pub content: Content,
+    /// Which platform message it is, if threadmend knows that.
+    #[serde(
+        default,
+        skip_serializing_if = "Option::is_none",
+        deserialize_with = "our_origin"
+    )]
+    pub origin: Option<Origin>,
+    /// The other fields of a message of OpenClaw's.
+    #[serde(flatten)]
+    pub other: Map<String, Value>,
+}
+
+/// Another program's message may have a field of the same name.
+fn our_origin<'de, D: serde::Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<Origin>, D::Error> {
+    Ok(Origin::deserialize(Value::deserialize(deserializer)?).ok())
+}
+
+impl HistoryMessage {
+    /// Its text blocks, a line each.
+    pub fn text(&self) -> String {
+        text_of(&self.content)
+    }
+
+    /// Its author's name, or else its role.
+    pub(crate) fn speaker(&self) -> &str {
+        let author = self
+            .origin
+            .as_ref()
+            .and_then(|origin| origin.author.as_ref());
+        author
+            .map(|author| author.name.as_str())
+            .filter(|name| !name.trim().is_empty())
+            .or_else(|| self.other.get("__openclaw")?.first(&["senderName"]))
+            .unwrap_or(&self.role)
+    }
+
+    /// Its line in the transcript, which `recall.show` adds.
+    pub(crate) fn line(&self) -> Option<u32> {
+        self.other.get("line")?.as_u64()?.try_into().ok()
+    }
+}

@@ -1,0 +1,400 @@
+//! A stretch of a conversation for a person to read, with the bot's turns and the resets in place.
+
+use std::{collections::HashSet, ops::Range};
+
+use super::{
+    HistoryMessage, Library, Location, Overview, Scope, StoreKind, TranscriptFile,
+    contents::read_aside,
+    family::Transcript,
+    turn_marks::{TurnMark, TurnPlaces},
+    window::{Item, Opened, Version, Window, name_all},
+};
+use crate::{
+    core::{MessageId, SessionKey, ThreadRef, time::Millis},
+    error::{Error, Result},
+};
+
+const PAGE_MESSAGES: usize = 100;
+/// A page ends early once its lines are this long, so that pictures cannot make it slow.
+const PAGE_BYTES: usize = 8 << 20;
+/// How many messages stand before one that was asked for.
+const LEAD: usize = 25;
+
+pub enum Target {
+    Session {
+        key: SessionKey,
+        has_family: bool,
+    },
+    /// One transcript, by the path that a search gave.
+    Path(String),
+    Archive(String),
+}
+
+/// Which page. Messages are counted from 0.
+pub enum Start {
+    From(usize),
+    /// The page ends before this message.
+    Until(usize),
+    AroundLine(u32),
+    AroundMessage(MessageId),
+}
+
+pub struct Reading {
+    pub store: StoreKind,
+    pub agent_id: String,
+    /// None for a file of OpenClaw's, which does not say.
+    pub key: Option<String>,
+    pub thread: Option<ThreadRef>,
+    /// Whether the key has an active session.
+    pub is_live: bool,
+    /// The one transcript, if that is what was asked for.
+    pub file: Option<TranscriptFile>,
+    pub overview: Overview,
+    pub page: Range<usize>,
+    pub total: usize,
+    pub entries: Vec<Entry>,
+}
+
+pub enum Entry {
+    Message(Box<Shown>),
+    Turn(TurnMark),
+    Reset(Option<Millis>),
+}
+
+pub struct Shown {
+    pub message: HistoryMessage,
+    pub location: Location,
+    /// None for an aside of OpenClaw's.
+    pub line: Option<u32>,
+    /// It is the message that was asked for.
+    pub is_wanted: bool,
+    /// No commit has acknowledged it, or its latest change.
+    pub is_pending: bool,
+    /// The next turn's answer stands below it, and yet was made without it.
+    pub is_unseen: bool,
+}
+
+/// The transcripts behind a target.
+struct Opening {
+    window: Window,
+    reading: Reading,
+}
+
+impl Opening {
+    fn items(&self) -> Vec<Item<'_>> {
+        match (&self.reading.file, self.window.transcripts.first()) {
+            (Some(_), Some(transcript)) if self.window.parts.is_empty() => {
+                let messages = transcript.outline.everything().into_iter();
+                messages
+                    .map(|message| {
+                        Item::alone(Version {
+                            transcript,
+                            message,
+                        })
+                    })
+                    .collect()
+            }
+            // Later transcripts are there only to say what was edited or deleted.
+            (Some(_), _) => self
+                .window
+                .items()
+                .into_iter()
+                .filter(|item| item.part == 0)
+                .collect(),
+            (None, _) => self.window.items(),
+        }
+    }
+}
+
+impl Library {
+    pub fn read(&self, target: &Target, scope: &Scope, start: &Start) -> Result<Reading> {
+        let opening = self.opening(target, scope)?;
+        let items = opening.items();
+        let wanted = match start {
+            Start::AroundLine(line) => {
+                let later = items
+                    .iter()
+                    .enumerate()
+                    .filter(|(_, item)| item.line() >= *line);
+                later
+                    .min_by_key(|(_, item)| item.line())
+                    .map(|(place, _)| place)
+            }
+            Start::AroundMessage(id) => items
+                .iter()
+                .position(|item| item.first.message.id.as_ref() == Some(id)),
+            Start::From(_) | Start::Until(_) => None,
+        };
+        let page = page_of(&items, start, wanted);
+        let entries = entries(&opening, &items, page.clone(), wanted)?;
+        let total = items.len();
+        Ok(Reading {
+            page,
+            total,
+            entries,
+            ..opening.reading
+        })
+    }
+
+    /// The messages with these ids, as the key's family has them now. The session may have been deleted.
+    pub fn messages_named(
+        &self,
+        key: &SessionKey,
+        scope: &Scope,
+        ids: &[MessageId],
+    ) -> Result<(Overview, Vec<HistoryMessage>)> {
+        let agent = self
+            .agents(scope)?
+            .into_iter()
+            .next()
+            .ok_or_else(|| key.unknown())?;
+        let files = self
+            .store_of(&agent.id)
+            .catalog(|catalog| catalog.family(key).to_vec())?;
+        let transcripts: Vec<_> = files
+            .iter()
+            .map(|file| Transcript::ours(&agent, file))
+            .collect();
+        let first = transcripts.first().ok_or_else(|| key.unknown())?;
+        let window = self.window(agent.store, name_all(transcripts.iter()), usize::MAX)?;
+        let ids: HashSet<&MessageId> = ids.iter().collect();
+        let is_named = |item: &Item| {
+            item.first
+                .message
+                .id
+                .as_ref()
+                .is_some_and(|id| ids.contains(id))
+        };
+        let messages = window
+            .items()
+            .into_iter()
+            .filter(is_named)
+            .map(|item| item.read().map(without_pictures));
+        Ok((
+            self.overview(&first.location, agent.store),
+            messages.collect::<Result<_>>()?,
+        ))
+    }
+
+    /// The message that begins at a line, with its pictures.
+    pub fn message_at(&self, path: &str, line: u32) -> Result<HistoryMessage> {
+        let opening = self.opening(&Target::Path(path.into()), &Scope::default())?;
+        let items = opening.items();
+        let item = items.iter().find(|item| item.line() == line);
+        item.ok_or_else(|| Error::not_found(format!("there is no message at line {line}")))?
+            .read()
+    }
+
+    fn opening(&self, target: &Target, scope: &Scope) -> Result<Opening> {
+        match target {
+            Target::Session { key, has_family } => self.open_session(key, scope, *has_family),
+            Target::Path(path) => self.open_file(self.source_at(path, scope)?),
+            Target::Archive(name) => self.open_file(self.archive_named(name, scope)?),
+        }
+    }
+
+    fn open_session(&self, key: &SessionKey, scope: &Scope, has_family: bool) -> Result<Opening> {
+        let family = self.family(key, scope, has_family)?;
+        let (transcripts, size) = match has_family {
+            true => (name_all(family.readable()), usize::MAX),
+            false => (name_all(family.active.iter()), 1),
+        };
+        let window = self.window(family.agent.store, transcripts, size)?;
+        let reading = Reading {
+            key: Some(family.key.clone()),
+            thread: family.thread.clone(),
+            is_live: true,
+            ..Reading::blank(
+                family.agent.store,
+                &family.agent.id,
+                self.overview_of_family(&family),
+            )
+        };
+        Ok(Opening { window, reading })
+    }
+
+    fn open_file(&self, file: TranscriptFile) -> Result<Opening> {
+        let (agent, location) = (file.agent.clone(), file.location.clone());
+        let mut reading = Reading::blank(
+            agent.store,
+            &agent.id,
+            self.overview(&location, agent.store),
+        );
+        let mut successors = Vec::new();
+        if let Some((key, thread)) = reading
+            .overview
+            .session
+            .clone()
+            .filter(|_| agent.store == StoreKind::Threadmend)
+        {
+            let files = self
+                .store_of(&agent.id)
+                .catalog(|catalog| catalog.family(&key).to_vec())?;
+            reading.is_live = files.last().is_some_and(|newest| newest.archival.is_none());
+            (reading.key, reading.thread) = (Some(key.to_string()), Some(thread));
+            let transcripts = files.iter().map(|file| Transcript::ours(&agent, file));
+            successors.extend(transcripts.skip_while(|transcript| transcript.location != location));
+        }
+        let mut window = self.window(agent.store, name_all(successors.iter()), usize::MAX)?;
+        if successors.is_empty() {
+            let contents = self.open(&location, agent.store)?;
+            window.transcripts.push(Opened::new(location, contents));
+        }
+        reading.file = Some(file);
+        Ok(Opening { window, reading })
+    }
+}
+
+impl Reading {
+    fn blank(store: StoreKind, agent_id: &str, overview: Overview) -> Self {
+        Self {
+            store,
+            agent_id: agent_id.to_owned(),
+            key: None,
+            thread: None,
+            is_live: false,
+            file: None,
+            overview,
+            page: 0..0,
+            total: 0,
+            entries: Vec::new(),
+        }
+    }
+}
+
+/// How many of these messages, up to `most`, fit on a page. The first always does.
+fn fitting<'a>(items: impl Iterator<Item = &'a Item<'a>>, most: usize) -> usize {
+    let mut bytes = 0;
+    let has_room = |item: &&Item| {
+        let had_room = bytes < PAGE_BYTES;
+        bytes += item.first.message.span.len as usize;
+        had_room
+    };
+    items.take(most).take_while(has_room).count()
+}
+
+fn page_of(items: &[Item], start: &Start, wanted: Option<usize>) -> Range<usize> {
+    let before = |end: usize, most| end - fitting(items[..end].iter().rev(), most);
+    let after = |start: usize, most| start + fitting(items[start..].iter(), most);
+    match (start, wanted) {
+        (_, Some(place)) => before(place, LEAD)..after(place, PAGE_MESSAGES - LEAD),
+        (&Start::From(start), _) if start < items.len() => start..after(start, PAGE_MESSAGES),
+        (&Start::Until(end), _) if (1..items.len()).contains(&end) => {
+            before(end, PAGE_MESSAGES)..end
+        }
+        _ => before(items.len(), PAGE_MESSAGES)..items.len(),
+    }
+}
+
+fn entries(
+    opening: &Opening,
+    items: &[Item],
+    page: Range<usize>,
+    wanted: Option<usize>,
+) -> Result<Vec<Entry>> {
+    let (window, is_whole_session) = (&opening.window, opening.reading.file.is_none());
+    let active = window
+        .transcripts
+        .first()
+        .and_then(|newest| newest.outline.state())
+        .filter(|_| opening.reading.is_live);
+    let is_pending = |id: &MessageId| {
+        let stored = active.and_then(|state| state.stored(id));
+        stored.is_some_and(|message| message.delivery.news(message.role).is_some())
+    };
+    let shown_transcripts = match is_whole_session {
+        true => &window.transcripts[..],
+        false => &window.transcripts[window.transcripts.len().saturating_sub(1)..],
+    };
+    let turns = TurnPlaces::new(shown_transcripts, items, page.clone())?;
+    let resets = |parts: Range<usize>| {
+        window
+            .parts
+            .get(parts)
+            .unwrap_or_default()
+            .iter()
+            .map(|part| Entry::Reset(part.ended))
+    };
+
+    let mut entries = Vec::new();
+    for place in page.clone() {
+        let (item, previous) = (
+            &items[place],
+            place.checked_sub(1).map(|before| &items[before]),
+        );
+        entries.extend(resets(
+            previous.map_or(0, |previous| previous.part)..item.part,
+        ));
+        entries.extend(turns.before(place).map(Entry::Turn));
+        let shown = |message, line| Shown {
+            message: without_pictures(message),
+            location: item.first.transcript.location.clone(),
+            line,
+            is_wanted: line.is_some() && wanted == Some(place),
+            is_pending: item.first.message.id.as_ref().is_some_and(is_pending),
+            is_unseen: turns.is_unseen(place),
+        };
+        entries.push(Entry::Message(Box::new(shown(
+            item.read()?,
+            Some(item.line()),
+        ))));
+        for aside in asides_after(item)? {
+            entries.push(Entry::Message(Box::new(shown(aside, None))));
+        }
+    }
+    if page.end == items.len() {
+        entries.extend(turns.before(items.len()).map(Entry::Turn));
+        let last_part = window.parts.len().saturating_sub(1);
+        entries.extend(
+            resets(items.last().map_or(0, |item| item.part)..last_part)
+                .filter(|_| is_whole_session),
+        );
+    }
+    Ok(entries)
+}
+
+/// The asides between a message's line and the next message's.
+fn asides_after(item: &Item) -> Result<Vec<HistoryMessage>> {
+    let Version {
+        transcript,
+        message,
+    } = item.first;
+    let outline = &transcript.outline;
+    if outline.asides.is_empty() {
+        return Ok(Vec::new());
+    }
+    let next = outline
+        .messages
+        .partition_point(|other| other.line <= message.line);
+    let start = if next == 1 { 0 } else { message.span.offset };
+    let end = outline
+        .messages
+        .get(next)
+        .map_or(u64::MAX, |next| next.span.offset);
+    let first = outline.asides.partition_point(|aside| aside.offset < start);
+    let asides = outline.asides[first..]
+        .iter()
+        .take_while(|aside| aside.offset < end)
+        .take(LEAD);
+    asides
+        .map(|&span| transcript.with_body(|body| read_aside(body, span)))
+        .collect()
+}
+
+/// A page links to its pictures, so it keeps only enough of each to tell its type.
+fn without_pictures(mut message: HistoryMessage) -> HistoryMessage {
+    const KEPT_CHARS: usize = 16;
+    for block in message
+        .content
+        .iter_mut()
+        .filter(|block| block["type"] == "image")
+    {
+        for pointer in ["/source/data", "/data"] {
+            if let Some(data) = block.pointer_mut(pointer).filter(|data| data.is_string()) {
+                *data =
+                    crate::core::text::prefix(data.as_str().unwrap_or_default(), KEPT_CHARS).into();
+            }
+        }
+    }
+    message
+}

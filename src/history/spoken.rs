@@ -1,0 +1,171 @@
+//! Who said what in one line of a transcript, read without the rest of the line.
+
+use std::borrow::Cow;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, value::RawValue};
+
+use super::contents::{MessageRef, Outline};
+use crate::{
+    core::{
+        json::mend_escapes,
+        text::{one_line, prefix, shortened},
+        text_of,
+    },
+    transcript::{Body, LineSource},
+};
+
+const PREVIEW_CHARS: usize = 120;
+
+/// Someone who has written a message.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Person {
+    #[serde(alias = "senderId")]
+    pub id: String,
+    #[serde(alias = "senderName")]
+    pub name: String,
+}
+
+#[derive(Default)]
+pub struct Spoken<'a> {
+    pub text: Cow<'a, str>,
+    pub author: Option<Person>,
+}
+
+#[derive(Deserialize)]
+struct Line<'a> {
+    #[serde(borrow)]
+    message: Option<Holder<'a>>,
+    data: Option<&'a RawValue>,
+}
+
+/// A message of either store, or a revision.
+#[derive(Deserialize)]
+struct Holder<'a> {
+    #[serde(borrow)]
+    content: &'a RawValue,
+    origin: Option<&'a RawValue>,
+    author: Option<&'a RawValue>,
+    #[serde(rename = "__openclaw")]
+    host: Option<&'a RawValue>,
+}
+
+#[derive(Deserialize)]
+struct Origin {
+    author: Person,
+}
+
+#[derive(Deserialize)]
+struct Block<'a> {
+    #[serde(rename = "type")]
+    kind: &'a str,
+    #[serde(borrow, default)]
+    text: Cow<'a, str>,
+}
+
+impl<'a> Spoken<'a> {
+    pub fn in_line(line: &'a str) -> Self {
+        let line = serde_json::from_str::<Line>(line).ok();
+        let holder = line.and_then(|line| {
+            line.message
+                .or_else(|| serde_json::from_str(line.data?.get()).ok())
+        });
+        let Some(holder) = holder else {
+            return Self::default();
+        };
+        let in_origin = holder
+            .origin
+            .and_then(|origin| serde_json::from_str::<Origin>(origin.get()).ok());
+        let author = in_origin
+            .map(|origin| origin.author)
+            .or_else(|| serde_json::from_str(holder.author.or(holder.host)?.get()).ok());
+        Self {
+            text: text_in(holder.content),
+            author: author.filter(|author| *author != Person::default()),
+        }
+    }
+
+    /// The start of the text, on one line. Older OpenClaw versions put labelled blocks of JSON before
+    /// the user's words.
+    pub fn preview(&self) -> String {
+        let mut text = &*self.text;
+        while let Some((label, rest)) = text.trim_start().split_once('\n')
+            && (label.starts_with("Conversation info")
+                || label.starts_with("Sender")
+                || label.contains("(untrusted"))
+            && let Some((_, words)) = rest
+                .trim_start()
+                .strip_prefix("```")
+                .and_then(|fenced| fenced.split_once("\n```"))
+        {
+            text = words;
+        }
+        shortened(
+            &one_line(prefix(text.trim_start(), PREVIEW_CHARS * 8)),
+            PREVIEW_CHARS,
+        )
+    }
+}
+
+fn text_in(content: &RawValue) -> Cow<'_, str> {
+    // The usual shape is read in place, without copying images. Anything else takes the slow way.
+    if let Ok(blocks) = serde_json::from_str::<Vec<Block>>(content.get()) {
+        let texts = blocks
+            .into_iter()
+            .filter(|block| block.kind == "text")
+            .map(|block| block.text);
+        return texts
+            .reduce(|all, text| (all.into_owned() + "\n" + &text).into())
+            .unwrap_or_default();
+    }
+    match serde_json::from_str(&mend_escapes(content.get())) {
+        Ok(Value::String(text)) => text.into(),
+        Ok(Value::Array(blocks)) => text_of(&blocks).into(),
+        Ok(block) => text_of(&[block]).into(),
+        Err(_) => "".into(),
+    }
+}
+
+impl Outline {
+    /// Hands a message's words to `take`. A deleted message has none.
+    pub fn spoken<T>(
+        &self,
+        body: &Body,
+        message: &MessageRef,
+        take: impl FnOnce(Spoken) -> T,
+    ) -> std::io::Result<T> {
+        if message.is_deleted {
+            return Ok(take(Spoken::default()));
+        }
+        let line = body.line(message.span)?;
+        let mut spoken = Spoken::in_line(&line);
+        // A recorded turn gets its author from a later fetch.
+        let fetched = self
+            .state_of(message)
+            .and_then(|state| state.fetched_line());
+        if let Some(span) = fetched.filter(|&span| span != message.span) {
+            spoken.author = Spoken::in_line(&body.line(span)?).author.or(spoken.author);
+        }
+        Ok(take(spoken))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_preview_skips_openclaws_envelope() {
+        let text = "Conversation info (untrusted metadata):\n```json\n{}\n```\n\nSender:\n```json\n{}\n```\n\nship\nit?";
+        assert_eq!(
+            Spoken {
+                text: text.into(),
+                author: None
+            }
+            .preview(),
+            "ship it?"
+        );
+    }
+}

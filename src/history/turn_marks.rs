@@ -1,0 +1,180 @@
+//! Where the bot's turns fall among a page's messages, and which of those a turn was made without.
+
+use std::{
+    collections::{HashMap, HashSet},
+    ops::Range,
+};
+
+use super::window::{Item, Opened};
+use crate::{
+    core::{
+        MessageId, Role, Status,
+        entry::Commit,
+        state::{CommittedTurn, MessageState},
+        time::Millis,
+    },
+    error::Result,
+    transcript::read_commit,
+};
+
+/// How far past a page a turn is looked for, to tell what it lacked of this page.
+const LOOKAHEAD: usize = 100;
+/// A bot that commits without answering can leave any number of turns at one place.
+const MOST_TURNS: usize = 500;
+
+#[derive(Clone)]
+pub struct TurnMark {
+    pub id: String,
+    pub committed_at: Millis,
+    /// How its read went. The first release did not record it.
+    pub status: Option<Status>,
+    pub omitted: usize,
+    /// How many messages between the turn before and this one it was made without.
+    pub unseen: usize,
+    pub has_answer: bool,
+}
+
+#[derive(Default)]
+pub struct TurnPlaces {
+    /// By the place of the message that they stand before.
+    marks: HashMap<usize, Vec<TurnMark>>,
+    unseen: HashSet<usize>,
+}
+
+struct Placed<'a> {
+    place: usize,
+    transcript: &'a Opened,
+    turn: &'a CommittedTurn,
+}
+
+impl TurnPlaces {
+    pub fn new(transcripts: &[Opened], items: &[Item], page: Range<usize>) -> Result<Self> {
+        let near = page.start.saturating_sub(LOOKAHEAD)..items.len().min(page.end + LOOKAHEAD);
+        let mut placed: Vec<Placed> = transcripts
+            .iter()
+            .rev()
+            .flat_map(|transcript| place_turns(transcript, items, near.clone()))
+            .collect();
+        placed.sort_by_key(|placed| placed.place);
+
+        let (mut places, mut previous) = (Self::default(), near.start);
+        for Placed {
+            place,
+            transcript,
+            turn,
+        } in placed
+        {
+            let above = std::mem::replace(&mut previous, place)..place;
+            if place < page.start
+                || above.start > page.end
+                || places
+                    .marks
+                    .get(&place)
+                    .is_some_and(|marks| marks.len() >= MOST_TURNS)
+            {
+                continue;
+            }
+            let commit = transcript.with_body(|body| read_commit(body, turn.span))?;
+            let is_unseen = |&above: &usize| {
+                state_in(transcript, &items[above])
+                    .is_some_and(|message| lacked(&commit, turn, message))
+            };
+            let unseen: Vec<usize> = above.filter(is_unseen).collect();
+            places.marks.entry(place).or_default().push(TurnMark {
+                id: turn.id.clone(),
+                committed_at: turn.committed_at,
+                status: commit
+                    .batch
+                    .as_ref()
+                    .and_then(|batch| Some(batch.reading.as_ref()?.status)),
+                omitted: commit.omitted.len(),
+                unseen: unseen.len(),
+                has_answer: turn.first_answer.is_some(),
+            });
+            places.unseen.extend(unseen);
+        }
+        Ok(places)
+    }
+
+    pub fn before(&self, place: usize) -> impl Iterator<Item = TurnMark> {
+        self.marks.get(&place).into_iter().flatten().cloned()
+    }
+
+    pub fn is_unseen(&self, place: usize) -> bool {
+        self.unseen.contains(&place)
+    }
+}
+
+/// What one transcript says of a message, which an earlier transcript may have held first.
+fn state_in<'a>(transcript: &'a Opened, item: &Item) -> Option<&'a MessageState> {
+    match &item.first.message.id {
+        Some(id) => transcript.outline.state()?.stored(id),
+        None if std::ptr::eq(item.first.transcript, transcript) => {
+            transcript.outline.state_of(item.first.message)
+        }
+        None => None,
+    }
+}
+
+/// A turn stands before its answer, else after its trigger, else after the last message that the
+/// transcript held at its commit.
+fn place_turns<'a>(transcript: &'a Opened, items: &[Item], near: Range<usize>) -> Vec<Placed<'a>> {
+    let outline = &transcript.outline;
+    let Some(state) = outline.state() else {
+        return Vec::new();
+    };
+    let has_start = near.start == 0;
+    let places: HashMap<_, usize> = near
+        .filter_map(|place| Some((state_in(transcript, &items[place])?.index, place)))
+        .collect();
+    let mut stored = outline
+        .messages
+        .iter()
+        .filter_map(|message| outline.state_of(message))
+        .peekable();
+    let mut last_stored = None;
+    let place = |turn: &'a CommittedTurn| {
+        while let Some(message) = stored.next_if(|message| first_line(message) < turn.span.offset) {
+            last_stored = Some(message);
+        }
+        let trigger = turn
+            .trigger
+            .as_ref()
+            .and_then(|id: &MessageId| state.stored(id));
+        let place = match (turn.first_answer, trigger.or(last_stored)) {
+            (Some(answer), _) => *places.get(&answer)?,
+            (None, Some(before)) => places.get(&before.index)? + 1,
+            (None, None) => has_start.then_some(0)?,
+        };
+        Some(Placed {
+            place,
+            transcript,
+            turn,
+        })
+    };
+    state.turns().iter().filter_map(place).collect()
+}
+
+fn first_line(message: &MessageState) -> u64 {
+    let lines = message
+        .adopted
+        .into_iter()
+        .chain(message.recorded.map(|recorded| recorded.span));
+    lines.map(|span| span.offset).min().unwrap_or(0)
+}
+
+/// Whether a turn was made without someone's message.
+fn lacked(commit: &Commit, turn: &CommittedTurn, message: &MessageState) -> bool {
+    let (Some(batch), Some(id)) = (&commit.batch, &message.id) else {
+        return false;
+    };
+    let was_recorded = message
+        .recorded
+        .is_some_and(|recorded| recorded.span.offset < turn.span.offset);
+    let had_it_itself = was_recorded
+        || commit.seen.contains(id)
+        || batch.exclude.contains(id)
+        || turn.trigger.as_ref() == Some(id);
+    let was_given = batch.knew_of(message) && batch.covers(message) && !commit.omitted.contains(id);
+    message.role == Role::User && !message.is_deleted() && !had_it_itself && !was_given
+}

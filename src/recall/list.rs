@@ -1,0 +1,103 @@
+//! `list`.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Query, Recall,
+    digest::{Summary, digest},
+    segment::Document,
+    subject::{Subject, read},
+};
+use crate::{
+    core::time::Millis,
+    error::Result,
+    history::{StoreKind, TranscriptFile},
+};
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Listing {
+    pub total: usize,
+    pub sessions: Vec<Listed>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Listed {
+    pub path: String,
+    pub agent_id: String,
+    pub store: StoreKind,
+    pub turns: usize,
+    pub first_at: Millis,
+    pub last_at: Millis,
+    pub preview: String,
+}
+
+impl Recall {
+    pub fn list(&self, query: &Query) -> Result<Listing> {
+        let (sources, snapshot) = rayon::join(
+            || self.library.sources(&query.scope),
+            || self.index.snapshot(),
+        );
+        let sources = sources?;
+        let in_period = |source: &TranscriptFile| {
+            let mut found = false;
+            read(source, |record, _| {
+                query.period.contains(&record.time) && !std::mem::replace(&mut found, true)
+            })
+        };
+        let mut subjects = self.subjects(&sources, &snapshot, |source, _| Some(in_period(source)));
+        subjects.retain(|subject| {
+            let from_index = |(segment, document): (usize, &Document)| {
+                snapshot.segments[segment].all_records(document).ok()
+            };
+            let records = || {
+                subject
+                    .hits
+                    .clone()
+                    .or_else(|| subject.indexed.and_then(from_index))
+                    .unwrap_or_else(|| in_period(subject.source).1)
+            };
+            subject.overlaps(query)
+                && (subject.is_inside(query)
+                    || records()
+                        .iter()
+                        .any(|record| query.period.contains(&record.time)))
+        });
+        let listed = |subject: &Subject| {
+            let TranscriptFile {
+                agent, location, ..
+            } = subject.source;
+            let Summary {
+                turns,
+                first_at,
+                last_at,
+                ref preview,
+                ..
+            } = *subject.summary;
+            let preview = if subject.corrections.is_empty() {
+                preview.clone()
+            } else {
+                digest(location, |record| subject.is_withdrawn(record), |_, _| {}).preview
+            };
+            Listed {
+                path: location.to_string(),
+                agent_id: agent.id.clone(),
+                store: agent.store,
+                turns,
+                first_at,
+                last_at,
+                preview,
+            }
+        };
+        Ok(Listing {
+            total: subjects.len(),
+            sessions: subjects
+                .iter()
+                .skip(query.offset)
+                .take(query.limit)
+                .map(listed)
+                .collect(),
+        })
+    }
+}

@@ -1,0 +1,37 @@
+//! A page's query.
+
+use axum::{
+    extract::{FromRequestParts, Query},
+    http::request::Parts,
+};
+use serde::de::DeserializeOwned;
+
+use super::layout::Page;
+use crate::error::Error;
+
+/// A query that cannot be read gets a page that says so.
+pub struct Params<T>(pub T);
+
+impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Params<T> {
+    type Rejection = Page;
+
+    async fn from_request_parts(request: &mut Parts, _: &S) -> Result<Self, Page> {
+        match Query::try_from_uri(&request.uri) {
+            Ok(Query(params)) => Ok(Self(params)),
+            Err(rejection) => {
+                let cause = std::error::Error::source(&rejection)
+                    .map(ToString::to_string)
+                    .unwrap_or_default();
+                Err(Error::invalid(format!(
+                    "this address is damaged ({cause}); copy it again, or start from the menu"
+                ))
+                .into())
+            }
+        }
+    }
+}
+
+/// An empty form field is one that was not given.
+pub fn given(field: &str) -> Option<String> {
+    Some(field.trim().to_owned()).filter(|field| !field.is_empty())
+}
