@@ -152,7 +152,7 @@ pub enum Command {
         /// Plain text, in any case
         query: String,
         #[command(flatten)]
-        search: Search,
+        search: SearchFlags,
         #[command(flatten)]
         filter: Filter,
     },
@@ -276,7 +276,7 @@ pub struct Filter {
 }
 
 #[derive(Args)]
-pub struct Search {
+pub struct SearchFlags {
     /// Find messages that hold every word, in any order
     #[arg(long)]
     pub words: bool,

@@ -138,6 +138,12 @@ async fn run(cli: Cli) -> Result<Report> {
                 return run_calls(&Client::Remote(remote), command).await;
             }
             let threadmend = Threadmend::new(config()?);
+            let asks_about_a_daemon = matches!(command, Command::Doctor | Command::Record(_));
+            if asks_about_a_daemon && threadmend.config().env.plain("THREADMEND_URL").is_some() {
+                tracing::warn!(
+                    "this works on the store and the settings here, not on the daemon at $THREADMEND_URL"
+                );
+            }
             let report = run_locally(&threadmend, command).await;
             threadmend.close().await;
             report

@@ -8,7 +8,7 @@ use std::{
 use serde_json::{Value, json};
 
 use super::{
-    args::{Filter, Search},
+    args::{Filter, SearchFlags},
     client::Client,
     output::{self, BAD, DIM, PLACE, Report, styled},
 };
@@ -108,7 +108,7 @@ pub async fn list(client: &Client, filter: &Filter) -> Result<Report> {
 pub async fn search(
     client: &Client,
     query: &str,
-    search: &Search,
+    search: &SearchFlags,
     filter: &Filter,
 ) -> Result<Report> {
     let mut params = filter.params();

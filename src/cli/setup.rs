@@ -16,6 +16,7 @@ use crate::{
     core::text::printable_line,
     disk,
     error::{Error, Result},
+    platforms::Outcome,
 };
 
 pub fn init(chosen: Option<PathBuf>) -> Result<Report> {
@@ -50,10 +51,11 @@ pub async fn doctor(threadmend: &Threadmend) -> Report {
     for check in &diagnosis.checks {
         text += &(styled(BOLD, &check.subject) + "\n");
         for finding in &check.findings {
-            let mark = if finding.ok {
-                styled(GOOD, "ok   ")
-            } else {
-                styled(BAD, "WRONG")
+            let mark = match finding.outcome {
+                Outcome::Fine => styled(GOOD, "ok   "),
+                Outcome::Note => styled(BOLD, "note "),
+                Outcome::Skipped => styled(BOLD, "skip "),
+                Outcome::Wrong => styled(BAD, "WRONG"),
             };
             text += &format!("  {mark} {}\n", printable_line(&finding.message));
         }

@@ -128,7 +128,8 @@ impl Config {
             Some(path) => Some(resolve("openclaw_dir", path)?),
             None => match env.plain("OPENCLAW_STATE_DIR") {
                 Some(path) if !path.starts_with('~') => std::path::absolute(path).ok(),
-                path => resolve("openclaw_dir", path.unwrap_or("~/.openclaw")).ok(),
+                Some(path) => resolve("openclaw_dir", path).ok(),
+                None => resolve("openclaw_dir", &default_openclaw_dir(&env)).ok(),
             },
         };
         let agent = file.agent.as_deref().unwrap_or("main").trim().to_owned();
@@ -232,5 +233,17 @@ impl<'a> Toml<'a> {
                 cause.message()
             ))
         })
+    }
+}
+
+/// Where OpenClaw itself would look.
+fn default_openclaw_dir(env: &Env) -> String {
+    let home = env.plain("OPENCLAW_HOME").unwrap_or("~");
+    match env
+        .plain("OPENCLAW_PROFILE")
+        .filter(|profile| !profile.eq_ignore_ascii_case("default"))
+    {
+        Some(profile) => format!("{home}/.openclaw-{profile}"),
+        None => format!("{home}/.openclaw"),
     }
 }

@@ -44,6 +44,7 @@ fn names(list: &[String], sender: &Sender) -> bool {
         .user
         .iter()
         .chain(&sender.bot)
+        .chain(&sender.app)
         .any(|id| list.contains(id))
 }
 
@@ -56,9 +57,7 @@ impl Rules<'_> {
         } = self.admission;
         let kind = match sender {
             Sender { ours: true, .. } => AuthorKind::Ours,
-            Sender {
-                user: Some(user), ..
-            } if treat_as_human.contains(user) => AuthorKind::Human,
+            _ if names(treat_as_human, sender) => AuthorKind::Human,
             Sender {
                 marked_bot: true, ..
             } => AuthorKind::Bot,

@@ -113,6 +113,9 @@ pub struct Meta {
     /// A hash of what the author wrote. A recorded turn has none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub source: Option<u64>,
+    /// A hash of what the platform has added by itself, such as a link preview.
+    #[serde(skip_serializing_if = "is_default")]
+    pub additions: u64,
     /// A hash of how it reads.
     #[serde(skip_serializing_if = "is_default")]
     pub text: u64,
@@ -175,7 +178,7 @@ pub enum RevisionKind {
     Edited,
     Deleted,
     Restored,
-    /// A file, a name, an author or a quotation was filled in. The message itself did not change.
+    /// A file, a name, an author, a quotation or a preview was filled in. The message itself did not change.
     Completed,
 }
 

@@ -122,6 +122,13 @@ impl Fingerprint {
         }
     }
 
+    /// 0 if nothing was added.
+    pub fn finish_or_zero(self) -> u64 {
+        Some(self.finish())
+            .filter(|&hash| hash != Self::default().finish())
+            .unwrap_or(0)
+    }
+
     pub fn finish(self) -> u64 {
         self.0.digest() >> 16
     }

@@ -246,6 +246,8 @@ impl Merger<'_> {
             order: Some(post.order),
             placement: post.placement,
             source: Some(post.source),
+            additions: post.additions,
+
             text: text_hash(&post.text),
             edited_at: post.edited_at,
             fetched_at: self.start.time,
@@ -369,14 +371,16 @@ fn is_edit(stored: &MessageState, fetched: &Fetched) -> bool {
         && !is_older
 }
 
-/// Whether the same message now comes with more: its author, a name, a file or a quotation.
+/// Whether the same message now comes with more: its author, a name, a file, a quotation or a preview.
 fn fills_in(stored: &MessageState, fetched: &Fetched) -> bool {
     // An anonymized transcript has no hashes, and takes them from the first fetch.
     let Some(known) = stored.fetched.filter(|known| known.source.is_some()) else {
         return true;
     };
     let has_more = fetched.missing_parts < known.missing_parts;
-    known.source == fetched.source && (has_more || known.quote != fetched.quote)
+    let has_other_additions = known.additions != fetched.additions && known.text != fetched.text;
+    known.source == fetched.source
+        && (has_more || has_other_additions || known.quote != fetched.quote)
 }
 
 #[cfg(test)]

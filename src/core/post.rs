@@ -11,6 +11,8 @@ pub struct Sender {
     pub user: Option<String>,
     /// The bot, webhook or application that it posted through.
     pub bot: Option<String>,
+    /// The application of that bot, where the two have different ids.
+    pub app: Option<String>,
     pub name: String,
     /// The platform marks the message as a bot's.
     pub marked_bot: bool,
@@ -67,6 +69,9 @@ pub struct Post {
     pub files: Vec<FileRef>,
     /// A hash of what the author wrote. Names, link previews and signed URLs do not move it.
     pub source: u64,
+    /// A hash of what the platform adds by itself after the post: previews, a clip's transcript, a
+    /// poll's result. It is 0 if there is none.
+    pub additions: u64,
     pub edited_at: Option<Millis>,
     pub reply_to: Option<MessageId>,
     /// The message that `reply_to` names, if the platform sent it along.
@@ -96,6 +101,7 @@ impl Post {
             text: String::new(),
             files: Vec::new(),
             source: 0,
+            additions: 0,
             edited_at: None,
             reply_to: None,
             answered: None,

@@ -128,8 +128,14 @@ impl Library {
             && let Some((id, transcript)) = transcripts.pop()
         {
             let location = transcript.location.clone();
-            let Some(contents) = self.unless_ours(store, &location, self.open(&location, store))?
-            else {
+            let opened = match self.open(&location, store) {
+                // The conversation itself must not pass for an empty one.
+                Err(error) if window.parts.is_empty() && location.file_name().is_none() => {
+                    return Err(error);
+                }
+                opened => opened,
+            };
+            let Some(contents) = self.unless_ours(store, &location, opened)? else {
                 continue;
             };
             let last = contents.outline.parts.len() - 1;

@@ -61,13 +61,15 @@ impl Transport {
 
     async fn follow_redirects(&self, file: &FileRef) -> Result<Response, String> {
         let mut url = self.file_url(file)?;
-        let first_origin = url.origin();
+        let cure = self.account().dialect.web_page_cure;
+
         for _ in 0..=MAX_REDIRECTS {
             let mut request = self
                 .client()
                 .map_err(|reason| reason.message)?
                 .get(url.clone());
-            if file.needs_token && url.origin() == first_origin {
+            // Every origin that is asked is in `file_origins`, and so is one that the token is for.
+            if file.needs_token {
                 request = request.bearer_auth(self.token().map_err(|reason| reason.message)?);
             }
             let sent = tokio::time::timeout(STALL, request.send())
@@ -76,8 +78,22 @@ impl Transport {
             let response = sent.map_err(|error| self.unreachable(error).message)?;
             if response.status().is_redirection() {
                 let target = url.join(header_of(&response, header::LOCATION));
-                url = self.check_origin(target.map_err(|_| "a redirect led nowhere")?)?;
+                let explained = |why| {
+                    format!("it was redirected, and {why}; if that is a sign-in page, {cure}")
+                };
+                url = self
+                    .check_origin(target.map_err(|_| "a redirect led nowhere")?)
+                    .map_err(explained)?;
                 continue;
+            }
+            if matches!(
+                response.status(),
+                StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN
+            ) {
+                return Err(format!(
+                    "the download was answered with {}; {cure}",
+                    response.status()
+                ));
             }
             if response.status() != StatusCode::OK {
                 return Err(format!(
@@ -86,10 +102,7 @@ impl Transport {
                 ));
             }
             if is_another_page(&response, file) {
-                return Err(format!(
-                    "a web page came instead of the file; {}",
-                    self.account().dialect.web_page_cure
-                ));
+                return Err(format!("a web page came instead of the file; {cure}"));
             }
             return Ok(response);
         }

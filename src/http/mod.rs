@@ -19,4 +19,5 @@ pub use pacing::Backlog;
 pub use pacing::Pacer;
 
 pub use quota::Share;
+
 pub use transport::{Answer, Judgement, Route, Transport, deepest_cause};

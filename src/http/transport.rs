@@ -194,7 +194,7 @@ impl Transport {
         Err(Reason::new(ReasonCode::Auth, advice))
     }
 
-    pub(super) fn client(&self) -> Result<&Client, Reason> {
+    pub fn client(&self) -> Result<&Client, Reason> {
         let client = self.shared.client(self.account.is_loopback).as_ref();
         client.map_err(|cause| {
             Reason::new(

@@ -1,6 +1,7 @@
-//! The SQLite era. The file also holds credentials, so only the four session tables are ever named.
+//! The SQLite era. The file also holds credentials, so only the tables of sessions are ever named.
 
 use std::{
+    collections::HashMap,
     io::{self, Read},
     path::{Path, PathBuf},
     time::Duration,
@@ -9,7 +10,7 @@ use std::{
 use futures::{TryStreamExt, executor::block_on};
 use sqlx::{ConnectOptions, Connection, SqliteConnection, sqlite::SqliteConnectOptions};
 
-use super::Entry;
+use super::{Entry, cold};
 use crate::{
     core::text::short_hash,
     disk::Stamp,
@@ -45,6 +46,9 @@ pub struct Database {
     connection: Option<SqliteConnection>,
     has_packed_events: bool,
     has_generations: bool,
+    /// The name of the archive in cold storage, by session id.
+    cold: HashMap<String, String>,
+    cold_folder: PathBuf,
 }
 
 impl Database {
@@ -58,7 +62,8 @@ impl Database {
             return Ok(None);
         }
         // Even a read-only connection would create the log and its index beside a database that is at rest.
-        let at_rest = !path.with_extension("sqlite-wal").exists();
+        // With a rollback journal, as on a network drive, there is no log even while it is written.
+        let at_rest = is_in_wal_mode(path)? && !path.with_extension("sqlite-wal").exists();
         let options = SqliteConnectOptions::new()
             .filename(path)
             .read_only(true)
@@ -71,6 +76,12 @@ impl Database {
             connection,
             has_packed_events: false,
             has_generations: false,
+            cold: HashMap::new(),
+            cold_folder: path
+                .ancestors()
+                .nth(2)
+                .unwrap_or(path)
+                .join("sessions/cold"),
         };
         let events = database.columns("transcript_events")?;
         if events.is_empty() {
@@ -96,6 +107,13 @@ impl Database {
             .columns("transcript_rewrite_watermarks")?
             .iter()
             .any(|column| column == "generation");
+        if !database
+            .columns("session_transcript_cold_archives")?
+            .is_empty()
+        {
+            let rows = database.rows("SELECT session_id, coalesce(archive_name, '') FROM session_transcript_cold_archives")?;
+            database.cold = rows.into_iter().collect();
+        }
         Ok(Some(database))
     }
 
@@ -170,23 +188,38 @@ impl Database {
                     },
                 )
             };
-        Ok(self.rows(sql)?.into_iter().map(stamp).collect())
+        let mut stamps: HashMap<String, Stamp> = self.rows(sql)?.into_iter().map(stamp).collect();
+        for (session_id, name) in &self.cold {
+            stamps.entry(session_id.clone()).or_default().inode ^= short_hash(name.as_bytes());
+        }
+        Ok(stamps.into_iter().collect())
     }
 
-    /// A session's first event, if it has any.
+    /// A session's first event, if it has any. It is null if that is in cold storage.
     pub fn header(&mut self, session_id: &str) -> Option<serde_json::Value> {
-        let mut header = None;
+        let mut header = self
+            .cold
+            .contains_key(session_id)
+            .then(serde_json::Value::default);
         let read = |line: &[u8]| header = Some(serde_json::from_slice(line).unwrap_or_default());
-        self.events(session_id, 1).ok()?.for_each_line(read).ok()?;
+        self.events(Body::Memory(Vec::new()), session_id, 1)
+            .ok()?
+            .for_each_line(read)
+            .ok()?;
         header
     }
 
     /// A session's events as JSONL, one line each.
     pub fn body(&mut self, session_id: &str) -> io::Result<Body> {
-        self.events(session_id, u32::MAX)
+        let older = match self.cold.get(session_id) {
+            Some(name) => cold::read(&self.cold_folder, name)?,
+            None => Body::Memory(Vec::new()),
+        };
+        self.events(older, session_id, u32::MAX)
     }
 
-    fn events(&mut self, session_id: &str, most_events: u32) -> io::Result<Body> {
+    /// Adds them to `body`.
+    fn events(&mut self, mut body: Body, session_id: &str, most_events: u32) -> io::Result<Body> {
         let sql = if self.has_packed_events {
             "SELECT CAST(event_json AS BLOB), event_zstd FROM transcript_events WHERE session_id = ? ORDER BY seq LIMIT ?"
         } else {
@@ -196,7 +229,7 @@ impl Database {
             .bind(session_id)
             .bind(most_events);
         let mut events = query.fetch(self.connection()?);
-        let (mut body, mut total) = (Body::Memory(Vec::new()), 0);
+        let mut total = 0;
         while let Some((plain, packed)) = block_on(events.try_next()).map_err(io::Error::other)? {
             let mut line = plain
                 .or_else(|| unpack(&packed?))
@@ -213,6 +246,15 @@ impl Database {
         }
         Ok(body)
     }
+}
+
+fn is_in_wal_mode(path: &Path) -> io::Result<bool> {
+    const WRITE_VERSION_AT: usize = 18;
+    let mut header = Vec::new();
+    std::fs::File::open(path)?
+        .take(100)
+        .read_to_end(&mut header)?;
+    Ok(header.get(WRITE_VERSION_AT) == Some(&2))
 }
 
 fn unpack(packed: &[u8]) -> Option<Vec<u8>> {

@@ -1,5 +1,6 @@
 //! OpenClaw's stores, in both eras. They are only read, and all of it blocks.
 
+mod cold;
 mod database;
 mod registry;
 mod transcript;

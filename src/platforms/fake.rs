@@ -199,6 +199,7 @@ impl Chat {
             _ => {}
         }
         post.sender = Sender {
+            app: None,
             user: Some(message.author.into()),
             bot: None,
             name: message.author.to_uppercase(),
@@ -313,6 +314,7 @@ impl Source for FakeSource {
 
     async fn identity(&self, _: &Context) -> Result<Arc<Identity>, Reason> {
         Ok(Arc::new(Identity {
+            token_owner: None,
             name: OUR_ID.into(),
             ids: vec![OUR_ID.into()],
         }))

@@ -14,7 +14,7 @@ use crate::{
         Attachment, Message, MessageId, Status, Unread,
         batch::{Change, Reading},
         entry::Quote,
-        text::{prefix, printable_line},
+        text::prefix,
         time,
     },
     error::Result,
@@ -234,8 +234,8 @@ impl Element {
             .content
             .iter()
             .filter_map(Attachment::from_block)
-            .map(file_line);
-        let lines: Vec<String> = [text]
+            .map(file_element);
+        let lines: Vec<String> = [escape_body(&text)]
             .into_iter()
             .chain(files)
             .filter(|line| !line.is_empty())
@@ -243,7 +243,7 @@ impl Element {
         Self {
             number,
             tag: tag(&offered, answered.as_ref()),
-            body: escape_body(&lines.join("\n")),
+            body: lines.join("\n"),
             offered,
             answered,
         }
@@ -276,7 +276,18 @@ impl Element {
         }
         if self.chars() > room {
             let kept = room.checked_sub(self.markup_chars() + CUT_MARK.len())?;
-            self.body = format!("{}{CUT_MARK}", prefix(&self.body, kept));
+            let start = prefix(&self.body, kept);
+            // A file's element stands whole or not at all.
+            let last_line = start.rfind('\n').map_or(0, |end| end + 1);
+            let is_in_element = self.body[last_line..].starts_with("<attachment ");
+            self.body = format!(
+                "{}{CUT_MARK}",
+                if is_in_element {
+                    start[..last_line].trim_end()
+                } else {
+                    start
+                }
+            );
         }
         Some(self)
     }
@@ -293,16 +304,11 @@ impl Element {
     }
 }
 
-fn file_line(file: Attachment) -> String {
-    let place = file
-        .path
-        .or(file.unavailable.map(|why| format!("unavailable: {why}")))
-        .unwrap_or_default();
-    format!(
-        "[attachment: {} ({}), {place}]",
-        printable_line(&file.name),
-        printable_line(&file.media_type)
-    )
+fn file_element(file: Attachment) -> String {
+    let mut attributes = vec![("name", file.name.as_str()), ("type", &file.media_type)];
+    attributes.extend(file.path.as_deref().map(|path| ("path", path)));
+    attributes.extend(file.unavailable.as_deref().map(|why| ("unavailable", why)));
+    open_tag("attachment", &attributes, 2 * LONGEST_ATTRIBUTE) + "/>"
 }
 
 fn tag(Offered { message, change }: &Offered, answered: Option<&Answered>) -> String {

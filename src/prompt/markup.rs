@@ -2,7 +2,7 @@
 
 use crate::core::{
     entry::Quote,
-    text::{prefix, printable_line, shortened},
+    text::{prefix, printable, printable_line, shortened},
 };
 
 /// The names of our tags, without their hyphens.
@@ -42,8 +42,9 @@ fn escape_attribute(value: &str, longest: usize) -> String {
 }
 
 /// Escapes a `<` that a reader could take for the start of one of our tags. Others stay, so code
-/// stays readable.
+/// stays readable. Control characters go too, since the text may reach a terminal.
 pub fn escape_body(body: &str) -> String {
+    let body = &printable(body);
     let mut escaped = String::with_capacity(body.len());
     let mut done = 0;
     for (at, _) in body.match_indices('<') {

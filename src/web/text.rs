@@ -134,6 +134,13 @@ fn inline(text: &str, depth: usize) -> Markup {
     let (mut pieces, mut done) = (Vec::new(), 0);
     for found in INLINE.captures_iter(text).take_while(|_| depth < MAX_DEPTH) {
         let whole = found.get_match();
+        // In `2**3**4`, the inner stars are no pair.
+        if found.name("starred").is_some()
+            && (text[..whole.start()].ends_with('*') || text[whole.end()..].starts_with('*'))
+        {
+            continue;
+        }
+
         pieces.push((&text[done..whole.start()], span(&found, depth)));
         done = whole.end();
     }

@@ -39,7 +39,7 @@ impl Host {
                     Ok::<_, std::io::Error>("x".repeat(99))
                 }))
                 .into_response(),
-                "/sign-in" => axum::response::Html("<html>").into_response(),
+                "/sign-in" | "/canvas" => axum::response::Html("<html>").into_response(),
                 "/flaky" if log.len() == 1 => axum::http::StatusCode::BAD_GATEWAY.into_response(),
                 path => format!("content of {path}").into_response(),
             }
@@ -106,7 +106,7 @@ async fn a_file_is_stored_once_and_only_slack_gets_a_token() {
 }
 
 #[tokio::test]
-async fn redirects_stay_within_file_origins_and_leave_the_token_behind() {
+async fn redirects_and_the_token_stay_within_file_origins() {
     let (home, allowed, other) = (
         Host::start().await,
         Host::start().await,
@@ -128,8 +128,10 @@ async fn redirects_stay_within_file_origins_and_leave_the_token_behind() {
         .collect();
     assert_eq!(
         (stored, allowed.take_log(), other.take_log()),
-        (vec![true, false, false], vec![("/b".into(), false)], vec![])
+        (vec![true, false, false], vec![("/b".into(), true)], vec![])
     );
+    let why = attachments(&rig, &chat).await[1]["unavailable"].to_string();
+    assert!(why.contains("files:read"), "{why}");
 }
 
 #[tokio::test]
@@ -214,4 +216,16 @@ async fn a_purge_keeps_the_files_that_another_session_refers_to() {
         ],
         [0, 1]
     );
+}
+
+#[tokio::test]
+async fn a_canvas_is_a_web_page_and_is_stored() {
+    let host = Host::start().await;
+    let rig = rig_for(&[&host], "").await;
+    let mut canvas = host.slack_file("/canvas");
+    canvas["mimetype"] = "application/vnd.slack-docs".into();
+    let mut chat = rig.start(Slack, Ines, "root");
+    chat.post_with(Kofi, "", json!({ "files": [canvas] }));
+    rig.sync(&chat).await;
+    assert!(attachments(&rig, &chat).await[0]["path"].is_string());
 }

@@ -204,7 +204,7 @@ impl Socket {
     }
 
     async fn send(&mut self, frame: Value) {
-        self.0.send(Message::Text(frame.to_string())).await.unwrap();
+        self.0.send(Message::text(frame.to_string())).await.unwrap();
     }
 
     /// The next frame that is no heartbeat.
@@ -305,4 +305,86 @@ async fn the_gateway_resumes_and_counts_its_identifies_across_restarts() {
         serde_json::from_slice(&std::fs::read(rig.path("data/gateway/default.json")).unwrap())
             .unwrap();
     assert_eq!(attempts["count"], 2);
+}
+
+#[tokio::test]
+async fn socket_mode_stops_at_the_first_event_that_is_the_bots_own() {
+    let (listener, url) = listen().await;
+    let open = Fault::answer(200, json!({ "ok": true, "url": url }).to_string())
+        .on("apps.connections.open");
+    let (_rig, _, daemon) = followed(Slack, "app_token_env = 'SECRET'", |rig| {
+        rig.server.fail(open)
+    })
+    .await;
+    let mut socket = Socket::accept(&listener, json!({ "type": "hello" })).await;
+    let payload = json!({ "authorizations": [{ "user_id": Slack.user(Ours) }] });
+    socket
+        .send(json!({ "type": "events_api", "envelope_id": "1", "payload": payload }))
+        .await;
+    assert!(
+        !matches!(socket.0.next().await, Some(Ok(Message::Text(_)))),
+        "it was acknowledged"
+    );
+    assert!(daemon.stop("TERM").await.1.contains("the bot's own app"));
+}
+
+#[tokio::test]
+async fn doctor_names_a_refused_app_token_and_skips_what_it_cannot_check() {
+    let refusal =
+        Fault::answer(200, r#"{"ok":false,"error":"invalid_auth"}"#).on("apps.connections.open");
+    let (rig, _, _daemon) = followed(Slack, "app_token_env = 'SECRET'", |rig| {
+        rig.server.fail(refusal)
+    })
+    .await;
+    let output = rig
+        .command(&["doctor"])
+        .env("SECRET", SECRET)
+        .output()
+        .await
+        .unwrap();
+    let out = String::from_utf8(output.stdout).unwrap();
+    assert!(
+        out.lines()
+            .any(|line| line.contains("WRONG") && line.contains("invalid_auth")),
+        "{out}"
+    );
+    let unchecked: Vec<&str> = out
+        .lines()
+        .filter(|line| line.contains("not checked"))
+        .collect();
+    assert!(
+        !unchecked.is_empty() && unchecked.iter().all(|line| line.starts_with("  skip")),
+        "{out}"
+    );
+}
+
+#[tokio::test]
+async fn the_gateway_resumes_where_it_was_told_to_and_doctor_names_a_final_close() {
+    use tokio_tungstenite::tungstenite::protocol::CloseFrame;
+    let ((first, url), (second, resume_url)) = (listen().await, listen().await);
+    let gateway = Fault::answer(200, json!({ "url": url }).to_string()).on("gateway/bot");
+    let (rig, _, _daemon) =
+        followed(Discord, "gateway = true", |rig| rig.server.fail(gateway)).await;
+    let ready = json!({ "op": 0, "s": 1, "t": "READY", "d": { "session_id": "s1", "resume_gateway_url": resume_url } });
+    for (listener, op, code) in [(first, 2, 4000), (second, 6, 4014)] {
+        let mut socket = Socket::accept(
+            &listener,
+            json!({ "op": 10, "d": { "heartbeat_interval": 45_000 } }),
+        )
+        .await;
+        assert_eq!(socket.receive().await["op"], op);
+        socket.send(ready.clone()).await;
+        socket
+            .0
+            .close(Some(CloseFrame {
+                code: code.into(),
+                reason: "".into(),
+            }))
+            .await
+            .unwrap();
+    }
+    eventually("doctor names the code", async || {
+        rig.run(&["doctor"]).await.1.contains("code 4014")
+    })
+    .await;
 }

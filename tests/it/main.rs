@@ -23,6 +23,7 @@ mod properties;
 mod recall;
 mod replay;
 mod replay_for_bots;
+mod reports;
 mod sessions;
 mod turns;
 mod unreadable;

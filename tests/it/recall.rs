@@ -266,3 +266,45 @@ async fn a_search_over_much_unindexed_text_leaves_an_index_behind() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn a_search_is_narrowed_alike_with_and_without_the_index() {
+    use crate::kit::{Platform::*, Who::*};
+    let rig = Rig::new().await;
+    let mut tiles = rig.start(Slack, Ines, "the *blue* tiles don’t fit");
+    tiles.post(Kofi, "which tiles?");
+    let other = rig.start(Discord, Kofi, "tiles are blue");
+    for chat in [&tiles, &other] {
+        rig.sync(chat).await;
+    }
+    for _ in 0..2 {
+        for (params, total) in [
+            (json!({ "query": "blue tiles" }), 0),
+            (json!({ "query": "blue tiles", "words": true }), 2),
+            (
+                json!({ "query": "\"blue tiles don't\"", "phrase": true }),
+                1,
+            ),
+            (json!({ "query": "tiles", "author": "KOFI" }), 2),
+            (json!({ "query": "tiles", "author": Slack.user(Ines) }), 1),
+            (json!({ "query": "tiles", "session": tiles.name() }), 2),
+            (json!({ "query": "tiles", "session": "no such key" }), 0),
+        ] {
+            assert_eq!(
+                rig.call("recall.search", params.clone()).await["total"],
+                total,
+                "{params}"
+            );
+        }
+        let listed = rig.call("sessions.list", json!({ "filter": "ines" })).await;
+        assert_eq!(
+            column(&listed["sessions"], "title"),
+            json!(["the **blue** tiles don’t fit"])
+        );
+        assert_eq!(
+            column(&listed["sessions"], "people"),
+            json!([["Ines", "Kofi"]])
+        );
+        assert_eq!(rig.run(&["index"]).await.0, 0);
+    }
+}

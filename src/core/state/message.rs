@@ -64,6 +64,7 @@ pub struct Recorded {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Fetched {
     pub source: Option<u64>,
+    pub additions: u64,
     pub text: u64,
     pub quote: Option<u64>,
     pub edited_at: Option<Millis>,
@@ -78,6 +79,7 @@ impl From<&Meta> for Fetched {
             |quote: &Quote| short_hash(format!("{} {}", quote.author.name, quote.text).as_bytes());
         Self {
             source: meta.source,
+            additions: meta.additions,
             text: meta.text,
             quote: meta.quote.as_deref().map(hash),
             edited_at: meta.edited_at,

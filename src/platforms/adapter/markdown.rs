@@ -1,7 +1,8 @@
 //! The few pieces of Markdown that both renderers write.
 
-/// Past this depth of quotes and containers, nothing is rendered. It keeps the work linear.
-pub const MAX_DEPTH: usize = 12;
+/// Past this depth of quotes and containers, only a mark is rendered. It keeps the work linear.
+pub const MAX_DEPTH: usize = 24;
+pub const TOO_DEEP: &str = "[more, nested too deeply]";
 
 /// Joins the parts that are not blank.
 pub fn join(parts: impl IntoIterator<Item = String>, separator: &str) -> String {

@@ -4,5 +4,6 @@ pub mod markdown;
 pub mod names;
 pub mod platform;
 pub mod recording;
+pub mod socket;
 pub mod source;
 pub mod stage;

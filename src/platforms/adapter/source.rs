@@ -146,14 +146,16 @@ pub struct Identity {
     pub name: String,
     /// Its user, bot and application ids, `self_ids` included.
     pub ids: Vec<String>,
+    /// The user whose token it is. That may be a person.
+    pub token_owner: Option<String>,
 }
 
 impl Identity {
     /// What the settings alone say, for use before the platform has been asked.
     pub fn configured(account: &AccountConfig) -> Arc<Self> {
         Arc::new(Self {
-            name: String::new(),
             ids: account.self_ids.clone(),
+            ..Self::default()
         })
     }
 
@@ -273,23 +275,42 @@ pub struct Received {
 /// One line of `doctor`.
 #[derive(Debug, Serialize)]
 pub struct Finding {
+    /// False if it needs a person.
     pub ok: bool,
+    pub outcome: Outcome,
     pub message: String,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Outcome {
+    Fine,
+    /// Something is missing that many do without.
+    Note,
+    /// The check could not be made.
+    Skipped,
+    Wrong,
+}
+
 impl Finding {
-    pub fn fine(message: impl Into<String>) -> Self {
+    pub fn new(outcome: Outcome, message: impl Into<String>) -> Self {
         Self {
-            ok: true,
+            ok: outcome != Outcome::Wrong,
+            outcome,
             message: message.into(),
         }
     }
 
+    pub fn fine(message: impl Into<String>) -> Self {
+        Self::new(Outcome::Fine, message)
+    }
+
+    pub fn skipped(message: impl Into<String>) -> Self {
+        Self::new(Outcome::Skipped, message)
+    }
+
     /// The message must include the cure.
     pub fn wrong(message: impl Into<String>) -> Self {
-        Self {
-            ok: false,
-            message: message.into(),
-        }
+        Self::new(Outcome::Wrong, message)
     }
 }

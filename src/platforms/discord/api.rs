@@ -21,6 +21,8 @@ const BAN_PAUSE: Duration = Duration::from_mins(10);
 /// The error codes for asking a channel for something that its kind does not have.
 const WRONG_KIND_OF_CHANNEL: [u64; 2] = [50008, 50024];
 
+const BLOCKED_BY_CLOUDFLARE: u64 = 40333;
+
 #[derive(Clone, Copy)]
 pub enum Endpoint {
     Me,
@@ -134,6 +136,10 @@ fn judge(answer: &Answer, route: &Route, account: &AccountConfig) -> Judgement {
         (StatusCode::UNAUTHORIZED, _) => (
             ReasonCode::Auth,
             format!("replace {} with a valid bot token", account.token_source),
+        ),
+        (StatusCode::FORBIDDEN, None | Some(BLOCKED_BY_CLOUDFLARE)) => (
+            ReasonCode::Unavailable,
+            "Cloudflare or a proxy refused this machine, and no permission will help; check the proxy, or try from another address".into(),
         ),
         (StatusCode::FORBIDDEN, _) => (
             ReasonCode::Forbidden,

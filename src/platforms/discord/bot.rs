@@ -33,7 +33,7 @@ pub struct Bot {
     pub listings: Listings,
     identity: OnceCell<Arc<Identity>>,
     /// Where attempts to connect are kept, if the gateway is on.
-    gateway_attempts: Option<PathBuf>,
+    pub gateway_attempts: Option<PathBuf>,
 }
 
 impl Bot {
@@ -94,6 +94,7 @@ impl Source for Bot {
             Ok(Arc::new(Identity {
                 name: me.text("username").to_owned(),
                 ids,
+                token_owner: me.scalar("id"),
             }))
         };
         cx.bound(self.identity.get_or_try_init(ask)).await.cloned()

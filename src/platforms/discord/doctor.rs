@@ -1,6 +1,6 @@
 //! What `doctor` checks on Discord.
 
-use super::{api::Endpoint, bot::Bot, ids::Snowflake, listing, reading::missing_intent};
+use super::{api::Endpoint, bot::Bot, gateway, ids::Snowflake, listing, reading::missing_intent};
 use crate::{
     core::{Reason, ReasonCode, SortKey, ThreadRef, channel_walk::Backward, json::Json},
     http::Context,
@@ -34,8 +34,15 @@ pub async fn examine(bot: &Bot, samples: &[ThreadRef], cx: &Context) -> Vec<Find
     {
         findings.push(finding(channel, probe_channel(bot, channel, cx).await));
     }
-    if let Some(sample) = samples.first() {
-        findings.push(finding(sample, probe(bot, sample, cx).await));
+    match samples.first() {
+        Some(sample) => findings.push(finding(sample, probe(bot, sample, cx).await)),
+        None if bot.account().channels.is_empty() => findings.push(Finding::skipped(
+            "permissions are not checked, for want of a channel; list one in channels",
+        )),
+        None => {}
+    }
+    if let Some(path) = &bot.gateway_attempts {
+        findings.push(gateway::examine(path).await);
     }
     findings
 }
@@ -46,7 +53,8 @@ fn finding(place: impl std::fmt::Display, probed: Result<(), Reason>) -> Finding
         Err(reason) if reason.code != ReasonCode::MissingIntent => {
             Finding::wrong(reason.while_trying(format!("read {place}")).message)
         }
-        _ => Finding::fine(format!("can read {place}")),
+        Err(_) => Finding::skipped(format!("{place} is not checked without the intent")),
+        Ok(()) => Finding::fine(format!("can read {place}")),
     }
 }
 

@@ -4,11 +4,13 @@ use serde_json::Value;
 
 use super::{
     ids::{ChannelKind, Snowflake},
-    markup, rich,
+    markup,
+    rich::{self, embeds},
+    uploads,
 };
 use crate::{
     core::{
-        FileRef, Listing, Placement, Post, Sender,
+        Listing, Placement, Post, Sender,
         json::{Fingerprint, Json, has_shape},
         time,
     },
@@ -18,10 +20,10 @@ use crate::{
 /// The empty message with which a thread points at its starter.
 pub const STARTER_POINTER: u64 = 21;
 pub const REPLY: u64 = 19;
+/// Before a role's id, it makes the key of a name that only our bot's own role has.
+pub const OUR_ROLE: char = '^';
 /// Ordinary messages, replies, and replies to commands. Every other type is a notice.
 const SPOKEN_TYPES: [u64; 4] = [0, REPLY, 20, 23];
-/// Discord allows ten. The bound keeps comparing each with the content linear.
-const MOST_EMBEDS: usize = 50;
 
 /// Where a message was fetched from.
 pub struct Surroundings {
@@ -120,15 +122,14 @@ fn read_alone(
         time: time::parse_iso(message.text("timestamp")).unwrap_or(id.time()),
         sender: sender(message, identity),
         text: markdown::paragraphs([title, body(message, names)].into_iter().chain(forwards)),
-        files: with_forwards(message)
-            .flat_map(|source| source.list("attachments"))
-            .filter(|file| file.is_object())
-            .map(file_ref)
-            .collect(),
+        files: with_forwards(message).flat_map(uploads::files).collect(),
         source: fingerprint(message),
+        additions: additions(message),
         edited_at: time::parse_iso(message.text("edited_timestamp")),
         reply_to: reply_to.map(Snowflake::id),
-        addresses_bot: surroundings.kind == ChannelKind::Direct || mentions(message, identity),
+        addresses_bot: surroundings.kind == ChannelKind::Direct
+            || mentions(message, identity)
+            || mentions_our_role(message, names),
         system: !is_spoken(message),
         placement,
         listing: if is_counted {
@@ -146,6 +147,15 @@ fn mentions(message: &Value, identity: &Identity) -> bool {
         .list("mentions")
         .iter()
         .any(|user| user.scalar("id").is_some_and(|id| identity.has(&id)))
+}
+
+/// Discord's picker offers the bot's managed role under the bot's own name.
+fn mentions_our_role(message: &Value, names: &Names) -> bool {
+    let mut roles = message
+        .list("mention_roles")
+        .iter()
+        .filter_map(Value::as_str);
+    roles.any(|role| names.get(&format!("{OUR_ROLE}{role}")).is_some())
 }
 
 fn with_forwards(message: &Value) -> impl Iterator<Item = &Value> {
@@ -180,6 +190,7 @@ pub fn sender(message: &Value, identity: &Identity) -> Sender {
         marked_bot: author.flag("bot") || message.scalar("webhook_id").is_some(),
         ours: user.iter().chain(&application).any(|id| identity.has(id)),
         bot: application.or_else(|| message.scalar("webhook_id")),
+        app: None,
         user,
     }
 }
@@ -196,10 +207,6 @@ pub fn is_blank(message: &Value) -> bool {
             .all(|key| source.list(key).is_empty());
         source.text("content").is_empty() && has_no_lists
     })
-}
-
-fn embeds(message: &Value) -> impl Iterator<Item = &Value> {
-    message.list("embeds").iter().take(MOST_EMBEDS)
 }
 
 fn body(message: &Value, names: &Names) -> String {
@@ -228,22 +235,16 @@ fn forward(original: &Value, names: &Names) -> String {
     markdown::lines([heading, markdown::quote(&body(original, names))])
 }
 
-fn file_ref(file: &Value) -> FileRef {
-    let name = file.first(&["filename", "title"]).unwrap_or("file");
-    FileRef {
-        id: file.scalar("id").unwrap_or_else(|| name.to_owned()),
-        name: name.to_owned(),
-        media_type: file
-            .first(&["content_type"])
-            .unwrap_or("application/octet-stream")
-            .to_owned(),
-        size: file["size"].as_u64(),
-        url: file
-            .first(&["url", "proxy_url"])
-            .map(str::to_owned)
-            .ok_or("Discord gives no address for it"),
-        needs_token: false,
+fn additions(message: &Value) -> u64 {
+    let mut fingerprint = Fingerprint::default();
+    for preview in embeds(message).filter(|embed| rich::is_preview(embed, message.text("content")))
+    {
+        fingerprint.add_words(preview, &["title", "description"]);
     }
+    if rich::has_ended(&message["poll"]) {
+        fingerprint.add("the poll has ended");
+    }
+    fingerprint.finish_or_zero()
 }
 
 fn fingerprint(message: &Value) -> u64 {

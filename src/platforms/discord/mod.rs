@@ -15,6 +15,7 @@ mod reading;
 mod replay;
 mod rich;
 mod server;
+mod uploads;
 
 use std::{num::NonZeroU32, sync::Arc};
 

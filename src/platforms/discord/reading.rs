@@ -389,7 +389,7 @@ impl<'a> Reader<'a> {
             .await
     }
 
-    /// `key` is `@user`, `#channel` or `&role`.
+    /// `key` is `@user`, `#channel`, `&role`, or a role after [`message::OUR_ROLE`].
     async fn look_up(&self, key: String, cx: Context) -> Result<Option<String>, Reason> {
         let Some(id) = key.get(1..).and_then(Snowflake::parse) else {
             return Ok(None);
@@ -413,7 +413,13 @@ impl<'a> Reader<'a> {
                 .find(|role| Snowflake::in_field(role, "id") == Some(id)),
             None => Some(&answer),
         };
+        let is_ours = |role: &&Value| {
+            role["tags"]
+                .scalar("bot_id")
+                .is_some_and(|bot| self.identity.has(&bot))
+        };
         Ok(named
+            .filter(|role| !key.starts_with(message::OUR_ROLE) || is_ours(role))
             .and_then(|named| named.first(&["global_name", "username", "name"]))
             .map(str::to_owned))
     }

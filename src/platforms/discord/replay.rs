@@ -69,6 +69,15 @@ impl Replay for Discord {
                 });
             }
         }
+        for super::uploads::Shown { pointer, file } in super::uploads::shown(message) {
+            if let Some(object) = message.pointer_mut(&pointer) {
+                visit(FileSlot {
+                    id: file.id,
+                    object,
+                    url_fields: &["url", "proxy_url"],
+                });
+            }
+        }
         let snapshots = message
             .get_mut("message_snapshots")
             .and_then(Value::as_array_mut);

@@ -1,8 +1,10 @@
 //! Embeds, components, polls and stickers as Markdown.
 
+use std::collections::HashMap;
+
 use serde_json::Value;
 
-use super::markup;
+use super::{markup, uploads};
 use crate::{
     core::json::Json,
     platforms::adapter::{
@@ -10,6 +12,13 @@ use crate::{
         names::Names,
     },
 };
+
+/// Discord allows ten. The bound keeps comparing each with the content linear.
+const MOST_EMBEDS: usize = 50;
+
+pub fn embeds(message: &Value) -> impl Iterator<Item = &Value> {
+    message.list("embeds").iter().take(MOST_EMBEDS)
+}
 
 /// Discord adds a preview after the message is posted, so it is not the author's.
 pub fn is_preview(embed: &Value, content: &str) -> bool {
@@ -31,7 +40,10 @@ pub fn embed(embed: &Value, content: &str, names: &Names) -> String {
         }
     };
     let url = if is_preview { "" } else { embed.text("url") };
-    let image = embed["image"].first(&["url"]).filter(|_| !is_preview);
+    let picture = |key: &str, kind: &str| {
+        let url = embed[key].first(&["url"]).filter(|_| !is_preview);
+        url.map(|url| media(kind, "", url)).unwrap_or_default()
+    };
     let card = markdown::lines(
         [
             markdown::link(&text(&embed["author"], "name"), embed["author"].text("url")),
@@ -46,7 +58,9 @@ pub fn embed(embed: &Value, content: &str, names: &Names) -> String {
             )
         }))
         .chain([
-            image.map(|url| media("image", "", url)).unwrap_or_default(),
+            picture("image", "image"),
+            picture("thumbnail", "image"),
+            picture("video", "video"),
             text(&embed["footer"], "text"),
         ]),
     );
@@ -68,22 +82,21 @@ fn visible(text: String) -> String {
 
 /// Discord's own addresses are signed and soon expire, so only their file name is worth keeping.
 fn media(kind: &str, label: &str, url: &str) -> String {
-    let is_upload = url.starts_with("attachment://") || url.contains("/attachments/");
-    let file_name = url
-        .split('?')
-        .next()
-        .and_then(|path| path.rsplit('/').next())
-        .unwrap_or_default();
-    if is_upload {
-        markdown::thing(kind, if label.is_empty() { file_name } else { label }, "")
-    } else {
-        markdown::thing(kind, label, url)
+    let uploaded = uploads::id_and_name(url).map(|(_, name)| name);
+    match uploaded.as_deref().or(url.strip_prefix("attachment://")) {
+        Some(file_name) => {
+            markdown::thing(kind, if label.is_empty() { file_name } else { label }, "")
+        }
+        None => markdown::thing(kind, label, url),
     }
 }
 
 pub fn component(component: &Value, names: &Names, depth: usize) -> String {
-    if depth > MAX_DEPTH || !component.is_object() {
+    if !component.is_object() {
         return String::new();
+    }
+    if depth > MAX_DEPTH {
+        return markdown::TOO_DEEP.into();
     }
     let inner = |item| self::component(item, names, depth + 1);
     let children = component.list("components").iter().map(inner);
@@ -123,25 +136,56 @@ pub fn component(component: &Value, names: &Names, depth: usize) -> String {
             component.text("name"),
             component["file"].text("url"),
         ),
-        // Text, sections, containers, and whatever Discord adds that holds them.
-        _ => markdown::lines(
-            [markup::render(component.text("content"), names)]
-                .into_iter()
-                .chain(children)
-                .chain([inner(&component["accessory"])]),
-        ),
+        // Text, sections, containers, labels, and whatever Discord adds.
+        kind => {
+            let words = ["label", "title", "content", "text", "description"]
+                .map(|key| markup::render(component.text(key), names));
+            let others = ["component", "accessory"].map(|key| inner(&component[key]));
+            let text = markdown::lines(words.into_iter().chain(children).chain(others));
+            match kind {
+                Some(kind) if text.is_empty() && !matches!(kind, 9 | 10 | 14 | 17) => {
+                    markdown::thing("component", &format!("type {kind}"), "")
+                }
+                _ => text,
+            }
+        }
     }
 }
 
+pub fn has_ended(poll: &Value) -> bool {
+    poll["results"].flag("is_finalized")
+}
+
+/// Votes are told only once the poll has ended, since a count that moves would soon be wrong.
 pub fn poll(poll: &Value) -> String {
     let Some(question) = poll["question"].first(&["text"]) else {
         return String::new();
     };
-    let answers = poll
-        .list("answers")
-        .iter()
-        .map(|answer| format!("- {}", answer["poll_media"].text("text")));
-    markdown::lines([format!("Poll: {question}")].into_iter().chain(answers))
+    let counts = poll["results"].list("answer_counts").iter();
+    let votes: HashMap<Option<u64>, u64> = counts
+        .map(|count| (count["id"].as_u64(), count["count"].as_u64().unwrap_or(0)))
+        .collect();
+    let answer = |answer: &Value| {
+        let media = &answer["poll_media"];
+        let label = media
+            .first(&["text"])
+            .unwrap_or(media["emoji"].text("name"));
+        match votes.get(&answer["answer_id"].as_u64()).unwrap_or(&0) {
+            _ if !has_ended(poll) => format!("- {label}"),
+            1 => format!("- {label}: 1 vote"),
+            votes => format!("- {label}: {votes} votes"),
+        }
+    };
+    let heading = if has_ended(poll) {
+        "Poll (ended)"
+    } else {
+        "Poll"
+    };
+    markdown::lines(
+        [format!("{heading}: {question}")]
+            .into_iter()
+            .chain(poll.list("answers").iter().map(answer)),
+    )
 }
 
 pub fn stickers(message: &Value) -> String {

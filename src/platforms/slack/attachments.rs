@@ -25,8 +25,8 @@ pub fn is_preview(attachment: &Value) -> bool {
 }
 
 pub fn render(attachment: &Value, names: &Names, depth: usize) -> String {
-    if depth > MAX_DEPTH {
-        String::new()
+    if depth > MAX_DEPTH / 2 {
+        markdown::TOO_DEEP.into()
     } else if is_forward(attachment) {
         forward(attachment, names, depth)
     } else if is_preview(attachment) {
@@ -97,7 +97,7 @@ fn card(attachment: &Value, names: &Names) -> String {
     );
     let pretext = text(attachment, "pretext");
     let image = attachment
-        .first(&["image_url"])
+        .first(&["image_url", "thumb_url"])
         .filter(|_| !is_preview(attachment));
     // The fallback repeats the rest for clients that cannot show it.
     let needs_fallback = main.is_empty()
@@ -134,7 +134,8 @@ pub fn files(message: &Value) -> impl Iterator<Item = &Value> {
         .filter(|file| file.is_object())
 }
 
-/// What Slack shows of a file in the thread itself: an email's text, or where an outside document lives.
+/// What Slack shows of a file in the thread itself: an email's text, a clip's words, or where an
+/// outside document lives.
 pub fn file_text(file: &Value) -> String {
     match file.text("mode") {
         "email" => {
@@ -159,8 +160,23 @@ pub fn file_text(file: &Value) -> String {
             .first(&["external_url", "url_private"])
             .unwrap_or_default()
             .to_owned(),
-        _ => String::new(),
+        _ => transcript(file).map_or_else(String::new, |words| {
+            let mark = if file["transcription"]["preview"].flag("has_more") {
+                " [cut by Slack]"
+            } else {
+                ""
+            };
+            markdown::lines([
+                "Slack's transcript of the clip:".into(),
+                markdown::quote(&format!("{words}{mark}")),
+            ])
+        }),
     }
+}
+
+/// What Slack has heard in a voice or video clip.
+pub fn transcript(file: &Value) -> Option<&str> {
+    file["transcription"]["preview"].first(&["content"])
 }
 
 pub fn file_ref(file: &Value) -> FileRef {
@@ -175,6 +191,12 @@ pub fn file_ref(file: &Value) -> FileRef {
         _ if file.flag("is_external") => Err("it is kept outside Slack"),
         (_, Some(url)) => Ok(url.to_owned()),
     };
+    // A canvas is served as HTML, whatever type and size it declares.
+    let is_canvas = file["mimetype"] == "application/vnd.slack-docs"
+        || matches!(file.text("mode"), "quip" | "canvas");
+    let declared_type = file
+        .first(&["mimetype"])
+        .unwrap_or("application/octet-stream");
     FileRef {
         id: file
             .first(&["id", "url_private", "name"])
@@ -184,11 +206,13 @@ pub fn file_ref(file: &Value) -> FileRef {
             .first(&["name", "title", "id"])
             .unwrap_or("file")
             .to_owned(),
-        media_type: file
-            .first(&["mimetype"])
-            .unwrap_or("application/octet-stream")
-            .to_owned(),
-        size: file["size"].as_u64(),
+        media_type: if is_canvas {
+            "text/html"
+        } else {
+            declared_type
+        }
+        .to_owned(),
+        size: file["size"].as_u64().filter(|_| !is_canvas),
         url,
         needs_token: true,
     }

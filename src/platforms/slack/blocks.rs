@@ -11,38 +11,65 @@ use crate::{
     },
 };
 
+/// Where a block keeps what it shows, in the order in which a reader meets it.
+#[rustfmt::skip]
+const PARTS: [&str; 20] = [
+    "label", "title", "subtitle", "caption", "text", "body", "description", "details", "output",
+    "fields", "options", "option_groups", "accessory", "element", "hint", "elements", "blocks",
+    "child_blocks", "tasks", "actions",
+];
+/// Settings, and what shows only after a click.
+const HIDDEN: [&str; 8] = [
+    "confirm",
+    "style",
+    "icon",
+    "workflow",
+    "filter",
+    "column_settings",
+    "dispatch_action_config",
+    "initial_options",
+];
+/// Types that are whole without any text.
+const PLAIN: [&str; 6] = ["", "divider", "section", "plain_text", "container", "input"];
+
 /// One part for each block.
 pub fn render(blocks: &[Value], names: &Names) -> Vec<String> {
     blocks.iter().map(|item| block(item, names, 0)).collect()
 }
 
-fn block(block: &Value, names: &Names, depth: usize) -> String {
-    if depth > MAX_DEPTH {
-        return String::new();
-    }
-    let part = |key: &str| self::block(&block[key], names, depth + 1);
-    let parts = |key: &str| {
-        block
-            .list(key)
-            .iter()
-            .map(|item| self::block(item, names, depth + 1))
-            .collect::<Vec<_>>()
-    };
+pub fn block(block: &Value, names: &Names, depth: usize) -> String {
+    let inner = |item: &Value| self::block(item, names, depth + 1);
+    let part = |key: &str| inner(&block[key]);
     match block {
+        Value::Null | Value::Bool(_) => return String::new(),
+        _ if depth > MAX_DEPTH => return markdown::TOO_DEEP.into(),
         Value::String(text) => return mrkdwn::unescape(text),
-        Value::Array(items) => {
-            return markdown::lines(items.iter().map(|item| self::block(item, names, depth + 1)));
-        }
+        Value::Number(number) => return number.to_string(),
+        Value::Array(items) => return markdown::lines(items.iter().map(inner)),
         Value::Object(_) => {}
-        _ => return String::new(),
     }
     match block.text("type") {
         "mrkdwn" => mrkdwn::render(block.text("text"), names),
         "markdown" | "raw_text" => block.text("text").to_owned(),
-        "rich_text" => rich_text::render(block, names),
+        "raw_number" => block
+            .first(&["text"])
+            .map_or_else(|| part("value"), str::to_owned),
+        "rich_text" => rich_text::render(block, names, depth),
         "header" => markdown::bold(&part("text")),
-        "context" | "actions" => markdown::join(parts("elements"), " | "),
-        "table" => table(block, names, depth),
+        "context" | "context_actions" | "actions" => {
+            // An icon's address would only be noise.
+            let element = |item: &Value| match item.text("type") {
+                "image" => item
+                    .first(&["alt_text"])
+                    .map(|label| markdown::thing("image", label, ""))
+                    .unwrap_or_default(),
+                _ => inner(item),
+            };
+            markdown::join(block.list("elements").iter().map(element), " | ")
+        }
+        "table" | "data_table" => {
+            markdown::paragraphs([markdown::bold(&part("caption")), table(block, names, depth)])
+        }
         "image" => {
             let (title, alt) = (part("title"), block.text("alt_text"));
             let label = if title == alt {
@@ -50,12 +77,10 @@ fn block(block: &Value, names: &Names, depth: usize) -> String {
             } else {
                 markdown::join([title, alt.to_owned()], ", ")
             };
-            // An image inside a section or a context is decoration, whose address would only be noise.
-            match depth {
-                0 => markdown::thing("image", &label, block.text("image_url")),
-                _ if label.is_empty() => label,
-                _ => markdown::thing("image", &label, ""),
-            }
+            let url = block
+                .first(&["image_url"])
+                .unwrap_or(block["slack_file"].text("url"));
+            markdown::thing("image", &label, url)
         }
         "video" => {
             let url = block.first(&["title_url", "video_url"]).unwrap_or_default();
@@ -64,30 +89,62 @@ fn block(block: &Value, names: &Names, depth: usize) -> String {
                 part("description"),
             ])
         }
-        "button" | "workflow_button" => match block.first(&["url"]) {
+        "button" | "workflow_button" | "icon_button" => match block.first(&["url"]) {
             Some(url) => markdown::link(&part("text"), &mrkdwn::unescape(url)),
             None => markdown::thing("button", &part("text"), ""),
         },
-        // A section, and any block that Slack adds later: whatever text it has under the usual names.
-        _ => markdown::lines(
-            (["label", "title", "subtitle"].into_iter().map(part))
-                .chain([markdown::link(&part("text"), block.text("url"))])
-                .chain(
-                    [
-                        "body",
-                        "description",
-                        "details",
-                        "output",
-                        "fields",
-                        "options",
-                        "accessory",
-                        "element",
-                    ]
-                    .map(part),
-                )
-                .chain(["elements", "blocks", "tasks", "actions"].map(part)),
-        ),
+        _ => any_block(block, names, depth),
     }
+}
+
+/// A section, a container, a menu, and any type that Slack adds later: all the text that it has,
+/// or else a mark.
+fn any_block(block: &Value, names: &Names, depth: usize) -> String {
+    let inner = |item: &Value| self::block(item, names, depth + 1);
+    let usual = PARTS.into_iter().map(|key| match key {
+        "text" => markdown::link(&inner(&block[key]), block.text("url")),
+        key => inner(&block[key]),
+    });
+    let is_shown = |(key, value): &(&String, &Value)| {
+        let is_new = !PARTS.contains(&key.as_str()) && !HIDDEN.contains(&key.as_str());
+        // A chart's figures are numbers, and a button's `value` is a string that no reader sees.
+        let is_wording = matches!(key.as_str(), "status" | "name" | "content")
+            || key.starts_with("initial_")
+            || (*key == "value" && value.is_number());
+        is_new && (value.is_object() || value.is_array() || is_wording)
+    };
+    let others = block
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(is_shown)
+        .map(|(_, value)| inner(value));
+    let text = markdown::lines(usual.chain(others));
+    if text.is_empty() && !PLAIN.contains(&block.text("type")) {
+        mark(block)
+    } else {
+        text
+    }
+}
+
+/// Stands for something of which Slack gives only a type, and perhaps an id.
+pub fn mark(thing: &Value) -> String {
+    let ids = [
+        "file_id",
+        "external_id",
+        "record_id",
+        "entity_id",
+        "workflow_id",
+        "team_id",
+        "call_id",
+        "message_ts",
+        "id",
+    ];
+    markdown::thing(
+        &thing.text("type").replace('_', " "),
+        thing.first(&ids).unwrap_or_default(),
+        "",
+    )
 }
 
 fn table(table: &Value, names: &Names, depth: usize) -> String {

@@ -5,19 +5,26 @@ use std::time::Duration;
 use super::{
     api::{HISTORY, Messages, REPLIES, stats_of},
     ids::{Address, Ts},
+    socket_mode,
     workspace::Workspace,
 };
 use crate::{
     core::{Reason, ReasonCode, ThreadRef, json::lenient},
     http::Context,
-    platforms::adapter::source::{Finding, Source},
+    platforms::adapter::source::{Finding, Outcome, Source},
 };
 
-const HISTORY_SCOPES: [(&str, &str); 4] = [
-    ("channels:history", "public channels"),
-    ("groups:history", "private channels"),
-    ("im:history", "DMs"),
-    ("mpim:history", "group DMs"),
+/// Each with what it is for, and how much its lack matters. Many bots have no business in private
+/// channels or DMs.
+const SCOPES: [(&str, &str, Outcome); 8] = [
+    ("channels:history", "public channels", Outcome::Wrong),
+    ("groups:history", "private channels", Outcome::Note),
+    ("im:history", "DMs", Outcome::Note),
+    ("mpim:history", "group DMs", Outcome::Note),
+    ("channels:read", "channels' names", Outcome::Note),
+    ("usergroups:read", "user groups' names", Outcome::Note),
+    ("users:read", "people's names", Outcome::Wrong),
+    ("files:read", "downloads", Outcome::Wrong),
 ];
 /// The page size of apps that are held to one request a minute.
 const RESTRICTED_PAGE: usize = 15;
@@ -30,7 +37,11 @@ pub async fn examine(workspace: &Workspace, samples: &[ThreadRef], cx: &Context)
     let mut findings = vec![Finding::fine(format!(
         "signed in as {} ({})",
         identity.name,
-        identity.ids.join(", ")
+        if identity.ids.is_empty() {
+            "no bot".into()
+        } else {
+            identity.ids.join(", ")
+        }
     ))];
     if !identity.ids.iter().any(|id| id.starts_with('B')) && workspace.account().self_ids.is_empty()
     {
@@ -39,6 +50,7 @@ pub async fn examine(workspace: &Workspace, samples: &[ThreadRef], cx: &Context)
         ));
     }
     findings.extend(scopes(workspace));
+    findings.extend(socket_mode::examine(workspace, cx).await);
 
     let mut channels: Vec<&str> = workspace
         .account()
@@ -85,42 +97,33 @@ pub async fn examine(workspace: &Workspace, samples: &[ThreadRef], cx: &Context)
              Marketplace; read with an internal app of the workspace, and set self_ids",
         ),
         Some(false) => Finding::fine("no sign of the one-request-a-minute limit"),
-        None => Finding::fine("the rate limit is not checked, for want of a readable channel; list one in channels"),
+        None => Finding::skipped("the rate limit is not checked, for want of a readable channel; list one in channels"),
     });
     findings
 }
 
 fn scopes(workspace: &Workspace) -> Vec<Finding> {
     let Some(granted) = workspace.api.scopes.lock().clone() else {
-        return vec![Finding::fine(
+        return vec![Finding::skipped(
             "the scopes are not checked, because Slack did not list them",
         )];
     };
     let has = |scope: &str| granted.split(',').any(|granted| granted.trim() == scope);
-    let missing = |scope: &str, use_: &str| {
-        Finding::wrong(format!(
-            "the scope {scope} is missing, for {use_}; add it and reinstall the app"
-        ))
+    let downloads = workspace.transport().transfer().files.download;
+    let wanted = SCOPES
+        .into_iter()
+        .filter(|(scope, ..)| downloads || *scope != "files:read");
+    let missing = |(scope, purpose, outcome)| {
+        Finding::new(
+            outcome,
+            format!("the scope {scope} is missing, for {purpose}; add it and reinstall the app"),
+        )
     };
-    let mut findings = Vec::new();
-    for (scope, place) in HISTORY_SCOPES.into_iter().filter(|(scope, _)| !has(scope)) {
-        let finding = missing(scope, place);
-        // Many bots have no business in private channels or DMs.
-        findings.push(Finding {
-            ok: scope != "channels:history",
-            ..finding
-        });
-    }
-    findings.extend((!has("channels:read")).then(|| Finding {
-        ok: true,
-        ..missing("channels:read", "channels' names in mentions")
-    }));
-    findings.extend((!has("users:read")).then(|| missing("users:read", "people's names")));
-    findings.extend(
-        (workspace.transport().transfer().files.download && !has("files:read"))
-            .then(|| missing("files:read", "downloads")),
-    );
-    if findings.is_empty() {
+    let mut findings: Vec<Finding> = wanted
+        .filter(|(scope, ..)| !has(scope))
+        .map(missing)
+        .collect();
+    if findings.iter().all(|finding| finding.ok) {
         findings.push(Finding::fine("has every scope that it needs"));
     }
     findings

@@ -127,7 +127,7 @@ pub fn revocation(envelope: &Value, identity: Option<&Identity>) -> Option<Reaso
             .iter()
             .chain(people)
             .filter_map(Value::as_str)
-            .any(|id| identity.has(id)),
+            .any(|id| identity.token_owner.as_deref() == Some(id)),
         None => !bots.is_empty(),
     };
     let cause = match event.text("type") {

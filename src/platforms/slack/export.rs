@@ -1,7 +1,7 @@
 //! A Slack workspace export, as a folder or a zip. It is read a file at a time, and nothing is unpacked to disk.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, HashMap},
     fmt::Display,
     fs::File,
     io::Read,
@@ -10,18 +10,14 @@ use std::{
 };
 
 use serde::de::DeserializeOwned;
-use serde_json::{Value, value::RawValue};
+use serde_json::Value;
 use zip::ZipArchive;
 
-use super::{
-    ids::{Ts, is_id},
-    import,
-    message::display_name,
-};
+use super::{ids::is_id, import, message::display_name};
 use crate::{
     core::{
-        json::{Json, lenient},
-        text::{decode, quoted},
+        json::Json,
+        text::{decode, quoted, short_hash},
     },
     disk,
     error::{Error, ErrorCode, Result},
@@ -29,7 +25,19 @@ use crate::{
 };
 
 const MAX_EXPORT_BYTES: u64 = 16 << 30;
+/// A Grid export has `teams/<workspace>/<channel>/`, and may be wrapped in a folder.
+const FOLDER_DEPTH: usize = 4;
+const USER_LISTS: [&str; 2] = ["users.json", "org_users.json"];
 const CHANNEL_LISTS: [&str; 4] = ["channels.json", "groups.json", "mpims.json", "dms.json"];
+
+const WITHOUT_MESSAGES: [&str; 6] = [
+    "integration_logs.json",
+    "canvases.json",
+    "file_conversations.json",
+    "huddle_transcripts.json",
+    "lists.json",
+    "content_flags.json",
+];
 
 pub fn is_zip(path: &Path) -> bool {
     let mut magic = [0; 2];
@@ -61,7 +69,7 @@ impl Export {
             unpacked: 0,
         };
         if path.is_dir() {
-            export.list_folder(path, 2)?;
+            export.list_folder(path, FOLDER_DEPTH)?;
             return Ok(export);
         }
         let unreadable =
@@ -82,6 +90,8 @@ impl Export {
                     quoted(entry.name())
                 ))
             })?;
+            // Slack writes UTF-8 without the flag that says so.
+            let name = str::from_utf8(entry.name_raw()).map_or(name, PathBuf::from);
             if export.add(&name, index) {
                 declared = declared.saturating_add(entry.size());
                 if entry.size() > MAX_FILE_BYTES || declared > MAX_EXPORT_BYTES {
@@ -152,75 +162,107 @@ impl Export {
             return Err(too_large());
         }
         let text = decode(&bytes).ok_or_else(|| unreadable(&"it is not UTF-8"))?;
+        if text.trim().is_empty() {
+            tracing::warn!(path = ?path, "skipped a file: it is empty");
+            return Ok(Vec::new());
+        }
         serde_json::from_str(&text).map_err(|error| unreadable(&error))
+    }
+}
+
+/// What the lists beside the channels' folders say.
+#[derive(Default)]
+struct Directory {
+    /// The id of the channel in each folder.
+    channels: HashMap<PathBuf, String>,
+    names: BTreeMap<String, String>,
+}
+
+impl Export {
+    fn directory(&mut self) -> Result<Directory> {
+        let mut directory = Directory::default();
+        for folder in self.folders.keys().cloned().collect::<Vec<_>>() {
+            for list in USER_LISTS.into_iter().chain(CHANNEL_LISTS) {
+                for named in self
+                    .list::<Value>(&folder, list)?
+                    .iter()
+                    .filter(|named| is_id(named.text("id")))
+                {
+                    let id = named.text("id").to_owned();
+                    directory
+                        .names
+                        .extend(display_name(named).map(|name| (id.clone(), name.to_owned())));
+                    if CHANNEL_LISTS.contains(&list) {
+                        directory.channels.insert(
+                            folder.join(named.first(&["name", "id"]).unwrap_or_default()),
+                            id,
+                        );
+                    }
+                }
+            }
+        }
+        Ok(directory)
+    }
+
+    /// Each folder that has day files, with their names. Any other file in it is reported.
+    fn channel_folders(&self) -> Vec<(PathBuf, Vec<String>)> {
+        let is_day = |name: &String| name.starts_with(|c: char| c.is_ascii_digit());
+        let mut channels = Vec::new();
+        for (folder, files) in &self.folders {
+            let (days, others): (Vec<String>, Vec<String>) =
+                files.keys().cloned().partition(is_day);
+            let is_known = |name: &str| {
+                USER_LISTS
+                    .iter()
+                    .chain(&CHANNEL_LISTS)
+                    .chain(&WITHOUT_MESSAGES)
+                    .any(|known| *known == name)
+            };
+            for name in others.iter().filter(|name| !is_known(name)) {
+                tracing::warn!(path = ?folder.join(name), "skipped a file: it is not named as a day; replay it by itself");
+            }
+            channels.extend((!days.is_empty()).then(|| (folder.clone(), days)));
+        }
+        channels
+    }
+}
+
+/// Messages carry no channel id, so a folder that no list names gets one from its name.
+fn made_up_id(folder: &Path) -> String {
+    let name = folder.file_name().unwrap_or_default().to_string_lossy();
+    if is_id(&name) {
+        name.into_owned()
+    } else {
+        format!("C{:X}", short_hash(name.as_bytes()))
     }
 }
 
 /// Each message with replies is a thread. Other messages are not kept.
 pub fn read(path: &Path) -> Result<Vec<RecordedThread>> {
     let mut export = Export::open(path)?;
-    let root = export
-        .folders
-        .iter()
-        .find(|(_, files)| CHANNEL_LISTS.iter().any(|list| files.contains_key(*list)));
-    let root = root
-        .ok_or_else(|| {
-            Error::invalid(
-                "this is no Slack export; expected channels.json beside a folder for each channel",
-            )
-        })?
-        .0
-        .clone();
-    let mut channels: Vec<Value> = Vec::new();
-    for list in CHANNEL_LISTS {
-        channels.extend(export.list(&root, list)?);
+    let folders = export.channel_folders();
+    let Directory { channels, names } = export.directory()?;
+    if folders.is_empty() && channels.is_empty() {
+        return Err(Error::invalid(
+            "this is no Slack export; expected channels.json, or a folder for each channel with files such as 2026-03-01.json",
+        ));
     }
-    let users: Vec<Value> = export.list(&root, "users.json")?;
-    let name_of = |named: &Value| Some((named.scalar("id")?, display_name(named)?.to_owned()));
-    let names = Arc::new(
-        users
-            .iter()
-            .chain(&channels)
-            .filter_map(name_of)
-            .collect::<BTreeMap<_, _>>(),
-    );
-
-    let mut threads = Vec::new();
-    for channel in channels.iter().filter(|channel| is_id(channel.text("id"))) {
-        let folder = root.join(channel.first(&["name", "id"]).unwrap_or_default());
-        let days: Vec<String> = export
-            .folders
+    let (names, mut threads) = (Arc::new(names), Vec::new());
+    for (folder, days) in folders {
+        let channel = channels
             .get(&folder)
-            .into_iter()
-            .flat_map(|files| files.keys().cloned())
-            .collect();
-        let mut by_root: BTreeMap<Ts, Vec<Box<RawValue>>> = BTreeMap::new();
-        for day in days
-            .iter()
-            .filter(|name| name.starts_with(|c: char| c.is_ascii_digit()))
-        {
-            for raw in export.list::<Box<RawValue>>(&folder, day)? {
-                let message = lenient(&raw).0;
-                // Exports also keep a record of each edit and deletion, which the API does not list.
-                let is_record = matches!(
-                    message.text("subtype"),
-                    "message_changed" | "message_deleted"
-                );
-                let parent = message
-                    .first(&["thread_ts"])
-                    .or(message.first(&["ts"]).filter(|_| {
-                        message["reply_count"]
-                            .as_u64()
-                            .is_some_and(|count| count > 0)
-                    }));
-                if let Some(parent) = parent.and_then(Ts::parse).filter(|_| !is_record) {
-                    by_root.entry(parent).or_default().push(raw);
-                }
-            }
+            .cloned()
+            .unwrap_or_else(|| made_up_id(&folder));
+        let mut by_root = import::ByRoot::default();
+        for day in days {
+            export
+                .list(&folder, &day)?
+                .into_iter()
+                .for_each(|raw| by_root.add(raw));
         }
-        for (id, messages) in by_root {
-            let thread = import::recorded(channel.text("id"), id, messages);
-            if thread.find(&id.id()).is_some() {
+        for (root, messages) in by_root.threads {
+            let thread = import::recorded(&channel, root, messages);
+            if thread.find(&root.id()).is_some() {
                 threads.push(RecordedThread {
                     names: names.clone(),
                     ..thread
@@ -228,6 +270,9 @@ pub fn read(path: &Path) -> Result<Vec<RecordedThread>> {
             } else {
                 tracing::warn!(thread = %thread.thread, "skipped replies whose root is not in the export");
             }
+        }
+        if by_root.outside > 0 {
+            tracing::warn!(folder = ?folder, "passed over {} message(s) in no thread", by_root.outside);
         }
     }
     Ok(threads)

@@ -43,6 +43,13 @@ const NOTICE_PREFIXES: [&str; 12] = [
     "sh_room_",
     "assistant_app_thread",
 ];
+/// The fields that hold what an author wrote.
+#[rustfmt::skip]
+const WORDS: [&str; 22] = [
+    "text", "title", "value", "pretext", "footer", "fallback", "alt_text", "url", "title_link",
+    "image_url", "user_id", "name", "blocks", "elements", "fields", "accessory", "rows",
+    "child_blocks", "caption", "tasks", "body", "subtitle",
+];
 /// What Slack writes into `text` by itself when a message has only blocks.
 const FILLER: [&str; 4] = ["button", "with", "interactive", "elements"];
 const NO_FALLBACK: &str = "This content can't be displayed.";
@@ -87,6 +94,7 @@ pub fn read(
         ),
         files: files.into_iter().map(attachments::file_ref).collect(),
         source: fingerprint(message),
+        additions: additions(message),
         edited_at: Ts::in_field(&message["edited"], "ts").map(Ts::time),
         reply_to: parent.map(Ts::id),
         addresses_bot: address.is_direct() || mentions(message, identity),
@@ -110,13 +118,23 @@ pub fn is_broadcast(message: &Value) -> bool {
 
 pub fn sender(message: &Value, identity: &Identity) -> Sender {
     let (user, bot) = (message.scalar("user"), message.scalar("bot_id"));
+    // An app also stands on a file that a person shared through it, and that is no post of its own.
+    let app = message
+        .scalar("app_id")
+        .or_else(|| message["bot_profile"].scalar("app_id"))
+        .filter(|_| bot.is_some());
     Sender {
         marked_bot: bot.is_some()
             || matches!(message.text("subtype"), "bot_message" | "slackbot_response"),
-        ours: user.iter().chain(&bot).any(|id| identity.has(id)),
+        ours: user
+            .iter()
+            .chain(&bot)
+            .chain(&app)
+            .any(|id| identity.has(id)),
         name: String::new(),
         user,
         bot,
+        app,
     }
 }
 
@@ -160,10 +178,13 @@ pub fn calls_for_us(message: &Value, identity: &Identity) -> bool {
 fn mentions(message: &Value, identity: &Identity) -> bool {
     fn in_blocks(value: &Value, identity: &Identity) -> bool {
         identity.has(value.text("user_id"))
-            || value
-                .list("elements")
+            || mrkdwn::mentions(value.text("text"))
+                .any(|(id, _)| value["type"] == "mrkdwn" && identity.has(id))
+            || ["elements", "child_blocks", "fields"]
                 .iter()
-                .any(|element| in_blocks(element, identity))
+                .flat_map(|key| value.list(key))
+                .chain(value.get("text"))
+                .any(|inner| inner.is_object() && in_blocks(inner, identity))
     }
     mrkdwn::mentions(message.text("text")).any(|(id, _)| identity.has(id))
         || message
@@ -173,25 +194,6 @@ fn mentions(message: &Value, identity: &Identity) -> bool {
 }
 
 pub fn fingerprint(message: &Value) -> u64 {
-    const WORDS: [&str; 17] = [
-        "text",
-        "title",
-        "value",
-        "pretext",
-        "footer",
-        "fallback",
-        "alt_text",
-        "url",
-        "title_link",
-        "image_url",
-        "user_id",
-        "name",
-        "blocks",
-        "elements",
-        "fields",
-        "accessory",
-        "rows",
-    ];
     let mut fingerprint = Fingerprint::default();
     fingerprint.add(&mrkdwn::without_labels(message.text("text")));
     fingerprint.add_words(&message["blocks"], &WORDS);
@@ -216,7 +218,22 @@ pub fn fingerprint(message: &Value) -> u64 {
     fingerprint.finish()
 }
 
-/// The text, blocks and attachments of a message or a forward, each thing kept_text once.
+fn additions(message: &Value) -> u64 {
+    let mut fingerprint = Fingerprint::default();
+    for preview in message
+        .list("attachments")
+        .iter()
+        .filter(|item| attachments::is_preview(item))
+    {
+        fingerprint.add_words(preview, &WORDS);
+    }
+    for transcript in attachments::files(message).filter_map(attachments::transcript) {
+        fingerprint.add(transcript);
+    }
+    fingerprint.finish_or_zero()
+}
+
+/// The text, blocks and attachments of a message or a forward, each thing said once.
 pub fn body(message: &Value, blocks: &[Value], names: &Names, depth: usize) -> String {
     let (borrowed, own): (Vec<&Value>, Vec<&Value>) = message
         .list("attachments")

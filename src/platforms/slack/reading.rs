@@ -238,10 +238,30 @@ pub async fn look_up(
         Some(b'U' | b'W') => ("users.info", "user"),
         Some(b'B') => ("bots.info", "bot"),
         Some(b'C' | b'G') => ("conversations.info", "channel"),
+        Some(b'S') => return group_handle(workspace, &id, &cx).await,
         _ => return Ok(None),
     };
     let answer: Value = workspace.api.call(method, &[(kind, id)], &cx).await?;
     Ok(message::display_name(&answer[kind]).map(str::to_owned))
+}
+
+async fn group_handle(
+    workspace: &Workspace,
+    id: &str,
+    cx: &Context,
+) -> Result<Option<String>, Reason> {
+    let form = [("include_disabled", "true".to_owned())];
+    let answer: Value = match workspace.api.call("usergroups.list", &form, cx).await {
+        // The scope is optional, and some plans have no groups.
+        Err(reason) if !reason.code.is_passing() => return Ok(None),
+        answer => answer?,
+    };
+    let handle = |group: &Value| group.first(&["handle", "name"]).map(str::to_owned);
+    Ok(answer
+        .list("usergroups")
+        .iter()
+        .find(|group| group["id"] == id)
+        .and_then(handle))
 }
 
 impl Messages {

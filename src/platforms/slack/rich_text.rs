@@ -2,19 +2,21 @@
 
 use serde_json::Value;
 
-use super::mrkdwn;
+use super::{blocks, mrkdwn};
 use crate::{
     core::json::Json,
     platforms::adapter::{markdown, names::Names},
 };
 
-pub fn render(block: &Value, names: &Names) -> String {
+pub fn render(block: &Value, names: &Names, depth: usize) -> String {
     markdown::lines(block.list("elements").iter().map(|part| {
         let rendered = match part.text("type") {
             "rich_text_list" => list(part, names),
             "rich_text_preformatted" => markdown::fenced(&inline(part, true, names)),
             "rich_text_quote" => return markdown::quote(&inline(part, false, names)),
-            _ => inline(part, false, names),
+            "rich_text_section" | "" => inline(part, false, names),
+            _ if part.get("elements").is_some() => inline(part, false, names),
+            _ => blocks::block(part, names, depth + 1),
         };
         if part["border"] == 1 {
             markdown::quote(&rendered)
@@ -46,7 +48,7 @@ fn inline(section: &Value, in_code: bool, names: &Names) -> String {
     let mut rendered = String::new();
     for element in section.list("elements") {
         let mut text = match element.text("type") {
-            "user" => mrkdwn::mention('@', element.text("user_id"), names),
+            "user" | "canvas_user_mention" => mrkdwn::mention('@', element.text("user_id"), names),
             "usergroup" => mrkdwn::mention('@', element.text("usergroup_id"), names),
             "channel" => mrkdwn::mention('#', element.text("channel_id"), names),
             "broadcast" => format!("@{}", element.text("range")),
@@ -57,12 +59,8 @@ fn inline(section: &Value, in_code: bool, names: &Names) -> String {
                 element.text("fallback"),
             ),
             "color" => element.text("value").to_owned(),
-            _ if in_code || element.get("url").is_none() => element["text"]
-                .as_str()
-                .filter(|text| !text.is_empty())
-                .unwrap_or(element.text("url"))
-                .to_owned(),
-            _ => markdown::link(element.text("text"), element.text("url")),
+            "text" => element.text("text").to_owned(),
+            _ => reference(element, in_code),
         };
         for (style, marker) in [
             ("code", "`"),
@@ -77,4 +75,17 @@ fn inline(section: &Value, in_code: bool, names: &Names) -> String {
         rendered += &text;
     }
     rendered
+}
+
+/// A link, a file, a canvas, a citation, and whatever else can stand in a line.
+fn reference(element: &Value, in_code: bool) -> String {
+    let label = element
+        .first(&["text", "label", "title", "name"])
+        .or_else(|| element["text"].first(&["text"]));
+    match (label, element.first(&["url"])) {
+        (label, Some(url)) if !in_code => markdown::link(label.unwrap_or_default(), url),
+        (Some(text), _) | (None, Some(text)) => text.to_owned(),
+        (None, None) if element.first(&["type"]).is_some() => blocks::mark(element),
+        (None, None) => String::new(),
+    }
 }

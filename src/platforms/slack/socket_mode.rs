@@ -1,128 +1,212 @@
-//! Slack's Socket Mode, through slack-morphism's manager. Frames stay raw, so that an odd message is still acknowledged.
+//! Slack's Socket Mode. slack-morphism's manager hides a refused token, so the loop is ours.
 //!
 //! The token must be a second app's: Slack gives each event to only one of an app's connections.
 
-use std::{
-    sync::{Arc, Weak},
-    time::Duration,
-};
+use std::{convert::Infallible, sync::Arc, time::Duration};
 
-use async_trait::async_trait;
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Value, json};
-use slack_morphism::{
-    SlackApiToken, SlackClient,
-    hyper_tokio::SlackClientHyperConnector,
-    listener::SlackClientEventsListenerEnvironment,
-    socket_mode::{
-        SlackClientSocketModeConfig, SlackSocketModeClientListener, SlackSocketModeWssClientId,
-        clients_manager::{SlackSocketModeClientsManager, SlackSocketModeClientsManagerFactory},
+use tokio::{sync::mpsc, time::Instant};
+
+use super::{APP_TOKEN, workspace::Workspace};
+use crate::{
+    core::{Reason, json::Json, text::quoted},
+    http::{Context, Priority, deepest_cause},
+    platforms::adapter::{
+        socket::{Backoff, Closed, Socket},
+        source::{Finding, Source},
     },
 };
 
-use tokio::sync::mpsc;
+const TIME_TO_OPEN: Duration = Duration::from_secs(20);
+const REFUSALS: [&str; 7] = [
+    "invalid_auth",
+    "not_authed",
+    "account_inactive",
+    "token_revoked",
+    "token_expired",
+    "not_allowed_token_type",
+    "missing_scope",
+];
 
-use crate::{
-    core::json::{self, Json},
-    http::AccountConfig,
-};
-
-struct Listener {
-    label: String,
-    /// The wait before connecting again.
-    pause: Duration,
-    events: mpsc::Sender<Value>,
-    manager: Weak<dyn SlackSocketModeClientsManager + Send + Sync>,
+enum Ending {
+    /// Slack does this every few hours.
+    Refresh,
+    Broken(String),
+    /// Going on would do no good, or would harm the bot.
+    Stop(String),
 }
 
-pub async fn listen(
-    account: AccountConfig,
-    token: SecretString,
-    pause: Duration,
-    events: mpsc::Sender<Value>,
-) {
-    #[allow(
-        deprecated,
-        reason = "its replacement needs a second crypto provider, beside the one that reqwest uses"
-    )]
-    let https = hyper_rustls::HttpsConnectorBuilder::new()
-        .with_webpki_roots()
-        .https_or_http()
-        .enable_http1()
-        .build();
-    let connector = SlackClientHyperConnector::with_connector(https)
-        .with_slack_api_url(&format!("{}/api", account.base_url));
-    let environment =
-        SlackClientEventsListenerEnvironment::new(Arc::new(SlackClient::new(connector.clone())));
-    let manager = connector.new_clients_manager(Arc::new(environment));
-    let label = account.label();
-    let listener = Arc::new(Listener {
-        label: label.clone(),
-        pause,
-        events,
-        manager: Arc::downgrade(&manager),
-    });
-    let config = SlackClientSocketModeConfig {
-        max_connections_count: 1,
-        ..SlackClientSocketModeConfig::new()
-    };
-    tracing::info!(
-        account = label,
-        "Socket Mode is connecting; if it never says that it has, check the app-level token"
-    );
-    match manager
-        .register_new_token(
-            &config,
-            SlackApiToken::new(token.expose_secret().into()),
-            listener,
-        )
-        .await
-    {
-        Ok(()) => manager.start().await,
-        Err(error) => tracing::error!(account = label, "Socket Mode is off: {error}"),
+impl From<Closed> for Ending {
+    fn from(closed: Closed) -> Self {
+        Self::Broken(closed.to_string())
     }
-    // The connection lives as long as the manager.
-    std::future::pending().await
 }
 
-impl Listener {
-    async fn reconnect(&self, client: &SlackSocketModeWssClientId) {
-        if let Some(manager) = self.manager.upgrade() {
-            // A server that closes each connection at once must not get a tight loop.
-            tokio::time::sleep(self.pause).await;
-            manager.restart_client(client).await;
+fn own_app() -> Ending {
+    Ending::Stop(format!(
+        "the app-level token is of the bot's own app, so we would take events, commands and clicks away from the bot; \
+         make a second app that only listens, or remove {APP_TOKEN} and pass events on with events.push"
+    ))
+}
+
+/// The ids of the app that answers people. If `self_ids` names its user, the token is a reader's.
+async fn ids_of_the_bot(workspace: &Workspace, cx: &Context) -> Result<Vec<String>, Reason> {
+    let named = &workspace.account().self_ids;
+    let mut ids = match named.iter().any(|id| id.starts_with(['U', 'W'])) {
+        true => named.clone(),
+        false => workspace.identity(cx).await?.ids.clone(),
+    };
+    for bot in ids.clone().into_iter().filter(|id| id.starts_with('B')) {
+        match workspace
+            .api
+            .call::<Value>("bots.info", &[("bot", bot)], cx)
+            .await
+        {
+            Ok(answer) => ids.extend(answer["bot"].scalar("app_id")),
+            Err(reason) if reason.code.is_passing() => return Err(reason),
+            // The first event tells too.
+            Err(_) => {}
         }
     }
+    Ok(ids)
 }
 
-#[async_trait]
-impl SlackSocketModeClientListener for Listener {
-    async fn on_message(
-        &self,
-        client: &SlackSocketModeWssClientId,
-        frame: String,
-    ) -> Option<String> {
-        let frame: Value = json::parse(&frame).ok()?;
+/// An app-level token reads `xapp-1-<app id>-...`.
+fn is_token_of(token: &SecretString, ids: &[String]) -> bool {
+    token
+        .expose_secret()
+        .split('-')
+        .nth(2)
+        .is_some_and(|app| ids.iter().any(|id| id == app))
+}
+
+/// Whether a frame is one that only the bot's own app would get.
+fn is_meant_for(frame: &Value, ids: &[String]) -> bool {
+    let payload = &frame["payload"];
+    let users = payload
+        .list("authorizations")
+        .iter()
+        .map(|authorization| authorization.text("user_id"));
+    let mut named = users.chain([
+        frame["connection_info"].text("app_id"),
+        payload.text("api_app_id"),
+    ]);
+    matches!(frame.text("type"), "slash_commands" | "interactive")
+        || named.any(|named| ids.iter().any(|id| id == named))
+}
+
+/// Asks for a socket's address. It is sent apart from the account's other requests, because a
+/// refusal of this token says nothing of theirs.
+async fn address(workspace: &Workspace, token: &SecretString) -> Result<String, Ending> {
+    let client = workspace
+        .transport()
+        .client()
+        .map_err(|reason| Ending::Broken(reason.message))?;
+    let url = format!("{}/api/apps.connections.open", workspace.account().base_url);
+    let request = client
+        .post(url)
+        .bearer_auth(token.expose_secret())
+        .form(&[("", ""); 0])
+        .timeout(TIME_TO_OPEN);
+    let answer = async { request.send().await?.json::<Value>().await };
+    let answer = answer
+        .await
+        .map_err(|error| Ending::Broken(deepest_cause(error)))?;
+    match (answer.first(&["url"]), answer.text("error")) {
+        (Some(url), _) => Ok(url.to_owned()),
+        (None, error) if REFUSALS.contains(&error) => Err(Ending::Stop(format!(
+            "Slack refuses the app-level token ({error}); make one with the scope connections:write, and put it where {APP_TOKEN} says"
+        ))),
+        (None, error) => Err(Ending::Broken(format!("Slack answered {}", quoted(error)))),
+    }
+}
+
+async fn connect(
+    workspace: &Workspace,
+    token: &SecretString,
+    events: &mpsc::Sender<Value>,
+) -> Result<Infallible, Ending> {
+    let cx = Context::new(Priority::Background, Duration::from_mins(2));
+    let bot = ids_of_the_bot(workspace, &cx)
+        .await
+        .map_err(|reason| Ending::Broken(reason.message))?;
+    if is_token_of(token, &bot) {
+        return Err(own_app());
+    }
+    let mut socket =
+        Socket::connect(&address(workspace, token).await?, workspace.account()).await?;
+    loop {
+        let mut frame = socket.receive().await?;
+        // Slack sends an event that is not acknowledged again, and then the bot gets it.
+        if is_meant_for(&frame, &bot) {
+            return Err(own_app());
+        }
+        if let Some(id) = frame.first(&["envelope_id"]) {
+            socket.send(&json!({ "envelope_id": id })).await?;
+        }
         match frame.text("type") {
-            "hello" => tracing::info!(account = self.label, "Socket Mode is connected"),
-            "disconnect" => self.reconnect(client).await,
-            "events_api" => self.events.send(frame["payload"].clone()).await.ok()?,
+            "hello" => tracing::info!(
+                account = workspace.account().label(),
+                "Socket Mode is connected"
+            ),
+            "disconnect" if frame["reason"] == "link_disabled" => {
+                return Err(Ending::Broken(
+                    "Socket Mode is turned off in the app's settings".into(),
+                ));
+            }
+            "disconnect" => return Err(Ending::Refresh),
+            // The receiver has gone only if the daemon is stopping.
+            "events_api" => _ = events.send(frame["payload"].take()).await,
             _ => {}
         }
-        frame
-            .first(&["envelope_id"])
-            .map(|id| json!({ "envelope_id": id }).to_string())
     }
+}
 
-    /// The error's text may hold the socket's address, which is a credential.
-    async fn on_error(&self, _: Box<dyn std::error::Error + Send + Sync>) {
-        tracing::warn!(
-            account = self.label,
-            "the Socket Mode connection failed; polling goes on meanwhile"
-        );
+pub async fn listen(workspace: Arc<Workspace>, token: SecretString, events: mpsc::Sender<Value>) {
+    let account = workspace.account().label();
+    let mut backoff = Backoff::new(workspace.transport().transfer().retry_backoff * 4);
+    loop {
+        let began = Instant::now();
+        let Err(ending) = connect(&workspace, &token, &events).await;
+        let pause = backoff.after(began.elapsed());
+        match ending {
+            Ending::Refresh => {}
+            Ending::Broken(why) => tracing::warn!(
+                account,
+                "Socket Mode is down ({why}); trying again in {} s, and polling meanwhile",
+                pause.as_secs()
+            ),
+            Ending::Stop(why) => {
+                tracing::error!(account, "Socket Mode is off, and polling goes on: {why}");
+                return std::future::pending().await;
+            }
+        }
+        tokio::time::sleep(pause).await;
     }
+}
 
-    async fn on_disconnect(&self, client: &SlackSocketModeWssClientId) {
-        self.reconnect(client).await;
-    }
+/// It opens no socket, which would take events. None if Socket Mode is not asked for.
+pub async fn examine(workspace: &Workspace, cx: &Context) -> Option<Finding> {
+    let token = match workspace.options.secret(APP_TOKEN) {
+        Ok(token) => token?,
+        Err(error) => return Some(Finding::wrong(error.to_string())),
+    };
+    let bot = ids_of_the_bot(workspace, cx).await.unwrap_or_default();
+    let outcome = if is_token_of(&token, &bot) {
+        Err(own_app())
+    } else {
+        address(workspace, &token).await
+    };
+    Some(match outcome {
+        Err(Ending::Stop(why) | Ending::Broken(why)) => {
+            Finding::wrong(format!("Socket Mode cannot work: {why}"))
+        }
+        _ if bot.iter().any(|id| id.starts_with('A')) => {
+            Finding::fine("the app-level token works, and is a second app's")
+        }
+        _ => Finding::skipped(
+            "the app-level token works, but whose it is is not checked; add the bot's app id to self_ids",
+        ),
+    })
 }

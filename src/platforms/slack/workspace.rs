@@ -29,7 +29,7 @@ use crate::{
 pub struct Workspace {
     pub api: Arc<Api>,
     pub names: NameCache,
-    options: Options,
+    pub options: Options,
     identity: OnceCell<Arc<Identity>>,
 }
 
@@ -63,13 +63,16 @@ impl Source for Workspace {
         }
         let ask = || async {
             let me: Value = self.api.call("auth.test", &[], cx).await?;
-            let own = ["user_id", "bot_id"]
+            // For a person's token there is no bot, and the user is that person.
+            let own = me
+                .scalar("bot_id")
                 .into_iter()
-                .filter_map(|key| me.scalar(key));
+                .flat_map(|bot| me.scalar("user_id").into_iter().chain([bot]));
             let ids = own.chain(self.account().self_ids.iter().cloned()).collect();
             Ok(Arc::new(Identity {
                 name: format!("{} in {}", me.text("user"), me.text("team")),
                 ids,
+                token_owner: me.scalar("user_id"),
             }))
         };
         cx.bound(self.identity.get_or_try_init(ask)).await.cloned()
@@ -217,10 +220,8 @@ impl Source for Workspace {
         let Some(token) = self.options.secret(APP_TOKEN)? else {
             return Ok(None);
         };
-        let pause = self.transport().transfer().retry_backoff * 4;
-        Ok(Some(
-            socket_mode::listen(self.account().clone(), token, pause, events).boxed(),
-        ))
+
+        Ok(Some(socket_mode::listen(self, token, events).boxed()))
     }
 
     fn receive(&self, headers: &HeaderMap, body: &[u8]) -> Result<Received> {

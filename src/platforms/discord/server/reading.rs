@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use serde_json::{Value, json, value::RawValue};
 
-use super::unknown_message;
+use super::{our_bot, unknown_message};
 use crate::{
     core::{MessageId, SortKey, json::Json},
     platforms::{
@@ -12,7 +12,11 @@ use crate::{
             recording::{RawMessage, RecordedThread},
             stage::{Reply, Request, Stage},
         },
-        discord::{KEY, ids::ChannelKind, message::STARTER_POINTER},
+        discord::{
+            KEY,
+            ids::ChannelKind,
+            message::{OUR_ROLE, STARTER_POINTER},
+        },
     },
 };
 
@@ -40,7 +44,11 @@ pub fn answer(stage: &Stage, segments: &[&str], request: &Request) -> Option<Rep
             let names = stage.of(KEY).flat_map(|recorded| recorded.names.iter());
             names
                 .filter_map(|(key, name)| {
-                    Some(json!({ "id": key.strip_prefix('&')?, "name": name }))
+                    let id = key.strip_prefix('&')?;
+                    let bot = stage
+                        .name_of(KEY, &format!("{OUR_ROLE}{id}"))
+                        .map(|_| our_bot(stage)["id"].clone());
+                    Some(json!({ "id": id, "name": name, "tags": { "bot_id": bot } }))
                 })
                 .collect()
         }

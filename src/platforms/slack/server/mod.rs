@@ -27,6 +27,16 @@ pub fn answer(stage: &mut Stage, method: &str, request: &Request) -> Reply {
         "users.info" => name(stage, request, "user").ok_or("user_not_found"),
         "bots.info" => name(stage, request, "bot").ok_or("bot_not_found"),
         "conversations.info" => name(stage, request, "channel").ok_or("channel_not_found"),
+        "usergroups.list" => {
+            let groups = stage
+                .of(KEY)
+                .flat_map(|recorded| recorded.names.iter())
+                .filter(|(id, _)| id.starts_with('S'));
+            let groups: Vec<_> = groups
+                .map(|(id, handle)| json!({ "id": id, "handle": handle }))
+                .collect();
+            Ok(Reply::ok(&json!({ "ok": true, "usergroups": groups })))
+        }
         "conversations.replies" => reading::replies(stage, request),
         "conversations.history" => reading::history(stage, request),
         "chat.postMessage" => posting::post(stage, request),
