@@ -50,3 +50,29 @@ test(
   },
   { viewport: { width: 320, height: 640 } },
 );
+
+test(
+  "at twice the text size, messages grow, no view is wider than a phone, and the menu's words stay whole",
+  async ({ page }) => {
+    const textSize = () => page.evaluate(() => Number.parseFloat(getComputedStyle(document.body).fontSize));
+    const isBroken = (item) => {
+      const words = document.createRange();
+      words.selectNodeContents(item);
+      return words.getClientRects().length > 1;
+    };
+    const usual = await textSize();
+    const devtools = await page.context().newCDPSession(page);
+    await devtools.send("Page.setFontSizes", { fontSizes: { standard: 32, fixed: 26 } });
+
+    for await (const view of everyView(page, "spike")) {
+      assert.deepEqual([await textSize(), await overflow(page)], [2 * usual, 0], view);
+    }
+    for (const item of await page.locator(".top :is(a, button)").all()) {
+      assert.equal(await item.evaluate(isBroken), false, await item.innerText());
+    }
+    await page.context().clearCookies();
+    await page.reload();
+    assert.equal(await overflow(page), 0, "sign-in");
+  },
+  { viewport: { width: 390, height: 800 } },
+);

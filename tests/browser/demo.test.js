@@ -1,24 +1,30 @@
 // An operator's way through the page, on the data of `demo --serve`.
 
 import assert from "node:assert/strict";
-import { button, follow, link, navigate, search, testsOf } from "./support/browser.js";
+import { button, explain, filter, follow, link, navigate, search, testsOf } from "./support/browser.js";
 import { PNG_SIZE } from "./support/chart.js";
 import { startDemo } from "./support/programs.js";
-import { assertShows, decodedSize, heading, outline } from "./support/reading.js";
+import { assertInView, assertShows, decodedSize, outline, rows, texts } from "./support/reading.js";
 
 const test = testsOf(startDemo);
-const ARCHIVED = ["Alerts, bot, adopted", "Kofi, adopted", "user, recorded", "assistant, recorded", "Ines, adopted"];
-const ACTIVE = ["Kofi, adopted, edited", "Ines, adopted, deleted", "Ines, adopted"];
+const ARCHIVED = [
+  "Alerts, bot, adopted",
+  "Kofi, adopted",
+  "Ines, recorded",
+  "Turn",
+  "assistant, recorded",
+  "Ines, adopted",
+];
+const ACTIVE = ["Kofi, adopted, edited, pending", "Ines, adopted, deleted", "Ines, adopted, pending"];
 
-const rows = (page) => page.locator(".rows > li");
-const incident = (page) => rows(page).filter({ hasText: "slack:C0INCIDENT" });
+const incident = (page) => rows(page).filter({ hasText: "Rolled back" });
 
 test("a session that was reset expands to its archive, which opens inline with its image", async ({ page }) => {
   const row = incident(page);
   assert.equal(await link(row, "Open").isVisible(), false);
 
-  await row.getByText("1 archived transcript").click();
-  assert.match(await row.locator(".archive").innerText(), /reset\s+\d{4}-\d\d-\d\d \d\d:\d\d\s+[\d.]+ kB/);
+  await row.getByText("1 earlier transcript").click();
+  assert.match(await row.locator(".archive").innerText(), /reset\s+\d{4}-\d\d-\d\d \d\d:\d\d UTC\s+[\d.]+ kB/);
   await follow(link(row, "Open"));
 
   assert.deepEqual(await outline(row), ARCHIVED);
@@ -28,7 +34,7 @@ test("a session that was reset expands to its archive, which opens inline with i
 });
 
 test("the family switch shows what came before the reset, at a URL of its own", async ({ page }) => {
-  await follow(incident(page).locator("a.key"));
+  await follow(incident(page).locator("a.title"));
   assert.deepEqual(await outline(page), ACTIVE);
 
   await follow(link(page, "Whole family: off"));
@@ -39,8 +45,8 @@ test("the family switch shows what came before the reset, at a URL of its own", 
   assert.deepEqual(await outline(page), ACTIVE);
 });
 
-test("a transcript renders Markdown, folds tool calls, and has no replaced or deleted text", async ({ page }) => {
-  await follow(incident(page).locator("a.key"));
+test("a transcript shows formatting, folds tool calls, and has no replaced or deleted text", async ({ page }) => {
+  await follow(incident(page).locator("a.title"));
   await follow(link(page, "Whole family: off"));
 
   assert.equal(await page.locator(".assistant strong").innerText(), "every cart line");
@@ -55,18 +61,32 @@ test("a transcript renders Markdown, folds tool calls, and has no replaced or de
 });
 
 test("the filter narrows the sessions, and offers a search when none is left", async ({ page }) => {
-  const filter = async (text) => {
-    await page.getByLabel("Filter by key or thread").fill(text);
-    await follow(button(page, "Filter"));
-  };
-  assert.equal(await rows(page).count(), 3);
+  assert.equal(await rows(page).count(), 4);
 
-  await filter("discord");
-  assert.match(await rows(page).locator("a.key").innerText(), /^discord:/);
+  await filter(page, "discord");
+  await assertShows(rows(page), "Webhooks arrive twice");
 
-  await filter("frozen");
-  await follow(link(page, "Search the messages instead"));
-  await assertShows(rows(page), "Staging is frozen");
+  await filter(page, "nobody said this");
+  await follow(link(page.locator(".empty"), "Search"));
+  assert.equal(await page.getByLabel("Text").inputValue(), "nobody said this");
+});
+
+test("the warning that came while the model thought is marked, and is not in the turn's prompt", async ({ page }) => {
+  await follow(rows(page).filter({ hasText: "#databases" }).locator("a.title"));
+  assert.deepEqual(await outline(page), [
+    "Ines, adopted",
+    "Ines, adopted",
+    "Kofi, adopted, not given to the turn below, pending",
+    "Turn, without 1 message above",
+    "assistant, recorded",
+    "Kofi, adopted, pending",
+  ]);
+
+  await follow(link(page, "What the model was given"));
+  const prompt = (await texts(page, ".prompt")).join();
+  assert.match(prompt, /40 minutes behind.*what should I do/s);
+  assert.doesNotMatch(prompt, /Do not restart/);
+  await assertShows(page.locator("main"), "Do not restart it");
 });
 
 test("a search highlights its matches in any case, in archives too", async ({ page }) => {
@@ -103,11 +123,10 @@ test(
     const hit = page.locator(".hit:target");
     await assertShows(hit, "The spike began with deploy");
     await page.waitForFunction(() => window.scrollY > 0);
-    const { y, height } = await hit.boundingBox();
-    assert.ok(y >= 0 && y + height <= page.viewportSize().height, `it is at ${y}, and ${height} high`);
+    await assertInView(hit);
 
     await follow(link(page, "Open the whole family"));
-    assert.match(await heading(page), /^slack:C0INCIDENT:/);
+    assert.deepEqual(await outline(page), [...ARCHIVED, "Reset", ...ACTIVE]);
   },
   { viewport: { width: 900, height: 400 } },
 );
@@ -116,31 +135,39 @@ test("threads show their status, pending messages and missed mentions", async ({
   await follow(link(page, "Threads"));
 
   assert.match(await incident(page).innerText(), /complete\s+2 pending/);
-  assert.match(await rows(page).filter({ hasText: "what is left to do?" }).innerText(), /Kofi\s+no post since/);
+  assert.match(
+    await rows(page).filter({ hasText: "what is left to do?" }).innerText(),
+    /Kofi\s+#platform\s+no post since/,
+  );
 });
 
 test("explain gives each message's verdict", async ({ page }) => {
   await follow(link(page, "Threads"));
-  await follow(link(rows(page).filter({ hasText: "slack:C0PLATFORM" }), "Explain"));
+  await follow(link(rows(page).filter({ hasText: "#platform" }), "Explain"));
 
   const verdicts = await page.locator("tbody td:nth-child(3)").allInnerTexts();
   assert.equal(verdicts.join(" "), "present present botReply present present botReply present present");
   await assertShows(page.locator("tbody tr").nth(5), "Deploy 812 finished.");
 });
 
-test("explain says why a thread cannot be read", async ({ page }) => {
-  const explain = async (thread) => {
-    await page.goto("/threads");
-    await page.getByLabel("Explain any thread").fill(thread);
-    return follow(button(page, "Explain"));
-  };
-
-  await explain("slack:C0NOWHERE:1712345678.000100");
-  await assertShows(page.locator(".about"), "failed");
+test("explain says why a thread cannot be read, and keeps its form", async ({ page }) => {
+  await explain(page, "slack:C0NOWHERE:1712345678.000100");
+  await assertShows(page.locator(".actions"), "failed");
   await assertShows(page.getByRole("alert"), "not_found");
 
-  assert.equal((await explain("nonsense")).status(), 400);
+  assert.equal((await explain(page, "nonsense")).status(), 400);
   await assertShows(page.getByRole("alert"), "nonsense");
+  assert.equal(await page.getByLabel("Explain any thread").inputValue(), "nonsense");
+});
+
+test("explain and the filter take a link to the message that a Discord thread began with", async ({ page }) => {
+  const thread = (await link(page, "Open in Discord").getAttribute("href")).split("/").at(-1);
+  const starter = `https://discord.com/channels/1/700000000000000009/${thread}`;
+
+  await filter(page, starter);
+  await assertShows(rows(page), "Webhooks arrive twice");
+  await explain(page, starter);
+  assert.deepEqual(await texts(page, "tbody td:nth-child(3)"), ["present", "botReply", "present"]);
 });
 
 test(

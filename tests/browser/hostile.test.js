@@ -12,7 +12,11 @@ async function assertInert(page, view) {
   const active = page.locator("[data-injected], [onerror], [style], script, iframe, object, svg, meta[http-equiv]");
   assert.deepEqual(await active.evaluateAll((found) => found.map((element) => element.outerHTML)), [], view);
   const schemes = await page.locator("a").evaluateAll((links) => links.map((element) => element.protocol));
-  assert.deepEqual([...new Set(schemes)], ["http:"], view);
+  assert.deepEqual(
+    schemes.filter((scheme) => !/^https?:$/.test(scheme)),
+    [],
+    view,
+  );
 }
 
 async function assertEveryViewInert({ page }) {
@@ -24,12 +28,14 @@ test("hostile text is inert in every view", assertEveryViewInert);
 test("hostile text is inert even without the policy", assertEveryViewInert, { bypassCSP: true });
 
 test("a hostile key, name, message, tool name and file name are shown as written", async ({ page }) => {
-  await follow(link(page, KEY));
+  await follow(page.locator("a.title"));
 
-  assert.equal(await heading(page), KEY);
-  assert.equal(await page.title(), `${KEY} · threadmend`);
+  assert.equal(await heading(page), SCRIPT);
+  assert.equal(await page.title(), `${SCRIPT} · threadmend`);
+  assert.equal(await page.locator(".hint.key").textContent(), KEY);
+  assert.equal(await page.locator(".channel").textContent(), `#${markup("channel")}`);
   assert.equal(await page.locator(".author").first().textContent(), NAME);
-  for (const text of [SCRIPT, markup("tool"), FILES.html.name, "a Markdown link (javascript:alert('link'))"]) {
+  for (const text of [SCRIPT, markup("tool"), FILES.html.name, "[a Markdown link](javascript:alert('link'))"]) {
     await assertShows(page.locator(".messages"), text);
   }
   assert.equal(await page.locator('.content a[href="/sign-out"]').count(), 0);
@@ -38,7 +44,7 @@ test("a hostile key, name, message, tool name and file name are shown as written
 test("a hostile search is found, highlighted and repeated as text", async ({ page }) => {
   await search(page, SCRIPT);
   assert.equal(await page.locator("mark").first().textContent(), SCRIPT);
-  assert.equal(await page.getByLabel("Phrase").inputValue(), SCRIPT);
+  assert.equal(await page.getByLabel("Text").inputValue(), SCRIPT);
   await assertInert(page, "matches");
 
   await search(page, markup("search"));
@@ -48,7 +54,8 @@ test("a hostile search is found, highlighted and repeated as text", async ({ pag
 
 test("hostile text in a URL stays text", async ({ page }) => {
   const starts = ["/?filter=", "/?open=", "/session?key=", "/archive?name=", "/thread?thread=", "/search?q=a&start="];
-  for (const start of [...starts, "/transcript?line=1&path="]) {
+  const more = ["/transcript?line=1&path=", "/turn?key=k&id=", "/picture?line=1&block=0&path=", "/?offset=", "/"];
+  for (const start of [...starts, ...more]) {
     const response = await page.goto(start + encodeURIComponent(markup("url")));
     assert.ok(response.status() < 500, `${start} gave ${response.status()}`);
     await assertInert(page, start);
@@ -56,14 +63,14 @@ test("hostile text in a URL stays text", async ({ page }) => {
 });
 
 test("a remote image is a link, and a base64 SVG is not shown", async ({ page, site }) => {
-  await follow(link(page, KEY));
+  await follow(page.locator("a.title"));
 
   assert.equal(await link(page, "pixel").getAttribute("href"), `${site.elsewhere}/pixel.png`);
   assert.equal(await page.getByText("An image that is not shown").count(), 2);
 });
 
 test("a downloaded PNG is shown inline", async ({ page }) => {
-  await follow(link(page, KEY));
+  await follow(page.locator("a.title"));
   const image = page.getByRole("img", { name: FILES.png.name });
 
   assert.deepEqual(await decodedSize(image), PNG_SIZE);
@@ -73,17 +80,17 @@ test("a downloaded PNG is shown inline", async ({ page }) => {
 });
 
 test("SVG and HTML files are downloads, also under an image's name", async ({ page }) => {
-  await follow(link(page, KEY));
+  await follow(page.locator("a.title"));
   assert.equal(await page.getByRole("img", { name: FILES.svg.name }).count(), 0);
 
   for (const { name, body } of [FILES.svg, FILES.html, FILES.disguised]) {
-    const file = link(page, name);
+    const file = link(page.locator(".file"), name);
     // Without the attribute, the daemon's headers alone decide, as they do for a pasted address.
     await file.evaluate((element) => element.removeAttribute("download"));
     const [download] = await Promise.all([page.waitForEvent("download"), file.click()]);
     assert.deepEqual(await readFile(await download.path()), body, name);
   }
-  assert.equal(await heading(page), KEY);
+  assert.equal(await heading(page), SCRIPT);
 });
 
 test("the policy stops a script and a remote image that did get in", async ({ page, site, offences }) => {

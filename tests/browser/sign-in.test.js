@@ -1,7 +1,9 @@
 import assert from "node:assert/strict";
-import { button, follow, signIn, testsOf } from "./support/browser.js";
+import { readFile } from "node:fs/promises";
+import { button, follow, search, signIn, testsOf } from "./support/browser.js";
 import { KEY, markup, startHostile } from "./support/hostile.js";
-import { assertShows, heading } from "./support/reading.js";
+import { startDemo } from "./support/programs.js";
+import { assertInView, assertShows, heading } from "./support/reading.js";
 
 const test = testsOf(startHostile);
 const SIGNED_OUT = { signedIn: false };
@@ -13,7 +15,8 @@ async function statusOf(page, method, params) {
 test(
   "every view and file asks for a token first",
   async ({ page }) => {
-    for (const path of ["/", "/archives", "/session", "/archive", "/transcript", "/search", "/threads", "/thread"]) {
+    const lists = ["/", "/archives", "/search", "/threads"];
+    for (const path of [...lists, "/session", "/archive", "/transcript", "/turn", "/picture", "/thread"]) {
       assert.equal((await page.goto(path)).status(), 401, path);
       assert.equal(await heading(page), "Sign in", path);
     }
@@ -74,9 +77,58 @@ test(
   SIGNED_OUT,
 );
 
-test("signing out removes the cookie", async ({ page }) => {
+test("signing out removes the cookie, and a copy of it stops working", async ({ page }) => {
+  const copy = await page.context().cookies();
   await follow(button(page, "Sign out"));
 
   assert.equal(await heading(page), "Sign in");
   assert.deepEqual(await page.context().cookies(), []);
+  await page.context().addCookies(copy);
+  assert.equal((await page.goto("/")).status(), 401);
+  assert.equal(await statusOf(page, "chat.history", { sessionKey: KEY }), 401);
 });
+
+test(
+  "the form has an address of its own, and names the variable that has the token",
+  async ({ page, site }) => {
+    assert.equal((await page.goto("/sign-in")).status(), 200);
+    await assertShows(page.locator(".hint"), "THREADMEND_READ_TOKEN");
+
+    await signIn(page, site.token);
+    assert.equal(await heading(page), "Sessions 1");
+  },
+  SIGNED_OUT,
+);
+
+test("a second daemon on the host names its token's file, and has a cookie of its own", async ({ page }) => {
+  const other = await startDemo();
+  try {
+    const tab = await page.context().newPage();
+    await tab.route(`${other.url}**`, (route) => route.continue());
+    await tab.goto(other.url);
+    const token = await readFile(await tab.locator(".hint code").innerText(), "utf8");
+    await signIn(tab, token.trim());
+    assert.deepEqual([(await page.reload()).status(), (await tab.reload()).status()], [200, 200]);
+
+    await follow(button(tab, "Sign out"));
+    assert.deepEqual([(await page.reload()).status(), (await tab.reload()).status()], [200, 401]);
+  } finally {
+    await other.stop();
+  }
+});
+
+test(
+  "a link to a hit keeps its place through signing in, also after a wrong token",
+  async ({ page, site }) => {
+    await search(page, "The files");
+    const hit = await page.locator("a.snippet").first().getAttribute("href");
+    await follow(button(page, "Sign out"));
+
+    await page.goto(hit);
+    await signIn(page, "wrong");
+    await signIn(page, site.token);
+    await assertShows(page.locator(".hit:target"), "The files");
+    await assertInView(page.locator(".hit > header"));
+  },
+  { viewport: { width: 900, height: 300 } },
+);

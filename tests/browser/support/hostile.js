@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { PNG } from "./chart.js";
-import { startDaemon } from "./programs.js";
+import { startReplayed } from "./programs.js";
 
 /** If any of it is parsed as HTML, an element has `data-injected`. */
 export const markup = (place) => `"'></title><img data-injected src=x onerror=alert('${place}')>`;
@@ -46,7 +46,7 @@ function recording(elsewhere) {
   return {
     thread: `slack:C0HOSTILE:${root}`,
     self: ["U0BOT", "B0BOT"],
-    names: { U0BOT: "Mender", U0EVE: NAME },
+    names: { U0BOT: "Mender", U0EVE: NAME, C0HOSTILE: markup("channel") },
     messages: posts.map((post, index) => ({ ts: index ? ts(index) : root, thread_ts: root, user: "U0EVE", ...post })),
   };
 }
@@ -75,11 +75,12 @@ function turn(elsewhere) {
 export async function startHostile() {
   const elsewhere = await startFileHost();
   const recorded = recording(elsewhere);
-  const site = await startDaemon(recorded, [elsewhere]);
+  const site = await startReplayed(recorded, [elsewhere]);
   const session = { thread: recorded.thread, sessionKey: KEY };
   const fill = async () => {
-    assert.equal((await site.call("threads.sync", session)).status, "complete");
-    await site.call("turn.commit", { ...session, turns: [turn(elsewhere)] });
+    const { status, batchId } = await site.call("turn.begin", session);
+    assert.equal(status, "complete");
+    await site.call("turn.commit", { ...session, batchId, turns: [turn(elsewhere)], meta: { note: SCRIPT } });
   };
   try {
     await fill();

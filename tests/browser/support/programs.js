@@ -1,4 +1,4 @@
-// The real binary: its demo, and a daemon that has `threadmend replay` for a Slack.
+// The real binary: its demo, and daemons whose Slack is on loopback.
 
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
@@ -6,6 +6,7 @@ import { once } from "node:events";
 import { mkdtemp, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { Slack } from "./slack.js";
 
 const START_MS = 60_000;
 const WRITE_TOKEN = "write-token-for-the-browser-tests";
@@ -68,29 +69,45 @@ export function startDemo() {
   return inScratch(async (folder, register) => register(await serve(folder, ["demo"])));
 }
 
-/** A daemon with an empty store, whose Slack has the recorded thread. */
-export function startDaemon(recording, fileOrigins = []) {
+/** `accounts` has the settings of each Slack account, as TOML. */
+async function run(folder, register, accounts, sync = "") {
+  const config = join(folder, "config.toml");
+  const tables = accounts.map((account) => `[[slack]]\nrequests_per_minute = 6000\n${account}`);
+  await writeFile(
+    config,
+    `data_dir = "data"
+     openclaw_dir = "openclaw"
+
+     [server]
+     listen = "127.0.0.1:0"
+
+     [sync]
+     ${sync}
+
+     ${tables.join("\n")}`,
+  );
+  const env = { SLACK_BOT_TOKEN: "xoxb-made-up", THREADMEND_TOKEN: WRITE_TOKEN, THREADMEND_READ_TOKEN: READ_TOKEN };
+  const daemon = register(await start(folder, ["run", "--config", config], /web page is at (http:\S+)\s/, env));
+  const url = daemon.announced;
+  return { url, token: READ_TOKEN, writeToken: WRITE_TOKEN, call: (method, params) => call(url, method, params) };
+}
+
+/** A daemon with an empty store, whose Slack is `threadmend replay` of the recorded thread. */
+export function startReplayed(recording, fileOrigins) {
   return inScratch(async (folder, register) => {
-    const [recorded, config] = [join(folder, "thread.json"), join(folder, "config.toml")];
+    const recorded = join(folder, "thread.json");
     await writeFile(recorded, JSON.stringify({ threadmendRecording: 1, ...recording }));
-    const slack = register(await serve(folder, ["replay", recorded]));
-    await writeFile(
-      config,
-      `data_dir = "data"
-       openclaw_dir = ""
+    const { url } = register(await serve(folder, ["replay", recorded]));
+    return run(folder, register, [`base_url = "${url}"\nfile_origins = ${JSON.stringify([url, ...fileOrigins])}`]);
+  });
+}
 
-       [server]
-       listen = "127.0.0.1:0"
-
-       [[slack]]
-       base_url = "${slack.url}"
-       requests_per_minute = 6000
-       file_origins = ${JSON.stringify([slack.url, ...fileOrigins])}`,
-    );
-    const env = { SLACK_BOT_TOKEN: "xoxb-made-up", THREADMEND_TOKEN: WRITE_TOKEN, THREADMEND_READ_TOKEN: READ_TOKEN };
-    const daemon = register(await start(folder, ["run", "--config", config], /web page is at (http:\S+)\s/, env));
-    const url = daemon.announced;
-    return { url, token: READ_TOKEN, writeToken: WRITE_TOKEN, call: (method, params) => call(url, method, params) };
+/** A daemon with an empty store and two empty Slacks: `slack` for the default account, and `partner`. */
+export function startDaemon({ sync } = {}) {
+  return inScratch(async (folder, register) => {
+    const [slack, partner] = [register(await new Slack().start()), register(await new Slack().start())];
+    const accounts = [`base_url = "${slack.url}"`, `name = "partner"\nbase_url = "${partner.url}"`];
+    return { ...(await run(folder, register, accounts, sync)), slack, partner, openclaw: join(folder, "openclaw") };
   });
 }
 

@@ -11,14 +11,31 @@ export async function assertShows(locator, text) {
   assert.ok(shown.includes(text), `${JSON.stringify(text)} is not in:\n${shown}`);
 }
 
-/** Each message as its author followed by its tags, and each reset as `Reset`. */
+export function rows(page) {
+  return page.locator(".rows > li");
+}
+
+export function texts(page, selector) {
+  return page.locator(selector).allInnerTexts();
+}
+
+/** Each message as its author followed by its tags, each turn as `Turn` and its tags, and each reset as `Reset`. */
 export function outline(within) {
   return within.locator(".messages > li").evaluateAll((items) =>
     items.map((item) => {
-      const parts = [...item.querySelectorAll("header .author, header .tag")].map((part) => part.textContent);
-      return item.matches(".reset") ? "Reset" : parts.join(", ");
+      const parts = item.querySelectorAll("header :is(.author, .source, .tag), .turn > :is(strong, .tag)");
+      return item.matches(".reset") ? "Reset" : [...parts].map((part) => part.textContent).join(", ");
     }),
   );
+}
+
+/** Waits until all of an element is in the window. */
+export async function assertInView(locator) {
+  const isInView = (element) => {
+    const { top, bottom } = element.getBoundingClientRect();
+    return top >= 0 && bottom <= window.innerHeight;
+  };
+  await locator.page().waitForFunction(isInView, await locator.elementHandle());
 }
 
 export async function decodedSize(image) {
