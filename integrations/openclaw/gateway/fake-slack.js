@@ -18,6 +18,7 @@ const NAMES = { [BOT.user]: "Claw", [INES.user]: "Ines", [OMAR.user]: "Omar" };
 
 export async function startSlack() {
   const messages = [];
+  const uploads = new Map();
   const repliesTo = (ts) => messages.filter((message) => message.thread_ts === ts && message.ts !== ts);
 
   /** Adds a message to a channel, or to a thread if `root` is given. Nobody hears of it without `deliver`. */
@@ -31,6 +32,15 @@ export async function startSlack() {
     }
     messages.push(message);
     return message;
+  }
+
+  /** Adds a message with a PNG file. */
+  function postPicture(author, text, place, { name, bytes }) {
+    const id = `F0PICTURE${uploads.size}`;
+    const path = `/files-pri/${TEAM}-${id}/${name}`;
+    uploads.set(path, bytes);
+    const file = { id, name, mimetype: "image/png", size: bytes.length, url_private: server.url + path };
+    return Object.assign(post(author, text, place), { subtype: "file_share", files: [file] });
   }
 
   function within({ oldest, latest, inclusive }) {
@@ -70,6 +80,10 @@ export async function startSlack() {
 
   const server = await serve((request, body, response) => {
     const url = new URL(request.url, "http://127.0.0.1");
+    if (uploads.has(url.pathname)) {
+      response.writeHead(200, { "content-type": "image/png" }).end(uploads.get(url.pathname));
+      return;
+    }
     const fields = body.startsWith("{") ? JSON.parse(body) : Object.fromEntries(new URLSearchParams(body));
     const method = methods[url.pathname.replace("/api/", "")];
     // Typing indicators and reactions only need to succeed.
@@ -99,5 +113,5 @@ export async function startSlack() {
     return response.ok;
   }
 
-  return { ...server, post, deliver, messages };
+  return { ...server, post, postPicture, deliver, messages };
 }

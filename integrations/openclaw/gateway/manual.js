@@ -1,5 +1,5 @@
 // Installs by running the manual's own commands, so that the manual cannot drift from what works.
-import { cpSync, mkdirSync, readFileSync, symlinkSync } from "node:fs";
+import { cpSync, existsSync, mkdirSync, readFileSync, symlinkSync } from "node:fs";
 import { basename, join } from "node:path";
 import { BIN, HOME, run } from "./programs.js";
 import { SQLITE_ERA } from "./settings.js";
@@ -9,6 +9,7 @@ const CHECKOUT = join(HOME, "checkout");
 
 /** Gives the scratch home what the manual starts from: the binary on PATH and a fresh checkout. */
 export function prepareHome() {
+  if (existsSync(BIN)) return;
   mkdirSync(BIN);
   symlinkSync(process.env.THREADMEND_BIN, join(BIN, "threadmend"));
   cpSync(join(REPOSITORY, "integrations"), join(CHECKOUT, "integrations"), {

@@ -10,7 +10,8 @@ if (!HOME) throw new Error("start this with gateway/run");
 
 export const BIN = join(HOME, "bin");
 
-const ENV = {
+/** The environment of every program. */
+export const ENV = {
   HOME,
   PATH: `${BIN}:${process.env.PATH}`,
   NO_COLOR: "1",

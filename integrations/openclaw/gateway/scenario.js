@@ -7,8 +7,11 @@ import { startModel, textOf } from "./fake-model.js";
 import { BOT, BOT_TOKEN, CHANNEL, dmOf, INES, OMAR, startSlack } from "./fake-slack.js";
 import { freePort, until } from "./loopback.js";
 import { follow, prepareHome } from "./manual.js";
+import { PICTURE } from "./picture.js";
 import { HOME, run, start } from "./programs.js";
-import { configureDaemon, configureGateway, configurePlugin } from "./settings.js";
+import { configureDaemon, configureGateway, configurePlugin, connectSlack } from "./settings.js";
+
+const DATA = join(HOME, ".local/share/threadmend");
 
 const ROOT = "Reminder: the signing key expires on Friday";
 const MISSED = "I rotated it, the new fingerprint ends in 4f2a";
@@ -21,13 +24,13 @@ const channel = { channel: CHANNEL, asker: INES };
 const inesDm = { channel: dmOf(INES), asker: INES };
 const omarDm = { channel: dmOf(OMAR), asker: OMAR };
 
-let slack, model, daemon, gateway, daemonPort, gatewayPort, thread, first, second;
+let slack, model, daemon, gateway, daemonPort, gatewayPort, thread, followed, first, second;
 
 const startDaemon = () =>
   start(["threadmend", "run"], `http://127.0.0.1:${daemonPort}`, { SLACK_BOT_TOKEN: BOT_TOKEN });
 const startGateway = () =>
   start(["openclaw", "gateway", "run"], `http://127.0.0.1:${gatewayPort}`, { SLACK_API_URL: `${slack.url}/api/` });
-const daemonToken = () => readFileSync(join(HOME, ".local/share/threadmend/token"), "utf8").trim();
+const daemonToken = () => readFileSync(join(DATA, "token"), "utf8").trim();
 const count = (text, part) => text.split(part).length - 1;
 const searchTool = () =>
   first.request.tools.map((tool) => tool.function.name).find((name) => /threadmend.*sessions_search/.test(name));
@@ -99,6 +102,7 @@ before(async () => {
 
   gatewayPort = await freePort();
   configureGateway({ port: gatewayPort, model });
+  connectSlack();
   for (const heading of ["Plugin", "Skill", "MCP server"]) await follow(heading);
   // Longer than the default, so that a busy machine does not look like a slow daemon.
   configurePlugin({ url: daemon.url, timeoutMs: 10_000 });
@@ -294,6 +298,40 @@ test("what OpenClaw answered during the outage is not in the block, and is found
     assert.equal(count(turn.context, question), 0, turn.context);
     assert.equal((await search(question)).length, 1, question);
   }
+});
+
+test("a missed picture is an element of the block, with the path of its copy", async () => {
+  slack.postPicture(OMAR, "This is the graph", thread, PICTURE);
+  const { context } = await ask("What does it show?");
+  const [, path] = context.match(/<attachment name="graph.png" type="image\/png" path="(.*?)"\/>/) ?? [];
+  assert.ok(path, context);
+  assert.deepEqual(readFileSync(join(DATA, path)), PICTURE.bytes);
+});
+
+test("a thread that the daemon already follows through channels gets its whole block", async () => {
+  followed = { ...channel, root: slack.post(OMAR, "The nightly job is late", channel).ts };
+  slack.post(OMAR, "It waits for a runner", followed);
+  await daemon.stop();
+  configureDaemon({ port: daemonPort, slack, channels: [CHANNEL] });
+  daemon = await startDaemon();
+  await until("the daemon to find the thread by itself", async () => (await search("It waits for a runner")).length);
+
+  const turn = await ask("Which job is late?", followed);
+  await committed(turn);
+  assert.match(turn.context, /The nightly job is late.*It waits for a runner/s);
+  assert.equal(count(turn.context, "<message "), 2, turn.context);
+});
+
+test("with channels, only a mention that never reached the gateway is missed", async () => {
+  const lost = slack.post(OMAR, `<@${BOT.user}> Has it started?`, followed);
+  for (const { thread, sessionKey } of (await callDaemon("threads.list", {})).threads) {
+    if (thread.endsWith(followed.root)) await callDaemon("threads.sync", { thread, sessionKey });
+  }
+  const { missed } = await callDaemon("threads.missed", {});
+  assert.deepEqual(
+    missed.map(({ messageId }) => messageId),
+    [lost.ts],
+  );
 });
 
 test("the daemon's token is in none of the gateway's logs", () => {

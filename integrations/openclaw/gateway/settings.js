@@ -1,18 +1,18 @@
 // Settings that point the gateway and the daemon at the fakes, and at nothing else.
-import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
 import { BOT_TOKEN, SIGNING_SECRET } from "./fake-slack.js";
-import { HOME } from "./programs.js";
+import { ENV, HOME } from "./programs.js";
 
 /** Whether the OpenClaw under test is 2026.8 or later, whose settings and flags differ. */
 export const SQLITE_ERA = process.env.GATEWAY_VERSION.localeCompare("2026.8", "en", { numeric: true }) >= 0;
 
-const GATEWAY_CONFIG = join(HOME, ".openclaw/openclaw.json");
-
 function editGatewayConfig(edit) {
-  const config = JSON.parse(readFileSync(GATEWAY_CONFIG, "utf8"));
+  const file = join(ENV.OPENCLAW_STATE_DIR ?? join(HOME, ".openclaw"), "openclaw.json");
+  const config = existsSync(file) ? JSON.parse(readFileSync(file, "utf8")) : { plugins: {} };
   edit(config);
-  writeFileSync(GATEWAY_CONFIG, JSON.stringify(config, null, 2));
+  mkdirSync(dirname(file), { recursive: true });
+  writeFileSync(file, JSON.stringify(config, null, 2));
 }
 
 export function configureGateway({ port, model }) {
@@ -20,7 +20,7 @@ export function configureGateway({ port, model }) {
     api: "openai-completions",
     baseUrl: `${model.url}/v1`,
     apiKey: "fake",
-    models: [{ id: "recorder", name: "recorder", contextWindow: 500_000, maxTokens: 1000 }],
+    models: [{ id: "recorder", name: "recorder", input: ["text", "image"], contextWindow: 500_000, maxTokens: 1000 }],
   };
   editGatewayConfig((config) => {
     config.gateway = { mode: "local", bind: "loopback", port, auth: { mode: "token", token: "fake-gateway-token" } };
@@ -30,13 +30,18 @@ export function configureGateway({ port, model }) {
     config.discovery = { mdns: { mode: "off" } };
     config.models = { mode: "replace", providers: { local: provider } };
     config.models[SQLITE_ERA ? "catalogRefresh" : "pricing"] = { enabled: false };
-    // Only a Slack message may start a turn, so that every model request has a known cause.
+    // Only a test's message may start a turn, so that every model request has a known cause.
     config.cron = { enabled: false };
     config.agents = { defaults: { model: "local/recorder", skipBootstrap: true, heartbeat: { every: "0m" } } };
     config.plugins.slots = { memory: "none" };
-    config.plugins.allow = ["slack"];
     // Tool search would keep the MCP tools' names out of the request.
     if (SQLITE_ERA) config.tools = { toolSearch: false };
+  });
+}
+
+export function connectSlack() {
+  editGatewayConfig((config) => {
+    config.plugins.allow = ["slack"];
     const slack = { mode: "http", botToken: BOT_TOKEN, signingSecret: SIGNING_SECRET, streaming: { mode: "off" } };
     config.channels = { slack: { ...slack, enabled: true, groupPolicy: "open", dmPolicy: "open", allowFrom: ["*"] } };
   });
@@ -48,19 +53,22 @@ export function configurePlugin(settings) {
   });
 }
 
-/** Leaves the data folder at its default, where the plugin looks for the token. */
-export function configureDaemon({ port, slack }) {
-  const folder = join(HOME, ".config/threadmend");
-  mkdirSync(folder, { recursive: true });
+/** The default data folder is where the plugin looks for the token. */
+export function configureDaemon({ port, slack, channels = [], dataDir = "~/.local/share/threadmend" }) {
+  const file = ENV.THREADMEND_CONFIG ?? join(HOME, ".config/threadmend/config.toml");
+  mkdirSync(dirname(file), { recursive: true });
   writeFileSync(
-    join(folder, "config.toml"),
-    `[server]
+    file,
+    `data_dir = "${dataDir}"
+
+[server]
 listen = "127.0.0.1:${port}"
 
 [[slack]]
 base_url = "${slack.url}"
 file_origins = ["${slack.url}"]
 requests_per_minute = 6000
+channels = ${JSON.stringify(channels)}
 `,
   );
 }
