@@ -13,7 +13,7 @@ from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
 
-from cases import backfill, daemon, erasure, history, idle, limits, recall, turn
+from cases import backfill, daemon, erasure, history, idle, limits, pages, recall, turn
 from harness.bench import Bench
 from harness.measure import BenchError, Figures, execute
 
@@ -34,6 +34,8 @@ CASES: dict[str, Callable[[Bench], Figures]] = {
     "reindex": recall.after_a_turn,
     "idle": idle.restart,
     "erase": erasure.one_person,
+    "pages": pages.large_store,
+    "screenshots": pages.screenshots,
     "body": limits.largest_body,
     "crowd": limits.many_calls,
 }

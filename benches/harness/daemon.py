@@ -29,18 +29,24 @@ class Daemon:
         return result
 
     def post(self, method: str, body: bytes) -> bytes:
+        return self._ask("POST", f"/v1/{method}", body)
+
+    def get(self, route: str) -> bytes:
+        return self._ask("GET", route, None)
+
+    def _ask(self, verb: str, route: str, body: bytes | None) -> bytes:
         if time.monotonic() - self._last_used > LONGEST_IDLE_SECONDS:
             self._http.close()
         headers = {"Authorization": f"Bearer {API_TOKEN}", "Content-Type": "application/json"}
         try:
-            self._http.request("POST", f"/v1/{method}", body, headers)
+            self._http.request(verb, route, body, headers)
             response = self._http.getresponse()
             answer = response.read()
         except (OSError, HTTPException) as error:
-            raise BenchError(f"{method} got no answer: {error!r}") from error
+            raise BenchError(f"{route} got no answer: {error!r}") from error
         self._last_used = time.monotonic()
         if response.status != 200:
-            raise BenchError(f"{method} answered {response.status}: {answer.decode()}")
+            raise BenchError(f"{route} answered {response.status}: {answer.decode()}")
         return answer
 
     def call_apart(self, method: str, **params: object) -> Json:

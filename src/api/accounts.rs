@@ -9,7 +9,7 @@ use super::{Threadmend, erasure::NoParams};
 use crate::{
     accounts::Name,
     config::AddedAccount,
-    core::{Reason, ReasonCode, SessionKey},
+    core::{Reason, ReasonCode, SessionKey, time::Millis},
     erase::Erasure,
     error::{Error, ErrorCode, Result},
     http::TokenSource,
@@ -56,6 +56,13 @@ pub struct AccountRow {
     pub status: AccountStatus,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<Reason>,
+    /// When its token was first refused.
+    #[serde(
+        rename = "failingSince",
+        default,
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub failing_since: Option<Millis>,
     /// True if `accounts.put` added it, false if it comes from the config file or the environment.
     pub added: bool,
 }
@@ -82,17 +89,23 @@ impl AccountRow {
             name: name.account,
             status,
             reason,
+            failing_since: None,
             added,
         }
     }
 
     /// It blocks.
     fn of(source: &dyn Source) -> Self {
-        Self::new(
+        let is_added = source.account().token_source == TokenSource::Added;
+        let row = Self::new(
             Name::of(source.account()),
             source.transport().trouble(),
-            source.account().token_source == TokenSource::Added,
-        )
+            is_added,
+        );
+        Self {
+            failing_since: source.transport().troubled_since(),
+            ..row
+        }
     }
 }
 

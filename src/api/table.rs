@@ -23,11 +23,13 @@ pub enum Access {
     Write,
 }
 
+type Call<'a> = BoxFuture<'a, Result<Box<dyn MethodResult>>>;
+
 pub struct Method {
     pub name: &'static str,
     pub access: Access,
     pub summary: &'static str,
-    run: for<'a> fn(&'a Threadmend, Value) -> BoxFuture<'a, Result<Box<dyn MethodResult>>>,
+    run: fn(&Threadmend, Value) -> Call<'_>,
     pub schemas: fn(&mut SchemaGenerator) -> Schemas,
 }
 

@@ -14,6 +14,7 @@ use crate::{
     core::Verdict,
     daemon,
     error::Result,
+    platforms,
     replay::demo::{Demo, Story},
     server::Tokens,
 };
@@ -26,6 +27,12 @@ pub async fn demo(serve_at: Option<SocketAddr>, as_json: bool) -> Result<Report>
     };
     demo.furnish().await?;
     demo.config.server.listen = listen;
+    // The page shows the quota, which a replay has none of.
+    for account in &mut demo.config.accounts {
+        account.config.requests_per_minute = platforms::require(account.config.dialect.key)?
+            .profile()
+            .requests_per_minute;
+    }
     let announce = |address, tokens: &Tokens| {
         // It guards only the demo's made-up threads, and dies with them.
         let (url, token) = (format!("http://{address}/"), tokens.read.expose_secret());

@@ -73,7 +73,8 @@ pub(super) fn resolve<'a>(
         let refuse = |cause: String| Error::invalid(format!("{prefix}.{cause}"));
         let options = take_options(platform, table.get_mut(), &prefix, toml, env)?;
         let config = toml
-            .typed::<AccountTable>(&prefix, table)?
+            .typed::<AccountTable>(&prefix, table)
+            .map_err(|error| with_own_keys(error, platform))?
             .resolve(platform, folder, env)
             .map_err(refuse)?;
         if accounts
@@ -88,6 +89,20 @@ pub(super) fn resolve<'a>(
         accounts.push(Account { config, options });
     }
     Ok(accounts)
+}
+
+/// The list of keys in an error about an unknown one lacks those that were taken out before.
+fn with_own_keys(error: Error, platform: &dyn Platform) -> Error {
+    let keys: Vec<String> = platform
+        .profile()
+        .options
+        .iter()
+        .map(|setting| format!("`{}`, ", setting.key))
+        .collect();
+    Error::invalid(error.to_string().replace(
+        "expected one of ",
+        &format!("expected one of {}", keys.concat()),
+    ))
 }
 
 /// Takes the platform's own keys out of a table.

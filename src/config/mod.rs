@@ -129,7 +129,13 @@ impl Config {
             None => match env.plain("OPENCLAW_STATE_DIR") {
                 Some(path) if !path.starts_with('~') => std::path::absolute(path).ok(),
                 Some(path) => resolve("openclaw_dir", path).ok(),
-                None => resolve("openclaw_dir", &default_openclaw_dir(&env)).ok(),
+                None => {
+                    let usual = usual_openclaw_dirs(&env).into_iter();
+                    let paths = usual.filter_map(|path| {
+                        resolve_path("openclaw_dir", &path, Path::new("."), &env).ok()
+                    });
+                    paths.reduce(|likelier, other| if likelier.is_dir() { likelier } else { other })
+                }
             },
         };
         let agent = file.agent.as_deref().unwrap_or("main").trim().to_owned();
@@ -236,14 +242,15 @@ impl<'a> Toml<'a> {
     }
 }
 
-/// Where OpenClaw itself would look.
-fn default_openclaw_dir(env: &Env) -> String {
+/// Where OpenClaw itself would look, the likeliest first. Only its `--profile` flag moves the
+/// folder, so the variable counts only if that folder exists.
+fn usual_openclaw_dirs(env: &Env) -> Vec<String> {
     let home = env.plain("OPENCLAW_HOME").unwrap_or("~");
-    match env
+    let of_profile = env
         .plain("OPENCLAW_PROFILE")
-        .filter(|profile| !profile.eq_ignore_ascii_case("default"))
-    {
-        Some(profile) => format!("{home}/.openclaw-{profile}"),
-        None => format!("{home}/.openclaw"),
-    }
+        .map(|profile| format!("{home}/.openclaw-{profile}"));
+    of_profile
+        .into_iter()
+        .chain([format!("{home}/.openclaw")])
+        .collect()
 }

@@ -110,3 +110,18 @@ fn a_file_with_a_bom_and_crlf_reads_as_a_clean_one() {
         ("ops", vec!["123".to_owned()])
     );
 }
+
+#[test]
+fn openclaws_folder_follows_its_home_and_a_profile_that_exists() {
+    let home = tempfile::tempdir().unwrap();
+    std::fs::create_dir(home.path().join(".openclaw-work")).unwrap();
+    for (profile, folder) in [("work", ".openclaw-work"), ("other", ".openclaw")] {
+        let variables = [
+            ("OPENCLAW_HOME", home.path().to_str().unwrap()),
+            ("OPENCLAW_PROFILE", profile),
+        ];
+        let env = Env::new(variables.map(|(name, value)| (name.into(), value.into())));
+        let config = Config::parse("data_dir = 'data'", Path::new("/etc/bot"), env).unwrap();
+        assert_eq!(config.openclaw_dir, Some(home.path().join(folder)));
+    }
+}

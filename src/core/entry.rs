@@ -258,6 +258,9 @@ pub struct Progress {
     /// Where the platform keeps the thread, in its adapter's terms.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub container: Option<String>,
+    /// Posts that an earlier session's commits named without recording them, such as placeholders.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub dismissed: Vec<MessageId>,
     /// A stretch of a channel that has been read whole.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub read: Option<Stretch>,

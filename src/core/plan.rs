@@ -178,8 +178,9 @@ mod tests {
 
     #[test]
     fn each_situation_has_its_steps() {
+        type Case = (Need, bool, Option<Purpose>, Hinted, &'static [Step]);
         #[rustfmt::skip]
-        let table: [(Need, bool, Option<Purpose>, Hinted, &[Step]); 16] = [
+        let table: [Case; 16] = [
             // need      cursor unfinished  hinted             steps
             (New,        false, None,       Nothing,           &[REQUIRED]),
             (New,        true,  None,       Nothing,           &[CatchUp]),

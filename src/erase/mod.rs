@@ -289,6 +289,7 @@ impl Eraser {
         });
         let always = [
             "backups and recordings",
+            "user turns that the bot recorded and whose author no fetch has shown; one with a messageId goes at its next sync",
             "what other people and the bot repeated in their own messages",
             "the bot's own store and logs, and its model's provider",
         ];

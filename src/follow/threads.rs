@@ -2,6 +2,7 @@
 
 use std::{cmp::Reverse, collections::HashMap, sync::Arc};
 
+use rayon::prelude::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -137,7 +138,7 @@ impl Followers {
     /// Threads in trouble come first, and then the most recently active. It blocks.
     pub fn list(&self, account: Option<&str>, offset: usize, limit: usize) -> Result<Threads> {
         let mut all = self.health(account)?;
-        all.sort_by_cached_key(|session| {
+        all.par_sort_by_cached_key(|session| {
             let is_fine = session.last_sync.is_none() || session.reason().is_none();
             let active_at = session
                 .last_sync

@@ -70,7 +70,7 @@ impl Overview {
         overview.last_message_at = said().rev().take(SAMPLE).map(|message| message.time).max();
         for message in said().take(SAMPLE) {
             if overview.title.is_empty() {
-                overview.title = outline.spoken(body, message, |spoken| spoken.preview())?;
+                overview.title = outline.spoken(body, message, |spoken| spoken.first_line())?;
             }
         }
         let sample = said().take(SAMPLE).chain(said().rev().take(SAMPLE));

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     core::{MessageId, SessionKey, ThreadRef, time::Millis},
-    error::{Error, Result},
+    error::{Error, ErrorCode, Result},
 };
 
 const PAGE_MESSAGES: usize = 100;
@@ -136,27 +136,16 @@ impl Library {
         })
     }
 
-    /// The messages with these ids, as the key's family has them now. The session may have been deleted.
+    /// The messages with these ids, as the key's family has them now.
     pub fn messages_named(
         &self,
         key: &SessionKey,
         scope: &Scope,
         ids: &[MessageId],
     ) -> Result<(Overview, Vec<HistoryMessage>)> {
-        let agent = self
-            .agents(scope)?
-            .into_iter()
-            .next()
+        let Opening { window, reading } = self
+            .open_every_file(key, scope)?
             .ok_or_else(|| key.unknown())?;
-        let files = self
-            .store_of(&agent.id)
-            .catalog(|catalog| catalog.family(key).to_vec())?;
-        let transcripts: Vec<_> = files
-            .iter()
-            .map(|file| Transcript::ours(&agent, file))
-            .collect();
-        let first = transcripts.first().ok_or_else(|| key.unknown())?;
-        let window = self.window(agent.store, name_all(transcripts.iter()), usize::MAX)?;
         let ids: HashSet<&MessageId> = ids.iter().collect();
         let is_named = |item: &Item| {
             item.first
@@ -170,10 +159,7 @@ impl Library {
             .into_iter()
             .filter(is_named)
             .map(|item| item.read().map(without_pictures));
-        Ok((
-            self.overview(&first.location, agent.store),
-            messages.collect::<Result<_>>()?,
-        ))
+        Ok((reading.overview, messages.collect::<Result<_>>()?))
     }
 
     /// The message that begins at a line, with its pictures.
@@ -194,23 +180,63 @@ impl Library {
     }
 
     fn open_session(&self, key: &SessionKey, scope: &Scope, has_family: bool) -> Result<Opening> {
-        let family = self.family(key, scope, has_family)?;
+        let family = match self.family(key, scope, has_family) {
+            Err(error) if error.code() == ErrorCode::NotFound && has_family => {
+                return self.open_every_file(key, scope)?.ok_or(error);
+            }
+            family => family?,
+        };
         let (transcripts, size) = match has_family {
             true => (name_all(family.readable()), usize::MAX),
             false => (name_all(family.active.iter()), 1),
         };
         let window = self.window(family.agent.store, transcripts, size)?;
+        let mut overview = self.overview_of_family(&family);
+        if let Some(first) = family.readable().next().filter(|_| has_family) {
+            let title = self.overview(&first.location, family.agent.store).title;
+            overview.title = Some(title)
+                .filter(|title| !title.is_empty())
+                .unwrap_or(overview.title);
+        }
         let reading = Reading {
             key: Some(family.key.clone()),
             thread: family.thread.clone(),
             is_live: true,
-            ..Reading::blank(
-                family.agent.store,
-                &family.agent.id,
-                self.overview_of_family(&family),
-            )
+            ..Reading::blank(family.agent.store, &family.agent.id, overview)
         };
         Ok(Opening { window, reading })
+    }
+
+    /// All of a key's transcripts in our store, those of deleted sessions included.
+    fn open_every_file(&self, key: &SessionKey, scope: &Scope) -> Result<Option<Opening>> {
+        for agent in self
+            .agents(scope)?
+            .iter()
+            .filter(|agent| agent.store == StoreKind::Threadmend)
+        {
+            let files = self
+                .store_of(&agent.id)
+                .catalog(|catalog| catalog.family(key).to_vec())?;
+            let transcripts: Vec<_> = files
+                .iter()
+                .map(|file| Transcript::ours(agent, file))
+                .collect();
+            let Some((file, first)) = files.first().zip(transcripts.first()) else {
+                continue;
+            };
+            let reading = Reading {
+                key: Some(key.to_string()),
+                thread: Some(file.header.thread.clone()),
+                ..Reading::blank(
+                    agent.store,
+                    &agent.id,
+                    self.overview(&first.location, agent.store),
+                )
+            };
+            let window = self.window(agent.store, name_all(transcripts.iter()), usize::MAX)?;
+            return Ok(Some(Opening { window, reading }));
+        }
+        Ok(None)
     }
 
     fn open_file(&self, file: TranscriptFile) -> Result<Opening> {

@@ -186,11 +186,24 @@ impl Library {
                 Err(error) if error.code() == ErrorCode::NotFound => {}
                 Err(error) => return Err(error),
             }
-            // A deleted session has only its archives.
+            // A deleted session has only its archives, and a link does not tell the key that a bot chose.
             if agent.store == StoreKind::Threadmend {
-                let files = self
-                    .store_of(&agent.id)
-                    .catalog(|catalog| catalog.family(key).to_vec())?;
+                let files = self.store_of(&agent.id).catalog(|catalog| {
+                    match (catalog.family(key), GivenThread::parse(key.as_str())) {
+                        ([], Ok(link)) => {
+                            let threads: Vec<_> = catalog
+                                .threads()
+                                .filter(|thread| link.may_mean(thread))
+                                .collect();
+                            threads
+                                .into_iter()
+                                .flat_map(|thread| catalog.files_on(thread))
+                                .cloned()
+                                .collect()
+                        }
+                        (files, _) => files.to_vec(),
+                    }
+                })?;
                 locations.extend(
                     files
                         .iter()

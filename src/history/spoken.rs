@@ -87,9 +87,22 @@ impl<'a> Spoken<'a> {
         }
     }
 
-    /// The start of the text, on one line. Older OpenClaw versions put labelled blocks of JSON before
-    /// the user's words.
+    /// The start of the text, on one line.
     pub fn preview(&self) -> String {
+        shortened_line(self.own_words())
+    }
+
+    /// The start of the first line that says something.
+    pub fn first_line(&self) -> String {
+        let says_something = |line: &&str| !line.trim().is_empty() && !line.starts_with("```");
+        self.own_words()
+            .lines()
+            .find(says_something)
+            .map_or_else(|| self.preview(), shortened_line)
+    }
+
+    /// Older OpenClaw versions put labelled blocks of JSON before the user's words.
+    fn own_words(&self) -> &str {
         let mut text = &*self.text;
         while let Some((label, rest)) = text.trim_start().split_once('\n')
             && (label.starts_with("Conversation info")
@@ -102,11 +115,15 @@ impl<'a> Spoken<'a> {
         {
             text = words;
         }
-        shortened(
-            &one_line(prefix(text.trim_start(), PREVIEW_CHARS * 8)),
-            PREVIEW_CHARS,
-        )
+        text
     }
+}
+
+fn shortened_line(text: &str) -> String {
+    shortened(
+        &one_line(prefix(text.trim_start(), PREVIEW_CHARS * 8)),
+        PREVIEW_CHARS,
+    )
 }
 
 fn text_in(content: &RawValue) -> Cow<'_, str> {

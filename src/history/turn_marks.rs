@@ -8,8 +8,7 @@ use std::{
 use super::window::{Item, Opened};
 use crate::{
     core::{
-        MessageId, Role, Status,
-        entry::Commit,
+        MessageId, Status,
         state::{CommittedTurn, MessageState},
         time::Millis,
     },
@@ -77,7 +76,7 @@ impl TurnPlaces {
             let commit = transcript.with_body(|body| read_commit(body, turn.span))?;
             let is_unseen = |&above: &usize| {
                 state_in(transcript, &items[above])
-                    .is_some_and(|message| lacked(&commit, turn, message))
+                    .is_some_and(|message| turn.lacked(&commit, message))
             };
             let unseen: Vec<usize> = above.filter(is_unseen).collect();
             places.marks.entry(place).or_default().push(TurnMark {
@@ -161,20 +160,4 @@ fn first_line(message: &MessageState) -> u64 {
         .into_iter()
         .chain(message.recorded.map(|recorded| recorded.span));
     lines.map(|span| span.offset).min().unwrap_or(0)
-}
-
-/// Whether a turn was made without someone's message.
-fn lacked(commit: &Commit, turn: &CommittedTurn, message: &MessageState) -> bool {
-    let (Some(batch), Some(id)) = (&commit.batch, &message.id) else {
-        return false;
-    };
-    let was_recorded = message
-        .recorded
-        .is_some_and(|recorded| recorded.span.offset < turn.span.offset);
-    let had_it_itself = was_recorded
-        || commit.seen.contains(id)
-        || batch.exclude.contains(id)
-        || turn.trigger.as_ref() == Some(id);
-    let was_given = batch.knew_of(message) && batch.covers(message) && !commit.omitted.contains(id);
-    message.role == Role::User && !message.is_deleted() && !had_it_itself && !was_given
 }

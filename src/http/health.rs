@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 use super::Transport;
 use crate::{
     blocking::blocking,
-    core::{Reason, ReasonCode},
+    clock,
+    core::{Reason, ReasonCode, time::Millis},
 };
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -15,6 +16,8 @@ pub(super) struct Trouble {
     /// may be false.
     is_revoked: bool,
     token_hash: Option<u64>,
+    #[serde(default)]
+    since: Option<Millis>,
 }
 
 #[derive(Clone, Default, PartialEq)]
@@ -32,6 +35,13 @@ impl Transport {
         match &*self.health.lock() {
             Health::Troubled(trouble) => Some(trouble.reason.clone()),
             Health::Fine | Health::Removed => self.token().err(),
+        }
+    }
+
+    pub fn troubled_since(&self) -> Option<Millis> {
+        match &*self.health.lock() {
+            Health::Troubled(trouble) => trouble.since,
+            Health::Fine | Health::Removed => None,
         }
     }
 
@@ -78,6 +88,7 @@ impl Transport {
             reason,
             is_revoked: true,
             token_hash: self.account().token_hash(),
+            since: self.troubled_since().or(Some(clock::now())),
         }))
         .await;
     }
@@ -88,6 +99,7 @@ impl Transport {
                 reason: reason.clone(),
                 is_revoked: false,
                 token_hash: self.account().token_hash(),
+                since: self.troubled_since().or(Some(clock::now())),
             }))
             .await;
         }

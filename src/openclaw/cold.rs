@@ -10,15 +10,18 @@ use crate::{
 };
 
 /// The events as JSONL. An archive that cannot be read is an error, never an empty conversation.
-pub fn read(folder: &Path, name: &str) -> io::Result<Body> {
-    events(folder, name).map_err(|error| {
+/// `embedded` is the archive itself, which a database that was restored from a backup holds.
+pub fn read(folder: &Path, name: &str, embedded: Option<Vec<u8>>) -> io::Result<Body> {
+    let archive = match embedded {
+        Some(packed) => Body::from_packed(&packed[..]),
+        None => Body::open(&folder.join(Path::new(name).file_name().unwrap_or_default())),
+    };
+    archive.and_then(|archive| events(&archive)).map_err(|error| {
         io::Error::other(format!("it is in OpenClaw's cold storage, which cannot be read ({error}); open the session in OpenClaw, which brings it back"))
     })
 }
 
-fn events(folder: &Path, name: &str) -> io::Result<Body> {
-    let name = Path::new(name).file_name().ok_or(io::ErrorKind::NotFound)?;
-    let archive = Body::open(&folder.join(name))?;
+fn events(archive: &Body) -> io::Result<Body> {
     let (mut lines, mut events, mut is_empty) = (
         Lines::new(archive.reader()?),
         Body::Memory(Vec::new()),
@@ -26,15 +29,11 @@ fn events(folder: &Path, name: &str) -> io::Result<Body> {
     );
     while let Some(line) = lines.next()? {
         let record: Value = serde_json::from_slice(line.bytes)?;
-        // A record is a row of one of the session's tables, or the event itself.
-        let event = match record["row"]
-            .first(&["event_json"])
-            .or(record.first(&["event_json"]))
-        {
-            Some(json) => json.replace('\n', " "),
-            None if record["type"].is_string() => record.to_string(),
-            None => continue,
+        // Each record is a row of one of the session's tables.
+        let Some(json) = record["row"].first(&["event_json"]) else {
+            continue;
         };
+        let event = json.replace('\n', " ");
         events.push(format!("{event}\n").as_bytes())?;
         is_empty = false;
     }

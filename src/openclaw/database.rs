@@ -211,11 +211,29 @@ impl Database {
 
     /// A session's events as JSONL, one line each.
     pub fn body(&mut self, session_id: &str) -> io::Result<Body> {
-        let older = match self.cold.get(session_id) {
-            Some(name) => cold::read(&self.cold_folder, name)?,
+        let older = match self.cold.get(session_id).cloned() {
+            Some(name) => {
+                let embedded = self.embedded_archive(session_id)?;
+                cold::read(&self.cold_folder, &name, embedded)?
+            }
             None => Body::Memory(Vec::new()),
         };
         self.events(older, session_id, u32::MAX)
+    }
+
+    fn embedded_archive(&mut self, session_id: &str) -> io::Result<Option<Vec<u8>>> {
+        if !self
+            .columns("session_transcript_cold_archives")?
+            .iter()
+            .any(|column| column == "archive_blob")
+        {
+            return Ok(None);
+        }
+        let query = sqlx::query_scalar(
+            "SELECT archive_blob FROM session_transcript_cold_archives WHERE session_id = ?",
+        )
+        .bind(session_id);
+        block_on(query.fetch_one(self.connection()?)).map_err(io::Error::other)
     }
 
     /// Adds them to `body`.

@@ -4,16 +4,18 @@ use std::{
     collections::{HashMap, HashSet},
     fs::File,
     path::{Path, PathBuf},
+    sync::Arc,
     time::Duration,
 };
 
+use parking_lot::Mutex;
 use rayon::prelude::*;
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{
     digest::family_hash,
-    segment::{Document, Segment},
+    segment::{Document, Segment, Table},
 };
 use crate::{
     clock,
@@ -32,6 +34,8 @@ const SETTLE: Duration = Duration::from_millis(25);
 
 pub struct Index {
     folder: PathBuf,
+    /// The tables of the latest snapshot. Parsing them anew would be most of a search's time.
+    tables: Mutex<HashMap<PathBuf, Arc<Table>>>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -65,7 +69,8 @@ impl Snapshot {
             })
             .collect();
         sources
-            .iter()
+            .par_iter()
+            .with_min_len(1024)
             .map(|source| {
                 by_state
                     .get(&(source.location.to_string().as_str(), source.stamp))
@@ -79,6 +84,7 @@ impl Index {
     pub fn new(data_dir: &Path) -> Self {
         Self {
             folder: data_dir.join("cache/recall"),
+            tables: Mutex::default(),
         }
     }
 
@@ -89,12 +95,17 @@ impl Index {
     /// A segment that cannot be read is as good as none.
     pub fn snapshot(&self) -> Snapshot {
         let files = disk::entries(&self.folder).unwrap_or_default();
-        Snapshot {
-            segments: files
-                .into_par_iter()
-                .filter_map(|(_, entry)| Segment::open(entry.path()).ok())
-                .collect(),
-        }
+        let known = self.tables.lock().clone();
+        let open = |path: PathBuf| Segment::open(path.clone(), known.get(&path).cloned()).ok();
+        let segments: Vec<Segment> = files
+            .into_par_iter()
+            .filter_map(|(_, entry)| open(entry.path()))
+            .collect();
+        *self.tables.lock() = segments
+            .iter()
+            .map(|segment| (segment.path.clone(), segment.table.clone()))
+            .collect();
+        Snapshot { segments }
     }
 
     pub fn is_updating(&self) -> bool {
@@ -164,6 +175,8 @@ impl Index {
         };
         let families: HashSet<u64> = keys.iter().map(|key| family_hash(key.as_str())).collect();
         let snapshot = self.snapshot();
+        // An index that is only purged has no use for them.
+        self.tables.lock().clear();
         // A transcript that failed halfway has no family, but may have left text.
         let may_hold = |document: &Document| {
             document
@@ -187,6 +200,7 @@ impl Index {
         kept: &[&Segment],
     ) -> Result<()> {
         let kept: HashSet<&PathBuf> = kept.iter().map(|segment| &segment.path).collect();
+        self.tables.lock().retain(|path, _| kept.contains(path));
         files
             .iter()
             .map(|(name, _)| self.folder.join(name))

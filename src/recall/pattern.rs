@@ -104,7 +104,7 @@ fn longest<'a>(pieces: impl Iterator<Item = &'a str>) -> Option<&'a str> {
 }
 
 /// People put quotation marks around a phrase to say that it is one.
-fn unquoted(phrase: &str) -> &str {
+pub fn unquoted(phrase: &str) -> &str {
     let phrase = phrase.trim();
     let inner = |marks: &[char]| Some(phrase.strip_prefix(marks)?.strip_suffix(marks)?.trim());
     inner(&QUOTES)

@@ -11,7 +11,7 @@ use super::{
     digest::{Summary, TextRecord},
     fold::fold_into,
     index::Snapshot,
-    pattern::{Matching, Pattern},
+    pattern::{Matching, Pattern, unquoted},
     prefilter::Prefilter,
     segment::{Document, Phrase, Segment},
     subject::{Subject, read},
@@ -172,6 +172,12 @@ impl Recall {
 
     /// The transcripts that have a message with all of these words, or an author of this name.
     pub fn transcripts_with(&self, words: &str, scope: &Scope) -> Result<HashSet<Location>> {
+        let words = words
+            .trim()
+            .strip_prefix('@')
+            .filter(|name| !name.trim().is_empty())
+            .unwrap_or(words);
+        let words = unquoted(words);
         let wanted = Wanted {
             pattern: Pattern::new(words, Matching::Words)?,
             author: None,

@@ -8,6 +8,7 @@ use std::{
     io::{self, BufWriter, Write},
     os::unix::fs::FileExt,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use serde::{Deserialize, Serialize};
@@ -69,7 +70,7 @@ struct Filter {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Table {
+pub struct Table {
     documents: Vec<Document>,
     filter: Option<Filter>,
 }
@@ -86,7 +87,7 @@ struct Counted {
 pub struct Segment {
     pub path: PathBuf,
     file: File,
-    table: Table,
+    pub table: Arc<Table>,
 }
 
 fn row_of(gram: &[u8]) -> usize {
@@ -109,7 +110,8 @@ fn name_ending(file: &File) -> io::Result<String> {
 }
 
 impl Segment {
-    pub fn open(path: PathBuf) -> io::Result<Self> {
+    /// `known` is the table that a file of this name had. A segment never changes.
+    pub fn open(path: PathBuf, known: Option<Arc<Table>>) -> io::Result<Self> {
         let file = File::open(&path)?;
         let end = file
             .metadata()?
@@ -118,6 +120,9 @@ impl Segment {
             .ok_or(io::ErrorKind::InvalidData)?;
         if !path.to_string_lossy().ends_with(&name_ending(&file)?) {
             return Err(io::ErrorKind::InvalidData.into());
+        }
+        if let Some(table) = known {
+            return Ok(Self { path, file, table });
         }
         let mut offset = [0; 8];
         file.read_exact_at(&mut offset, end)?;

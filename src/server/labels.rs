@@ -85,13 +85,13 @@ impl Labels {
             };
             match cx.bound(source.label(&thread, cx)).await {
                 Ok(label) => {
-                    _ = labels.0.lock().put(
-                        thread,
-                        Known {
-                            label,
-                            good_until: Instant::now() + KEPT_FOR,
-                        },
-                    )
+                    let good_until = Instant::now()
+                        + if label.name.is_some() {
+                            KEPT_FOR
+                        } else {
+                            RETRY_AFTER
+                        };
+                    labels.0.lock().put(thread, Known { label, good_until });
                 }
                 Err(reason) => {
                     tracing::debug!(%thread, "the page shows an id for a name: {reason}")

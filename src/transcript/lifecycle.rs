@@ -94,6 +94,11 @@ impl Locked<'_> {
         let inherited = Progress {
             own_posts: state.own_posts(),
             container: state.container().map(str::to_owned),
+            dismissed: if state.own_posts() {
+                state.dismissed()
+            } else {
+                Vec::new()
+            },
             ..Progress::default()
         };
         let mut header = self.next_header(thread)?;

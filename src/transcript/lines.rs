@@ -189,7 +189,7 @@ impl Body {
     pub fn open(path: &Path) -> io::Result<Self> {
         let mut file = open_even_if_archived(path)?;
         if is_packed(path) {
-            return Self::unpack(zstd::Decoder::new(file)?, MAX_UNPACKED_BYTES);
+            return Self::from_packed(file);
         }
         let len = file.metadata()?.len();
         if len > IN_MEMORY_BYTES as u64 {
@@ -207,6 +207,10 @@ impl Body {
         } else {
             open_even_if_archived(path).map(Self::File)
         }
+    }
+
+    pub fn from_packed(zstd: impl Read) -> io::Result<Self> {
+        Self::unpack(zstd::Decoder::new(zstd)?, MAX_UNPACKED_BYTES)
     }
 
     fn unpack(packed: impl Read, limit: u64) -> io::Result<Self> {

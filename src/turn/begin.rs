@@ -84,7 +84,10 @@ impl Turns {
             }
         };
         let account = label_of(&begun.thread);
-        self.metrics.count_turn(&account, begun.status);
+        // A caller that did not get the claim takes no turn.
+        if begun.claim.is_none_or(|claim| claim == Claim::Granted) {
+            self.metrics.count_turn(&account, begun.status);
+        }
         if let Some(claim) = begun.claim {
             self.metrics.count_claim(&account, claim);
         }

@@ -70,6 +70,9 @@ pub struct TurnShown {
     /// The messages that the transcript held then, and that have been edited or deleted since.
     #[serde(default, rename = "changedSince")]
     pub changed_since: Vec<MessageId>,
+    /// People's messages that stand before its answer, and that came too late for it or were not read.
+    #[serde(default)]
+    pub unseen: Vec<MessageId>,
 }
 
 impl TurnRow {
@@ -168,7 +171,20 @@ impl Turns {
             .batch
             .clone()
             .filter(|batch| batch.reading.is_some() && commit.as_of.is_some());
+        let messages = session.state().history();
+        let end = messages.iter().position(|message| match turn.first_answer {
+            Some(answer) => message.index == answer,
+            None => message.id.is_some() && message.id == turn.trigger,
+        });
+        let omitted: HashSet<&MessageId> = commit.omitted.iter().collect();
+        let earlier = messages[..end.unwrap_or(0)]
+            .iter()
+            .filter(|message| message.id.as_ref().is_some_and(|id| !omitted.contains(id)));
+        let unseen = earlier
+            .filter(|message| turn.lacked(&commit, message))
+            .filter_map(|message| message.id.clone());
         let mut shown = TurnShown {
+            unseen: unseen.collect(),
             turn: TurnRow::new(turn, commit, session.state()),
             text: None,
             conversation: None,
@@ -176,8 +192,8 @@ impl Turns {
         };
         let Some(batch) = batch else { return Ok(shown) };
 
-        let messages = session.state().history().into_iter();
         let changed = messages
+            .iter()
             .filter(|message| batch.knew_of(message) && message.delivery.changed > batch.at);
         shown.changed_since = changed.filter_map(|message| message.id.clone()).collect();
 

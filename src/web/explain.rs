@@ -180,7 +180,7 @@ fn verdicts(explained: &Explained, offset: usize) -> Markup {
                 @for row in explained.messages.iter().skip(offset).take(PAGE) {
                     tr {
                         td { bdi.author { (row.author.name) } " " span.tag { (row.author.kind) } br; (moment(row.timestamp)) }
-                        td { bdi { (row.preview) } }
+                        td { bdi { (super::text::plain(&row.preview)) } }
                         td { span.tag.good[row.verdict == Verdict::Adopt].pending[row.verdict == Verdict::Present] { (row.verdict) } }
                         td.hint { (row.why) }
                     }

@@ -20,6 +20,9 @@ use crate::{
     server::{App, Refusal},
 };
 
+/// A browser's own viewer for a picture needs its styles.
+const FILE_POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; sandbox";
+
 pub async fn file(State(app): State<App>, Path(sha256): Path<String>) -> Result<Response, Refusal> {
     let missing =
         || Error::not_found("there is no such file; an attachment's path is files/<sha256>");
@@ -61,10 +64,7 @@ pub async fn file(State(app): State<App>, Path(sha256): Path<String>) -> Result<
             },
         ),
         (header::CONTENT_LENGTH, &len),
-        (
-            header::CONTENT_SECURITY_POLICY,
-            "default-src 'none'; sandbox",
-        ),
+        (header::CONTENT_SECURITY_POLICY, FILE_POLICY),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (header::CACHE_CONTROL, "no-store"),
     ];
@@ -93,5 +93,12 @@ pub async fn picture(
         picture.ok_or_else(|| Error::not_found("the message has no such picture"))
     };
     let (media_type, bytes) = app.threadmend.blocking(read).await?;
-    Ok(([(header::CONTENT_TYPE, media_type)], bytes).into_response())
+    Ok((
+        [
+            (header::CONTENT_TYPE, media_type),
+            (header::CONTENT_SECURITY_POLICY, FILE_POLICY),
+        ],
+        bytes,
+    )
+        .into_response())
 }

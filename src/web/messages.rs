@@ -46,7 +46,7 @@ fn turn(mark: &TurnMark, session: links::Session) -> Markup {
             @if mark.omitted > 0 { span.tag.changed { (mark.omitted) " omitted" } }
             @if !mark.has_answer { span.tag.changed { "no answer recorded" } }
             a href=(session.turn(&mark.id)) { "What the model was given" }
-            (moment(mark.committed_at))
+                        @if !mark.has_answer { (moment(mark.committed_at)) }
         }
     }
 }

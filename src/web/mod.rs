@@ -74,7 +74,8 @@ async fn harden(mut response: Response) -> Response {
     ] {
         response
             .headers_mut()
-            .insert(name, HeaderValue::from_static(value));
+            .entry(name)
+            .or_insert(HeaderValue::from_static(value));
     }
     response
 }

@@ -189,7 +189,14 @@ fn row(hit: &Match, found: &Found) -> Markup {
     }
 }
 
-fn highlighted(text: &str, pattern: &Pattern) -> Markup {
+/// The markup stays only if that is what was found, as with a link's address.
+fn highlighted(snippet: &str, pattern: &Pattern) -> Markup {
+    let plain = super::text::plain(snippet);
+    let text = if pattern.places(&plain).is_empty() {
+        snippet
+    } else {
+        &plain
+    };
     let (mut pieces, mut done) = (Vec::new(), 0);
     for place in pattern.places(text) {
         pieces.push((&text[done..place.start], &text[place.clone()]));

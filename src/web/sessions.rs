@@ -77,7 +77,7 @@ pub async fn sessions(
         @if found.total == 0 && listing.filter.is_empty() {
             (empty("No sessions yet", html! { "A session appears when a bot calls " code { "turn.begin" } ", or after " code { "threadmend sync THREAD" } "." }))
         } @else if found.total == 0 {
-            (empty("No session matches", html! { "Words must all stand in one message. " a href=(href("/search", &[("q", &listing.filter)])) { "Search" } " covers deleted sessions too." }))
+            (empty("No session matches", html! { "Words must all stand in one message, and a channel is found by its id. " a href=(href("/search", &[("q", &listing.filter)])) { "Search" } " covers deleted sessions too." }))
         }
         ul.rows { @for session in &found.sessions { (row(session, &channels, &listing, open.as_ref())) } }
         (pager("/", &[("filter", &listing.filter)], listing.offset, PAGE, found.total))

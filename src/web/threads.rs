@@ -33,6 +33,8 @@ use crate::{
 const PAGE: usize = 50;
 const PERIODS: [u64; 4] = [1, 7, 30, 365];
 const DEFAULT_DAYS: u64 = 7;
+/// One lost channel fails all of its threads, which must not bury the rest of the page.
+const MOST_OPEN: usize = 5;
 const MENTION_CHARS: usize = 200;
 
 #[derive(Default, Deserialize)]
@@ -142,7 +144,13 @@ pub async fn threads(State(app): State<App>, Params(wanted): Params<Wanted>) -> 
             ul.rows.trouble {
                 @for account in failing_accounts.iter().take(PAGE) { (account_row(account)) }
                 @for channel in failing_channels.iter().take(PAGE) { (channel_row(channel, &setting)) }
-                @for (row, overview) in failing { (thread_row(row, overview, &setting)) }
+                @for (row, overview) in failing.iter().take(MOST_OPEN) { (thread_row(row, overview, &setting)) }
+            }
+        }
+                @if failing.len() > MOST_OPEN {
+            details {
+                summary { (count(failing.len() - MOST_OPEN, "more failing thread")) }
+                ul.rows.trouble { @for (row, overview) in &failing[MOST_OPEN..] { (thread_row(row, overview, &setting)) } }
             }
         }
         @if listed.lagging_audits > 0 {
@@ -156,7 +164,7 @@ pub async fn threads(State(app): State<App>, Params(wanted): Params<Wanted>) -> 
             (empty("No threads yet", html! { "A thread is followed once a call names it, or if its channel is in " code { "channels" } "." }))
         }
         ul.rows { @for (row, overview) in fine { (thread_row(row, overview, &setting)) } }
-        (pager("/threads", &[], wanted.offset, PAGE, listed.total))
+        (pager("/threads", &[("days", &days.to_string())], wanted.offset, PAGE, listed.total))
     };
     Ok(Page::new("Threads", "Threads", body))
 }
@@ -175,7 +183,7 @@ fn account_row(account: &AccountRow) -> Markup {
     html! {
         li {
             div.headline { span.title { "The account " (account.platform) "@" (account.name) } }
-            @if let Some(reason) = &account.reason { (trouble(reason, None, None)) }
+            @if let Some(reason) = &account.reason { (trouble(reason, account.failing_since, None)) }
         }
     }
 }
@@ -194,7 +202,7 @@ fn thread_row(row: &ThreadRow, overview: &Overview, setting: &Setting) -> Markup
         @if row.synced_at.is_some() || is_failing(row) { (status(row.status)) } @else { span.tag { "not read yet" } }
         @if !row.followed { span.tag { "quiet" } }
         @if row.pending > 0 { span.tag.pending title="Messages and changes that no commit has acknowledged" { (row.pending) " pending" } }
-        @if let Some(at) = row.synced_at { span.hint { "read " (moment(at)) } }
+        @if let Some(at) = row.synced_at { span.hint { @if is_failing(row) { "tried " } @else { "read " } (moment(at)) } }
         a href=(links::explain(&row.thread, row.session_key.as_str())) { "Explain" }
     };
     html! {

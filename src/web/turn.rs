@@ -64,6 +64,10 @@ pub async fn turn(State(app): State<App>, Params(wanted): Params<Wanted>) -> Res
     let lists = [
         ("Woken by", turn.trigger.as_slice()),
         ("Answer", &turn.answers),
+        (
+            "Not given, though it stands above the answer",
+            &shown.unseen,
+        ),
         ("Omitted for lack of room", &turn.omitted),
         ("Edited or deleted since", &shown.changed_since),
     ];
@@ -99,6 +103,7 @@ pub async fn turn(State(app): State<App>, Params(wanted): Params<Wanted>) -> Res
             div { dt { "Committed" } dd { (moment(turn.committed_at)) } }
             div { dt { "Read of the thread" } dd { (turn.status.map_or_else(|| html! { "not recorded" }, status)) } }
             div { dt { "New to the bot" } dd { (turn.given.len()) } }
+            div { dt { "Not given" } dd { (shown.unseen.len()) } }
             div { dt { "Omitted" } dd { (turn.omitted.len()) } }
             div { dt { "Changed since" } dd { (shown.changed_since.len()) } }
         }

@@ -420,3 +420,26 @@ async fn a_rust_program_takes_a_turn_with_typed_calls() {
         ["root", "done"]
     );
 }
+
+#[tokio::test]
+async fn a_placeholder_stays_out_after_a_reset() {
+    let rig = Rig::new().await;
+    let mut chat = rig.start(Slack, Ines, "root");
+    let begun = rig
+        .on(&chat, "turn.begin", json!({ "ownPosts": true }))
+        .await;
+    let placeholder = chat.post(Ours, "thinking");
+    chat.post(Ours, "never committed");
+    rig.on(
+        &chat,
+        "turn.commit",
+        json!({ "batchId": begun["batchId"], "seen": [placeholder] }),
+    )
+    .await;
+    for _ in 0..2 {
+        rig.call("sessions.reset", json!({ "sessionKey": chat.name() }))
+            .await;
+        rig.sync(&chat).await;
+        assert_eq!(rig.said(&chat).await, ["root", "never committed"]);
+    }
+}

@@ -164,7 +164,7 @@ async fn a_failed_download_is_tried_again_by_a_full_walk_and_is_no_edit() {
         batch["text"]
             .as_str()
             .unwrap()
-            .contains("unavailable: the download was answered with 502"),
+            .contains(r#"unavailable="the download was answered with 502"#),
         "{batch}"
     );
     rig.on(&chat, "turn.commit", json!({ "batchId": batch["batchId"] }))
@@ -228,4 +228,23 @@ async fn a_canvas_is_a_web_page_and_is_stored() {
     chat.post_with(Kofi, "", json!({ "files": [canvas] }));
     rig.sync(&chat).await;
     assert!(attachments(&rig, &chat).await[0]["path"].is_string());
+}
+
+#[tokio::test]
+async fn a_file_that_only_a_component_shows_is_an_attachment() {
+    let host = Host::start().await;
+    let rig = rig_for(&[&host], "").await;
+    let mut chat = rig.start(Discord, Ines, "root");
+    let file = json!({ "url": format!("{}/attachments/5/6/trace.txt?hm=1", host.url) });
+    chat.post_with(
+        Kofi,
+        "",
+        json!({ "components": [{ "type": 17, "components": [{ "type": 13, "file": file }] }] }),
+    );
+    rig.sync(&chat).await;
+    let block = &attachments(&rig, &chat).await[1];
+    assert!(
+        block["name"] == "trace.txt" && block["path"].is_string(),
+        "{block}"
+    );
 }

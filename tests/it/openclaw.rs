@@ -214,3 +214,41 @@ async fn an_unknown_schema_or_a_bad_file_is_named_once_and_hides_nothing() {
         rig.run(&["index"]).await;
     }
 }
+
+#[tokio::test]
+async fn cold_storage_is_read_from_its_file_or_its_row_and_is_never_taken_for_empty() {
+    let rig = Rig::new().await;
+    let schema =
+        "CREATE TABLE session_nodes (session_key, current_session_id, entry_json, updated_at);
+        CREATE TABLE session_windows (session_id, session_key, previous_session_id);
+        CREATE TABLE transcript_events (session_id, seq, event_json);
+        CREATE TABLE session_transcript_cold_archives (session_id, archive_name, archive_blob);
+        INSERT INTO session_nodes VALUES ('agent:main:main', 's', '{}', 1);
+        INSERT INTO session_windows VALUES ('s', 'agent:main:main', NULL);
+        INSERT INTO session_transcript_cold_archives VALUES ('s', 'old.jsonl.zst', NULL);";
+    let mut database = database(&rig, schema).await;
+    let missing = rig
+        .attempt("chat.history", json!({ "sessionKey": KEY }))
+        .await;
+    assert!(missing.unwrap_err().to_string().contains("cold storage"));
+
+    let packed = |text: &str| {
+        let records = [header("s", 1), said("a", None, text)]
+            .map(|event| json!({ "kind": "event", "row": { "event_json": event.to_string() } }));
+        zstd::encode_all(jsonl(&records).as_bytes(), 0).unwrap()
+    };
+    rig.write(
+        &format!("{SESSIONS}/cold/old.jsonl.zst"),
+        packed("in the file"),
+    );
+    assert_eq!(history(&rig, false).await, ["in the file"]);
+    assert_eq!(
+        rig.call("recall.search", json!({ "query": "the file" }))
+            .await["total"],
+        1
+    );
+    let embed = sqlx::query("UPDATE session_transcript_cold_archives SET archive_blob = ?")
+        .bind(packed("in the row"));
+    embed.execute(&mut database).await.unwrap();
+    assert_eq!(history(&rig, false).await, ["in the row"]);
+}

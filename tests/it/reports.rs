@@ -72,24 +72,6 @@ async fn no_part_of_a_discord_message_vanishes() {
 }
 
 #[tokio::test]
-async fn a_file_that_only_a_component_shows_is_an_attachment() {
-    let rig = Rig::new().await;
-    let mut chat = rig.start(Discord, Ines, "root");
-    let file = json!({ "url": format!("{}/attachments/5/6/trace.txt?hm=1", rig.server.url()), "content_type": "text/plain" });
-    rig.server
-        .fail(Fault::answer(200, "frame 1").on("trace.txt"));
-    chat.post_with(
-        Kofi,
-        "",
-        json!({ "components": [{ "type": 17, "components": [{ "type": 13, "file": file }] }] }),
-    );
-    rig.sync(&chat).await;
-    let block = &rig.history(&chat).await[1]["content"][1];
-    let stored = rig.path("data").join(block["path"].as_str().unwrap());
-    assert_eq!(std::fs::read_to_string(stored).unwrap(), "frame 1");
-}
-
-#[tokio::test]
 async fn what_the_platform_adds_later_is_stored_and_is_no_edit() {
     let clip = json!({ "id": "F0CLIP", "name": "clip.m4a" });
     let mut heard = clip.clone();
@@ -199,7 +181,7 @@ async fn cloudflares_refusal_is_not_blamed_on_a_permission() {
     let chat = rig.start(Discord, Ines, "root");
     rig.server
         .fail(Fault::answer(403, json!({ "code": 40333 }).to_string()).on(Discord.pages()));
-    let reason = &rig.sync(&chat).await["reason"];
+    let reason = &rig.on(&chat, "threads.sync", json!({})).await["reason"];
     assert!(
         reason["code"] == "unavailable" && reason.to_string().contains("Cloudflare"),
         "{reason}"

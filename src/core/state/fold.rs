@@ -388,6 +388,10 @@ impl SessionState {
         if let Some(stretch) = progress.read {
             self.add_stretch(stretch);
         }
+        for id in &progress.dismissed {
+            let index = self.name(id, None);
+            self.update(index, |delivery| delivery.named = true);
+        }
         for sighting in &progress.sighted {
             let Position { order, time } = sighting.position;
             let index = self.name(&sighting.message_id, Some(order));

@@ -17,10 +17,10 @@ pub use offer::Offer;
 pub use timeline::{Item, Step};
 
 use super::{
-    AuthorKind, MessageId, Seq, SortKey,
+    AuthorKind, MessageId, Role, Seq, SortKey,
     batch::Cut,
     channel_walk::Stretch,
-    entry::{Span, StoredFile},
+    entry::{Commit, Span, StoredFile},
     time::Millis,
 };
 
@@ -45,6 +45,25 @@ pub struct CommittedTurn {
     /// The first assistant turn that it recorded.
     pub first_answer: Option<MessageIndex>,
     pub trigger: Option<MessageId>,
+}
+
+impl CommittedTurn {
+    /// Whether it was made without someone's message.
+    pub fn lacked(&self, commit: &Commit, message: &MessageState) -> bool {
+        let (Some(batch), Some(id)) = (&commit.batch, &message.id) else {
+            return false;
+        };
+        let was_recorded = message
+            .recorded
+            .is_some_and(|recorded| recorded.span.offset < self.span.offset);
+        let had_it_itself = was_recorded
+            || commit.seen.contains(id)
+            || batch.exclude.contains(id)
+            || self.trigger.as_ref() == Some(id);
+        let was_given =
+            batch.knew_of(message) && batch.covers(message) && !commit.omitted.contains(id);
+        message.role == Role::User && !message.is_deleted() && !had_it_itself && !was_given
+    }
 }
 
 /// Recorded turns that stand together in a conversation.
@@ -177,6 +196,18 @@ impl SessionState {
         self.messages
             .iter()
             .filter(|message| message.is_stored() || message.is_erased)
+    }
+
+    /// The messages that a commit has named and that are not shown, such as our placeholders.
+    pub fn dismissed(&self) -> Vec<MessageId> {
+        let is_dismissed = |message: &&MessageState| {
+            message.delivery.named && !message.is_shown() && !message.is_erased
+        };
+        self.messages
+            .iter()
+            .filter(is_dismissed)
+            .filter_map(|message| message.id.clone())
+            .collect()
     }
 
     pub fn root(&self) -> Option<&MessageState> {

@@ -137,7 +137,7 @@ fn judge(answer: &Answer, route: &Route, account: &AccountConfig) -> Judgement {
             ReasonCode::Auth,
             format!("replace {} with a valid bot token", account.token_source),
         ),
-        (StatusCode::FORBIDDEN, None | Some(BLOCKED_BY_CLOUDFLARE)) => (
+        (StatusCode::FORBIDDEN, code) if code == Some(BLOCKED_BY_CLOUDFLARE) || !body.is_object() => (
             ReasonCode::Unavailable,
             "Cloudflare or a proxy refused this machine, and no permission will help; check the proxy, or try from another address".into(),
         ),

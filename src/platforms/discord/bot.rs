@@ -168,7 +168,9 @@ impl Source for Bot {
                     .names
                     .one(&format!("#{}", container.parent), look_up)
                     .await?;
-                parent.map(|name| format!("#{name}"))
+                parent
+                    .map(|name| format!("#{name}"))
+                    .or_else(|| channel.first(&["name"]).map(str::to_owned))
             }
             (kind, _) if kind.is_direct() => Some("Direct message".into()),
             _ => channel.first(&["name"]).map(|name| format!("#{name}")),

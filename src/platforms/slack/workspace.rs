@@ -63,11 +63,12 @@ impl Source for Workspace {
         }
         let ask = || async {
             let me: Value = self.api.call("auth.test", &[], cx).await?;
-            // For a person's token there is no bot, and the user is that person.
-            let own = me
-                .scalar("bot_id")
+            // A person's token has no bot. If `self_ids` names ours, its owner is just a person.
+            let is_ours = me.scalar("bot_id").is_some() || self.account().self_ids.is_empty();
+            let own = ["user_id", "bot_id"]
                 .into_iter()
-                .flat_map(|bot| me.scalar("user_id").into_iter().chain([bot]));
+                .filter_map(|key| me.scalar(key))
+                .filter(|_| is_ours);
             let ids = own.chain(self.account().self_ids.iter().cloned()).collect();
             Ok(Arc::new(Identity {
                 name: format!("{} in {}", me.text("user"), me.text("team")),
@@ -151,17 +152,12 @@ impl Source for Workspace {
         let name = if address.is_direct() {
             Some("Direct message".into())
         } else {
-            let look_up = async {
-                match reading::look_up(self, address.channel.into(), cx.clone()).await {
-                    // The scope for channels' names is optional.
-                    Err(reason) if reason.code == ReasonCode::Forbidden => Ok(None),
-                    name => name,
-                }
-            };
-            self.names
-                .one(address.channel, look_up)
-                .await?
-                .map(|name| format!("#{name}"))
+            let look_up = reading::look_up(self, address.channel.into(), cx.clone());
+            match self.names.one(address.channel, look_up).await {
+                // The scope for channels' names is optional, and the link needs none.
+                Err(reason) if reason.code == ReasonCode::Forbidden => None,
+                name => name?.map(|name| format!("#{name}")),
+            }
         };
         Ok(Label {
             name,

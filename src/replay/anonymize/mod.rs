@@ -73,7 +73,8 @@ const NAME_FIELDS: [&str; 9] = [
 const PROFILE_FIELDS: [&str; 3] = ["author", "user_profile", "bot_profile"];
 
 fn is_id_field(key: &str) -> bool {
-    const NAMED: [&str; 17] = [
+    const NAMED: [&str; 18] = [
+        "dismissed",
         "container",
         "id",
         "ts",

@@ -21,8 +21,9 @@ const ORDER_FIELDS: [&str; 6] = [
     "through",
 ];
 /// The first fetch fills these in again, or nothing needs them.
-const DROPPED_FIELDS: [&str; 10] = [
+const DROPPED_FIELDS: [&str; 11] = [
     "source",
+    "additions",
     "files",
     "quote",
     "editedAt",
@@ -127,7 +128,8 @@ pub fn anonymize(
 
 /// The fields that hold the platform's ids or anyone's words. Any other field is our own.
 fn replace_text(line: &mut Map<String, Value>, anonymizer: &mut Anonymizer) {
-    const IN_DATA: [&str; 10] = [
+    const IN_DATA: [&str; 11] = [
+        "dismissed",
         "messageId",
         "author",
         "replyTo",
