@@ -22,6 +22,7 @@ THREADMEND_SCOPES = [
     "groups:read",
     "users:read",
     "files:read",
+    "usergroups:read",
 ]
 
 logger = logging.getLogger(__name__)

@@ -8,9 +8,9 @@ use serde_json::{Map, Value};
 use super::HistoryMessage;
 use crate::{
     core::{
-        MessageId, Role,
+        Attachment, MessageId, Role,
         entry::{Header, Span},
-        json,
+        json::{self, Json},
         state::{MessageIndex, MessageState, SessionState},
         time::Millis,
     },
@@ -244,12 +244,37 @@ pub fn read_aside(body: &Body, span: Span) -> io::Result<HistoryMessage> {
 }
 
 fn from_fields(mut other: Map<String, Value>, time: Millis) -> HistoryMessage {
+    let media = other.get("__openclaw").map(|own| own.list("media"));
+    let files: Vec<Value> = media
+        .unwrap_or_default()
+        .iter()
+        .filter_map(attachment)
+        .collect();
     let mut take = |field| other.shift_remove(field).unwrap_or_default();
     HistoryMessage {
         role: take("role").as_str().unwrap_or_default().to_owned(),
         timestamp: take("timestamp").as_i64().unwrap_or(time),
-        content: content_blocks(take("content")),
+        content: content_blocks(take("content"))
+            .into_iter()
+            .chain(files)
+            .collect(),
         origin: None,
         other,
     }
+}
+
+/// In the SQLite era, a picture that was sent to OpenClaw is only referred to.
+fn attachment(media: &Value) -> Option<Value> {
+    let file = Attachment {
+        name: media
+            .first(&["url", "path"])?
+            .rsplit('/')
+            .next()?
+            .to_owned(),
+        media_type: media.text("contentType").to_owned(),
+        size_bytes: media["sizeBytes"].as_u64(),
+        path: None,
+        unavailable: Some("it is in OpenClaw's media folder".into()),
+    };
+    serde_json::to_value(file).ok()
 }

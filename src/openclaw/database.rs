@@ -292,3 +292,32 @@ impl Drop for Database {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use sqlx::Executor;
+
+    use super::*;
+
+    #[test]
+    fn a_database_with_a_rollback_journal_is_not_taken_to_be_at_rest() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("live.sqlite");
+        let mut writer = block_on(
+            SqliteConnectOptions::new()
+                .filename(&path)
+                .create_if_missing(true)
+                .connect(),
+        )
+        .unwrap();
+        let schema =
+            "CREATE TABLE session_nodes (session_key, current_session_id, entry_json, updated_at);
+            CREATE TABLE session_windows (session_id, session_key, previous_session_id);
+            CREATE TABLE transcript_events (session_id, seq, event_json);";
+        block_on(writer.execute(schema)).unwrap();
+        let mut reader = Database::open(&path).unwrap().unwrap();
+        assert_eq!(reader.windows().unwrap().len(), 0);
+        block_on(writer.execute("INSERT INTO session_windows VALUES ('s', 'key', NULL)")).unwrap();
+        assert_eq!(reader.windows().unwrap().len(), 1);
+    }
+}

@@ -252,3 +252,18 @@ async fn cold_storage_is_read_from_its_file_or_its_row_and_is_never_taken_for_em
     embed.execute(&mut database).await.unwrap();
     assert_eq!(history(&rig, false).await, ["in the row"]);
 }
+
+#[tokio::test]
+async fn a_picture_that_openclaw_keeps_elsewhere_leaves_a_mark() {
+    let rig = Rig::new().await;
+    register(&rig, json!({ "sessionId": "s" }));
+    let mut sent = said("a", None, "look");
+    sent["message"]["__openclaw"] =
+        json!({ "media": [{ "url": "media://inbound/1.png", "contentType": "image/png" }] });
+    rig.write(
+        &format!("{SESSIONS}/s.jsonl"),
+        jsonl(&[header("s", 1), sent]),
+    );
+    let history = rig.call("chat.history", json!({ "sessionKey": KEY })).await;
+    assert_eq!(history["messages"][0]["content"][1]["name"], "1.png");
+}

@@ -94,7 +94,8 @@ pub async fn examine(workspace: &Workspace, samples: &[ThreadRef], cx: &Context)
     findings.push(match restricted {
         Some(true) => Finding::wrong(
             "Slack seems to allow one request a minute and 15 messages a page, as for apps distributed outside the \
-             Marketplace; read with an internal app of the workspace, and set self_ids",
+             Marketplace; if the bot is your organisation's own, read with an internal app and set self_ids, \
+             and else apply to the Marketplace",
         ),
         Some(false) => Finding::fine("no sign of the one-request-a-minute limit"),
         None => Finding::skipped("the rate limit is not checked, for want of a readable channel; list one in channels"),
