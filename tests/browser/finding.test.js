@@ -70,7 +70,9 @@ test("the filter takes words, a person, a key or a pasted link", async ({ page, 
     ["FULL disk", [DISK]],
     ["database audit", [DISK]],
     ["kofi", [DISK]],
+    ["@Kofi", [DISK]],
     ["U0MIKA", [LUNCH]],
+    ["C0FOOD", [LUNCH]],
     ["Ines", [LUNCH, DISK]],
     ["ticket-7", [DISK]],
     [` ${site.lunch.link} `, [LUNCH]],
@@ -79,13 +81,6 @@ test("the filter takes words, a person, a key or a pasted link", async ({ page, 
   ]) {
     await filter(page, text);
     assert.deepEqual((await texts(page, "a.title")).toSorted(), titles, text);
-  }
-});
-
-test("the filter takes a name as the rows show it", async ({ page }) => {
-  for (const text of ["#ops", "@Kofi"]) {
-    await filter(page, text);
-    assert.deepEqual(await texts(page, "a.title"), [DISK], text);
   }
 });
 

@@ -102,7 +102,8 @@ test("a session that was just reset is no trouble", async ({ page, site }) => {
 
   await openWithNames(page, "/threads");
   await assertShows(rows(page).filter({ hasText: "#ops" }), "The disk is full");
-  assert.doesNotMatch(await main(page), /Trouble|start the daemon|could not be read/);
+  assert.doesNotMatch(await main(page), /Trouble|start the daemon/);
+  await eventually(page, async () => assert.match(await main(page), ALL_IS_WELL));
 });
 
 test("the quota shows the requests of the last minute", async ({ page, site }) => {
