@@ -45,7 +45,7 @@ pub async fn demo(serve_at: Option<SocketAddr>, as_json: bool) -> Result<Report>
     };
     daemon::run(Threadmend::new(demo.config.clone()), announce)
         .await
-        .map(|()| Report::nothing())
+        .map(|()| Report::nothing().and_then_remove(demo.scratch))
 }
 
 fn narrate(story: &Story) -> String {

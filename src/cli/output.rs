@@ -15,6 +15,7 @@ use crate::{
     },
     error::{Error, Result},
     history::HistoryMessage,
+    replay::Scratch,
 };
 
 pub const BOLD: Style = Style::new().bold();
@@ -28,6 +29,7 @@ pub struct Report {
     json: Option<Value>,
     text: String,
     succeeded: bool,
+    _scratch: Option<Scratch>,
 }
 
 impl Report {
@@ -36,6 +38,7 @@ impl Report {
             json: serde_json::to_value(result).ok(),
             text,
             succeeded: true,
+            _scratch: None,
         }
     }
 
@@ -44,11 +47,21 @@ impl Report {
             json: None,
             text,
             succeeded: true,
+            _scratch: None,
         }
     }
 
     pub fn nothing() -> Self {
         Self::text(String::new())
+    }
+
+    /// A report outlives the runtime, and so the scratch store is removed only when no blocking
+    /// work is left that could make it again.
+    pub fn and_then_remove(self, scratch: Scratch) -> Self {
+        Self {
+            _scratch: Some(scratch),
+            ..self
+        }
     }
 
     pub fn succeeded(self, succeeded: bool) -> Self {

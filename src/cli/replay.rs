@@ -54,7 +54,7 @@ async fn serve(
     server: &ReplayServer,
     recording: &Recording,
     event: Option<Value>,
-    scratch: Option<Scratch>,
+    scratch: Option<&Scratch>,
     as_json: bool,
 ) -> Result<()> {
     let stop = daemon::stop_signal()?;
@@ -114,11 +114,11 @@ pub async fn replay(args: Replay, admission: Admission, as_json: bool) -> Result
             &server,
             &recording,
             event,
-            args.daemon.then_some(scratch),
+            args.daemon.then_some(&scratch),
             as_json,
         )
         .await
-        .map(|()| Report::nothing());
+        .map(|()| Report::nothing().and_then_remove(scratch));
     }
     server.play(recording);
     let replayed = scratch.replay().await?;

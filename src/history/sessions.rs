@@ -49,8 +49,8 @@ pub struct Filter {
     /// In lower case. It is looked for in keys and thread names.
     text: String,
     link: Option<GivenThread>,
-    /// A session with one of these transcripts is wanted too.
-    pub transcripts: HashSet<Location>,
+    /// A session with a transcript at one of these paths is wanted too.
+    pub transcripts: HashSet<String>,
 }
 
 impl Filter {
@@ -79,7 +79,7 @@ impl Filter {
                 .is_some_and(|thread| has_text(thread.as_str()) || is_linked(thread))
             || family
                 .readable()
-                .any(|transcript| self.transcripts.contains(&transcript.location))
+                .any(|transcript| self.transcripts.contains(&*transcript.location.path()))
     }
 }
 

@@ -1,6 +1,7 @@
 //! Every transcript that can be read, wherever and however it is kept.
 
 use std::{
+    borrow::Cow,
     fmt, fs, io,
     path::{Path, PathBuf},
     sync::Arc,
@@ -66,6 +67,17 @@ impl Location {
         }
     }
 
+    /// As results give it.
+    pub fn path(&self) -> Cow<'_, str> {
+        match self {
+            Self::File(path) => path.to_string_lossy(),
+            Self::Window {
+                database,
+                session_id,
+            } => format!("{}#{session_id}", database.display()).into(),
+        }
+    }
+
     pub fn file_name(&self) -> Option<&str> {
         match self {
             Self::File(path) => path.file_name()?.to_str(),
@@ -76,13 +88,7 @@ impl Location {
 
 impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::File(path) => path.display().fmt(f),
-            Self::Window {
-                database,
-                session_id,
-            } => write!(f, "{}#{session_id}", database.display()),
-        }
+        f.write_str(&self.path())
     }
 }
 

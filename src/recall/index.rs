@@ -73,7 +73,7 @@ impl Snapshot {
             .with_min_len(1024)
             .map(|source| {
                 by_state
-                    .get(&(source.location.to_string().as_str(), source.stamp))
+                    .get(&(&*source.location.path(), source.stamp))
                     .copied()
             })
             .collect()

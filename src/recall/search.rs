@@ -19,7 +19,7 @@ use super::{
 use crate::{
     core::{Role, SessionKey, text::prefix, time::Millis},
     error::Result,
-    history::{Location, Person, Scope, Spoken, StoreKind, TranscriptFile},
+    history::{Person, Scope, Spoken, StoreKind, TranscriptFile},
     transcript::LineSource,
 };
 
@@ -58,13 +58,17 @@ pub struct Wanted {
     pub session: Option<SessionKey>,
 }
 
-impl Person {
-    fn goes_by(&self, given: &str) -> bool {
-        let given = given.trim().trim_start_matches('@').to_lowercase();
-        let name = self.name.to_lowercase();
-        self.id.to_lowercase() == given
-            || name == given
-            || name.split_whitespace().any(|word| word == given)
+/// A person as someone has named them: by an id, a name, or one word of a name.
+struct Naming(String);
+
+impl Naming {
+    fn new(given: &str) -> Self {
+        Self(given.trim().trim_start_matches('@').to_lowercase())
+    }
+
+    fn fits(&self, person: &Person) -> bool {
+        let is_it = |name: &str| name.chars().flat_map(char::to_lowercase).eq(self.0.chars());
+        is_it(&person.id) || is_it(&person.name) || person.name.split_whitespace().any(is_it)
     }
 }
 
@@ -114,12 +118,12 @@ impl Search<'_> {
             self.query.period.contains(&record.time) && !subject.is_withdrawn(record)
         });
         hits.retain(|record| !(self.reads_host_store && record.is_in_host_store));
-        if let Some(given) = &self.wanted.author {
+        if let Some(naming) = self.wanted.author.as_deref().map(Naming::new) {
             hits.retain(|record| {
                 subject
                     .summary
                     .author_of(record)
-                    .is_some_and(|author| author.goes_by(given))
+                    .is_some_and(|author| naming.fits(author))
             });
         }
         hits
@@ -170,8 +174,8 @@ impl Recall {
         })
     }
 
-    /// The transcripts that have a message with all of these words, or an author of this name.
-    pub fn transcripts_with(&self, words: &str, scope: &Scope) -> Result<HashSet<Location>> {
+    /// The paths of the transcripts that have a message with all of these words, or an author of this name.
+    pub fn transcripts_with(&self, words: &str, scope: &Scope) -> Result<HashSet<String>> {
         let words = words
             .trim()
             .strip_prefix('@')
@@ -189,15 +193,16 @@ impl Recall {
             offset: 0,
             limit: 0,
         };
+        let naming = Naming::new(words);
         self.with_hits(&wanted, &query, |search, subjects| {
             let location = |buffer: &mut Vec<u8>, subject: &Subject| {
                 let has_author = subject
                     .summary
                     .people
                     .iter()
-                    .any(|person| person.goes_by(words));
+                    .any(|person| naming.fits(person));
                 (has_author || search.count(subject, buffer) > 0)
-                    .then(|| subject.source.location.clone())
+                    .then(|| subject.source.location.to_string())
             };
             subjects
                 .par_iter()

@@ -101,12 +101,11 @@ impl Recall {
             .flatten_iter()
             .collect();
         pass_on_corrections(&mut subjects);
-        subjects.par_sort_by(|a, b| {
-            let path = |subject: &Subject| subject.source.location.to_string();
-            b.summary
-                .last_at
-                .cmp(&a.summary.last_at)
-                .then_with(|| path(a).cmp(&path(b)))
+        subjects.sort_by_cached_key(|subject| {
+            (
+                Reverse(subject.summary.last_at),
+                subject.source.location.path(),
+            )
         });
         subjects
     }

@@ -39,7 +39,7 @@ pub struct Demo {
     pub config: Config,
     server: ReplayServer,
     threads: Vec<RecordedThread>,
-    _scratch: Scratch,
+    pub scratch: Scratch,
 }
 
 /// The bundled threads, moved in time so that they ended a few minutes ago.
@@ -72,7 +72,7 @@ impl Demo {
             config: scratch.config.clone(),
             server,
             threads: recording.threads,
-            _scratch: scratch,
+            scratch,
         })
     }
 

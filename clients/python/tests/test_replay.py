@@ -1,5 +1,8 @@
 """The fixture that bots test themselves with."""
 
+import asyncio
+
+import discord
 import pytest
 
 from scene import DATA, QUESTION, ROOT, THREAD
@@ -50,3 +53,26 @@ def test_trouble_is_told_with_its_cause(replay, monkeypatch, tmp_path):
     monkeypatch.setenv("THREADMEND_BIN", str(tmp_path / "threadmend"))
     with pytest.raises(RuntimeError, match="set THREADMEND_BIN"):
         Replay(DATA / "slack-thread.json")
+
+
+def test_until_takes_a_pasted_link(threadmend_replay):
+    link = f"https://acme.slack.com/archives/C0OPS/p{QUESTION['ts'].replace('.', '')}"
+    replay = threadmend_replay(DATA / "slack-thread.json", until=f"{link}?thread_ts={ROOT}")
+    assert replay.event["event"]["ts"] == QUESTION["ts"]
+
+
+def test_discord_py_can_type_react_and_delete(threadmend_replay, monkeypatch):
+    replay = threadmend_replay(DATA / "discord-thread.json", until="1470000041943040000")
+    monkeypatch.setattr(discord.http.Route, "BASE", replay.discord_url)
+
+    async def main():
+        async with discord.Client(intents=discord.Intents.default()) as bot:
+            await bot.login("test")
+            channel = bot.get_partial_messageable(int(replay.event["d"]["channel_id"]))
+            await channel.typing()
+            placeholder = await channel.send("Looking...")
+            await placeholder.add_reaction("\N{EYES}")
+            await placeholder.delete()
+
+    asyncio.run(main())
+    assert [each["action"] for each in replay.actions()] == ["post", "delete"]

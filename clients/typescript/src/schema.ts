@@ -1054,6 +1054,16 @@ export interface components {
             text?: string | null;
             /** @description The same for the conversation, if the turn asked for one. Pictures are only named. */
             conversation?: components["schemas"]["ModelMessage"][] | null;
+            /**
+             * @description The messages that the transcript held then, and that have been edited or deleted since.
+             * @default []
+             */
+            changedSince?: string[];
+            /**
+             * @description People's messages that stand before its answer, and that came too late for it or were not read.
+             * @default []
+             */
+            unseen?: string[];
         };
         /** @description The parameters of `chat.history`. */
         HistoryParams: {
@@ -1138,7 +1148,7 @@ export interface components {
             limit?: number | null;
             /** Format: uint */
             offset?: number | null;
-            /** @description Only sessions whose key or thread holds this text. */
+            /** @description A part of a key or of a thread's name, a link, a person, or words that one message holds. */
             filter?: string | null;
             /** @description Only this account's sessions. */
             account?: string | null;
@@ -1163,6 +1173,17 @@ export interface components {
             updatedAt: number;
             /** @description Newest first. */
             archivedTranscripts: components["schemas"]["Archive"][];
+            /** @description The start of the first message. If nothing has been said since a reset, it is from before. */
+            title: string;
+            /**
+             * Format: int64
+             * @description Null if there is no message.
+             */
+            lastMessageAt?: number | null;
+            /** @description The names of up to eight who wrote near its start or its end. */
+            people: string[];
+            /** @description Why the transcript could not be read. */
+            unreadable?: string | null;
         };
         Archive: {
             archivedFileName: string;
@@ -1258,6 +1279,11 @@ export interface components {
             name: string;
             status: components["schemas"]["AccountStatus"];
             reason?: components["schemas"]["Reason"] | null;
+            /**
+             * Format: int64
+             * @description When its token was first refused.
+             */
+            failingSince?: number | null;
             /** @description True if `accounts.put` added it, false if it comes from the config file or the environment. */
             added: boolean;
         };
@@ -1341,6 +1367,14 @@ export interface components {
         SearchParams: {
             /** @description Text to find, in any case. It is a plain substring, not a pattern. */
             query: string;
+            /** @description Find messages that hold every word of the query, in any order. */
+            words?: boolean | null;
+            /** @description Find the query as a reader sees it: across markup and line breaks, with any kind of quotation marks. */
+            phrase?: boolean | null;
+            /** @description Only this person's messages: an id, a name, or one word of a name. */
+            author?: string | null;
+            /** @description Only this session's transcripts and archives: its key, or a link to its thread. */
+            session?: string | null;
             /** @description Only this account's transcripts. */
             account?: string | null;
             start?: components["schemas"]["Time"] | null;
@@ -1372,6 +1406,17 @@ export interface components {
             /** Format: int64 */
             timestamp: number;
             snippet: string;
+            /** @description For one of our own transcripts. */
+            sessionKey?: string | null;
+            /** @description Who wrote it, if the transcript says. */
+            author?: components["schemas"]["Person"] | null;
+        };
+        /** @description Someone who has written a message. */
+        Person: {
+            /** @default  */
+            id?: string;
+            /** @default  */
+            name?: string;
         };
         ShowParams: {
             /** @description As recall.search or recall.list gave it. */

@@ -34,8 +34,7 @@ async function discordScene(t) {
   t.after(() => bot.destroy());
   bot.rest.setToken("test");
   // The gateway would have told it of the guild.
-  const { guild_id } = await bot.rest.get(`/channels/${replay.event.d.channel_id}`);
-  bot.guilds._add({ id: guild_id });
+  await bot.guilds.fetch(replay.event.d.guild_id);
   const channel = await bot.channels.fetch(replay.event.d.channel_id);
   return { replay, tm: replay.client, message: await channel.messages.fetch(replay.event.d.id) };
 }

@@ -257,7 +257,7 @@ class SessionsParams(TypedDict):
 
     offset: NotRequired[int | None]
     filter: NotRequired[str | None]
-    """Only sessions whose key or thread holds this text."""
+    """A part of a key or of a thread's name, a link, a person, or words that one message holds."""
 
     account: NotRequired[str | None]
     """Only this account's sessions."""
@@ -405,6 +405,18 @@ class SearchParams(TypedDict):
     query: str
     """Text to find, in any case. It is a plain substring, not a pattern."""
 
+    words: NotRequired[bool | None]
+    """Find messages that hold every word of the query, in any order."""
+
+    phrase: NotRequired[bool | None]
+    """Find the query as a reader sees it: across markup and line breaks, with any kind of quotation marks."""
+
+    author: NotRequired[str | None]
+    """Only this person's messages: an id, a name, or one word of a name."""
+
+    session: NotRequired[str | None]
+    """Only this session's transcripts and archives: its key, or a link to its thread."""
+
     account: NotRequired[str | None]
     """Only this account's transcripts."""
 
@@ -421,14 +433,13 @@ class SearchParams(TypedDict):
     """All agents by default."""
 
 
-class Match(TypedDict):
-    path: str
-    line: int
-    agentId: str
-    store: StoreKind
-    role: Role
-    timestamp: int
-    snippet: str
+class Person(TypedDict):
+    """
+    Someone who has written a message.
+    """
+
+    id: NotRequired[str]
+    name: NotRequired[str]
 
 
 class ShowParams(TypedDict):
@@ -688,6 +699,12 @@ class TurnShown(TypedDict):
     conversation: NotRequired[list[ModelMessage] | None]
     """The same for the conversation, if the turn asked for one. Pictures are only named."""
 
+    changedSince: NotRequired[list[str]]
+    """The messages that the transcript held then, and that have been edited or deleted since."""
+
+    unseen: NotRequired[list[str]]
+    """People's messages that stand before its answer, and that came too late for it or were not read."""
+
 
 class HistoryParams(TypedDict):
     """
@@ -765,6 +782,9 @@ class AccountRow(TypedDict):
     name: str
     status: AccountStatus
     reason: NotRequired[Reason | None]
+    failingSince: NotRequired[int | None]
+    """When its token was first refused."""
+
     added: bool
     """True if `accounts.put` added it, false if it comes from the config file or the environment."""
 
@@ -796,9 +816,19 @@ class Listing(TypedDict):
     sessions: list[Listed]
 
 
-class Matches(TypedDict):
-    total: int
-    matches: list[Match]
+class Match(TypedDict):
+    path: str
+    line: int
+    agentId: str
+    store: StoreKind
+    role: Role
+    timestamp: int
+    snippet: str
+    sessionKey: NotRequired[str | None]
+    """For one of our own transcripts."""
+
+    author: NotRequired[Person | None]
+    """Who wrote it, if the transcript says."""
 
 
 class Shown(TypedDict):
@@ -971,6 +1001,23 @@ class SessionRow(TypedDict):
     updatedAt: int
     archivedTranscripts: list[Archive]
     """Newest first."""
+
+    title: str
+    """The start of the first message. If nothing has been said since a reset, it is from before."""
+
+    lastMessageAt: NotRequired[int | None]
+    """Null if there is no message."""
+
+    people: list[str]
+    """The names of up to eight who wrote near its start or its end."""
+
+    unreadable: NotRequired[str | None]
+    """Why the transcript could not be read."""
+
+
+class Matches(TypedDict):
+    total: int
+    matches: list[Match]
 
 
 class Explained(TypedDict):
