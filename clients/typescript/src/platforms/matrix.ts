@@ -3,24 +3,37 @@
 import { fields, text } from "../json.js";
 import type { Adapter, Where } from "./adapter.js";
 
+const REDACTION = "m.room.redaction";
+const TYPES: unknown[] = ["m.room.message", "m.sticker", REDACTION];
+
+/** Nothing, unless the event is about a message and says where it is. */
+function read(given: unknown) {
+  const event = fields(given);
+  const room = text(event.room_id);
+  const id = text(event.event_id);
+  return room && id && TYPES.includes(event.type) ? { event, room, id } : undefined;
+}
+
 export const matrix: Adapter<Where["matrix"]> = {
   readTrigger(given) {
-    const event = fields(given);
-    const room = text(event.room_id);
-    const id = text(event.event_id);
-    if (!room || !id || !event.content) {
-      throw new TypeError("this is no Matrix message; pass its JSON, with `room_id` added");
+    const found = read(given);
+    if (!found) {
+      throw new TypeError("this is no Matrix message; pass the JSON of an m.room.message, with `room_id` added");
     }
+    const { event, room, id } = found;
     const content = fields(event.content);
     const relation = fields(content["m.relates_to"]);
+    const root = relation.rel_type === "m.thread" ? text(relation.event_id) : undefined;
+    // An edit is an event of its own, which does not say what thread it is in.
+    const isChange = event.type === REDACTION || relation.rel_type === "m.replace";
+    const isRedacted = Object.keys(content).length === 0;
     return {
       event,
-      path: relation.rel_type === "m.thread" ? `${room}/${relation.event_id}` : room,
+      path: root ? `${room}/${root}` : room,
       id,
       authorId: text(event.sender) ?? "",
       text: text(content.body) ?? "",
-      // An edit is an event of its own, which does not say what thread it is in.
-      kind: relation.rel_type === "m.replace" ? "notice" : "new",
+      kind: isChange || isRedacted ? "notice" : "new",
     };
   },
 
@@ -30,12 +43,12 @@ export const matrix: Adapter<Where["matrix"]> = {
   },
 
   readHint(given) {
-    const event = fields(given);
-    return event.room_id ? event : undefined;
+    return read(given)?.event;
   },
 
   where(path) {
-    const slash = path.indexOf("/");
+    // Either id may hold a slash, so the root is found by its sigil.
+    const slash = path.indexOf("/$");
     return slash < 0 ? {} : { "m.relates_to": { rel_type: "m.thread", event_id: path.slice(slash + 1) } };
   },
 };

@@ -5,23 +5,43 @@ from typing import Any
 
 from .base import Post, Trigger
 
+REDACTION = "m.room.redaction"
+TYPES = ("m.room.message", "m.sticker", REDACTION)
+
+
+def _fields(value: Any) -> Mapping[str, Any]:
+    """An event's content is whatever its sender wrote, so no shape can be relied on."""
+    return value if isinstance(value, Mapping) else {}
+
+
+def _text(value: Any) -> str:
+    return value if isinstance(value, str) else ""
+
+
+def _is_about_a_message(event: Mapping[str, Any]) -> bool:
+    has_place = bool(_text(event.get("room_id")) and _text(event.get("event_id")))
+    return has_place and event.get("type") in TYPES
+
 
 def read_trigger(event: Any) -> Trigger:
-    match event:
-        case {"room_id": str(room), "event_id": str(event_id), "content": Mapping() as content}:
-            relation = content.get("m.relates_to") or {}
-            is_in_thread = relation.get("rel_type") == "m.thread"
-            return Trigger(
-                event=event,
-                path=f"{room}/{relation['event_id']}" if is_in_thread else room,
-                id=event_id,
-                author_id=event.get("sender", ""),
-                text=content.get("body", ""),
-                # An edit is an event of its own, which does not say what thread it is in.
-                kind="notice" if relation.get("rel_type") == "m.replace" else "new",
-            )
-        case _:
-            raise ValueError("this is no Matrix message; pass its JSON, with `room_id` added")
+    if not _is_about_a_message(_fields(event)):
+        raise ValueError(
+            "this is no Matrix message; pass the JSON of an m.room.message, with `room_id` added"
+        )
+    content = _fields(event.get("content"))
+    relation = _fields(content.get("m.relates_to"))
+    root = _text(relation.get("event_id")) if relation.get("rel_type") == "m.thread" else ""
+    # An edit is an event of its own, which does not say what thread it is in.
+    is_change = event["type"] == REDACTION or relation.get("rel_type") == "m.replace"
+    return Trigger(
+        event=event,
+        path=f"{event['room_id']}/{root}" if root else event["room_id"],
+        id=event["event_id"],
+        author_id=_text(event.get("sender")),
+        text=_text(content.get("body")),
+        # A redacted message comes with no content.
+        kind="notice" if is_change or not content else "new",
+    )
 
 
 def read_post(sent: Any) -> Post | None:
@@ -30,10 +50,11 @@ def read_post(sent: Any) -> Post | None:
 
 
 def read_hint(event: Any) -> Mapping[str, Any] | None:
-    return event if isinstance(event, Mapping) and "room_id" in event else None
+    return event if _is_about_a_message(_fields(event)) else None
 
 
 def where(path: str) -> dict[str, Any]:
     """These are fields of the new event's content."""
-    _, _, root = path.partition("/")
-    return {"m.relates_to": {"rel_type": "m.thread", "event_id": root}} if root else {}
+    # Either id may hold a slash, so the root is found by its sigil.
+    _, _, root = path.partition("/$")
+    return {"m.relates_to": {"rel_type": "m.thread", "event_id": f"${root}"}} if root else {}
