@@ -1,4 +1,4 @@
-//! threadmend tells a Slack or Discord bot what its model needs to know of a conversation.
+//! threadmend tells a Slack, Discord or Matrix bot what its model needs to know of a conversation.
 //!
 //! Most bots talk to the daemon over HTTP. A Rust program can instead open the store and call the
 //! same methods:
@@ -17,7 +17,7 @@
 //! ```
 //!
 //! [`Threadmend::call`] reaches every method, with JSON. For tests, a [`ReplayServer`] plays a
-//! [`Recording`] as Slack and Discord on loopback.
+//! [`Recording`] as its platform on loopback.
 
 #![warn(missing_docs)]
 

@@ -12,7 +12,7 @@ macro_rules! example {
     };
 }
 
-/// Backfills Slack and Discord threads into a bot's transcripts, without echoing the bot to itself
+/// Backfills Slack, Discord and Matrix threads into a bot's transcripts, without echoing the bot to itself
 #[derive(Parser)]
 #[command(name = "threadmend", version, after_help = example!("demo"))]
 pub struct Cli {
@@ -374,7 +374,7 @@ pub struct Record {
 
 #[derive(Args)]
 pub struct Replay {
-    /// A recording, a saved API answer, a Slack export (folder or zip) or a DiscordChatExporter file
+    /// A recording, a saved API answer, a Slack export (folder or zip), or a JSON export from DiscordChatExporter or Element
     pub path: PathBuf,
     /// A user, bot or application id of our bot; may be repeated
     #[arg(long = "self", value_name = "ID", value_delimiter = ',')]
@@ -388,7 +388,7 @@ pub struct Replay {
     /// Write the result to the --expect file instead
     #[arg(long, requires = "expect")]
     pub update: bool,
-    /// Serve the recording as Slack and Discord on loopback, until stopped
+    /// Serve the recording as its platform on loopback, until stopped
     #[arg(long, conflicts_with = "expect")]
     pub serve: bool,
     /// With --serve, also run a daemon on a scratch store in front of it

@@ -36,7 +36,8 @@ pub fn init(chosen: Option<PathBuf>) -> Result<Report> {
     disk::replace_file(&path, config::EXAMPLE.as_bytes())?;
     let text = format!(
         "Wrote {}. Next:\n  \
-         1. Set SLACK_BOT_TOKEN or DISCORD_BOT_TOKEN to your bot's token.\n  \
+         1. Set SLACK_BOT_TOKEN or DISCORD_BOT_TOKEN to your bot's token.\n     \
+         For Matrix, set MATRIX_ACCESS_TOKEN, and base_url under [[matrix]] in the file.\n  \
          2. To follow whole channels, list them as `channels` in the file.\n  \
          3. Check the set-up:  threadmend doctor{flag}\n  \
          4. Start the daemon:  threadmend run{flag}\n",

@@ -35,7 +35,7 @@ struct AccountTable {
     file_origins: Option<Vec<String>>,
 }
 
-/// A platform without a table has one account with the defaults.
+/// A platform without a table has one account with the defaults, if it has a default server.
 pub(super) fn resolve<'a>(
     platform: &dyn Platform,
     tables: Option<Spanned<DeValue<'a>>>,
@@ -54,7 +54,7 @@ pub(super) fn resolve<'a>(
             )));
         }
     };
-    if tables.is_empty() {
+    if tables.is_empty() && platform.profile().base_url.is_some() {
         let config = AccountTable::default()
             .resolve(platform, folder, env)
             .map_err(Error::invalid)?;
@@ -126,6 +126,11 @@ fn take_options<'a>(
             SettingKind::Flag => options
                 .flags
                 .extend(toml.typed::<bool>(&path, value)?.then_some(setting.key)),
+            SettingKind::AuthorIds => {
+                let Ids(ids) = toml.typed(&path, value)?;
+                check_author_ids(platform, &path, &ids).map_err(Error::invalid)?;
+                options.lists.insert(setting.key, ids);
+            }
             SettingKind::SecretVariable => {
                 let variable = variable(&path, &toml.typed::<String>(&path, value)?)
                     .map_err(Error::invalid)?;
@@ -138,6 +143,21 @@ fn take_options<'a>(
         }
     }
     Ok(options)
+}
+
+#[derive(Deserialize)]
+#[serde(transparent)]
+struct Ids(#[serde(deserialize_with = "ids")] Vec<String>);
+
+fn check_author_ids(platform: &dyn Platform, key: &str, ids: &[String]) -> Result<(), String> {
+    let Some(wrong) = ids.iter().find(|id| !platform.is_author_id(id)) else {
+        return Ok(());
+    };
+    let title = platform.profile().dialect.title;
+    Err(format!(
+        "{key}: {} is not a {title} id; `threadmend doctor` shows the token's",
+        quoted(wrong)
+    ))
 }
 
 impl AccountTable {
@@ -161,20 +181,16 @@ impl AccountTable {
                 quoted(wrong)
             ));
         }
-        if let Some(wrong) = self.self_ids.iter().find(|id| !platform.is_author_id(id)) {
-            let title = profile.dialect.title;
-            return Err(format!(
-                "self_ids: {} is not a {title} id; `threadmend doctor` shows the token's",
-                quoted(wrong)
-            ));
-        }
+        check_author_ids(platform, "self_ids", &self.self_ids)?;
         self.channels.sort();
         self.channels.dedup();
 
-        let base_url = base_url(
-            self.base_url.as_deref().unwrap_or(profile.base_url),
-            profile.api_path,
-        )?;
+        let server = self
+            .base_url
+            .as_deref()
+            .or(profile.base_url)
+            .ok_or("base_url: it is missing; give the address of the account's server")?;
+        let base_url = base_url(server, profile.api_path)?;
         let origins: Vec<&str> = match &self.file_origins {
             Some(origins) => origins.iter().map(String::as_str).collect(),
             None => profile.file_origins.to_vec(),
@@ -258,29 +274,21 @@ impl Config {
         let config = table
             .resolve(platform, Path::new(""), &Env::default())
             .map_err(Error::invalid)?;
-        let is_shared = |secret: &&NamedSecret| {
-            platform
-                .profile()
-                .options
-                .iter()
-                .any(|setting| setting.key == secret.key && setting.is_inherited)
+        let is_inherited = |key: &str| {
+            let mut settings = platform.profile().options.iter();
+            settings.any(|setting| setting.key == key && setting.is_inherited)
         };
-        let secrets = first
-            .iter()
-            .flat_map(|first| &first.options.secrets)
-            .filter(is_shared)
-            .cloned()
-            .collect();
+        let mut options = first.map(|first| first.options.clone()).unwrap_or_default();
+        options.flags.retain(|key| is_inherited(key));
+        options.secrets.retain(|secret| is_inherited(secret.key));
+        options.lists.retain(|key, _| is_inherited(key));
         Ok(Account {
             config: AccountConfig {
                 token: Some(added.token.trim().into()),
                 token_source: TokenSource::Added,
                 ..config
             },
-            options: Options {
-                secrets,
-                ..Options::default()
-            },
+            options,
         })
     }
 }

@@ -23,7 +23,10 @@ fn the_example_file_shows_the_defaults() {
         .map(|line| line.replace("# [[", "[["))
         .collect::<Vec<_>>()
         .join("\n");
-    let defaults = parse("[[slack]]\n[[discord]]").unwrap();
+    let defaults = parse(
+        "[[slack]]\n[[discord]]\n[[matrix]]\nbase_url = 'https://matrix.example.org'\nbots = []",
+    )
+    .unwrap();
     assert_eq!(
         format!("{:#?}", parse(&example).unwrap()),
         format!("{defaults:#?}")

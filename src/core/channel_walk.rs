@@ -42,11 +42,13 @@ pub struct Allowance {
 }
 
 /// A request for the newest `limit` messages from `from` on, and before `before`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Backward {
     pub from: SortKey,
     pub before: Option<SortKey>,
     pub limit: usize,
+    /// The previous page's `next`, if this request goes on where that page ended.
+    pub token: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -58,6 +60,9 @@ pub struct ChannelWalk {
     phase: Phase,
     /// The walk goes on before this place.
     reached: Option<SortKey>,
+    /// The platform's token for that place.
+    #[serde(default)]
+    token: Option<String>,
     /// The time of the oldest message so far.
     reached_at: Option<Millis>,
     pub newest: Cursor,
@@ -83,7 +88,7 @@ enum Phase {
 pub struct Taken {
     /// Oldest first.
     pub posts: Vec<Post>,
-    /// The known stretches that the page has shown whole.
+    /// The stretches of which `posts` has every message.
     pub exhaustive: Vec<Exhaustive>,
     /// The new stretch, once all of it is there.
     pub read: Option<Stretch>,
@@ -113,6 +118,7 @@ impl ChannelWalk {
             known,
             phase,
             reached: None,
+            token: None,
             reached_at: None,
             newest: Cursor::EMPTY,
             our_latest: None,
@@ -145,6 +151,11 @@ impl ChannelWalk {
         self.reached_at.map(Unread::Before)
     }
 
+    /// Its token is no longer good, so it has no place to go on from.
+    pub fn abandon(&mut self) {
+        self.reached_at = None;
+    }
+
     /// None once the walk has ended.
     pub fn next_request(&self) -> Option<Backward> {
         match self.phase {
@@ -159,6 +170,7 @@ impl ChannelWalk {
                     from: overlap_from,
                     before: self.reached,
                     limit: room + extra,
+                    token: self.token.clone(),
                 })
             }
             Phase::Known => {
@@ -169,6 +181,7 @@ impl ChannelWalk {
                     from: stretch.from,
                     before: Some(before),
                     limit: usize::MAX,
+                    token: self.token.clone().filter(|_| before == reached),
                 })
             }
             Phase::Ended => None,
@@ -176,7 +189,7 @@ impl ChannelWalk {
     }
 
     /// Takes in the answer to `request`.
-    pub fn take(&mut self, request: Backward, page: &Page) -> Taken {
+    pub fn take(&mut self, request: &Backward, page: &Page) -> Taken {
         self.defect = self.defect.take().or_else(|| page.defect.clone());
         let end = request.before.unwrap_or(SortKey::END);
         let asked_for = page
@@ -203,6 +216,8 @@ impl ChannelWalk {
         // What lies in an earlier gap stays there.
         posts.retain(|post| self.is_new(post.order) || self.is_known(post.order));
         let mut read = None;
+        // A walk that was cut short may have stored some of what is new, so that is judged too.
+        let mut new_part = None;
         if let Phase::New { room, overlap_from } = self.phase {
             let first_new = posts.partition_point(|post| !self.is_new(post.order));
             let new = posts.len() - first_new;
@@ -216,6 +231,14 @@ impl ChannelWalk {
                 posts.drain(first_new..posts.len() - room);
                 new_from = posts.get(first_new).map_or(from, |oldest| oldest.order);
             }
+            let after_known = self
+                .known
+                .last()
+                .map_or(SortKey::START, |last| last.through.just_after());
+            new_part = Some(Stretch {
+                from: new_from.max(after_known),
+                through: SortKey::END,
+            });
             self.phase = if !is_out_of_room && !joins_known {
                 Phase::New {
                     room: room - new,
@@ -232,13 +255,14 @@ impl ChannelWalk {
         }
 
         self.reached = Some(from);
+        self.token.clone_from(&page.next);
         let ours = posts.iter().rfind(|post| post.is_our_post());
         self.our_latest = self.our_latest.max(ours.map(|post| post.order));
         let may_lack_some = page.hides_messages || page.defect.is_some();
         let exhaustive = if may_lack_some {
             Vec::new()
         } else {
-            self.known_between(from, end.just_before())
+            self.taken_between(from, end.just_before(), new_part)
         };
         Taken {
             posts,
@@ -256,7 +280,12 @@ impl ChannelWalk {
         })
     }
 
-    fn known_between(&self, from: SortKey, through: SortKey) -> Vec<Exhaustive> {
+    fn taken_between(
+        &self,
+        from: SortKey,
+        through: SortKey,
+        new_part: Option<Stretch>,
+    ) -> Vec<Exhaustive> {
         let overlap = |known: &Stretch| Exhaustive {
             from: from.max(known.from),
             through: through.min(known.through),
@@ -265,6 +294,7 @@ impl ChannelWalk {
         };
         self.known
             .iter()
+            .chain(&new_part)
             .map(overlap)
             .filter(|stretch| stretch.from <= stretch.through)
             .collect()
@@ -321,7 +351,7 @@ mod tests {
                 next: orders.next().map(|_| String::new()),
                 ..Page::default()
             };
-            let taken = walk.take(request, &page);
+            let taken = walk.take(&request, &page);
             transcript.fetch_at(0, &taken.posts);
             transcript.append(
                 Progress {

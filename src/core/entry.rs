@@ -276,6 +276,9 @@ pub struct Sighting {
     pub message_id: MessageId,
     #[serde(flatten)]
     pub position: Position,
+    /// It was asked for by its id, so it need not be one that the conversation lists.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub by_id: bool,
 }
 
 impl Progress {

@@ -99,6 +99,7 @@ impl Merger<'_> {
                 sighted.push(Sighting {
                     message_id: post.id.clone(),
                     position: post.position(),
+                    by_id: false,
                 });
             }
             merged.entries.extend(entry);

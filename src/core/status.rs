@@ -45,6 +45,8 @@ pub enum ReasonCode {
     Forbidden,
     /// The platform hides what people wrote.
     MissingIntent,
+    /// The messages are end-to-end encrypted, and threadmend has no keys.
+    Encrypted,
     /// The quota allows no more requests for now.
     RateLimited,
     /// The call's deadline passed first.

@@ -5,7 +5,7 @@ use serde_json::value::RawValue;
 use crate::{
     core::{Post, ThreadRef, batch::Format, json::lenient},
     history::Contents,
-    platforms::{self, GivenThread, Identity, Names, discord, slack},
+    platforms::{self, GivenThread, Identity, Names, discord, matrix, slack},
     prompt::recording::parse_turns,
     recall::When,
     replay::Recording,
@@ -154,6 +154,14 @@ pub fn slack_message(json: &str) -> Option<String> {
 pub fn discord_message(json: &str) -> Option<String> {
     render(json, "id", "1200000000000000000", |message| {
         discord::read_alone(message, &mut names())
+    })
+    .map(summary)
+}
+
+/// Gives the message's text and the names of its files.
+pub fn matrix_message(json: &str) -> Option<String> {
+    render(json, "event_id", "$event", |event| {
+        matrix::read_alone(event, &mut names())
     })
     .map(summary)
 }

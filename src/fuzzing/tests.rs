@@ -40,6 +40,27 @@ fn discord_messages_read_as_a_person_sees_them() {
 }
 
 #[test]
+fn matrix_messages_read_as_a_person_sees_them() {
+    check_snapshot("matrix", matrix_message);
+}
+
+#[test]
+fn html_of_any_depth_is_rendered_or_gives_way_to_the_plain_body() {
+    let rendered = |tag: &str, depth: usize| {
+        let content = serde_json::json!({ "format": "org.matrix.custom.html", "body": "plain", "formatted_body": tag.repeat(depth) + "deep" });
+        matrix_message(
+            &serde_json::json!({ "type": "m.room.message", "content": content }).to_string(),
+        )
+        .unwrap()
+    };
+    for tag in ["<blockquote>", "<span>", "<ul><li>", "<table><td>"] {
+        assert!(rendered(tag, 3).contains("deep"), "{tag}");
+        assert!(rendered(tag, 1000).contains("nested too deeply"), "{tag}");
+        assert_eq!(rendered(tag, 20_000), "plain");
+    }
+}
+
+#[test]
 fn unclosed_markup_and_deep_nesting_are_rendered_in_linear_space() {
     let nested = (0..60).fold(r#"{"text":"x"}"#.to_owned(), |inner, _| {
         format!(r#"{{"is_share":true,"attachments":[{inner}]}}"#)
@@ -84,7 +105,7 @@ proptest! {
     #[test]
     fn no_json_fails_a_reader(value in any_json()) {
         let json = value.to_string();
-        prop_assert_eq!([slack_message(&json).is_some(), discord_message(&json).is_some()], [value.is_object(); 2]);
+        prop_assert_eq!([slack_message(&json).is_some(), discord_message(&json).is_some(), matrix_message(&json).is_some()], [value.is_object(); 3]);
         recording(json.as_bytes());
         event(&json);
         model_turns(&json);
@@ -94,7 +115,7 @@ proptest! {
     }
 
     #[test]
-    fn no_text_fails_a_name_or_time_parser(text in "(slack|discord|https://a.slack.com/archives/|[@:./p0-9CdmoT é-]){0,20}") {
+    fn no_text_fails_a_name_or_time_parser(text in "(slack|discord|matrix|https://a.slack.com/archives/|https://matrix.to/#/|[!$%@:./p0-9CdmoT é-]){0,20}") {
         thread_name(&text);
         time_word(&text);
     }

@@ -19,6 +19,8 @@ pub struct Dialect {
     pub limits_each_second: bool,
     /// It holds some apps to one request a minute.
     pub restricts_some_apps: bool,
+    /// Files come from `base_url`, and the token is for no other origin that a download leads to.
+    pub serves_files_itself: bool,
     /// What to check when a web page comes in place of a file.
     pub web_page_cure: &'static str,
 }
@@ -118,6 +120,7 @@ impl AccountConfig {
         title: "Fake",
         limits_each_second: false,
         restricts_some_apps: false,
+        serves_files_itself: false,
         web_page_cure: "",
     };
 

@@ -29,13 +29,19 @@ impl Transport {
     }
 
     fn check_origin(&self, url: Url) -> Result<Url, String> {
-        if self.account().file_origins.contains(&url.origin()) {
+        if self.account().file_origins.contains(&url.origin()) || self.is_own_file_server(&url) {
             return Ok(url);
         }
         Err(format!(
             "{} is not in file_origins",
             url.origin().ascii_serialization()
         ))
+    }
+
+    fn is_own_file_server(&self, url: &Url) -> bool {
+        let account = self.account();
+        account.dialect.serves_files_itself
+            && Url::parse(&account.base_url).is_ok_and(|base| base.origin() == url.origin())
     }
 
     pub async fn download(&self, file: &FileRef) -> Result<ByteStream, String> {
@@ -68,8 +74,10 @@ impl Transport {
                 .client()
                 .map_err(|reason| reason.message)?
                 .get(url.clone());
-            // Every origin that is asked is in `file_origins`, and so is one that the token is for.
-            if file.needs_token {
+            // On other platforms the token is for every origin in `file_origins`.
+            let is_for_token =
+                !self.account().dialect.serves_files_itself || self.is_own_file_server(&url);
+            if file.needs_token && is_for_token {
                 request = request.bearer_auth(self.token().map_err(|reason| reason.message)?);
             }
             let sent = tokio::time::timeout(STALL, request.send())

@@ -32,8 +32,9 @@ static PROFILE: Profile = Profile {
     dialect: AccountConfig::TEST_DIALECT,
     example_name: "fake:thread",
     has_replies: true,
+    ordering: Ordering::Fixed,
     token_env: "TOKEN",
-    base_url: "http://127.0.0.1:9",
+    base_url: Some("http://127.0.0.1:9"),
     api_path: "",
     requests_per_minute: std::num::NonZeroU32::MAX,
     file_origins: &[],
@@ -336,6 +337,7 @@ impl Source for FakeSource {
             kind,
             container: None,
             details: Value::Null,
+            places: Places::default(),
         })
     }
 

@@ -7,20 +7,21 @@ mod adapter;
 pub mod discord;
 #[cfg(test)]
 pub mod fake;
+pub mod matrix;
 pub mod slack;
 
 use url::Url;
 
 #[cfg(any(test, fuzzing))]
 pub use adapter::names::Names;
-pub use adapter::{platform::*, recording, source::*, stage};
+pub use adapter::{places::*, platform::*, recording, source::*, stage};
 
 use crate::{
     core::{MessageId, ThreadRef, is_plain_name, text::quoted},
     error::{Error, Result},
 };
 
-pub const ALL: &[&dyn Platform] = &[&slack::Slack, &discord::Discord];
+pub const ALL: &[&dyn Platform] = &[&slack::Slack, &discord::Discord, &matrix::Matrix];
 
 pub fn named(key: &str) -> Option<&'static dyn Platform> {
     #[cfg(test)]

@@ -1,7 +1,7 @@
 //! Saves a live thread as a recording. `docs/replay.md` describes the format.
 
 use std::{
-    collections::{BTreeMap, HashSet},
+    collections::{BTreeMap, HashMap, HashSet},
     time::Duration,
 };
 
@@ -19,7 +19,7 @@ use crate::{
     accounts::Named,
     api::Threadmend,
     blocking::blocking,
-    core::{MessageId, Post, Reason, SessionKey, ThreadRef},
+    core::{MessageId, Post, Reason, SessionKey, SortKey, ThreadRef},
     error::{Error, ErrorCode, IoContext, Result},
     http::{Context, Priority},
     platforms::{
@@ -95,6 +95,15 @@ pub async fn record(
     let scrubber = Scrubber::new(source.transport().token().unwrap_or_default())?;
     blocking(move || {
         let mut recorded = RecordedThread::new(platform, whole.thread, whole.raw_messages);
+        // Pages come in any order, and not every platform's ids tell it.
+        let orders: HashMap<&MessageId, SortKey> = whole
+            .posts
+            .iter()
+            .map(|post| (&post.id, post.order))
+            .collect();
+        recorded
+            .messages
+            .sort_by_key(|message| orders.get(message.id.as_ref()?).copied());
         if !erased.is_empty() {
             recorded
                 .messages
@@ -222,12 +231,21 @@ struct Scrubber {
 
 impl Scrubber {
     fn new(own_token: &str) -> Result<Self> {
-        let parameters = platforms::each(
-            |platform| platform.replay().secrets().signature_parameters,
-            "|",
-        );
-        let parameters =
-            format!("{parameters}|token|sig|signature|x-amz-signature|x-goog-signature");
+        let of_platforms = platforms::ALL
+            .iter()
+            .flat_map(|platform| platform.replay().secrets().signature_parameters);
+        let common = [
+            "token",
+            "sig",
+            "signature",
+            "x-amz-signature",
+            "x-goog-signature",
+        ];
+        let parameters = of_platforms
+            .copied()
+            .chain(common)
+            .collect::<Vec<_>>()
+            .join("|");
         let signed_query = format!(
             r"(?i)(https?://[^\s?<>|]+)\?(?:[^\s<>|)]*[&;])?(?:{parameters})[=-][^\s<>|)]*"
         );

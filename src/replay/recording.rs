@@ -194,12 +194,13 @@ impl Recording {
         let (number, platform, last) = found.ok_or_else(unknown)?;
         self.threads.swap(0, number);
         let recorded = &mut self.threads[0];
+        if let Some(session) = &mut self.session {
+            session.rewind_before(platform, &recorded.messages[last..]);
+        }
         recorded.messages.truncate(last + 1);
         platform.replay().forget_counts(recorded);
         let message = &recorded.messages[last];
-        if let Some((session, order)) = self.session.as_mut().zip(message.order) {
-            session.rewind_to(platform, order);
-        }
+
         Ok(platform.replay().event_of(recorded, message))
     }
 }

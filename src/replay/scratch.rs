@@ -182,14 +182,14 @@ fn settings(folder: &Path, url: &str, recording: &Recording) -> Result<Config> {
         );
     }
     let mut config = Config::parse(&text, folder, Env::new([("TOKEN".into(), "replay".into())]))?;
-    for account in config
-        .accounts
-        .iter_mut()
-        .map(|account| &mut account.config)
-    {
-        account.self_ids = first_on(account.dialect.key)
-            .map(|recorded| recorded.self_ids.clone())
-            .unwrap_or_default();
+    for account in &mut config.accounts {
+        let recorded = first_on(account.config.dialect.key);
+        if let Some((recorded, platform)) =
+            recorded.zip(platforms::named(account.config.dialect.key))
+        {
+            account.config.self_ids.clone_from(&recorded.self_ids);
+            account.options = platform.replay().options(recorded);
+        }
     }
     Ok(config)
 }

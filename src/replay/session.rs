@@ -1,5 +1,7 @@
 //! The transcript that a recording may carry.
 
+use std::collections::HashSet;
+
 use serde_json::Value;
 
 use crate::{
@@ -8,7 +10,7 @@ use crate::{
         entry::Header,
         json::{self, Json},
     },
-    platforms::Platform,
+    platforms::{Platform, recording::RawMessage},
     transcript::{Body, Lines, parse_header},
 };
 
@@ -44,13 +46,24 @@ impl RecordedSession {
         self.lines.iter().map(|line| format!("{line}\n")).collect()
     }
 
-    /// Drops what the session has learned and done since the message at this place was posted.
-    pub fn rewind_to(&mut self, platform: &dyn Platform, order: SortKey) {
+    /// Drops what the session has learned and done since the first of these messages was posted.
+    pub fn rewind_before(&mut self, platform: &dyn Platform, later: &[RawMessage]) {
+        let ids: HashSet<&str> = later
+            .iter()
+            .filter_map(|message| Some(message.id.as_ref()?.as_str()))
+            .collect();
+        let order = later
+            .first()
+            .and_then(|first| first.order)
+            .or_else(|| self.first_place_of(&ids))
+            .unwrap_or(SortKey::END);
+        // A message that was deleted since is in the session alone.
         let is_later = |id: &Value| {
-            let position = id
-                .as_str()
-                .and_then(|id| platform.position_of(&platform.parse_id(id)?));
-            position.is_some_and(|position| position.order >= order)
+            let Some(id) = id.as_str().and_then(|id| platform.parse_id(id)) else {
+                return false;
+            };
+            let position = platform.position_of(&id);
+            ids.contains(id.as_str()) || position.is_some_and(|position| position.order >= order)
         };
 
         let mut open_turns: Vec<Value> = Vec::new();
@@ -82,6 +95,17 @@ impl RecordedSession {
                 self.lines.push(line);
             }
         }
+    }
+
+    /// The earliest place that the transcript gives to one of these messages.
+    fn first_place_of(&self, ids: &HashSet<&str>) -> Option<SortKey> {
+        let lines = self
+            .lines
+            .iter()
+            .filter(|line| ids.contains(line["message"]["origin"].text("messageId")));
+        lines
+            .filter_map(|line| line["threadmend"].text("order").parse().ok())
+            .min()
     }
 }
 

@@ -2,8 +2,9 @@
 
 use std::collections::HashSet;
 
-use super::{run::Run, writer::Stop};
+use super::{places::is_ordered_by_listing, run::Run, writer::Stop};
 use crate::{
+    blocking::blocking,
     clock,
     core::{
         MessageId, Seq, SortKey,
@@ -71,8 +72,12 @@ impl Evidence {
 }
 
 pub async fn pass_on_deletions(run: &mut Run<'_>) -> Result<(), Stop> {
-    let evidence = std::mem::take(&mut run.evidence);
-    let has_deleted = run.writer.progress.borrow().synced.deleted > 0;
+    let mut evidence = std::mem::take(&mut run.evidence);
+    let mut deleted = Vec::new();
+    if is_ordered_by_listing(&run.writer.request.thread) && !evidence.is_empty() {
+        deleted = confirm_each(run, std::mem::take(&mut evidence)).await?;
+    }
+    let has_deleted = run.writer.progress.borrow().synced.deleted > 0 || !deleted.is_empty();
     let Some(session) = run
         .writer
         .session
@@ -93,7 +98,6 @@ pub async fn pass_on_deletions(run: &mut Run<'_>) -> Result<(), Stop> {
         else {
             return Ok(());
         };
-        let mut deleted = Vec::new();
         for message in active.state().all().filter(|message| message.is_deleted()) {
             // The first release withdrew no files.
             syncer.files.withdraw(
@@ -130,6 +134,57 @@ pub async fn pass_on_deletions(run: &mut Run<'_>) -> Result<(), Stop> {
         .write_by(&run.writer.key, run.cx.deadline(), pass_on)
         .await?;
     Ok(())
+}
+
+/// Where order is by listing, an archive's places need not agree with the active session's. The
+/// evidence then only says which messages to ask the platform about. It gives those that are gone.
+async fn confirm_each(run: &Run<'_>, evidence: Vec<Evidence>) -> Result<Vec<MessageId>> {
+    let Some(conversation) = &run.conversation else {
+        return Ok(Vec::new());
+    };
+    let (store, key, thread) = (
+        run.writer.syncer.store.clone(),
+        run.writer.key.clone(),
+        conversation.thread.clone(),
+    );
+    let suspect = move || {
+        let family = store.catalog(|catalog| catalog.family(&key).to_vec())?;
+        let archives = family
+            .iter()
+            .filter(|file| file.archival.is_some() && file.header.thread == thread);
+        let mut suspects = HashSet::new();
+        // `doctor` finds an archive that cannot be read.
+        for archive in archives.filter_map(|file| store.open_file(file).ok()) {
+            for entry in missing_deletions(archive.state(), &[], &evidence) {
+                if let Entry::Revision { revision, .. } = entry {
+                    suspects.insert(revision.message_id);
+                }
+            }
+        }
+        Ok(suspects)
+    };
+
+    let mut gone = Vec::new();
+    for id in blocking(suspect).await? {
+        if run.writer.has_fetched(&id) {
+            continue;
+        }
+        match run
+            .cx
+            .bound(run.writer.source.message(conversation, &id, run.cx))
+            .await
+        {
+            Ok(None) => gone.push(id),
+            Ok(Some(_)) => {}
+            Err(reason) => {
+                tracing::warn!(
+                    "an archive may show a deleted message until the next audit: {reason}"
+                );
+                break;
+            }
+        }
+    }
+    Ok(gone)
 }
 
 fn missing_deletions(

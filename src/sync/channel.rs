@@ -13,7 +13,7 @@ use crate::{
         plan::{Purpose, Step},
         watermark::{Cursor, Walk},
     },
-    platforms::{Conversation, PageRequest},
+    platforms::{Conversation, PageRequest, ReadError},
     transcript::Session,
 };
 
@@ -95,18 +95,23 @@ async fn read_pages(
             .fetch(
                 &**source,
                 conversation,
-                PageRequest::Backward(request),
+                PageRequest::Backward(request.clone()),
                 began,
                 run.cx,
             )
-            .await?;
+            .await;
+        let fetched = fetched.inspect_err(|error| {
+            if matches!(error, ReadError::Expired) {
+                walk.abandon();
+            }
+        })?;
         // The walk moves on only once the page is stored.
         let mut moved_on = walk.clone();
         let Taken {
             mut posts,
             exhaustive,
             read,
-        } = moved_on.take(request, &fetched.page);
+        } = moved_on.take(&request, &fetched.page);
         let listed: Vec<SortKey> = posts.iter().map(|post| post.order).collect();
 
         let followed = chains

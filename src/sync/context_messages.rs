@@ -10,7 +10,7 @@ use crate::{
         channel_walk::ChannelWalk,
         entry::{Progress, Sighting},
     },
-    platforms::{self, Conversation, ConversationKind},
+    platforms::{self, Conversation, ConversationKind, KnownPlaces},
     transcript::Session,
 };
 
@@ -107,6 +107,8 @@ impl Chains {
             }
             // The copy that comes with a reply does not have what it answers in turn.
             let parent = match reply.answered.take() {
+                // A reply may answer something outside the channel, such as a message in a thread.
+                Some(copy) if copy.listing == Listing::Unlisted => None,
                 Some(copy) if copy.reply_to.is_none() || self.requests_left == 0 => Some(*copy),
                 _ if self.requests_left == 0 => None,
                 _ => {
@@ -188,14 +190,45 @@ pub async fn place_markers(run: &mut Run<'_>, conversation: &Conversation) -> Re
         sighted.push(Sighting {
             position: position.ok_or_else(unknown)?,
             message_id,
+            by_id: true,
         });
     }
-    match (Progress {
+    note_sightings(run, sighted).await
+}
+
+/// Asks where a trigger stands that the walk has not stored, such as one that was deleted. Without
+/// its place, a batch could not end before it.
+pub async fn place_triggers(run: &mut Run<'_>, conversation: &Conversation) -> Result<(), Stop> {
+    let triggers = &run.writer.request.triggers;
+    if triggers.is_empty() || !conversation.places.are_of_a_session() {
+        return Ok(());
+    }
+    let orders = conversation.places.of(triggers.clone()).await?;
+    let mut sighted = Vec::new();
+    for (id, _) in triggers
+        .iter()
+        .zip(orders)
+        .filter(|(_, order)| order.is_none())
+    {
+        let position = run
+            .cx
+            .bound(run.writer.source.locate(conversation, id, run.cx))
+            .await?;
+        sighted.extend(position.map(|position| Sighting {
+            message_id: id.clone(),
+            position,
+            by_id: true,
+        }));
+    }
+    note_sightings(run, sighted).await
+}
+
+async fn note_sightings(run: &mut Run<'_>, sighted: Vec<Sighting>) -> Result<(), Stop> {
+    let progress = Progress {
         sighted,
         ..Progress::default()
-    })
-    .into_entry()
-    {
+    };
+    match progress.into_entry() {
         Some(entry) => {
             run.writer
                 .merge(run.writer.fetch_start(), Vec::new(), |_| vec![entry])

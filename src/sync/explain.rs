@@ -70,7 +70,8 @@ impl Syncer {
             ))
         };
         let channel_walk = self.store.read(&key, begin).await?;
-        Ok(read_whole(&*source, thread, channel_walk, cx).await)
+        let places = self.places(&thread, &key);
+        Ok(read_whole(&*source, thread, channel_walk, places, cx).await)
     }
 
     pub async fn explain(

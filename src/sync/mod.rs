@@ -6,6 +6,7 @@ mod completion;
 mod context_messages;
 mod explain;
 mod pages;
+mod places;
 mod progress;
 mod run;
 mod single_flight;

@@ -60,6 +60,10 @@ impl SharedPages {
                 began,
             })
         };
+        // Such a page has one session's places, which are of no use to another.
+        if of.places.are_of_a_session() {
+            return cx.bound(fetch()).await;
+        }
         let slot = self.slot(&of.thread, &request);
         let fetcher = slot.fetcher.lock().clone();
         let attendance = fetcher

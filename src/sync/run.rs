@@ -210,7 +210,7 @@ impl Run<'_> {
             .session
             .as_ref()
             .and_then(|session| session.container.as_deref());
-        let conversation = self
+        let mut conversation = self
             .cx
             .bound(
                 self.writer
@@ -218,6 +218,10 @@ impl Run<'_> {
                     .resolve(&self.writer.request.thread, known, self.cx),
             )
             .await?;
+        conversation.places = self
+            .writer
+            .syncer
+            .places(&conversation.thread, &self.writer.key);
         self.writer.container.clone_from(&conversation.container);
         Ok(self.conversation.insert(conversation).clone())
     }
@@ -266,6 +270,7 @@ impl Run<'_> {
                 needs_full_walk,
             });
         }
+        context_messages::place_triggers(self, &conversation).await?;
         context_messages::read_lead_in(self, &conversation).await
     }
 

@@ -9,7 +9,7 @@ use crate::{
         plan::Purpose, thread_walk::ThreadWalk,
     },
     http::Context,
-    platforms::{Conversation, ConversationKind, PageRequest, Source},
+    platforms::{Conversation, ConversationKind, PageRequest, Places, Source},
 };
 
 pub const FULL_WALK: Purpose = Purpose {
@@ -29,6 +29,7 @@ pub struct Whole {
     /// The last page was read, even if something on the way could not be.
     pub has_ended: bool,
     pub reason: Option<Reason>,
+    places: Places,
 }
 
 /// Of a channel it reads what `channel_walk` covers.
@@ -36,6 +37,7 @@ pub async fn read_whole(
     source: &dyn Source,
     thread: ThreadRef,
     channel_walk: ChannelWalk,
+    places: Places,
     cx: &Context,
 ) -> Whole {
     let mut whole = Whole {
@@ -46,6 +48,7 @@ pub async fn read_whole(
         pages: 0,
         has_ended: false,
         reason: None,
+        places,
     };
     let mut outcome = cx.bound(whole.read(source, channel_walk.clone(), cx)).await;
     if let Err(Stop::Moved(thread)) = outcome {
@@ -71,7 +74,8 @@ impl Whole {
         channel_walk: ChannelWalk,
         cx: &Context,
     ) -> Result<(), Stop> {
-        let conversation = source.resolve(&self.thread, None, cx).await?;
+        let mut conversation = source.resolve(&self.thread, None, cx).await?;
+        conversation.places = self.places.clone();
         self.conversation = Some(conversation.clone());
         let defect = match conversation.kind {
             ConversationKind::Thread => self.read_thread(source, &conversation, cx).await?,
@@ -115,9 +119,9 @@ impl Whole {
     ) -> Result<Option<Reason>, Stop> {
         while let Some(request) = walk.next_request() {
             let page = source
-                .fetch(conversation, &PageRequest::Backward(request), cx)
+                .fetch(conversation, &PageRequest::Backward(request.clone()), cx)
                 .await?;
-            self.add(walk.take(request, &page).posts, page);
+            self.add(walk.take(&request, &page).posts, page);
         }
         Ok(walk.defect)
     }

@@ -164,6 +164,10 @@ impl<'a> Writer<'a> {
         self.session = Some(session);
     }
 
+    pub fn has_fetched(&self, id: &MessageId) -> bool {
+        self.counted.contains(id)
+    }
+
     /// The moment, for a fetch that is about to begin.
     pub fn fetch_start(&self) -> FetchStart {
         let seq = self

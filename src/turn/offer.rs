@@ -68,9 +68,7 @@ impl Turns {
         };
         let trigger = wanted.trigger.as_ref().map(|given| Trigger {
             id: given.id.clone(),
-            order: given
-                .order(state)
-                .or(wanted.event.as_ref().map(|post| post.order)),
+            order: given.order(state),
             source: wanted.event.as_ref().map(|post| post.source),
         });
         let mut batch = Batch {

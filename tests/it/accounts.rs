@@ -111,7 +111,7 @@ async fn an_uninstall_stops_background_work_erases_nothing_and_may_turn_out_fals
             &rig.call("accounts.list", json!({})).await["accounts"],
             "status"
         ),
-        json!(["ok", "failed"])
+        json!(["ok", "ok", "failed"])
     );
 
     // Each post on the other platform takes a poll, so by the third Slack would have had one too.
@@ -137,7 +137,7 @@ async fn an_uninstall_stops_background_work_erases_nothing_and_may_turn_out_fals
             &daemon.call("accounts.list", json!({})).await["accounts"],
             "status"
         ),
-        json!(["ok", "ok"])
+        json!(["ok", "ok", "ok"])
     );
 }
 

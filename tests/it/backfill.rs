@@ -110,6 +110,8 @@ async fn a_count_that_does_not_add_up_brings_a_full_walk() {
         let rig = Rig::new().await;
         let mut chat = rig.start(platform, Ines, "root");
         let gone = chat.post(Kofi, "soon gone");
+        // It is then further back than any catch-up reads.
+        chat.fill(150);
         rig.sync(&chat).await;
         chat.delete(&gone);
         chat.post(Kofi, "in its place");

@@ -62,27 +62,30 @@ async fn a_catch_up_is_bounded_and_its_gap_is_told_until_a_commit() {
 
 #[tokio::test]
 async fn a_chain_of_replies_is_adopted_up_to_25_and_our_post_is_only_quoted() {
-    let rig = small_windows().await;
-    let mut channel = rig.channel(Discord);
-    let mut last = channel.post(Ines, "link 0");
-    for number in 1..40 {
-        last = channel.reply(Kofi, &format!("link {number}"), &last);
+    for platform in [Discord, Matrix] {
+        let rig = small_windows().await;
+        let mut channel = rig.channel(platform);
+        let mut last = channel.post(Ines, "link 0");
+        for number in 1..40 {
+            last = channel.reply(Kofi, &format!("link {number}"), &last);
+        }
+        let ours = channel.reply(Ours, "our answer", &last);
+        post_all(&mut channel, ["noise"; 5]);
+        let trigger = channel.reply(Ines, "why?", &ours);
+        let batch = rig
+            .on(&channel, "turn.begin", json!({ "trigger": trigger }))
+            .await;
+        let links: Vec<String> = (16..40).map(|number| format!("link {number}")).collect();
+        assert_eq!(texts(&batch), [links, vec!["noise".into(); 2]].concat());
+        assert!(
+            batch["text"]
+                .as_str()
+                .unwrap()
+                .contains(">our answer</quoted>")
+        );
+        // The rest ask who we are, what the channel is, for its page, and for three names.
+        assert!(rig.server.take_requests().len() <= 25 + 6);
     }
-    let ours = channel.reply(Ours, "our answer", &last);
-    post_all(&mut channel, ["noise"; 5]);
-    let trigger = channel.reply(Ines, "why?", &ours);
-    let batch = rig
-        .on(&channel, "turn.begin", json!({ "trigger": trigger }))
-        .await;
-    let links: Vec<String> = (16..40).map(|number| format!("link {number}")).collect();
-    assert_eq!(texts(&batch), [links, vec!["noise".into(); 2]].concat());
-    assert!(
-        batch["text"]
-            .as_str()
-            .unwrap()
-            .contains(">our answer</quoted>")
-    );
-    assert!(rig.server.take_requests().len() <= 25 + 4);
 }
 
 #[tokio::test]
@@ -138,4 +141,25 @@ async fn a_missing_scope_is_forbidden_and_named() {
         reason["code"] == "forbidden" && reason["message"].as_str().unwrap().contains("im:history"),
         "{reason}"
     );
+}
+
+#[tokio::test]
+async fn a_message_from_a_read_that_was_cut_short_is_found_deleted_by_the_next() {
+    let mut rig = Rig::with(Settings {
+        sync: "window = 200",
+        ..Settings::default()
+    })
+    .await;
+    let mut channel = rig.channel(Discord);
+    let newest = post_all(&mut channel, 0..150).remove(149);
+    rig.server
+        .fail(threadmend::Fault::answer(500, "").on("/messages").after(1));
+    assert_eq!(
+        rig.on(&channel, "threads.sync", json!({})).await["status"],
+        "partial"
+    );
+    rig.server.heal();
+    rig.drop_cache().await;
+    channel.delete(&newest);
+    assert_eq!(rig.sync(&channel).await["deleted"], 1);
 }

@@ -15,6 +15,7 @@ fn following(sync: &str) -> Settings<'_> {
         sync,
         slack: "channels = ['C0OPS']",
         discord: "channels = ['20']",
+        matrix: "channels = ['!ops:example.org']",
         ..Settings::default()
     }
 }

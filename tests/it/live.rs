@@ -43,6 +43,7 @@ async fn followed(
 fn event_for_last_post(chat: &Chat) -> Value {
     let mut raw = chat.raw(chat.posts.last().unwrap());
     match chat.platform {
+        Matrix => unreachable!("Matrix has no socket"),
         Slack => {
             (raw["type"], raw["channel"], raw["text"]) =
                 ("message".into(), "C0OPS".into(), "forged".into());
@@ -111,6 +112,8 @@ async fn a_pushed_event_is_only_a_hint_and_our_own_replies_cost_no_request() {
 async fn an_edit_or_deletion_event_brings_a_full_walk() {
     let rig = Rig::new().await;
     let mut chat = rig.start(Discord, Ines, "Friday");
+    // The root is then further back than any catch-up reads.
+    chat.fill(100);
     rig.sync(&chat).await;
     chat.edit(&chat.root.clone(), "Monday");
     let event = json!({ "t": "MESSAGE_UPDATE", "d": chat.raw(&chat.posts[0]) });
@@ -122,7 +125,7 @@ async fn an_edit_or_deletion_event_brings_a_full_walk() {
         .await["accepted"],
         true
     );
-    assert_eq!(rig.said(&chat).await, ["Monday"]);
+    assert_eq!(rig.said(&chat).await[0], "Monday");
 }
 
 fn signature(timestamp: i64, body: &str) -> String {

@@ -17,6 +17,7 @@ mod kills;
 mod kit;
 mod layers;
 mod live;
+mod matrix;
 mod missed;
 mod openclaw;
 mod properties;

@@ -88,7 +88,7 @@ async fn a_recording_replays_as_the_thread_synced_and_holds_no_secret() {
         );
         let saved = std::fs::read_to_string(rig.path("thread.json")).unwrap();
         assert!(
-            ["signed", PLATFORM_TOKEN, "xoxb"]
+            ["=signed", PLATFORM_TOKEN, "xoxb"]
                 .iter()
                 .all(|secret| !saved.contains(secret))
                 && saved.contains("a.png"),
@@ -111,13 +111,16 @@ async fn anonymizing_keeps_shapes_and_verdicts_and_nothing_else() {
         let rig = Rig::new().await;
         let mut chat = rig.start(platform, Ours, "Merger with Initech");
         let mention = json!({ "mentions": [{ "id": "12", "username": "Kofi" }] });
+        let html = r#"<a href="https://matrix.to/#/%40kofi%3Aexample.org">Kofi</a> merger? https://initech.example/plan"#;
+        let pill =
+            json!({ "content": { "format": "org.matrix.custom.html", "formatted_body": html } });
         chat.post_with(
             Ines,
             &format!(
                 "<@{}> merger? <https://initech.example/plan>",
                 platform.user(Kofi)
             ),
-            mention,
+            if platform == Matrix { pill } else { mention },
         );
         chat.post(Kofi, "yes");
         chat.post(OtherBot, "beep");

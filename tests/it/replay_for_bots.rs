@@ -126,6 +126,7 @@ async fn a_bot_gets_its_earlier_turns_and_its_post_can_be_seen() {
 
         let place: Vec<&str> = batch["thread"].as_str().unwrap().split(':').collect();
         match platform {
+            Matrix => unreachable!("its posts are tested with the rest of Matrix"),
             Slack => {
                 post(
                     &served["url"],

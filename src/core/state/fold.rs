@@ -396,7 +396,7 @@ impl SessionState {
             let Position { order, time } = sighting.position;
             let index = self.name(&sighting.message_id, Some(order));
             let state = &mut self.messages[index.0];
-            state.is_sighted = true;
+            state.is_sighted |= !sighting.by_id;
             state.time = time;
             self.note_our_post(index);
         }

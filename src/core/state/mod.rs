@@ -221,6 +221,14 @@ impl SessionState {
             .map(|message| message.order)
     }
 
+    /// The last platform message before this place that is not deleted, stored or not.
+    pub fn last_placed_before(&self, order: SortKey) -> Option<&MessageState> {
+        let earlier = self.in_order.range(..(order, MessageIndex(0))).rev();
+        earlier
+            .map(|&(_, index)| self.at(index))
+            .find(|message| message.is_placed && message.id.is_some() && !message.is_deleted())
+    }
+
     /// The greatest place that the transcript knows.
     pub fn newest_order(&self) -> SortKey {
         self.in_order

@@ -1,4 +1,4 @@
-//! The few pieces of Markdown that both renderers write.
+//! The few pieces of Markdown that the renderers write.
 
 /// Past this depth of quotes and containers, only a mark is rendered. It keeps the work linear.
 pub const MAX_DEPTH: usize = 24;
@@ -102,4 +102,20 @@ pub fn thing(kind: &str, label: &str, url: &str) -> String {
     } else {
         link(&label, url)
     }
+}
+
+/// The first row is the heading.
+pub fn table(rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    let mut lines = Vec::new();
+    for row in rows {
+        let cells: Vec<String> = row
+            .iter()
+            .map(|cell| cell.replace('|', "\\|").replace('\n', " "))
+            .collect();
+        lines.push(format!("| {} |", cells.join(" | ")));
+        if lines.len() == 1 {
+            lines.push(format!("|{}", " --- |".repeat(row.len())));
+        }
+    }
+    lines.join("\n")
 }

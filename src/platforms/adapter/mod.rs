@@ -2,6 +2,7 @@
 
 pub mod markdown;
 pub mod names;
+pub mod places;
 pub mod platform;
 pub mod recording;
 pub mod socket;

@@ -1,6 +1,6 @@
 //! What is true of a platform whatever the account. None of it does I/O.
 
-use std::{num::NonZeroU32, path::PathBuf, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, num::NonZeroU32, path::PathBuf, sync::Arc, time::Duration};
 
 use secrecy::SecretString;
 use serde_json::{Map, Value};
@@ -19,14 +19,26 @@ pub struct Profile {
     pub example_name: &'static str,
     /// Its messages reply to one another. Being in a thread does not make a message a reply.
     pub has_replies: bool,
+    pub ordering: Ordering,
     pub token_env: &'static str,
-    pub base_url: &'static str,
+    /// None if there is no one server, so that each account must name its own.
+    pub base_url: Option<&'static str>,
     /// What requests put after the base URL.
     pub api_path: &'static str,
     pub requests_per_minute: NonZeroU32,
     pub file_origins: &'static [&'static str],
     /// The keys of its config table that other platforms lack.
     pub options: &'static [Setting],
+}
+
+/// Where a message's [`SortKey`] comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ordering {
+    /// The message itself tells it, so it is the same for every session.
+    Fixed,
+    /// Only a listing tells the order. The adapter fits each message in among those that the
+    /// session has placed, so two sessions may give one message different keys.
+    ByListing,
 }
 
 /// A key of one platform's config table.
@@ -41,6 +53,8 @@ pub enum SettingKind {
     Flag,
     /// The name of an environment variable that holds a secret.
     SecretVariable,
+    /// A list of people's or bots' ids.
+    AuthorIds,
 }
 
 /// The values that an account gives to [`Profile::options`].
@@ -49,6 +63,7 @@ pub struct Options {
     /// The flags that are on.
     pub flags: Vec<&'static str>,
     pub secrets: Vec<NamedSecret>,
+    pub lists: BTreeMap<&'static str, Vec<String>>,
 }
 
 #[derive(Clone, Debug)]

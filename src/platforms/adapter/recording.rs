@@ -1,11 +1,15 @@
 //! A recorded thread, and what a platform must know to read, serve and anonymize one.
 
-use std::{collections::BTreeMap, path::Path, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashSet},
+    path::Path,
+    sync::Arc,
+};
 
 use serde_json::{Map, Value, value::RawValue};
 
 use super::{
-    platform::Platform,
+    platform::{Options, Platform},
     stage::{Reply, Request, Stage},
 };
 use crate::{
@@ -84,8 +88,10 @@ impl RecordedThread {
             .into_iter()
             .map(|raw| RawMessage::new(platform, raw))
             .collect();
-        messages.sort_by_key(|message| message.order);
-        messages.dedup_by(|a, b| a.id.is_some() && a.id == b.id);
+        // The sort is stable, so where ids do not tell the order, the given one stays.
+        messages.sort_by_key(|message| (message.id.is_some(), message.order));
+        let mut ids = HashSet::new();
+        messages.retain(|message| message.id.clone().is_none_or(|id| ids.insert(id)));
         Self {
             thread,
             self_ids: Vec::new(),
@@ -131,6 +137,11 @@ pub trait Replay: Sync {
         recorded.path() == thread.path()
     }
 
+    /// The settings that the thread was read with, of those that only this platform has.
+    fn options(&self, _thread: &RecordedThread) -> Options {
+        Options::default()
+    }
+
     /// Drops the recorded counts of messages, which no longer hold once messages come or go.
     fn forget_counts(&self, thread: &mut RecordedThread);
 
@@ -161,8 +172,8 @@ pub struct FileSlot<'a> {
 pub struct Secrets {
     /// A regular expression for the platform's tokens.
     pub token_pattern: &'static str,
-    /// A regular expression for the query parameters that sign its URLs.
-    pub signature_parameters: &'static str,
+    /// The query parameters that sign its URLs.
+    pub signature_parameters: &'static [&'static str],
     /// Fields that hold a secret, or a link that works without signing in.
     pub fields: &'static [&'static str],
 }

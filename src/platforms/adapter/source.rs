@@ -9,6 +9,7 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 use tokio::sync::mpsc;
 
+use super::places::Places;
 use crate::{
     core::{
         FileRef, MessageId, Page, Position, Post, Reason, SortKey, ThreadRef, ThreadStats,
@@ -181,6 +182,8 @@ pub struct Conversation {
     pub container: Option<String>,
     /// The platform's own description, for the adapter and for `record`. It may be null.
     pub details: Value,
+    /// The adapter leaves it empty. A sync fills it in if the platform's order is by listing.
+    pub places: Places,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

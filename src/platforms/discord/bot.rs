@@ -119,7 +119,7 @@ impl Source for Bot {
         let reader = Reader::new(self, of, cx).await?;
         match request {
             PageRequest::Forward { after, token } => reader.forward(*after, token.as_deref()).await,
-            PageRequest::Backward(range) => Ok(reader.backward(*range).await?),
+            PageRequest::Backward(range) => Ok(reader.backward(range).await?),
         }
     }
 

@@ -71,6 +71,7 @@ async fn probe(bot: &Bot, thread: &ThreadRef, cx: &Context) -> Result<(), Reason
                 from: SortKey::START,
                 before: None,
                 limit: 1,
+                token: None,
             }),
         };
         bot.fetch(&conversation, &request, cx).await

@@ -29,7 +29,9 @@ pub fn read_alone(message: &Value, names: &mut super::Names) -> Option<crate::co
 }
 
 use super::adapter::{
-    platform::{EventTarget, Platform, Profile, Setting, SettingKind, Setup, is_under, segments},
+    platform::{
+        EventTarget, Ordering, Platform, Profile, Setting, SettingKind, Setup, is_under, segments,
+    },
     recording::Replay,
     source::Source,
 };
@@ -48,12 +50,14 @@ static PROFILE: Profile = Profile {
         title: "Discord",
         limits_each_second: true,
         restricts_some_apps: false,
+        serves_files_itself: false,
         web_page_cure: "check any proxy",
     },
     example_name: "discord:1234567890123456789",
     has_replies: true,
+    ordering: Ordering::Fixed,
     token_env: "DISCORD_BOT_TOKEN",
-    base_url: "https://discord.com",
+    base_url: Some("https://discord.com"),
     api_path: "/api/v10",
     requests_per_minute: NonZeroU32::new(1200).unwrap(),
     file_origins: &["https://cdn.discordapp.com", "https://media.discordapp.net"],

@@ -20,6 +20,7 @@ use crate::{
     http::Context,
     platforms::adapter::{
         names::{Names, Patience},
+        places::Places,
         source::{Conversation, ConversationKind, Identity, ReadError, Source},
     },
 };
@@ -76,6 +77,7 @@ pub async fn resolve(
         kind,
         container: container.map(|container| container.to_string()),
         details,
+        places: Places::default(),
     })
 }
 
@@ -188,7 +190,7 @@ impl<'a> Reader<'a> {
         })
     }
 
-    pub async fn backward(&self, range: Backward) -> Result<Page, Reason> {
+    pub async fn backward(&self, range: &Backward) -> Result<Page, Reason> {
         let limit = range.limit.clamp(1, PAGE);
         let fetched = self
             .list(

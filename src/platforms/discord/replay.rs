@@ -96,7 +96,7 @@ impl Replay for Discord {
     fn secrets(&self) -> Secrets {
         Secrets {
             token_pattern: r"(?-u)\b[MNO][\w-]{23,27}\.[\w-]{6}\.[\w-]{27,}",
-            signature_parameters: "hm",
+            signature_parameters: &["hm"],
             fields: &["token"],
         }
     }

@@ -148,20 +148,16 @@ pub fn mark(thing: &Value) -> String {
 }
 
 fn table(table: &Value, names: &Names, depth: usize) -> String {
-    let mut lines = Vec::new();
-    for row in table.list("rows").iter().filter_map(Value::as_array) {
-        let cell = |cell| {
-            block(cell, names, depth + 1)
-                .replace('|', "\\|")
-                .replace('\n', " ")
-        };
-        lines.push(format!(
-            "| {} |",
-            row.iter().map(cell).collect::<Vec<_>>().join(" | ")
-        ));
-        if lines.len() == 1 {
-            lines.push(format!("|{}", " --- |".repeat(row.len())));
-        }
-    }
-    lines.join("\n")
+    let cells = |row: &Vec<Value>| {
+        row.iter()
+            .map(|cell| block(cell, names, depth + 1))
+            .collect()
+    };
+    markdown::table(
+        table
+            .list("rows")
+            .iter()
+            .filter_map(Value::as_array)
+            .map(cells),
+    )
 }

@@ -29,7 +29,7 @@ use url::Url;
 pub use message::read as read_message;
 
 use super::adapter::{
-    platform::{EventTarget, Platform, Profile, Setting, SettingKind, Setup},
+    platform::{EventTarget, Ordering, Platform, Profile, Setting, SettingKind, Setup},
     recording::Replay,
     source::Source,
 };
@@ -49,12 +49,14 @@ static PROFILE: Profile = Profile {
         title: "Slack",
         limits_each_second: false,
         restricts_some_apps: true,
+        serves_files_itself: false,
         web_page_cure: "check the files:read scope",
     },
     example_name: "slack:C0123ABCD:1712345678.000100",
     has_replies: false,
+    ordering: Ordering::Fixed,
     token_env: "SLACK_BOT_TOKEN",
-    base_url: "https://slack.com",
+    base_url: Some("https://slack.com"),
     api_path: "/api",
     requests_per_minute: NonZeroU32::new(40).unwrap(),
     file_origins: &["https://files.slack.com", "https://files-origin.slack.com"],

@@ -122,7 +122,7 @@ pub async fn thread_page(
 pub async fn channel_page(
     workspace: &Workspace,
     channel: &ThreadRef,
-    range: Backward,
+    range: &Backward,
     cx: &Context,
 ) -> Result<Page, Reason> {
     workspace.identity(cx).await?;
@@ -185,8 +185,9 @@ pub async fn lead_in(
             from: SortKey::START,
             before,
             limit: count - posts.len(),
+            token: None,
         };
-        let page = channel_page(workspace, &channel, range, cx).await?;
+        let page = channel_page(workspace, &channel, &range, cx).await?;
         let oldest = page.posts.iter().map(|post| post.order).min();
         before = oldest.filter(|&oldest| page.next.is_some() && Some(oldest) != before);
         posts.extend(page.posts);

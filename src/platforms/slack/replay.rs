@@ -107,7 +107,7 @@ impl Replay for Slack {
     fn secrets(&self) -> Secrets {
         Secrets {
             token_pattern: r"(?-u)\b(?:xox[a-z](?:\.xox[a-z])?|xapp)-[\w-]{8,}",
-            signature_parameters: "t=xox[a-z]|pub_secret",
+            signature_parameters: &["t=xox[a-z]", "pub_secret"],
             fields: &[
                 "token",
                 "permalink_public",

@@ -21,6 +21,7 @@ use crate::{
     http::{Context, Transport},
     platforms::adapter::{
         names::{NameCache, Patience, unnamed_originals},
+        places::Places,
         platform::{Options, Setup},
         source::*,
     },
@@ -94,6 +95,7 @@ impl Source for Workspace {
             kind,
             container: None,
             details: Value::Null,
+            places: Places::default(),
         })
     }
 
@@ -108,7 +110,7 @@ impl Source for Workspace {
                 reading::thread_page(self, &of.thread, *after, token.as_deref(), cx).await
             }
             PageRequest::Backward(range) => {
-                Ok(reading::channel_page(self, &of.thread, *range, cx).await?)
+                Ok(reading::channel_page(self, &of.thread, range, cx).await?)
             }
         }
     }

@@ -119,7 +119,9 @@ pub fn anonymize(
         serde_json::from_value(recording["names"].take()).unwrap_or_default();
     for (id, name) in &names {
         anonymizer.replacer.id(id);
-        if platform.is_author_id(id.trim_start_matches('@')) {
+        // A key starts with the id, perhaps after a mark of its kind.
+        let named = id.split(' ').next().unwrap_or_default();
+        if platform.is_author_id(named) || platform.is_author_id(named.trim_start_matches('@')) {
             anonymizer
                 .replacer
                 .learn_name(name.as_str().unwrap_or_default());

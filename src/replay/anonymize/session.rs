@@ -35,7 +35,8 @@ const DROPPED_FIELDS: [&str; 11] = [
     "sighted",
 ];
 
-/// The new position of each message, by its old place.
+/// The new position of each message, by its old place. It is empty where ids do not tell places,
+/// and then nothing moves.
 struct Moves(BTreeMap<SortKey, Position>);
 
 impl Moves {
@@ -56,6 +57,7 @@ impl Moves {
                 .and_then(|order| order.parse().ok())
                 .filter(|_| ORDER_FIELDS.contains(&key.as_str()))
             {
+                Some(_) if self.0.is_empty() => {}
                 Some(old) => {
                     *field = self
                         .of(old)
@@ -103,7 +105,11 @@ pub fn anonymize(
             .retain(|key, _| !["native", "byteHash", "previousSessionId"].contains(&key.as_str()));
         replace_text(fields, anonymizer);
         moves.apply(line);
-        latest = position(id_in(line)).map_or(latest, |position| position.time);
+        let own_time = line["message"]["timestamp"]
+            .as_i64()
+            .filter(|_| moves.0.is_empty());
+        let moved_time = position(id_in(line)).map(|position| position.time);
+        latest = moved_time.or(own_time).unwrap_or(latest);
         line["timestamp"] = time::iso(latest).into();
         if line["type"] == "session" {
             // The old id ends in a hash of the key.

@@ -37,7 +37,7 @@ const MAX_BODY_BYTES: usize = 32 << 20;
 const ACTIONS_PATH: &str = "/replay/actions";
 const FILES_PATH: &str = "/files/";
 
-/// Slack's and Discord's APIs, as far as a bot needs them to read, post, edit and delete. It takes
+/// The platforms' APIs, as far as a bot needs them to read, post, edit and delete. It takes
 /// any token, and stops when it is dropped.
 pub struct ReplayServer {
     address: SocketAddr,
@@ -87,7 +87,7 @@ impl ReplayServer {
         })
     }
 
-    /// The `base_url` for either platform.
+    /// The `base_url` for every platform.
     pub fn url(&self) -> String {
         format!("http://{}", self.address)
     }

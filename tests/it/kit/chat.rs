@@ -1,4 +1,4 @@
-//! A thread that a test can post in, the same for both platforms.
+//! A thread that a test can post in, the same for every platform.
 
 use std::{
     sync::{
@@ -17,6 +17,7 @@ const DISCORD_EPOCH: u64 = 1_420_070_400_000;
 pub enum Platform {
     Slack,
     Discord,
+    Matrix,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,6 +33,9 @@ pub struct Post {
     pub id: String,
     pub who: Who,
     pub text: String,
+    posted_at: u64,
+    /// The text as it was posted, which Matrix keeps.
+    first_text: String,
     edited_at: Option<u64>,
     /// Fields that are laid over the raw message.
     pub extra: Value,
@@ -69,31 +73,42 @@ impl Platform {
         match self {
             Self::Slack => format!("{}.{:03}100", at / 1000, at % 1000),
             Self::Discord => ((at - DISCORD_EPOCH) << 22).to_string(),
+            // Its ids tell nothing, and may have a slash.
+            Self::Matrix => format!("${:x}/e", at.wrapping_mul(0x9e37_79b9_7f4a_7c15)),
         }
     }
 
     pub fn key(self) -> &'static str {
-        ["slack", "discord"][self as usize]
+        ["slack", "discord", "matrix"][self as usize]
     }
 
     pub fn mention(self) -> String {
-        format!("<@{}>", self.user(Who::Ours))
+        match self {
+            Self::Matrix => self.user(Who::Ours).into(),
+            _ => format!("<@{}>", self.user(Who::Ours)),
+        }
     }
 
     pub fn user(self, who: Who) -> &'static str {
         [
             ["U0INES", "U0KOFI", "U0OURS", "U0OTHER"],
             ["11", "12", "13", "14"],
+            [
+                "@ines:example.org",
+                "@kofi:example.org",
+                "@ours:example.org",
+                "@other:example.org",
+            ],
         ][self as usize][who as usize]
     }
 
     pub fn channel(self) -> &'static str {
-        ["C0OPS", "20"][self as usize]
+        ["C0OPS", "20", "!ops:example.org"][self as usize]
     }
 
     /// How the path of a page of a thread ends.
     pub fn pages(self) -> &'static str {
-        ["conversations.replies", "/messages"][self as usize]
+        ["conversations.replies", "/messages", "/m.thread"][self as usize]
     }
 }
 
@@ -130,8 +145,15 @@ impl Chat {
         }
     }
 
-    /// A Discord reply, which carries the message that it answers.
+    /// A reply. On Discord it carries the message that it answers.
     pub fn reply(&mut self, who: Who, text: &str, to: &str) -> String {
+        if self.platform == Platform::Matrix {
+            return self.post_with(
+                who,
+                text,
+                json!({ "content": { "m.relates_to": { "m.in_reply_to": { "event_id": to } } } }),
+            );
+        }
         let mut answered = self.raw(self.posts.iter().find(|post| post.id == to).unwrap());
         answered
             .as_object_mut()
@@ -153,13 +175,18 @@ impl Chat {
             Platform::Slack if self.is_channel => format!("slack:{}", self.platform.channel()),
             Platform::Slack => format!("slack:{}:{}", self.platform.channel(), self.root),
             Platform::Discord => format!("discord:{}", self.root),
+            Platform::Matrix if self.is_channel => format!("matrix:{}", self.platform.channel()),
+            Platform::Matrix => format!("matrix:{}/{}", self.platform.channel(), self.root),
         }
     }
 
     /// Adds a message that the server does not show until [`Self::publish`].
     pub fn add(&mut self, who: Who, text: &str, extra: Value) -> String {
-        let id = self.platform.id(tick());
+        let posted_at = tick();
+        let id = self.platform.id(posted_at);
         self.posts.push(Post {
+            posted_at,
+            first_text: text.into(),
             id: id.clone(),
             who,
             text: text.into(),
@@ -228,6 +255,7 @@ impl Chat {
     pub fn raw(&self, post: &Post) -> Value {
         let (user, is_bot) = (self.platform.user(post.who), !post.who.is_person());
         let mut raw = match self.platform {
+            Platform::Matrix => return self.matrix_event(post),
             Platform::Slack => json!({
                 "ts": post.id, "user": user, "text": post.text, "bot_id": is_bot.then(|| user.replace('U', "B")),
                 "edited": post.edited_at.map(|at| json!({ "ts": self.platform.id(at) })),
@@ -248,6 +276,32 @@ impl Chat {
         raw
     }
 
+    fn matrix_event(&self, post: &Post) -> Value {
+        let (sender, kind) = (
+            self.platform.user(post.who),
+            if post.who == Who::OtherBot {
+                "m.notice"
+            } else {
+                "m.text"
+            },
+        );
+        let mut event = json!({
+            "event_id": post.id, "type": "m.room.message", "sender": sender, "origin_server_ts": post.posted_at,
+            "content": { "msgtype": kind, "body": post.first_text },
+        });
+        if post.id != self.root && !self.is_channel {
+            event["content"]["m.relates_to"] =
+                json!({ "rel_type": "m.thread", "event_id": self.root });
+        }
+        if post.edited_at.is_some() {
+            let content = json!({ "m.new_content": { "msgtype": kind, "body": post.text } });
+            event["unsigned"]["m.relations"]["m.replace"] =
+                json!({ "type": "m.room.message", "sender": sender, "content": content });
+        }
+        lay_over(&mut event, &post.extra);
+        event
+    }
+
     pub fn recording(&self) -> Value {
         let mut messages: Vec<Value> = self.posts.iter().map(|post| self.raw(post)).collect();
         if self.platform == Platform::Slack
@@ -256,8 +310,14 @@ impl Chat {
         {
             messages.push(json!({ "ts": self.root, "subtype": "tombstone", "user": "USLACKBOT", "text": "This message was deleted." }));
         }
-        let names =
-            json!({ "U0INES": "Ines", "U0KOFI": "Kofi", "U0OURS": "Ours", "U0OTHER": "OtherBot" });
+        let name = |who: Who| match self.platform {
+            Platform::Matrix => (
+                format!("{} {}", self.platform.user(who), self.platform.channel()),
+                format!("{who:?}"),
+            ),
+            _ => (Platform::Slack.user(who).to_owned(), format!("{who:?}")),
+        };
+        let names = Value::from_iter([Who::Ines, Who::Kofi, Who::Ours, Who::OtherBot].map(name));
         let mut channel = json!({ "parent_id": Platform::Discord.channel() });
         channel
             .as_object_mut()
@@ -269,5 +329,14 @@ impl Chat {
     pub fn publish(&self) {
         self.server
             .play(Recording::parse(self.recording().to_string().as_bytes()).unwrap());
+    }
+}
+
+fn lay_over(value: &mut Value, extra: &Value) {
+    match extra.as_object().filter(|_| value.is_object()) {
+        Some(fields) => fields
+            .iter()
+            .for_each(|(key, field)| lay_over(&mut value[key], field)),
+        None => value.clone_from(extra),
     }
 }

@@ -18,7 +18,7 @@ use threadmend::{Error, ReplayServer, Threadmend};
 pub use chat::{Chat, Platform, Who};
 pub use daemon::{Daemon, READ_TOKEN, WRITE_TOKEN};
 
-pub const PLATFORMS: [Platform; 2] = [Platform::Slack, Platform::Discord];
+pub const PLATFORMS: [Platform; 3] = [Platform::Slack, Platform::Discord, Platform::Matrix];
 pub const PLATFORM_TOKEN: &str = "platform-secret-for-tests";
 
 pub struct Rig {
@@ -36,12 +36,14 @@ pub struct Settings<'a> {
     pub files: &'a str,
     pub slack: &'a str,
     pub discord: &'a str,
+    pub matrix: &'a str,
 }
 
-fn env() -> [(String, String); 4] {
+fn env() -> [(String, String); 5] {
     [
         ("SLACK_BOT_TOKEN", PLATFORM_TOKEN),
         ("DISCORD_BOT_TOKEN", PLATFORM_TOKEN),
+        ("MATRIX_ACCESS_TOKEN", PLATFORM_TOKEN),
         ("THREADMEND_TOKEN", WRITE_TOKEN),
         ("THREADMEND_READ_TOKEN", READ_TOKEN),
     ]
@@ -58,12 +60,14 @@ fn open(
         files,
         slack,
         discord,
+        matrix,
     }: Settings,
 ) -> Threadmend {
     let account = format!("base_url = '{url}'\nrequests_per_minute = 60000000");
     let config = format!(
         "data_dir = 'data'\nopenclaw_dir = 'openclaw'\n[server]\nlisten = '127.0.0.1:0'\n[sync]\nretry_backoff = '1ms'\n{sync}\n\
-         [retention]\n{retention}\n[admission]\n{admission}\n[files]\n{files}\n[[slack]]\n{account}\n{slack}\n[[discord]]\n{account}\n{discord}\n"
+         [retention]\n{retention}\n[admission]\n{admission}\n[files]\n{files}\n[[slack]]\n{account}\n{slack}\n[[discord]]\n{account}\n{discord}\n\
+         [[matrix]]\n{account}\n{matrix}\n"
     );
     fs::write(home.join("config.toml"), config).unwrap();
     Threadmend::open(Some(&home.join("config.toml")), env()).unwrap()

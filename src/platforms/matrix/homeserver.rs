@@ -1,0 +1,299 @@
+//! One Matrix account.
+
+use std::{
+    collections::{BTreeMap, HashSet},
+    sync::Arc,
+};
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use ruma_common::{EventId, RoomId};
+use serde_json::{Map, Value, json};
+use tokio::sync::{OnceCell, mpsc};
+
+use super::{
+    BOTS,
+    api::{self, Endpoint, LANE, optional},
+    doctor,
+    events::{self, Whereabouts},
+    ids::{self, Address},
+    listing::{self, Listings},
+    message::{self, Surroundings},
+    reading::{Reader, position_of},
+};
+use crate::{
+    core::{MessageId, Page, Position, Post, Reason, ReasonCode, SortKey, ThreadRef, json::Json},
+    http::{Context, Transport},
+    platforms::adapter::{names::NameCache, places::Places, platform::Setup, source::*},
+};
+
+pub struct Homeserver {
+    transport: Transport,
+    bots: Arc<[String]>,
+    identity: OnceCell<Arc<Identity>>,
+    /// The rooms that we have found to be unencrypted.
+    readable_rooms: Mutex<HashSet<String>>,
+    pub names: NameCache,
+    pub listings: Listings,
+    pub whereabouts: Whereabouts,
+}
+
+impl Homeserver {
+    pub fn new(mut setup: Setup) -> Self {
+        Self {
+            transport: setup.transport,
+            bots: setup.options.lists.remove(BOTS).unwrap_or_default().into(),
+            identity: OnceCell::new(),
+            readable_rooms: Mutex::default(),
+            names: NameCache::new(),
+            listings: Listings::default(),
+            whereabouts: Whereabouts::new(),
+        }
+    }
+
+    pub async fn get(&self, endpoint: Endpoint<'_>, cx: &Context) -> Result<Value, Reason> {
+        api::get(&self.transport, endpoint, &[], cx).await
+    }
+
+    async fn state(
+        &self,
+        room: &str,
+        kind: &str,
+        key: &str,
+        cx: &Context,
+    ) -> Result<Option<Value>, Reason> {
+        optional(self.get(Endpoint::State { room, kind, key }, cx).await)
+    }
+
+    /// Asks whether the bot may read the room, and whether it is encrypted.
+    pub async fn check_room(&self, room: &str, cx: &Context) -> Result<(), Reason> {
+        if self
+            .state(room, "m.room.encryption", "", cx)
+            .await?
+            .is_none()
+        {
+            self.readable_rooms.lock().insert(room.to_owned());
+            return Ok(());
+        }
+        self.readable_rooms.lock().remove(room);
+        let advice = format!(
+            "{room} is end-to-end encrypted, and threadmend has no keys; use a room without encryption"
+        );
+        Err(Reason::new(ReasonCode::Encrypted, advice))
+    }
+
+    /// [`Self::check_room`], unless the room has passed before.
+    pub async fn check_room_once(&self, room: &str, cx: &Context) -> Result<(), Reason> {
+        if self.readable_rooms.lock().contains(room) {
+            return Ok(());
+        }
+        self.check_room(room, cx).await
+    }
+
+    /// `key` is from [`message::name_key`].
+    pub async fn display_name(&self, key: String, cx: Context) -> Result<Option<String>, Reason> {
+        let (user, room) = key.split_once(' ').unwrap_or_default();
+        let member = self
+            .state(room, "m.room.member", user, &cx)
+            .await?
+            .unwrap_or_default();
+        Ok(member.first(&["displayname"]).map(str::to_owned))
+    }
+
+    pub fn surroundings(&self, address: Address, identity: Arc<Identity>) -> Surroundings {
+        Surroundings {
+            room: address.room.to_owned(),
+            root: address.root.map(str::to_owned),
+            identity,
+            bots: self.bots.clone(),
+            base_url: self.account().base_url.clone(),
+        }
+    }
+
+    fn known_identity(&self) -> Arc<Identity> {
+        let asked = self.identity.get().cloned();
+        asked.unwrap_or_else(|| Identity::configured(self.account()))
+    }
+}
+
+#[async_trait]
+impl Source for Homeserver {
+    fn transport(&self) -> &Transport {
+        &self.transport
+    }
+
+    async fn identity(&self, cx: &Context) -> Result<Arc<Identity>, Reason> {
+        let ask = || async {
+            let me = self.get(Endpoint::WhoAmI, cx).await?;
+            let user = me.text("user_id").to_owned();
+            if !ids::is_user(&user) {
+                let advice = "the answer names no Matrix user; check base_url and any proxy";
+                return Err(Reason::new(ReasonCode::Unreadable, advice));
+            }
+            let mut ids = vec![user.clone()];
+            ids.extend(
+                self.account()
+                    .self_ids
+                    .iter()
+                    .filter(|id| **id != user)
+                    .cloned(),
+            );
+            Ok(Arc::new(Identity {
+                name: user.clone(),
+                ids,
+                token_owner: Some(user),
+            }))
+        };
+        cx.bound(self.identity.get_or_try_init(ask)).await.cloned()
+    }
+
+    async fn resolve(
+        &self,
+        thread: &ThreadRef,
+        _: Option<&str>,
+        cx: &Context,
+    ) -> Result<Conversation, ReadError> {
+        let address = Address::of(thread)?;
+        self.identity(cx).await?;
+        self.check_room_once(address.room, cx).await?;
+        Ok(Conversation {
+            thread: thread.clone(),
+            kind: match address.root {
+                Some(_) => ConversationKind::Thread,
+                None => ConversationKind::Channel,
+            },
+            container: None,
+            // A replay needs to know who counted as a bot.
+            details: json!({ BOTS: *self.bots }),
+            places: Places::default(),
+        })
+    }
+
+    async fn fetch(
+        &self,
+        of: &Conversation,
+        request: &PageRequest,
+        cx: &Context,
+    ) -> Result<Page, ReadError> {
+        let reader = Reader::new(self, of, cx).await?;
+        let (page, token) = match request {
+            PageRequest::Forward { after, token } => {
+                (reader.thread_page(*after, token.as_deref()).await, token)
+            }
+            PageRequest::Backward(range) => (
+                reader.room_page(range).await.map_err(ReadError::from),
+                &range.token,
+            ),
+        };
+        match page {
+            Err(ReadError::Failed(reason)) if token.is_some() && reason == api::bad_request() => {
+                Err(ReadError::Expired)
+            }
+            page => page,
+        }
+    }
+
+    async fn message(
+        &self,
+        of: &Conversation,
+        id: &MessageId,
+        cx: &Context,
+    ) -> Result<Option<Post>, Reason> {
+        Reader::new(self, of, cx).await?.message(id).await
+    }
+
+    async fn lead_in(
+        &self,
+        of: &Conversation,
+        count: usize,
+        cx: &Context,
+    ) -> Result<Vec<Post>, Reason> {
+        Reader::new(self, of, cx).await?.lead_in(count).await
+    }
+
+    /// An event keeps its place when it is redacted.
+    async fn locate(
+        &self,
+        of: &Conversation,
+        id: &MessageId,
+        cx: &Context,
+    ) -> Result<Option<Position>, Reason> {
+        let event = Reader::new(self, of, cx).await?.event(id).await?;
+        Ok(event.as_ref().map(position_of))
+    }
+
+    async fn fill_names(
+        &self,
+        of: &Conversation,
+        posts: &[Post],
+        cx: &Context,
+    ) -> Result<Vec<Post>, Reason> {
+        Reader::new(self, of, cx).await?.fill_names(posts).await
+    }
+
+    async fn label(&self, thread: &ThreadRef, cx: &Context) -> Result<Label, Reason> {
+        let Address { room, root } = Address::of(thread)?;
+        let look_up = async {
+            let state = self
+                .state(room, "m.room.name", "", cx)
+                .await?
+                .unwrap_or_default();
+            Ok(state.first(&["name"]).map(str::to_owned))
+        };
+        let name = self.names.one(room, look_up).await?;
+        let link = |room: &RoomId| match root.and_then(|root| EventId::parse(root).ok()) {
+            Some(root) => room.matrix_to_event_uri(root).to_string(),
+            None => room.matrix_to_uri().to_string(),
+        };
+        Ok(Label {
+            name,
+            link: RoomId::parse(room).ok().as_deref().map(link),
+        })
+    }
+
+    fn watch(&self, thread: &ThreadRef, _: Option<&str>) -> Watch {
+        let address = Address::parse(thread.path()).filter(|address| address.root.is_some());
+        Watch {
+            listing: address.map(|address| address.room.into()),
+            lane: LANE,
+        }
+    }
+
+    fn listing_lane(&self) -> &'static str {
+        LANE
+    }
+
+    async fn list(
+        &self,
+        request: &ListRequest,
+        found: &mpsc::UnboundedSender<Vec<Listed>>,
+        cx: &Context,
+    ) -> Result<Vec<ThreadRef>, Reason> {
+        listing::list(self, request, found, cx).await
+    }
+
+    fn hints(&self, event: &Value) -> Vec<Hint> {
+        events::hints(
+            event,
+            self.account(),
+            &self.known_identity(),
+            &self.whereabouts,
+        )
+    }
+
+    /// Only a listing tells a place, and the message that woke the bot is taken to be the newest.
+    fn read_event(&self, thread: &ThreadRef, event: &Map<String, Value>) -> Option<Post> {
+        let surroundings = self.surroundings(Address::parse(thread.path())?, self.known_identity());
+        let event = Value::Object(event.clone());
+        self.names
+            .read_now(|names| message::read(&event, SortKey::END, &surroundings, names))
+    }
+
+    async fn examine(&self, samples: &[ThreadRef], cx: &Context) -> Vec<Finding> {
+        doctor::examine(self, samples, cx).await
+    }
+
+    fn known_names(&self) -> BTreeMap<String, String> {
+        self.names.known()
+    }
+}

@@ -1,0 +1,155 @@
+//! Matrix, through its client-server API on our own transport, with ruma's ids and HTML parser.
+//!
+//! It only asks for history. It never calls `/sync`, which belongs to the bot.
+
+mod api;
+mod disguise;
+mod doctor;
+mod events;
+mod homeserver;
+mod html;
+mod ids;
+mod listing;
+mod message;
+mod ranking;
+mod reading;
+mod rendering;
+mod replay;
+mod server;
+mod timeline;
+
+use std::{num::NonZeroU32, sync::Arc};
+
+use ruma_common::{MatrixToUri, matrix_uri::MatrixId};
+use serde_json::{Map, Value};
+use url::Url;
+
+use super::adapter::{
+    platform::{EventTarget, Ordering, Platform, Profile, Setting, SettingKind, Setup},
+    recording::Replay,
+    source::Source,
+};
+use crate::{
+    core::{MessageId, Position, SortKey, ThreadRef, time::Millis},
+    http::Dialect,
+};
+use ids::Address;
+
+#[cfg(any(test, fuzzing))]
+pub fn read_alone(event: &Value, names: &mut super::Names) -> Option<crate::core::Post> {
+    let surroundings = message::Surroundings {
+        room: "!room:example.org".into(),
+        root: None,
+        identity: Arc::default(),
+        bots: Arc::default(),
+        base_url: "https://example.org".into(),
+    };
+    message::read(event, SortKey::END, &surroundings, names)
+}
+
+const KEY: &str = "matrix";
+const BOTS: &str = "bots";
+
+static PROFILE: Profile = Profile {
+    dialect: Dialect {
+        key: KEY,
+        title: "Matrix",
+        limits_each_second: false,
+        restricts_some_apps: false,
+        serves_files_itself: true,
+        web_page_cure: "check base_url and any proxy",
+    },
+    example_name: "matrix:!room:example.org/$root",
+    has_replies: true,
+    ordering: Ordering::ByListing,
+    token_env: "MATRIX_ACCESS_TOKEN",
+    base_url: None,
+    api_path: "/_matrix/client/v3",
+    requests_per_minute: NonZeroU32::new(600).unwrap(),
+    file_origins: &[],
+    options: &[Setting {
+        key: BOTS,
+        is_inherited: true,
+        kind: SettingKind::AuthorIds,
+    }],
+};
+
+pub struct Matrix;
+
+impl Platform for Matrix {
+    fn profile(&self) -> &'static Profile {
+        &PROFILE
+    }
+
+    fn parse_path(&self, path: &str) -> Option<String> {
+        Address::parse(path).map(|address| address.to_string())
+    }
+
+    /// A link to a room's alias is refused, because only the homeserver knows which room that is.
+    fn parse_link(&self, link: &Url) -> Option<String> {
+        match MatrixToUri::parse(link.as_str()).ok()?.id() {
+            MatrixId::Room(room) => self.parse_path(room.as_str()),
+            MatrixId::Event(room, event) => self.thread_path(room.as_str(), event.as_str()),
+            _ => None,
+        }
+    }
+
+    fn message_in_link(&self, link: &Url) -> Option<MessageId> {
+        match MatrixToUri::parse(link.as_str()).ok()?.id() {
+            MatrixId::Event(_, event) => self.parse_id(event.as_str()),
+            _ => None,
+        }
+    }
+
+    fn thread_path(&self, channel: &str, thread: &str) -> Option<String> {
+        self.parse_path(&format!("{channel}/{thread}"))
+    }
+
+    fn parse_id(&self, text: &str) -> Option<MessageId> {
+        ids::is_event(text).then(|| MessageId::new(text))
+    }
+
+    fn position_of(&self, _: &MessageId) -> Option<Position> {
+        None
+    }
+
+    fn order_at(&self, _: Millis) -> Option<SortKey> {
+        None
+    }
+
+    fn root_of(&self, thread: &ThreadRef) -> Option<MessageId> {
+        Address::parse(thread.path())?.root.map(MessageId::new)
+    }
+
+    fn also_in(&self, thread: &ThreadRef, _: Option<&str>, message: &MessageId) -> Vec<ThreadRef> {
+        let Some(address) = Address::parse(thread.path()) else {
+            return Vec::new();
+        };
+        let root = match address.root {
+            None => Some(message.as_str()),
+            Some(root) if root == message.as_str() => None,
+            Some(_) => return Vec::new(),
+        };
+        vec![thread.with_path(&Address { root, ..address }.to_string())]
+    }
+
+    fn is_author_id(&self, id: &str) -> bool {
+        ids::is_user(id)
+    }
+
+    fn is_channel_id(&self, id: &str) -> bool {
+        ids::is_room(id)
+    }
+
+    fn target_of(&self, event: &Map<String, Value>) -> Option<EventTarget> {
+        events::target(&Value::Object(event.clone()))
+    }
+
+    fn open(&self, setup: Setup) -> Arc<dyn Source> {
+        Arc::new(homeserver::Homeserver::new(setup))
+    }
+
+    fn replay(&self) -> &'static dyn Replay {
+        &Self
+    }
+}

@@ -1,0 +1,126 @@
+//! Matrix's half of `record` and `replay`. A recording has its events in the listing's order.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, value::RawValue};
+
+use super::{
+    BOTS, KEY, Matrix,
+    disguise::MatrixDisguise,
+    ids::{self, Address},
+    server,
+};
+use crate::{
+    core::{
+        DEFAULT_ACCOUNT, MessageId, ThreadRef,
+        json::{Json, lenient},
+        time::Millis,
+    },
+    platforms::adapter::{
+        platform::Options,
+        recording::{Disguise, FileSlot, ForeignFile, RawMessage, RecordedThread, Replay, Secrets},
+        stage::{Reply, Request, Stage},
+    },
+};
+
+impl Replay for Matrix {
+    fn id_of(&self, message: &Value) -> Option<MessageId> {
+        ids::id_of(message)
+    }
+
+    fn id_at(&self, time: Millis) -> MessageId {
+        MessageId::new(&format!("${time}"))
+    }
+
+    /// It gives each room's own conversation, and each of its threads.
+    fn import(&self, file: &ForeignFile) -> Vec<RecordedThread> {
+        let events: Vec<Value> = file.messages.iter().map(|raw| lenient(raw).0).collect();
+        let mut by_path: BTreeMap<String, Vec<Box<RawValue>>> = BTreeMap::new();
+        for address in events.iter().filter_map(address_of) {
+            by_path.entry(address.to_string()).or_default();
+        }
+        for (event, raw) in events.iter().zip(file.messages) {
+            let under_it = Address::new(event.text("room_id"), Some(event.text("event_id")));
+            for address in address_of(event).into_iter().chain(under_it) {
+                if let Some(messages) = by_path.get_mut(&address.to_string()) {
+                    messages.push(raw.clone());
+                }
+            }
+        }
+        let recorded = |(path, messages): (String, _)| {
+            RecordedThread::new(self, ThreadRef::new(KEY, DEFAULT_ACCOUNT, &path), messages)
+        };
+        by_path.into_iter().map(recorded).collect()
+    }
+
+    fn importable(&self) -> &'static str {
+        "a JSON export from Element"
+    }
+
+    fn options(&self, thread: &RecordedThread) -> Options {
+        let bots = thread.channel.list(BOTS).iter().filter_map(Value::as_str);
+        Options {
+            lists: [(BOTS, bots.map(str::to_owned).collect())].into(),
+            ..Options::default()
+        }
+    }
+
+    /// The replay server counts a thread's replies itself.
+    fn forget_counts(&self, _: &mut RecordedThread) {}
+
+    fn answer(&self, stage: &mut Stage, request: &Request) -> Option<Reply> {
+        Some(server::answer(
+            stage,
+            request.path.strip_prefix("/_matrix/client/")?,
+            request,
+        ))
+    }
+
+    fn event_of(&self, thread: &RecordedThread, message: &RawMessage) -> Value {
+        let mut event = message.value();
+        if let Some((fields, address)) = event
+            .as_object_mut()
+            .zip(Address::parse(thread.thread.path()))
+        {
+            fields.insert("room_id".into(), address.room.into());
+        }
+        event
+    }
+
+    /// The replay server has the media route, so a file keeps its address.
+    fn visit_files(&self, message: &mut Value, visit: &mut dyn FnMut(FileSlot)) {
+        for pointer in [
+            "/content",
+            "/unsigned/m.relations/m.replace/content/m.new_content",
+        ] {
+            let Some(content) = message.pointer_mut(pointer) else {
+                continue;
+            };
+            let id = content.text("url").to_owned();
+            if let Some(object) = content.get_mut("info").filter(|info| info.is_object()) {
+                visit(FileSlot {
+                    id,
+                    object,
+                    url_fields: &[],
+                });
+            }
+        }
+    }
+
+    fn secrets(&self) -> Secrets {
+        Secrets {
+            token_pattern: r"(?-u)\b(?:syt|syr|mct|mat)_[\w-]{20,}",
+            signature_parameters: &["access_token"],
+            // These hold other events, whose authors may have been erased.
+            fields: &["latest_event", "redacted_because"],
+        }
+    }
+
+    fn disguise(&self, _: &Value) -> Box<dyn Disguise> {
+        Box::new(MatrixDisguise::default())
+    }
+}
+
+fn address_of(event: &Value) -> Option<Address<'_>> {
+    Address::new(event.text("room_id"), ids::thread_of(event))
+}
