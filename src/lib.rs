@@ -70,8 +70,8 @@ pub mod fuzzing;
 mod simulation;
 
 pub use self::core::{
-    Author, AuthorKind, Message, MessageId, Origin, Reason, ReasonCode, Role, SessionKey, Status,
-    ThreadRef, Verdict,
+    Author, AuthorKind, ContentBlock, Message, MessageId, Origin, Reason, ReasonCode, Role,
+    SessionKey, Status, ThreadRef, Verdict,
     batch::{Change, Format},
     claim::Claim,
 };

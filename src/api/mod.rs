@@ -4,6 +4,7 @@ pub mod accounts;
 mod doctor;
 pub mod erasure;
 mod openapi;
+mod params;
 pub mod reading;
 pub mod sessions;
 mod table;
@@ -16,7 +17,8 @@ use serde_json::Value;
 use tracing::Instrument;
 
 pub use openapi::openapi;
-pub use table::{Access, MAX_PARAMS_BYTES, Method, parse_params, too_large};
+pub use params::{MAX_PARAMS_BYTES, Params, too_large};
+pub use table::{Access, Method, MethodResult};
 
 use crate::{
     accounts::Accounts,
@@ -125,7 +127,13 @@ impl Threadmend {
 
     /// Calls any method, with the same JSON as over HTTP.
     pub async fn call(&self, method: &str, params: Value) -> Result<Value, Error> {
-        let result = Method::named(method)?.call(self, params).await?;
+        let method = Method::named(method)?;
+        self.call_method(method, blocking(move || Ok(Params::of(&params))).await?)
+            .await
+    }
+
+    pub(crate) async fn call_method(&self, method: &Method, params: Params) -> Result<Value> {
+        let result = method.call(self, params).await?;
         blocking(move || result.to_value()).await
     }
 

@@ -1,21 +1,18 @@
 //! The table of methods, and their parameters and results as JSON.
 
+use std::io::{self, BufWriter, Write};
+
 use futures::{FutureExt, future::BoxFuture};
 use schemars::{JsonSchema, Schema, SchemaGenerator};
-use serde::{Serialize, de::DeserializeOwned};
+use serde::Serialize;
 use serde_json::Value;
 
-use super::Threadmend;
+use super::{Params, Threadmend};
 use crate::{
     blocking::blocking,
-    core::{
-        json,
-        text::{decode, quoted, shortened},
-    },
+    core::text::quoted,
     error::{Error, ErrorCode, Result},
 };
-
-pub const MAX_PARAMS_BYTES: usize = 32 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Access {
@@ -29,7 +26,7 @@ pub struct Method {
     pub name: &'static str,
     pub access: Access,
     pub summary: &'static str,
-    run: fn(&Threadmend, Value) -> Call<'_>,
+    run: fn(&Threadmend, Params) -> Call<'_>,
     pub schemas: fn(&mut SchemaGenerator) -> Schemas,
 }
 
@@ -41,7 +38,7 @@ pub struct Schemas {
 /// Any method's result. It may be large, so it is turned into JSON off the async runtime.
 pub trait MethodResult: Send {
     fn to_value(&self) -> Result<Value>;
-    fn to_bytes(&self) -> Result<Vec<u8>>;
+    fn write_to(&self, out: &mut dyn Write) -> io::Result<()>;
 }
 
 impl<T: Serialize + Send> MethodResult for T {
@@ -49,8 +46,10 @@ impl<T: Serialize + Send> MethodResult for T {
         serde_json::to_value(self).map_err(Error::internal)
     }
 
-    fn to_bytes(&self) -> Result<Vec<u8>> {
-        serde_json::to_vec(self).map_err(Error::internal)
+    fn write_to(&self, out: &mut dyn Write) -> io::Result<()> {
+        let mut out = BufWriter::with_capacity(64 << 10, out);
+        serde_json::to_writer(&mut out, self)?;
+        out.flush()
     }
 }
 
@@ -62,7 +61,7 @@ macro_rules! methods {
             summary: $summary,
             run: |this, params| {
                 async move {
-                    let params = blocking(move || typed(params)).await?;
+                    let params = blocking(move || params.typed()).await?;
                     Ok(Box::new(this.$handler(params).await?) as Box<dyn MethodResult>)
                 }
                 .boxed()
@@ -156,39 +155,10 @@ impl Method {
     pub async fn call(
         &self,
         threadmend: &Threadmend,
-        params: Value,
+        params: Params,
     ) -> Result<Box<dyn MethodResult>> {
         threadmend
             .traced(self.name, (self.run)(threadmend, params))
             .await
     }
-}
-
-pub fn too_large(limit: usize) -> Error {
-    let advice = format!(
-        "the body is larger than {} MiB; send less in one call",
-        limit >> 20
-    );
-    Error::new(ErrorCode::TooLarge, advice)
-}
-
-/// No parameters at all are an empty object.
-pub fn parse_params(bytes: &[u8]) -> Result<Value> {
-    if bytes.len() > MAX_PARAMS_BYTES {
-        return Err(too_large(MAX_PARAMS_BYTES));
-    }
-    let text = decode(bytes).ok_or_else(|| Error::invalid("the parameters are not UTF-8"))?;
-    match text.trim() {
-        "" => Ok(serde_json::json!({})),
-        text => json::parse(text)
-            .map_err(|error| Error::invalid(format!("the parameters are not JSON: {error}"))),
-    }
-}
-
-fn typed<P: DeserializeOwned>(params: Value) -> Result<P> {
-    if !params.is_object() {
-        return Err(Error::invalid("the parameters must be one JSON object"));
-    }
-    serde_path_to_error::deserialize(params)
-        .map_err(|error| Error::invalid(shortened(&error.to_string(), 600)))
 }

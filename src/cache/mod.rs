@@ -29,6 +29,8 @@ pub struct SessionRow {
     /// JSON.
     pub last_sync: Option<String>,
     pub hint: Option<ChangeHint>,
+    /// JSON.
+    pub summary: Option<String>,
 }
 
 /// Events have named messages that changed, and no walk has been there since.
@@ -48,12 +50,34 @@ impl ChangeHint {
 
 #[derive(sqlx::FromRow)]
 struct JoinedRow {
+    summary: Option<String>,
     cursor: Option<String>,
     state: Option<String>,
     checksum: Option<String>,
     last_sync: Option<String>,
     place: Option<String>,
     token: Option<i64>,
+}
+
+impl From<JoinedRow> for SessionRow {
+    fn from(row: JoinedRow) -> Self {
+        let watermark = match (row.cursor, row.state, row.checksum) {
+            (Some(cursor), Some(state), Some(checksum)) => Some(SavedWatermark {
+                cursor,
+                state,
+                checksum,
+            }),
+            _ => None,
+        };
+        let places = row.place.iter().flat_map(|places| places.split(' '));
+        let orders = places.filter_map(|place| place.parse().ok()).collect();
+        Self {
+            watermark,
+            last_sync: row.last_sync,
+            hint: row.token.map(|token| ChangeHint { orders, token }),
+            summary: row.summary,
+        }
+    }
 }
 
 #[derive(sqlx::FromRow)]
@@ -94,32 +118,26 @@ impl Cache {
     }
 
     pub fn session(&self, session_id: &str) -> SessionRow {
-        let sql =
-            "SELECT cursor, state, checksum, last_sync, place, token FROM (SELECT ? AS session_id)
-                   LEFT JOIN watermarks USING (session_id) LEFT JOIN hints USING (session_id)";
-        let query = sqlx::query_as::<_, JoinedRow>(sql).bind(session_id);
-        let Some(row) = self.run(async |connection| query.fetch_one(connection).await) else {
-            return SessionRow::default();
-        };
-        let watermark = match (row.cursor, row.state, row.checksum) {
-            (Some(cursor), Some(state), Some(checksum)) => Some(SavedWatermark {
-                cursor,
-                state,
-                checksum,
-            }),
-            _ => None,
-        };
-        let orders = row
-            .place
-            .iter()
-            .flat_map(|places| places.split(' '))
-            .filter_map(|place| place.parse().ok())
-            .collect();
-        SessionRow {
-            watermark,
-            last_sync: row.last_sync,
-            hint: row.token.map(|token| ChangeHint { orders, token }),
-        }
+        self.sessions(&[session_id]).pop().unwrap_or_default()
+    }
+
+    /// One row for each id, or none at all if the cache fails.
+    pub fn sessions(&self, session_ids: &[&str]) -> Vec<SessionRow> {
+        let sql = "SELECT cursor, state, checksum, last_sync, place, token, summary
+                   FROM (SELECT key AS number, value AS session_id FROM json_each(?))
+                   LEFT JOIN watermarks USING (session_id) LEFT JOIN hints USING (session_id)
+                   LEFT JOIN summaries USING (session_id) ORDER BY number";
+        let query =
+            sqlx::query_as::<_, JoinedRow>(sql).bind(serde_json::json!(session_ids).to_string());
+        let rows = self.run(async |connection| query.fetch_all(connection).await);
+        rows.into_iter().flatten().map(SessionRow::from).collect()
+    }
+
+    /// `by_session_id` is a JSON object of summaries.
+    pub fn save_summaries(&self, by_session_id: String) {
+        let query = sqlx::query("REPLACE INTO summaries SELECT key, value FROM json_each(?)")
+            .bind(by_session_id);
+        self.run(async |connection| query.execute(connection).await);
     }
 
     /// Without `last_sync`, the one that is there stays.
@@ -209,9 +227,10 @@ impl Cache {
 
     pub fn forget(&self, session_id: &str) {
         let query = sqlx::query(
-            "DELETE FROM watermarks WHERE session_id = ?; DELETE FROM hints WHERE session_id = ?",
+            "DELETE FROM watermarks WHERE session_id = ?; DELETE FROM hints WHERE session_id = ?;
+             DELETE FROM summaries WHERE session_id = ?",
         );
-        let query = query.bind(session_id).bind(session_id);
+        let query = query.bind(session_id).bind(session_id).bind(session_id);
         self.run(async |connection| query.execute(connection).await);
     }
 

@@ -8,7 +8,7 @@ use serde_json::Value;
 use url::Url;
 
 use crate::{
-    api::{Method, Threadmend},
+    api::{Method, Params, Threadmend},
     config::{Env, is_loopback},
     error::{Error, ErrorCode, Result},
 };
@@ -35,11 +35,16 @@ impl Client {
         }
     }
 
+    pub async fn call_with(&self, method: &str, params: Params) -> Result<Value> {
+        let method = Method::named(method)?;
+        match self {
+            Self::Local(threadmend) => threadmend.call_method(method, params).await,
+            Self::Remote(remote) => remote.call(method.name, &params).await,
+        }
+    }
+
     pub async fn call<R: DeserializeOwned>(&self, method: &str, params: Value) -> Result<R> {
-        let result = match self {
-            Self::Local(threadmend) => threadmend.call(method, params).await?,
-            Self::Remote(remote) => remote.call(Method::named(method)?.name, &params).await?,
-        };
+        let result = self.call_with(method, Params::of(&params)).await?;
         serde_json::from_value(result).map_err(|error| {
             Error::internal(format!(
                 "cannot read the result of {method}: {error}; use the daemon's own release"
@@ -86,7 +91,7 @@ impl Remote {
         }))
     }
 
-    async fn call(&self, method: &str, params: &Value) -> Result<Value> {
+    async fn call(&self, method: &str, params: &Params) -> Result<Value> {
         #[derive(Deserialize)]
         struct Refused {
             error: Error,
@@ -102,7 +107,8 @@ impl Remote {
             .http
             .post(format!("{url}/v1/{method}"))
             .bearer_auth(self.token.expose_secret())
-            .json(params);
+            .header(reqwest::header::CONTENT_TYPE, "application/json")
+            .body(params.json().to_owned());
         let response = request.send().await.map_err(unreachable)?;
         let (status, body) = (
             response.status(),

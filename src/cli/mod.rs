@@ -17,7 +17,7 @@ mod turns;
 use std::{io::IsTerminal, process::ExitCode, time::Duration};
 
 use clap::{CommandFactory, Parser, ValueEnum, error::ErrorKind};
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::{
     io::AsyncReadExt,
     signal::unix::{SignalKind, signal},
@@ -258,7 +258,9 @@ async fn call(client: &Client, method: &str, params: String) -> Result<Report> {
     } else {
         params.into_bytes()
     };
-    let result: Value = client.call(method, api::parse_params(&params)?).await?;
+    let result = client
+        .call_with(method, api::Params::parse(&params)?)
+        .await?;
     Ok(Report::new(&result, String::new()))
 }
 

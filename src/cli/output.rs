@@ -9,7 +9,7 @@ use serde_json::Value;
 use crate::{
     clock,
     core::{
-        Attachment, AuthorKind, Status,
+        Attachment, AuthorKind, ContentBlock, Status,
         json::Json,
         text::{printable, printable_line},
     },
@@ -187,8 +187,9 @@ pub fn message(message: &HistoryMessage) -> String {
     text
 }
 
-fn block_text(block: &Value) -> String {
-    match (Attachment::from_block(block), block.text("type")) {
+fn block_text(block: &ContentBlock) -> String {
+    let (file, block) = (Attachment::from_block(block), block.outline());
+    match (file, block.text("type")) {
         (Some(file), _) => format!(
             "[attachment: {}, {}]",
             file.name,

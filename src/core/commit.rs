@@ -249,10 +249,7 @@ fn turn_entry(turn: NewTurn, thread: &ThreadRef, now: Millis, order_without_id: 
         },
         text: text_hash(&text_of(&turn.content)),
         in_commit: true,
-        tool_results: turn
-            .content
-            .iter()
-            .any(|block| block["type"] == "tool_result"),
+        tool_results: turn.content.iter().any(|block| block.is("tool_result")),
         ..Meta::default()
     };
     let message = Message {

@@ -1,4 +1,4 @@
-//! Lenient reading of platform JSON: a field of the wrong type is a field that is not there.
+//! Reading other programs' JSON. A field of the wrong type is a field that is not there.
 
 use std::{borrow::Cow, collections::BTreeMap, sync::LazyLock};
 
@@ -77,6 +77,80 @@ pub fn lenient(raw: &RawValue) -> (Value, bool) {
 /// Parses JSON that another program wrote, in which half an emoji costs only that character.
 pub fn parse<T: serde::de::DeserializeOwned>(json: &str) -> serde_json::Result<T> {
     serde_json::from_str(json).or_else(|_| serde_json::from_str(&mend_escapes(json)))
+}
+
+/// Checks JSON as [`parse`] does and writes it anew on one line, without making a tree of it.
+pub fn compact(json: &str) -> serde_json::Result<String> {
+    let rewrite = |json: &str| {
+        let mut reader = serde_json::Deserializer::from_str(json);
+        let compact = serde_json::to_string(&serde_transcode::Transcoder::new(&mut reader))?;
+        reader.end().map(|()| compact)
+    };
+    rewrite(json).or_else(|_| rewrite(&mend_escapes(json)))
+}
+
+/// Whether a tree of this JSON would have more than about `limit` values.
+pub fn has_more_values(json: &str, limit: usize) -> bool {
+    let (mut is_in_string, mut is_escaped) = (false, false);
+    let starts_value = |&byte: &u8| {
+        match byte {
+            _ if is_escaped => is_escaped = false,
+            b'\\' => is_escaped = true,
+            b'"' => is_in_string = !is_in_string,
+            b'{' | b'[' | b',' => return !is_in_string,
+            _ => {}
+        }
+        false
+    };
+    json.len() > limit && json.bytes().filter(starts_value).nth(limit).is_some()
+}
+
+/// Appends compact JSON with each object's fields sorted by name.
+pub fn write_sorted(json: &RawValue, out: &mut String) -> serde_json::Result<()> {
+    match json.get().as_bytes().first() {
+        Some(b'{') => write_sorted_fields(&serde_json::from_str(json.get())?, out)?,
+        Some(b'[') => {
+            out.push('[');
+            for (index, item) in serde_json::from_str::<Vec<&RawValue>>(json.get())?
+                .into_iter()
+                .enumerate()
+            {
+                out.push_str(if index > 0 { "," } else { "" });
+                write_sorted(item, out)?;
+            }
+            out.push(']');
+        }
+        _ => out.push_str(json.get()),
+    }
+    Ok(())
+}
+
+/// An object's fields, each still as its JSON text.
+pub type RawFields<'a> = BTreeMap<String, &'a RawValue>;
+
+pub fn write_sorted_fields(fields: &RawFields, out: &mut String) -> serde_json::Result<()> {
+    out.push('{');
+    for (index, (key, value)) in fields.iter().enumerate() {
+        out.push_str(if index > 0 { "," } else { "" });
+        out.push_str(&serde_json::to_string(key)?);
+        out.push(':');
+        write_sorted(value, out)?;
+    }
+    out.push('}');
+    Ok(())
+}
+
+/// Reads parameters into their type. The error names the field, and no place in the text.
+pub fn typed<'a, T: serde::Deserialize<'a>>(json: &'a str) -> Result<T, String> {
+    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json)).map_err(
+        |error| {
+            let message = error.to_string();
+            let cause = message
+                .rsplit_once(" at line ")
+                .map_or(&*message, |(cause, _)| cause);
+            super::text::shortened(cause, 600)
+        },
+    )
 }
 
 /// Whether a field is absent, null, or of the type that `is_right` accepts.

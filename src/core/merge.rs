@@ -1,14 +1,13 @@
 //! What a transcript must gain from some fetched messages.
 
 use super::{
-    Attachment, Author, AuthorKind, Content, FileRef, Message, MessageId, Origin, Post, Role, Seq,
-    Verdict,
+    Attachment, Author, AuthorKind, Content, ContentBlock, FileRef, Message, MessageId, Origin,
+    Post, Role, Seq, Verdict,
     admit::Rules,
     deletions::deletion,
     entry::{Entry, Erased, Meta, Progress, Quote, Revision, RevisionKind, Sighting, StoredFile},
     state::{Fetched, MessageState, SessionState},
     text::{prefix, short_hash},
-    text_block,
     time::Millis,
 };
 use serde::{Deserialize, Serialize};
@@ -262,12 +261,12 @@ impl Merger<'_> {
         };
         let mut content = Content::new();
         if !post.text.is_empty() {
-            content.push(text_block(&post.text));
+            content.push(ContentBlock::of_text(&post.text));
         }
         for file in &post.files {
             let identity = format!("{} {} {}", meta.text, file.id, file.url.is_ok());
             meta.text = short_hash(identity.as_bytes());
-            content.extend(serde_json::to_value(self.attachment(file, &mut meta)).ok());
+            content.push(ContentBlock::of(&self.attachment(file, &mut meta)));
         }
         Rendition { content, meta }
     }

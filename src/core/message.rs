@@ -2,13 +2,9 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json};
 use strum::{Display, EnumString, IntoStaticStr};
 
-use super::{MessageId, ThreadRef, is_default, time::Millis};
-
-/// Blocks. They stay JSON, because those that a bot records are kept exactly.
-pub type Content = Vec<Value>;
+use super::{Content, ContentBlock, MessageId, ThreadRef, is_default, text_of, time::Millis};
 
 /// Which side of the model's conversation a message is on.
 #[derive(
@@ -130,84 +126,4 @@ pub enum AuthorKind {
     Ours,
     /// Any other bot, or a webhook.
     Bot,
-}
-
-/// The content block of a file. It has either `path` or `unavailable`.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(tag = "type", rename = "attachment", rename_all = "camelCase", default)]
-pub struct Attachment {
-    pub name: String,
-    pub media_type: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub size_bytes: Option<u64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub path: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub unavailable: Option<String>,
-}
-
-impl Attachment {
-    pub fn from_block(block: &Value) -> Option<Self> {
-        if block["type"] != "attachment" {
-            return None;
-        }
-        Self::deserialize(block).ok()
-    }
-}
-
-/// One block of a message. A bot may record blocks of other types too, and they are kept exactly.
-#[derive(JsonSchema)]
-#[serde(untagged)]
-#[expect(dead_code, reason = "it only describes `Content` in the schemas")]
-pub enum ContentBlock {
-    Known(KnownBlock),
-    Other {
-        r#type: String,
-        #[serde(flatten)]
-        fields: Map<String, Value>,
-    },
-}
-
-/// The blocks that threadmend reads.
-#[derive(JsonSchema)]
-#[serde(tag = "type", rename_all = "snake_case")]
-#[expect(dead_code, reason = "it only describes `Content` in the schemas")]
-pub enum KnownBlock {
-    #[schemars(title = "TextBlock")]
-    Text { text: String },
-    /// A file. It has either `path`, relative to the data folder, or the reason `unavailable`.
-    #[schemars(title = "AttachmentBlock")]
-    #[serde(rename_all = "camelCase")]
-    Attachment {
-        name: String,
-        media_type: String,
-        size_bytes: Option<u64>,
-        path: Option<String>,
-        unavailable: Option<String>,
-    },
-    #[schemars(title = "ImageBlock")]
-    Image { source: Map<String, Value> },
-    #[schemars(title = "ToolUseBlock")]
-    ToolUse {
-        id: String,
-        name: String,
-        input: Value,
-    },
-    #[schemars(title = "ToolResultBlock")]
-    ToolResult {
-        tool_use_id: String,
-        content: Option<Value>,
-        is_error: Option<bool>,
-    },
-}
-
-pub fn text_block(text: &str) -> Value {
-    json!({ "type": "text", "text": text })
-}
-
-/// The text blocks of some content, a line each.
-pub fn text_of(content: &[Value]) -> String {
-    let blocks = content.iter().filter(|block| block["type"] == "text");
-    let texts: Vec<&str> = blocks.filter_map(|block| block["text"].as_str()).collect();
-    texts.join("\n")
 }

@@ -6,6 +6,7 @@ pub mod batch;
 pub mod channel_walk;
 pub mod claim;
 pub mod commit;
+mod content;
 pub mod deletions;
 pub mod entry;
 pub mod erasure;
@@ -25,11 +26,9 @@ pub mod thread_walk;
 pub mod time;
 pub mod watermark;
 
+pub use content::{Attachment, Content, ContentBlock, content_in, text_of, text_of_values};
 pub use ids::{MessageId, Position, Seq, SessionKey, SortKey};
-pub use message::{
-    Attachment, Author, AuthorKind, Content, ContentBlock, Message, Origin, Role, text_block,
-    text_of,
-};
+pub use message::{Author, AuthorKind, Message, Origin, Role};
 pub use post::{FileRef, Listing, Page, Placement, Post, Sender, ThreadStats};
 pub use status::{Reason, ReasonCode, Status, Unread, Verdict};
 pub use thread::{DEFAULT_ACCOUNT, ThreadRef, is_plain_name};

@@ -3,14 +3,13 @@
 use std::sync::LazyLock;
 
 use super::{
-    Content, MessageId, Position, Post, Role, Sender, SessionKey, SortKey, ThreadRef,
+    Content, ContentBlock, MessageId, Position, Post, Role, Sender, SessionKey, SortKey, ThreadRef,
     admit::{Admission, Rules},
     commit::{self, CommitRequest, GivenId, NewTurn},
     entry::{Entry, Header},
     erasure::Erasures,
     merge::{FetchStart, FileState, Merger, text_hash},
     state::{Line, SessionState},
-    text_block,
     time::Millis,
 };
 
@@ -147,7 +146,7 @@ impl Transcript {
     pub fn record(&mut self, turns: &[(Role, &str, Option<u64>)]) {
         let turn = |&(role, text, order): &(Role, &str, Option<u64>)| NewTurn {
             role,
-            content: vec![text_block(text)],
+            content: vec![ContentBlock::of_text(text)],
             native: None,
             id: order.map(given),
         };

@@ -11,11 +11,13 @@ use axum::{
     response::{IntoResponse, Response},
     routing::{get, post},
 };
+use bytes::BufMut;
 use futures::StreamExt;
+use tokio_util::io::{ReaderStream, SyncIoBridge};
 
 use super::events;
 use crate::{
-    api::{self, Access, MAX_PARAMS_BYTES, Method},
+    api::{self, Access, MAX_PARAMS_BYTES, Method, MethodResult},
     blocking::{blocking, blocking_if_large},
     error::{Error, ErrorCode, Result},
     server::{App, Refusal},
@@ -23,6 +25,8 @@ use crate::{
 };
 
 const BODY_TIME: Duration = Duration::from_secs(60);
+const LARGE_ANSWER_BYTES: usize = 16 << 20;
+const PIPE_BYTES: usize = 256 << 10;
 
 pub fn router(app: App) -> Router {
     let for_readers = Router::new()
@@ -118,12 +122,31 @@ async fn call(
         .into());
     }
     let body = read_body(body, MAX_PARAMS_BYTES).await?;
-    let params = blocking_if_large(body.len(), move || api::parse_params(&body)).await?;
+    let params = blocking_if_large(body.len(), move || api::Params::parse(&body)).await?;
     // In a task, so that a client that hangs up cannot stop a call halfway.
     let call = tokio::spawn(async move { method.call(&app.threadmend, params).await });
     let result = call.await.map_err(Error::internal)??;
-    let json = blocking(move || result.to_bytes()).await?;
+    let json = blocking(move || body_of(result)).await?;
     Ok(([(header::CONTENT_TYPE, "application/json")], json).into_response())
+}
+
+/// A large answer is written as the client reads it, so that it is not in memory twice. It gets a
+/// thread of its own, which a slow client can hold without holding up any other call.
+fn body_of(result: Box<dyn MethodResult>) -> Result<Body> {
+    let mut whole = Vec::new().limit(LARGE_ANSWER_BYTES).writer();
+    if result.write_to(&mut whole).is_ok() {
+        return Ok(whole.into_inner().into_inner().into());
+    }
+    let (writer, reader) = tokio::io::duplex(PIPE_BYTES);
+    let mut writer = SyncIoBridge::new(writer);
+    // It fails only if the client has left.
+    let write = move || result.write_to(&mut writer).ok();
+    std::thread::Builder::new()
+        .spawn(write)
+        .map_err(Error::internal)?;
+    Ok(Body::from_stream(ReaderStream::with_capacity(
+        reader, PIPE_BYTES,
+    )))
 }
 
 /// A body that is somewhat too large is read to its end, because many clients see no answer until they have sent it all.

@@ -12,7 +12,7 @@ use regex::bytes::Regex;
 
 use super::{Eraser, fate::Policy};
 use crate::{
-    core::{ThreadRef, erasure::Erasures, time::Millis},
+    core::{Attachment, ThreadRef, erasure::Erasures, time::Millis},
     disk::{self, Stamp},
     error::{IoContext, Result},
     files::hashes_in,
@@ -107,10 +107,10 @@ fn shows_file(path: &Path, hash: &str) -> io::Result<bool> {
     let folded = Folded::read(body.reader()?)?;
     for message in folded.state.shown() {
         let content = read_message(&body, message)?.content;
-        if content
+        let mut paths = content
             .iter()
-            .any(|block| block["path"].as_str().and_then(crate::files::hash_in) == Some(hash))
-        {
+            .filter_map(|block| Attachment::from_block(block)?.path);
+        if paths.any(|path| crate::files::hash_in(&path) == Some(hash)) {
             return Ok(true);
         }
     }

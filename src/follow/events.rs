@@ -1,7 +1,7 @@
 //! Live events. An event only says which thread to fetch, so a lost, repeated or forged one costs
 //! requests at most.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use serde_json::Value;
 
@@ -12,12 +12,14 @@ use super::{
 use crate::{
     clock,
     core::{SessionKey, ThreadRef},
-    error::Result,
-    http::Priority,
+    error::{Error, Result},
+    http::{Context, Priority},
     platforms::{Hint, News, Source},
     sync::{Cause, Request},
-    transcript::SessionFile,
+    transcript::{Session, SessionFile},
 };
+
+const TIME_TO_TRACE: Duration = Duration::from_secs(5);
 
 impl Followers {
     /// Gives whether the event is about a followed thread. Without a daemon, that thread is synced
@@ -29,7 +31,13 @@ impl Followers {
         }
         let follower = &self.of(source);
         let mut is_accepted = false;
-        for hint in source.hints(event) {
+        let cx = Context::new(Priority::Waiting, TIME_TO_TRACE);
+        let untraced = |reason| {
+            Error::internal(format!(
+                "cannot tell which thread the event is about: {reason}"
+            ))
+        };
+        for hint in cx.bound(source.hints(event, &cx)).await.map_err(untraced)? {
             is_accepted |= self.take_hint(follower, hint).await?;
         }
         Ok(is_accepted)
@@ -66,6 +74,23 @@ impl Followers {
             News::Revised(order) => {
                 for file in &sessions {
                     self.syncer.note_change(&file.header.id, order).await?;
+                }
+            }
+            News::RevisedById(id) => {
+                for file in &sessions {
+                    let id = id.clone();
+                    let place = move |session: Option<&Session>| {
+                        Ok(Session::state_or_empty(session).order_of(&id))
+                    };
+                    // A message that the session does not have needs no more than a catch-up.
+                    if let Some(order) = self
+                        .parts
+                        .store
+                        .read(&file.header.session_key, place)
+                        .await?
+                    {
+                        self.syncer.note_change(&file.header.id, order).await?;
+                    }
                 }
             }
         }

@@ -17,7 +17,7 @@ use crate::{
     http::{Context, Priority, Share},
     metrics::Metrics,
     platforms::{ListRequest, Listed, Source},
-    sync::{Cause, LastSync, Parts, Request, Syncer, deadline_in},
+    sync::{Cause, LastSync, Parts, Request, SyncState, Syncer, deadline_in},
     transcript::{Catalog, SessionFile, Store},
 };
 
@@ -133,9 +133,7 @@ impl Follower {
         self.source.transport().update_metrics();
     }
 
-    /// It blocks.
-    fn facts(&self, header: &Header) -> Facts {
-        let state = self.syncer.state(header);
+    fn facts(&self, header: &Header, state: &SyncState) -> Facts {
         Facts {
             key: header.session_key.clone(),
             thread: header.thread.clone(),
@@ -167,7 +165,11 @@ impl Follower {
                     .collect()
             };
             let files: Vec<Arc<SessionFile>> = this.store.catalog(active)?;
-            let all = files.iter().map(|file| this.facts(&file.header)).collect();
+            let states = this.syncer.states(&files);
+            let facts = |(file, state): (&Arc<SessionFile>, Arc<SyncState>)| {
+                this.facts(&file.header, &state)
+            };
+            let all = files.iter().zip(states).map(facts).collect();
             this.schedule.lock().observe_all(all, clock::steady());
             Ok(())
         };
@@ -196,7 +198,7 @@ impl Follower {
             };
             let files: Vec<Arc<SessionFile>> = this.store.catalog(on_threads)?;
             for file in files {
-                let facts = this.facts(&file.header);
+                let facts = this.facts(&file.header, &this.syncer.state(&file.header));
                 this.schedule.lock().observe(facts, clock::steady());
             }
             Ok(())

@@ -94,7 +94,7 @@ pub fn model_turns(json: &str) {
                 turns
                     .iter()
                     .flat_map(|turn| &turn.content)
-                    .all(|block| block["type"].is_string())
+                    .all(|block| block.kind().is_some())
             );
         }
     }

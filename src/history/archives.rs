@@ -6,7 +6,8 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{
-    Agent, HistoryMessage, Library, Location, Scope, StoreKind, TranscriptFile, family::Transcript,
+    Agent, HistoryMessage, Library, Location, Scope, StoreKind, TranscriptFile,
+    contents::check_page_size, family::Transcript,
 };
 use crate::{
     core::{text::quoted, time::Millis},
@@ -151,6 +152,7 @@ impl Library {
             .and_then(|(source, transcript)| Archive::new(source, transcript.session_id))
             .ok_or_else(damaged)?;
         let all = contents.outline.everything();
+        check_page_size(all.iter().copied().skip(offset).take(limit))?;
         let read = |message| {
             contents
                 .read(message)

@@ -8,14 +8,15 @@ use serde_json::{Map, Value};
 use super::HistoryMessage;
 use crate::{
     core::{
-        Attachment, MessageId, Role,
+        Attachment, ContentBlock, MessageId, Role, content_in,
         entry::{Header, Span},
         json::{self, Json},
         state::{MessageIndex, MessageState, SessionState},
         time::Millis,
     },
+    error::{Error, ErrorCode, Result},
     openclaw::{self, Part},
-    transcript::{Body, Cached, Folded, LineSource, Lines, content_blocks, read_message},
+    transcript::{Body, Cached, Folded, LineSource, Lines, read_message},
 };
 
 /// Where one message stands, without its content.
@@ -52,6 +53,18 @@ impl MessageRef {
             index: Some(message.index),
         }
     }
+}
+
+/// Refuses a page before any of it is read, if it would take too much memory.
+pub(super) fn check_page_size<'a>(page: impl Iterator<Item = &'a MessageRef>) -> Result<()> {
+    const MAX_PAGE_BYTES: u64 = 512 << 20;
+    if page.map(|message| u64::from(message.span.len)).sum::<u64>() > MAX_PAGE_BYTES {
+        return Err(Error::new(
+            ErrorCode::TooLarge,
+            "these messages have more than 512 MiB; lower limit, and read them in several pages",
+        ));
+    }
+    Ok(())
 }
 
 /// The fold of one of our transcripts.
@@ -245,7 +258,7 @@ pub fn read_aside(body: &Body, span: Span) -> io::Result<HistoryMessage> {
 
 fn from_fields(mut other: Map<String, Value>, time: Millis) -> HistoryMessage {
     let media = other.get("__openclaw").map(|own| own.list("media"));
-    let files: Vec<Value> = media
+    let files: Vec<ContentBlock> = media
         .unwrap_or_default()
         .iter()
         .filter_map(attachment)
@@ -254,7 +267,8 @@ fn from_fields(mut other: Map<String, Value>, time: Millis) -> HistoryMessage {
     HistoryMessage {
         role: take("role").as_str().unwrap_or_default().to_owned(),
         timestamp: take("timestamp").as_i64().unwrap_or(time),
-        content: content_blocks(take("content"))
+        content: content_in(&take("content").to_string())
+            .unwrap_or_default()
             .into_iter()
             .chain(files)
             .collect(),
@@ -264,7 +278,7 @@ fn from_fields(mut other: Map<String, Value>, time: Millis) -> HistoryMessage {
 }
 
 /// In the SQLite era, a picture that was sent to OpenClaw is only referred to.
-fn attachment(media: &Value) -> Option<Value> {
+fn attachment(media: &Value) -> Option<ContentBlock> {
     let file = Attachment {
         name: media
             .first(&["url", "path"])?
@@ -276,5 +290,5 @@ fn attachment(media: &Value) -> Option<Value> {
         path: None,
         unavailable: Some("it is in OpenClaw's media folder".into()),
     };
-    serde_json::to_value(file).ok()
+    Some(ContentBlock::of(&file))
 }

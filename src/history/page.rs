@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     HistoryMessage, Library, Scope, StoreKind,
+    contents::check_page_size,
     window::{Item, MAX_TRANSCRIPTS, PartId, Window, name_all},
 };
 use crate::{
@@ -131,6 +132,7 @@ impl Library {
         let before = cursor_before(&window, &items, page.start)
             .filter(|cursor| paging.include_family || cursor.anchor.is_some());
 
+        check_page_size(items[page.clone()].iter().map(|item| item.first.message))?;
         let mut messages = Vec::new();
         for item in &items[page.clone()] {
             messages.extend(self.unless_ours(family.agent.store, key, item.read())?);

@@ -10,7 +10,7 @@ use super::{
     window::{Item, Opened, Version, Window, name_all},
 };
 use crate::{
-    core::{MessageId, SessionKey, ThreadRef, time::Millis},
+    core::{ContentBlock, MessageId, SessionKey, ThreadRef, time::Millis},
     error::{Error, ErrorCode, Result},
 };
 
@@ -410,17 +410,15 @@ fn asides_after(item: &Item) -> Result<Vec<HistoryMessage>> {
 /// A page links to its pictures, so it keeps only enough of each to tell its type.
 fn without_pictures(mut message: HistoryMessage) -> HistoryMessage {
     const KEPT_CHARS: usize = 16;
-    for block in message
-        .content
-        .iter_mut()
-        .filter(|block| block["type"] == "image")
-    {
+    for block in message.content.iter_mut().filter(|block| block.is("image")) {
+        let mut outline = block.outline();
         for pointer in ["/source/data", "/data"] {
-            if let Some(data) = block.pointer_mut(pointer).filter(|data| data.is_string()) {
+            if let Some(data) = outline.pointer_mut(pointer).filter(|data| data.is_string()) {
                 *data =
                     crate::core::text::prefix(data.as_str().unwrap_or_default(), KEPT_CHARS).into();
             }
         }
+        *block = ContentBlock::of(&outline);
     }
     message
 }

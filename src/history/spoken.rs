@@ -4,12 +4,12 @@ use std::borrow::Cow;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, value::RawValue};
+use serde_json::value::RawValue;
 
 use super::contents::{MessageRef, Outline};
 use crate::{
     core::{
-        json::mend_escapes,
+        content_in,
         text::{one_line, prefix, shortened},
         text_of,
     },
@@ -137,12 +137,7 @@ fn text_in(content: &RawValue) -> Cow<'_, str> {
             .reduce(|all, text| (all.into_owned() + "\n" + &text).into())
             .unwrap_or_default();
     }
-    match serde_json::from_str(&mend_escapes(content.get())) {
-        Ok(Value::String(text)) => text.into(),
-        Ok(Value::Array(blocks)) => text_of(&blocks).into(),
-        Ok(block) => text_of(&[block]).into(),
-        Err(_) => "".into(),
-    }
+    text_of(&content_in(content.get()).unwrap_or_default()).into()
 }
 
 impl Outline {

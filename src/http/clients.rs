@@ -6,16 +6,22 @@ use std::{
 };
 
 use reqwest::{Client, redirect};
+use tokio::sync::Semaphore;
 
 use super::transport::deepest_cause;
 use crate::{cache::Cache, metrics::Metrics};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const IDLE_CONNECTIONS_PER_HOST: usize = 32;
+/// Each takes an open file, and a download two. Further ones wait.
+const MOST_REQUESTS: usize = 192;
+const MOST_DOWNLOADS: usize = 48;
 
 pub struct Shared {
     pub cache: Arc<Cache>,
     pub metrics: Arc<Metrics>,
+    pub(super) requests: Semaphore,
+    pub(super) downloads: Arc<Semaphore>,
     /// One pool of connections serves any number of accounts.
     client: OnceLock<Result<Client, String>>,
     /// It uses no proxy.
@@ -27,6 +33,8 @@ impl Shared {
         Arc::new(Self {
             cache,
             metrics,
+            requests: Semaphore::new(MOST_REQUESTS),
+            downloads: Arc::new(Semaphore::new(MOST_DOWNLOADS)),
             client: OnceLock::new(),
             loopback_client: OnceLock::new(),
         })

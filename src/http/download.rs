@@ -45,6 +45,7 @@ impl Transport {
     }
 
     pub async fn download(&self, file: &FileRef) -> Result<ByteStream, String> {
+        let room = self.shared.downloads.clone().acquire_owned().await;
         let response = self.follow_redirects(file).await?;
         let (platform, limit) = (self.account().dialect.title, self.transfer.files.max_bytes);
         check_size(response.content_length().unwrap_or(0), limit)?;
@@ -62,7 +63,13 @@ impl Transport {
                 check_size(size, limit)?;
                 Ok(Some((chunk, (response, size))))
             });
-        Ok(chunks.boxed())
+        // The stream keeps its room until it is dropped.
+        Ok(chunks
+            .map(move |chunk| {
+                let _room = &room;
+                chunk
+            })
+            .boxed())
     }
 
     async fn follow_redirects(&self, file: &FileRef) -> Result<Response, String> {

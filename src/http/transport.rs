@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use parking_lot::Mutex;
 use reqwest::{Client, RequestBuilder, StatusCode, header::HeaderMap};
 use secrecy::ExposeSecret;
-use tokio::sync::OnceCell;
+use tokio::sync::{OnceCell, Semaphore};
 
 use super::{
     AccountConfig, Backlog, Context, Priority, Share, Shared, TokenSource, Transfer,
@@ -20,6 +20,8 @@ use crate::{
 };
 
 const MAX_ANSWER_BYTES: usize = 64 << 20;
+/// An account whose requests hang leaves the others half of what `Shared` allows.
+const MOST_REQUESTS: usize = 96;
 const RETRIES: u32 = 3;
 const THROTTLED_RETRIES: u32 = 8;
 
@@ -108,6 +110,7 @@ pub struct Transport {
     pacer: Arc<Pacer>,
     cache_loaded: OnceCell<()>,
     refusals: Refusals,
+    requests: Semaphore,
 }
 
 impl Transport {
@@ -134,6 +137,7 @@ impl Transport {
             health: Mutex::default(),
             cache_loaded: OnceCell::new(),
             refusals: Refusals::new(),
+            requests: Semaphore::new(MOST_REQUESTS),
         }
     }
 
@@ -351,6 +355,10 @@ impl Transport {
     }
 
     async fn exchange(&self, request: RequestBuilder) -> Result<RawAnswer, Reason> {
+        let _room = (
+            self.requests.acquire().await,
+            self.shared.requests.acquire().await,
+        );
         let mut response = request
             .send()
             .await

@@ -433,15 +433,15 @@ impl Source for FakeSource {
     }
 
     /// An event is `{path, revised?}`, where `revised` is a message's number.
-    fn hints(&self, event: &Value) -> Vec<Hint> {
+    async fn hints(&self, event: &Value, _: &Context) -> Result<Vec<Hint>, Reason> {
         let revised = event["revised"]
             .as_u64()
             .map(|number| self.chat.lock().messages[number as usize].order());
-        vec![Hint {
+        Ok(vec![Hint {
             thread: self.account().thread(event.text("path")),
             discoverable: false,
             news: revised.map_or(News::Posted, News::Revised),
-        }]
+        }])
     }
 
     fn read_event(&self, _: &ThreadRef, _: &Map<String, Value>) -> Option<Post> {

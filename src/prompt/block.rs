@@ -344,7 +344,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::core::{Author, AuthorKind, Origin, Role, testing, text_block};
+    use crate::core::{Author, AuthorKind, ContentBlock, Origin, Role, testing};
 
     fn candidate(number: usize, name: &str, text: &str) -> Candidate {
         let author = Author {
@@ -368,7 +368,7 @@ mod tests {
         let message = Message {
             role: Role::User,
             timestamp: 0,
-            content: vec![text_block(text)],
+            content: vec![ContentBlock::of_text(text)],
             origin: Some(origin),
         };
         let answered = (number % 2 == 1).then(|| Answered {

@@ -1,7 +1,5 @@
 //! Someone else's message as one short `<message>` element of a conversation.
 
-use serde_json::Value;
-
 use super::{
     markup::{self, chars, escape_body, fair_limit, open_tag},
     neutral::{ModelTurn, Part, PictureSource},
@@ -9,7 +7,8 @@ use super::{
 };
 use crate::{
     core::{
-        Attachment, AuthorKind, Message, MessageId, Role, entry::Quote, json::Json, text::decode,
+        Attachment, AuthorKind, ContentBlock, Message, MessageId, Role, entry::Quote, json::Json,
+        text::decode,
     },
     files::{self, Files},
 };
@@ -77,9 +76,10 @@ impl Element {
         element
     }
 
-    fn add_file(&mut self, block: &Value, files: &Files) {
-        if block["type"] == "image" {
-            let data = block["source"].first(&["data"]);
+    fn add_file(&mut self, block: &ContentBlock, files: &Files) {
+        if block.is("image") {
+            let outline = block.outline();
+            let data = outline["source"].first(&["data"]);
             self.pictures
                 .extend(data.map(|data| PictureSource::Base64(data.to_owned())));
             self.files.push(FileElement {

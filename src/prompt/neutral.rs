@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use serde_json::{Value, json};
 
 use super::markup::{chars, escape_body};
-use crate::core::{Role, json::Json, text::quoted, text_of};
+use crate::core::{ContentBlock, Role, json::Json, text::quoted, text_of_values};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct ModelTurn {
@@ -52,8 +52,14 @@ impl Picture {
 pub struct ToolCall {
     pub id: String,
     pub name: String,
-    /// Always an object, since some APIs take nothing else.
-    pub input: Value,
+    /// The JSON of an object, since some APIs take nothing else. It stays text until the budget has kept it.
+    pub arguments: String,
+}
+
+impl ToolCall {
+    pub fn input(&self) -> Value {
+        serde_json::from_str(&self.arguments).unwrap_or_default()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -102,12 +108,12 @@ impl ModelTurn {
     }
 
     /// Reads a recorded turn. Blocks that do not belong on its side are left out.
-    pub fn from_blocks(role: Role, blocks: &[Value]) -> Self {
+    pub fn from_blocks(role: Role, blocks: &[ContentBlock]) -> Self {
         Self {
             role,
             parts: blocks
                 .iter()
-                .filter_map(|block| Part::from_block(role, block))
+                .filter_map(|block| Part::from_block(role, &block.outline()))
                 .collect(),
             native: None,
         }
@@ -162,10 +168,10 @@ impl Part {
             ("tool_use", Role::Assistant) => Self::Call(ToolCall {
                 id: block.first(&["id"])?.to_owned(),
                 name: block.first(&["name"])?.to_owned(),
-                input: match &block["input"] {
-                    input @ Value::Object(_) => input.clone(),
-                    Value::Null => json!({}),
-                    input => json!({ "input": input }),
+                arguments: match &block["input"] {
+                    input @ Value::Object(_) => input.to_string(),
+                    Value::Null => "{}".into(),
+                    input => json!({ "input": input }).to_string(),
                 },
             }),
             ("tool_result", Role::User) => Self::Result(ToolResult {
@@ -185,7 +191,7 @@ impl Part {
         Self::SEPARATOR_CHARS
             + match self {
                 Self::Text(text) => chars(text),
-                Self::Call(call) => chars(&call.name) + chars(&call.input.to_string()),
+                Self::Call(call) => chars(&call.name) + chars(&call.arguments),
                 Self::Result(result) => chars(&result.text),
                 Self::Opaque { chars } => *chars,
                 Self::MaybePicture(_) | Self::Picture(_) => 0,
@@ -197,7 +203,7 @@ impl Part {
 fn result_text(content: &Value) -> String {
     let text = match content {
         Value::String(text) => text.clone(),
-        Value::Array(blocks) => text_of(blocks),
+        Value::Array(blocks) => text_of_values(blocks),
         Value::Null => String::new(),
         other => other.to_string(),
     };

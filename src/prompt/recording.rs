@@ -7,7 +7,7 @@ use super::{
     neutral::{ModelTurn, Unpaired, check_pairs},
 };
 use crate::{
-    core::{batch::Format, commit::NewTurn, entry::Native},
+    core::{Content, ContentBlock, batch::Format, commit::NewTurn, entry::Native},
     error::{Error, Result},
 };
 
@@ -18,6 +18,7 @@ pub fn parse_turns(format: Format, messages: Vec<Value>) -> Result<Vec<NewTurn>>
     let (mut turns, mut neutral) = (Vec::new(), Vec::new());
     for (index, message) in messages.into_iter().enumerate() {
         let Parsed { role, blocks } = api.parse(&message).map_err(|cause| refuse(index, cause))?;
+        let blocks: Content = blocks.iter().map(ContentBlock::of).collect();
         let turn = ModelTurn::from_blocks(role, &blocks);
         // Most turns come back exactly from their blocks, and so are not stored twice.
         let is_recoverable = api.render(&turn) == std::slice::from_ref(&message);

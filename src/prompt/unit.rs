@@ -207,8 +207,8 @@ fn fit_turns(turns: &mut Vec<ModelTurn>, room: usize) {
     }
     for part in turns.iter_mut().flat_map(|turn| &mut turn.parts) {
         match part {
-            Part::Call(call) if chars(&call.input.to_string()) > limit => {
-                call.input = json!({ "arguments": "[cut]" })
+            Part::Call(call) if chars(&call.arguments) > limit => {
+                call.arguments = json!({ "arguments": "[cut]" }).to_string()
             }
             Part::Text(text) => markup::cut(text, limit),
             Part::Result(result) => markup::cut(&mut result.text, limit),
@@ -220,7 +220,7 @@ fn fit_turns(turns: &mut Vec<ModelTurn>, room: usize) {
 fn cuttable_chars(part: &Part) -> usize {
     match part {
         Part::Text(text) => chars(text),
-        Part::Call(call) => chars(&call.input.to_string()),
+        Part::Call(call) => chars(&call.arguments),
         Part::Result(result) => chars(&result.text),
         _ => 0,
     }

@@ -112,13 +112,11 @@ fn try_digest(
     for message in &outline.messages {
         let Some(role) = message.role else { continue };
         let take = |mut spoken: Spoken| {
-            let (id, text_hash) = match &message.id {
-                Some(id) => (
-                    short_hash(id.as_str().as_bytes()),
-                    short_hash(spoken.text.as_bytes()),
-                ),
-                None => (0, 0),
-            };
+            let id = message
+                .id
+                .as_ref()
+                .map_or(0, |id| short_hash(id.as_str().as_bytes()));
+            let text_hash = short_hash(spoken.text.as_bytes());
             if message.is_edited || message.is_deleted {
                 summary.changes.push(Correction { id, text_hash });
             }

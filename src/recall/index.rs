@@ -15,7 +15,8 @@ use serde::Serialize;
 
 use super::{
     digest::family_hash,
-    segment::{Document, Segment, Table},
+    segment::{self, Document, Job, Piece, Segment, Table},
+    snapshot::Snapshot,
 };
 use crate::{
     clock,
@@ -43,41 +44,6 @@ pub struct Indexed {
     pub transcripts: usize,
     /// How many of them were new or had changed.
     pub updated: usize,
-}
-
-/// The segments as they are now. They stay readable if an update removes their files.
-pub struct Snapshot {
-    pub segments: Vec<Segment>,
-}
-
-impl Snapshot {
-    /// For each source, its segment's number and its document, if it has not changed since.
-    pub fn locate(&self, sources: &[TranscriptFile]) -> Vec<Option<(usize, &Document)>> {
-        let documents = self
-            .segments
-            .iter()
-            .enumerate()
-            .flat_map(|(number, segment)| {
-                segment
-                    .documents()
-                    .iter()
-                    .map(move |document| (number, document))
-            });
-        let by_state: HashMap<_, _> = documents
-            .map(|(number, document)| {
-                ((document.path.as_str(), document.stamp), (number, document))
-            })
-            .collect();
-        sources
-            .par_iter()
-            .with_min_len(1024)
-            .map(|source| {
-                by_state
-                    .get(&(&*source.location.path(), source.stamp))
-                    .copied()
-            })
-            .collect()
-    }
 }
 
 impl Index {
@@ -117,25 +83,46 @@ impl Index {
         disk::create_folder(&self.folder)?;
         let (snapshot, sources) = (self.snapshot(), sources()?);
         let places = snapshot.locate(&sources);
-        let kept = worth_keeping(&snapshot, &places);
-        let stale = sources
-            .iter()
-            .zip(&places)
-            .filter(|(_, place)| place.is_none_or(|(segment, _)| !kept.contains(&segment)));
-        let (mut groups, mut room) = (Vec::<Vec<&TranscriptFile>>::new(), 0);
-        for (source, _) in stale {
-            match groups.last_mut().filter(|_| source.stamp.len <= room) {
-                Some(group) => group.push(source),
+        let latest = snapshot.latest();
+        let mut jobs = Vec::new();
+        for (source, current) in sources.iter().zip(&places) {
+            // A small transcript is written whole, so that it keeps no old segment alive.
+            let older = || {
+                latest
+                    .get(&*source.location.path())
+                    .filter(|_| source.stamp.len >= SMALL_BYTES)
+            };
+            let older = current
+                .as_ref()
+                .or_else(older)
+                .map(|entry| entry.pieces().collect());
+            jobs.push(Job {
+                source,
+                older: older.unwrap_or_default(),
+            });
+        }
+        let kept = worth_keeping(&snapshot, jobs.iter().flat_map(|job| &job.older));
+        let is_kept = |piece: &Piece| kept.contains(&piece.number);
+
+        let (mut groups, mut room) = (Vec::<Vec<Job>>::new(), 0);
+        for (mut job, current) in jobs.into_iter().zip(&places) {
+            if current.is_some() && job.older.iter().all(is_kept) {
+                continue;
+            }
+            job.older = job.older.into_iter().take_while(is_kept).collect();
+            let len = job.source.stamp.len;
+            match groups.last_mut().filter(|_| len <= room) {
+                Some(group) => group.push(job),
                 None => {
-                    groups.push(vec![source]);
+                    groups.push(vec![job]);
                     room = SEGMENT_BYTES;
                 }
             }
-            room = room.saturating_sub(source.stamp.len);
+            room = room.saturating_sub(len);
         }
         // A file that changed in this tick of its clock could change again and keep its stamp.
-        if groups.iter().flatten().any(|source| {
-            (clock::now() - source.stamp.changed / 1_000_000).abs() < time::millis(SETTLE)
+        if groups.iter().flatten().any(|job| {
+            (clock::now() - job.source.stamp.changed / 1_000_000).abs() < time::millis(SETTLE)
         }) {
             std::thread::sleep(SETTLE);
         }
@@ -148,7 +135,7 @@ impl Index {
             let write = || {
                 groups
                     .par_iter()
-                    .try_for_each(|group| Segment::write(&self.folder, group))
+                    .try_for_each(|group| segment::write(&self.folder, group))
             };
             pool.install(write)
                 .cannot("write the index in", &self.folder)?;
@@ -210,21 +197,18 @@ impl Index {
 }
 
 /// The segments that are mostly current, and not among too many small ones. The others' transcripts are indexed again.
-fn worth_keeping(snapshot: &Snapshot, places: &[Option<(usize, &Document)>]) -> HashSet<usize> {
+fn worth_keeping<'a>(
+    snapshot: &Snapshot,
+    in_use: impl Iterator<Item = &'a Piece<'a>>,
+) -> HashSet<usize> {
     let mut live = vec![0; snapshot.segments.len()];
-    places
-        .iter()
-        .flatten()
-        .for_each(|(segment, document)| live[*segment] += document.stamp.len + 1);
-    let total = |number: usize| {
-        snapshot.segments[number]
-            .documents()
-            .iter()
-            .map(|document| document.stamp.len + 1)
-            .sum::<u64>()
-    };
+    let mut total = live.clone();
+    in_use.for_each(|piece| live[piece.number] += piece.bytes());
+    snapshot
+        .pieces()
+        .for_each(|piece| total[piece.number] += piece.bytes());
     let mut kept: HashSet<usize> = (0..live.len())
-        .filter(|&number| live[number] * 5 > total(number) * 4)
+        .filter(|&number| live[number] * 5 > total[number] * 4)
         .collect();
     if kept
         .iter()

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     Query, Recall,
     digest::{Summary, digest},
-    segment::Document,
+    snapshot::Entry,
     subject::{Subject, read},
 };
 use crate::{
@@ -48,14 +48,12 @@ impl Recall {
         };
         let mut subjects = self.subjects(&sources, &snapshot, |source, _| Some(in_period(source)));
         subjects.retain(|subject| {
-            let from_index = |(segment, document): (usize, &Document)| {
-                snapshot.segments[segment].all_records(document).ok()
-            };
+            let from_index = |entry: &Entry| entry.collect(|piece| piece.records()).ok();
             let records = || {
                 subject
                     .hits
                     .clone()
-                    .or_else(|| subject.indexed.and_then(from_index))
+                    .or_else(|| subject.indexed.as_ref().and_then(from_index))
                     .unwrap_or_else(|| in_period(subject.source).1)
             };
             subject.overlaps(query)

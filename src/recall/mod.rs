@@ -6,9 +6,11 @@ mod index;
 mod list;
 mod pattern;
 mod prefilter;
+mod reuse;
 mod search;
 mod segment;
 mod show;
+mod snapshot;
 mod subject;
 mod when;
 

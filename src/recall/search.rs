@@ -10,10 +10,10 @@ use super::{
     Query, Recall,
     digest::{Summary, TextRecord},
     fold::fold_into,
-    index::Snapshot,
     pattern::{Matching, Pattern, unquoted},
     prefilter::Prefilter,
-    segment::{Document, Phrase, Segment},
+    segment::{Phrase, Piece, Segment},
+    snapshot::Entry,
     subject::{Subject, read},
 };
 use crate::{
@@ -76,7 +76,7 @@ impl Naming {
 struct Search<'a> {
     wanted: &'a Wanted,
     query: &'a Query,
-    snapshot: &'a Snapshot,
+
     /// What each segment's filter says.
     columns: Vec<Option<Vec<u8>>>,
     /// A message that both stores have is one hit, and OpenClaw's has the answer beside it.
@@ -84,10 +84,10 @@ struct Search<'a> {
 }
 
 impl Search<'_> {
-    fn phrase(&self, segment: usize) -> Phrase<'_> {
+    fn phrase(&self, piece: Piece) -> Phrase<'_> {
         Phrase {
             pattern: &self.wanted.pattern,
-            columns: self.columns[segment].as_deref(),
+            columns: self.columns[piece.number].as_deref(),
         }
     }
 
@@ -104,15 +104,15 @@ impl Search<'_> {
     }
 
     fn hits(&self, subject: &Subject, buffer: &mut Vec<u8>) -> Vec<TextRecord> {
-        let from_index = |(segment, document): (usize, &Document)| {
-            self.snapshot.segments[segment]
-                .hits(document, self.phrase(segment), buffer)
+        let from_index = |entry: &Entry| {
+            entry
+                .collect(|piece| piece.hits(self.phrase(piece), buffer))
                 .ok()
         };
         let hits = subject
             .hits
             .clone()
-            .or_else(|| subject.indexed.and_then(from_index));
+            .or_else(|| subject.indexed.as_ref().and_then(from_index));
         let mut hits = hits.unwrap_or_else(|| self.read_file(subject.source, buffer).1);
         hits.retain(|record| {
             self.query.period.contains(&record.time) && !subject.is_withdrawn(record)
@@ -134,11 +134,16 @@ impl Search<'_> {
             && subject.corrections.is_empty()
             && !subject.summary.has_host_copies
             && self.wanted.author.is_none();
-        match subject.indexed {
+        match &subject.indexed {
             _ if !subject.overlaps(self.query) => 0,
-            Some((segment, document)) if keeps_every_hit => self.snapshot.segments[segment]
-                .count(document, self.phrase(segment), buffer)
-                .unwrap_or_else(|_| self.hits(subject, buffer).len()),
+            Some(entry) if keeps_every_hit => {
+                let counts = entry
+                    .pieces()
+                    .map(|piece| piece.count(self.phrase(piece), buffer));
+                counts
+                    .sum::<io::Result<usize>>()
+                    .unwrap_or_else(|_| self.hits(subject, buffer).len())
+            }
             _ => self.hits(subject, buffer).len(),
         }
     }
@@ -233,7 +238,7 @@ impl Recall {
         let search = Search {
             wanted,
             query,
-            snapshot: &snapshot,
+
             columns: snapshot.segments.iter().map(columns).collect(),
             reads_host_store: sources
                 .iter()

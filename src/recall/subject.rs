@@ -7,15 +7,14 @@ use rayon::prelude::*;
 use super::{
     Query, Recall,
     digest::{Summary, TextRecord, digest},
-    index::Snapshot,
-    segment::Document,
+    snapshot::{Entry, Snapshot},
 };
 use crate::history::TranscriptFile;
 
 /// One transcript during a query.
 pub struct Subject<'a> {
     pub source: &'a TranscriptFile,
-    pub indexed: Option<(usize, &'a Document)>,
+    pub indexed: Option<Entry<'a>>,
     pub summary: Cow<'a, Summary>,
     /// The messages that qualify, once they have been looked for.
     pub hits: Option<Vec<TextRecord>>,
@@ -75,10 +74,9 @@ impl Recall {
         self.unindexed_bytes
             .store(unindexed.sum(), Ordering::Relaxed);
         let subject =
-            |buffer: &mut Vec<u8>,
-             (source, indexed): (&'a TranscriptFile, Option<(usize, &'a Document)>)| {
-                let (summary, hits) = match indexed {
-                    Some((_, document)) => (Cow::Borrowed(&document.summary), None),
+            |buffer: &mut Vec<u8>, (source, indexed): (&'a TranscriptFile, Option<Entry<'a>>)| {
+                let (summary, hits) = match &indexed {
+                    Some(entry) => (Cow::Borrowed(&entry.document().summary), None),
                     None => read_file(source, buffer)
                         .map(|(summary, hits)| (Cow::Owned(summary), Some(hits)))?,
                 };

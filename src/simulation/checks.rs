@@ -12,7 +12,7 @@ use serde_json::Value;
 use super::{World, files_under, model::*};
 use crate::{
     api::Threadmend,
-    core::{channel_walk::Stretch, json::Json, text_of},
+    core::{channel_walk::Stretch, json::Json, text_of_values},
     error::Error,
     platforms::fake::{self, FakeMessage},
     transcript::{Folded, Session},
@@ -289,7 +289,7 @@ impl World {
                     );
                     assert!(adopted.insert(posted.number), "I4: {message}");
                 } else {
-                    assert_eq!(text_of(message.list("content")), posted.text());
+                    assert_eq!(text_of_values(message.list("content")), posted.text());
                     answers
                         .entry(lines[0].text("id").to_owned())
                         .or_default()

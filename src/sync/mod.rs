@@ -11,6 +11,7 @@ mod progress;
 mod run;
 mod single_flight;
 mod state;
+mod summaries;
 mod thread;
 mod whole;
 mod writer;

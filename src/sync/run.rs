@@ -11,6 +11,7 @@ use super::{
     channel, completion, context_messages,
     progress::Phase,
     state::Saved,
+    summaries::Summary,
     thread,
     writer::{SessionView, Stop, Writer, ended},
 };
@@ -341,7 +342,16 @@ impl Run<'_> {
         );
         let (own_posts, config) = (self.writer.own_posts, self.writer.config.clone());
         let last_sync = last_sync.and_then(|last| serde_json::to_string(last).ok());
+        // Most syncs change nothing, and leave the summary as it is.
+        let summary = (session.checkpoint != self.mark.checkpoint)
+            .then(|| Summary::new(session, session.checkpoint));
         let save = move || {
+            syncer.save_summaries(
+                &summary
+                    .into_iter()
+                    .map(|summary| (session_id.as_str(), summary))
+                    .collect(),
+            );
             let saved = mark.save(&Premises {
                 session_id: &session_id,
                 admission: &config.admission,
@@ -402,7 +412,11 @@ impl Run<'_> {
         match &self.writer.session {
             Some(session) => syncer.update_state(
                 &session.id,
-                SyncState::new(&self.mark, Some(last_sync.clone()), session),
+                SyncState::new(
+                    &self.mark,
+                    Some(last_sync.clone()),
+                    &Summary::new(session, session.checkpoint),
+                ),
             ),
             None => {
                 syncer

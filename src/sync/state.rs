@@ -5,10 +5,10 @@ use std::{collections::HashMap, sync::Arc};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::{Cause, Synced, Syncer, writer::SessionView};
+use super::{Cause, Synced, Syncer, summaries::Summary, writer::SessionView};
 use crate::{
     blocking::blocking,
-    cache::ChangeHint,
+    cache::{ChangeHint, SessionRow},
     clock,
     config::Config,
     core::{
@@ -128,11 +128,7 @@ pub struct SyncState {
 }
 
 impl SyncState {
-    pub(super) fn new(
-        mark: &Watermark,
-        last_sync: Option<LastSync>,
-        session: &SessionView,
-    ) -> Self {
+    pub(super) fn new(mark: &Watermark, last_sync: Option<LastSync>, session: &Summary) -> Self {
         let is_complete = last_sync
             .as_ref()
             .is_some_and(|last| last.status == Status::Complete);
@@ -154,6 +150,16 @@ impl SyncState {
             stirred_at: active_at.max(clock::to_steady(session.created)),
             our_latest: mark.our_latest,
         }
+    }
+
+    /// For a session that this process has not synced.
+    pub(super) fn at_start(saved: Saved, session: &Summary) -> Self {
+        let mut state = Self::new(&saved.mark, saved.last_sync, session);
+        // An earlier process has left work undone.
+        if saved.hint.is_some() || session.awaits_download {
+            state.stats = None;
+        }
+        state
     }
 }
 
@@ -194,23 +200,36 @@ impl Syncer {
     pub(super) fn saved(&self, session: &Session, config: &Config, own_posts: bool) -> Saved {
         let (header, state) = (session.header(), session.state());
         let row = self.cache.session(&header.id);
-        let source = self.accounts.of(&header.thread);
-        let self_ids = source
-            .as_ref()
-            .map_or(&[][..], |source| &source.account().self_ids);
-        let premises = Premises {
-            session_id: &header.id,
-            admission: &config.admission,
-            self_ids,
-            own_posts: own_posts || state.own_posts(),
+        let mut saved = self.restore(row, header, config, own_posts || state.own_posts());
+        if !state.passes_through(saved.mark.checkpoint) {
+            saved.mark = Watermark::default();
+        }
+        saved
+    }
+
+    /// The watermark has still to be checked against the transcript.
+    pub(super) fn restore(
+        &self,
+        row: SessionRow,
+        header: &Header,
+        config: &Config,
+        own_posts: bool,
+    ) -> Saved {
+        let restore = |saved| {
+            let source = self.accounts.of(&header.thread).ok()?;
+            let self_ids = &source.account().self_ids;
+            Watermark::restore(
+                &saved,
+                &Premises {
+                    session_id: &header.id,
+                    admission: &config.admission,
+                    self_ids,
+                    own_posts,
+                },
+            )
         };
-        let mark = row
-            .watermark
-            .and_then(|saved| Watermark::restore(&saved, &premises));
         Saved {
-            mark: mark
-                .filter(|mark| state.passes_through(mark.checkpoint))
-                .unwrap_or_default(),
+            mark: row.watermark.and_then(restore).unwrap_or_default(),
             last_sync: row
                 .last_sync
                 .and_then(|json| serde_json::from_str(&json).ok()),
@@ -220,46 +239,40 @@ impl Syncer {
 
     /// It blocks. The first time that a daemon asks about a session, this reads its transcript.
     pub fn state(&self, header: &Header) -> Arc<SyncState> {
-        if let Some(state) = self.known_state(&header.id) {
-            return state;
-        }
+        self.known_state(&header.id)
+            .unwrap_or_else(|| self.remember_state(&header.id, self.state_by_transcript(header).0))
+    }
+
+    /// It blocks. A transcript that cannot be read has no summary.
+    pub(super) fn state_by_transcript(&self, header: &Header) -> (SyncState, Option<Summary>) {
         let load = |session: Option<&Session>| {
             let Some(session) = session.filter(|session| session.header().id == header.id) else {
-                return Ok(SyncState::default());
+                return Ok((SyncState::default(), None));
             };
-            let (
-                Saved {
-                    mark,
-                    last_sync,
-                    hint,
-                },
-                view,
-            ) = (
-                self.saved(session, &self.settings.get(), false),
-                SessionView::of(session),
-            );
-            let mut state = SyncState::new(&mark, last_sync, &view);
-            // An earlier process has left work undone.
-            if hint.is_some() || view.awaits_download {
-                state.stats = None;
-            }
-            Ok(state)
+            let saved = self.saved(session, &self.settings.get(), false);
+            let summary = Summary::new(&SessionView::of(session), saved.mark.checkpoint);
+            Ok((SyncState::at_start(saved, &summary), Some(summary)))
         };
-        let state = self
-            .store
+        self.store
             .read_now(&header.session_key, load)
-            .unwrap_or_else(|error| SyncState {
-                last_sync: Some(LastSync::unreadable(error.to_string())),
-                active_at: clock::steady(),
-                ..SyncState::default()
-            });
+            .unwrap_or_else(|error| {
+                let state = SyncState {
+                    last_sync: Some(LastSync::unreadable(error.to_string())),
+                    active_at: clock::steady(),
+                    ..SyncState::default()
+                };
+                (state, None)
+            })
+    }
+
+    /// A state that a sync has left meanwhile is newer, and stays.
+    pub(super) fn remember_state(&self, session_id: &str, state: SyncState) -> Arc<SyncState> {
         if !self.is_daemon() {
             return Arc::new(state);
         }
-        self.states
-            .0
-            .lock()
-            .entry(header.id.clone())
+        let mut states = self.states.0.lock();
+        states
+            .entry(session_id.to_owned())
             .or_insert_with(|| Arc::new(state))
             .clone()
     }

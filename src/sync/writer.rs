@@ -21,6 +21,7 @@ use crate::{
         state::Checkpoint,
         time::Millis,
     },
+    disk::Stamp,
     error::{Error, Result},
     platforms::{ReadError, Source},
     transcript::{Locked, Session},
@@ -67,6 +68,7 @@ impl From<ReadError> for Stop {
 pub struct SessionView {
     pub id: String,
     pub checkpoint: Checkpoint,
+    pub stamp: Stamp,
     pub created: Millis,
 
     pub active_at: Millis,
@@ -85,6 +87,7 @@ impl SessionView {
         Self {
             id: header.id.clone(),
             checkpoint: state.checkpoint(),
+            stamp: session.stamp(),
             created: header.created(),
             active_at: state.active_at(),
             own_posts: state.own_posts(),

@@ -6,16 +6,15 @@ use serde::{
     Deserialize, Serialize,
     de::{DeserializeOwned, IgnoredAny},
 };
-use serde_json::{Value, value::RawValue};
+use serde_json::value::RawValue;
 
 use super::{LineSource, MAX_LINE_BYTES};
 use crate::{
     core::{
-        Content, Message, Origin, Role, Seq,
+        Message, Origin, Role, Seq, content_in,
         entry::{Commit, Entry, Erased, Meta, Native, Progress, Revision, Span},
         json,
         state::{Line, MessageLines, MessageState, SessionState},
-        text_block,
         time::{self, Millis},
     },
     error::{Error, ErrorCode, Result},
@@ -183,12 +182,12 @@ struct MessageIn<C> {
 }
 
 impl<C> MessageIn<C> {
-    fn into_message<T>(self, line_time: Millis, convert: impl FnOnce(C) -> T) -> Message<T> {
+    fn into_message<T>(self, line_time: Millis, content: T) -> Message<T> {
         let timestamp = self.timestamp.unwrap_or(line_time);
         Message {
             role: self.role,
             timestamp,
-            content: convert(self.content),
+            content,
             origin: self.origin,
         }
     }
@@ -208,7 +207,7 @@ pub fn decode(text: &str) -> Option<Decoded> {
 
     let entry = match (&*line.r#type, &*line.custom_type) {
         ("message" | "", _) => Some(Entry::Message {
-            message: line.message?.into_message(time, |skipped| skipped),
+            message: line.message?.into_message(time, IgnoredAny),
             meta: line.threadmend.unwrap_or_default(),
             native: None,
         }),
@@ -232,16 +231,6 @@ pub fn decode(text: &str) -> Option<Decoded> {
     })
 }
 
-/// Content of any shape as the array that results give.
-pub fn content_blocks(content: Value) -> Content {
-    match content {
-        Value::Array(blocks) => blocks,
-        Value::String(text) => vec![text_block(&text)],
-        Value::Null => Vec::new(),
-        block => vec![block],
-    }
-}
-
 fn read<T: DeserializeOwned>(source: &impl LineSource, span: Span) -> io::Result<T> {
     Ok(json::parse(&source.line(span)?)?)
 }
@@ -250,16 +239,16 @@ fn read<T: DeserializeOwned>(source: &impl LineSource, span: Span) -> io::Result
 pub fn read_message(source: &impl LineSource, message: &MessageState) -> io::Result<Message> {
     #[derive(Deserialize)]
     struct MessageLine {
-        message: MessageIn<Value>,
+        message: MessageIn<Box<RawValue>>,
     }
     #[derive(Deserialize)]
     struct RevisionLine {
-        data: Revision<Value>,
+        data: Revision<Box<RawValue>>,
     }
     let read_message = |span| -> io::Result<Message> {
-        Ok(read::<MessageLine>(source, span)?
-            .message
-            .into_message(message.time, content_blocks))
+        let stored = read::<MessageLine>(source, span)?.message;
+        let content = content_in(stored.content.get())?;
+        Ok(stored.into_message(message.time, content))
     };
     let read_revision = |span| -> io::Result<Revision> {
         let Revision {
@@ -276,7 +265,7 @@ pub fn read_message(source: &impl LineSource, message: &MessageState) -> io::Res
             rewritten,
             author,
             reply_to,
-            content: content_blocks(content),
+            content: content_in(content.get())?,
         })
     };
     let lines = MessageLines {

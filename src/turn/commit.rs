@@ -1,32 +1,32 @@
 //! `turn.commit`: records turns and acknowledges messages, whole or not at all.
 
-use std::{borrow::Cow, collections::HashSet, sync::Arc};
+use std::sync::Arc;
 
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::{Turns, batch_id::BatchId, begin::ModelMessage};
+use super::{
+    Turns,
+    batch_id::BatchId,
+    given::{Read, Turn, read_turns},
+};
 use crate::{
     accounts::{Named, label_of},
     blocking::blocking,
     clock,
     core::{
-        ContentBlock, Role, SessionKey,
+        Role, SessionKey,
         batch::Format,
-        commit::{self, CommitRequest, GivenId, NewTurn},
+        commit::{self, CommitRequest, GivenId},
         state::SessionState,
-        text::{short_hash, shortened},
-        text_block,
+        text::short_hash,
     },
     error::{Error, Result},
-    platforms::Platform,
-    prompt::recording::parse_turns,
     transcript::{Locked, Session},
 };
 
 const MAX_META_BYTES: usize = 4096;
-const MESSAGE_ID: &str = "messageId";
 
 /// The parameters of `turn.commit`.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
@@ -71,69 +71,6 @@ impl CommitParams {
             ..Self::new(batch.thread.as_str())
         }
     }
-}
-
-/// A turn to record.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(transparent)]
-pub struct Turn(Map<String, Value>);
-
-impl Turn {
-    /// A turn of plain text, which is valid in every format.
-    pub fn text(role: Role, text: impl Into<String>) -> Self {
-        Self(Map::from_iter([
-            ("role".into(), json!(role)),
-            ("content".into(), text.into().into()),
-        ]))
-    }
-
-    /// The same turn, known by the platform's id of its message.
-    #[must_use]
-    pub fn with_message_id(mut self, id: impl Into<String>) -> Self {
-        self.0.insert(MESSAGE_ID.into(), id.into().into());
-        self
-    }
-}
-
-/// A turn with blocks, or a message of the commit's `format`.
-impl From<Map<String, Value>> for Turn {
-    fn from(fields: Map<String, Value>) -> Self {
-        Self(fields)
-    }
-}
-
-impl JsonSchema for Turn {
-    fn schema_name() -> Cow<'static, str> {
-        "Turn".into()
-    }
-
-    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
-        json_schema!({
-            "description": "A turn to record. With `format` it is a message of that API, which may have a `messageId` too.",
-            "anyOf": [generator.subschema_for::<PlainTurn>(), generator.subschema_for::<ModelMessage>()],
-        })
-    }
-}
-
-/// A turn of a commit without `format`.
-#[derive(Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-struct PlainTurn {
-    role: Role,
-    #[schemars(with = "TurnContent")]
-    content: Value,
-    message_id: Option<String>,
-}
-
-#[derive(JsonSchema)]
-#[serde(untagged)]
-#[expect(
-    dead_code,
-    reason = "it only describes a turn's content in the schemas"
-)]
-enum TurnContent {
-    Text(String),
-    Blocks(Vec<ContentBlock>),
 }
 
 /// The result of `turn.commit`.
@@ -243,25 +180,11 @@ fn checked(params: CommitParams, Named { thread, platform }: Named) -> Result<Co
             "meta has at most 4 KiB as JSON; keep the rest in the bot's own log",
         ));
     }
-    let mut messages: Vec<Value> = params
-        .turns
-        .unwrap_or_default()
-        .into_iter()
-        .map(|turn| turn.0.into())
-        .collect();
-    let ids = take_ids(&mut messages, platform)?;
-    let turns_hash = turns_hash(&messages, &ids);
-    let mut turns = match params.format {
-        Some(format) => parse_turns(format, messages)?,
-        None => messages
-            .into_iter()
-            .enumerate()
-            .map(plain_turn)
-            .collect::<Result<_>>()?,
-    };
-    for (turn, id) in turns.iter_mut().zip(ids) {
-        turn.id = id;
-    }
+    let given = params.turns.unwrap_or_default();
+    let Read {
+        turns,
+        hash: turns_hash,
+    } = read_turns(given, params.format, platform)?;
 
     let names = [
         ("batch", &params.batch_id),
@@ -291,82 +214,5 @@ fn checked(params: CommitParams, Named { thread, platform }: Named) -> Result<Co
         meta: params.meta,
         now: 0,
         order_now: None,
-    })
-}
-
-/// Takes each turn's `messageId` out, since no model's API has such a field.
-fn take_ids(
-    messages: &mut [Value],
-    platform: &'static dyn Platform,
-) -> Result<Vec<Option<GivenId>>> {
-    let mut taken = HashSet::new();
-    let take = |(index, message): (usize, &mut Value)| {
-        let field = format!("turns[{index}].{MESSAGE_ID}");
-        let given = match message
-            .as_object_mut()
-            .and_then(|fields| fields.shift_remove(MESSAGE_ID))
-        {
-            None | Some(Value::Null) => return Ok(None),
-            Some(Value::String(id)) => platform.given_id(&field, &id)?,
-            Some(_) => {
-                return Err(Error::invalid(format!(
-                    "{field}: an id is a string, since a number would be rounded"
-                )));
-            }
-        };
-        if !taken.insert(given.id.clone()) {
-            return Err(Error::invalid(format!(
-                "{field}: {} stands twice; give each turn its own id, or none",
-                given.id
-            )));
-        }
-        Ok(Some(given))
-    };
-    messages.iter_mut().enumerate().map(take).collect()
-}
-
-/// The same for the same turns, whatever the order of their fields. Transcripts hold receipts that
-/// are made from it, so it must never change.
-fn turns_hash(messages: &[Value], ids: &[Option<GivenId>]) -> u64 {
-    let canonical = |(message, id): (&Value, &Option<GivenId>)| {
-        let mut message = message.clone();
-        message[MESSAGE_ID] = json!(id.as_ref().map(|given| &given.id));
-        message.sort_all_objects();
-        message.to_string()
-    };
-    let turns: Vec<String> = messages.iter().zip(ids).map(canonical).collect();
-    short_hash(format!("[{}]", turns.join(",")).as_bytes())
-}
-
-fn plain_turn((index, message): (usize, Value)) -> Result<NewTurn> {
-    let turn: PlainTurn = serde_path_to_error::deserialize(message).map_err(|error| {
-        let cause = shortened(&error.to_string(), 400);
-        Error::invalid(format!(
-            "turns[{index}].{cause}; for a model API's messages, pass `format`"
-        ))
-    })?;
-    let is_typed = |block: &Value| match block["type"].as_str() {
-        Some("text") => block["text"].is_string(),
-        kind => kind.is_some(),
-    };
-    let content = match turn.content {
-        Value::String(text) => vec![text_block(&text)],
-        Value::Array(blocks) if blocks.iter().all(is_typed) => blocks,
-        Value::Array(_) => {
-            return Err(Error::invalid(format!(
-                "turns[{index}].content: each block needs a type, and a text block its text"
-            )));
-        }
-        _ => {
-            return Err(Error::invalid(format!(
-                "turns[{index}].content: content is a string or an array of blocks"
-            )));
-        }
-    };
-    Ok(NewTurn {
-        role: turn.role,
-        content,
-        native: None,
-        id: None,
     })
 }

@@ -5,6 +5,7 @@ mod begin;
 mod claims;
 mod commit;
 mod family;
+mod given;
 mod offer;
 mod params;
 mod record;
@@ -15,7 +16,8 @@ use std::sync::Arc;
 pub use batch_id::BatchId;
 pub use begin::Begun;
 pub use claims::{ClaimParams, Claimed};
-pub use commit::{CommitParams, Committed, Turn};
+pub use commit::{CommitParams, Committed};
+pub use given::{MAX_TURNS, Turn};
 pub use params::BeginParams;
 pub use record::{TurnList, TurnRow, TurnShown};
 

@@ -87,8 +87,8 @@ pub async fn picture(
         let block = message
             .content
             .get(wanted.block)
-            .filter(|block| block["type"] == "image");
-        let bytes = block.and_then(|block| STANDARD.decode(image_data(block)).ok());
+            .filter(|block| block.is("image"));
+        let bytes = block.and_then(|block| STANDARD.decode(image_data(&block.outline())).ok());
         let picture = bytes.and_then(|bytes| Some((media_type_of(&bytes)?, bytes)));
         picture.ok_or_else(|| Error::not_found("the message has no such picture"))
     };

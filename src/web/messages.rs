@@ -10,7 +10,7 @@ use super::{
     text,
 };
 use crate::{
-    core::{Attachment, AuthorKind, Status, json::Json, text::shortened},
+    core::{Attachment, AuthorKind, ContentBlock, Status, json::Json, text::shortened},
     files::hash_in,
     history::{Entry, HistoryMessage, Reading, Shown, TurnMark},
     prompt::media_type_of,
@@ -123,8 +123,9 @@ fn failure(message: &HistoryMessage) -> Option<&str> {
         .or(field("stopReason").filter(|reason| matches!(*reason, "error" | "aborted")))
 }
 
-fn block(shown: &Shown, index: usize, block: &Value) -> Markup {
-    match (block.text("type"), Attachment::from_block(block)) {
+fn block(shown: &Shown, index: usize, block: &ContentBlock) -> Markup {
+    let (file, block) = (Attachment::from_block(block), &block.outline());
+    match (block.text("type"), file) {
         (_, Some(file)) => attachment(&file),
         ("text", _) => text::render(block.text("text")),
         ("image", _) => image(shown, index, image_data(block)),

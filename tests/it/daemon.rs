@@ -421,3 +421,20 @@ async fn a_deleted_or_purged_session_is_left_alone_until_a_call_names_it() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_restart_believes_a_summary_only_while_its_transcript_is_unchanged() {
+    let rig = Rig::with(following(NO_POLLS)).await;
+    let mut chat = threads(&rig, Slack, 1).remove(0);
+    let path = rig.transcript(&rig.sync(&chat).await);
+    let backup = std::fs::read(&path).unwrap();
+    chat.post(Kofi, "after the backup");
+    rig.daemon().await.kill().await;
+
+    rig.server.take_requests();
+    rig.daemon().await.kill().await;
+    assert_eq!(rig.requests(Slack.pages()), 0);
+    std::fs::write(&path, backup).unwrap();
+    rig.daemon().await.kill().await;
+    assert_eq!(rig.said(&chat).await, chat.expected());
+}

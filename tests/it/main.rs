@@ -16,6 +16,7 @@ mod history;
 mod kills;
 mod kit;
 mod layers;
+mod limits;
 mod live;
 mod matrix;
 mod missed;

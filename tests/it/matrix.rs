@@ -200,23 +200,29 @@ async fn listed_bots_are_bots_in_a_replay_too() {
 }
 
 #[tokio::test]
-async fn an_edit_event_reaches_a_reply_that_a_turn_would_not_read_again() {
-    let rig = Rig::new().await;
-    let mut chat = rig.start(Matrix, Ines, "root");
-    let day = chat.post(Kofi, "Friday");
-    chat.fill(200);
-    rig.sync(&chat).await;
-    chat.edit(&day, "Monday");
-    let event = json!({
-        "type": "m.room.message", "event_id": "$edit", "room_id": Matrix.channel(), "sender": Matrix.user(Kofi),
-        "content": { "m.relates_to": { "rel_type": "m.replace", "event_id": day } },
-    });
-    rig.call(
-        "events.push",
-        json!({ "platform": "matrix", "event": event }),
-    )
+async fn an_edit_event_reaches_a_message_that_a_turn_would_not_read_again() {
+    let mut rig = Rig::with(Settings {
+        sync: "window = 1000",
+        ..Settings::default()
+    })
     .await;
-    assert_eq!(rig.said(&chat).await[1], "Monday");
+    for mut chat in [rig.start(Matrix, Ines, "root"), rig.channel(Matrix)] {
+        let day = chat.post(Kofi, "Friday");
+        chat.fill(200);
+        rig.sync(&chat).await;
+        rig.restart().await;
+        chat.edit(&day, "Monday");
+        let event = json!({
+            "type": "m.room.message", "event_id": "$edit", "room_id": Matrix.channel(), "sender": Matrix.user(Kofi),
+            "content": { "m.relates_to": { "rel_type": "m.replace", "event_id": day } },
+        });
+        rig.call(
+            "events.push",
+            json!({ "platform": "matrix", "event": event }),
+        )
+        .await;
+        assert!(rig.said(&chat).await.contains(&"Monday".to_owned()));
+    }
 }
 
 #[tokio::test]

@@ -308,3 +308,48 @@ async fn a_search_is_narrowed_alike_with_and_without_the_index() {
         assert_eq!(rig.run(&["index"]).await.0, 0);
     }
 }
+
+#[tokio::test]
+async fn a_large_transcript_that_grows_adds_only_its_end_to_the_index() {
+    let rig = Rig::new().await;
+    let mut texts: Vec<String> = (0..1200)
+        .map(|number| format!("note {number} {}", "padding ".repeat(500)))
+        .collect();
+    // Gives how many bytes the update has written.
+    let index = async |texts: &[String]| {
+        let messages: Vec<_> = texts
+            .iter()
+            .map(|text| ("2026-04-14T09:20:00Z", text.as_str()))
+            .collect();
+        write(&rig, "ops", "large", &messages);
+        let before = files_under(&rig.path("data/cache/recall"));
+        assert_eq!(rig.run(&["index"]).await.0, 0);
+        let after = files_under(&rig.path("data/cache/recall"));
+        let new = after.iter().filter(|file| !before.contains(file));
+        new.map(|file| file.metadata().unwrap().len()).sum::<u64>()
+    };
+    assert!(index(&texts).await > 4 << 20);
+    for turn in 0..12 {
+        texts.push(format!("a quokka, number {turn}"));
+        assert!(index(&texts).await < 4 << 10, "{turn}");
+        assert_eq!(
+            [total(&rig, "quokka").await, total(&rig, "note ").await],
+            [turn + 1, 1200]
+        );
+    }
+
+    // A change near the end is written from its chunk on, and what it replaces is not found.
+    texts[1190] = texts[1190].replace("note", "memo");
+    assert!(index(&texts).await < 128 << 10);
+    assert_eq!(
+        [total(&rig, "memo").await, total(&rig, "note ").await],
+        [1, 1199]
+    );
+    texts.truncate(1100);
+    texts[3] = texts[3].replace("note", "memo");
+    index(&texts).await;
+    assert_eq!(
+        [total(&rig, "memo").await, total(&rig, "note ").await],
+        [1, 1099]
+    );
+}

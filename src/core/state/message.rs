@@ -258,7 +258,7 @@ impl MessageState {
         origin.deleted = self.is_deleted();
         message.timestamp = self.time;
 
-        let is_only_text = message.content.iter().all(|block| block["type"] == "text");
+        let is_only_text = message.content.iter().all(|block| block.is("text"));
         match platform_content {
             _ if self.is_deleted() => message.content.clear(),
             Some(content) if self.shows_platform_content() => message.content = content,

@@ -109,8 +109,8 @@ pub trait Source: Send + Sync {
         cx: &Context,
     ) -> Result<Vec<ThreadRef>, Reason>;
 
-    /// Which threads a live event is about. This costs no request.
-    fn hints(&self, event: &Value) -> Vec<Hint>;
+    /// Which threads a live event is about. It costs a request only if the event does not say.
+    async fn hints(&self, event: &Value, cx: &Context) -> Result<Vec<Hint>, Reason>;
 
     /// Why the token no longer works, if an event says so.
     fn revocation(&self, _event: &Value) -> Option<Reason> {
@@ -260,13 +260,15 @@ pub struct Hint {
     pub news: News,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum News {
     /// Nothing that is worth a request, such as a reply of our own.
     None,
     Posted,
     /// The message at this place was edited or deleted.
     Revised(SortKey),
+    /// The same, where only a session can tell the message's place.
+    RevisedById(MessageId),
 }
 
 /// What to do with a request from the platform.

@@ -210,8 +210,8 @@ impl Source for Bot {
         listing::list(self, request, found, cx).await
     }
 
-    fn hints(&self, event: &Value) -> Vec<Hint> {
-        events::hints(event, self.account(), &self.known_identity())
+    async fn hints(&self, event: &Value, _: &Context) -> Result<Vec<Hint>, Reason> {
+        Ok(events::hints(event, self.account(), &self.known_identity()))
     }
 
     fn read_event(&self, thread: &ThreadRef, event: &Map<String, Value>) -> Option<Post> {

@@ -1,58 +1,21 @@
 //! What an event from the bot's own `/sync` is about. The bot must add its `room_id`.
 
-use std::num::NonZeroUsize;
-
-use lru::LruCache;
-use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::{
+    api::{Endpoint, optional},
+    homeserver::Homeserver,
     ids::{self, Address},
     message,
-    ranking::ROOT,
 };
 use crate::{
-    core::{Listing, MessageId, Post, SortKey, json::Json},
-    http::AccountConfig,
+    core::{MessageId, Reason, json::Json},
+    http::Context,
     platforms::adapter::{
         platform::EventTarget,
-        source::{Hint, Identity, News},
+        source::{Hint, News, Source},
     },
 };
-
-const REMEMBERED: NonZeroUsize = NonZeroUsize::new(20_000).unwrap();
-
-/// Where recently read messages stand. An edit or a redaction names only the message, not its thread.
-pub struct Whereabouts(Mutex<LruCache<MessageId, Whereabout>>);
-
-#[derive(Clone)]
-struct Whereabout {
-    root: Option<MessageId>,
-    order: SortKey,
-}
-
-impl Whereabouts {
-    pub fn new() -> Self {
-        Self(Mutex::new(LruCache::sparse(REMEMBERED)))
-    }
-
-    pub fn learn(&self, address: Address, posts: &[Post]) {
-        let root = address.root.map(MessageId::new);
-        let mut known = self.0.lock();
-        for post in posts
-            .iter()
-            .filter(|post| post.listing != Listing::Unlisted)
-        {
-            known.put(
-                post.id.clone(),
-                Whereabout {
-                    root: root.clone(),
-                    order: post.order,
-                },
-            );
-        }
-    }
-}
 
 /// An edit is no message of its own.
 pub fn target(event: &Value) -> Option<EventTarget> {
@@ -65,44 +28,44 @@ pub fn target(event: &Value) -> Option<EventTarget> {
     })
 }
 
-pub fn hints(
+pub async fn hints(
+    homeserver: &Homeserver,
     event: &Value,
-    account: &AccountConfig,
-    identity: &Identity,
-    whereabouts: &Whereabouts,
-) -> Vec<Hint> {
-    let room = event.text("room_id");
-    let hint = |root: Option<&str>, news| {
-        Some(Hint {
-            thread: account.thread(&Address::new(room, root)?.to_string()),
-            discoverable: news == News::Posted
-                && root.is_some()
-                && account.channels.iter().any(|id| id == room),
-            news,
-        })
+    cx: &Context,
+) -> Result<Vec<Hint>, Reason> {
+    let (account, room) = (homeserver.account(), event.text("room_id"));
+    if !ids::is_room(room) {
+        return Ok(Vec::new());
+    }
+    let hint = |root: Option<&str>, news| Hint {
+        thread: account.thread(&Address { room, root }.to_string()),
+        discoverable: news == News::Posted
+            && root.is_some()
+            && account.channels.iter().any(|id| id == room),
+        news,
     };
-    let is_ours = identity.has(event.text("sender"));
-    let Some(revised) = redacted_by(event).or(ids::edited_by(event)) else {
+    let is_ours = homeserver.known_identity().has(event.text("sender"));
+    let Some(id) = redacted_by(event).or(ids::edited_by(event)) else {
         let news = if is_ours { News::None } else { News::Posted };
-        let hint = hint(ids::thread_of(event), news);
-        return hint
-            .filter(|_| message::is_spoken(event))
-            .into_iter()
-            .collect();
+        return Ok(Vec::from_iter(
+            message::is_spoken(event).then(|| hint(ids::thread_of(event), news)),
+        ));
     };
 
-    let is_own_edit = is_ours && ids::edited_by(event).is_some();
-    let known = whereabouts.0.lock().peek(&MessageId::new(revised)).cloned();
-    let where_it_stands = match known {
+    let news = News::RevisedById(MessageId::new(id));
+    let as_root = hint(Some(id), news.clone());
+    let edited = match ids::edited_by(event) {
         // A bot that streams its answer edits it many times.
-        _ if is_own_edit => None,
-        Some(Whereabout { root, order }) => {
-            hint(root.as_ref().map(MessageId::as_str), News::Revised(order))
-        }
-        None => hint(None, News::Posted),
+        Some(_) if is_ours => return Ok(vec![as_root]),
+        // An edit does not say which thread its message is in.
+        Some(_) => optional(homeserver.get(Endpoint::Event { room, id }, cx).await)?,
+        // Nor does a redacted reply any more. Its thread's count tells the next read.
+        None => None,
     };
-    let under_it = hint(Some(revised), News::Revised(ROOT));
-    where_it_stands.into_iter().chain(under_it).collect()
+    Ok(vec![
+        as_root,
+        hint(edited.as_ref().and_then(ids::thread_of), news),
+    ])
 }
 
 /// Newer rooms name the redacted event in the content, and older ones beside it.

@@ -14,8 +14,7 @@ use tokio::sync::{OnceCell, mpsc};
 use super::{
     BOTS,
     api::{self, Endpoint, LANE, optional},
-    doctor,
-    events::{self, Whereabouts},
+    doctor, events,
     ids::{self, Address},
     listing::{self, Listings},
     message::{self, Surroundings},
@@ -35,7 +34,6 @@ pub struct Homeserver {
     readable_rooms: Mutex<HashSet<String>>,
     pub names: NameCache,
     pub listings: Listings,
-    pub whereabouts: Whereabouts,
 }
 
 impl Homeserver {
@@ -47,7 +45,6 @@ impl Homeserver {
             readable_rooms: Mutex::default(),
             names: NameCache::new(),
             listings: Listings::default(),
-            whereabouts: Whereabouts::new(),
         }
     }
 
@@ -110,7 +107,7 @@ impl Homeserver {
         }
     }
 
-    fn known_identity(&self) -> Arc<Identity> {
+    pub fn known_identity(&self) -> Arc<Identity> {
         let asked = self.identity.get().cloned();
         asked.unwrap_or_else(|| Identity::configured(self.account()))
     }
@@ -272,13 +269,8 @@ impl Source for Homeserver {
         listing::list(self, request, found, cx).await
     }
 
-    fn hints(&self, event: &Value) -> Vec<Hint> {
-        events::hints(
-            event,
-            self.account(),
-            &self.known_identity(),
-            &self.whereabouts,
-        )
+    async fn hints(&self, event: &Value, cx: &Context) -> Result<Vec<Hint>, Reason> {
+        events::hints(self, event, cx).await
     }
 
     /// Only a listing tells a place, and the message that woke the bot is taken to be the newest.

@@ -39,7 +39,7 @@ pub struct Bounds {
 /// None for an event that is dated in the future.
 pub fn natural(id: &MessageId, time: Millis, now: Millis) -> Option<SortKey> {
     let time = u64::try_from(time).ok().filter(|_| is_past(time, now))?;
-    Some(SortKey(time << ID_BITS | hash(id) % (1 << ID_BITS)))
+    Some(SortKey((time << ID_BITS) | (hash(id) % (1 << ID_BITS))))
 }
 
 pub fn is_past(time: Millis, now: Millis) -> bool {

@@ -60,7 +60,6 @@ impl Reader<'_> {
         let mut page = self.read_events(&wanted).await?;
         self.add_quotes(&mut page.posts, chunk, most_fetched_quotes)
             .await?;
-        homeserver.whereabouts.learn(timeline.address, &page.posts);
 
         let advice =
             "Matrix sent an event without an id; the rest was kept, and the next sync tries again";

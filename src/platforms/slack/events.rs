@@ -87,7 +87,7 @@ pub fn hints(envelope: &Value, account: &AccountConfig, identity: &Identity) -> 
     let unless_ours = if message::sender(subject, identity).ours {
         News::None
     } else {
-        news
+        news.clone()
     };
 
     let parent = [subject, previous, event]
@@ -105,7 +105,11 @@ pub fn hints(envelope: &Value, account: &AccountConfig, identity: &Identity) -> 
             .to_string(),
         ),
         discoverable: is_followed && (parent.is_some() || calls_for_us),
-        news: if ts == root { news } else { unless_ours },
+        news: if ts == root {
+            news
+        } else {
+            unless_ours.clone()
+        },
     }];
     if ts == root || message::is_broadcast(subject) {
         hints.push(Hint {

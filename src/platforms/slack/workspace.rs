@@ -196,8 +196,8 @@ impl Source for Workspace {
         listing::list(self, request, found, cx).await
     }
 
-    fn hints(&self, event: &Value) -> Vec<Hint> {
-        events::hints(event, self.account(), &self.known_identity())
+    async fn hints(&self, event: &Value, _: &Context) -> Result<Vec<Hint>, Reason> {
+        Ok(events::hints(event, self.account(), &self.known_identity()))
     }
 
     fn revocation(&self, event: &Value) -> Option<Reason> {

@@ -64,7 +64,7 @@ impl ModelApi for AiSdk {
                 json!({ "type": "file", "mediaType": picture.media_type, "data": picture.base64 }),
             ),
             Part::Call(call) => Some(
-                json!({ "type": "tool-call", "toolCallId": call.id, "toolName": call.name, "input": call.input }),
+                json!({ "type": "tool-call", "toolCallId": call.id, "toolName": call.name, "input": call.input() }),
             ),
             _ => None,
         };

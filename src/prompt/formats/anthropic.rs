@@ -59,7 +59,7 @@ impl ModelApi for Anthropic {
                 Some(json!({ "type": "image", "source": source }))
             }
             Part::Call(call) => Some(
-                json!({ "type": "tool_use", "id": safe_id(&call.id), "name": call.name, "input": call.input }),
+                json!({ "type": "tool_use", "id": safe_id(&call.id), "name": call.name, "input": call.input() }),
             ),
             Part::Result(result) => {
                 let mut block = json!({ "type": "tool_result", "tool_use_id": safe_id(&result.id), "content": result.text });

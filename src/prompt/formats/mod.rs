@@ -8,12 +8,12 @@ mod openai_responses;
 use serde_json::{Map, Value, json};
 
 use super::neutral::ModelTurn;
-use crate::core::{Content, Role, batch::Format, json::Json, text::quoted};
+use crate::core::{Role, batch::Format, json::Json, text::quoted};
 
 /// A message of an API as the typed blocks that a transcript stores.
 pub struct Parsed {
     pub role: Role,
-    pub blocks: Content,
+    pub blocks: Vec<Value>,
 }
 
 pub trait ModelApi: Sync {
@@ -95,7 +95,7 @@ fn role_of<'a>(message: &'a Value, allowed: &[&str]) -> Result<&'a str, String> 
 fn parse_content(
     content: &Value,
     convert: impl Fn(&str, &Value) -> Result<Value, String>,
-) -> Result<Content, String> {
+) -> Result<Vec<Value>, String> {
     match content {
         Value::String(text) => Ok(vec![text_part("text", text)]),
         Value::Array(parts) => {

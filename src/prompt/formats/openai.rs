@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     core::{
-        Content, Role,
+        Role,
         json::{Json, has_shape},
     },
     prompt::neutral::{ModelTurn, Part, call_block, image_block, parse_arguments, result_block},
@@ -53,7 +53,7 @@ impl ModelApi for ChatCompletions {
         let mut spoken = message(turn.role, turn.parts.iter().filter_map(part).collect());
         let calls: Vec<Value> = turn
             .calls()
-            .map(|call| json!({ "id": call.id, "type": "function", "function": { "name": call.name, "arguments": call.input.to_string() } }))
+            .map(|call| json!({ "id": call.id, "type": "function", "function": { "name": call.name, "arguments": call.arguments } }))
             .collect();
         if !calls.is_empty() {
             spoken.get_or_insert_with(|| json!({ "role": "assistant", "content": null }))["tool_calls"] =
@@ -89,9 +89,9 @@ fn parse_part(kind: &str, part: &Value) -> Result<Value, String> {
     }
 }
 
-fn parse_answer(message: &Value) -> Result<Content, String> {
+fn parse_answer(message: &Value) -> Result<Vec<Value>, String> {
     let mut blocks = match &message["content"] {
-        Value::Null => Content::new(),
+        Value::Null => Vec::new(),
         content => parse_content(content, parse_part)?,
     };
     blocks.extend(

@@ -76,7 +76,7 @@ impl ModelApi for Responses {
             }
         };
         let results = turn.results().map(|result| json!({ "type": "function_call_output", "call_id": result.id, "output": result.text }));
-        let calls = turn.calls().map(|call| json!({ "type": "function_call", "call_id": call.id, "name": call.name, "arguments": call.input.to_string() }));
+        let calls = turn.calls().map(|call| json!({ "type": "function_call", "call_id": call.id, "name": call.name, "arguments": call.arguments }));
         results.chain(spoken).chain(calls).collect()
     }
 

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 use super::Anonymizer;
 use crate::{
-    core::{Position, SortKey, ThreadRef, json::Json, merge::text_hash, text_of, time},
+    core::{Position, SortKey, ThreadRef, json::Json, merge::text_hash, text_of_values, time},
     platforms::Platform,
 };
 
@@ -121,7 +121,7 @@ pub fn anonymize(
             line["message"]["timestamp"] = latest.into();
             if line["threadmend"].is_object() {
                 line["threadmend"]["text"] =
-                    text_hash(&text_of(line["message"].list("content"))).into();
+                    text_hash(&text_of_values(line["message"].list("content"))).into();
             }
         }
         for pointer in ["/thread", "/sessionKey", "/message/origin/thread"] {

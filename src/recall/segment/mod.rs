@@ -3,25 +3,22 @@
 //! The layout is each transcript's text and records, then the filter, then a JSON table, then the table's offset.
 //! The filter has a row for each hash of four bytes and a column for each 64 KiB of text, so a query reads only its own rows.
 
-use std::{
-    fs::File,
-    io::{self, BufWriter, Write},
-    os::unix::fs::FileExt,
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+mod writer;
+
+use std::{fs::File, io, os::unix::fs::FileExt, path::PathBuf, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
+pub use writer::{Job, write};
+
 use super::{
-    digest::{Summary, TextRecord, digest},
-    fold::fold_into,
+    digest::{Summary, TextRecord},
     pattern::Pattern,
+    reuse::Borrowed,
 };
 use crate::{
     core::{Role, entry::Span},
     disk::Stamp,
-    history::TranscriptFile,
     transcript::read_span,
 };
 
@@ -34,7 +31,7 @@ const FILTER_FROM: u64 = 1 << 20;
 const MOST_ROWS_READ: usize = 24;
 const RECORD: usize = 49;
 /// Raise it with any change to the layout or to what `digest` gives.
-const VERSION: u32 = 3;
+const VERSION: u32 = 4;
 const IS_ASSISTANT: u8 = 1;
 const IS_IN_HOST_STORE: u8 = 2;
 
@@ -43,6 +40,9 @@ pub struct Document {
     pub path: String,
     pub stamp: Stamp,
     pub summary: Summary,
+    /// These messages come before its own.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub borrowed: Vec<Borrowed>,
     chunks: Vec<Chunk>,
     records: u64,
     count: u32,
@@ -159,10 +159,67 @@ impl Segment {
         Ok(Some(columns))
     }
 
+    pub fn name(&self) -> &str {
+        self.path
+            .file_name()
+            .and_then(|name| name.to_str())
+            .unwrap_or_default()
+    }
+
+    /// All of a document's own messages. `number` is the segment's in its snapshot.
+    pub fn piece(&self, number: usize, document: usize) -> Option<Piece<'_>> {
+        let count = self.documents().get(document)?.count;
+        Some(Piece {
+            segment: self,
+            number,
+            document,
+            count,
+        })
+    }
+}
+
+/// The first messages of one document.
+#[derive(Clone, Copy)]
+pub struct Piece<'a> {
+    segment: &'a Segment,
+    /// The segment's number in its snapshot.
+    pub number: usize,
+    document: usize,
+    pub count: u32,
+}
+
+impl<'a> Piece<'a> {
+    pub fn document(&self) -> &'a Document {
+        &self.segment.documents()[self.document]
+    }
+
+    fn chunks(&self) -> &'a [Chunk] {
+        let chunks = &self.document().chunks;
+        &chunks[..chunks.partition_point(|chunk| chunk.first < self.count)]
+    }
+
+    pub fn chunk_starts(&self) -> impl DoubleEndedIterator<Item = u32> + use<'a> {
+        self.chunks().iter().map(|chunk| chunk.first)
+    }
+
+    /// How a later document names the first `count` of these messages.
+    pub fn first(&self, count: u32) -> Borrowed {
+        Borrowed {
+            segment: self.segment.name().to_owned(),
+            document: self.document,
+            count,
+        }
+    }
+
+    /// About how much of its segment it takes.
+    pub fn bytes(&self) -> u64 {
+        let text: u64 = self.chunks().iter().map(|chunk| u64::from(chunk.len)).sum();
+        text + (u64::from(self.count) + 1) * RECORD as u64
+    }
+
     /// Calls `found` with a chunk's first message number, its text and the place of a match, once for each message.
     fn scan(
         &self,
-        document: &Document,
         phrase: Phrase,
         buffer: &mut Vec<u8>,
         mut found: impl FnMut(u32, &[u8], usize),
@@ -175,14 +232,14 @@ impl Segment {
         };
         for &Chunk {
             offset, len, first, ..
-        } in document
-            .chunks
+        } in self
+            .chunks()
             .iter()
             .filter(|chunk| may_match(chunk.column as usize))
         {
             buffer.resize(buffer.len().max(len as usize), 0);
             let text = &mut buffer[..len as usize];
-            self.file.read_exact_at(text, offset)?;
+            self.segment.file.read_exact_at(text, offset)?;
             let mut from = 0;
             let pattern = phrase.pattern;
             while let Some(at) = pattern.finder.find(&text[from..]).map(|at| from + at) {
@@ -197,26 +254,16 @@ impl Segment {
         Ok(())
     }
 
-    pub fn count(
-        &self,
-        document: &Document,
-        phrase: Phrase,
-        buffer: &mut Vec<u8>,
-    ) -> io::Result<usize> {
+    pub fn count(&self, phrase: Phrase, buffer: &mut Vec<u8>) -> io::Result<usize> {
         let mut count = 0;
-        self.scan(document, phrase, buffer, |_, _, _| count += 1)?;
+        self.scan(phrase, buffer, |_, _, _| count += 1)?;
         Ok(count)
     }
 
-    pub fn hits(
-        &self,
-        document: &Document,
-        phrase: Phrase,
-        buffer: &mut Vec<u8>,
-    ) -> io::Result<Vec<TextRecord>> {
+    pub fn hits(&self, phrase: Phrase, buffer: &mut Vec<u8>) -> io::Result<Vec<TextRecord>> {
         let mut numbers = Vec::new();
         let mut last: Option<Counted> = None;
-        self.scan(document, phrase, buffer, |chunk, text, at| {
+        self.scan(phrase, buffer, |chunk, text, at| {
             let start = Counted {
                 chunk,
                 offset: 0,
@@ -237,57 +284,24 @@ impl Segment {
         let (Some(&first), Some(&last)) = (numbers.first(), numbers.last()) else {
             return Ok(Vec::new());
         };
-        let records = self.records(document, first..last + 1)?;
+        let records = self.read_records(first..last + 1)?;
         Ok(numbers
             .into_iter()
             .filter_map(|number| records.get(number - first).copied())
             .collect())
     }
 
-    pub fn all_records(&self, document: &Document) -> io::Result<Vec<TextRecord>> {
-        self.records(document, 0..document.count as usize)
+    pub fn records(&self) -> io::Result<Vec<TextRecord>> {
+        self.read_records(0..self.count as usize)
     }
 
-    fn records(
-        &self,
-        document: &Document,
-        numbers: std::ops::Range<usize>,
-    ) -> io::Result<Vec<TextRecord>> {
+    fn read_records(&self, numbers: std::ops::Range<usize>) -> io::Result<Vec<TextRecord>> {
         let mut bytes = vec![0; numbers.len() * RECORD];
-        self.file.read_exact_at(
+        self.segment.file.read_exact_at(
             &mut bytes,
-            document.records + (numbers.start * RECORD) as u64,
+            self.document().records + (numbers.start * RECORD) as u64,
         )?;
         Ok(bytes.chunks_exact(RECORD).map(decode).collect())
-    }
-
-    /// Indexes the sources into a new file in `folder`.
-    pub fn write(folder: &Path, sources: &[&TranscriptFile]) -> io::Result<()> {
-        let draft = tempfile::Builder::new()
-            .prefix("draft-")
-            .tempfile_in(folder)?;
-        let mut writer = Writer {
-            out: BufWriter::with_capacity(1 << 20, draft.as_file()),
-            offset: 0,
-            text_bytes: 0,
-            columns: Vec::new(),
-        };
-        let documents = sources
-            .iter()
-            .map(|source| writer.add(source))
-            .collect::<io::Result<_>>()?;
-        let table = Table {
-            documents,
-            filter: writer.write_filter()?,
-        };
-        serde_json::to_writer(&mut writer.out, &table)?;
-        writer.out.write_all(&writer.offset.to_le_bytes())?;
-        writer.out.flush()?;
-        drop(writer);
-        draft.as_file().sync_data()?;
-        let name = format!("{:08x}{}", fastrand::u32(..), name_ending(draft.as_file())?);
-        draft.persist(folder.join(name))?;
-        Ok(())
     }
 }
 
@@ -296,93 +310,6 @@ impl Segment {
 pub struct Phrase<'a> {
     pub pattern: &'a Pattern,
     pub columns: Option<&'a [u8]>,
-}
-
-struct Writer<'a> {
-    out: BufWriter<&'a File>,
-    offset: u64,
-    text_bytes: u64,
-    /// For each column, a bit for each row.
-    columns: Vec<Vec<u64>>,
-}
-
-impl Writer<'_> {
-    fn put(&mut self, bytes: &[u8]) -> io::Result<()> {
-        self.offset += bytes.len() as u64;
-        self.out.write_all(bytes)
-    }
-
-    fn add(&mut self, source: &TranscriptFile) -> io::Result<Document> {
-        let (mut chunks, mut records, mut folded, mut written) =
-            (Vec::<Chunk>::new(), Vec::new(), Vec::new(), Ok(()));
-        let visit = |record: TextRecord, text: &str| {
-            folded.clear();
-            fold_into(text, &mut folded);
-            let column = (self.text_bytes / COLUMN_BYTES) as usize;
-            self.columns.resize_with(column + 1, || vec![0; ROWS / 64]);
-            let bits = &mut self.columns[column];
-            folded
-                .windows(4)
-                .map(row_of)
-                .for_each(|row| bits[row / 64] |= 1 << (row % 64));
-            folded.push(END);
-            match chunks
-                .last_mut()
-                .filter(|chunk| chunk.column as usize == column)
-            {
-                Some(chunk) => chunk.len += folded.len() as u32,
-                None => chunks.push(Chunk {
-                    offset: self.offset,
-                    len: folded.len() as u32,
-                    column: column as u32,
-                    first: (records.len() / RECORD) as u32,
-                }),
-            }
-            self.text_bytes += folded.len() as u64;
-            encode(&record, &mut records);
-            if written.is_ok() {
-                written = self.put(&folded);
-            }
-        };
-        let summary = digest(&source.location, |_| false, visit);
-        written?;
-        let (path, count) = (source.location.to_string(), (records.len() / RECORD) as u32);
-        let document = Document {
-            path,
-            // No file has the default stamp, so a read that failed is made again.
-            stamp: if summary.is_provisional {
-                Stamp::default()
-            } else {
-                source.stamp
-            },
-            summary,
-            chunks,
-            records: self.offset,
-            count,
-        };
-        self.put(&records)?;
-        Ok(document)
-    }
-
-    fn write_filter(&mut self) -> io::Result<Option<Filter>> {
-        if self.text_bytes < FILTER_FROM {
-            return Ok(None);
-        }
-        let (offset, columns) = (self.offset, std::mem::take(&mut self.columns));
-        let width = columns.len().div_ceil(8);
-        for word in 0..ROWS / 64 {
-            let mut rows = vec![0; 64 * width];
-            for (column, bits) in columns.iter().enumerate() {
-                let mut bits = bits[word];
-                while bits != 0 {
-                    rows[bits.trailing_zeros() as usize * width + column / 8] |= 1 << (column % 8);
-                    bits &= bits - 1;
-                }
-            }
-            self.put(&rows)?;
-        }
-        Ok(Some(Filter { offset, width }))
-    }
 }
 
 fn encode(record: &TextRecord, bytes: &mut Vec<u8>) {
