@@ -594,7 +594,7 @@ export interface components {
             message: string;
         };
         /** @description Why a thread was not read whole. More codes may be added. */
-        ReasonCode: "not_found" | "not_a_thread" | "auth" | "forbidden" | "missing_intent" | "rate_limited" | "deadline" | "unavailable" | "unreadable" | "too_large" | "not_read";
+        ReasonCode: "not_found" | "not_a_thread" | "auth" | "forbidden" | "missing_intent" | "encrypted" | "rate_limited" | "deadline" | "unavailable" | "unreadable" | "too_large" | "not_read";
         ExplainParams: {
             /** @description A thread's or channel's name, or a link to a message. */
             thread: string;
@@ -734,7 +734,7 @@ export interface components {
             /** @description As in thread names. */
             platform: string;
             account?: string | null;
-            /** @description A Slack Events API envelope, or a Discord gateway dispatch. */
+            /** @description A Slack Events API envelope, a Discord gateway dispatch, or a Matrix event with its `room_id`. */
             event: {
                 [key: string]: unknown;
             };

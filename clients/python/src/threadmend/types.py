@@ -32,6 +32,7 @@ ReasonCode: TypeAlias = Literal[
     "auth",
     "forbidden",
     "missing_intent",
+    "encrypted",
     "rate_limited",
     "deadline",
     "unavailable",
@@ -94,7 +95,7 @@ class PushParams(TypedDict):
 
     account: NotRequired[str | None]
     event: dict[str, Any]
-    """A Slack Events API envelope, or a Discord gateway dispatch."""
+    """A Slack Events API envelope, a Discord gateway dispatch, or a Matrix event with its `room_id`."""
 
 
 class Pushed(TypedDict):
