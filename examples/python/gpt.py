@@ -1,4 +1,4 @@
-"""The model of the Discord bot: GPT, with one tool. Nothing here knows of threadmend."""
+"""The Discord and Matrix bots' model: GPT, with one tool. Nothing here knows of threadmend."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime

@@ -2,13 +2,13 @@
 
 import pytest
 
-from harness.bot import BOTS, OWN_STORE
+from harness.bot import BOTS, MATRIX, OWN_STORE
 from harness.cases import ROOT, by_bot
 from harness.fake_chat import BOT
 from harness.lines import conversation_lines
 
 
-@pytest.mark.parametrize("example", BOTS, ids=str)
+@pytest.mark.parametrize("example", [*BOTS, MATRIX], ids=str)
 def test_a_bot_needs_at_most_ten_lines_for_threadmend(example):
     assert 0 < len(conversation_lines(example)) <= 10
 

@@ -18,7 +18,7 @@ EXAMPLES = HARNESS.parent.parent
 class Example:
     title: str
     file: str
-    chat: type
+    chat: type | None
 
     def __str__(self):
         return self.path.name
@@ -36,6 +36,8 @@ LANGGRAPH = Example("LangGraph", "python/langgraph_bot.py", FakeSlack)
 AGENTS_SDK = Example("Agents SDK", "python/agents_sdk_bot.py", FakeSlack)
 OWN_STORE = Example("Own store", "python/own_store_bot.py", FakeSlack)
 PLAIN = Example("Plain bot", "python/plain_bot.py", FakeSlack)
+# It needs no fake: matrix/tests runs it on a real server.
+MATRIX = Example("matrix-nio", "python/matrix_bot.py", None)
 
 BOTS = [SLACK_PYTHON, SLACK_JAVASCRIPT, DISCORD_PYTHON, DISCORD_JAVASCRIPT]
 RECIPES = [LANGGRAPH, AGENTS_SDK]

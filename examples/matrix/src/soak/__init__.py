@@ -1,0 +1,1 @@
+"""A busy room with crashes, compared afterwards with the server's own timeline."""
