@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::{
     core::{
-        json::{self, RawFields},
+        json::{self, MAX_VALUES, RawFields},
         text::{decode, quoted},
     },
     error::{Error, ErrorCode, Result},
@@ -13,8 +13,6 @@ use crate::{
 };
 
 pub const MAX_PARAMS_BYTES: usize = 32 << 20;
-/// A value in a tree takes some hundred bytes. A commit's turns have limits of their own.
-const MAX_VALUES: usize = 250_000;
 
 /// Valid JSON on one line.
 pub struct Params(String);
@@ -53,7 +51,8 @@ impl Params {
         if !self.0.starts_with('{') {
             return Err(Error::invalid("the parameters must be one JSON object"));
         }
-        if json::has_more_values(&self.0, MAX_TURNS) {
+        // Most calls are below both limits as a whole, and need no closer look.
+        if json::has_more_values(&self.0, MAX_TURNS.min(MAX_VALUES)) {
             check_fields(&json::typed(&self.0).map_err(Error::invalid)?)?;
         }
         json::typed(&self.0).map_err(Error::invalid)

@@ -27,7 +27,7 @@ pub const PLACE: Style = AnsiColor::Magenta.on_default();
 /// A command's result in both of its forms.
 pub struct Report {
     json: Option<Value>,
-    text: String,
+    text: Box<dyn FnOnce() -> String + Send>,
     succeeded: bool,
     _scratch: Option<Scratch>,
 }
@@ -36,16 +36,26 @@ impl Report {
     pub fn new(result: &impl Serialize, text: String) -> Self {
         Self {
             json: serde_json::to_value(result).ok(),
-            text,
-            succeeded: true,
-            _scratch: None,
+            ..Self::text(text)
+        }
+    }
+
+    /// For a text that is worth making only if it is printed.
+    pub fn described<T: Serialize + Send + 'static>(
+        result: T,
+        describe: impl FnOnce(&T) -> String + Send + 'static,
+    ) -> Self {
+        let report = Self::new(&result, String::new());
+        Self {
+            text: Box::new(move || describe(&result)),
+            ..report
         }
     }
 
     pub fn text(text: String) -> Self {
         Self {
             json: None,
-            text,
+            text: Box::new(|| text),
             succeeded: true,
             _scratch: None,
         }
@@ -75,7 +85,7 @@ impl Report {
                 writeln!(io::stdout(), "{}", escape_controls(&format!("{json:#}")))
             }
             Some(json) => io::stdout().write_all(format!("{json}\n").as_bytes()),
-            None => anstream::stdout().write_all(self.text.as_bytes()),
+            None => anstream::stdout().write_all((self.text)().as_bytes()),
         };
         match written.and_then(|()| io::stdout().flush()) {
             Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {

@@ -21,7 +21,7 @@ use crate::{
     core::text::printable_line,
     error::Result,
     history::HistoryMessage,
-    recall::{Listing, Matches, Shown},
+    recall::{Listing, Matches, Pattern, Shown},
 };
 
 impl Filter {
@@ -127,13 +127,21 @@ pub async fn search(
     let found: Matches = client.call("recall.search", params).await?;
     index_in_background(client);
     let none = format!("No matches for \"{}\".", printable_line(query));
-    let mut text = heading(
+    let heading = heading(
         filter.page.offset,
         found.matches.len(),
         found.total,
         "matches",
         &none,
     );
+    let names_agents = filter.scope.agent.is_none();
+    Ok(Report::described(found, move |found| {
+        heading + &hit_lines(found, &pattern, names_agents)
+    }))
+}
+
+fn hit_lines(found: &Matches, pattern: &Pattern, names_agents: bool) -> String {
+    let mut text = String::new();
     for hit in &found.matches {
         let (snippet, range) = (
             &hit.snippet,
@@ -149,7 +157,7 @@ pub async fn search(
             printable_line(&snippet[range.end..]),
         ]
         .concat();
-        let agent = if filter.scope.agent.is_none() {
+        let agent = if names_agents {
             format!("[{}] ", hit.agent_id)
         } else {
             String::new()
@@ -162,7 +170,7 @@ pub async fn search(
             hit.role
         );
     }
-    Ok(Report::new(&found, text))
+    text
 }
 
 /// Building the index takes far longer than one search, so it is left to a process that outlives this one.

@@ -40,7 +40,11 @@ pub async fn record(threadmend: &Threadmend, args: Record) -> Result<Report> {
     let mut parts = vec![output::count(messages, "message")];
     parts.extend((files > 0).then(|| output::count(files, "file")));
     parts.extend(recording.get("session").map(|_| "the session".to_owned()));
-    let mut text = format!("Recorded {} in {}.\n", parts.join(", "), args.out.display());
+    let mut text = format!(
+        "Recorded {} in {}.\n",
+        parts.join(" and "),
+        args.out.display()
+    );
     if args.keep_words {
         text += "The words and pictures are as they were, so read it before you share it.\n";
     }

@@ -150,14 +150,16 @@ fn acknowledge_named(state: &SessionState, request: &CommitRequest, commit: &mut
         .as_ref()
         .and_then(|batch| batch.trigger.as_ref())
         .map(|trigger| &trigger.id);
+    // A message that only an earlier session named is `named` here too, but the bot does not have it.
+    let is_seen = |id| {
+        state
+            .named(id)
+            .is_some_and(|message| message.delivery.named && message.delivery.direct)
+    };
     let mut named = HashSet::new();
     let seen = request.seen.iter().map(|given| &given.id).chain(trigger);
     commit.seen = seen
-        .filter(|id| {
-            !state
-                .named(id)
-                .is_some_and(|message| message.delivery.named)
-        })
+        .filter(|id| !is_seen(id))
         .filter(|id| named.insert(*id))
         .cloned()
         .collect();

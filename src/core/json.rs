@@ -6,6 +6,9 @@ use regex::{Captures, Regex};
 use serde_json::{Value, value::RawValue};
 use xxhash_rust::xxh3::Xxh3Default;
 
+/// The most values of a caller's JSON that are made into a tree, in which each takes some hundred bytes.
+pub const MAX_VALUES: usize = 250_000;
+
 pub trait Json {
     /// The string at `key`, or `""`.
     fn text(&self, key: &str) -> &str;

@@ -26,6 +26,8 @@ pub struct Shared {
     client: OnceLock<Result<Client, String>>,
     /// It uses no proxy.
     loopback_client: OnceLock<Result<Client, String>>,
+    /// It needs no certificates either, and reading those takes a short command some milliseconds.
+    plain_client: OnceLock<Result<Client, String>>,
 }
 
 impl Shared {
@@ -37,11 +39,12 @@ impl Shared {
             downloads: Arc::new(Semaphore::new(MOST_DOWNLOADS)),
             client: OnceLock::new(),
             loopback_client: OnceLock::new(),
+            plain_client: OnceLock::new(),
         })
     }
 
     /// It follows no redirect, so a token goes only where we send it.
-    pub(super) fn client(&self, is_loopback: bool) -> &Result<Client, String> {
+    pub(super) fn client(&self, is_loopback: bool, url: &str) -> &Result<Client, String> {
         let builder = || {
             Client::builder()
                 .redirect(redirect::Policy::none())
@@ -50,6 +53,13 @@ impl Shared {
                 .user_agent(concat!("threadmend/", env!("CARGO_PKG_VERSION")))
         };
         match is_loopback {
+            true if url.starts_with("http:") => self.plain_client.get_or_init(|| {
+                builder()
+                    .no_proxy()
+                    .tls_built_in_root_certs(false)
+                    .build()
+                    .map_err(deepest_cause)
+            }),
             true => self
                 .loopback_client
                 .get_or_init(|| builder().no_proxy().build().map_err(deepest_cause)),

@@ -78,7 +78,7 @@ impl Transport {
 
         for _ in 0..=MAX_REDIRECTS {
             let mut request = self
-                .client()
+                .client(url.as_str())
                 .map_err(|reason| reason.message)?
                 .get(url.clone());
             // On other platforms the token is for every origin in `file_origins`.

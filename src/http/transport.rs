@@ -198,8 +198,8 @@ impl Transport {
         Err(Reason::new(ReasonCode::Auth, advice))
     }
 
-    pub fn client(&self) -> Result<&Client, Reason> {
-        let client = self.shared.client(self.account.is_loopback).as_ref();
+    pub fn client(&self, url: &str) -> Result<&Client, Reason> {
+        let client = self.shared.client(self.account.is_loopback, url).as_ref();
         client.map_err(|cause| {
             Reason::new(
                 ReasonCode::Unavailable,
@@ -254,17 +254,21 @@ impl Transport {
         let backoff = self.transfer.retry_backoff;
         let (mut faults, mut throttles) = (0, 0);
         loop {
-            let request = build(self.client()?)?.timeout(REQUEST_TIMEOUT);
+            let request = build(self.client(&self.account.base_url)?)?.timeout(REQUEST_TIMEOUT);
             self.admit(route, cx).await?;
             if faults == 0 {
                 cx.set_delay(None);
             }
+            let health_before = self.health.lock().clone();
             let judgement = match cx.request(self.exchange(request)).await? {
                 Ok(raw) => match self.judge(raw, route, judge).await? {
                     (answer, Judgement::Good { rest }) => {
                         cx.set_delay(None);
                         self.note_success(route, rest);
-                        self.set_trouble(None).await;
+                        // An answer says nothing of a revocation that came after its request.
+                        if *self.health.lock() == health_before {
+                            self.set_trouble(None).await;
+                        }
                         return Ok(answer);
                     }
                     (_, judgement) => judgement,

@@ -26,30 +26,22 @@ pub struct TextRecord {
     pub is_in_host_store: bool,
 }
 
-/// The index holds one for each transcript and every search reads them all, so empty fields are left out.
+/// The index holds one for each transcript, and every search reads them all.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
 pub struct Summary {
     pub turns: usize,
     pub first_at: Millis,
     pub last_at: Millis,
     pub preview: String,
     /// None for a transcript of OpenClaw's.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub family: Option<FamilyPlace>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub thread: Option<ThreadRef>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub key: Option<SessionKey>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub people: Vec<Person>,
     /// The messages that were edited or deleted.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub changes: Vec<Correction>,
     /// Some of its messages are in OpenClaw's own transcript too.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub has_host_copies: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub warning: Option<String>,
     /// The system refused the read, so another try may go differently.
     #[serde(skip)]

@@ -27,16 +27,20 @@ pub struct Evidence {
     start: FetchStart,
 }
 
+/// An archive had all of its messages before the active session began.
+fn after_every_entry(start: FetchStart) -> FetchStart {
+    FetchStart {
+        seq: Seq(u64::MAX),
+        ..start
+    }
+}
+
 impl Evidence {
     pub fn new(stretch: Exhaustive, seen: Vec<SortKey>, start: FetchStart) -> Self {
-        // An archive had all of its messages before the active session began.
         Self {
             stretch: Some(stretch),
             seen,
-            start: FetchStart {
-                seq: Seq(u64::MAX),
-                ..start
-            },
+            start: after_every_entry(start),
         }
     }
 
@@ -44,10 +48,7 @@ impl Evidence {
         Self {
             stretch: None,
             seen: Vec::new(),
-            start: FetchStart {
-                seq: Seq(u64::MAX),
-                ..start
-            },
+            start: after_every_entry(start),
         }
     }
 

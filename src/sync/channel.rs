@@ -13,7 +13,7 @@ use crate::{
         plan::{Purpose, Step},
         watermark::{Cursor, Walk},
     },
-    platforms::{Conversation, PageRequest, ReadError},
+    platforms::{Conversation, NextToken, PageRequest, ReadError},
     transcript::Session,
 };
 
@@ -97,6 +97,7 @@ async fn read_pages(
                 conversation,
                 PageRequest::Backward(request.clone()),
                 began,
+                &NextToken::default(),
                 run.cx,
             )
             .await;

@@ -6,6 +6,7 @@ use std::{
     sync::{Arc, Weak},
 };
 
+use futures::{Stream, StreamExt, stream};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
@@ -16,12 +17,14 @@ use crate::{
         time::Millis,
     },
     http::Context,
-    platforms::{Conversation, PageRequest, ReadError, Source},
+    platforms::{Conversation, NextToken, PageRequest, ReadError, Source},
 };
 
 pub const MAX_MESSAGES: usize = 200_000;
 /// Short pages are normal, and even empty ones, but not this many that bring nothing new.
 const MAX_IDLE_PAGES: usize = 1000;
+/// One is rendered while the next is on its way.
+const PAGES_AT_ONCE: usize = 2;
 
 #[derive(Clone)]
 pub struct Fetched {
@@ -42,6 +45,32 @@ struct Slot {
 pub struct SharedPages(Mutex<HashMap<(ThreadRef, PageRequest), Weak<Slot>>>);
 
 impl SharedPages {
+    /// A thread's pages from where a walk stands. It ends after the last page or a failure.
+    pub fn of_walk<'a>(
+        &'a self,
+        source: &'a dyn Source,
+        of: &'a Conversation,
+        walk: &ThreadWalk,
+        since: Instant,
+        cx: &'a Context,
+    ) -> impl Stream<Item = Result<Fetched, ReadError>> + Send + use<'a> {
+        let after = walk.after;
+        let fetch = move |token, next: NextToken| async move {
+            let request = PageRequest::Forward { after, token };
+            let fetched = self.fetch(source, of, request, since, &next, cx).await?;
+            next.tell(fetched.page.next.as_deref());
+            Ok(fetched)
+        };
+        let (next, second_token) = NextToken::channel();
+        let later = stream::unfold(second_token, move |token| async move {
+            let (next, following_token) = NextToken::channel();
+            Some((fetch(Some(token.await.ok()?), next), following_token))
+        });
+        stream::iter([fetch(walk.token.clone(), next)])
+            .chain(later)
+            .buffered(PAGES_AT_ONCE)
+    }
+
     /// Another walk's fetch will do only if it began after `since`, so that it holds all that was
     /// posted by then.
     pub async fn fetch(
@@ -50,12 +79,13 @@ impl SharedPages {
         of: &Conversation,
         request: PageRequest,
         since: Instant,
+        next: &NextToken,
         cx: &Context,
     ) -> Result<Fetched, ReadError> {
         let fetch = async || {
             let (began, time) = (Instant::now(), clock::now());
             Ok(Fetched {
-                page: Arc::new(source.fetch(of, &request, cx).await?),
+                page: Arc::new(source.fetch_in_walk(of, &request, next, cx).await?),
                 time,
                 began,
             })
@@ -177,7 +207,14 @@ mod tests {
             );
             tokio::time::sleep(Duration::from_micros(1)).await;
             pages
-                .fetch(&source, &thread, request, since, &cx())
+                .fetch(
+                    &source,
+                    &thread,
+                    request,
+                    since,
+                    &NextToken::default(),
+                    &cx(),
+                )
                 .await
                 .unwrap()
                 .page

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use super::Syncer;
 use crate::{
     core::{MessageId, Reason, ReasonCode, SessionKey, SortKey, ThreadRef, state::SessionState},
-    platforms::{self, KnownPlaces, Ordering, Placed, Places},
+    platforms::{self, KnownPlaces, Newest, Ordering, Placed, Places},
     transcript::{Session, Store},
 };
 
@@ -49,6 +49,19 @@ impl KnownPlaces for SessionPlaces {
     async fn of(&self, ids: Vec<MessageId>) -> Result<Vec<Option<SortKey>>, Reason> {
         self.ask(move |state| ids.iter().map(|id| state.order_of(id)).collect())
             .await
+    }
+
+    async fn newest(&self) -> Result<Newest, Reason> {
+        self.ask(|state| {
+            let read = state
+                .between(SortKey::START, SortKey::END)
+                .rfind(|message| message.is_sighted);
+            Newest {
+                place: state.newest_order(),
+                read: read.map_or(SortKey::START, |message| message.order),
+            }
+        })
+        .await
     }
 
     async fn last_before(&self, order: SortKey) -> Result<Option<Placed>, Reason> {

@@ -1,6 +1,6 @@
 //! Walks a thread: it stores each page as it comes, and then concludes what was deleted.
 
-use futures::future::OptionFuture;
+use futures::StreamExt;
 use tokio::time::Instant;
 
 use super::{
@@ -18,7 +18,7 @@ use crate::{
         thread_walk::{Coverage, ThreadWalk},
         watermark::{OVERLAP, Walk},
     },
-    platforms::{Conversation, PageRequest, ReadError},
+    platforms::{Conversation, ReadError},
 };
 
 /// A full walk that falls short of the platform's count is made again, but not for ever.
@@ -155,29 +155,27 @@ async fn read_pages(
 ) -> Result<(), Stop> {
     let (syncer, source, cx) = (run.writer.syncer, run.writer.source, run.cx);
     let began = Instant::now();
-    let fetch = async |request| {
+    let pages_of = |walk: &ThreadWalk| {
         syncer
             .pages
-            .fetch(&**source, conversation, request, began, cx)
-            .await
-    };
-    let request = |walk: &ThreadWalk| PageRequest::Forward {
-        after: walk.after,
-        token: walk.token.clone(),
+            .of_walk(&**source, conversation, walk, began, cx)
+            .boxed()
     };
 
     let mut limits = WalkLimits::default();
     let mut has_restarted = false;
-    let mut next = fetch(request(walk)).await;
-    loop {
-        let Fetched { page, time, .. } = match next {
+    let mut pages = pages_of(walk);
+    let mut next = pages.next().await;
+    while let Some(fetched) = next {
+        let Fetched { page, time, .. } = match fetched {
             Err(ReadError::Expired) => {
                 *walk = ThreadWalk::new(walk.purpose, walk.start, walk.after);
                 limits = WalkLimits::default();
                 if std::mem::replace(&mut has_restarted, true) {
                     return Err(ReadError::Expired.into());
                 }
-                next = fetch(request(walk)).await;
+                pages = pages_of(walk);
+                next = pages.next().await;
                 continue;
             }
             fetched => fetched?,
@@ -187,7 +185,7 @@ async fn read_pages(
             .inspect_err(|_| walk.token = None)?;
 
         let posts = walk.take(&page);
-        let following = walk.token.is_some().then(|| fetch(request(walk)));
+
         let store = async {
             run.writer
                 .merge(FetchStart { time, ..walk.start }, posts, |_| Vec::new())
@@ -199,13 +197,11 @@ async fn read_pages(
             Ok::<(), Stop>(())
         };
         // The next page is fetched while this one is written.
-        let stored = tokio::try_join!(store, async { Ok(OptionFuture::from(following).await) });
+        let stored = tokio::try_join!(store, async { Ok(pages.next().await) });
         // If the write fails, the walk is beyond what is stored, and must not be resumed.
-        match stored.inspect_err(|_| walk.token = None)? {
-            ((), Some(following)) => next = following,
-            ((), None) => return Ok(()),
-        }
+        ((), next) = stored.inspect_err(|_| walk.token = None)?;
     }
+    Ok(())
 }
 
 fn note_page(run: &Run, walk: &ThreadWalk) {

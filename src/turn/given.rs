@@ -13,7 +13,7 @@ use crate::{
         batch::Format,
         commit::{GivenId, NewTurn},
         content_in,
-        json::{self, RawFields},
+        json::{self, MAX_VALUES, RawFields},
         text::short_hash,
     },
     error::{Error, ErrorCode, Result},
@@ -24,8 +24,6 @@ use crate::{
 const MESSAGE_ID: &str = "messageId";
 pub const MAX_TURNS: usize = 50_000;
 const MAX_BLOCKS: usize = 500_000;
-/// With a format. That is more than a model reads at once.
-const MAX_VALUES: usize = 250_000;
 
 /// A turn to record.
 #[derive(Clone, Debug, Deserialize)]

@@ -164,7 +164,13 @@ async fn a_link_to_a_reply_names_its_thread_and_reading_asks_only_for_history() 
         [&json!(chat.name()), &json!(2)]
     );
 
-    let reads = ["/whoami", "/state/", "/event/", "/relations/"];
+    let reads = [
+        "/whoami",
+        "/state/",
+        "/joined_members",
+        "/event/",
+        "/relations/",
+    ];
     for path in rig.server.take_requests() {
         assert!(reads.iter().any(|route| path.contains(route)), "{path}");
     }
@@ -317,5 +323,93 @@ fn an_account_must_name_its_homeserver_and_its_bots_by_id() {
         std::fs::write(&path, format!("data_dir = 'data'\n[[matrix]]\n{table}")).unwrap();
         let refusal = threadmend::Threadmend::open(Some(&path), []).err().unwrap();
         assert!(refusal.to_string().contains(cause), "{refusal}");
+    }
+}
+
+#[tokio::test]
+async fn a_misdated_reply_follows_one_that_was_redacted() {
+    // One is dated just before the redacted reply, and one long before.
+    for early_by in [0, 1 << 39] {
+        let rig = Rig::new().await;
+        let mut chat = rig.start(Matrix, Ines, "root");
+        let posted_at = chat.raw(&chat.posts[0])["origin_server_ts"]
+            .as_u64()
+            .unwrap();
+        let seen = chat.post(Kofi, "seen");
+        rig.sync(&chat).await;
+        rig.on(&chat, "turn.commit", json!({ "seenThrough": seen }))
+            .await;
+        chat.delete(&seen);
+        rig.take_turn(&chat, json!({})).await;
+        chat.post_with(
+            Kofi,
+            "new",
+            json!({ "origin_server_ts": posted_at - early_by }),
+        );
+        assert_eq!(texts(&rig.take_turn(&chat, json!({})).await), ["new"]);
+    }
+}
+
+#[tokio::test]
+async fn the_token_does_not_follow_a_download_to_another_origin() {
+    use axum::{Router, http::HeaderMap, response::Redirect, routing::get};
+    let serve = async |router: Router| {
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        tokio::spawn(axum::serve(listener, router).into_future());
+        url
+    };
+    let tell =
+        async |headers: HeaderMap| format!("token: {}", headers.contains_key("authorization"));
+    let elsewhere = serve(Router::new().fallback(tell)).await;
+    let mut rig = Rig::new().await;
+    let (target, replay) = (elsewhere.clone(), rig.server.url());
+    let media = async move |headers: HeaderMap| {
+        assert!(headers.contains_key("authorization"));
+        Redirect::temporary(&target)
+    };
+    let pass_on = async move |uri: axum::http::Uri| {
+        let client = reqwest::Client::builder().no_proxy().build().unwrap();
+        let answer = client.get(format!("{replay}{uri}")).send().await.unwrap();
+        (answer.status(), answer.bytes().await.unwrap())
+    };
+    let routes = Router::new().route(
+        "/_matrix/client/v1/media/download/example.org/log",
+        get(media),
+    );
+    let homeserver = serve(routes.fallback(pass_on)).await;
+    let table = format!(
+        "[[matrix]]\nname = 'cdn'\nbase_url = '{homeserver}'\nfile_origins = ['{elsewhere}']"
+    );
+    rig.configure(Settings {
+        matrix: &table,
+        ..Settings::default()
+    })
+    .await;
+
+    let mut chat = rig.start(Matrix, Ines, "root");
+    chat.post_with(
+        Kofi,
+        "night.log",
+        json!({ "content": { "msgtype": "m.file", "url": "mxc://example.org/log" } }),
+    );
+    rig.call(
+        "threads.sync",
+        json!({ "thread": chat.name().replacen(':', "@cdn:", 1) }),
+    )
+    .await;
+    assert_eq!(rig.files_with("token: false").len(), 1);
+}
+
+#[tokio::test]
+async fn any_message_in_a_room_of_two_is_for_the_bot() {
+    for (members, missed) in [(2, 1), (3, 0)] {
+        let rig = Rig::new().await;
+        let mut room = rig.channel(Matrix);
+        room.channel = json!({ "isDirect": members == 2 });
+        room.post(Ines, "are you there?");
+        rig.sync(&room).await;
+        let listed = rig.call("threads.missed", json!({})).await;
+        assert_eq!(listed["missed"].as_array().unwrap().len(), missed);
     }
 }

@@ -389,3 +389,26 @@ async fn bad_input_gets_its_error_and_writes_nothing() {
     }
     assert!(rig.files_with(&chat.name()).is_empty());
 }
+
+#[tokio::test]
+async fn a_trigger_that_was_answered_before_and_after_a_reset_is_not_offered() {
+    let rig = Rig::new().await;
+    let mut chat = rig.start(Slack, Ines, "root");
+    let trigger = chat.post(Kofi, "a question");
+    rig.on(&chat, "turn.commit", json!({ "seen": [trigger] }))
+        .await;
+    rig.take_turn(&chat, json!({ "ownPosts": true })).await;
+    let unfetched = chat.post(Kofi, "another question");
+    rig.on(&chat, "turn.commit", json!({ "seen": [unfetched] }))
+        .await;
+    rig.call("sessions.reset", json!({ "sessionKey": chat.name() }))
+        .await;
+
+    rig.on(
+        &chat,
+        "turn.commit",
+        json!({ "seen": [trigger, unfetched] }),
+    )
+    .await;
+    assert_eq!(texts(&rig.take_turn(&chat, json!({})).await), ["root"]);
+}

@@ -13,6 +13,15 @@ pub struct Placed {
     pub order: SortKey,
 }
 
+/// Where a session ends. Deleted messages count.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Newest {
+    /// Its last place of any kind.
+    pub place: SortKey,
+    /// The last message that a reading has stored.
+    pub read: SortKey,
+}
+
 /// A place never changes once a transcript holds it, so an adapter must agree with these.
 #[async_trait]
 pub trait KnownPlaces: Send + Sync {
@@ -21,6 +30,8 @@ pub trait KnownPlaces: Send + Sync {
 
     /// The last message before this place that is not known to be deleted.
     async fn last_before(&self, order: SortKey) -> Result<Option<Placed>, Reason>;
+
+    async fn newest(&self) -> Result<Newest, Reason>;
 }
 
 /// A session's places. Without a session there are none.
@@ -50,6 +61,13 @@ impl KnownPlaces for Places {
         match &self.0 {
             Some(known) => known.last_before(order).await,
             None => Ok(None),
+        }
+    }
+
+    async fn newest(&self) -> Result<Newest, Reason> {
+        match &self.0 {
+            Some(known) => known.newest().await,
+            None => Ok(Newest::default()),
         }
     }
 }

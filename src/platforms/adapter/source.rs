@@ -4,10 +4,11 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use async_trait::async_trait;
 use futures::future::BoxFuture;
+use parking_lot::Mutex;
 use reqwest::header::HeaderMap;
 use serde::Serialize;
 use serde_json::{Map, Value};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, oneshot};
 
 use super::places::Places;
 use crate::{
@@ -46,6 +47,18 @@ pub trait Source: Send + Sync {
         request: &PageRequest,
         cx: &Context,
     ) -> Result<Page, ReadError>;
+
+    /// [`Self::fetch`], for a walk. An adapter that knows the page's `next` before it has rendered
+    /// the messages may tell it early, so that the next page is on its way meanwhile.
+    async fn fetch_in_walk(
+        &self,
+        of: &Conversation,
+        request: &PageRequest,
+        _next: &NextToken,
+        cx: &Context,
+    ) -> Result<Page, ReadError> {
+        self.fetch(of, request, cx).await
+    }
 
     /// One message. None if it is gone.
     async fn message(
@@ -206,6 +219,24 @@ pub enum PageRequest {
     /// For a channel. The page has the newest messages of the range with none left out, and has a
     /// `next` only if it has a message and older ones may be left.
     Backward(Backward),
+}
+
+/// Tells a walk the token for the page after this one. Only the first telling counts.
+#[derive(Default)]
+pub struct NextToken(Mutex<Option<oneshot::Sender<String>>>);
+
+impl NextToken {
+    /// The receiver fails if there is no next page.
+    pub fn channel() -> (Self, oneshot::Receiver<String>) {
+        let (sender, receiver) = oneshot::channel();
+        (Self(Mutex::new(Some(sender))), receiver)
+    }
+
+    pub fn tell(&self, token: Option<&str>) {
+        if let Some((sender, token)) = self.0.lock().take().zip(token) {
+            sender.send(token.to_owned()).ok();
+        }
+    }
 }
 
 /// Why a read gave no messages.

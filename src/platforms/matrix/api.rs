@@ -44,6 +44,9 @@ pub enum Endpoint<'a> {
     Threads {
         room: &'a str,
     },
+    Members {
+        room: &'a str,
+    },
 }
 
 impl<'a> Endpoint<'a> {
@@ -59,6 +62,7 @@ impl<'a> Endpoint<'a> {
             }
             Self::Messages { room } => vec!["v3", "rooms", room, "messages"],
             Self::Threads { room } => vec!["v1", "rooms", room, "threads"],
+            Self::Members { room } => vec!["v3", "rooms", room, "joined_members"],
         }
     }
 
@@ -73,6 +77,7 @@ impl<'a> Endpoint<'a> {
             Self::Replies { root, .. } => ("relations", root),
             Self::Messages { room } => ("messages", room),
             Self::Threads { room } => ("threads", room),
+            Self::Members { room } => ("joined_members", room),
         };
         Route {
             method,

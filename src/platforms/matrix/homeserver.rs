@@ -1,18 +1,19 @@
 //! One Matrix account.
 
 use std::{
-    collections::{BTreeMap, HashSet},
+    collections::{BTreeMap, HashMap, HashSet},
     sync::Arc,
 };
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use ruma_common::{EventId, RoomId};
+use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Map, Value, json};
 use tokio::sync::{OnceCell, mpsc};
 
 use super::{
-    BOTS,
+    BOTS, IS_DIRECT,
     api::{self, Endpoint, LANE, optional},
     doctor, events,
     ids::{self, Address},
@@ -32,8 +33,15 @@ pub struct Homeserver {
     identity: OnceCell<Arc<Identity>>,
     /// The rooms that we have found to be unencrypted.
     readable_rooms: Mutex<HashSet<String>>,
+    /// The rooms that are direct conversations have a name here. Entries age as names do.
+    directs: NameCache,
     pub names: NameCache,
     pub listings: Listings,
+}
+
+#[derive(Deserialize)]
+struct Members {
+    joined: HashMap<String, IgnoredAny>,
 }
 
 impl Homeserver {
@@ -43,6 +51,7 @@ impl Homeserver {
             bots: setup.options.lists.remove(BOTS).unwrap_or_default().into(),
             identity: OnceCell::new(),
             readable_rooms: Mutex::default(),
+            directs: NameCache::new(),
             names: NameCache::new(),
             listings: Listings::default(),
         }
@@ -87,6 +96,17 @@ impl Homeserver {
         self.check_room(room, cx).await
     }
 
+    /// Whether the room has only the bot and one other member. Matrix has no other mark for that
+    /// which both sides can see.
+    async fn is_direct(&self, room: &str, cx: &Context) -> Result<bool, Reason> {
+        let look_up = async {
+            let answer: Members =
+                api::get(&self.transport, Endpoint::Members { room }, &[], cx).await?;
+            Ok((answer.joined.len() == 2).then(|| "Direct message".to_owned()))
+        };
+        Ok(self.directs.one(room, look_up).await?.is_some())
+    }
+
     /// `key` is from [`message::name_key`].
     pub async fn display_name(&self, key: String, cx: Context) -> Result<Option<String>, Reason> {
         let (user, room) = key.split_once(' ').unwrap_or_default();
@@ -103,6 +123,7 @@ impl Homeserver {
             root: address.root.map(str::to_owned),
             identity,
             bots: self.bots.clone(),
+            is_direct: false,
             base_url: self.account().base_url.clone(),
         }
     }
@@ -161,7 +182,7 @@ impl Source for Homeserver {
             },
             container: None,
             // A replay needs to know who counted as a bot.
-            details: json!({ BOTS: *self.bots }),
+            details: json!({ BOTS: *self.bots, IS_DIRECT: self.is_direct(address.room, cx).await? }),
             places: Places::default(),
         })
     }

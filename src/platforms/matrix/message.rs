@@ -32,6 +32,7 @@ pub struct Surroundings {
     pub root: Option<String>,
     pub identity: Arc<Identity>,
     pub bots: Arc<[String]>,
+    pub is_direct: bool,
     pub base_url: String,
 }
 
@@ -97,9 +98,10 @@ pub fn read(
         source: fingerprint(content),
         // An edit's own date says no more about the order of edits than any date does here.
         edited_at: edit.map(|_| ids::time_of(event)),
-        addresses_bot: [&event["content"], content]
-            .iter()
-            .any(|content| mentions(content, &surroundings.identity)),
+        addresses_bot: surroundings.is_direct
+            || [&event["content"], content]
+                .iter()
+                .any(|content| mentions(content, &surroundings.identity)),
         system: !is_spoken(event) || is_redacted,
         tombstone: is_redacted,
         damaged: !content.is_object() || !has_shape(content, "body", Value::is_string),

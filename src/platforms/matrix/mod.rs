@@ -42,6 +42,7 @@ pub fn read_alone(event: &Value, names: &mut super::Names) -> Option<crate::core
         root: None,
         identity: Arc::default(),
         bots: Arc::default(),
+        is_direct: false,
         base_url: "https://example.org".into(),
     };
     message::read(event, SortKey::END, &surroundings, names)
@@ -49,6 +50,8 @@ pub fn read_alone(event: &Value, names: &mut super::Names) -> Option<crate::core
 
 const KEY: &str = "matrix";
 const BOTS: &str = "bots";
+/// A field of a conversation's details.
+const IS_DIRECT: &str = "isDirect";
 
 static PROFILE: Profile = Profile {
     dialect: Dialect {

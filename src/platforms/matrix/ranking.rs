@@ -33,7 +33,22 @@ pub struct Bounds {
     pub ceiling: Option<SortKey>,
     /// Without a ceiling, misdated events at the end are taken to be newer than this place.
     pub newest: SortKey,
+    /// The events after the last known one are newer than this place, however they are dated.
+    pub read_through: SortKey,
     pub now: Millis,
+}
+
+impl Bounds {
+    /// For replies, or a room's events, of which nothing else is known.
+    pub fn open(now: Millis) -> Self {
+        Self {
+            floor: ROOT,
+            ceiling: None,
+            newest: SortKey::START,
+            read_through: SortKey::START,
+            now,
+        }
+    }
 }
 
 /// None for an event that is dated in the future.
@@ -58,9 +73,17 @@ pub fn rank(events: &[Listed], bounds: Bounds) -> Vec<SortKey> {
     // The events that wait for the next one with a place of its own.
     let mut misdated = Vec::new();
 
+    let last_known = events.iter().rposition(|event| event.known.is_some());
+
     for (index, event) in events.iter().enumerate() {
+        let is_past_known = last_known.is_none_or(|last_known| index > last_known);
+        let lower = if is_past_known {
+            last.max(bounds.read_through)
+        } else {
+            last
+        };
         let fits = |place: &SortKey| {
-            place.0 > last.0.saturating_add(misdated.len() as u64) && *place < limits[index]
+            place.0 > lower.0.saturating_add(misdated.len() as u64) && *place < limits[index]
         };
         let natural = || natural(event.id, event.time, bounds.now).filter(fits);
         let Some(place) = event.known.or_else(natural) else {
@@ -124,6 +147,7 @@ mod tests {
         floor: ROOT,
         ceiling: None,
         newest: SortKey::START,
+        read_through: SortKey::START,
         now: NOW,
     };
 
@@ -183,7 +207,7 @@ mod tests {
                     listing.remove(redacted);
                 }
                 listing.push((number, time, None));
-                let places = ranked(&listing, Bounds { newest, ..OPEN });
+                let places = ranked(&listing, Bounds { newest, read_through: newest, ..OPEN });
 
                 prop_assert!(places[0] > ROOT && places.is_sorted_by(|a, b| a < b));
                 for (event, place) in listing.iter().zip(&places) {
@@ -191,6 +215,7 @@ mod tests {
                 }
                 if is_stored {
                     let place = places[places.len() - 1];
+                    prop_assert!(place > newest);
                     listing.last_mut().unwrap().2 = Some(place);
                     newest = newest.max(place);
                 }

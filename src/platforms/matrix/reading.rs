@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::{
+    IS_DIRECT,
     homeserver::Homeserver,
     ids::{self, Address},
     message::{self, Surroundings},
@@ -54,7 +55,10 @@ impl<'a> Reader<'a> {
                 places: &of.places,
                 cx,
             },
-            surroundings: homeserver.surroundings(address, homeserver.identity(cx).await?),
+            surroundings: Surroundings {
+                is_direct: of.details[IS_DIRECT] == true,
+                ..homeserver.surroundings(address, homeserver.identity(cx).await?)
+            },
             thread: &of.thread,
         })
     }
@@ -238,8 +242,7 @@ impl<'a> Reader<'a> {
         let bounds = Bounds {
             floor: SortKey::START,
             ceiling: Some(ROOT),
-            newest: SortKey::START,
-            now: clock::now(),
+            ..Bounds::open(clock::now())
         };
         room.rank(&mut chunk, bounds).await?;
         Ok(self.render(&chunk, |_| true).await?.posts)

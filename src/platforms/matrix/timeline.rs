@@ -17,7 +17,7 @@ use crate::{
         json::{Json, lenient},
     },
     http::{Context, Transport},
-    platforms::adapter::places::{KnownPlaces, Places},
+    platforms::adapter::places::{KnownPlaces, Newest, Places},
 };
 
 pub struct Event {
@@ -114,16 +114,17 @@ impl Timeline<'_> {
 
     /// A page of the thread's replies, or of the room's events.
     pub async fn page(&self, start: Start<'_>, limit: usize) -> Result<Chunk, Reason> {
-        let mut chunk = self.unranked_page(start.token, limit).await?;
+        // This is asked first, so that what it names and the page lacks can only have been redacted.
         let newest = match start.ceiling {
-            None => self.newest_place().await?,
-            Some(_) => SortKey::START,
+            None => self.places.newest().await?,
+            Some(_) => Newest::default(),
         };
+        let mut chunk = self.unranked_page(start.token, limit).await?;
         let bounds = Bounds {
-            floor: ROOT,
             ceiling: start.ceiling,
-            newest,
-            now: clock::now(),
+            newest: newest.place,
+            read_through: newest.read,
+            ..Bounds::open(clock::now())
         };
         self.rank(&mut chunk, bounds).await?;
         if let Some(floor) = self.floor_under(&chunk, start.ceiling).await? {
@@ -150,6 +151,7 @@ impl Timeline<'_> {
 
     /// An event with up to `limit` of the room's events around it. None if there is no such event.
     pub async fn around(&self, id: &str, limit: usize) -> Result<Option<Chunk>, Reason> {
+        let newest = self.places.newest().await?;
         let Some(mut chunk) = self.unranked_around(id, limit).await? else {
             return Ok(None);
         };
@@ -158,15 +160,13 @@ impl Timeline<'_> {
             .last()
             .is_some_and(|last| last.id.as_str() == id);
         let newest = if is_newest {
-            self.newest_place().await?
+            newest.place
         } else {
             SortKey::START
         };
         let bounds = Bounds {
-            floor: ROOT,
-            ceiling: None,
             newest,
-            now: clock::now(),
+            ..Bounds::open(clock::now())
         };
         self.rank(&mut chunk, bounds).await?;
         Ok(Some(chunk))
@@ -197,9 +197,16 @@ impl Timeline<'_> {
         parse(events.collect(), start).await.map(Some)
     }
 
-    pub async fn rank(&self, chunk: &mut Chunk, bounds: Bounds) -> Result<(), Reason> {
-        let ids = chunk.events.iter().map(|event| event.id.clone()).collect();
-        let known = self.places.of(ids).await?;
+    pub async fn rank(&self, chunk: &mut Chunk, mut bounds: Bounds) -> Result<(), Reason> {
+        let ids = chunk.events.iter().map(|event| event.id.clone());
+        let known = self
+            .places
+            .of(ids.chain(self.address.root.map(MessageId::new)).collect())
+            .await?;
+        // A session that knows neither the root nor any of these may have begun after them.
+        if known.iter().all(Option::is_none) {
+            bounds.read_through = SortKey::START;
+        }
         let is_root = |event: &Event| Some(event.id.as_str()) == self.address.root;
         let listed: Vec<Listed> = (chunk.events.iter().zip(&known))
             .map(|(event, known)| Listed {
@@ -214,11 +221,6 @@ impl Timeline<'_> {
             event.is_known = known.is_some();
         }
         Ok(())
-    }
-
-    async fn newest_place(&self) -> Result<SortKey, Reason> {
-        let newest = self.places.last_before(SortKey::END).await?;
-        Ok(newest.map_or(SortKey::START, |newest| newest.order))
     }
 
     /// A page's oldest events may be dated before a known message that is not on the page. Either

@@ -19,7 +19,7 @@ use crate::{
     http::Context,
     platforms::adapter::{
         names::{Names, Patience},
-        source::{ReadError, Source},
+        source::{NextToken, ReadError, Source},
     },
 };
 
@@ -59,6 +59,7 @@ pub async fn thread_page(
     thread: &ThreadRef,
     after: Option<SortKey>,
     token: Option<&str>,
+    next_token: &NextToken,
     cx: &Context,
 ) -> Result<Page, ReadError> {
     workspace.identity(cx).await?;
@@ -107,6 +108,10 @@ pub async fn thread_page(
         return Err(Reason::new(ReasonCode::Unreadable, advice).into());
     }
 
+    // The first page's names are looked up before another page can ask for the same ones.
+    if token.is_some() {
+        next_token.tell(next.as_deref());
+    }
     let (cut_short, hides_messages) = (answer.cut_short(), answer.is_limited == true);
     let page = render(workspace, thread, answer.messages, Patience::Brief, cx).await?;
     Ok(Page {

@@ -101,7 +101,7 @@ fn is_meant_for(frame: &Value, ids: &[String]) -> bool {
 async fn address(workspace: &Workspace, token: &SecretString) -> Result<String, Ending> {
     let client = workspace
         .transport()
-        .client()
+        .client(&workspace.account().base_url)
         .map_err(|reason| Ending::Broken(reason.message))?;
     let url = format!("{}/api/apps.connections.open", workspace.account().base_url);
     let request = client

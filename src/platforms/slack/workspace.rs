@@ -105,9 +105,20 @@ impl Source for Workspace {
         request: &PageRequest,
         cx: &Context,
     ) -> Result<Page, ReadError> {
+        self.fetch_in_walk(of, request, &NextToken::default(), cx)
+            .await
+    }
+
+    async fn fetch_in_walk(
+        &self,
+        of: &Conversation,
+        request: &PageRequest,
+        next: &NextToken,
+        cx: &Context,
+    ) -> Result<Page, ReadError> {
         match request {
             PageRequest::Forward { after, token } => {
-                reading::thread_page(self, &of.thread, *after, token.as_deref(), cx).await
+                reading::thread_page(self, &of.thread, *after, token.as_deref(), next, cx).await
             }
             PageRequest::Backward(range) => {
                 Ok(reading::channel_page(self, &of.thread, range, cx).await?)

@@ -1,6 +1,6 @@
 //! One file of the index: the folded text of some transcripts, and a filter that says which parts can hold a phrase.
 //!
-//! The layout is each transcript's text and records, then the filter, then a JSON table, then the table's offset.
+//! The layout is each transcript's text and records, then the filter, then a table, then the table's offset.
 //! The filter has a row for each hash of four bytes and a column for each 64 KiB of text, so a query reads only its own rows.
 
 mod writer;
@@ -31,7 +31,7 @@ const FILTER_FROM: u64 = 1 << 20;
 const MOST_ROWS_READ: usize = 24;
 const RECORD: usize = 49;
 /// Raise it with any change to the layout or to what `digest` gives.
-const VERSION: u32 = 4;
+const VERSION: u32 = 5;
 const IS_ASSISTANT: u8 = 1;
 const IS_IN_HOST_STORE: u8 = 2;
 
@@ -41,7 +41,6 @@ pub struct Document {
     pub stamp: Stamp,
     pub summary: Summary,
     /// These messages come before its own.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub borrowed: Vec<Borrowed>,
     chunks: Vec<Chunk>,
     records: u64,
@@ -51,14 +50,10 @@ pub struct Document {
 /// Whole messages that start in one column.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 struct Chunk {
-    #[serde(rename = "o")]
     offset: u64,
-    #[serde(rename = "l")]
     len: u32,
-    #[serde(rename = "c")]
     column: u32,
     /// The number of its first message.
-    #[serde(rename = "f")]
     first: u32,
 }
 
@@ -131,7 +126,8 @@ impl Segment {
             .checked_sub(offset)
             .and_then(|len| u32::try_from(len).ok())
             .ok_or(io::ErrorKind::InvalidData)?;
-        let table = serde_json::from_slice(&read_span(&file, Span { offset, len })?)?;
+        let table = postcard::from_bytes(&read_span(&file, Span { offset, len })?)
+            .map_err(io::Error::other)?;
         Ok(Self { path, file, table })
     }
 

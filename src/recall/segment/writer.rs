@@ -46,7 +46,7 @@ pub fn write(folder: &Path, jobs: &[Job]) -> io::Result<()> {
         documents,
         filter: writer.write_filter()?,
     };
-    serde_json::to_writer(&mut writer.out, &table)?;
+    postcard::to_io(&table, &mut writer.out).map_err(io::Error::other)?;
     writer.out.write_all(&writer.offset.to_le_bytes())?;
     writer.out.flush()?;
     drop(writer);

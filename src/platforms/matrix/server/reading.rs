@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use serde_json::{Value, json, value::RawValue};
 
-use super::refusal;
+use super::{our_bot, refusal};
 use crate::{
     core::MessageId,
     platforms::{
@@ -13,7 +13,7 @@ use crate::{
             stage::{Reply, Request, Stage},
         },
         matrix::{
-            KEY,
+            IS_DIRECT, KEY,
             ids::{self, Address},
             message::{ENCRYPTED, name_key},
         },
@@ -40,6 +40,12 @@ pub fn answer(stage: &Stage, room: &str, segments: &[&str], request: &Request) -
             newest.find(|event| event.value()["type"] == ENCRYPTED)?;
             json!({ "algorithm": "m.megolm.v1.aes-sha2" })
         }
+        ["joined_members"]
+            if in_room(stage, room).any(|recorded| recorded.channel[IS_DIRECT] == true) =>
+        {
+            json!({ "joined": { our_bot(stage): {}, "@other:localhost": {} } })
+        }
+        ["joined_members"] => json!({ "joined": {} }),
         ["event", id] => match thread(stage, room, id) {
             Some(thread) => root_with_summary(thread, id),
             None => holder(stage, room, id)?.find(&MessageId::new(id))?.value(),
