@@ -27,6 +27,17 @@ impl Stretch {
         (self.from..=self.through).contains(&order)
     }
 
+    /// What a walk may add of it now. Another walk may have ended meanwhile, and what this one saw
+    /// before that one's start may have changed since, with no later read bound to look there.
+    pub fn still_new(self, state: &SessionState) -> Option<Self> {
+        let newest_from = state
+            .stretches()
+            .next_back()
+            .map_or(SortKey::START, |newest| newest.from);
+        let from = self.from.max(newest_from);
+        (from <= self.through).then_some(Self { from, ..self })
+    }
+
     pub fn touches(self, other: Self) -> bool {
         self.from <= other.through.just_after() && other.from <= self.through.just_after()
     }

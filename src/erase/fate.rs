@@ -23,6 +23,9 @@ pub struct Policy {
     pub erasures: Erasures,
     /// Deleted and edited-away text goes too.
     pub erases_deleted: bool,
+    /// The erasure has just been asked for, so what is stored was posted before it even if the
+    /// platform's clock is ahead of ours. Later passes go by a message's own time, as a fetch does.
+    pub is_new: bool,
 }
 
 /// What all the transcripts of one thread know together. One may have the author of a message that
@@ -55,12 +58,11 @@ impl Findings {
                 {
                     return Ok(false);
                 }
-                // The platform's clock may be ahead of ours.
-                let known_at = message.time.min(if message.fetched_at > 0 {
-                    message.fetched_at
+                let known_at = if policy.is_new {
+                    message.time.min(message.fetched_at)
                 } else {
-                    Millis::MAX
-                });
+                    message.time
+                };
                 Ok(session
                     .message(message)?
                     .author()

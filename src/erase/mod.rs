@@ -131,6 +131,7 @@ impl Eraser {
         let policy = Policy {
             erasures: Erasures::new(Arc::new(marks), None),
             erases_deleted: false,
+            is_new: true,
         };
         let mut job = (!is_dry_run).then(|| Job::new(self));
         if let Some(job) = &mut job {
@@ -155,6 +156,7 @@ impl Eraser {
         let policy = Policy {
             erasures: self.erasures()?,
             erases_deleted: self.settings.get().retention.erase_deleted,
+            is_new: false,
         };
         let mut job = Job::new(self);
         if !policy.erases_deleted
@@ -195,6 +197,7 @@ impl Eraser {
         let policy = Policy {
             erasures: Erasures::new(self.marks.load()?, None),
             erases_deleted: false,
+            is_new: false,
         };
         let mut findings = Findings::default();
         findings.erased.extend(ids);
@@ -233,6 +236,7 @@ impl Eraser {
         let policy = Policy {
             erasures: self.erasures()?,
             erases_deleted: true,
+            is_new: false,
         };
         let mut findings = Findings::default();
         findings.gather(session, &policy)?;

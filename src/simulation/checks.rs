@@ -253,8 +253,11 @@ impl World {
             .map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
             .collect();
         for message in gone {
+            // The whole text is looked for, since a random id may begin as one does.
+            let mut texts =
+                (0..=message.version).map(|version| format!(r#""m{}v{version}""#, message.number));
             assert!(
-                !stored.contains(&format!(r#""m{}v"#, message.number)),
+                !texts.any(|text| stored.contains(&text)),
                 "I10: {message:?} is still there"
             );
         }

@@ -226,6 +226,12 @@ fn the_invariants_hold_under_every_fault() {
     let number =
         |variable, default| std::env::var(variable).map_or(default, |text| text.parse().unwrap());
     let first = number("SIMULATION_FIRST_SEED", 0);
+    // These meet what few seeds do: two first reads of a channel at once, and a post just after an erasure.
+    let rare = if first == 0 {
+        vec![3182, 4731, 5632, 7012]
+    } else {
+        Vec::new()
+    };
     // The product uses rayon's own pool, so the seeds must not fill that.
     // All actors of a life are one future, which an unoptimised build keeps on the stack.
     let pool = rayon::ThreadPoolBuilder::new()
@@ -256,8 +262,7 @@ fn the_invariants_hold_under_every_fault() {
         );
     };
     pool.install(|| {
-        (first..first + number("SIMULATION_SEEDS", 200))
-            .into_par_iter()
-            .for_each(simulate)
+        let seeds = first..first + number("SIMULATION_SEEDS", 200);
+        seeds.into_par_iter().chain(rare).for_each(simulate)
     });
 }

@@ -133,7 +133,9 @@ async fn read_pages(
                 .flat_map(|stretch| deletions(merger.state, stretch, merger.start, was_seen));
             gone.chain(
                 Progress {
-                    read: read.filter(|_| is_whole),
+                    read: read
+                        .filter(|_| is_whole)
+                        .and_then(|read| read.still_new(merger.state)),
                     ..Progress::default()
                 }
                 .into_entry(),

@@ -15,7 +15,7 @@ use super::{Lines, Locked, RawLine, Session, SessionFile, codec, first_release};
 use crate::{
     core::{
         entry::{Entry, Erased, Span},
-        json,
+        json::{self, RawFields},
         time::Millis,
     },
     disk::{self, Stamp},
@@ -126,7 +126,10 @@ fn changed(line: &RawLine, fate: Fate) -> io::Result<String> {
     if codec::decode(&text).is_none() {
         return Ok(ERASED_DAMAGE.into());
     }
-    let mut fields: Map<String, Value> = json::parse(&text)?;
+    let mut fields: Map<String, Value> = match fate {
+        Fate::Erase(_) | Fate::Blank => without_content(&text)?,
+        _ => json::parse(&text)?,
+    };
     // The first release's batch ids hash each line's bytes.
     if !fields.contains_key("seq") {
         fields
@@ -148,12 +151,6 @@ fn changed(line: &RawLine, fate: Fate) -> io::Result<String> {
                 "threadmend",
                 &["quote", "files", "source", "text", "gaps", "awaitsDownload"],
             );
-            fields.shift_remove("native");
-            for (_, holder) in fields.iter_mut().filter(|(key, holder)| {
-                ["message", "data"].contains(&key.as_str()) && holder.is_object()
-            }) {
-                holder["content"] = json!([]);
-            }
         }
         Fate::Erase(erased) => {
             fields.retain(|key, _| {
@@ -167,6 +164,26 @@ fn changed(line: &RawLine, fate: Fate) -> io::Result<String> {
         }
     }
     Ok(Value::Object(fields).to_string())
+}
+
+/// A line's fields, with its content emptied and no native form. Those may be huge, and are never
+/// made into trees.
+fn without_content(line: &str) -> serde_json::Result<Map<String, Value>> {
+    let line = json::compact(line)?;
+    let mut kept = Map::new();
+    for (key, raw) in serde_json::from_str::<RawFields>(&line)? {
+        let value = match key.as_str() {
+            "native" => continue,
+            "message" | "data" if raw.get().starts_with('{') => {
+                let mut holder: RawFields = serde_json::from_str(raw.get())?;
+                holder.insert("content".into(), serde_json::from_str("[]")?);
+                serde_json::to_value(holder)?
+            }
+            _ => serde_json::from_str(raw.get())?,
+        };
+        kept.insert(key, value);
+    }
+    Ok(kept)
 }
 
 impl Locked<'_> {

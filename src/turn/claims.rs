@@ -118,10 +118,7 @@ pub struct Contender {
 impl Contender {
     pub fn new(wanted: &Wanted, ticket: u64) -> Option<Self> {
         let (length, trigger) = wanted.claim.zip(wanted.trigger.as_ref())?;
-        let order = trigger
-            .position
-            .map(|position| position.order)
-            .or(wanted.event.as_ref().map(|post| post.order));
+        let order = trigger.position.map(|position| position.order);
         Some(Self {
             key: wanted.sync.key(),
             claimant: Claimant {
