@@ -142,8 +142,15 @@ impl ChannelWalk {
         self.known.last().is_none_or(|last| order > last.through)
     }
 
-    fn is_known(&self, order: SortKey) -> bool {
+    /// Whether the session had read this place when the walk began.
+    pub fn is_known(&self, order: SortKey) -> bool {
         self.known.iter().any(|stretch| stretch.contains(order))
+    }
+
+    /// Whether another walk has read this place since this one began. What that one did not store
+    /// there was deleted by then, so this one's older page must not bring it back.
+    pub fn is_overtaken_at(&self, state: &SessionState, order: SortKey) -> bool {
+        !self.is_known(order) && state.has_read(order)
     }
 
     /// Whether the session has read this place before, and the walk has not gone back that far.

@@ -71,9 +71,11 @@ impl Followers {
         match news {
             News::None => return Ok(true),
             News::Posted => {}
-            News::Revised(order) => {
+            News::Revised(orders) => {
                 for file in &sessions {
-                    self.syncer.note_change(&file.header.id, order).await?;
+                    for &order in &orders {
+                        self.syncer.note_change(&file.header.id, order).await?;
+                    }
                 }
             }
             News::RevisedById(id) => {

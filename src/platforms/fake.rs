@@ -440,7 +440,7 @@ impl Source for FakeSource {
         Ok(vec![Hint {
             thread: self.account().thread(event.text("path")),
             discoverable: false,
-            news: revised.map_or(News::Posted, News::Revised),
+            news: revised.map_or(News::Posted, |order| News::Revised(vec![order])),
         }])
     }
 

@@ -2,15 +2,21 @@
 
 use tokio::time::Instant;
 
-use super::{archives::Evidence, context_messages::Chains, run::Run, writer::Stop};
+use super::{
+    archives::Evidence,
+    context_messages::{Chains, reread_hinted_outside},
+    run::Run,
+    writer::Stop,
+};
 use crate::{
     core::{
-        SortKey,
+        Post, SortKey,
         channel_walk::{ChannelWalk, Taken},
         deletions::deletions,
         entry::Progress,
         merge::{FetchStart, Merger},
         plan::{Purpose, Step},
+        state::SessionState,
         watermark::{Cursor, Walk},
     },
     platforms::{Conversation, NextToken, PageRequest, ReadError},
@@ -54,6 +60,8 @@ pub async fn walk(
     if let Some(defect) = walk.defect {
         return Err(defect.into());
     }
+
+    reread_hinted_outside(run, conversation, &walk).await?;
 
     if walk.purpose.is_full {
         run.mark.unfinished = None;
@@ -142,13 +150,18 @@ async fn read_pages(
             )
             .collect()
         };
+        let this_walk = walk.clone();
+        let still_holds = move |state: &SessionState, post: &Post| {
+            state.stored(&post.id).is_some() || !this_walk.is_overtaken_at(state, post.order)
+        };
         run.writer
-            .merge(
+            .merge_if(
                 FetchStart {
                     time: fetched.time,
                     ..walk.start
                 },
                 posts,
+                still_holds,
                 conclusions,
             )
             .await?;

@@ -6,9 +6,11 @@ use std::collections::{HashMap, HashSet};
 use super::{run::Run, writer::Stop};
 use crate::{
     core::{
-        Listing, MessageId, Placement, Post, Reason, ReasonCode,
+        Listing, MessageId, Placement, Post, Reason, ReasonCode, SortKey,
         channel_walk::ChannelWalk,
+        deletions::deletion,
         entry::{Progress, Sighting},
+        merge::Merger,
     },
     platforms::{self, Conversation, ConversationKind, KnownPlaces},
     transcript::Session,
@@ -129,6 +131,59 @@ impl Chains {
         }
         Ok(())
     }
+}
+
+/// Reads each message by its id that an event has named and that no walk covers, such as one of a
+/// chain from before the window.
+pub async fn reread_hinted_outside(
+    run: &mut Run<'_>,
+    conversation: &Conversation,
+    walk: &ChannelWalk,
+) -> Result<(), Stop> {
+    let mut orders: Vec<SortKey> = run
+        .hint
+        .iter()
+        .flat_map(|hint| hint.orders.clone())
+        .collect();
+    orders.retain(|&order| !walk.is_known(order));
+    if orders.is_empty() {
+        return Ok(());
+    }
+    let stored_at = move |session: Option<&Session>| {
+        let state = Session::state_or_empty(session);
+        let messages = orders.iter().flat_map(|&order| state.between(order, order));
+        let live = messages.filter(|message| message.is_sighted && !message.is_deleted());
+        Ok(live
+            .filter_map(|message| message.id.clone())
+            .collect::<Vec<_>>())
+    };
+    for id in run
+        .writer
+        .syncer
+        .store
+        .read(&run.writer.key, stored_at)
+        .await?
+    {
+        if run.writer.has_fetched(&id) {
+            continue;
+        }
+        let start = run.writer.fetch_start();
+        let post = run
+            .cx
+            .bound(run.writer.source.message(conversation, &id, run.cx))
+            .await?;
+        let is_gone = post.is_none();
+        let deletions = move |merger: &Merger| {
+            let gone = merger.state.stored(&id).filter(|message| {
+                is_gone && !message.is_deleted() && !start.is_outdated_for(message)
+            });
+            Vec::from_iter(gone.and_then(|message| deletion(message, start)))
+        };
+        run.writer
+            .merge(start, Vec::from_iter(post), deletions)
+            .await?;
+    }
+    Ok(())
 }
 
 /// Adopts the channel's messages before a thread's root, if they are asked for and not there yet.

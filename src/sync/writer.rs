@@ -18,7 +18,7 @@ use crate::{
         admit::Rules,
         entry::{self, Entry, RevisionKind},
         merge::{FetchStart, FileState, Merged, Merger},
-        state::Checkpoint,
+        state::{Checkpoint, SessionState},
         time::Millis,
     },
     disk::Stamp,
@@ -190,7 +190,19 @@ impl<'a> Writer<'a> {
         posts: Vec<Post>,
         also: impl FnOnce(&Merger) -> Vec<Entry> + Send + 'static,
     ) -> Result<(), Stop> {
+        self.merge_if(start, posts, |_, _| true, also).await
+    }
+
+    /// [`Self::merge`], of only the posts that still hold once the session is locked.
+    pub async fn merge_if(
+        &mut self,
+        start: FetchStart,
+        mut posts: Vec<Post>,
+        still_holds: impl Fn(&SessionState, &Post) -> bool + Send + 'static,
+        also: impl FnOnce(&Merger) -> Vec<Entry> + Send + 'static,
+    ) -> Result<(), Stop> {
         let plan = move |merger: &Merger| {
+            posts.retain(|post| still_holds(merger.state, post));
             let Merged {
                 mut entries,
                 verdicts,

@@ -163,3 +163,28 @@ async fn a_message_from_a_read_that_was_cut_short_is_found_deleted_by_the_next()
     channel.delete(&newest);
     assert_eq!(rig.sync(&channel).await["deleted"], 1);
 }
+
+#[tokio::test]
+async fn an_event_reaches_a_message_of_a_chain_from_before_the_window() {
+    let rig = small_windows().await;
+    let mut channel = rig.channel(Discord);
+    let (day, secret) = (channel.post(Ines, "Friday"), channel.post(Ines, "hunter2"));
+    post_all(&mut channel, ["noise"; 5]);
+    channel.reply(Kofi, "then?", &day);
+    channel.reply(Kofi, "oops", &secret);
+    rig.sync(&channel).await;
+
+    channel.edit(&day, "Monday");
+    channel.delete(&secret);
+    let ids = json!({ "t": "MESSAGE_DELETE_BULK", "d": { "channel_id": Discord.channel(), "ids": [day, secret] } });
+    rig.call(
+        "events.push",
+        json!({ "platform": "discord", "event": ids }),
+    )
+    .await;
+    let said = rig.said(&channel).await;
+    assert!(
+        said[0] == "Monday" && !said.contains(&"hunter2".to_owned()),
+        "{said:?}"
+    );
+}

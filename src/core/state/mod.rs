@@ -346,6 +346,12 @@ impl SessionState {
         self.stretches.values().copied()
     }
 
+    /// Whether the place is in a stretch of the channel that has been read.
+    pub fn has_read(&self, order: SortKey) -> bool {
+        let before = self.stretches.range(..=order).next_back();
+        before.is_some_and(|(_, stretch)| stretch.contains(order))
+    }
+
     pub fn has_untold_gap(&self) -> bool {
         self.untold_gap.is_some()
     }

@@ -296,8 +296,8 @@ pub enum News {
     /// Nothing that is worth a request, such as a reply of our own.
     None,
     Posted,
-    /// The message at this place was edited or deleted.
-    Revised(SortKey),
+    /// The messages at these places were edited or deleted.
+    Revised(Vec<SortKey>),
     /// The same, where only a session can tell the message's place.
     RevisedById(MessageId),
 }

@@ -76,16 +76,16 @@ pub fn hints(dispatch: &Value, account: &AccountConfig, identity: &Identity) -> 
 
     let channel = Snowflake::in_field(data, "channel_id");
     let is_own_reply = message::sender(data, identity).ours && id != channel;
-    let news = match revised.iter().min() {
+    let news = match &revised[..] {
         _ if is_own_reply => News::None,
-        Some(oldest) => News::Revised(oldest.order()),
-        None => News::Posted,
+        [] => News::Posted,
+        ids => News::Revised(ids.iter().map(|id| id.order()).collect()),
     };
     // A starter lives in the parent channel, and its id is its thread's.
     let starters = revised
         .iter()
         .filter(|&&id| Some(id) != channel)
-        .map(|&id| hint(id, News::Revised(id.order())));
+        .map(|&id| hint(id, News::Revised(vec![id.order()])));
     channel
         .map(|channel| hint(channel, news))
         .into_iter()

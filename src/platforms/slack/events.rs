@@ -80,7 +80,7 @@ pub fn hints(envelope: &Value, account: &AccountConfig, identity: &Identity) -> 
     let news = match event.text("subtype") {
         // Slack also sends this when it adds a preview, or counts a reply on the root.
         "message_changed" if is_unchanged(subject, previous) => News::Posted,
-        "message_changed" | "message_deleted" => News::Revised(ts.order()),
+        "message_changed" | "message_deleted" => News::Revised(vec![ts.order()]),
         "message_replied" => News::None,
         _ => News::Posted,
     };
