@@ -228,7 +228,9 @@ fn the_invariants_hold_under_every_fault() {
     let first = number("SIMULATION_FIRST_SEED", 0);
     // These meet what few seeds do: reads of a channel that overtake one another, and a post just after an erasure.
     let rare = if first == 0 {
-        vec![3182, 4731, 5632, 7012, 10058, 10419, 11414]
+        vec![
+            3182, 4731, 5632, 7012, 10058, 10419, 11414, 15812, 22505, 31078,
+        ]
     } else {
         Vec::new()
     };

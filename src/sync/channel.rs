@@ -152,7 +152,10 @@ async fn read_pages(
         };
         let this_walk = walk.clone();
         let still_holds = move |state: &SessionState, post: &Post| {
-            state.stored(&post.id).is_some() || !this_walk.is_overtaken_at(state, post.order)
+            // The other walk may have been without `ownPosts`, and so tells nothing of ours.
+            post.sender.ours
+                || state.stored(&post.id).is_some()
+                || !this_walk.is_overtaken_at(state, post.order)
         };
         run.writer
             .merge_if(
