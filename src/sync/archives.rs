@@ -1,13 +1,13 @@
 //! A deleted message shows nowhere, so what a sync learns of deletions reaches the family's archives.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, sync::Arc};
 
 use super::{places::is_ordered_by_listing, run::Run, writer::Stop};
 use crate::{
     blocking::blocking,
     clock,
     core::{
-        MessageId, Seq, SortKey,
+        MessageId, Seq, SessionKey, SortKey, ThreadRef,
         deletions::{Exhaustive, deletion, deletions, deletions_of_thread},
         entry::{Entry, RevisionKind},
         merge::FetchStart,
@@ -15,7 +15,7 @@ use crate::{
     },
     error::Result,
     files::{Files, hash_in},
-    transcript::{Locked, Session},
+    transcript::{Locked, Session, SessionFile, Store},
 };
 
 /// What one walk has proved.
@@ -109,14 +109,7 @@ pub async fn pass_on_deletions(run: &mut Run<'_>) -> Result<(), Stop> {
             )?;
             deleted.extend(message.id.clone());
         }
-        let thread = active.header().thread.clone();
-        let family = syncer
-            .store
-            .catalog(|catalog| catalog.family(&key).to_vec())?;
-        for file in family
-            .iter()
-            .filter(|file| file.archival.is_some() && file.header.thread == thread)
-        {
+        for file in &archives_of(&syncer.store, &key, &active.header().thread)? {
             let plan = |archive: &Session| {
                 let entries = missing_deletions(archive.state(), &deleted, &evidence);
                 withdraw_files(&syncer.files, archive, &entries)?;
@@ -149,13 +142,13 @@ async fn confirm_each(run: &Run<'_>, evidence: Vec<Evidence>) -> Result<Vec<Mess
         conversation.thread.clone(),
     );
     let suspect = move || {
-        let family = store.catalog(|catalog| catalog.family(&key).to_vec())?;
-        let archives = family
-            .iter()
-            .filter(|file| file.archival.is_some() && file.header.thread == thread);
+        let archives = archives_of(&store, &key, &thread)?;
         let mut suspects = HashSet::new();
         // `doctor` finds an archive that cannot be read.
-        for archive in archives.filter_map(|file| store.open_file(file).ok()) {
+        for archive in archives
+            .iter()
+            .filter_map(|file| store.open_file(file).ok())
+        {
             for entry in missing_deletions(archive.state(), &[], &evidence) {
                 if let Entry::Revision { revision, .. } = entry {
                     suspects.insert(revision.message_id);
@@ -186,6 +179,17 @@ async fn confirm_each(run: &Run<'_>, evidence: Vec<Evidence>) -> Result<Vec<Mess
         }
     }
     Ok(gone)
+}
+
+/// The key's archives of this thread. It blocks.
+fn archives_of(
+    store: &Store,
+    key: &SessionKey,
+    thread: &ThreadRef,
+) -> Result<Vec<Arc<SessionFile>>> {
+    let mut family = store.catalog(|catalog| catalog.family(key).to_vec())?;
+    family.retain(|file| file.archival.is_some() && file.header.thread == *thread);
+    Ok(family)
 }
 
 fn missing_deletions(
