@@ -74,6 +74,9 @@ pub struct ChannelWalk {
     /// The platform's token for that place.
     #[serde(default)]
     token: Option<String>,
+    /// Where its reading of what is new has ended, once it has.
+    #[serde(default)]
+    new_from: Option<SortKey>,
     /// The time of the oldest message so far.
     reached_at: Option<Millis>,
     pub newest: Cursor,
@@ -130,6 +133,7 @@ impl ChannelWalk {
             phase,
             reached: None,
             token: None,
+            new_from: None,
             reached_at: None,
             newest: Cursor::EMPTY,
             our_latest: None,
@@ -151,6 +155,20 @@ impl ChannelWalk {
     /// there was deleted by then, so this one's older page must not bring it back.
     pub fn is_overtaken_at(&self, state: &SessionState, order: SortKey) -> bool {
         !self.is_known(order) && state.has_read(order)
+    }
+
+    /// Whether a slower walk has added a stretch behind this one, which has ended. That walk's pages
+    /// are older than this one's start, so they do not show the channel as it was by then.
+    pub fn has_stray_behind(&self, state: &SessionState) -> bool {
+        let new_from = self.new_from.unwrap_or_default();
+        let was_known = |stretch: Stretch| {
+            let through = stretch.through.min(new_from.just_before());
+            let holds = |known: &Stretch| known.contains(stretch.from) && known.contains(through);
+            self.known.iter().any(holds)
+        };
+        state
+            .stretches()
+            .any(|stretch| stretch.from < new_from && !was_known(stretch))
     }
 
     /// Whether the session has read this place before, and the walk has not gone back that far.
@@ -263,6 +281,7 @@ impl ChannelWalk {
                     overlap_from,
                 }
             } else {
+                self.new_from = Some(new_from);
                 read = self.new_stretch(new_from).filter(|_| self.defect.is_none());
                 if self.purpose.is_full {
                     Phase::Known

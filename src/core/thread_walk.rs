@@ -9,6 +9,7 @@ use super::{
     deletions::Exhaustive,
     merge::FetchStart,
     plan::Purpose,
+    state::SessionState,
     time::Millis,
     watermark::{Cursor, OVERLAP, Shortfall, Watermark},
 };
@@ -171,6 +172,7 @@ impl ThreadWalk {
             is_exhaustive &= mark.shortfall == Shortfall::None;
             mark.page_size = self.page_size;
             mark.audited_at = self.start.time;
+            mark.accounted_through = self.start.seq;
         }
 
         let root = self.root.or(known_root);
@@ -199,6 +201,18 @@ impl ThreadWalk {
         } else {
             Coverage::NewOnly
         }
+    }
+
+    /// Whether a slower walk has adopted a message behind this one, which has been concluded.
+    ///
+    /// That walk's page is older, so the message may be gone. The watermark's count does not have
+    /// it, and so no later count would show that.
+    pub fn has_stray_behind(&self, mark: &Watermark, state: &SessionState) -> bool {
+        let passed = mark.cursor.as_ref().map(|cursor| cursor.position.order);
+        state
+            .adopted_after(mark.accounted_through)
+            .filter(|message| message.placement != Placement::LeadIn && !message.is_deleted())
+            .any(|message| Some(message.order) <= passed && !self.seen.contains_key(&message.order))
     }
 
     /// The platform took its count at the walk's start, so later replies are counted apart.
@@ -257,7 +271,7 @@ fn counted_after(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::core::testing::person;
+    use crate::core::testing::{Transcript, person};
 
     /// Walks a thread that has these replies, and says that it has `count`.
     fn walk(mark: &mut Watermark, after: Option<SortKey>, replies: &[u64], count: u64) -> Coverage {
@@ -311,6 +325,22 @@ mod tests {
                 Coverage::Miscounted
             );
         }
+    }
+
+    #[test]
+    fn a_message_that_a_slower_walk_adopts_behind_the_cursor_is_a_stray() {
+        let (mark, _) = after_a_full_walk();
+        let purpose = Purpose {
+            is_full: false,
+            is_required: true,
+            hint: None,
+        };
+        let catch_up = ThreadWalk::new(purpose, FetchStart::default(), Some(SortKey(200)));
+        let mut transcript = Transcript::new();
+        transcript.fetch_at(10, &[person(201, "still to be read")]);
+        assert!(!catch_up.has_stray_behind(&mark, &transcript.state));
+        transcript.fetch_at(10, &[person(7, "perhaps deleted by now")]);
+        assert!(catch_up.has_stray_behind(&mark, &transcript.state));
     }
 
     #[test]

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Listing, MessageId, Position, SortKey, ThreadStats, admit::Admission,
+    Listing, MessageId, Position, Seq, SortKey, ThreadStats, admit::Admission,
     channel_walk::ChannelWalk, plan::Purpose, state::Checkpoint, text::short_hash,
     thread_walk::ThreadWalk, time::Millis,
 };
@@ -33,6 +33,9 @@ pub struct Watermark {
     /// When the last complete full walk began.
     pub audited_at: Millis,
     pub unfinished: Option<Walk>,
+    /// The walks behind this watermark account for all that was adopted up to this entry.
+    #[serde(default)]
+    pub accounted_through: Seq,
 }
 
 /// How the last full walk compared with the platform's count of replies.

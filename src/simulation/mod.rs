@@ -226,10 +226,10 @@ fn the_invariants_hold_under_every_fault() {
     let number =
         |variable, default| std::env::var(variable).map_or(default, |text| text.parse().unwrap());
     let first = number("SIMULATION_FIRST_SEED", 0);
-    // These meet what few seeds do: reads of a channel that overtake one another, and a post just after an erasure.
+    // These meet what few seeds do: reads that overtake one another, and a post just after an erasure.
     let rare = if first == 0 {
         vec![
-            3182, 4731, 5632, 7012, 10058, 10419, 11414, 15812, 22505, 31078,
+            3182, 4731, 5632, 7012, 10058, 10419, 11414, 15812, 18510, 22505, 25822, 30016, 31078,
         ]
     } else {
         Vec::new()

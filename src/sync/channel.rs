@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     core::{
-        Post, SortKey,
+        Post, Reason, ReasonCode, SortKey,
         channel_walk::{ChannelWalk, Taken},
         deletions::deletions,
         entry::Progress,
@@ -23,14 +23,44 @@ use crate::{
     transcript::Session,
 };
 
+/// A walk that slower ones write behind is made again, but not for ever.
+const WALKS: usize = 3;
+
 /// Gives whether an event has named a message that only a full walk reaches.
 pub async fn walk(
     run: &mut Run<'_>,
     conversation: &Conversation,
     step: Step,
     purpose: Purpose,
-    start: FetchStart,
+    mut start: FetchStart,
 ) -> Result<bool, Stop> {
+    for _ in 0..WALKS {
+        let walk = walk_to_end(run, conversation, step, purpose, start).await?;
+        if step == Step::Resume {
+            // A new walk follows it in any case.
+            return Ok(false);
+        }
+        let mut hinted = run.hint.iter().flat_map(|hint| &hint.orders);
+        let needs_full_walk = hinted.any(|&order| walk.has_passed_over(order));
+        let look = move |session: Option<&Session>| {
+            Ok(walk.has_stray_behind(Session::state_or_empty(session)))
+        };
+        if !run.writer.syncer.store.read(&run.writer.key, look).await? {
+            return Ok(needs_full_walk);
+        }
+        start = run.writer.fetch_start();
+    }
+    let advice = "other reads of the channel keep changing the session; try later";
+    Err(Reason::new(ReasonCode::Unavailable, advice).into())
+}
+
+async fn walk_to_end(
+    run: &mut Run<'_>,
+    conversation: &Conversation,
+    step: Step,
+    purpose: Purpose,
+    start: FetchStart,
+) -> Result<ChannelWalk, Stop> {
     let resumed = if step == Step::Resume {
         run.mark.unfinished.take()
     } else {
@@ -85,8 +115,7 @@ pub async fn walk(
         .get_or_insert(Cursor::EMPTY)
         .advance(&walk.newest);
     run.mark.our_latest = run.mark.our_latest.max(walk.our_latest);
-    let mut hinted = run.hint.iter().flat_map(|hint| &hint.orders);
-    Ok(step != Step::Resume && hinted.any(|&order| walk.has_passed_over(order)))
+    Ok(walk)
 }
 
 async fn read_pages(

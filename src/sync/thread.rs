@@ -1,5 +1,7 @@
 //! Walks a thread: it stores each page as it comes, and then concludes what was deleted.
 
+use std::sync::Arc;
+
 use futures::StreamExt;
 use tokio::time::Instant;
 
@@ -16,9 +18,10 @@ use crate::{
         merge::FetchStart,
         plan::{Purpose, Step},
         thread_walk::{Coverage, ThreadWalk},
-        watermark::{OVERLAP, Walk},
+        watermark::{OVERLAP, Walk, Watermark},
     },
     platforms::{Conversation, ReadError},
+    transcript::Session,
 };
 
 /// A full walk that falls short of the platform's count is made again, but not for ever.
@@ -76,6 +79,7 @@ async fn walk_to_end(
     let may_have_changed = walk.after.is_none() && walk.has_turned_pages();
     let known_root = run.writer.session.as_ref().and_then(|session| session.root);
     let coverage = walk.conclude(&mut mark, known_root);
+    let walk = Arc::new(walk);
     if walk.after.is_none() {
         mark.unfinished = None;
     }
@@ -95,6 +99,7 @@ async fn walk_to_end(
                     start,
                 ));
             }
+            let walk = walk.clone();
             let was_seen = move |order| walk.seen.contains_key(&order);
             run.writer
                 .merge(start, Vec::new(), move |merger| {
@@ -109,14 +114,40 @@ async fn walk_to_end(
         }
         _ => {}
     }
+    let has_stray = match coverage {
+        Coverage::Exhaustive(_) => account_for_adoptions(run, walk, &mut mark).await?,
+        _ => false,
+    };
     run.mark = mark;
     match coverage {
         Coverage::Defective(reason) => Err(reason.into()),
         coverage => Ok(Ended {
-            is_miscounted: coverage == Coverage::Miscounted,
+            is_miscounted: coverage == Coverage::Miscounted || has_stray,
             may_have_changed,
         }),
     }
+}
+
+/// Gives whether there is a stray. If so, the watermark stays behind it, so that it is found
+/// again until a full walk has been made.
+async fn account_for_adoptions(
+    run: &Run<'_>,
+    walk: Arc<ThreadWalk>,
+    mark: &mut Watermark,
+) -> Result<bool, Stop> {
+    let seq = run.writer.fetch_start().seq;
+    if seq == mark.accounted_through {
+        return Ok(false);
+    }
+    let concluded = mark.clone();
+    let look = move |session: Option<&Session>| {
+        Ok(walk.has_stray_behind(&concluded, Session::state_or_empty(session)))
+    };
+    let has_stray = run.writer.syncer.store.read(&run.writer.key, look).await?;
+    if !has_stray {
+        mark.accounted_through = seq;
+    }
+    Ok(has_stray)
 }
 
 fn first_state(run: &mut Run, step: Step, purpose: Purpose, start: FetchStart) -> ThreadWalk {

@@ -192,6 +192,7 @@ impl SessionState {
 
         let is_adopted = message.origin.as_ref().is_some_and(|origin| origin.adopted);
         if is_adopted && is_first_line {
+            self.adoptions.push(index);
             self.adopt(index, line.span, message, meta);
         } else if !is_adopted && self.at(index).recorded.is_none() {
             let state = &mut self.messages[index.0];

@@ -99,6 +99,8 @@ pub struct SessionState {
     in_order: BTreeSet<(SortKey, MessageIndex)>,
     /// The groups that follow each of those.
     groups: HashMap<MessageIndex, Vec<TurnGroup>>,
+    /// Adopted messages, in the order of their lines.
+    adoptions: Vec<MessageIndex>,
     /// Recorded turns whose commit entry comes next.
     open_turns: Vec<MessageIndex>,
     root: Option<MessageIndex>,
@@ -181,6 +183,12 @@ impl SessionState {
             .range(first..=last)
             .map(|&(_, index)| self.at(index));
         messages.filter(move |message| message.is_stored() && message.order >= from)
+    }
+
+    /// The messages that were adopted after an entry, newest first.
+    pub fn adopted_after(&self, seq: Seq) -> impl Iterator<Item = &MessageState> {
+        let newest_first = self.adoptions.iter().rev().map(|&index| self.at(index));
+        newest_first.take_while(move |message| message.since > Some(seq))
     }
 
     pub fn has_erased_lines(&self) -> bool {
