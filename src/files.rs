@@ -98,7 +98,8 @@ impl Files {
         })
     }
 
-    /// Held from naming a file until a transcript refers to it, and by a purge while it looks for references.
+    /// Held from naming a file until a transcript refers to it, and by a purge while it looks for
+    /// references.
     pub fn lock(&self) -> Result<File> {
         disk::lock(&self.data_dir.join("files.lock"))
     }
@@ -115,8 +116,8 @@ impl Files {
         self.data_dir.join("withdrawn")
     }
 
-    /// Notes that a message which had these files no longer shows them. From then on, such a file is
-    /// served and kept only for the sake of another message.
+    /// Notes that a message which had these files no longer shows them. From then on, such a file
+    /// is served and kept only for the sake of another message.
     pub fn withdraw<'a>(&self, hashes: impl IntoIterator<Item = &'a str>) -> Result<()> {
         for hash in hashes.into_iter().filter(|hash| is_sha256(hash)) {
             if !self.is_withdrawn(hash)? {

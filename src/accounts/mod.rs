@@ -1,5 +1,5 @@
-//! The open accounts: those of the config file, and those that were added. An account whose token or
-//! settings change is opened anew, and work that is under way finishes with the old one.
+//! The open accounts: those of the config file, and those that were added. An account whose token
+//! or settings change is opened anew, and work that is under way finishes with the old one.
 
 mod added;
 mod names;

@@ -14,7 +14,8 @@ use crate::{
 const MAX_MESSAGES: usize = 1000;
 const MAX_ROWS: usize = 100_000;
 
-/// Declares parameters that take `store` and `agentId`. serde cannot flatten into a struct that refuses unknown fields.
+/// Declares parameters that take `store` and `agentId`. serde cannot flatten into a struct that
+/// refuses unknown fields.
 macro_rules! scoped {
     ($(pub struct $name:ident { $($(#[$doc:meta])* $field:ident: $type:ty,)* })*) => {$(
         #[derive(Default, Deserialize, JsonSchema)]
@@ -43,7 +44,8 @@ scoped! {
         /// 100 by default.
         limit: Option<usize>,
         offset: Option<usize>,
-        /// A part of a key or of a thread's name, a link, a person, or words that one message holds.
+        /// A part of a key or of a thread's name, a link, a person, or words that one message
+        /// holds.
         filter: Option<String>,
         /// Only this account's sessions.
         account: Option<String>,
@@ -70,7 +72,8 @@ scoped! {
         query: String,
                 /// Find messages that hold every word of the query, in any order.
         words: Option<bool>,
-        /// Find the query as a reader sees it: across markup and line breaks, with any kind of quotation marks.
+        /// Find the query as a reader sees it: across markup and line breaks, with any kind of
+        /// quotation marks.
         phrase: Option<bool>,
         /// Only this person's messages: an id, a name, or one word of a name.
         author: Option<String>,
@@ -148,7 +151,8 @@ impl HistoryParams {
     }
 }
 
-/// 30m, 6h, 2d, 1w, 3mo, today, yesterday, 2026-03-01, 03-01 or 2026-03-01T14:00 in local time; or epoch milliseconds.
+/// 30m, 6h, 2d, 1w, 3mo, today, yesterday, 2026-03-01, 03-01 or 2026-03-01T14:00 in local time; or
+/// epoch milliseconds.
 #[derive(Deserialize, JsonSchema)]
 #[serde(
     untagged,

@@ -80,7 +80,8 @@ pub struct PushParams {
     /// As in thread names.
     platform: String,
     account: Option<String>,
-    /// A Slack Events API envelope, a Discord gateway dispatch, or a Matrix event with its `room_id`.
+    /// A Slack Events API envelope, a Discord gateway dispatch, or a Matrix event with its
+    /// `room_id`.
     event: Map<String, Value>,
 }
 

@@ -12,13 +12,15 @@ macro_rules! example {
     };
 }
 
-/// Backfills Slack, Discord and Matrix threads into a bot's transcripts, without echoing the bot to itself
+/// Backfills Slack, Discord and Matrix threads into a bot's transcripts, without echoing the bot to
+/// itself
 #[derive(Parser)]
 #[command(name = "threadmend", version, after_help = example!("demo"))]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
-    /// The config file [default: $THREADMEND_CONFIG, else threadmend/config.toml in the config folder]
+    /// The config file [default: $THREADMEND_CONFIG, else threadmend/config.toml in the config
+    /// folder]
     #[arg(
         long,
         global = true,
@@ -37,7 +39,8 @@ pub struct Cli {
         help_heading = "Global options"
     )]
     pub log_format: Option<LogFormat>,
-    /// error, warn, info or debug [default: $THREADMEND_LOG, else info for run and warn for the rest]
+    /// error, warn, info or debug [default: $THREADMEND_LOG, else info for run and warn for the
+    /// rest]
     #[arg(
         long,
         global = true,
@@ -263,7 +266,8 @@ pub struct Scope {
 
 #[derive(Args)]
 pub struct Filter {
-    /// Only messages from this time on: 30m, 6h, 2d, 1w, 3mo, today, yesterday, 2026-03-01, 03-01 or 2026-03-01T14:00
+    /// Only messages from this time on: 30m, 6h, 2d, 1w, 3mo, today, yesterday, 2026-03-01, 03-01
+    /// or 2026-03-01T14:00
     #[arg(long, value_name = "TIME", value_parser = time_word)]
     pub start: Option<String>,
     /// Only messages up to this time; a day is included
@@ -374,7 +378,8 @@ pub struct Record {
 
 #[derive(Args)]
 pub struct Replay {
-    /// A recording, a saved API answer, a Slack export (folder or zip), or a JSON export from DiscordChatExporter or Element
+    /// A recording, a saved API answer, a Slack export (folder or zip), or a JSON export from
+    /// DiscordChatExporter or Element
     pub path: PathBuf,
     /// A user, bot or application id of our bot; may be repeated
     #[arg(long = "self", value_name = "ID", value_delimiter = ',')]

@@ -12,6 +12,7 @@ use super::{
 use crate::{
     api::Threadmend,
     core::Verdict,
+    core::text::count,
     daemon,
     error::Result,
     platforms,
@@ -71,8 +72,8 @@ fn narrate(story: &Story) -> String {
     };
     let step = |text: &str| styled(BOLD, text) + "\n";
     let (pages, messages) = (
-        output::count(story.pages_after_restart, "page"),
-        output::count(story.history_len, "message"),
+        count(story.pages_after_restart, "page"),
+        count(story.history_len, "message"),
     );
     let sameness = if story.history_is_same {
         "the same"

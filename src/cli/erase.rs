@@ -9,11 +9,11 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 use super::{
     args::Erase,
     client::Client,
-    output::{self, Report, count},
+    output::{self, Report},
 };
 use crate::{
     api::erasure::EraseParams,
-    core::text::printable_line,
+    core::text::{count, printable_line},
     erase::Erasure,
     error::{Error, Result},
 };

@@ -86,7 +86,8 @@ fn from_env<T>(name: &str, choices: &str, parse: impl Fn(&str) -> Option<T>) -> 
     Some(parse(value.trim()).unwrap_or_else(wrong))
 }
 
-/// Only our own events are logged: the platform crates would log message text and addresses that hold credentials.
+/// Only our own events are logged: the platform crates would log message text and addresses that
+/// hold credentials.
 fn start_logging(cli: &Cli) {
     let default = if matches!(cli.command, Command::Run) {
         tracing::Level::INFO
@@ -145,7 +146,10 @@ async fn run(cli: Cli) -> Result<Report> {
                 );
             }
             let report = run_locally(&threadmend, command).await;
-            threadmend.close().await;
+            threadmend.clone().close().await;
+            // The process is about to end, and freeing each cached message first would only take
+            // time.
+            std::mem::forget(threadmend);
             report
         }
     }

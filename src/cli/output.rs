@@ -131,10 +131,6 @@ pub fn status(status: Status) -> String {
 }
 
 /// "1 thread", "2 threads"
-pub fn count(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
 /// Lines up columns. The first row is the heading, and each other row has a style.
 pub fn table<const N: usize>(
     heading: [&str; N],

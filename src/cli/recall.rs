@@ -18,7 +18,7 @@ use crate::{
         reading::{Agents, SearchParams},
     },
     clock::local_minute,
-    core::text::printable_line,
+    core::text::{count, printable_line},
     error::Result,
     history::HistoryMessage,
     recall::{Listing, Matches, Pattern, Shown},
@@ -173,7 +173,8 @@ fn hit_lines(found: &Matches, pattern: &Pattern, names_agents: bool) -> String {
     text
 }
 
-/// Building the index takes far longer than one search, so it is left to a process that outlives this one.
+/// Building the index takes far longer than one search, so it is left to a process that outlives
+/// this one.
 fn index_in_background(client: &Client) {
     let Some(threadmend) = client
         .local()
@@ -231,7 +232,7 @@ pub async fn index(threadmend: &Threadmend) -> Result<Report> {
         &indexed,
         format!(
             "The index covers {}; {} new or changed.\n",
-            output::count(indexed.transcripts, "transcript"),
+            count(indexed.transcripts, "transcript"),
             indexed.updated
         ),
     ))

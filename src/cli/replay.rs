@@ -13,7 +13,11 @@ use super::{
 use crate::{
     api::Threadmend,
     blocking::blocking,
-    core::{Status, admit::Admission, text::decode},
+    core::{
+        Status,
+        admit::Admission,
+        text::{count, decode},
+    },
     daemon, disk,
     error::{Error, IoContext, Result},
     platforms::stage::Paging,
@@ -37,8 +41,8 @@ pub async fn record(threadmend: &Threadmend, args: Record) -> Result<Report> {
     let files = recording["files"]
         .as_object()
         .map_or(0, serde_json::Map::len);
-    let mut parts = vec![output::count(messages, "message")];
-    parts.extend((files > 0).then(|| output::count(files, "file")));
+    let mut parts = vec![count(messages, "message")];
+    parts.extend((files > 0).then(|| count(files, "file")));
     parts.extend(recording.get("session").map(|_| "the session".to_owned()));
     let mut text = format!(
         "Recorded {} in {}.\n",
@@ -150,7 +154,7 @@ fn describe(replayed: &Replayed) -> String {
     let threads = replayed.threads.iter().map(|thread| {
         let counts = format!(
             "{}{}",
-            output::count(thread.messages.len(), "message"),
+            count(thread.messages.len(), "message"),
             skipped_summary(&thread.skipped)
         );
         let messages: String = thread.messages.iter().map(output::message).collect();

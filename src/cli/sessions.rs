@@ -11,6 +11,7 @@ use crate::{
     api::sessions::{Ended, Purged},
     clock,
     core::SessionKey,
+    core::text::count,
     error::Result,
     history::{Boundary, History},
 };
@@ -92,8 +93,8 @@ pub async fn purge(client: &Client, session_key: SessionKey) -> Result<Report> {
         &purged,
         format!(
             "Erased {} and {}.\n",
-            output::count(purged.transcripts, "transcript"),
-            output::count(purged.files, "file")
+            count(purged.transcripts, "transcript"),
+            count(purged.files, "file")
         ),
     ))
 }

@@ -6,12 +6,12 @@ use serde_json::json;
 use super::{
     args::Page,
     client::Client,
-    output::{self, BAD, DIM, GOOD, Report, count, styled},
+    output::{self, BAD, DIM, GOOD, Report, styled},
     threads::reason_line,
 };
 use crate::{
     clock::local_minute,
-    core::{ReasonCode, Status},
+    core::{ReasonCode, Status, text::count},
     daemon,
     error::Result,
     follow::{MissedMentions, ThreadRow, Threads},

@@ -157,8 +157,8 @@ impl ChannelWalk {
         !self.is_known(order) && state.has_read(order)
     }
 
-    /// Whether a slower walk has added a stretch behind this one, which has ended. That walk's pages
-    /// are older than this one's start, so they do not show the channel as it was by then.
+    /// Whether a slower walk has added a stretch behind this one, which has ended. That walk's
+    /// pages are older than this one's start, so they do not show the channel as it was by then.
     pub fn has_stray_behind(&self, state: &SessionState) -> bool {
         let new_from = self.new_from.unwrap_or_default();
         let was_known = |stretch: Stretch| {
@@ -361,8 +361,7 @@ mod tests {
         testing::{Transcript, person},
     };
 
-    /// Reads a channel whose messages are at 1 to `newest`, on pages of 100. Gives the requests.
-    fn read(transcript: &mut Transcript, newest: u64, is_full: bool) -> usize {
+    fn begin(transcript: &Transcript, is_full: bool) -> ChannelWalk {
         let purpose = Purpose {
             is_full,
             is_required: true,
@@ -372,8 +371,12 @@ mod tests {
             window: 50,
             catch_up: 150,
         };
-        let mut walk =
-            ChannelWalk::new(purpose, FetchStart::default(), &transcript.state, allowance);
+        ChannelWalk::new(purpose, FetchStart::default(), &transcript.state, allowance)
+    }
+
+    /// Reads a channel whose messages are at 1 to `newest`, on pages of 100. Gives the requests.
+    fn read(transcript: &mut Transcript, newest: u64, is_full: bool) -> usize {
+        let mut walk = begin(transcript, is_full);
         let mut requests = 0;
         while let Some(request) = walk.next_request() {
             let end = request.before.map_or(newest + 1, |before| before.0);
@@ -427,6 +430,22 @@ mod tests {
             );
         }
         assert!(transcript.state.has_untold_gap());
+    }
+
+    #[test]
+    fn a_stretch_that_a_slower_walk_adds_behind_this_one_is_a_stray() {
+        let mut transcript = Transcript::new();
+        let mut walk = begin(&transcript, true);
+        let request = walk.next_request().unwrap();
+        let page = Page {
+            posts: (351..=400).map(|order| person(order, "hi")).collect(),
+            next: Some(String::new()),
+            ..Page::default()
+        };
+        walk.take(&request, &page);
+        assert!(!walk.has_stray_behind(&transcript.state));
+        read(&mut transcript, 360, false);
+        assert!(walk.has_stray_behind(&transcript.state));
     }
 
     #[test]

@@ -150,7 +150,8 @@ fn acknowledge_named(state: &SessionState, request: &CommitRequest, commit: &mut
         .as_ref()
         .and_then(|batch| batch.trigger.as_ref())
         .map(|trigger| &trigger.id);
-    // A message that only an earlier session named is `named` here too, but the bot does not have it.
+    // A message that only an earlier session named is `named` here too, but the bot does not have
+    // it.
     let is_seen = |id| {
         state
             .named(id)

@@ -178,7 +178,8 @@ pub enum RevisionKind {
     Edited,
     Deleted,
     Restored,
-    /// A file, a name, an author, a quotation or a preview was filled in. The message itself did not change.
+    /// A file, a name, an author, a quotation or a preview was filled in. The message itself did
+    /// not change.
     Completed,
 }
 

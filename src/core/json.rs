@@ -6,10 +6,13 @@ use regex::{Captures, Regex};
 use serde_json::{Value, value::RawValue};
 use xxhash_rust::xxh3::Xxh3Default;
 
-/// The most values of a caller's JSON that are made into a tree, in which each takes some hundred bytes.
+/// The most values of a caller's JSON that are made into a tree, in which each takes some hundred
+/// bytes.
 pub const MAX_VALUES: usize = 250_000;
 
 pub trait Json {
+    /// The value at `key`, or null.
+    fn at(&self, key: &str) -> &Value;
     /// The string at `key`, or `""`.
     fn text(&self, key: &str) -> &str;
     /// The first of these that is a string with something in it.
@@ -20,20 +23,21 @@ pub trait Json {
     fn scalar(&self, key: &str) -> Option<String>;
 }
 
-/// For the handful of fields that a platform's objects have, comparing keys is quicker than hashing one.
-fn field<'a>(value: &'a Value, key: &str) -> &'a Value {
-    match value {
-        Value::Object(fields) if fields.len() <= 16 => fields
-            .iter()
-            .find(|(name, _)| *name == key)
-            .map_or(&Value::Null, |(_, found)| found),
-        _ => &value[key],
-    }
-}
-
 impl Json for Value {
+    /// For the handful of fields that a platform's objects have, comparing keys is quicker than
+    /// hashing one.
+    fn at(&self, key: &str) -> &Value {
+        match self {
+            Value::Object(fields) if fields.len() <= 16 => fields
+                .iter()
+                .find(|(name, _)| *name == key)
+                .map_or(&Value::Null, |(_, found)| found),
+            _ => &self[key],
+        }
+    }
+
     fn text(&self, key: &str) -> &str {
-        field(self, key).as_str().unwrap_or_default()
+        self.at(key).as_str().unwrap_or_default()
     }
 
     fn first(&self, keys: &[&str]) -> Option<&str> {
@@ -43,15 +47,15 @@ impl Json for Value {
     }
 
     fn list(&self, key: &str) -> &[Value] {
-        field(self, key).as_array().map_or(&[], Vec::as_slice)
+        self.at(key).as_array().map_or(&[], Vec::as_slice)
     }
 
     fn flag(&self, key: &str) -> bool {
-        *field(self, key) == true
+        *self.at(key) == true
     }
 
     fn scalar(&self, key: &str) -> Option<String> {
-        match field(self, key) {
+        match self.at(key) {
             Value::String(text) if !text.is_empty() => Some(text.clone()),
             Value::Number(number) => Some(number.to_string()),
             _ => None,
@@ -158,11 +162,12 @@ pub fn typed<'a, T: serde::Deserialize<'a>>(json: &'a str) -> Result<T, String> 
 
 /// Whether a field is absent, null, or of the type that `is_right` accepts.
 pub fn has_shape(object: &Value, key: &str, is_right: fn(&Value) -> bool) -> bool {
-    let value = field(object, key);
+    let value = object.at(key);
     value.is_null() || is_right(value)
 }
 
-/// Replaces each escaped half of a surrogate pair, which JavaScript writes when it cuts a string and Rust refuses.
+/// Replaces each escaped half of a surrogate pair, which JavaScript writes when it cuts a string
+/// and Rust refuses.
 pub fn mend_escapes(json: &str) -> Cow<'_, str> {
     static ESCAPE: LazyLock<Regex> = LazyLock::new(|| {
         let pattern = r"(?i)\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})|\\.";
@@ -183,13 +188,20 @@ impl Fingerprint {
         self.0.update(&[0xff]);
     }
 
-    /// Adds the strings that stand under one of `keys`, at any depth and whatever the order of the fields.
+    /// Adds the strings that stand under one of `keys`, at any depth and whatever the order of the
+    /// fields.
     pub fn add_words(&mut self, value: &Value, keys: &[&str]) {
         match value {
             Value::Array(items) => items.iter().for_each(|item| self.add_words(item, keys)),
-            Value::Object(_) => {
-                for value in keys.iter().map(|key| field(value, key)) {
-                    match value {
+            Value::Object(fields) => {
+                let place = |key: &str| keys.iter().position(|known| *known == key);
+                let mut wanted: Vec<(usize, &Value)> = fields
+                    .iter()
+                    .filter_map(|(key, field)| Some((place(key)?, field)))
+                    .collect();
+                wanted.sort_unstable_by_key(|&(place, _)| place);
+                for (_, field) in wanted {
+                    match field {
                         Value::String(text) => self.add(text),
                         nested => self.add_words(nested, keys),
                     }

@@ -48,8 +48,8 @@ pub struct Merged {
     pub entries: Vec<Entry>,
     /// One for each post.
     pub verdicts: Vec<Verdict>,
-    /// Stored messages that turn out to be an erased person's: a recorded turn that had no author yet,
-    /// or one from a restored backup.
+    /// Stored messages that turn out to be an erased person's: a recorded turn that had no author
+    /// yet, or one from a restored backup.
     pub to_erase: Vec<MessageId>,
 }
 
@@ -371,7 +371,8 @@ fn is_edit(stored: &MessageState, fetched: &Fetched) -> bool {
         && !is_older
 }
 
-/// Whether the same message now comes with more: its author, a name, a file, a quotation or a preview.
+/// Whether the same message now comes with more: its author, a name, a file, a quotation or a
+/// preview.
 fn fills_in(stored: &MessageState, fetched: &Fetched) -> bool {
     // An anonymized transcript has no hashes, and takes them from the first fetch.
     let Some(known) = stored.fetched.filter(|known| known.source.is_some()) else {

@@ -152,7 +152,7 @@ pub struct ThreadStats {
 }
 
 /// One answer to a request for messages. A failure is never an empty page.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Page {
     /// In any order, and perhaps on another page too.
     pub posts: Vec<Post>,

@@ -51,7 +51,8 @@ pub enum ReasonCode {
     RateLimited,
     /// The call's deadline passed first.
     Deadline,
-    /// The platform cannot be reached, or is failing.
+    /// The platform cannot be reached or is failing. In a list, it may also be that no read has
+    /// been made yet.
     Unavailable,
     /// An answer or a transcript cannot be understood.
     Unreadable,

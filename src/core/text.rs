@@ -55,6 +55,11 @@ pub fn decode(bytes: &[u8]) -> Option<Cow<'_, str>> {
     (!is_malformed).then_some(text)
 }
 
+/// Such as "1 message" and "2 messages".
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -73,9 +73,10 @@ impl ThreadWalk {
     }
 
     /// Takes in a page, and gives the posts that this walk has not seen before, oldest first.
-    pub fn take(&mut self, page: &Page) -> Vec<Post> {
-        let is_unseen = |post: &&Post| self.seen.insert(post.order, post.listing).is_none();
-        let mut posts: Vec<Post> = page.posts.iter().filter(is_unseen).cloned().collect();
+    pub fn take(&mut self, page: Page) -> Vec<Post> {
+        let size = page.posts.len();
+        let mut posts = page.posts;
+        posts.retain(|post| self.seen.insert(post.order, post.listing).is_none());
         posts.sort_by_key(|post| post.order);
 
         for post in &posts {
@@ -95,13 +96,13 @@ impl ThreadWalk {
             });
         }
         if page.next.is_some() {
-            self.page_size = self.page_size.max(Some(page.posts.len()));
+            self.page_size = self.page_size.max(Some(size));
         }
         self.stats = self.stats.or(page.stats);
         self.promises_root |= page.promises_root;
         self.hides_messages |= page.hides_messages;
-        self.defect = self.defect.take().or_else(|| page.defect.clone());
-        self.token.clone_from(&page.next);
+        self.defect = self.defect.take().or(page.defect);
+        self.token = page.next;
         posts
     }
 
@@ -284,7 +285,7 @@ mod tests {
         let asked_for = replies
             .iter()
             .filter(|&&order| SortKey(order) > after.unwrap_or_default());
-        walk.take(&Page {
+        walk.take(Page {
             posts: asked_for.map(|&order| person(order, "hi")).collect(),
             stats: Some(ThreadStats {
                 latest: replies.last().copied().map(SortKey),

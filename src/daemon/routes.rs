@@ -149,7 +149,8 @@ fn body_of(result: Box<dyn MethodResult>) -> Result<Body> {
     )))
 }
 
-/// A body that is somewhat too large is read to its end, because many clients see no answer until they have sent it all.
+/// A body that is somewhat too large is read to its end, because many clients see no answer until
+/// they have sent it all.
 pub(super) async fn read_body(body: Body, limit: usize) -> Result<Vec<u8>> {
     let read = async {
         let (mut chunks, mut bytes, mut total) = (body.into_data_stream(), Vec::new(), 0);

@@ -1,4 +1,5 @@
-//! Every change to the data folder that must last goes through here, so tests can fail each one in turn.
+//! Every change to the data folder that must last goes through here, so tests can fail each one in
+//! turn.
 
 use std::{
     fs::{self, DirBuilder, File, Metadata, OpenOptions},
@@ -19,7 +20,8 @@ use crate::{
 pub struct Stamp {
     pub len: u64,
     pub inode: u64,
-    /// The inode's change time in nanoseconds which, unlike the modification time, no copy can preserve.
+    /// The inode's change time in nanoseconds which, unlike the modification time, no copy can
+    /// preserve.
     pub changed: i64,
 }
 

@@ -148,7 +148,8 @@ impl Eraser {
         self.sweep(&policy, job, is_theirs, &mut HashMap::new(), progress)
     }
 
-    /// Applies `[retention]`, and each earlier erasure again, since a backup may have been restored.
+    /// Applies `[retention]`, and each earlier erasure again, since a backup may have been
+    /// restored.
     pub fn apply_retention(&self) -> Result<Erasure> {
         if let Some(limit) = self.age_limit() {
             self.marks.change(|marks| marks.expire_before(limit))?;

@@ -198,7 +198,8 @@ impl ThreadErasure<'_> {
         }
         for key in keys {
             self.store.write_now(key, |locked: &mut Locked| {
-                // Only the oldest can go, or an archive would be taken for the newest of its family.
+                // Only the oldest can go, or an archive would be taken for the newest of its
+                // family.
                 let mut emptied = Vec::new();
                 for file in self.store.catalog(|catalog| catalog.family(key).to_vec())? {
                     if !is_emptied(&file)? {

@@ -1,4 +1,5 @@
-//! The parsers that we wrote, each with what must hold for any input. `fuzz/` and the seeded tests both call these.
+//! The parsers that we wrote, each with what must hold for any input. `fuzz/` and the seeded tests
+//! both call these.
 
 use serde_json::value::RawValue;
 
@@ -12,7 +13,8 @@ use crate::{
     transcript::{Body, Folded},
 };
 
-/// Quotes nest a dozen deep at most, and a date is longer than its markup. Nothing grows more than this.
+/// Quotes nest a dozen deep at most, and a date is longer than its markup. Nothing grows more than
+/// this.
 const MOST_GROWTH: usize = 40;
 
 pub fn thread_name(text: &str) {
@@ -50,6 +52,13 @@ pub fn transcript(bytes: &[u8]) {
     conversation.sort_unstable();
     conversation.dedup();
     assert_eq!(conversation.len(), len, "a message stands twice");
+    if contents.outline.state().is_some() {
+        assert_eq!(
+            len,
+            contents.outline.messages.len(),
+            "history lacks a message"
+        );
+    }
     for message in &contents.outline.messages {
         let is_blank = contents
             .read(message)
@@ -77,7 +86,8 @@ pub fn event(json: &str) {
     }
 }
 
-/// A commit's turns, in each model API's format. Each that is accepted gives one turn of typed blocks.
+/// A commit's turns, in each model API's format. Each that is accepted gives one turn of typed
+/// blocks.
 pub fn model_turns(json: &str) {
     let Ok(messages) = serde_json::from_str::<Vec<serde_json::Value>>(json) else {
         return;

@@ -9,7 +9,8 @@ const OUR_TRANSCRIPT: &str = include_str!(
     "../../tests/formats/1/store/agents/main/sessions/1ed6a1b3-0a13-4d8a-8ee2-c6ddba87466a.jsonl"
 );
 
-/// Renders each message of `tests/messages/<platform>.json`, and compares them with the snapshot beside it.
+/// Renders each message of `tests/messages/<platform>.json`, and compares them with the snapshot
+/// beside it.
 fn check_snapshot(platform: &str, render: fn(&str) -> Option<String>) {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/messages");
     let messages: Value =
@@ -79,7 +80,8 @@ fn unclosed_markup_and_deep_nesting_are_rendered_in_linear_space() {
     }
 }
 
-/// JSON of any shape, made of the platforms' own field names and words so that it reaches deep into the readers.
+/// JSON of any shape, made of the platforms' own field names and words so that it reaches deep into
+/// the readers.
 fn any_json() -> impl Strategy<Value = Value> {
     let keys = "(type|text|blocks|elements|attachments|files|fields|rows|is_share|message_blocks|message|style|indent|url|title|timestamp|\
                 content|embeds|components|accessory|items|message_snapshots|poll|mentions|author|id|parentId|role|origin|data|messages|ts)";

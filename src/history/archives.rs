@@ -152,19 +152,14 @@ impl Library {
             .and_then(|(source, transcript)| Archive::new(source, transcript.session_id))
             .ok_or_else(damaged)?;
         let all = contents.outline.everything();
-        check_page_size(all.iter().copied().skip(offset).take(limit))?;
+        let page = || all.iter().copied().skip(offset).take(limit);
+        check_page_size(page().map(|message| message.span))?;
         let read = |message| {
             contents
                 .read(message)
                 .map_err(|error| location.unreadable(&error))
         };
-        let messages = all
-            .iter()
-            .copied()
-            .skip(offset)
-            .take(limit)
-            .map(read)
-            .collect::<Result<_>>()?;
+        let messages = page().map(read).collect::<Result<_>>()?;
         Ok(ArchiveContent {
             archive,
             messages,

@@ -1,6 +1,6 @@
 //! An open transcript of either store: where its messages stand, and in what order.
 
-use std::{collections::HashMap, io, sync::Arc};
+use std::{io, sync::Arc};
 
 use serde::Deserialize;
 use serde_json::{Map, Value};
@@ -56,15 +56,19 @@ impl MessageRef {
 }
 
 /// Refuses a page before any of it is read, if it would take too much memory.
-pub(super) fn check_page_size<'a>(page: impl Iterator<Item = &'a MessageRef>) -> Result<()> {
+pub(super) fn check_page_size(lines: impl Iterator<Item = Span>) -> Result<()> {
     const MAX_PAGE_BYTES: u64 = 512 << 20;
-    if page.map(|message| u64::from(message.span.len)).sum::<u64>() > MAX_PAGE_BYTES {
+    if lines.map(|line| u64::from(line.len)).sum::<u64>() > MAX_PAGE_BYTES {
         return Err(Error::new(
             ErrorCode::TooLarge,
             "these messages have more than 512 MiB; lower limit, and read them in several pages",
         ));
     }
     Ok(())
+}
+
+pub(super) fn describe_damage(lines: usize) -> Option<String> {
+    (lines > 0).then(|| format!("skipped {lines} unreadable or half-written line(s)"))
 }
 
 /// The fold of one of our transcripts.
@@ -138,9 +142,9 @@ impl Outline {
         };
         let folded = fold.folded();
         let shown = folded.state.shown();
-        let numbers: HashMap<MessageIndex, u32> =
+        let numbers: foldhash::HashMap<MessageIndex, u32> =
             shown.iter().map(|message| message.index).zip(0..).collect();
-        let history = folded.state.history().into_iter();
+        let history = folded.state.history();
         let order = history.filter_map(|message| numbers.get(&message.index).copied());
         Ok(Self {
             parts: vec![Part {
@@ -215,22 +219,14 @@ impl Outline {
     }
 
     pub fn damage(&self) -> Option<String> {
-        let count = self.damaged_lines;
-        (count > 0).then(|| format!("skipped {count} unreadable or half-written line(s)"))
+        describe_damage(self.damaged_lines)
     }
 
     pub fn read(&self, body: &Body, message: &MessageRef) -> io::Result<HistoryMessage> {
         let Some(state) = self.state_of(message) else {
             return read_openclaws(body, message);
         };
-        let stored = read_message(body, state)?;
-        Ok(HistoryMessage {
-            role: stored.role.to_string(),
-            timestamp: stored.timestamp,
-            content: stored.content,
-            origin: stored.origin,
-            other: Map::new(),
-        })
+        read_message(body, state).map(HistoryMessage::from)
     }
 }
 
@@ -291,4 +287,20 @@ fn attachment(media: &Value) -> Option<ContentBlock> {
         unavailable: Some("it is in OpenClaw's media folder".into()),
     };
     Some(ContentBlock::of(&file))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_page_of_more_than_512_mib_is_refused() {
+        let line = Span {
+            offset: 0,
+            len: 64 << 20,
+        };
+        let page = |lines| check_page_size(std::iter::repeat_n(line, lines));
+        assert!(page(8).is_ok());
+        assert_eq!(page(9).unwrap_err().code(), ErrorCode::TooLarge);
+    }
 }

@@ -88,7 +88,8 @@ impl Family {
 }
 
 impl Library {
-    /// Where a key is in both stores, ours is meant. A link to a thread stands for that thread's default key.
+    /// Where a key is in both stores, ours is meant. A link to a thread stands for that thread's
+    /// default key.
     pub(super) fn family(
         &self,
         key: &SessionKey,
@@ -201,7 +202,8 @@ impl Library {
                 .into_iter()
                 .filter(|window| keys.contains(window.key.as_str()))
             {
-                // A window without events is a placeholder for a session whose transcript is an archive file.
+                // A window without events is a placeholder for a session whose transcript is an
+                // archive file.
                 if let Some(header) = database.header(&window.session_id) {
                     let location = Location::Window {
                         database: path.clone(),

@@ -60,7 +60,8 @@ impl AgentTranscripts {
             .min()
     }
 
-    /// The earlier transcripts, oldest first, and the active one. `tied` are ids that belong to the key, in no order.
+    /// The earlier transcripts, oldest first, and the active one. `tied` are ids that belong to the
+    /// key, in no order.
     pub fn family(&self, entry: &Entry, tied: &[String]) -> (Vec<Transcript>, Option<Transcript>) {
         let mut known = HashSet::from([&entry.session_id]);
         let listed: Vec<&String> = entry

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::core::{Content, ContentBlock, Origin, json::Json, text_of, time::Millis};
+use crate::core::{Content, ContentBlock, Message, Origin, json::Json, text_of, time::Millis};
 
 /// A message of either store.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -34,6 +34,18 @@ fn our_origin<'de, D: serde::Deserializer<'de>>(
     deserializer: D,
 ) -> Result<Option<Origin>, D::Error> {
     Ok(Origin::deserialize(Value::deserialize(deserializer)?).ok())
+}
+
+impl From<Message> for HistoryMessage {
+    fn from(message: Message) -> Self {
+        Self {
+            role: message.role.to_string(),
+            timestamp: message.timestamp,
+            content: message.content,
+            origin: message.origin,
+            other: Map::new(),
+        }
+    }
 }
 
 impl HistoryMessage {

@@ -5,6 +5,7 @@ mod contents;
 mod family;
 mod lineage;
 mod message;
+mod newest;
 mod outlines;
 mod overview;
 mod page;
@@ -83,6 +84,15 @@ pub struct Scope {
 }
 
 impl Scope {
+    /// One agent in our own store.
+    pub fn ours(agent: &str) -> Self {
+        Self {
+            store: Some(StoreKind::Threadmend),
+            agent: Some(agent.to_owned()),
+            account: None,
+        }
+    }
+
     pub fn covers_account(&self, thread: Option<&ThreadRef>) -> bool {
         self.account
             .as_ref()

@@ -9,6 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::{
     HistoryMessage, Library, Scope, StoreKind,
     contents::check_page_size,
+    family::Family,
+    newest::Newest,
     window::{Item, MAX_TRANSCRIPTS, PartId, Window, name_all},
 };
 use crate::{
@@ -116,6 +118,22 @@ impl Library {
             transcripts.drain(..transcripts.len().saturating_sub(1));
             1
         };
+        let wants_newest = cursor.is_none() && !paging.include_family;
+        if wants_newest
+            && family.agent.store == StoreKind::Threadmend
+            && let Some((active, _)) = transcripts.last()
+            && let Some(Newest {
+                messages,
+                more_before,
+            }) = self.newest(&family, paging)?
+        {
+            let before = more_before.map(|line| Cursor {
+                window_end: active.first_part(),
+                anchor: Some((active.first_part(), line)),
+            });
+            return Ok(History::new(&family, messages, Vec::new(), before));
+        }
+
         let window = self.window(family.agent.store, transcripts, size)?;
         let items = window.items();
 
@@ -132,26 +150,42 @@ impl Library {
         let before = cursor_before(&window, &items, page.start)
             .filter(|cursor| paging.include_family || cursor.anchor.is_some());
 
-        check_page_size(items[page.clone()].iter().map(|item| item.first.message))?;
+        check_page_size(
+            items[page.clone()]
+                .iter()
+                .map(|item| item.first.message.span),
+        )?;
         let mut messages = Vec::new();
         for item in &items[page.clone()] {
             messages.extend(self.unless_ours(family.agent.store, key, item.read())?);
         }
-        Ok(History {
-            resets: if paging.include_family {
-                resets(&window, &items, page, window_end)
-            } else {
-                Vec::new()
-            },
-            messages,
-            has_more: before.is_some(),
-            before: before.as_ref().map(Cursor::encode),
+        let resets = if paging.include_family {
+            resets(&window, &items, page, window_end)
+        } else {
+            Vec::new()
+        };
+        Ok(History::new(&family, messages, resets, before))
+    }
+}
+
+impl History {
+    fn new(
+        family: &Family,
+        messages: Vec<HistoryMessage>,
+        resets: Vec<Boundary>,
+        before: Option<Cursor>,
+    ) -> Self {
+        Self {
             session_key: family.key.clone(),
             session_id: family.session_id.clone(),
             store: family.agent.store,
             agent_id: family.agent.id.clone(),
             thread: family.thread.clone(),
-        })
+            messages,
+            resets,
+            has_more: before.is_some(),
+            before: before.as_ref().map(Cursor::encode),
+        }
     }
 }
 

@@ -186,7 +186,8 @@ impl Library {
                 Err(error) if error.code() == ErrorCode::NotFound => {}
                 Err(error) => return Err(error),
             }
-            // A deleted session has only its archives, and a link does not tell the key that a bot chose.
+            // A deleted session has only its archives, and a link does not tell the key that a bot
+            // chose.
             if agent.store == StoreKind::Threadmend {
                 let files = self.store_of(&agent.id).catalog(|catalog| {
                     match (catalog.family(key), GivenThread::parse(key.as_str())) {

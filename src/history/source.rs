@@ -160,7 +160,8 @@ impl Library {
         };
         Ok(entries
             .into_par_iter()
-            .with_min_len(256)
+            .with_min_len(64)
+            .with_max_len(128)
             .filter_map(source)
             .collect())
     }

@@ -10,6 +10,7 @@ use super::contents::{MessageRef, Outline};
 use crate::{
     core::{
         content_in,
+        entry::Span,
         text::{one_line, prefix, shortened},
         text_of,
     },
@@ -141,6 +142,12 @@ fn text_in(content: &RawValue) -> Cow<'_, str> {
 }
 
 impl Outline {
+    /// A recorded turn gets its author from a later fetch, and so from another line.
+    pub fn author_line(&self, message: &MessageRef) -> Option<Span> {
+        let fetched = self.state_of(message)?.fetched_line();
+        fetched.filter(|&span| span != message.span)
+    }
+
     /// Hands a message's words to `take`. A deleted message has none.
     pub fn spoken<T>(
         &self,
@@ -153,11 +160,7 @@ impl Outline {
         }
         let line = body.line(message.span)?;
         let mut spoken = Spoken::in_line(&line);
-        // A recorded turn gets its author from a later fetch.
-        let fetched = self
-            .state_of(message)
-            .and_then(|state| state.fetched_line());
-        if let Some(span) = fetched.filter(|&span| span != message.span) {
+        if let Some(span) = self.author_line(message) {
             spoken.author = Spoken::in_line(&body.line(span)?).author.or(spoken.author);
         }
         Ok(take(spoken))

@@ -30,6 +30,14 @@ pub struct PartId {
 }
 
 impl PartId {
+    /// The first stretch of the same transcript. One of ours has no other.
+    pub fn first_part(&self) -> Self {
+        Self {
+            part: 0,
+            ..self.clone()
+        }
+    }
+
     pub fn is_in_same_transcript(&self, other: &Self) -> bool {
         self.session_id == other.session_id && self.nth == other.nth
     }

@@ -1,4 +1,5 @@
-//! Whether one more request fits a quota. Each decision is a function of the time that is passed in.
+//! Whether one more request fits a quota. Each decision is a function of the time that is passed
+//! in.
 
 use std::{collections::VecDeque, num::NonZeroU32, time::Duration};
 

@@ -61,7 +61,8 @@ impl Database {
         if !path.is_file() {
             return Ok(None);
         }
-        // Even a read-only connection would create the log and its index beside a database that is at rest.
+        // Even a read-only connection would create the log and its index beside a database that is
+        // at rest.
         // With a rollback journal, as on a network drive, there is no log even while it is written.
         let at_rest = is_in_wal_mode(path)? && !path.with_extension("sqlite-wal").exists();
         let options = SqliteConnectOptions::new()

@@ -73,7 +73,8 @@ pub fn read_entries(path: &Path) -> io::Result<Vec<Entry>> {
         .collect())
 }
 
-/// Pairs of a key and a session id, from the first lines of an agent's trajectory files, which outlive resets.
+/// Pairs of a key and a session id, from the first lines of an agent's trajectory files, which
+/// outlive resets.
 pub fn read_ties(agent_folder: &Path) -> Vec<(String, String)> {
     let folders = ["sessions", "session-sqlite-import-archive"].map(|name| agent_folder.join(name));
     let files = folders

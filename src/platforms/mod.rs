@@ -36,6 +36,11 @@ pub fn of(thread: &ThreadRef) -> Option<&'static dyn Platform> {
     named(thread.platform())
 }
 
+/// Whether the messages on the thread's platform reply to one another.
+pub fn has_replies(thread: &ThreadRef) -> bool {
+    of(thread).is_some_and(|platform| platform.profile().has_replies)
+}
+
 /// [`named`], for a caller's parameter.
 pub fn require(key: &str) -> Result<&'static dyn Platform> {
     named(key).ok_or_else(|| {
@@ -79,8 +84,8 @@ impl GivenThread {
             })
     }
 
-    /// The conversations that may be meant, the likeliest first. A link to the message that a thread
-    /// was opened on may name only the thread's channel.
+    /// The conversations that may be meant, the likeliest first. A link to the message that a
+    /// thread was opened on may name only the thread's channel.
     pub fn readings(&self, account: &str) -> Vec<ThreadRef> {
         let named = self.or_account(account);
         let others = self

@@ -49,11 +49,8 @@ impl<'a> Budget<'a> {
     /// Keeps the cut of the turn before if that still fits, and otherwise makes a new one.
     pub fn select(&self, previous: Option<Cut>, trigger_chars: usize) -> Result<Selection> {
         // A turn for an old trigger has no use for a cut that was made after it.
-        let end = self
-            .trigger
-            .and_then(|trigger| trigger.order)
-            .unwrap_or(SortKey::END);
-        let previous = previous.filter(|cut| cut.from.order < end);
+
+        let previous = previous.filter(|cut| cut.from.order < self.end());
 
         if let Some(room) = self.max_chars.checked_sub(self.reserved + trigger_chars) {
             let selection = self.collect(previous, room)?;
@@ -66,6 +63,13 @@ impl<'a> Budget<'a> {
 
     pub fn with_cut(&self, cut: Option<Cut>) -> Result<Selection> {
         self.collect(cut, usize::MAX)
+    }
+
+    /// The trigger's place, or else one after every message.
+    fn end(&self) -> SortKey {
+        self.trigger
+            .and_then(|trigger| trigger.order)
+            .unwrap_or(SortKey::END)
     }
 
     fn steps(&self) -> impl Iterator<Item = Step<'a>> + use<'a> {
@@ -98,17 +102,13 @@ impl<'a> Budget<'a> {
 
     /// Where each gap before the trigger ends, oldest first.
     fn gap_ends(&self) -> Vec<SortKey> {
-        let end = self
-            .trigger
-            .and_then(|trigger| trigger.order)
-            .unwrap_or(SortKey::END);
         self.loader
             .reader
             .state
             .stretches()
             .skip(1)
             .map(|stretch| stretch.from)
-            .filter(|&from| from <= end)
+            .filter(|&from| from <= self.end())
             .collect()
     }
 
@@ -149,8 +149,8 @@ impl<'a> Budget<'a> {
         Ok(selection)
     }
 
-    /// People's messages and the bot's own turns are taken first, newest first. Other bots' messages
-    /// get what is left if all of those have fitted.
+    /// People's messages and the bot's own turns are taken first, newest first. Other bots'
+    /// messages get what is left if all of those have fitted.
     fn new_cut(&self, trigger_chars: usize) -> Result<Cut> {
         let (omitted_chars, gap_chars) = (Unit::note(OMITTED).chars(), Unit::note(GAP).chars());
         let mut steps = self.steps().filter(|step| !is_root(step));

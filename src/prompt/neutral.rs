@@ -52,7 +52,8 @@ impl Picture {
 pub struct ToolCall {
     pub id: String,
     pub name: String,
-    /// The JSON of an object, since some APIs take nothing else. It stays text until the budget has kept it.
+    /// The JSON of an object, since some APIs take nothing else. It stays text until the budget has
+    /// kept it.
     pub arguments: String,
 }
 

@@ -4,9 +4,11 @@ use std::{collections::HashMap, io};
 
 use serde::{Deserialize, Serialize};
 
+use super::prefilter::Prefilter;
 use crate::{
     core::{Role, SessionKey, ThreadRef, entry::Span, text::short_hash, time::Millis},
     history::{Contents, Location, Person, Spoken},
+    transcript::LineSource,
 };
 
 /// One message that has text.
@@ -68,13 +70,15 @@ pub fn family_hash(key: &str) -> u64 {
 
 /// Reads a transcript, and hands each message to `visit` in the order of its lines.
 ///
-/// A message for which `is_withdrawn` holds is left out. A file that cannot be read gives an empty summary with a warning.
+/// A message that `prefilter` rules out is only counted, and one for which `is_withdrawn` holds is
+/// left out. A file that cannot be read gives an empty summary with a warning.
 pub fn digest(
     location: &Location,
+    prefilter: Option<&Prefilter>,
     is_withdrawn: impl Fn(&TextRecord) -> bool,
     visit: impl FnMut(TextRecord, &str),
 ) -> Summary {
-    try_digest(location, is_withdrawn, visit).unwrap_or_else(|error| Summary {
+    try_digest(location, prefilter, is_withdrawn, visit).unwrap_or_else(|error| Summary {
         warning: Some(format!("skipped a file: {error}")),
         is_provisional: error.raw_os_error().is_some()
             || matches!(location, Location::Window { .. }),
@@ -84,6 +88,7 @@ pub fn digest(
 
 fn try_digest(
     location: &Location,
+    prefilter: Option<&Prefilter>,
     is_withdrawn: impl Fn(&TextRecord) -> bool,
     mut visit: impl FnMut(TextRecord, &str),
 ) -> io::Result<Summary> {
@@ -103,6 +108,14 @@ fn try_digest(
     let (mut preview_at, mut numbers) = (Millis::MAX, HashMap::new());
     for message in &outline.messages {
         let Some(role) = message.role else { continue };
+        let is_plain =
+            !message.is_edited && !message.is_deleted && outline.author_line(message).is_none();
+        if let Some(prefilter) = prefilter.filter(|_| is_plain)
+            && !prefilter.matches(body.line(message.span)?.as_bytes())
+        {
+            summary.count(message.time, message.is_in_host_store);
+            continue;
+        }
         let take = |mut spoken: Spoken| {
             let id = message
                 .id
@@ -131,7 +144,7 @@ fn try_digest(
             if message.is_deleted || is_withdrawn(&record) {
                 return;
             }
-            summary.count(&record);
+            summary.count(record.time, record.is_in_host_store);
             if spoken.text.is_empty() {
                 return;
             }
@@ -154,12 +167,12 @@ impl Summary {
         self.people.get(record.author.checked_sub(1)? as usize)
     }
 
-    fn count(&mut self, record: &TextRecord) {
-        if self.turns == 0 || record.time < self.first_at {
-            self.first_at = record.time;
+    fn count(&mut self, time: Millis, is_in_host_store: bool) {
+        if self.turns == 0 || time < self.first_at {
+            self.first_at = time;
         }
-        self.last_at = self.last_at.max(record.time);
+        self.last_at = self.last_at.max(time);
         self.turns += 1;
-        self.has_host_copies |= record.is_in_host_store;
+        self.has_host_copies |= is_in_host_store;
     }
 }

@@ -1,6 +1,8 @@
-//! Case folding that keeps every byte offset, so that a match in folded text is one in the original.
+//! Case folding that keeps every byte offset, so that a match in folded text is one in the
+//! original.
 
-/// Appends `text` in lower case. The few letters whose lower case has another length in UTF-8 stay as they are.
+/// Appends `text` in lower case. The few letters whose lower case has another length in UTF-8 stay
+/// as they are.
 pub fn fold_into(text: &str, folded: &mut Vec<u8>) {
     if text.is_ascii() {
         return folded.extend(text.bytes().map(|byte| byte.to_ascii_lowercase()));

@@ -153,8 +153,8 @@ impl Index {
         })
     }
 
-    /// Removes every segment that has held these keys' text, or with None all. It waits for an update
-    /// that is under way, which may have read that text.
+    /// Removes every segment that has held these keys' text, or with None all. It waits for an
+    /// update that is under way, which may have read that text.
     pub fn purge(&self, keys: Option<&HashSet<SessionKey>>) -> Result<()> {
         let _lock = disk::lock(&self.lock_path())?;
         let Some(keys) = keys else {
@@ -196,7 +196,8 @@ impl Index {
     }
 }
 
-/// The segments that are mostly current, and not among too many small ones. The others' transcripts are indexed again.
+/// The segments that are mostly current, and not among too many small ones. The others' transcripts
+/// are indexed again.
 fn worth_keeping<'a>(
     snapshot: &Snapshot,
     in_use: impl Iterator<Item = &'a Piece<'a>>,

@@ -1,13 +1,13 @@
 //! `list`.
 
+use rayon::prelude::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
     Query, Recall,
     digest::{Summary, digest},
-    snapshot::Entry,
-    subject::{Subject, read},
+    subject::{Known, Subject, read},
 };
 use crate::{
     core::time::Millis,
@@ -42,19 +42,17 @@ impl Recall {
         let sources = sources?;
         let in_period = |source: &TranscriptFile| {
             let mut found = false;
-            read(source, |record, _| {
+            read(source, None, |record, _| {
                 query.period.contains(&record.time) && !std::mem::replace(&mut found, true)
             })
         };
         let mut subjects = self.subjects(&sources, &snapshot, |source, _| Some(in_period(source)));
         subjects.retain(|subject| {
-            let from_index = |entry: &Entry| entry.collect(|piece| piece.records()).ok();
-            let records = || {
-                subject
-                    .hits
-                    .clone()
-                    .or_else(|| subject.indexed.as_ref().and_then(from_index))
-                    .unwrap_or_else(|| in_period(subject.source).1)
+            let records = || match &subject.known {
+                Known::Indexed(entry) => entry
+                    .collect(|piece| piece.records())
+                    .unwrap_or_else(|_| in_period(subject.source).hits),
+                Known::Read(digested) => digested.hits.clone(),
             };
             subject.overlaps(query)
                 && (subject.is_inside(query)
@@ -62,6 +60,8 @@ impl Recall {
                         .iter()
                         .any(|record| query.period.contains(&record.time)))
         });
+        subjects.par_sort_by_cached_key(Subject::rank);
+
         let listed = |subject: &Subject| {
             let TranscriptFile {
                 agent, location, ..
@@ -72,11 +72,17 @@ impl Recall {
                 last_at,
                 ref preview,
                 ..
-            } = *subject.summary;
+            } = *subject.summary();
             let preview = if subject.corrections.is_empty() {
                 preview.clone()
             } else {
-                digest(location, |record| subject.is_withdrawn(record), |_, _| {}).preview
+                digest(
+                    location,
+                    None,
+                    |record| subject.is_withdrawn(record),
+                    |_, _| {},
+                )
+                .preview
             };
             Listed {
                 path: location.to_string(),

@@ -1,4 +1,5 @@
-//! Finds past conversations in both stores. The index only saves time: results are the same without it. All of it blocks.
+//! Finds past conversations in both stores. The index only saves time: results are the same without
+//! it. All of it blocks.
 
 mod digest;
 mod fold;

@@ -20,7 +20,8 @@ pub enum Matching {
     Substring,
     /// Every word, in any order.
     Words,
-    /// The phrase as a reader sees it, whatever markup, line breaks and kinds of quotation marks it has.
+    /// The phrase as a reader sees it, whatever markup, line breaks and kinds of quotation marks it
+    /// has.
     Phrase,
 }
 

@@ -1,6 +1,8 @@
-//! Rules a file out from its raw bytes, so that a search without the index parses only the files that may match.
+//! Rules a file out from its raw bytes, so that a search without the index parses only the files
+//! that may match.
 
 use std::{
+    collections::HashSet,
     fs::File,
     io::{self, Read},
     path::Path,
@@ -9,7 +11,11 @@ use std::{
 use memchr::memmem::Finder;
 use regex::bytes::{Regex, RegexBuilder};
 
-use crate::core::{entry::Header, text::decode};
+use crate::{
+    core::{entry::Header, text::decode},
+    history::{StoreKind, TranscriptFile},
+    transcript::{FileName, KeyTag},
+};
 
 const BLOCK: usize = 256 << 10;
 const LONGEST_PIECE: usize = 64;
@@ -44,8 +50,14 @@ impl Prefilter {
         })
     }
 
-    /// False only if the file is a whole transcript in which no message can match. `buffer` is scratch space.
-    pub fn may_matter(&self, path: &Path, is_ours: bool, buffer: &mut Vec<u8>) -> io::Result<bool> {
+    /// False only if the file is a whole transcript in which no message can match. `buffer` is
+    /// scratch space.
+    pub fn may_matter(
+        &self,
+        path: &Path,
+        may_correct: bool,
+        buffer: &mut Vec<u8>,
+    ) -> io::Result<bool> {
         let mut file = File::open(path)?;
         buffer.resize(BLOCK, 0);
         let (mut kept, mut is_first) = (0, true);
@@ -59,7 +71,7 @@ impl Prefilter {
             let is_odd = std::mem::take(&mut is_first) && !starts_like_a_transcript(block);
             if is_odd
                 || self.matches(block)
-                || (is_ours
+                || (may_correct
                     && self
                         .changes
                         .iter()
@@ -73,7 +85,8 @@ impl Prefilter {
         }
     }
 
-    fn matches(&self, block: &[u8]) -> bool {
+    /// False only if no text in these bytes can match.
+    pub fn matches(&self, block: &[u8]) -> bool {
         // A writer may escape any character, as some do with `<` and `&`.
         let escapes_a_letter = |at: usize| {
             let code = block
@@ -83,6 +96,33 @@ impl Prefilter {
         };
         self.piece.is_match(block) || self.escape.find_iter(block).any(escapes_a_letter)
     }
+}
+
+/// The keys that have an archive in our store. None stands for a name that does not tell its key.
+pub struct ArchivedKeys(HashSet<Option<KeyTag>>);
+
+impl ArchivedKeys {
+    pub fn among(sources: &[TranscriptFile]) -> Self {
+        let archives = sources
+            .iter()
+            .filter(|source| is_ours(source) && source.archival.is_some());
+        Self(archives.map(key_tag).collect())
+    }
+
+    /// Whether the transcript's edits and deletions may be of an archive's messages.
+    pub fn may_be_corrected_by(&self, source: &TranscriptFile) -> bool {
+        let may_share_key =
+            |tag: Option<KeyTag>| tag.is_none() || self.0.contains(&tag) || self.0.contains(&None);
+        is_ours(source) && !self.0.is_empty() && may_share_key(key_tag(source))
+    }
+}
+
+fn is_ours(source: &TranscriptFile) -> bool {
+    source.agent.store == StoreKind::Threadmend
+}
+
+fn key_tag(source: &TranscriptFile) -> Option<KeyTag> {
+    KeyTag::in_session_id(FileName::parse(source.location.file_name()?)?.stem)
 }
 
 fn starts_like_a_transcript(block: &[u8]) -> bool {

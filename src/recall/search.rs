@@ -1,6 +1,6 @@
 //! `search`.
 
-use std::{collections::HashSet, io};
+use std::{collections::HashSet, io, sync::LazyLock};
 
 use rayon::prelude::*;
 use schemars::JsonSchema;
@@ -8,13 +8,12 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Query, Recall,
-    digest::{Summary, TextRecord},
+    digest::TextRecord,
     fold::fold_into,
     pattern::{Matching, Pattern, unquoted},
-    prefilter::Prefilter,
+    prefilter::{ArchivedKeys, Prefilter},
     segment::{Phrase, Piece, Segment},
-    snapshot::Entry,
-    subject::{Subject, read},
+    subject::{Digested, Known, Subject, read},
 };
 use crate::{
     core::{Role, SessionKey, text::prefix, time::Millis},
@@ -25,6 +24,8 @@ use crate::{
 
 const CHARS_BEFORE: usize = 40;
 const CHARS_AFTER: usize = 80;
+/// Small tasks keep every core busy until the end.
+const TRANSCRIPTS_A_TASK: usize = 64;
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Matches {
@@ -94,9 +95,10 @@ impl Search<'_> {
     fn read_file(
         &self,
         source: &TranscriptFile,
+        prefilter: Option<&Prefilter>,
         buffer: &mut Vec<u8>,
-    ) -> (Summary, Vec<TextRecord>) {
-        read(source, |_, text| {
+    ) -> Digested {
+        read(source, prefilter, |_, text| {
             buffer.clear();
             fold_into(text, buffer);
             self.wanted.pattern.matches(buffer)
@@ -104,16 +106,12 @@ impl Search<'_> {
     }
 
     fn hits(&self, subject: &Subject, buffer: &mut Vec<u8>) -> Vec<TextRecord> {
-        let from_index = |entry: &Entry| {
-            entry
+        let mut hits = match &subject.known {
+            Known::Indexed(entry) => entry
                 .collect(|piece| piece.hits(self.phrase(piece), buffer))
-                .ok()
+                .unwrap_or_else(|_| self.read_file(subject.source, None, buffer).hits),
+            Known::Read(digested) => digested.hits.clone(),
         };
-        let hits = subject
-            .hits
-            .clone()
-            .or_else(|| subject.indexed.as_ref().and_then(from_index));
-        let mut hits = hits.unwrap_or_else(|| self.read_file(subject.source, buffer).1);
         hits.retain(|record| {
             self.query.period.contains(&record.time) && !subject.is_withdrawn(record)
         });
@@ -121,7 +119,7 @@ impl Search<'_> {
         if let Some(naming) = self.wanted.author.as_deref().map(Naming::new) {
             hits.retain(|record| {
                 subject
-                    .summary
+                    .summary()
                     .author_of(record)
                     .is_some_and(|author| naming.fits(author))
             });
@@ -132,11 +130,11 @@ impl Search<'_> {
     fn count(&self, subject: &Subject, buffer: &mut Vec<u8>) -> usize {
         let keeps_every_hit = subject.is_inside(self.query)
             && subject.corrections.is_empty()
-            && !subject.summary.has_host_copies
+            && !subject.summary().has_host_copies
             && self.wanted.author.is_none();
-        match &subject.indexed {
+        match &subject.known {
             _ if !subject.overlaps(self.query) => 0,
-            Some(entry) if keeps_every_hit => {
+            Known::Indexed(entry) if keeps_every_hit => {
                 let counts = entry
                     .pieces()
                     .map(|piece| piece.count(self.phrase(piece), buffer));
@@ -152,10 +150,18 @@ impl Search<'_> {
 impl Recall {
     pub fn search(&self, wanted: &Wanted, query: &Query) -> Result<Matches> {
         self.with_hits(wanted, query, |search, subjects| {
-            let count = |buffer: &mut Vec<u8>, subject: &Subject| search.count(subject, buffer);
-            let counts: Vec<usize> = subjects.par_iter().map_init(Vec::new, count).collect();
+            let counts = subjects
+                .par_iter()
+                .with_max_len(TRANSCRIPTS_A_TASK)
+                .map_init(Vec::new, |buffer, subject| {
+                    (subject, search.count(subject, buffer))
+                });
+            let mut counts: Vec<(&Subject, usize)> =
+                counts.filter(|&(_, count)| count > 0).collect();
+            counts.sort_by_cached_key(|(subject, _)| subject.rank());
+
             let (mut on_page, mut skip, mut room) = (Vec::new(), query.offset, query.limit);
-            for (subject, &count) in subjects.iter().zip(&counts) {
+            for &(subject, count) in &counts {
                 let take = count.saturating_sub(skip).min(room);
                 on_page.extend((take > 0).then_some((subject, skip, take)));
                 (skip, room) = (skip.saturating_sub(count), room - take);
@@ -173,13 +179,14 @@ impl Recall {
                         .unwrap_or_default()
                 });
             Matches {
-                total: counts.iter().sum(),
+                total: counts.iter().map(|(_, count)| count).sum(),
                 matches: matches.collect(),
             }
         })
     }
 
-    /// The paths of the transcripts that have a message with all of these words, or an author of this name.
+    /// The paths of the transcripts that have a message with all of these words, or an author of
+    /// this name.
     pub fn transcripts_with(&self, words: &str, scope: &Scope) -> Result<HashSet<String>> {
         let words = words
             .trim()
@@ -202,7 +209,7 @@ impl Recall {
         self.with_hits(&wanted, &query, |search, subjects| {
             let location = |buffer: &mut Vec<u8>, subject: &Subject| {
                 let has_author = subject
-                    .summary
+                    .summary()
                     .people
                     .iter()
                     .any(|person| naming.fits(person));
@@ -217,7 +224,7 @@ impl Recall {
         })
     }
 
-    /// Hands over the transcripts that may have a hit, newest first.
+    /// Hands over the transcripts that may have a hit.
     fn with_hits<T>(
         &self,
         wanted: &Wanted,
@@ -244,16 +251,18 @@ impl Recall {
                 .iter()
                 .any(|source| source.agent.store == StoreKind::Openclaw),
         };
-        let prefilter = std::sync::LazyLock::new(|| Prefilter::new(anchor));
+        // With a current index, neither is needed.
+        let prefilter = LazyLock::new(|| Prefilter::new(anchor));
+        let archived = LazyLock::new(|| ArchivedKeys::among(&sources));
         let subjects = self.subjects(&sources, &snapshot, |source, buffer| {
-            let is_ours = source.agent.store == StoreKind::Threadmend;
+            let may_correct = archived.may_be_corrected_by(source);
             let filterable = prefilter.as_ref().zip(source.location.plain_file());
             let is_ruled_out = filterable.is_some_and(|(prefilter, path)| {
                 prefilter
-                    .may_matter(path, is_ours, buffer)
+                    .may_matter(path, may_correct, buffer)
                     .is_ok_and(|matters| !matters)
             });
-            (!is_ruled_out).then(|| search.read_file(source, buffer))
+            (!is_ruled_out).then(|| search.read_file(source, prefilter.as_ref(), buffer))
         });
         Ok(take(&search, &subjects))
     }
@@ -275,8 +284,8 @@ fn matches(
             role: record.role,
             timestamp: record.time,
             snippet: snippet(&Spoken::in_line(&body.line(record.span)?).text, pattern),
-            session_key: subject.summary.key.clone(),
-            author: subject.summary.author_of(&record).cloned(),
+            session_key: subject.summary().key.clone(),
+            author: subject.summary().author_of(&record).cloned(),
         })
     };
     hits.map(found).collect()

@@ -1,6 +1,9 @@
 //! The index as it is at one moment. Its segments stay readable if an update removes their files.
 
-use std::{collections::HashMap, io};
+use std::io;
+
+use foldhash::{HashMap, HashMapExt};
+use rayon::prelude::*;
 
 use super::{
     digest::TextRecord,
@@ -85,7 +88,7 @@ impl Snapshot {
                 .get(&(&*source.location.path(), source.stamp))
                 .cloned()
         };
-        sources.iter().map(find).collect()
+        sources.par_iter().with_min_len(256).map(find).collect()
     }
 
     /// By path, the entry that was made last, whether or not its transcript has changed since.

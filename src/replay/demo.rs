@@ -160,7 +160,8 @@ impl Demo {
         })
     }
 
-    /// A warning is posted while the model thinks, so it stands above an answer that was made without it.
+    /// A warning is posted while the model thinks, so it stands above an answer that was made
+    /// without it.
     async fn answer_too_early(&self, threadmend: &Threadmend) -> Result<()> {
         let thread = self.play(3, 2);
         let begin = json!({ "thread": thread, "trigger": self.id(3, 1), "format": "anthropic" });

@@ -39,7 +39,8 @@ pub fn status_of(error: &Error) -> StatusCode {
     }
 }
 
-/// An error as an HTTP answer. It is a type of its own so that axum stays out of the public [`Error`].
+/// An error as an HTTP answer. It is a type of its own so that axum stays out of the public
+/// [`Error`].
 pub struct Refusal(pub Error);
 
 impl From<Error> for Refusal {

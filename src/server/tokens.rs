@@ -44,7 +44,8 @@ fn is_same(given: &str, known: &str) -> bool {
 }
 
 impl Tokens {
-    /// Takes each from its variable, else from its file in the data folder, which is made if need be. It blocks.
+    /// Takes each from its variable, else from its file in the data folder, which is made if need
+    /// be. It blocks.
     pub fn load(config: &Config) -> Result<Self> {
         let tokens = Self {
             write: load(config, "THREADMEND_TOKEN", "token")?,

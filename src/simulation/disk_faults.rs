@@ -1,6 +1,8 @@
-//! Fails each read, write, sync, rename and removal in turn, for every method that changes the store.
+//! Fails each read, write, sync, rename and removal in turn, for every method that changes the
+//! store.
 //!
-//! A failed write leaves two thirds of its bytes. A lasting fault also fails all that would tidy up, as a crash does.
+//! A failed write leaves two thirds of its bytes. A lasting fault also fails all that would tidy
+//! up, as a crash does.
 
 use std::path::Path;
 
@@ -53,7 +55,8 @@ async fn family(threadmend: &Threadmend) -> Vec<Value> {
     }
 }
 
-/// Checks that a restart finds an allowed state after each fault, and that a repeat then gives the family `after`.
+/// Checks that a restart finds an allowed state after each fault, and that a repeat then gives the
+/// family `after`.
 async fn fail_each_step(
     has_session: bool,
     method: &str,

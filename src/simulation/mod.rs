@@ -1,6 +1,7 @@
 //! The real code against a plain model, with everything going wrong at once: replicas of a bot, an
-//! operator and the daemon's scheduler all work on one session, while people post and edit, requests
-//! and reads of files fail, and the process is killed. Time is paused, and the platform is in memory.
+//! operator and the daemon's scheduler all work on one session, while people post and edit,
+//! requests and reads of files fail, and the process is killed. Time is paused, and the platform is
+//! in memory.
 //!
 //! `SIMULATION_SEEDS=20000` runs more seeds, and `SIMULATION_FIRST_SEED` starts at a given one.
 
@@ -83,7 +84,8 @@ impl World {
             [PEOPLE[0], fake::OUR_ID, fake::OTHER_BOT][rng.usize(..3)],
             None,
         );
-        // In memory where there is such a folder, since syncing to a disk would be most of the time.
+        // In memory where there is such a folder, since syncing to a disk would be most of the
+        // time.
         let folder = tempfile::tempdir_in("/dev/shm")
             .or_else(|_| tempfile::tempdir())
             .unwrap();
@@ -226,7 +228,8 @@ fn the_invariants_hold_under_every_fault() {
     let number =
         |variable, default| std::env::var(variable).map_or(default, |text| text.parse().unwrap());
     let first = number("SIMULATION_FIRST_SEED", 0);
-    // These meet what few seeds do: reads that overtake one another, and a post just after an erasure.
+    // These meet what few seeds do: reads that overtake one another, and a post just after an
+    // erasure.
     let rare = if first == 0 {
         vec![
             3182, 4731, 5632, 7012, 10058, 10419, 11414, 15812, 18510, 22505, 25822, 30016, 31078,

@@ -1,4 +1,5 @@
-//! A deleted message shows nowhere, so what a sync learns of deletions reaches the family's archives.
+//! A deleted message shows nowhere, so what a sync learns of deletions reaches the family's
+//! archives.
 
 use std::{collections::HashSet, sync::Arc};
 

@@ -45,7 +45,8 @@ pub async fn walk(
         let look = move |session: Option<&Session>| {
             Ok(walk.has_stray_behind(Session::state_or_empty(session)))
         };
-        if !run.writer.syncer.store.read(&run.writer.key, look).await? {
+        let has_grown = run.writer.fetch_start().seq > start.seq;
+        if !has_grown || !run.writer.syncer.store.read(&run.writer.key, look).await? {
             return Ok(needs_full_walk);
         }
         start = run.writer.fetch_start();

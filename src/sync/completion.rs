@@ -252,7 +252,8 @@ async fn download_all(
             let work = async { syncer.files.receive(source.download(&file).await?).await };
             match tokio::time::timeout_at(cx.deadline(), work).await {
                 Ok(result) => Some((file.id, result)),
-                // A caller's short deadline says nothing about the file, so a later sync tries again.
+                // A caller's short deadline says nothing about the file, so a later sync tries
+                // again.
                 Err(_) => gives_up.then(|| (file.id, Err("the download took too long".into()))),
             }
         }

@@ -44,9 +44,7 @@ impl Chains {
         posts: &mut Vec<Post>,
         walk: &ChannelWalk,
     ) -> Result<(), Stop> {
-        if !platforms::of(&conversation.thread)
-            .is_some_and(|platform| platform.profile().has_replies)
-        {
+        if !platforms::has_replies(&conversation.thread) {
             return Ok(());
         }
         let triggers = &run.writer.request.triggers;

@@ -114,7 +114,8 @@ impl LastSync {
 /// Its times are on the steady clock, but for those in `last_sync`.
 #[derive(Clone, Debug, Default)]
 pub struct SyncState {
-    /// The thread at the last complete sync. There are none if the session needs a sync in any case.
+    /// The thread at the last complete sync. There are none if the session needs a sync in any
+    /// case.
     pub stats: Option<ThreadStats>,
     pub container: Option<String>,
     pub last_sync: Option<LastSync>,

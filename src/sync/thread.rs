@@ -215,7 +215,8 @@ async fn read_pages(
             .check(walk, &page)
             .inspect_err(|_| walk.token = None)?;
 
-        let posts = walk.take(&page);
+        // A page is copied only if another walk shares it.
+        let posts = walk.take(Arc::unwrap_or_clone(page));
 
         let store = async {
             run.writer

@@ -5,7 +5,7 @@ use serde_json::value::RawValue;
 use super::{pages::WalkLimits, writer::Stop};
 use crate::{
     core::{
-        Page, Post, Reason, ReasonCode, ThreadRef, channel_walk::ChannelWalk, merge::FetchStart,
+        Post, Reason, ReasonCode, ThreadRef, channel_walk::ChannelWalk, merge::FetchStart,
         plan::Purpose, thread_walk::ThreadWalk,
     },
     http::Context,
@@ -101,9 +101,10 @@ impl Whole {
                 after: None,
                 token: walk.token.clone(),
             };
-            let page = source.fetch(conversation, &request, cx).await?;
+            let mut page = source.fetch(conversation, &request, cx).await?;
             limits.check(&walk, &page)?;
-            self.add(walk.take(&page), page);
+            let raw_messages = std::mem::take(&mut page.raw_messages);
+            self.add(walk.take(page), raw_messages);
             if walk.token.is_none() {
                 return Ok(walk.defect());
             }
@@ -121,14 +122,14 @@ impl Whole {
             let page = source
                 .fetch(conversation, &PageRequest::Backward(request.clone()), cx)
                 .await?;
-            self.add(walk.take(&request, &page).posts, page);
+            self.add(walk.take(&request, &page).posts, page.raw_messages);
         }
         Ok(walk.defect)
     }
 
-    fn add(&mut self, posts: Vec<Post>, page: Page) {
+    fn add(&mut self, posts: Vec<Post>, raw_messages: Vec<Box<RawValue>>) {
         self.posts.extend(posts);
-        self.raw_messages.extend(page.raw_messages);
+        self.raw_messages.extend(raw_messages);
         self.pages += 1;
     }
 }

@@ -1,11 +1,9 @@
 //! A sync's hold on its session. No lock is kept across a request, so each write checks first that
 //! the session is still the one that the sync began with.
 
-use std::{
-    collections::{HashMap, HashSet},
-    sync::Arc,
-};
+use std::{collections::HashMap, sync::Arc};
 
+use foldhash::HashSet;
 use tokio::{sync::watch, time::Instant};
 
 use super::{Cause, Progress, Request, Syncer, archives::withdraw_files};
@@ -154,7 +152,7 @@ impl<'a> Writer<'a> {
             own_posts: request.own_posts,
             container: None,
             deadline,
-            counted: HashSet::new(),
+            counted: HashSet::default(),
             incomplete: HashMap::new(),
         }
     }

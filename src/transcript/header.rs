@@ -35,7 +35,7 @@ pub fn parse_header(line: &str) -> Result<Header, HeaderError> {
 
 /// A 48-bit hash of a session key. Each session id ends in its key's, so a file's name tells whose
 /// it is even when the file cannot be opened.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct KeyTag(u64);
 
 impl KeyTag {

@@ -236,7 +236,8 @@ impl Body {
         Ok(body)
     }
 
-    /// Adds bytes to a body that is being built, which moves to a nameless file when it grows large.
+    /// Adds bytes to a body that is being built, which moves to a nameless file when it grows
+    /// large.
     pub fn push(&mut self, bytes: &[u8]) -> io::Result<()> {
         match self {
             Self::File(file) => file.write_all(bytes)?,

@@ -19,7 +19,7 @@ pub use catalog::{Catalog, SessionFile};
 pub use codec::{read_commit, read_message};
 pub use file_name::{Archival, ArchiveReason, FileName};
 pub use folded::Folded;
-pub use header::{HeaderError, parse_header};
+pub use header::{HeaderError, KeyTag, parse_header};
 pub use lifecycle::Archived;
 pub use lines::{
     Body, LineSource, Lines, MAX_LINE_BYTES, MAX_UNPACKED_BYTES, RawLine, first_line, is_packed,

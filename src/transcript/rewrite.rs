@@ -198,8 +198,8 @@ impl Locked<'_> {
         })
     }
 
-    /// Puts the draft in the file's place. It gives false, and does nothing, if the file has changed
-    /// since the draft was made.
+    /// Puts the draft in the file's place. It gives false, and does nothing, if the file has
+    /// changed since the draft was made.
     pub fn replace(&mut self, file: &SessionFile, draft: &Draft) -> Result<bool> {
         let path = self.store.folder().join(&file.name);
         if Stamp::from(&path.metadata().cannot("read", &path)?) != draft.original {

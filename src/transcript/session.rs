@@ -142,6 +142,11 @@ impl Session {
         &self.cached.folded.state
     }
 
+    /// The same file, even if it is renamed or replaced afterwards.
+    pub fn reopen(&self) -> Result<File> {
+        self.file.try_clone().cannot("open", &self.path)
+    }
+
     pub(super) fn file(&self) -> &File {
         &self.file
     }

@@ -56,7 +56,8 @@ pub struct Store {
     mentions: Mutex<HashMap<SessionKey, NewestMention>>,
 }
 
-/// What a transcript said when it was last open, so that a list of missed mentions need not open all.
+/// What a transcript said when it was last open, so that a list of missed mentions need not open
+/// all.
 struct NewestMention {
     stamp: Stamp,
     unanswered_at: Option<Millis>,

@@ -1,4 +1,5 @@
-//! What the bot was told in each turn. It is worked out from the transcript, which stores no prompt.
+//! What the bot was told in each turn. It is worked out from the transcript, which stores no
+//! prompt.
 
 use std::{collections::HashSet, sync::Arc};
 
@@ -70,7 +71,8 @@ pub struct TurnShown {
     /// The messages that the transcript held then, and that have been edited or deleted since.
     #[serde(default, rename = "changedSince")]
     pub changed_since: Vec<MessageId>,
-    /// People's messages that stand before its answer, and that came too late for it or were not read.
+    /// People's messages that stand before its answer, and that came too late for it or were not
+    /// read.
     #[serde(default)]
     pub unseen: Vec<MessageId>,
 }
@@ -171,7 +173,7 @@ impl Turns {
             .batch
             .clone()
             .filter(|batch| batch.reading.is_some() && commit.as_of.is_some());
-        let messages = session.state().history();
+        let messages: Vec<_> = session.state().history().collect();
         let end = messages.iter().position(|message| match turn.first_answer {
             Some(answer) => message.index == answer,
             None => message.id.is_some() && message.id == turn.trigger,
@@ -198,8 +200,7 @@ impl Turns {
         shown.changed_since = changed.filter_map(|message| message.id.clone()).collect();
 
         let state = session.state_at(batch.at)?;
-        let has_replies = platforms::of(&session.header().thread)
-            .is_some_and(|platform| platform.profile().has_replies);
+        let has_replies = platforms::has_replies(&session.header().thread);
         let reader = Reader {
             session: Some(session),
             state: &state,

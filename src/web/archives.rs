@@ -1,4 +1,5 @@
-//! The list of all archives, including those of deleted sessions, which have no row among the sessions.
+//! The list of all archives, including those of deleted sessions, which have no row among the
+//! sessions.
 
 use axum::extract::State;
 use maud::html;

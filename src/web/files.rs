@@ -1,4 +1,5 @@
-//! Stored files, and the pictures that a bot has recorded. A raster image is shown; anything else, SVG and HTML included, is a download.
+//! Stored files, and the pictures that a bot has recorded. A raster image is shown; anything else,
+//! SVG and HTML included, is a download.
 
 use axum::{
     body::Body,

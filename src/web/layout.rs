@@ -107,11 +107,6 @@ pub fn problem(cause: impl std::fmt::Display) -> Markup {
     html! { p.problem role="alert" { (cause.to_string()) } }
 }
 
-/// Such as "1 message" and "2 messages".
-pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
-
 pub fn empty(heading: &str, advice: Markup) -> Markup {
     html! { div.empty { h2 { (heading) } p { (advice) } } }
 }

@@ -5,12 +5,16 @@ use maud::{Markup, html};
 use serde_json::Value;
 
 use super::{
-    layout::{count, moment, size},
+    layout::{moment, size},
     links::{self, HIT, href},
     text,
 };
 use crate::{
-    core::{Attachment, AuthorKind, ContentBlock, Status, json::Json, text::shortened},
+    core::{
+        Attachment, AuthorKind, ContentBlock, Status,
+        json::Json,
+        text::{count, shortened},
+    },
     files::hash_in,
     history::{Entry, HistoryMessage, Reading, Shown, TurnMark},
     prompt::media_type_of,

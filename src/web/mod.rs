@@ -1,4 +1,5 @@
-//! The web page. It is rendered on the server and has no script, so its policy can forbid all script.
+//! The web page. It is rendered on the server and has no script, so its policy can forbid all
+//! script.
 
 mod archives;
 mod conversation;

@@ -22,6 +22,7 @@ use crate::{
     history::{Overview, Scope},
     recall::{Match, Matches, Pattern},
     server::App,
+    transcript::{ArchiveReason, FileName},
 };
 
 const PAGE: usize = 30;
@@ -163,10 +164,14 @@ fn row(hit: &Match, found: &Found) -> Markup {
     let thread = overview
         .and_then(|overview| overview.session.as_ref())
         .map(|(_, thread)| thread);
+    let file_name = hit.path.rsplit('/').next().and_then(FileName::parse);
+    let archived = file_name
+        .and_then(|name| name.archival)
+        .map(|archival| archival.reason);
     let session = hit
         .session_key
         .as_ref()
-        .filter(|_| !hit.path.contains(".jsonl.deleted."));
+        .filter(|_| archived != Some(ArchiveReason::Deleted));
     html! {
         li {
             div.headline {
@@ -182,7 +187,7 @@ fn row(hit: &Match, found: &Found) -> Markup {
                     (None, _) => {},
                 }
                 (whose(hit.store, &hit.agent_id))
-                @if hit.path.contains(".jsonl.") { span.tag.changed { "archive" } }
+                @if archived.is_some() { span.tag.changed { "archive" } }
                 @if let Some(thread) = thread { (found.channels.link(thread)) }
             }
         }

@@ -6,13 +6,14 @@ use serde::Deserialize;
 
 use super::{
     conversation::{Channels, whose},
-    layout::{Page, count, empty, moment, pager, size},
+    layout::{Page, empty, moment, pager, size},
     links::{self, href},
     messages,
     params::{Params, given},
 };
 use crate::{
     api::reading::SessionsParams,
+    core::text::count,
     history::{Archive, Reading, Scope, SessionRow, Start, StoreKind, Target},
     server::App,
 };

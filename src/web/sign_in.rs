@@ -1,4 +1,5 @@
-//! Signing in with a token. The cookie that it gives is good for reading only, whichever token it was.
+//! Signing in with a token. The cookie that it gives is good for reading only, whichever token it
+//! was.
 
 use axum::{
     Form,

@@ -8,6 +8,8 @@ use std::sync::LazyLock;
 use maud::{Markup, html};
 use regex::{Captures, Regex};
 
+use crate::core::text::{one_line, prefix, shortened};
+
 /// Longer text, such as a pasted log, is shown as it is.
 const MAX_FORMATTED_BYTES: usize = 100_000;
 const MAX_DEPTH: usize = 4;
@@ -47,6 +49,13 @@ pub fn plain(text: &str) -> String {
     INLINE
         .replace_all(&INLINE.replace_all(text, inner), inner)
         .into_owned()
+}
+
+/// The start of a message, on one line and without its markup.
+pub fn excerpt(text: &str) -> String {
+    const CHARS: usize = 200;
+    // Markup and links take room that the excerpt does not show.
+    shortened(&plain(&one_line(prefix(text, CHARS * 5))), CHARS)
 }
 
 /// How many lines a block takes, and how it looks.

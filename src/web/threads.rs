@@ -1,4 +1,5 @@
-//! How the daemon is doing: what fails, what the bot has missed, the quota, and the followed threads.
+//! How the daemon is doing: what fails, what the bot has missed, the quota, and the followed
+//! threads.
 
 use axum::extract::State;
 use maud::{Markup, html};
@@ -8,7 +9,7 @@ use serde::Deserialize;
 use super::{
     conversation::Channels,
     explain,
-    layout::{Page, count, empty, moment, pager, status},
+    layout::{Page, empty, moment, pager, status},
     links::{self, href},
     params::Params,
     text,
@@ -20,11 +21,7 @@ use crate::{
         erasure::NoParams,
         threads::{MissedParams, ThreadsParams},
     },
-    core::{
-        Reason, ReasonCode, SessionKey,
-        text::{one_line, prefix, shortened},
-        time::Millis,
-    },
+    core::{Reason, ReasonCode, SessionKey, text::count, time::Millis},
     follow::{FailingChannel, Missed, MissedMentions, ThreadRow},
     history::{Overview, Scope, StoreKind},
     server::App,
@@ -35,7 +32,6 @@ const PERIODS: [u64; 4] = [1, 7, 30, 365];
 const DEFAULT_DAYS: u64 = 7;
 /// One lost channel fails all of its threads, which must not bury the rest of the page.
 const MOST_OPEN: usize = 5;
-const MENTION_CHARS: usize = 200;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -90,11 +86,7 @@ pub async fn threads(State(app): State<App>, Params(wanted): Params<Wanted>) -> 
     )?;
     let failing_channels = threadmend.followers.failing_channels();
     let agent = threadmend.config().agent.clone();
-    let scope = Scope {
-        store: Some(StoreKind::Threadmend),
-        agent: Some(agent.clone()),
-        account: None,
-    };
+    let scope = Scope::ours(&agent);
     let keys: Vec<SessionKey> = listed
         .threads
         .iter()
@@ -255,12 +247,12 @@ fn missed_mentions(
 }
 
 fn mention_row(mention: &Missed, setting: &Setting) -> Markup {
-    let words = text::plain(&one_line(prefix(&mention.text, MENTION_CHARS * 5)));
+    let words = text::excerpt(&mention.text);
     html! {
         li {
             div.headline {
                 a.snippet href=(setting.session(&mention.session_key).message(&mention.message_id)) {
-                    bdi { @if words.is_empty() { "A message without text" } @else { (shortened(&words, MENTION_CHARS)) } }
+                    bdi { @if words.is_empty() { "A message without text" } @else { (words) } }
                 }
                 (moment(mention.timestamp))
             }

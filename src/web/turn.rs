@@ -14,11 +14,7 @@ use super::{
 };
 use crate::{
     api::Threadmend,
-    core::{
-        MessageId, SessionKey, is_plain_name,
-        json::Json,
-        text::{one_line, prefix, shortened},
-    },
+    core::{MessageId, SessionKey, is_plain_name, json::Json},
     error::Error,
     history::{HistoryMessage, Scope, StoreKind},
     server::App,
@@ -27,7 +23,6 @@ use crate::{
 
 /// Of a longer list, the newest are shown.
 const MOST_LISTED: usize = 50;
-const EXCERPT_CHARS: usize = 200;
 
 #[derive(Deserialize)]
 pub struct Wanted {
@@ -44,11 +39,7 @@ fn newest(ids: &[MessageId]) -> &[MessageId] {
 pub async fn turn(State(app): State<App>, Params(wanted): Params<Wanted>) -> Result<Page, Page> {
     let threadmend = &app.threadmend;
     let agent = given(&wanted.agent).unwrap_or_else(|| threadmend.config().agent.clone());
-    let scope = Scope {
-        store: Some(StoreKind::Threadmend),
-        agent: Some(agent.clone()),
-        account: None,
-    };
+    let scope = Scope::ours(&agent);
     if !is_plain_name(&agent) {
         return Err(Error::invalid("agent is not an agent's id").into());
     }
@@ -135,7 +126,7 @@ fn excerpt(id: &MessageId, named: &[HistoryMessage], session: links::Session) ->
                     a.snippet href=(session.message(id)) {
                         bdi.author { (message.speaker()) } " "
                         @if origin.deleted { span.tag.bad { "deleted" } }
-                        bdi { (shortened(&text::plain(&one_line(prefix(&message.text(), EXCERPT_CHARS * 5))), EXCERPT_CHARS)) }
+                        bdi { (text::excerpt(&message.text())) }
                     }
                     (moment(message.timestamp))
                 }

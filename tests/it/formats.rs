@@ -1,4 +1,5 @@
-//! What users stored with a release opens in every later one. The files in `tests/formats` are never changed.
+//! What users stored with a release opens in every later one. The files in `tests/formats` are
+//! never changed.
 
 use serde_json::json;
 

@@ -90,7 +90,7 @@ impl From<&Meta> for Fetched {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Anchor {
     Before(MessageIndex),
     After(MessageIndex),

@@ -7,8 +7,9 @@ mod message;
 mod offer;
 mod timeline;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 
+use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
 pub use fold::Line;
@@ -99,6 +100,8 @@ pub struct SessionState {
     in_order: BTreeSet<(SortKey, MessageIndex)>,
     /// The groups that follow each of those.
     groups: HashMap<MessageIndex, Vec<TurnGroup>>,
+    /// The turns without an id that stay with each of those in history.
+    anchored: HashMap<message::Anchor, Vec<MessageIndex>>,
     /// Adopted messages, in the order of their lines.
     adoptions: Vec<MessageIndex>,
     /// Recorded turns whose commit entry comes next.

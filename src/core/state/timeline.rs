@@ -6,14 +6,6 @@ use crate::core::{
     batch::{Place, Trigger},
 };
 
-/// Where a turn without an id stands to the message that it stays with.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-enum Side {
-    Before,
-    At,
-    After,
-}
-
 /// What a budget keeps or gives up as one.
 #[derive(Clone, Copy)]
 pub enum Item<'a> {
@@ -48,18 +40,23 @@ impl MessageState {
 
 impl SessionState {
     /// Every message and turn, oldest first, as `chat.history` gives them.
-    pub fn history(&self) -> Vec<&MessageState> {
-        let mut messages = self.shown();
-        // The sort is stable, so turns at one place keep the order of their lines.
-        messages.sort_by_cached_key(|message| {
-            let (neighbour, side) = match message.anchor {
-                None => (*message, Side::At),
-                Some(Anchor::Before(index)) => (self.at(index), Side::Before),
-                Some(Anchor::After(index)) => (self.at(index), Side::After),
-            };
-            (neighbour.order, neighbour.index, side)
+    pub fn history(&self) -> impl DoubleEndedIterator<Item = &MessageState> {
+        let turns_at = |anchor| self.anchored.get(&anchor).into_iter().flatten().copied();
+        let placed = self.in_order.iter().flat_map(move |&(_, index)| {
+            turns_at(Anchor::Before(index))
+                .chain([index])
+                .chain(turns_at(Anchor::After(index)))
         });
-        messages
+        // Only a line that someone has added by hand has no commit to give it a place.
+        let unplaced = self
+            .open_turns
+            .iter()
+            .copied()
+            .filter(|&turn| self.at(turn).id.is_none());
+        placed
+            .chain(unplaced)
+            .map(|index| self.at(index))
+            .filter(|message| message.is_shown())
     }
 
     /// A model's conversation before its trigger, newest first. The root is among the steps.
@@ -116,6 +113,7 @@ impl SessionState {
                 anchor = Anchor::After(turn);
             } else {
                 self.messages[turn.0].anchor = Some(anchor);
+                self.anchored.entry(anchor).or_default().push(turn);
             }
         }
 

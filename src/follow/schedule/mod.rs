@@ -286,7 +286,8 @@ impl Schedule {
         self.has_begun && self.lanes.keys().all(is_waiting)
     }
 
-    /// The threads that the start-up pass has yet to read, and the channels that it has yet to list.
+    /// The threads that the start-up pass has yet to read, and the channels that it has yet to
+    /// list.
     pub fn untried(&self) -> impl Iterator<Item = &Subject> {
         self.untried.keys()
     }
@@ -346,7 +347,8 @@ impl Schedule {
             .contains_key(&Subject::Channel(channel.clone()))
     }
 
-    /// The next routine look at something that was last looked at, and last changed, at these times.
+    /// The next routine look at something that was last looked at, and last changed, at these
+    /// times.
     fn next_poll(&self, checked_at: Millis, stirred_at: Millis, now: Millis) -> agenda::Due {
         let quiet_for = checked_at - stirred_at;
         let interval = self

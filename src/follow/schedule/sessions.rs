@@ -138,7 +138,8 @@ impl Schedule {
             return;
         };
         session.changed_since.get_or_insert(now);
-        // An event may mean that the trouble is over, but a stream of them must not defeat the back-off.
+        // An event may mean that the trouble is over, but a stream of them must not defeat the
+        // back-off.
         let Facts {
             failures,
             ref watch,

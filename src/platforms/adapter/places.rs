@@ -1,4 +1,5 @@
-//! The places that a session has given to messages, for a platform whose order only a listing tells.
+//! The places that a session has given to messages, for a platform whose order only a listing
+//! tells.
 
 use std::{fmt, sync::Arc};
 

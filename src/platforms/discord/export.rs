@@ -57,7 +57,8 @@ pub fn convert(
         .iter()
         .map(|raw| message(&lenient(raw).0))
         .collect();
-    // The export does not say whether the parent is a forum. A name that only repeats the root is no title.
+    // The export does not say whether the parent is a forum. A name that only repeats the root is
+    // no title.
     let name = channel.text("name");
     let repeats_root = |message: &Value| {
         message["id"] == channel["id"]

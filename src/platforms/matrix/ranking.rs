@@ -1,9 +1,9 @@
 //! Gives the events of a listing their places.
 //!
-//! Only a listing tells Matrix's order. Most events are dated in that order too, and get a *natural*
-//! place, made of their time and their id, which is the same at every reading. An event that is
-//! dated out of order, as a bridge may do, goes just before the next one that is not. A place that
-//! the transcript holds never changes.
+//! Only a listing tells Matrix's order. Most events are dated in that order too, and get a
+//! *natural* place, made of their time and their id, which is the same at every reading. An event
+//! that is dated out of order, as a bridge may do, goes just before the next one that is not. A
+//! place that the transcript holds never changes.
 
 use crate::core::{MessageId, SortKey, text::short_hash, time::Millis};
 

@@ -120,7 +120,8 @@ impl<'a> Reader<'a> {
         let Address { room, root } = self.timeline.address;
         let id = root.unwrap_or_default();
         let Some(event) = self.timeline.event(id).await? else {
-            // One who is not in the room is told that the event does not exist. The room's state tells the truth.
+            // One who is not in the room is told that the event does not exist. The room's state
+            // tells the truth.
             self.homeserver.check_room(room, self.timeline.cx).await?;
             let advice = format!(
                 "Matrix shows no event {id} in {room}; check the id, and that the room's history from before the bot joined is visible to it"

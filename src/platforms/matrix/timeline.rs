@@ -114,7 +114,8 @@ impl Timeline<'_> {
 
     /// A page of the thread's replies, or of the room's events.
     pub async fn page(&self, start: Start<'_>, limit: usize) -> Result<Chunk, Reason> {
-        // This is asked first, so that what it names and the page lacks can only have been redacted.
+        // This is asked first, so that what it names and the page lacks can only have been
+        // redacted.
         let newest = match start.ceiling {
             None => self.places.newest().await?,
             Some(_) => Newest::default(),

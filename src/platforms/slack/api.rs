@@ -1,4 +1,5 @@
-//! Slack's Web API. slack-morphism's own connector refuses `http://` and takes an HTML page for `{}`, so this is ours.
+//! Slack's Web API. slack-morphism's own connector refuses `http://` and takes an HTML page for
+//! `{}`, so this is ours.
 
 use std::sync::Arc;
 

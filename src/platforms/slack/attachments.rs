@@ -129,7 +129,7 @@ pub fn files(message: &Value) -> impl Iterator<Item = &Value> {
     message
         .list("files")
         .iter()
-        .chain(message.get("file"))
+        .chain([message.at("file")])
         .chain(forwarded)
         .filter(|file| file.is_object())
 }

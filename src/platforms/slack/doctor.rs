@@ -130,7 +130,8 @@ fn scopes(workspace: &Workspace) -> Vec<Finding> {
     findings
 }
 
-/// Reads a channel and one of its threads, and says whether their pages are as short as a restricted app's.
+/// Reads a channel and one of its threads, and says whether their pages are as short as a
+/// restricted app's.
 async fn probe(
     workspace: &Workspace,
     channel: &str,

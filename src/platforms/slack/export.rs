@@ -1,4 +1,5 @@
-//! A Slack workspace export, as a folder or a zip. It is read a file at a time, and nothing is unpacked to disk.
+//! A Slack workspace export, as a folder or a zip. It is read a file at a time, and nothing is
+//! unpacked to disk.
 
 use std::{
     collections::{BTreeMap, HashMap},

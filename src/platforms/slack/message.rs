@@ -95,11 +95,11 @@ pub fn read(
         files: files.into_iter().map(attachments::file_ref).collect(),
         source: fingerprint(message),
         additions: additions(message),
-        edited_at: Ts::in_field(&message["edited"], "ts").map(Ts::time),
+        edited_at: Ts::in_field(message.at("edited"), "ts").map(Ts::time),
         reply_to: parent.map(Ts::id),
         addresses_bot: address.is_direct() || mentions(message, identity),
         system: is_notice(message, &sender),
-        tombstone: message["subtype"] == "tombstone",
+        tombstone: message.text("subtype") == "tombstone",
         damaged: !(has_shape(message, "text", Value::is_string) && has_lists),
         placement,
         listing,
@@ -121,7 +121,7 @@ pub fn sender(message: &Value, identity: &Identity) -> Sender {
     // An app also stands on a file that a person shared through it, and that is no post of its own.
     let app = message
         .scalar("app_id")
-        .or_else(|| message["bot_profile"].scalar("app_id"))
+        .or_else(|| message.at("bot_profile").scalar("app_id"))
         .filter(|_| bot.is_some());
     Sender {
         marked_bot: bot.is_some()
@@ -141,18 +141,24 @@ pub fn sender(message: &Value, identity: &Identity) -> Sender {
 fn sender_name(message: &Value, sender: &Sender, names: &Names) -> String {
     let given = message.first(&["username"]).filter(|_| sender.marked_bot);
     let given = given
-        .or_else(|| display_name(&message["user_profile"]))
+        .or_else(|| display_name(message.at("user_profile")))
         .map(str::to_owned);
     given
         .or_else(|| names.get(sender.user.as_ref()?))
-        .or_else(|| message["bot_profile"].first(&["name"]).map(str::to_owned))
+        .or_else(|| {
+            message
+                .at("bot_profile")
+                .first(&["name"])
+                .map(str::to_owned)
+        })
         .or_else(|| names.get(sender.bot.as_ref().filter(|_| sender.user.is_none())?))
         .unwrap_or_else(|| sender.id().to_owned())
 }
 
 /// The name of a user, a profile, a bot or a channel.
 pub fn display_name(named: &Value) -> Option<&str> {
-    named["profile"]
+    named
+        .at("profile")
         .first(&["display_name", "real_name"])
         .or_else(|| named.first(&["display_name", "real_name", "name"]))
 }
@@ -179,11 +185,11 @@ fn mentions(message: &Value, identity: &Identity) -> bool {
     fn in_blocks(value: &Value, identity: &Identity) -> bool {
         identity.has(value.text("user_id"))
             || mrkdwn::mentions(value.text("text"))
-                .any(|(id, _)| value["type"] == "mrkdwn" && identity.has(id))
+                .any(|(id, _)| value.text("type") == "mrkdwn" && identity.has(id))
             || ["elements", "child_blocks", "fields"]
                 .iter()
                 .flat_map(|key| value.list(key))
-                .chain(value.get("text"))
+                .chain([value.at("text")])
                 .any(|inner| inner.is_object() && in_blocks(inner, identity))
     }
     mrkdwn::mentions(message.text("text")).any(|(id, _)| identity.has(id))
@@ -196,7 +202,7 @@ fn mentions(message: &Value, identity: &Identity) -> bool {
 pub fn fingerprint(message: &Value) -> u64 {
     let mut fingerprint = Fingerprint::default();
     fingerprint.add(&mrkdwn::without_labels(message.text("text")));
-    fingerprint.add_words(&message["blocks"], &WORDS);
+    fingerprint.add_words(message.at("blocks"), &WORDS);
     for attachment in message
         .list("attachments")
         .iter()
@@ -209,7 +215,7 @@ pub fn fingerprint(message: &Value) -> u64 {
         }
     }
     for file in message.list("files") {
-        fingerprint.add(if file["mode"] == "tombstone" {
+        fingerprint.add(if file.text("mode") == "tombstone" {
             "deleted"
         } else {
             file.text("id")
@@ -244,7 +250,7 @@ pub fn body(message: &Value, blocks: &[Value], names: &Names, depth: usize) -> S
     parts.extend(own.into_iter().map(render));
     parts.retain(|part| !part.trim().is_empty());
     let text = mrkdwn::render(message.text("text"), names);
-    let is_mirrored = blocks.iter().any(|block| block["type"] == "rich_text");
+    let is_mirrored = blocks.iter().any(|block| block.text("type") == "rich_text");
     markdown::paragraphs(
         without_repeats(text, parts, is_mirrored)
             .into_iter()
@@ -258,7 +264,8 @@ fn words(text: &str) -> impl Iterator<Item = String> {
         .map(str::to_lowercase)
 }
 
-/// `text` is often a copy or a summary of the other parts. Only the lines that add something are kept.
+/// `text` is often a copy or a summary of the other parts. Only the lines that add something are
+/// kept.
 fn without_repeats(text: String, mut parts: Vec<String>, is_mirrored: bool) -> Vec<String> {
     if parts.is_empty() {
         return vec![text];

@@ -128,7 +128,8 @@ fn resolve(text: &str, in_code: bool, names: &Names) -> String {
     resolved + &unescape(&text[done..])
 }
 
-/// Doubles each pair of `marker` that Slack would take for bold or strike-through. Links are left alone.
+/// Doubles each pair of `marker` that Slack would take for bold or strike-through. Links are left
+/// alone.
 fn double_markers(text: &str, marker: char) -> String {
     let (mut doubled, mut open, mut done, mut in_link) =
         (String::with_capacity(text.len()), None, 0, false);

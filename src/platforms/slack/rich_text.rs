@@ -18,7 +18,7 @@ pub fn render(block: &Value, names: &Names, depth: usize) -> String {
             _ if part.get("elements").is_some() => inline(part, false, names),
             _ => blocks::block(part, names, depth + 1),
         };
-        if part["border"] == 1 {
+        if part.at("border") == 1 {
             markdown::quote(&rendered)
         } else {
             rendered
@@ -27,14 +27,14 @@ pub fn render(block: &Value, names: &Names, depth: usize) -> String {
 }
 
 fn list(list: &Value, names: &Names) -> String {
-    let indent = "   ".repeat(list["indent"].as_u64().unwrap_or(0).min(8) as usize);
-    let first = list["offset"].as_u64().unwrap_or(0).min(u32::MAX.into()) + 1;
+    let indent = "   ".repeat(list.at("indent").as_u64().unwrap_or(0).min(8) as usize);
+    let first = list.at("offset").as_u64().unwrap_or(0).min(u32::MAX.into()) + 1;
     markdown::lines(
         list.list("elements")
             .iter()
             .zip(first..)
             .map(|(item, number)| {
-                let bullet = if list["style"] == "ordered" {
+                let bullet = if list.text("style") == "ordered" {
                     format!("{number}.")
                 } else {
                     "-".into()
@@ -54,7 +54,7 @@ fn inline(section: &Value, in_code: bool, names: &Names) -> String {
             "broadcast" => format!("@{}", element.text("range")),
             "emoji" => format!(":{}:", element.text("name")),
             "date" => mrkdwn::date(
-                element["timestamp"].as_i64(),
+                element.at("timestamp").as_i64(),
                 element.text("format"),
                 element.text("fallback"),
             ),
@@ -62,13 +62,14 @@ fn inline(section: &Value, in_code: bool, names: &Names) -> String {
             "text" => element.text("text").to_owned(),
             _ => reference(element, in_code),
         };
+        let styles = element.at("style");
         for (style, marker) in [
             ("code", "`"),
             ("bold", "**"),
             ("italic", "_"),
             ("strike", "~~"),
         ] {
-            if !in_code && element["style"].flag(style) {
+            if !in_code && styles.flag(style) {
                 text = markdown::styled(&text, marker);
             }
         }
@@ -81,7 +82,7 @@ fn inline(section: &Value, in_code: bool, names: &Names) -> String {
 fn reference(element: &Value, in_code: bool) -> String {
     let label = element
         .first(&["text", "label", "title", "name"])
-        .or_else(|| element["text"].first(&["text"]));
+        .or_else(|| element.at("text").first(&["text"]));
     match (label, element.first(&["url"])) {
         (label, Some(url)) if !in_code => markdown::link(label.unwrap_or_default(), url),
         (Some(text), _) | (None, Some(text)) => text.to_owned(),

@@ -1,7 +1,10 @@
-//! One file of the index: the folded text of some transcripts, and a filter that says which parts can hold a phrase.
+//! One file of the index: the folded text of some transcripts, and a filter that says which parts
+//! can hold a phrase.
 //!
-//! The layout is each transcript's text and records, then the filter, then a table, then the table's offset.
-//! The filter has a row for each hash of four bytes and a column for each 64 KiB of text, so a query reads only its own rows.
+//! The layout is each transcript's text and records, then the filter, then a table, then the
+//! table's offset.
+//! The filter has a row for each hash of four bytes and a column for each 64 KiB of text, so a
+//! query reads only its own rows.
 
 mod writer;
 
@@ -90,7 +93,8 @@ fn row_of(gram: &[u8]) -> usize {
         as usize
 }
 
-/// A segment's name ends in its size and time, so one that was touched after it was written is not believed.
+/// A segment's name ends in its size and time, so one that was touched after it was written is not
+/// believed.
 fn name_ending(file: &File) -> io::Result<String> {
     let metadata = file.metadata()?;
     let modified = metadata
@@ -213,7 +217,8 @@ impl<'a> Piece<'a> {
         text + (u64::from(self.count) + 1) * RECORD as u64
     }
 
-    /// Calls `found` with a chunk's first message number, its text and the place of a match, once for each message.
+    /// Calls `found` with a chunk's first message number, its text and the place of a match, once
+    /// for each message.
     fn scan(
         &self,
         phrase: Phrase,

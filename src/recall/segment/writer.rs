@@ -105,6 +105,7 @@ impl Writer<'_> {
         let mut reuse = Reuse::new(older)?;
         let summary = digest(
             &source.location,
+            None,
             |_| false,
             |record, text| reuse.take(record, text, &mut write),
         );

@@ -9,7 +9,8 @@ use axum::{
 };
 use serde_json::json;
 
-/// A wrong answer for some of a [`ReplayServer`](super::ReplayServer)'s requests: by default, for all.
+/// A wrong answer for some of a [`ReplayServer`](super::ReplayServer)'s requests: by default, for
+/// all.
 #[derive(Clone, Debug)]
 pub struct Fault {
     effect: Effect,

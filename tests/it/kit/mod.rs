@@ -79,7 +79,8 @@ impl Rig {
     }
 
     pub async fn with(settings: Settings<'_>) -> Self {
-        // In memory where there is such a folder, since syncing to a disk would be most of the time.
+        // In memory where there is such a folder, since syncing to a disk would be most of the
+        // time.
         let home = tempfile::tempdir_in("/dev/shm")
             .or_else(|_| tempfile::tempdir())
             .unwrap();
