@@ -83,6 +83,12 @@ pub async fn thread_page(
         Err(reason) if reason == api::no_such_thread() => return Err(ReadError::Gone(reason)),
         body => body?,
     };
+    // The first page's names are looked up before another page can ask for the same ones.
+    if token.is_some()
+        && let Some(cursor) = api::cursor_at_end(&body)
+    {
+        next_token.tell(Some(&cursor));
+    }
     let Replies { answer, root } = workspace
         .transport()
         .parse(body, move |body| parse_replies(body, root_ts))
@@ -108,10 +114,6 @@ pub async fn thread_page(
         return Err(Reason::new(ReasonCode::Unreadable, advice).into());
     }
 
-    // The first page's names are looked up before another page can ask for the same ones.
-    if token.is_some() {
-        next_token.tell(next.as_deref());
-    }
     let (cut_short, hides_messages) = (answer.cut_short(), answer.is_limited == true);
     let page = render(workspace, thread, answer.messages, Patience::Brief, cx).await?;
     Ok(Page {
