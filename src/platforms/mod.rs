@@ -188,6 +188,7 @@ mod tests {
             "discord:abc",
             "discord:1.5",
             "discord@../x:1",
+            "https://matrix.to/#/!room%3E",
             "https://notslack.com/archives/C01AB/p1712345678000100",
             "https://acme.slack.com/archives/C01AB/pé12345",
         ] {

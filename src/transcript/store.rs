@@ -490,11 +490,51 @@ impl States {
             self.entries = self.entries - slot.entries + entries;
             slot.entries = entries;
         }
-        while self.by_key.len() > 1
-            && (self.by_key.len() > CACHED_SESSIONS || self.entries > CACHED_ENTRIES)
+        while self.is_overfull()
             && let Some((_, dropped)) = self.by_key.pop_lru()
         {
             self.entries -= dropped.entries;
         }
+    }
+
+    /// The largest state does not count, or a huge transcript would be read again after each call
+    /// on any other session.
+    fn is_overfull(&self) -> bool {
+        let largest = || {
+            self.by_key
+                .iter()
+                .map(|(_, slot)| slot.entries)
+                .max()
+                .unwrap_or(0)
+        };
+        self.by_key.len() > CACHED_SESSIONS
+            || (self.entries > CACHED_ENTRIES && self.entries - largest() > CACHED_ENTRIES)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_huge_state_stays_until_the_others_fill_the_room() {
+        let mut states = States {
+            by_key: LruCache::unbounded(),
+            entries: 0,
+        };
+        let mut keep = |key: &str, entries| {
+            let key = key.parse().unwrap();
+            states.slot(&key);
+            states.weigh(&key, entries);
+            states.by_key.len()
+        };
+        assert_eq!(keep("huge", 3 * CACHED_ENTRIES), 1);
+        assert_eq!(keep("large", CACHED_ENTRIES), 2);
+        assert_eq!(keep("small", 1), 2);
+        assert!(
+            !states
+                .by_key
+                .contains(&"huge".parse::<SessionKey>().unwrap())
+        );
     }
 }

@@ -12,9 +12,11 @@ const MAX_ID_BYTES: usize = 255;
 const LATEST_TIME: Millis = 7_289_654_400_000;
 
 /// The specification allows almost anything after the first character. Ids become part of names,
-/// so they must also be printable and have no spaces.
+/// so they must also be printable and have no spaces. None ends in `>`, which a pasted name loses.
 fn is_plain(id: &str) -> bool {
-    (2..=MAX_ID_BYTES).contains(&id.len()) && id.bytes().all(|byte| byte.is_ascii_graphic())
+    (2..=MAX_ID_BYTES).contains(&id.len())
+        && !id.ends_with('>')
+        && id.bytes().all(|byte| byte.is_ascii_graphic())
 }
 
 pub fn is_room(id: &str) -> bool {
