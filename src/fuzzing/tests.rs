@@ -62,6 +62,22 @@ fn html_of_any_depth_is_rendered_or_gives_way_to_the_plain_body() {
 }
 
 #[test]
+fn a_matrix_link_with_an_empty_id_is_only_a_link() {
+    for ids in ["//!room", "!room///", "$event//?via=example.org"] {
+        let link = format!("https://matrix.to/#/{ids}");
+        let content = serde_json::json!({
+            "format": "org.matrix.custom.html",
+            "formatted_body": format!("<a href='{link}'>here</a>"),
+        });
+        let event = serde_json::json!({ "type": "m.room.message", "content": content });
+        assert_eq!(
+            matrix_message(&event.to_string()),
+            Some(format!("[here]({link})"))
+        );
+    }
+}
+
+#[test]
 fn unclosed_markup_and_deep_nesting_are_rendered_in_linear_space() {
     let nested = (0..60).fold(r#"{"text":"x"}"#.to_owned(), |inner, _| {
         format!(r#"{{"is_share":true,"attachments":[{inner}]}}"#)

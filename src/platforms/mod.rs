@@ -189,6 +189,7 @@ mod tests {
             "discord:1.5",
             "discord@../x:1",
             "https://matrix.to/#/!room%3E",
+            "https://matrix.to/#///!room",
             "https://notslack.com/archives/C01AB/p1712345678000100",
             "https://acme.slack.com/archives/C01AB/pé12345",
         ] {

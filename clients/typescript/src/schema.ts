@@ -734,7 +734,10 @@ export interface components {
             /** @description As in thread names. */
             platform: string;
             account?: string | null;
-            /** @description A Slack Events API envelope, a Discord gateway dispatch, or a Matrix event with its `room_id`. */
+            /**
+             * @description A Slack Events API envelope, a Discord gateway dispatch, or a Matrix event with its
+             *     `room_id`.
+             */
             event: {
                 [key: string]: unknown;
             };
@@ -1060,7 +1063,8 @@ export interface components {
              */
             changedSince?: string[];
             /**
-             * @description People's messages that stand before its answer, and that came too late for it or were not read.
+             * @description People's messages that stand before its answer, and that came too late for it or were not
+             *     read.
              * @default []
              */
             unseen?: string[];
@@ -1148,7 +1152,10 @@ export interface components {
             limit?: number | null;
             /** Format: uint */
             offset?: number | null;
-            /** @description A part of a key or of a thread's name, a link, a person, or words that one message holds. */
+            /**
+             * @description A part of a key or of a thread's name, a link, a person, or words that one message
+             *     holds.
+             */
             filter?: string | null;
             /** @description Only this account's sessions. */
             account?: string | null;
@@ -1345,7 +1352,10 @@ export interface components {
             /** @description All agents by default. */
             agentId?: string | null;
         };
-        /** @description 30m, 6h, 2d, 1w, 3mo, today, yesterday, 2026-03-01, 03-01 or 2026-03-01T14:00 in local time; or epoch milliseconds. */
+        /**
+         * @description 30m, 6h, 2d, 1w, 3mo, today, yesterday, 2026-03-01, 03-01 or 2026-03-01T14:00 in local time; or
+         *     epoch milliseconds.
+         */
         Time: string | number;
         Listing: {
             /** Format: uint */
@@ -1369,7 +1379,10 @@ export interface components {
             query: string;
             /** @description Find messages that hold every word of the query, in any order. */
             words?: boolean | null;
-            /** @description Find the query as a reader sees it: across markup and line breaks, with any kind of quotation marks. */
+            /**
+             * @description Find the query as a reader sees it: across markup and line breaks, with any kind of
+             *     quotation marks.
+             */
             phrase?: boolean | null;
             /** @description Only this person's messages: an id, a name, or one word of a name. */
             author?: string | null;

@@ -1,8 +1,9 @@
 //! A formatted body as Markdown. A tag that is not known here gives its text.
 
-use ruma_common::{MatrixToUri, matrix_uri::MatrixId};
+use ruma_common::matrix_uri::MatrixId;
 use ruma_html::{Children, Html, NodeRef};
 
+use super::ids;
 use crate::platforms::adapter::markdown::{self, MAX_DEPTH, TOO_DEEP};
 
 /// The parser's tree is freed by recursion, so its depth must have a bound.
@@ -127,8 +128,8 @@ fn inline(node: &NodeRef, depth: usize) -> String {
 
 /// A link to a user is a mention.
 fn link(label: &str, address: &str) -> String {
-    match MatrixToUri::parse(address).as_ref().map(MatrixToUri::id) {
-        Ok(MatrixId::User(_)) => format!("@{}", label.trim_start_matches('@')),
+    match ids::linked(address) {
+        Some(MatrixId::User(_)) => format!("@{}", label.trim_start_matches('@')),
         _ => markdown::link(label, address),
     }
 }

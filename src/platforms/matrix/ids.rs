@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use ruma_common::{EventId, RoomId, UserId};
+use ruma_common::{EventId, MatrixToUri, RoomId, UserId, matrix_uri::MatrixId};
 use serde_json::Value;
 
 use crate::core::{MessageId, Reason, ReasonCode, ThreadRef, json::Json, time::Millis};
@@ -29,6 +29,16 @@ pub fn is_event(id: &str) -> bool {
 
 pub fn is_user(id: &str) -> bool {
     is_plain(id) && UserId::parse(id).is_ok()
+}
+
+/// What a `matrix.to` link leads to.
+pub fn linked(link: &str) -> Option<MatrixId> {
+    // ruma panics at an empty id between two slashes, and anyone can post such a link.
+    let (_, ids) = link.split_once("#/")?;
+    if ids.contains("//") {
+        return None;
+    }
+    Some(MatrixToUri::parse(link).ok()?.id().clone())
 }
 
 /// A room, or a thread in one.

@@ -20,7 +20,7 @@ mod timeline;
 
 use std::{num::NonZeroU32, sync::Arc};
 
-use ruma_common::{MatrixToUri, matrix_uri::MatrixId};
+use ruma_common::matrix_uri::MatrixId;
 use serde_json::{Map, Value};
 use url::Url;
 
@@ -90,7 +90,7 @@ impl Platform for Matrix {
 
     /// A link to a room's alias is refused, because only the homeserver knows which room that is.
     fn parse_link(&self, link: &Url) -> Option<String> {
-        match MatrixToUri::parse(link.as_str()).ok()?.id() {
+        match ids::linked(link.as_str())? {
             MatrixId::Room(room) => self.parse_path(room.as_str()),
             MatrixId::Event(room, event) => self.thread_path(room.as_str(), event.as_str()),
             _ => None,
@@ -98,7 +98,7 @@ impl Platform for Matrix {
     }
 
     fn message_in_link(&self, link: &Url) -> Option<MessageId> {
-        match MatrixToUri::parse(link.as_str()).ok()?.id() {
+        match ids::linked(link.as_str())? {
             MatrixId::Event(_, event) => self.parse_id(event.as_str()),
             _ => None,
         }

@@ -95,7 +95,10 @@ class PushParams(TypedDict):
 
     account: NotRequired[str | None]
     event: dict[str, Any]
-    """A Slack Events API envelope, a Discord gateway dispatch, or a Matrix event with its `room_id`."""
+    """
+    A Slack Events API envelope, a Discord gateway dispatch, or a Matrix event with its
+    `room_id`.
+    """
 
 
 class Pushed(TypedDict):
@@ -258,7 +261,10 @@ class SessionsParams(TypedDict):
 
     offset: NotRequired[int | None]
     filter: NotRequired[str | None]
-    """A part of a key or of a thread's name, a link, a person, or words that one message holds."""
+    """
+    A part of a key or of a thread's name, a link, a person, or words that one message
+    holds.
+    """
 
     account: NotRequired[str | None]
     """Only this account's sessions."""
@@ -390,6 +396,10 @@ class AgentRow(TypedDict):
 
 
 Time: TypeAlias = str | int
+"""
+30m, 6h, 2d, 1w, 3mo, today, yesterday, 2026-03-01, 03-01 or 2026-03-01T14:00 in local time; or
+epoch milliseconds.
+"""
 
 
 class Listed(TypedDict):
@@ -410,7 +420,10 @@ class SearchParams(TypedDict):
     """Find messages that hold every word of the query, in any order."""
 
     phrase: NotRequired[bool | None]
-    """Find the query as a reader sees it: across markup and line breaks, with any kind of quotation marks."""
+    """
+    Find the query as a reader sees it: across markup and line breaks, with any kind of
+    quotation marks.
+    """
 
     author: NotRequired[str | None]
     """Only this person's messages: an id, a name, or one word of a name."""
@@ -704,7 +717,10 @@ class TurnShown(TypedDict):
     """The messages that the transcript held then, and that have been edited or deleted since."""
 
     unseen: NotRequired[list[str]]
-    """People's messages that stand before its answer, and that came too late for it or were not read."""
+    """
+    People's messages that stand before its answer, and that came too late for it or were not
+    read.
+    """
 
 
 class HistoryParams(TypedDict):
