@@ -216,6 +216,20 @@ impl ThreadWalk {
             .any(|message| Some(message.order) <= passed && !self.seen.contains_key(&message.order))
     }
 
+    /// Whether an earlier fetch has, during this walk, adopted a message that this walk did not
+    /// find.
+    ///
+    /// It may be gone, or that fetch may have been answered later. Only a new walk can tell.
+    pub fn has_late_adoption(&self, state: &SessionState) -> bool {
+        state
+            .adopted_after(self.start.seq)
+            .filter(|message| message.placement != Placement::LeadIn && !message.is_deleted())
+            .filter(|message| message.fetched_at <= self.start.time)
+            .any(|message| {
+                Some(message.order) > self.after && !self.seen.contains_key(&message.order)
+            })
+    }
+
     /// The platform took its count at the walk's start, so later replies are counted apart.
     fn count_replies(&self, stats: ThreadStats) -> FoundReplies {
         let mut found = FoundReplies {
@@ -342,6 +356,33 @@ mod tests {
         assert!(!catch_up.has_stray_behind(&mark, &transcript.state));
         transcript.fetch_at(10, &[person(7, "perhaps deleted by now")]);
         assert!(catch_up.has_stray_behind(&mark, &transcript.state));
+    }
+
+    #[test]
+    fn only_what_an_earlier_fetch_adopts_unseen_in_the_walks_range_is_late() {
+        let is_late = |fetched_at, order| {
+            let mut transcript = Transcript::new();
+            let purpose = Purpose {
+                is_full: false,
+                is_required: true,
+                hint: None,
+            };
+            let start = FetchStart {
+                time: 10,
+                seq: transcript.state.seq(),
+            };
+            let mut walk = ThreadWalk::new(purpose, start, Some(SortKey(100)));
+            walk.take(Page {
+                posts: vec![person(102, "seen")],
+                ..Page::default()
+            });
+            transcript.fetch_at(fetched_at, &[person(order, "adopted meanwhile")]);
+            walk.has_late_adoption(&transcript.state)
+        };
+        assert!(is_late(5, 101) && is_late(5, 103));
+        assert!(!is_late(5, 102), "the walk has seen it");
+        assert!(!is_late(5, 100), "the walk did not ask for it");
+        assert!(!is_late(15, 103), "the fetch is newer than the walk");
     }
 
     #[test]

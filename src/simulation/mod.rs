@@ -233,6 +233,7 @@ fn the_invariants_hold_under_every_fault() {
     let rare = if first == 0 {
         vec![
             3182, 4731, 5632, 7012, 10058, 10419, 11414, 15812, 18510, 22505, 25822, 30016, 31078,
+            58588,
         ]
     } else {
         Vec::new()

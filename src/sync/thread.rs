@@ -24,8 +24,8 @@ use crate::{
     transcript::Session,
 };
 
-/// A full walk that falls short of the platform's count is made again, but not for ever.
-const FULL_WALKS: usize = 3;
+/// A walk that leaves a deletion in doubt is made again, but not for ever.
+const WALKS: usize = 3;
 
 /// Gives whether the platform's count does not add up.
 pub async fn walk(
@@ -37,17 +37,17 @@ pub async fn walk(
 ) -> Result<bool, Stop> {
     let mut walk = first_state(run, step, purpose, start);
     let mut conversation = conversation.clone();
-    for _ in 0..FULL_WALKS {
+    for _ in 0..WALKS {
         let (purpose, is_first_reading) = (walk.purpose, walk.start.seq == Seq::ZERO);
-        let Ended {
-            is_miscounted,
-            may_have_changed,
-        } = walk_to_end(run, &conversation, walk).await?;
+        let after = walk.after;
+        let ended = walk_to_end(run, &conversation, walk).await?;
         // A deletion during the walk leaves it short, and then no other deletion can be concluded.
-        if is_first_reading || !may_have_changed || !run.mark.shortfall.is_suspected() {
-            return Ok(is_miscounted);
+        let is_short =
+            !is_first_reading && ended.may_have_changed && run.mark.shortfall.is_suspected();
+        if !is_short && !ended.has_late_adoption {
+            return Ok(ended.is_miscounted);
         }
-        walk = ThreadWalk::new(purpose, run.writer.fetch_start(), None);
+        walk = ThreadWalk::new(purpose, run.writer.fetch_start(), after);
         conversation = run.resolve().await?;
     }
     let advice = "messages keep being deleted while the thread is read; try later";
@@ -58,6 +58,14 @@ struct Ended {
     is_miscounted: bool,
     /// It was a full walk over several pages.
     may_have_changed: bool,
+    has_late_adoption: bool,
+}
+
+/// What other walks have adopted that this one did not see.
+#[derive(Default)]
+struct Unseen {
+    has_stray: bool,
+    has_late_adoption: bool,
 }
 
 async fn walk_to_end(
@@ -114,40 +122,44 @@ async fn walk_to_end(
         }
         _ => {}
     }
-    let has_stray = match coverage {
+    let unseen = match coverage {
         Coverage::Exhaustive(_) => account_for_adoptions(run, walk, &mut mark).await?,
-        _ => false,
+        _ => Unseen::default(),
     };
     run.mark = mark;
     match coverage {
         Coverage::Defective(reason) => Err(reason.into()),
         coverage => Ok(Ended {
-            is_miscounted: coverage == Coverage::Miscounted || has_stray,
+            is_miscounted: coverage == Coverage::Miscounted || unseen.has_stray,
             may_have_changed,
+            has_late_adoption: unseen.has_late_adoption,
         }),
     }
 }
 
-/// Gives whether there is a stray. If so, the watermark stays behind it, so that it is found
-/// again until a full walk has been made.
+/// The watermark stays behind a stray, so that it is found again until a full walk has been made.
 async fn account_for_adoptions(
     run: &Run<'_>,
     walk: Arc<ThreadWalk>,
     mark: &mut Watermark,
-) -> Result<bool, Stop> {
+) -> Result<Unseen, Stop> {
     let seq = run.writer.fetch_start().seq;
     if seq == mark.accounted_through {
-        return Ok(false);
+        return Ok(Unseen::default());
     }
     let concluded = mark.clone();
     let look = move |session: Option<&Session>| {
-        Ok(walk.has_stray_behind(&concluded, Session::state_or_empty(session)))
+        let state = Session::state_or_empty(session);
+        Ok(Unseen {
+            has_stray: walk.has_stray_behind(&concluded, state),
+            has_late_adoption: walk.has_late_adoption(state),
+        })
     };
-    let has_stray = run.writer.syncer.store.read(&run.writer.key, look).await?;
-    if !has_stray {
+    let unseen = run.writer.syncer.store.read(&run.writer.key, look).await?;
+    if !unseen.has_stray {
         mark.accounted_through = seq;
     }
-    Ok(has_stray)
+    Ok(unseen)
 }
 
 fn first_state(run: &mut Run, step: Step, purpose: Purpose, start: FetchStart) -> ThreadWalk {
