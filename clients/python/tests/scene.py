@@ -13,6 +13,7 @@ QUESTION = IN_THREAD | {
     "text": "How full is its disk?",
 }
 FOLLOW_UP = IN_THREAD | {"ts": "1770000020.000100", "user": "U0INES", "text": "Are you sure?"}
+KOFI_AGAIN = IN_THREAD | {"ts": "1770000025.000100", "user": "U0KOFI", "text": "Since when?"}
 
 CALL = {
     "role": "assistant",

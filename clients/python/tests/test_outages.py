@@ -11,7 +11,7 @@ from threadmend import Threadmend, ThreadmendError, Unavailable, outbox
 @pytest.mark.parametrize("fault", ["cut", "bad gateway"])
 def test_the_bot_answers_from_the_event_and_the_commit_follows(tm, say, relay, replay, fault):
     relay.faults["*"] = fault
-    with tm.turn("slack", QUESTION, format="anthropic") as turn:
+    with tm.turn("slack", QUESTION, format="anthropic", share=True) as turn:
         assert (turn.offline, turn.skip, turn.result, turn.text) == (True, False, None, "")
         [message] = turn.conversation
         assert "could not be loaded" in message["content"]
@@ -35,7 +35,7 @@ def test_a_daemon_that_hangs_counts_as_away(relay, replay):
 
 def test_a_commit_whose_answer_was_lost_is_recorded_once(tm, say, relay):
     relay.faults["*"] = "cut"
-    with tm.turn("slack", QUESTION, format="anthropic") as turn:
+    with tm.turn("slack", QUESTION, format="anthropic", share=True) as turn:
         turn.add(CALL, RESULT)
         turn.posted(say(turn, "Nearly full."))
         relay.faults["*"] = "lose the answer"

@@ -15,7 +15,7 @@ def next_conversation(tm, form="anthropic"):
 
 
 def test_the_next_turn_has_the_tool_calls_and_the_answer(tm, say):
-    with tm.turn("slack", QUESTION, format="anthropic") as turn:
+    with tm.turn("slack", QUESTION, format="anthropic", share=True) as turn:
         assert (turn.skip, turn.offline, turn.lost) == (False, False, False)
         assert "backup of db-2" in words(turn.conversation[0])
         turn.add(CALL, RESULT)
@@ -38,7 +38,7 @@ def test_a_post_s_text_defaults_to_the_platform_s(tm, say):
 
 def test_an_answer_that_was_added_and_posted_stands_once(tm, say):
     answer = {"role": "assistant", "content": [{"type": "text", "text": "Nearly full.\n"}]}
-    with tm.turn("slack", QUESTION, format="anthropic") as turn:
+    with tm.turn("slack", QUESTION, format="anthropic", share=True) as turn:
         turn.add(CALL, RESULT, answer)
         turn.posted(say(turn, "Nearly full."))
     assert next_conversation(tm)[1:-1] == [CALL, RESULT, answer]
@@ -58,7 +58,7 @@ def test_a_library_s_response_object_is_recorded_as_a_request_s_message(tm, say)
         content: list[ToolUse]
         stop_reason: str
 
-    with tm.turn("slack", QUESTION, format="anthropic") as turn:
+    with tm.turn("slack", QUESTION, format="anthropic", share=True) as turn:
         turn.add(Response(id="msg_1", stop_reason="tool_use", **CALL), RESULT)
         turn.posted(say(turn, "Nearly full."))
     assert next_conversation(tm)[1] == CALL
@@ -98,7 +98,6 @@ def test_an_exception_keeps_the_posts_and_leaves_the_question_open(tm, say):
     with pytest.raises(KeyError, match="the bot's own"):
         listener()
     assert recorded(tm) == ["**Nearly** full."]
-    assert "97 percent" in json.dumps(tm.chat_history(sessionKey=THREAD))
     with tm.turn("slack", QUESTION) as again:
         assert not again.skip
 
@@ -113,7 +112,7 @@ def test_an_abandoned_turn_can_be_taken_again_at_once(tm):
 def test_a_refused_commit_is_raised_but_its_posts_are_kept(tm, say):
     def listener():
         with tm.turn("slack", QUESTION, format="anthropic") as turn:
-            turn.add(CALL)
+            turn.add(RESULT)
             turn.posted(say(turn, "Nearly full."))
 
     with pytest.raises(ThreadmendError, match="call_1") as refusal:

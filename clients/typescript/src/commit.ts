@@ -12,15 +12,18 @@ export interface Commit {
   posts: Fields[];
   seen: string[];
   format?: string;
+  share?: boolean;
   meta?: Fields;
   batchId?: string;
   /** The message that this commit marks as answered. */
   trigger?: string;
 }
 
-export function paramsOf({ posts: _, trigger, seen, ...commit }: Commit): Fields {
+export function paramsOf({ posts, trigger, seen, ...commit }: Commit): Fields {
+  // Only a batch names the asker. Without one, the daemon would show the steps to everyone.
+  const turns = commit.batchId || commit.share ? commit.turns : posts;
   // A batch acknowledges its own trigger.
-  return { ...commit, seen: trigger && !commit.batchId ? [...seen, trigger] : seen };
+  return { ...commit, turns, seen: trigger && !commit.batchId ? [...seen, trigger] : seen };
 }
 
 /** What to send instead, so that the posts are known and are not answered again. */

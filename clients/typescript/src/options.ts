@@ -14,6 +14,8 @@ type BeginOptions = Omit<Params<"turn.begin">, "platform" | "event" | "trigger" 
 export interface TurnOptions extends BeginOptions {
   /** True by default: the bot's posts that no turn recorded join the conversation. */
   ownPosts?: boolean;
+  /** Show this turn's tool calls and results in other people's turns too, not only the asker's. */
+  share?: boolean;
   /** How long a crashed bot holds up its thread: 30 seconds by default. */
   claimMs?: number;
   /** How long to wait for the thread's earlier turns: 5 minutes by default. */
@@ -27,13 +29,14 @@ export interface TurnRequest<P extends Platform = Platform> {
   thread: string;
   sessionKey?: string;
   format?: string;
+  share?: boolean;
   claimMs: number;
   waitMs: number;
   params: Fields;
 }
 
 export function turnRequest<P extends Platform>(platform: P, event: unknown, options: TurnOptions): TurnRequest<P> {
-  const { waitMs = DEFAULT_WAIT_MS, claimMs = DEFAULT_CLAIM_MS, ownPosts = true, ...rest } = options;
+  const { waitMs = DEFAULT_WAIT_MS, claimMs = DEFAULT_CLAIM_MS, ownPosts = true, share, ...rest } = options;
   if (!(claimMs > 0)) throw new RangeError("claimMs must be above 0; leave it out for 30 seconds");
   const trigger = adapterFor(platform).readTrigger(event);
   return {
@@ -42,6 +45,7 @@ export function turnRequest<P extends Platform>(platform: P, event: unknown, opt
     thread: options.thread ?? threadName(platform, options.account ?? undefined, trigger.path),
     sessionKey: options.sessionKey ?? undefined,
     format: options.format ?? undefined,
+    share,
     claimMs,
     waitMs,
     params: { ...rest, platform, event: trigger.event, claimMs, ownPosts },

@@ -169,6 +169,7 @@ export class RunningTurn<P extends Platform> implements Turn<P> {
       posts: this.#draft.posts,
       seen: this.#draft.seen,
       format: this.#request.format,
+      share: this.#request.share,
     };
   }
 

@@ -14,6 +14,7 @@ import {
   QUESTION,
   RESULT,
   recorded,
+  SHARED,
   scene,
   transcript,
 } from "./scene.js";
@@ -22,7 +23,7 @@ for (const fault of ["cut", "bad gateway"]) {
   test(`the bot answers from the event, and the commit follows (${fault})`, async (t) => {
     const { tm, say, relay, replica } = await scene(t);
     relay.faults.set("*", fault);
-    await tm.turn("slack", QUESTION, AI_SDK, async (turn) => {
+    await tm.turn("slack", QUESTION, SHARED, async (turn) => {
       assert.deepEqual([turn.offline, turn.result, turn.text, turn.conversation.length], [true, undefined, "", 1]);
       assert.match(turn.conversation[0].content, /could not be loaded.*How full is its disk/s);
       turn.add(CALL, RESULT);
@@ -48,7 +49,7 @@ test("a daemon that hangs counts as away, and a bot that then declines commits n
 test("a commit whose answer was lost is recorded once", async (t) => {
   const { tm, say, relay } = await scene(t);
   relay.faults.set("*", "cut");
-  await tm.turn("slack", QUESTION, AI_SDK, async (turn) => {
+  await tm.turn("slack", QUESTION, SHARED, async (turn) => {
     turn.add(CALL, RESULT);
     turn.posted(await say(turn, "Nearly full."));
     relay.faults.set("*", "lose the answer");

@@ -11,6 +11,7 @@ export const THREAD = `slack:C0OPS:${ROOT}`;
 const IN_THREAD = { type: "message", channel: "C0OPS", thread_ts: ROOT };
 export const QUESTION = { ...IN_THREAD, ts: "1770000010.000100", user: "U0KOFI", text: "How full is its disk?" };
 export const FOLLOW_UP = { ...IN_THREAD, ts: "1770000020.000100", user: "U0INES", text: "Are you sure?" };
+export const KOFI_AGAIN = { ...IN_THREAD, ts: "1770000025.000100", user: "U0KOFI", text: "Since when?" };
 
 const TOOL = { toolCallId: "call_1", toolName: "disk" };
 export const CALL = { role: "assistant", content: [{ type: "tool-call", ...TOOL, input: { host: "db-2" } }] };
@@ -19,6 +20,7 @@ export const RESULT = {
   content: [{ type: "tool-result", ...TOOL, output: { type: "text", value: "97 percent" } }],
 };
 export const AI_SDK = { format: "ai-sdk" };
+export const SHARED = { ...AI_SDK, share: true };
 
 export const data = (name) => new URL(`../../testdata/${name}`, import.meta.url);
 

@@ -12,14 +12,14 @@ import {
   RESULT,
   ROOT,
   recorded,
+  SHARED,
   scene,
   THREAD,
-  transcript,
 } from "./scene.js";
 
 test("the next turn has the tool calls and the answer", async (t) => {
   const { tm, say } = await scene(t);
-  const sent = await tm.turn("slack", QUESTION, AI_SDK, async (turn) => {
+  const sent = await tm.turn("slack", QUESTION, SHARED, async (turn) => {
     assert.deepEqual([turn.offline, turn.lost], [false, false]);
     assert.match(JSON.stringify(turn.conversation), /backup of db-2/);
     turn.add(CALL, RESULT);
@@ -46,7 +46,7 @@ test("a post's text defaults to the platform's, and half an emoji does no harm",
 test("an answer that was added and posted stands once", async (t) => {
   const { tm, say } = await scene(t);
   const answer = { role: "assistant", content: [{ type: "text", text: "Nearly full.\n" }] };
-  await tm.turn("slack", QUESTION, AI_SDK, async (turn) => {
+  await tm.turn("slack", QUESTION, SHARED, async (turn) => {
     turn.add(CALL, RESULT, answer);
     turn.posted(await say(turn, "Nearly full."));
   });
@@ -91,14 +91,13 @@ test("an exception keeps the posts and leaves the question open", async (t) => {
   });
   await assert.rejects(failing, /the bot's own/);
   assert.deepEqual(await recorded(tm), ["**Nearly** full."]);
-  assert.match(await transcript(tm), /97 percent/);
   assert.ok(await isGranted(tm, QUESTION));
 });
 
 test("a refused commit is thrown, but its posts are kept", async (t) => {
   const { tm, say } = await scene(t);
   const refused = tm.turn("slack", QUESTION, AI_SDK, async (turn) => {
-    turn.add(CALL);
+    turn.add(RESULT);
     turn.posted(await say(turn, "Nearly full."));
   });
   await assert.rejects(refused, { code: "invalid_params", message: /call_1/ });

@@ -16,6 +16,7 @@ class Commit:
     posts: list[dict[str, Any]]
     seen: list[str] = field(default_factory=list)
     format: str | None = None
+    share: bool = False
     meta: dict[str, Any] | None = None
     batch_id: str | None = None
     # The message that this commit marks as answered.
@@ -25,12 +26,15 @@ class Commit:
     def params(self) -> dict[str, Any]:
         # A batch acknowledges its own trigger.
         names_trigger = self.trigger and not self.batch_id
+        # Only a batch names the asker. Without one, the daemon would show the steps to everyone.
+        may_hold_steps = self.batch_id or self.share
         params = {
             "thread": self.thread,
             "sessionKey": self.session_key,
             "batchId": self.batch_id,
             "format": self.format,
-            "turns": self.turns,
+            "turns": self.turns if may_hold_steps else self.posts,
+            "share": self.share,
             "seen": [*self.seen, self.trigger] if names_trigger else self.seen,
             "meta": self.meta,
             "idempotencyKey": self.idempotency_key,

@@ -20,6 +20,10 @@ class TurnOptions(TypedDict, total=False):
     session_key: str
     own_posts: bool
     """True by default: the bot's posts that no turn recorded join the conversation."""
+    share: bool
+    """Show this turn's tool calls and results in other people's turns too, not only the asker's."""
+    keep_reasoning: bool
+    """Give earlier turns' reasoning back. Claude refuses it once anything before it has changed."""
     max_chars: int
     max_images: int
     lead_in: int
@@ -50,6 +54,7 @@ class TurnRequest:
         if self.claim_ms <= 0:
             raise ValueError("claim_ms must be above 0; leave it out for 30 seconds")
         self._wait_ms: int = given.pop("wait_ms", DEFAULT_WAIT_MS)
+        self.share: bool = given.pop("share", False)
         self._started = time.monotonic()
 
         self.platform = platform

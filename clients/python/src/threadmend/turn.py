@@ -157,6 +157,7 @@ class BaseTurn:
             posts=self._draft.posts,
             seen=self._draft.seen,
             format=self._request.format,
+            share=self._request.share,
         )
 
     def _whole_commit(self) -> Commit:
