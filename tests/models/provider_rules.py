@@ -176,7 +176,8 @@ def pictures(conversation: list[Any]) -> list[Picture]:
     found = []
     for part in nested_parts(parts(conversation)):
         fields = part.fields
-        source = fields.get("source", fields)
+        # A search result's source is a string: its address.
+        source = fields["source"] if isinstance(fields.get("source"), dict) else fields
         media_type = source.get("media_type", source.get("mediaType", ""))
         data = fields.get("image_url", fields.get("image", source.get("data")))
         if isinstance(data, dict):

@@ -166,6 +166,11 @@ def test_a_tools_own_arguments_may_use_any_name():
     assert objections("anthropic", exchange(call, result())) == []
 
 
+def test_a_search_result_is_no_picture():
+    found = {"type": "search_result", "source": "wiki/disks", "title": "Disks", "content": [text()]}
+    assert objections("anthropic", exchange(use(), result(content=[found]))) == []
+
+
 def test_thinking_holds_only_behind_the_prefix_that_it_was_made_for():
     thinking = Thinking("Be brief.", [{"name": "disk"}])
     reply = assistant(thinking.sign([ASK], "Hm."), text())
