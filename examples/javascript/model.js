@@ -18,7 +18,10 @@ const currentTime = tool({
 export async function askModel(messages) {
   const { text, response } = await generateText({
     model: anthropic("claude-sonnet-5-6"),
-    maxOutputTokens: 1024,
+    // The model's thinking counts too.
+    maxOutputTokens: 16000,
+    // Caches the prompt, which the next request repeats.
+    providerOptions: { anthropic: { cacheControl: { type: "ephemeral" } } },
     tools: { currentTime },
     stopWhen: stepCountIs(10),
     // The last step may call no tool, so that there is always an answer.

@@ -10,7 +10,7 @@ import asyncio
 from datetime import UTC, datetime
 from typing import Any
 
-from agents import Agent, Runner, function_tool
+from agents import Agent, ModelSettings, RunConfig, Runner, function_tool
 from slack_bolt.adapter.socket_mode.async_handler import AsyncSocketModeHandler
 from slack_bolt.async_app import AsyncApp, AsyncSay
 from threadmend import AsyncThreadmend
@@ -32,8 +32,12 @@ async def on_message(event: dict[str, Any], say: AsyncSay) -> None:
     async with tm.turn("slack", event, format="openai-responses", lead_in=20) as turn:
         if turn.skip:
             return
-        result = await Runner.run(agent, turn.conversation)
-        turn.add(*(item.to_input_item() for item in result.new_items[:-1]))
+        # By default each run has a cache key of its own, and misses the last turn's cached prompt.
+        settings = ModelSettings(extra_args={"prompt_cache_key": turn.thread})
+        config = RunConfig(model_settings=settings)
+        result = await Runner.run(agent, turn.conversation, run_config=config)
+        # The answer goes in too: OpenAI refuses a reasoning item without the item that followed it.
+        turn.add(*(item.to_input_item() for item in result.new_items))
         turn.posted(await say(result.final_output, **turn.where), result.final_output)
 
 

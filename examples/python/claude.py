@@ -18,7 +18,7 @@ client = Anthropic()
 @dataclass
 class Answer:
     text: str
-    # The tool calls and results that came before the text.
+    # The thinking, tool calls and results that came before the text.
     steps: list[MessageParam]
 
 
@@ -26,8 +26,15 @@ def ask_claude(conversation: list[MessageParam]) -> Answer:
     steps: list[MessageParam] = []
     while True:
         reply = client.messages.create(
-            model="claude-sonnet-5-6", max_tokens=1024, tools=[CLOCK], messages=conversation + steps
+            model="claude-sonnet-5-6",
+            # The model's thinking counts too.
+            max_tokens=16000,
+            # Caches the prompt, which the next request repeats.
+            cache_control={"type": "ephemeral"},
+            tools=[CLOCK],
+            messages=conversation + steps,
         )
+        # A reply may start with thinking, so its blocks are picked by their type.
         results = [run_tool(block) for block in reply.content if block.type == "tool_use"]
         if not results:
             return Answer("".join(b.text for b in reply.content if b.type == "text"), steps)

@@ -25,6 +25,7 @@ class Answer:
 async def ask_gpt(conversation: list[ChatCompletionMessageParam]) -> Answer:
     steps: list[ChatCompletionMessageParam] = []
     while True:
+        # OpenAI caches the prompt without being asked.
         completion = await client.chat.completions.create(
             model="gpt-5.5", tools=[CLOCK], messages=conversation + steps
         )

@@ -18,7 +18,8 @@ def fetch_conversation(slack: WebClient, event: dict[str, Any], me: str | None) 
         posts = [post for page in pages for post in page["messages"]]
     else:
         posts = slack.conversations_history(channel=channel, limit=50)["messages"][::-1]
-    messages: list[Any] = []
+    # The bot may have posted first, and a conversation must begin with the user.
+    messages: list[Any] = [{"role": "user", "content": "A Slack conversation follows."}]
     for post in (post for post in posts if post["ts"] <= event["ts"]):
         ours = post.get("user") == me
         text = post["text"] if ours else f"<@{post.get('user')}>: {post['text']}"
