@@ -5,13 +5,14 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from harness.bot import BOTS, PLAIN
-from harness.cases import CASES, ROOT, png
+from harness.bot import BOTS, PLAIN, README
+from harness.cases import CASES, ROOT, cases_for, earlier_tool_calls, png
 from harness.lines import code_lines, conversation_lines
 from harness.stage import Stage
 
 LONG_THREAD = 200
 TURNS = 20
+WORDS = {True: "yes", False: "**no**", None: "has no tool"}
 
 
 def is_right(case, stage):
@@ -38,15 +39,21 @@ def talk_in_a_long_thread(stage):
 def measure(example):
     """One column of the table, by the names of the rows."""
     with tempfile.TemporaryDirectory() as folder, Stage(example, Path(folder)) as stage:
-        verdicts = {title: is_right(case, stage) for case, title in CASES.items()}
-        reads_in_cases = len(stage.chat.reads)
+        verdicts, reads_in_cases = {}, 0
+        for case in cases_for(example):
+            stage.chat.reads.clear()
+            verdicts[case] = is_right(case, stage)
+            # One bot has no tool, and the counts must be of the same conversations.
+            if case is not earlier_tool_calls:
+                reads_in_cases += len(stage.chat.reads)
+        stage.chat.reads.clear()
         talk_in_a_long_thread(stage)
-        reads_in_long_thread = len(stage.chat.reads) - reads_in_cases
-    return {title: "yes" if right else "**no**" for title, right in verdicts.items()} | {
-        "**Cases right**": f"**{sum(verdicts.values())} of {len(CASES)}**",
+        reads_in_long_thread = len(stage.chat.reads)
+    return {title: WORDS[verdicts.get(case)] for case, title in CASES.items()} | {
+        "**Cases right**": f"**{sum(verdicts.values())} of {len(verdicts)}**",
         "Lines for the conversation": len(conversation_lines(example)),
         "Lines in the bot's file": len(code_lines(example)),
-        "Platform reads, the nine cases": reads_in_cases,
+        "Platform reads, the eight cases without a tool": reads_in_cases,
         f"Platform reads, {TURNS} turns in a long thread": reads_in_long_thread,
     }
 
@@ -56,7 +63,7 @@ def print_row(*cells):
 
 
 def main():
-    examples = [PLAIN, *BOTS]
+    examples = [PLAIN, README, *BOTS]
     # Side by side, since each waits for the claim of its crashed process to run out.
     with ThreadPoolExecutor(len(examples)) as pool:
         columns = list(pool.map(measure, examples))

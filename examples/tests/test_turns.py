@@ -2,10 +2,21 @@
 
 import pytest
 
-from harness.bot import BOTS, MATRIX, OWN_STORE
+from harness.bot import (
+    AGENTS_SDK,
+    BOTS,
+    DISCORD_JAVASCRIPT,
+    MATRIX,
+    OWN_STORE,
+    README,
+    RECIPES,
+    SLACK_JAVASCRIPT,
+    SLACK_PYTHON,
+)
 from harness.cases import ROOT, by_bot
 from harness.fake_chat import BOT
 from harness.lines import conversation_lines
+from harness.provider_rules import objections
 
 
 @pytest.mark.parametrize("example", [*BOTS, MATRIX], ids=str)
@@ -83,6 +94,59 @@ def test_the_bot_answers_through_an_outage_and_nothing_is_lost_or_doubled(stage)
         assert after.prompt.sides(text) == ["user"], text
     for answer in (before, during):
         assert after.prompt.sides(answer.text) == ["assistant"]
+
+
+@pytest.mark.examples(*BOTS, *RECIPES)
+def test_an_edit_above_a_tool_call_with_thinking_does_not_fail_the_thread(stage):
+    thread = stage.chat.new_thread("Kofi", ROOT)
+    post = stage.chat.say(thread, "Kofi", "The host is alder")
+    stage.model.wants_tool = True
+    first = stage.ask(thread, "How long have we got?")
+    stage.chat.edit(thread, post, "The host is birch")
+
+    seen = stage.ask(thread, "Are you sure?").prompt
+
+    assert seen.sides("birch") == ["user"]
+    assert seen.of_kind("call", "result", "thought") == first.prompt.of_kind("call", "result")
+
+
+@pytest.mark.examples(*BOTS, *RECIPES)
+def test_another_person_gets_the_answer_and_the_tools_name_but_not_its_result(stage):
+    thread = stage.chat.new_thread("Kofi", ROOT)
+    stage.model.wants_tool = True
+    first = stage.ask(thread, "How long have we got?", asker="Ines")
+    call, result = first.prompt.of_kind("call", "result")
+
+    seen = stage.ask(thread, "How do you know?", asker="Kofi").prompt
+
+    assert (seen.of_kind("call", "result"), seen.sides(result.value)) == ([], [])
+    assert (seen.sides(call.value), seen.sides(first.text)) == (["user"], ["assistant"])
+
+
+@pytest.mark.examples(AGENTS_SDK)
+def test_the_agents_bot_records_reasoning_with_the_item_that_followed_it(stage):
+    thread = stage.chat.new_thread("Kofi", ROOT)
+    stage.model.wants_tool = True
+    stage.wait_for_commit(thread, stage.ask(thread, "How long have we got?"))
+    question = stage.chat.store(thread, "Ines", "How do you know?")
+    params = {"thread": stage.chat.name_of(thread), "trigger": question.id, "keepReasoning": True}
+
+    items = stage.daemon.call("turn.begin", format="openai-responses", **params)["conversation"]
+
+    assert [item.get("type") for item in items].count("reasoning") == 2
+    assert objections("openai-responses", items) == []
+
+
+# The others use Chat Completions, which caches without being asked.
+@pytest.mark.examples(README, SLACK_PYTHON, SLACK_JAVASCRIPT, DISCORD_JAVASCRIPT, AGENTS_SDK)
+def test_a_bot_asks_for_caching_and_its_next_prompt_starts_with_the_last(stage):
+    thread = stage.chat.new_thread("Kofi", ROOT)
+
+    first, second = (stage.ask(thread, text).prompt for text in ("Which one?", "Who owns it?"))
+
+    assert first.caching is not None
+    assert second.caching == first.caching
+    assert second.parts[: len(first.parts)] == first.parts
 
 
 @pytest.mark.examples(OWN_STORE)

@@ -19,6 +19,7 @@ def blocks(language):
 _, SIGN_IN, JOIN, START, TURN, RECORD = blocks("sh")
 [CONVERSATION] = blocks("json")
 [BOTS] = blocks("toml")
+TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\dZ")
 
 
 def run(folder, script, **variables):
@@ -46,7 +47,7 @@ def test_from_a_password_to_a_first_turn_and_a_recording(stage, tmp_path):
         ROOM=room.room,
     )
 
-    _, conversation, rest = output.partition(CONVERSATION)
+    _, conversation, rest = TIME.sub("", output).partition(TIME.sub("", CONVERSATION))
     assert conversation, output
     assert "Is the deploy done?" in rest
 

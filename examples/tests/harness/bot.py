@@ -1,6 +1,7 @@
 """The example bots, each as a process that a test can kill."""
 
 import os
+import re
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from .loopback import eventually
 
 HARNESS = Path(__file__).parent
 EXAMPLES = HARNESS.parent.parent
+FRONT_PAGE = EXAMPLES.parent / "README.md"
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,7 @@ class Example:
     title: str
     file: str
     chat: type | None
+    has_tool: bool = True
 
     def __str__(self):
         return self.path.name
@@ -26,6 +29,27 @@ class Example:
     @property
     def path(self):
         return EXAMPLES / self.file
+
+    @property
+    def source(self):
+        return self.path.read_text()
+
+    def script(self, _folder):
+        return self.path
+
+
+class PrintedExample(Example):
+    """The one block of Python on a page of Markdown."""
+
+    @property
+    def source(self):
+        [block] = re.findall(r"^```python\n(.*?)^```", super().source, re.DOTALL | re.MULTILINE)
+        return block
+
+    def script(self, folder):
+        script = folder / "bot.py"
+        script.write_text(self.source)
+        return script
 
 
 SLACK_PYTHON = Example("Bolt for Python", "python/slack_bot.py", FakeSlack)
@@ -36,6 +60,7 @@ LANGGRAPH = Example("LangGraph", "python/langgraph_bot.py", FakeSlack)
 AGENTS_SDK = Example("Agents SDK", "python/agents_sdk_bot.py", FakeSlack)
 OWN_STORE = Example("Own store", "python/own_store_bot.py", FakeSlack)
 PLAIN = Example("Plain bot", "python/plain_bot.py", FakeSlack)
+README = PrintedExample("The README's bot", "../README.md", FakeSlack, has_tool=False)
 # It needs no fake: matrix/tests runs it on a real server.
 MATRIX = Example("matrix-nio", "python/matrix_bot.py", None)
 
@@ -58,11 +83,12 @@ class Bot:
             "OPENAI_BASE_URL": f"{model.url}/v1",
             "OPENAI_AGENTS_DISABLE_TRACING": "1",
         }
-        if example.path.suffix == ".py":
-            self.command = [sys.executable, HARNESS / "launch.py", example.path]
+        script = example.script(folder)
+        if script.suffix == ".py":
+            self.command = [sys.executable, HARNESS / "launch.py", script]
             self.env["ANTHROPIC_BASE_URL"] = model.url
         else:
-            self.command = ["node", "--import", HARNESS / "launch.js", example.path]
+            self.command = ["node", "--import", HARNESS / "launch.js", script]
             self.env["ANTHROPIC_BASE_URL"] = f"{model.url}/v1"
 
     def start(self):

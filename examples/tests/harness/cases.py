@@ -155,3 +155,7 @@ CASES = {
     a_plain_dm: "A plain DM",
     the_above_in_a_channel: '"The above" in a channel',
 }
+
+
+def cases_for(example):
+    return [case for case in CASES if example.has_tool or case is not earlier_tool_calls]

@@ -1,4 +1,7 @@
-"""A model behind the APIs of Anthropic and OpenAI. It keeps prompts, and numbers its answers."""
+"""A model behind the APIs of Anthropic and OpenAI. It keeps prompts, and numbers its answers.
+
+Like the real ones, it thinks before each reply, and refuses what breaks its provider's rules.
+"""
 
 from dataclasses import dataclass
 
@@ -6,6 +9,9 @@ from aiohttp import web
 
 from .loopback import Hold, Server
 from .prompt import from_anthropic, from_chat_completions, from_responses
+from .provider_rules import Thinking, objections
+
+THOUGHT = "Let me think about that."
 
 
 @dataclass
@@ -22,6 +28,8 @@ class FakeModel(Server):
         self.prompts = []
         # The prompt that led to each answer, by the answer's text.
         self.prompt_for = {}
+        # The reason for each request that was refused.
+        self.refusals = []
         # Set this, and the next reply calls the bot's first tool.
         self.wants_tool = False
         # Set this, and it is the next answer.
@@ -30,21 +38,22 @@ class FakeModel(Server):
 
     def routes(self):
         return [
-            self._route("/v1/messages", from_anthropic, as_anthropic),
-            self._route("/v1/chat/completions", from_chat_completions, as_chat_completion),
-            self._route("/v1/responses", from_responses, as_response),
+            self._route("/v1/messages", AnthropicMessages),
+            self._route("/v1/chat/completions", ChatCompletions),
+            self._route("/v1/responses", Responses),
         ]
 
-    def _route(self, path, read, write):
+    def _route(self, path, api):
         async def handle(request):
             body = await request.json()
-            prompt = read(body)
-            if fault := prompt.fault():
-                error = {"type": "invalid_request_error", "message": fault}
+            if reason := "; ".join(api.objections(body)):
+                self.refusals.append(reason)
+                error = {"type": "invalid_request_error", "message": reason}
                 return web.json_response({"type": "error", "error": error}, status=400)
-            reply = self._reply_to(prompt)
+            reply = self._reply_to(api.read(body))
             await self.thinking.passed()
-            return web.json_response({"id": reply.id, "model": body["model"]} | write(reply))
+            answer = {"id": reply.id, "model": body["model"]} | api.write(reply, body)
+            return web.json_response(answer)
 
         return web.post(path, handle)
 
@@ -60,34 +69,67 @@ class FakeModel(Server):
         return reply
 
 
-def as_anthropic(reply):
-    call = {"type": "tool_use", "id": f"call_{reply.id}", "name": reply.tool, "input": {}}
-    return {
-        "type": "message",
-        "role": "assistant",
-        "content": [call if reply.tool else {"type": "text", "text": reply.text}],
-        "stop_reason": "tool_use" if reply.tool else "end_turn",
-        "usage": {"input_tokens": 1, "output_tokens": 1},
-    }
+class AnthropicMessages:
+    read = staticmethod(from_anthropic)
+
+    @staticmethod
+    def objections(request):
+        return objections("anthropic", request["messages"], thinking=thinking_for(request))
+
+    @staticmethod
+    def write(reply, request):
+        thought = thinking_for(request).sign(request["messages"], THOUGHT)
+        call = {"type": "tool_use", "id": f"call_{reply.id}", "name": reply.tool, "input": {}}
+        return {
+            "type": "message",
+            "role": "assistant",
+            "content": [thought, call if reply.tool else {"type": "text", "text": reply.text}],
+            "stop_reason": "tool_use" if reply.tool else "end_turn",
+            "usage": {"input_tokens": 1, "output_tokens": 1},
+        }
 
 
-def as_chat_completion(reply):
-    message = {"role": "assistant", "content": None if reply.tool else reply.text, "refusal": None}
-    if reply.tool:
-        function = {"name": reply.tool, "arguments": "{}"}
-        call = {"id": f"call_{reply.id}", "type": "function", "function": function}
-        message["tool_calls"] = [call]
-    reason = "tool_calls" if reply.tool else "stop"
-    choice = {"index": 0, "message": message, "finish_reason": reason}
-    return {"object": "chat.completion", "created": 1, "choices": [choice]}
+def thinking_for(request):
+    return Thinking(request.get("system"), request.get("tools"))
 
 
-def as_response(reply):
-    if reply.tool:
-        item = {"type": "function_call", "call_id": f"call_{reply.id}"}
-        item |= {"name": reply.tool, "arguments": "{}"}
-    else:
-        text = {"type": "output_text", "text": reply.text, "annotations": []}
-        item = {"type": "message", "role": "assistant", "content": [text]}
-    item |= {"id": f"item_{reply.id}", "status": "completed"}
-    return {"object": "response", "created_at": 1, "status": "completed", "output": [item]}
+class ChatCompletions:
+    """This API keeps the model's reasoning to itself."""
+
+    read = staticmethod(from_chat_completions)
+
+    @staticmethod
+    def objections(request):
+        return objections("openai", request["messages"])
+
+    @staticmethod
+    def write(reply, _request):
+        message = {"role": "assistant", "content": reply.text, "refusal": None, "annotations": []}
+        if reply.tool:
+            function = {"name": reply.tool, "arguments": "{}"}
+            call = {"id": f"call_{reply.id}", "type": "function", "function": function}
+            message |= {"content": None, "tool_calls": [call]}
+        reason = "tool_calls" if reply.tool else "stop"
+        choice = {"index": 0, "message": message, "finish_reason": reason}
+        return {"object": "chat.completion", "created": 1, "choices": [choice]}
+
+
+class Responses:
+    read = staticmethod(from_responses)
+
+    @staticmethod
+    def objections(request):
+        return objections("openai-responses", request["input"])
+
+    @staticmethod
+    def write(reply, _request):
+        reasoning = {"type": "reasoning", "id": f"rs_{reply.id}", "summary": []}
+        if reply.tool:
+            item = {"type": "function_call", "id": f"fc_{reply.id}", "call_id": f"call_{reply.id}"}
+            item |= {"name": reply.tool, "arguments": "{}"}
+        else:
+            text = {"type": "output_text", "text": reply.text, "annotations": []}
+            item = {"type": "message", "id": f"msg_{reply.id}", "role": "assistant"}
+            item |= {"phase": "final_answer", "content": [text]}
+        output = [reasoning, item | {"status": "completed"}]
+        return {"object": "response", "created_at": 1, "status": "completed", "output": output}

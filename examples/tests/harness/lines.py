@@ -12,7 +12,7 @@ ENDING = ("return", "});")
 
 
 def code_lines(example):
-    source = DOCSTRING.sub("", example.path.read_text())
+    source = DOCSTRING.sub("", example.source)
     lines = [line for line in source.splitlines() if line.strip()]
     return [line for line in lines if not line.lstrip().startswith(COMMENT)]
 

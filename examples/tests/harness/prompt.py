@@ -8,9 +8,9 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class Part:
-    """`value` is the text, the picture's bytes, the tool's name or the tool's result."""
+    """`value` is the text, the picture's bytes, the tool's name or result, or the thought's id."""
 
-    kind: Literal["user", "assistant", "picture", "call", "result"]
+    kind: Literal["user", "assistant", "picture", "call", "result", "thought"]
     value: str | bytes
     call_id: str | None = None
 
@@ -19,6 +19,8 @@ class Part:
 class Prompt:
     parts: list[Part]
     tools: list[str]
+    # What the request says about caching: Claude's `cache_control`, or OpenAI's key.
+    caching: dict | str | None = None
 
     def of_kind(self, *kinds):
         return [part for part in self.parts if part.kind in kinds]
@@ -33,17 +35,6 @@ class Prompt:
         places = [whole.find(text) for text in texts]
         return min(places) >= 0 and places == sorted(places)
 
-    def fault(self):
-        """Why a real model would refuse this, if it would."""
-        calls = [part.call_id for part in self.of_kind("call")]
-        if calls != [part.call_id for part in self.of_kind("result")]:
-            return "each tool call needs its result"
-        if any(not part.value for part in self.parts):
-            return "a part is empty"
-        if not self.parts or self.parts[-1].kind in ("assistant", "call"):
-            return "the conversation must end on the user's side"
-        return None
-
 
 def from_anthropic(request):
     parts = []
@@ -52,6 +43,8 @@ def from_anthropic(request):
             match block["type"]:
                 case "text":
                     parts.append(Part(message["role"], block["text"]))
+                case "thinking":
+                    parts.append(Part("thought", block["signature"]))
                 case "image":
                     parts.append(Part("picture", b64decode(block["source"]["data"])))
                 case "tool_use":
@@ -60,7 +53,7 @@ def from_anthropic(request):
                     parts.append(Part("result", text_of(block["content"]), block["tool_use_id"]))
                 case other:
                     raise ValueError(f"unknown block type {other}")
-    return Prompt(parts, [tool["name"] for tool in request.get("tools", [])])
+    return Prompt(parts, tool_names(request), request.get("cache_control"))
 
 
 def from_chat_completions(request):
@@ -84,6 +77,8 @@ def from_responses(request):
     parts = []
     for item in request["input"]:
         match item.get("type", "message"):
+            case "reasoning":
+                parts.append(Part("thought", item["id"]))
             case "function_call":
                 parts.append(Part("call", item["name"], item["call_id"]))
             case "function_call_output":
@@ -96,7 +91,11 @@ def from_responses(request):
                         parts.append(Part(item["role"], block["text"]))
             case other:
                 raise ValueError(f"unknown item type {other}")
-    return Prompt(parts, [tool["name"] for tool in request.get("tools", [])])
+    return Prompt(parts, tool_names(request), request.get("prompt_cache_key"))
+
+
+def tool_names(request):
+    return [tool["name"] for tool in request.get("tools", [])]
 
 
 def blocks_of(content):

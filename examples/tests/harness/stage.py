@@ -39,19 +39,24 @@ class Stage:
     def new_bot(self):
         return Bot(self.example, self._folder, self.chat, self.model, self.daemon)
 
-    def address(self, place, text, picture=None, bots=None):
-        """Ines writes to the bot: with a mention, except in a DM."""
+    def address(self, place, text, picture=None, bots=None, asker="Ines"):
+        """Someone writes to the bot: with a mention, except in a DM."""
         if place.kind != "dm":
             text = f"{self.chat.bot_mention} {text}"
-        question = self.chat.store(place, "Ines", text, picture)
+        question = self.chat.store(place, asker, text, picture)
         self.chat.deliver(place, question, bots and [bot.socket for bot in bots])
         return question
 
-    def ask(self, place, text, picture=None, bots=None):
+    def ask(self, place, text, picture=None, bots=None, asker="Ines"):
         """Addresses the bot and waits for its answer, which must come in the right place."""
-        before = len(self.chat.answers)
-        question = self.address(place, text, picture, bots)
-        self.bot.wait_until(lambda: len(self.chat.answers) > before, f"{text!r} is answered")
+        before, refused_before = len(self.chat.answers), len(self.model.refusals)
+
+        def is_answered():
+            assert self.model.refusals[refused_before:] == [], self.model.refusals[-1]
+            return len(self.chat.answers) > before
+
+        question = self.address(place, text, picture, bots, asker)
+        self.bot.wait_until(is_answered, f"{text!r} is answered")
         answered_in, post = self.chat.answers[before]
         assert answered_in is self.chat.place_for_answer(place, question)
         return Answer(post.id, post.text, self.model.prompt_for[post.text])

@@ -1,4 +1,7 @@
-"""A stand-in for OpenAI's API. It keeps each prompt, and says how much of it there was."""
+"""A stand-in for OpenAI's API. It keeps each prompt, and says how much of it there was.
+
+Like the real one, it refuses a conversation that breaks the provider's rules.
+"""
 
 import json
 import threading
@@ -9,6 +12,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
 from .prompt import Line, read_lines
+from .provider_rules import objections
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,8 @@ class Exchange:
 class Model:
     def __init__(self) -> None:
         self.exchanges: list[Exchange] = []
+        # The reason for each request that was refused.
+        self.refusals: list[str] = []
         self.thinking_seconds = 0.0
         self._lock = threading.Lock()
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), handler_for(self))
@@ -64,13 +70,20 @@ def handler_for(model: Model) -> type[BaseHTTPRequestHandler]:
             # The bot may be killed while it asks, or while it waits.
             with suppress(ConnectionError):
                 if len(request := self.rfile.read(length)) == length:
-                    self.send_reply(model.reply(json.loads(request)))
+                    self.answer(json.loads(request))
 
-        def send_reply(self, message: dict[str, Any]) -> None:
-            self.send_response(200)
+        def answer(self, request: dict[str, Any]) -> None:
+            if reason := "; ".join(objections("openai", request["messages"])):
+                model.refusals.append(reason)
+                self.send_json(400, {"error": {"type": "invalid_request_error", "message": reason}})
+            else:
+                self.send_json(200, {"choices": [{"index": 0, "message": model.reply(request)}]})
+
+        def send_json(self, status: int, body: dict[str, Any]) -> None:
+            self.send_response(status)
             self.send_header("Content-Type", "application/json")
             self.end_headers()
-            self.wfile.write(json.dumps({"choices": [{"index": 0, "message": message}]}).encode())
+            self.wfile.write(json.dumps(body).encode())
 
         def log_message(self, format: str, *args: Any) -> None:
             pass

@@ -32,9 +32,16 @@ def read_lines(messages: list[dict[str, Any]]) -> list[Line]:
 
 
 def user_lines(text: str) -> list[Line]:
-    note = ELEMENT.sub("", text).strip()
-    lines = [Line("note", note)] if note else []
-    for tag, body in ELEMENT.findall(text):
+    """One text may hold several messages, with notes between them."""
+    lines, end = [], 0
+    for element in ELEMENT.finditer(text):
+        tag, body = element.groups()
         attributes = dict(ATTRIBUTE.findall(tag))
+        lines += notes_in(text[end : element.start()])
         lines.append(Line("user", body, attributes.get("author", ""), attributes["author-id"]))
-    return lines
+        end = element.end()
+    return lines + notes_in(text[end:])
+
+
+def notes_in(text: str) -> list[Line]:
+    return [Line("note", line.strip()) for line in text.splitlines() if line.strip()]

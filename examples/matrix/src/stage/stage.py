@@ -49,6 +49,8 @@ class Stage:
     def _answers(self, place: Place, question: str) -> list[str]:
         for process in (self.daemon, *self.replicas):
             process.check_alive()
+        if self.model.refusals:
+            raise RuntimeError(f"the model refused a conversation: {self.model.refusals[0]}")
         sessions = self.daemon.client.sessions_list(limit=1000)["sessions"]
         if all(session["key"] != place.name for session in sessions):
             return []

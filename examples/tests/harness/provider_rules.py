@@ -1,0 +1,1 @@
+../../../tests/models/provider_rules.py
