@@ -31,7 +31,7 @@ def test_a_config_file_s_admission_applies(threadmend_replay, tmp_path):
     config = tmp_path / "bot.toml"
     config.write_text('[admission]\ntrusted_users = ["U0INES"]\nuntrusted = "drop"\n')
     replay = threadmend_replay(DATA / "slack-thread.json", config=config)
-    assert replay.client.threads_sync(thread=THREAD)["skipped"]["untrusted"] == 1
+    assert replay.client.threads_sync(thread=THREAD)["skipped"]["untrusted"] == 2
 
 
 def test_closing_stops_the_daemon_and_leaves_no_files(tmp_path, monkeypatch):

@@ -7,6 +7,8 @@ import pytest
 from scene import CALL, FOLLOW_UP, KOFI_AGAIN, QUESTION, RESULT, bot_words
 
 THINKING = {"type": "thinking", "thinking": "I should look at the disk.", "signature": "c2ln"}
+# A commit without a batch stands where its post does, which is after all that was recorded.
+AFTER_THE_POST = FOLLOW_UP | {"ts": "1770000060.000100"}
 
 
 @pytest.fixture
@@ -35,7 +37,7 @@ def test_another_person_sees_the_steps_only_if_they_are_shared(
         if ending == "abandoned":
             turn.abandon()
 
-    conversation = ask_again(FOLLOW_UP)
+    conversation = ask_again(AFTER_THE_POST)
 
     assert ("97 percent" in json.dumps(conversation)) == share
     assert "Nearly full." in bot_words(conversation)[-1]

@@ -785,9 +785,14 @@ export interface components {
             format?: components["schemas"]["Format"] | null;
             /**
              * Format: uint
-             * @description How many of the newest pictures the conversation has inline: 4 by default, at most 20.
+             * @description How many pictures the conversation has inline: 4 by default, at most 20.
              */
             maxImages?: number | null;
+            /**
+             * @description Give the model's reasoning back as it was committed. Most providers then refuse the
+             *     conversation after any edit, deletion or cut.
+             */
+            keepReasoning?: boolean | null;
             /**
              * @description The bot names every message that it posts in a commit. From now on the session adopts those
              *     of its posts that no commit names.
@@ -825,11 +830,18 @@ export interface components {
             text: string;
             /**
              * Format: uint
-             * @description How many of them the budget left out: of `conversation` if there is one, else of `text`.
+             * @description How many messages the budget left out: of `conversation` if there is one, else of `text`.
+             */
+            dropped: number;
+            /**
+             * Format: uint
+             * @description How many of those no commit has acknowledged.
              */
             omitted: number;
             /** @description The message that woke the bot. */
             trigger?: string | null;
+            /** @description The trigger's attachment blocks, for a bot that takes the trigger from its own event. */
+            triggerFiles: components["schemas"]["ContentBlock"][];
             /** @description A commit has already acknowledged the trigger. */
             triggerSeen: boolean;
             /** @description The bot has posted since the trigger. */
@@ -944,6 +956,8 @@ export interface components {
             seenThrough?: string | null;
             /** @description Makes a commit without a batchId safe to repeat. */
             idempotencyKey?: string | null;
+            /** @description Let every asker's model see this turn's tool calls and results, and not only its own asker's. */
+            share?: boolean | null;
             /** @description The bot's own note on the turn, of up to 4 KiB. `turns.list` gives it back. */
             meta?: {
                 [key: string]: unknown;
@@ -1020,6 +1034,11 @@ export interface components {
             given: string[];
             /** @description Those that its budget left out. */
             omitted: string[];
+            /**
+             * Format: uint
+             * @description How many messages its budget left out, acknowledged ones included.
+             */
+            dropped: number;
             /** @description The recorded assistant turns that have an id. */
             answers: string[];
             meta?: {
@@ -1045,6 +1064,11 @@ export interface components {
             given: string[];
             /** @description Those that its budget left out. */
             omitted: string[];
+            /**
+             * Format: uint
+             * @description How many messages its budget left out, acknowledged ones included.
+             */
+            dropped: number;
             /** @description The recorded assistant turns that have an id. */
             answers: string[];
             meta?: {

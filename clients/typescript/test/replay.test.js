@@ -43,7 +43,7 @@ test("a config file's admission applies", async (t) => {
   const config = join(emptyFolder(t), "bot.toml");
   writeFileSync(config, '[admission]\ntrusted_users = ["U0INES"]\nuntrusted = "drop"\n');
   const { client } = await play(t, "slack-thread.json", { config });
-  assert.equal((await client.call("threads.sync", { thread: THREAD })).skipped.untrusted, 1);
+  assert.equal((await client.call("threads.sync", { thread: THREAD })).skipped.untrusted, 2);
 });
 
 test("closing stops the daemon and leaves no files", async (t) => {

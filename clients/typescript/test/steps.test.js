@@ -2,13 +2,15 @@
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { AI_SDK, botWords, CALL, KOFI_AGAIN, nextConversation, QUESTION, RESULT, scene } from "./scene.js";
+import { AI_SDK, botWords, CALL, FOLLOW_UP, KOFI_AGAIN, QUESTION, RESULT, scene } from "./scene.js";
 
 const REASONING = {
   type: "reasoning",
   text: "I should look at the disk.",
   providerOptions: { anthropic: { signature: "c2ln" } },
 };
+// A commit without a batch stands where its post does, which is after all that was recorded.
+const AFTER_THE_POST = { ...FOLLOW_UP, ts: "1770000060.000100" };
 
 for (const ending of ["committed", "abandoned", "offline"]) {
   for (const share of [false, true]) {
@@ -22,7 +24,7 @@ for (const ending of ["committed", "abandoned", "offline"]) {
       });
       relay.faults.clear();
 
-      const conversation = await nextConversation(tm);
+      const conversation = await tm.turn("slack", AFTER_THE_POST, AI_SDK, (turn) => turn.conversation);
 
       assert.equal(JSON.stringify(conversation).includes("97 percent"), share);
       assert.match(botWords(conversation).at(-1), /Nearly full/);

@@ -607,7 +607,13 @@ class BeginParams(TypedDict):
     """Also give the whole conversation, in this API's format."""
 
     maxImages: NotRequired[int | None]
-    """How many of the newest pictures the conversation has inline: 4 by default, at most 20."""
+    """How many pictures the conversation has inline: 4 by default, at most 20."""
+
+    keepReasoning: NotRequired[bool | None]
+    """
+    Give the model's reasoning back as it was committed. Most providers then refuse the
+    conversation after any edit, deletion or cut.
+    """
 
     ownPosts: NotRequired[bool | None]
     """
@@ -678,6 +684,9 @@ class TurnRow(TypedDict):
     omitted: list[str]
     """Those that its budget left out."""
 
+    dropped: int
+    """How many messages its budget left out, acknowledged ones included."""
+
     answers: list[str]
     """The recorded assistant turns that have an id."""
 
@@ -699,6 +708,9 @@ class TurnShown(TypedDict):
 
     omitted: list[str]
     """Those that its budget left out."""
+
+    dropped: int
+    """How many messages its budget left out, acknowledged ones included."""
 
     answers: list[str]
     """The recorded assistant turns that have an id."""
@@ -1075,11 +1087,17 @@ class Begun(TypedDict):
     text: str
     """The same as a block, to put in front of the next user turn."""
 
+    dropped: int
+    """How many messages the budget left out: of `conversation` if there is one, else of `text`."""
+
     omitted: int
-    """How many of them the budget left out: of `conversation` if there is one, else of `text`."""
+    """How many of those no commit has acknowledged."""
 
     trigger: NotRequired[str | None]
     """The message that woke the bot."""
+
+    triggerFiles: list[ContentBlock]
+    """The trigger's attachment blocks, for a bot that takes the trigger from its own event."""
 
     triggerSeen: bool
     """A commit has already acknowledged the trigger."""
@@ -1133,6 +1151,9 @@ class CommitParams(TypedDict):
 
     idempotencyKey: NotRequired[str | None]
     """Makes a commit without a batchId safe to repeat."""
+
+    share: NotRequired[bool | None]
+    """Let every asker's model see this turn's tool calls and results, and not only its own asker's."""
 
     meta: NotRequired[dict[str, Any] | None]
     """The bot's own note on the turn, of up to 4 KiB. `turns.list` gives it back."""
