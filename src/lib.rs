@@ -49,6 +49,7 @@ mod cache;
 mod config;
 mod files;
 mod http;
+mod media;
 mod openclaw;
 mod platforms;
 mod transcript;

@@ -30,7 +30,7 @@ use crate::{
     core::text::printable,
     daemon,
     error::{Error, Result},
-    mcp,
+    mcp, media,
 };
 use args::{Cli, Command, LogFormat};
 use client::{Client, Remote};
@@ -41,6 +41,9 @@ const BLOCKING_THREADS: usize = 64;
 
 /// The `threadmend` program.
 pub fn main() -> ExitCode {
+    if let Some(status) = media::sandbox::enter() {
+        return status;
+    }
     let cli = Cli::parse();
     start_logging(&cli);
     let (as_json, is_call) = (cli.json, matches!(cli.command, Command::Call { .. }));

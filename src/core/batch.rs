@@ -7,7 +7,7 @@ use strum::Display;
 
 use super::{
     AuthorKind, MessageId, Placement, Reason, Seq, SortKey, Status, Unread, is_default,
-    state::MessageState,
+    state::MessageState, time::Millis,
 };
 
 /// A model API's form of a conversation.
@@ -67,6 +67,12 @@ pub struct Batch {
     /// What that conversation left out.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cut: Option<Cut>,
+    /// How many messages that was. Older commits do not say.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dropped: Option<usize>,
+    /// That conversation had the model's reasoning.
+    #[serde(skip_serializing_if = "is_default")]
+    pub keep_reasoning: bool,
 }
 
 /// The message that woke the bot.
@@ -79,6 +85,17 @@ pub struct Trigger {
     /// The hash of what the bot's event said, if it passed one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub source: Option<u64>,
+    /// Who wrote it, if only the bot's event says so.
+    #[serde(default, rename = "asker", skip_serializing_if = "Option::is_none")]
+    pub author: Option<TriggerAuthor>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TriggerAuthor {
+    pub id: String,
+    pub kind: AuthorKind,
+    /// When they wrote it.
+    pub time: Millis,
 }
 
 /// How the sync before the batch went.
@@ -92,7 +109,7 @@ pub struct Reading {
 }
 
 /// A place in a conversation: a message, or the turns of a commit that follow it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Place {
     pub order: SortKey,
     /// The entry of that commit, or zero for the message itself.
@@ -113,13 +130,19 @@ impl Place {
 
 /// Where a conversation starts once it has outgrown its budget. Later turns keep the same cut for
 /// as long as they fit, so that the model's prompt cache holds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Cut {
     /// People's messages and the bot's own turns are kept from here on.
     pub from: Place,
     /// Other bots' messages are kept from here on. It is never before `from`.
     pub bots_from: Place,
+    /// Tool results and the text of files are kept from here on. Earlier ones are emptied.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub details_from: Place,
+    /// It made room for a large trigger, so later turns do not keep it.
+    #[serde(default, rename = "once", skip_serializing_if = "is_default")]
+    pub is_for_one_turn: bool,
 }
 
 impl Cut {

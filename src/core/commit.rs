@@ -5,13 +5,16 @@ use std::collections::HashSet;
 use serde_json::{Map, Value};
 
 use super::{
-    Content, Message, MessageId, Origin, Position, Role, SortKey, ThreadRef,
+    Content, ContentBlock, Message, MessageId, Origin, Position, Role, SortKey, ThreadRef,
     batch::Batch,
     entry::{Commit, Entry, Meta, Native, Progress},
     merge::text_hash,
     state::{MessageState, SessionState},
+    steps::{StepPart, TurnShape, is_step_block, step_parts},
     text_of,
     time::Millis,
+    tool_blocks,
+    tools::ToolBlock,
 };
 
 /// An id from a caller, with its position if the id alone tells that.
@@ -38,6 +41,12 @@ pub struct NewTurn {
     pub id: Option<GivenId>,
 }
 
+impl NewTurn {
+    pub fn tool_blocks(&self) -> Vec<ToolBlock> {
+        tool_blocks(self.role, self.content.iter().map(ContentBlock::json))
+    }
+}
+
 pub struct CommitRequest {
     pub thread: ThreadRef,
     pub batch: Option<Batch>,
@@ -48,6 +57,7 @@ pub struct CommitRequest {
     pub seen: Vec<GivenId>,
     pub seen_through: Option<GivenId>,
     pub receipts: Vec<u64>,
+    pub share: bool,
     pub meta: Option<Map<String, Value>>,
     pub now: Millis,
     /// The place that a message posted now would have, if the platform's order follows the clock.
@@ -61,13 +71,35 @@ pub struct CommitPlan {
     pub recorded: usize,
 }
 
+impl CommitRequest {
+    pub fn is_repeat(&self, state: &SessionState) -> bool {
+        self.receipts
+            .iter()
+            .any(|&receipt| state.has_receipt(receipt))
+    }
+
+    /// Leaves only what was posted of the turns, for an asker who has been erased meanwhile.
+    pub fn drop_steps(&mut self) {
+        let shapes = self.turns.iter().map(|turn| TurnShape {
+            role: turn.role,
+            is_posted: turn.id.is_some(),
+            has_tools: !turn.tool_blocks().is_empty(),
+        });
+        let mut parts = step_parts(&shapes.collect::<Vec<_>>()).into_iter();
+        self.turns.retain_mut(|turn| {
+            turn.native = None;
+            turn.content.retain(|block| !is_step_block(block));
+            parts.next() == Some(StepPart::Blocks) && !turn.content.is_empty()
+        });
+        if let Some(trigger) = self.batch.as_mut().and_then(|batch| batch.trigger.as_mut()) {
+            trigger.author = None;
+        }
+    }
+}
+
 /// A repeat of an earlier commit appends nothing.
 pub fn plan(state: &SessionState, mut request: CommitRequest) -> CommitPlan {
-    if request
-        .receipts
-        .iter()
-        .any(|&receipt| state.has_receipt(receipt))
-    {
+    if request.is_repeat(state) {
         return CommitPlan::default();
     }
     let is_recorded = |given: &GivenId| {
@@ -119,6 +151,7 @@ pub fn plan(state: &SessionState, mut request: CommitRequest) -> CommitPlan {
 
     commit.batch = request.batch;
     commit.meta = request.meta;
+    commit.share = request.share && recorded > 0;
     if recorded > 0 || !state.has_commit() || commit != Commit::default() {
         entries.push(Entry::Commit(Box::new(commit)));
     }
@@ -253,6 +286,7 @@ fn turn_entry(turn: NewTurn, thread: &ThreadRef, now: Millis, order_without_id: 
         text: text_hash(&text_of(&turn.content)),
         in_commit: true,
         tool_results: turn.content.iter().any(|block| block.is("tool_result")),
+        tools: turn.tool_blocks(),
         ..Meta::default()
     };
     let message = Message {

@@ -9,10 +9,17 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, value::RawValue};
 
-use super::json;
+use super::{
+    Role,
+    json::{self, RawFields},
+    tools::{ToolBlock, ToolSide},
+};
 
 /// A block with more JSON values than this is never made into a tree whole.
 const MOST_VALUES_IN_OUTLINE: usize = 50_000;
+
+/// A block that nests deeper could not be read back from a result that holds it.
+const DEEPEST_STORED: usize = 112;
 
 pub type Content = Vec<ContentBlock>;
 
@@ -29,16 +36,13 @@ struct Head<'a> {
     text: Option<&'a RawValue>,
 }
 
-/// The fields that a model's conversation is made from.
-#[derive(Default, Deserialize)]
-struct ModelFields<'a> {
+/// The fields that tie a tool's call and its result together.
+#[derive(Deserialize)]
+struct ToolHead<'a> {
     #[serde(borrow)]
+    r#type: Option<&'a RawValue>,
     id: Option<&'a RawValue>,
-    name: Option<&'a RawValue>,
-    input: Option<&'a RawValue>,
     tool_use_id: Option<&'a RawValue>,
-    content: Option<&'a RawValue>,
-    is_error: Option<&'a RawValue>,
 }
 
 fn string(raw: Option<&RawValue>) -> Option<String> {
@@ -89,42 +93,29 @@ impl ContentBlock {
         string(head.text)
     }
 
-    /// The block as a tree. Of a huge one it has only what a model is given, with any huge field
-    /// as its JSON text.
+    /// The block as a tree. A field that is huge or nests too deep stays its JSON text.
     pub(crate) fn outline(&self) -> Value {
-        let is_huge = |json| json::has_more_values(json, MOST_VALUES_IN_OUTLINE);
-        if !is_huge(self.json()) {
+        if fits_a_tree(self.json()) {
             return serde_json::from_str(self.json()).unwrap_or_default();
         }
-        let Head { r#type, text } = self.head();
-        let ModelFields {
-            id,
-            name,
-            input,
-            tool_use_id,
-            content,
-            is_error,
-        } = serde_json::from_str(self.json()).unwrap_or_default();
-        let fields = [
-            ("type", r#type),
-            ("text", text),
-            ("id", id),
-            ("name", name),
-            ("input", input),
-            ("tool_use_id", tool_use_id),
-            ("content", content),
-            ("is_error", is_error),
+        const MODEL_FIELDS: [&str; 7] = [
+            "type",
+            "text",
+            "id",
+            "name",
+            "input",
+            "tool_use_id",
+            "content",
         ];
-        let mut outline = Map::new();
-        for (key, raw) in fields {
-            let value = match raw.map(RawValue::get) {
-                None => continue,
-                Some(json) if is_huge(json) => json.into(),
-                Some(json) => serde_json::from_str(json).unwrap_or_default(),
-            };
-            outline.insert(key.into(), value);
-        }
-        outline.into()
+        let mut fields: RawFields = serde_json::from_str(self.json()).unwrap_or_default();
+        fields.retain(|key, _| MODEL_FIELDS.contains(&key.as_str()) || key == "is_error");
+        let field = |(key, raw): (String, &RawValue)| (key, tree_or_text(raw.get()));
+        Value::Object(fields.into_iter().map(field).collect())
+    }
+
+    /// Whether [`Self::outline`] is all of it.
+    pub(crate) fn fits_a_tree(&self) -> bool {
+        fits_a_tree(self.json())
     }
 }
 
@@ -134,9 +125,56 @@ impl PartialEq for ContentBlock {
     }
 }
 
+fn fits_a_tree(json: &str) -> bool {
+    !json::has_more_values(json, MOST_VALUES_IN_OUTLINE)
+        && !json::nests_deeper(json, json::MAX_DEPTH)
+}
+
+/// JSON as a tree, or as a string if it is broken, huge or nests too deep.
+pub fn tree_or_text(json: &str) -> Value {
+    let tree = fits_a_tree(json).then(|| json::parse(json).ok());
+    tree.flatten().unwrap_or_else(|| json.into())
+}
+
+/// The calls among an assistant's blocks, or the results among a user's.
+pub fn tool_blocks<'a>(role: Role, blocks: impl Iterator<Item = &'a str>) -> Vec<ToolBlock> {
+    let tool_block = |(position, json)| {
+        let head: ToolHead = serde_json::from_str(json).ok()?;
+        let (side, id) = match (role, string(head.r#type)?.as_str()) {
+            (Role::Assistant, "tool_use") => (ToolSide::Call, head.id),
+            (Role::User, "tool_result") => (ToolSide::Result, head.tool_use_id),
+            _ => return None,
+        };
+        let id = string(id).filter(|id| !id.trim().is_empty())?;
+        Some(ToolBlock { position, side, id })
+    };
+    blocks.enumerate().filter_map(tool_block).collect()
+}
+
+/// Stored blocks, with each field that nests too deep as its JSON text.
+fn flattened(stored: &str) -> serde_json::Result<String> {
+    let stored = json::mend(stored);
+    let mut blocks = Vec::new();
+    for block in serde_json::from_str::<Vec<RawFields>>(&stored)? {
+        let mut fields = std::collections::BTreeMap::new();
+        for (key, raw) in block {
+            let field = match json::nests_deeper(raw.get(), DEEPEST_STORED - 2) {
+                true => serde_json::value::to_raw_value(raw.get())?,
+                false => raw.to_owned(),
+            };
+            fields.insert(key, field);
+        }
+        blocks.push(fields);
+    }
+    serde_json::to_string(&blocks)
+}
+
 /// Stored content of any shape, as the array that results give.
 pub fn content_in(stored: &str) -> serde_json::Result<Content> {
-    let json = json::compact(stored)?;
+    let json = match json::nests_deeper(stored, DEEPEST_STORED) {
+        true => json::compact(&flattened(stored)?)?,
+        false => json::compact(stored)?,
+    };
     Ok(match json.as_bytes().first() {
         Some(b'[') => serde_json::from_str(&json)?,
         Some(b'"') => vec![ContentBlock::of_text(&serde_json::from_str::<String>(

@@ -1,8 +1,8 @@
 //! Which stored messages a reading proves to be gone.
 
 use super::{
-    Placement, Role, SortKey,
-    entry::{Entry, Meta, Revision, RevisionKind},
+    Placement, Position, Role, SortKey,
+    entry::{Entry, LeftOut, Meta, Revision, RevisionKind},
     merge::FetchStart,
     state::{MessageState, SessionState},
 };
@@ -33,6 +33,14 @@ pub fn deletions(
             message.is_sighted || stretch.includes_unsighted && message.role == Role::User
         }
     };
+    let was_noted_before = |message: &&MessageState| {
+        message.is_left_out() && message.left_out.is_some_and(|line| line.seq <= start.seq)
+    };
+    let left_out = state
+        .named_between(stretch.from, stretch.through)
+        .filter(was_noted_before)
+        .filter(|reply| !was_seen(reply.order))
+        .filter_map(end_of_note);
     state
         .between(stretch.from, stretch.through)
         .filter(|message| message.is_placed && !message.is_deleted())
@@ -41,7 +49,20 @@ pub fn deletions(
         })
         .filter(|message| would_be_listed(message) && !was_seen(message.order))
         .filter_map(|message| deletion(message, start))
+        .chain(left_out)
         .collect()
+}
+
+/// Takes back the note of another bot's reply.
+fn end_of_note(reply: &MessageState) -> Option<Entry> {
+    Some(Entry::LeftOut(LeftOut {
+        message_id: reply.id.clone()?,
+        position: Position {
+            order: reply.order,
+            time: reply.time,
+        },
+        author: None,
+    }))
 }
 
 /// The deletions for a thread that the platform says is gone.

@@ -8,11 +8,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{
-    Author, Content, Message, MessageId, Placement, Position, Seq, SessionKey, SortKey, ThreadRef,
+    Author, Content, Mention, Message, MessageId, Placement, Position, Seq, SessionKey, SortKey,
+    ThreadRef,
     batch::{Batch, Format},
     channel_walk::Stretch,
+    forwards::Forward,
     is_default,
     time::{self, Millis},
+    tools::ToolBlock,
 };
 
 pub const FORMAT: u64 = 1;
@@ -89,6 +92,19 @@ pub enum Entry<C = Content> {
     Commit(Box<Commit>),
     Progress(Progress),
     Erased(Erased),
+    LeftOut(LeftOut),
+}
+
+/// Another bot's reply that the admission rule left out. It has nothing of the reply's text.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct LeftOut {
+    pub message_id: MessageId,
+    #[serde(flatten)]
+    pub position: Position,
+    /// None if the reply has been deleted since an earlier entry noted it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub author: Option<Author>,
 }
 
 /// It stands in the place of a line that was erased, or of a message that must not be stored.
@@ -137,12 +153,19 @@ pub struct Meta {
     /// The start of the message that this one replies to.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub quote: Option<Box<Quote>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub mentions: Vec<Mention>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub forwards: Vec<Forward>,
     /// The line counts only once the commit entry that closes its group is there.
     #[serde(skip_serializing_if = "is_default")]
     pub in_commit: bool,
     /// A recorded turn that holds the results of tool calls.
     #[serde(skip_serializing_if = "is_default")]
     pub tool_results: bool,
+    /// A recorded turn's calls and results. They are not stored, but read from its content.
+    #[serde(skip)]
+    pub tools: Vec<ToolBlock>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -228,6 +251,9 @@ pub struct Commit {
     /// The batch that it acknowledges.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub batch: Option<Batch>,
+    /// Everyone may see the steps of its turns, and not only their asker.
+    #[serde(skip_serializing_if = "is_default")]
+    pub share: bool,
     /// The bot's own note on the turn.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub meta: Option<Map<String, Value>>,

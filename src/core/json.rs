@@ -10,6 +10,11 @@ use xxhash_rust::xxh3::Xxh3Default;
 /// bytes.
 pub const MAX_VALUES: usize = 250_000;
 
+/// The deepest that a turn may nest. Readers stop at 128 levels, and lines and results add theirs.
+pub const MAX_DEPTH: usize = 64;
+/// serde_json takes an object with this key for its own wrapper, and refuses the whole text.
+const RESERVED_KEY: &str = "$serde_json::private::RawValue";
+
 pub trait Json {
     /// The value at `key`, or null.
     fn at(&self, key: &str) -> &Value;
@@ -70,7 +75,7 @@ pub fn lenient(raw: &RawValue) -> (Value, bool) {
     if let Ok(value) = serde_json::from_str(raw.get()) {
         return (value, false);
     }
-    let mended = mend_escapes(raw.get());
+    let mended = mend(raw.get());
     let fields: BTreeMap<String, &RawValue> = serde_json::from_str(&mended).unwrap_or_default();
     let count = fields.len();
     let readable: serde_json::Map<_, _> = fields
@@ -83,7 +88,7 @@ pub fn lenient(raw: &RawValue) -> (Value, bool) {
 
 /// Parses JSON that another program wrote, in which half an emoji costs only that character.
 pub fn parse<T: serde::de::DeserializeOwned>(json: &str) -> serde_json::Result<T> {
-    serde_json::from_str(json).or_else(|_| serde_json::from_str(&mend_escapes(json)))
+    serde_json::from_str(json).or_else(|_| serde_json::from_str(&mend(json)))
 }
 
 /// Checks JSON as [`parse`] does and writes it anew on one line, without making a tree of it.
@@ -93,23 +98,77 @@ pub fn compact(json: &str) -> serde_json::Result<String> {
         let compact = serde_json::to_string(&serde_transcode::Transcoder::new(&mut reader))?;
         reader.end().map(|()| compact)
     };
-    rewrite(json).or_else(|_| rewrite(&mend_escapes(json)))
+    let json = defuse(json);
+    rewrite(&json).or_else(|_| rewrite(&mend_escapes(&json)))
 }
 
-/// Whether a tree of this JSON would have more than about `limit` values.
-pub fn has_more_values(json: &str, limit: usize) -> bool {
+/// A body, a file or a line of JSON as text that serde_json can read. None if it is not text.
+pub fn decode(bytes: &[u8]) -> Option<Cow<'_, str>> {
+    let text = super::text::decode(bytes)?;
+    Some(match defuse(&text) {
+        Cow::Owned(defused) => defused.into(),
+        Cow::Borrowed(_) => text,
+    })
+}
+
+/// Changes the two things that are valid JSON and that serde_json refuses.
+pub fn mend(json: &str) -> String {
+    mend_escapes(&defuse(json)).into_owned()
+}
+
+/// Adds `_` to each key that is [`RESERVED_KEY`], however its letters are escaped.
+fn defuse(json: &str) -> Cow<'_, str> {
+    static KEY: LazyLock<Regex> = LazyLock::new(|| {
+        let spellings = |letter: char| {
+            let plain = regex::escape(&letter.to_string());
+            format!(r"(?:{plain}|\\u(?i:{:04x}))", u32::from(letter))
+        };
+        let key: String = RESERVED_KEY.chars().map(spellings).collect();
+        Regex::new(&format!(r#"("{key})("[ \t\r\n]*:)"#)).expect("the pattern is valid")
+    });
+    let may_have_it = [r#""$"#, r"\u0024"]
+        .iter()
+        .any(|start| json.contains(start));
+    match may_have_it {
+        true => KEY.replace_all(json, "${1}_${2}"),
+        false => json.into(),
+    }
+}
+
+/// The brackets and commas that stand outside strings.
+fn punctuation(json: &str) -> impl Iterator<Item = u8> {
     let (mut is_in_string, mut is_escaped) = (false, false);
-    let starts_value = |&byte: &u8| {
+    json.bytes().filter(move |&byte| {
         match byte {
             _ if is_escaped => is_escaped = false,
             b'\\' => is_escaped = true,
             b'"' => is_in_string = !is_in_string,
-            b'{' | b'[' | b',' => return !is_in_string,
+            b'{' | b'[' | b',' | b']' | b'}' => return !is_in_string,
             _ => {}
         }
         false
+    })
+}
+
+/// Whether a tree of this JSON would have more than about `limit` values.
+pub fn has_more_values(json: &str, limit: usize) -> bool {
+    let mut starts = punctuation(json).filter(|byte| matches!(byte, b'{' | b'[' | b','));
+    json.len() > limit && starts.nth(limit).is_some()
+}
+
+/// Whether the JSON has more than `limit` levels.
+pub fn nests_deeper(json: &str, limit: usize) -> bool {
+    let mut depth = 0_usize;
+    let goes_past = |byte| {
+        match byte {
+            b'{' | b'[' => depth += 1,
+            b'}' | b']' => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        depth > limit
     };
-    json.len() > limit && json.bytes().filter(starts_value).nth(limit).is_some()
+    let brackets = memchr::memchr2_iter(b'{', b'[', json.as_bytes());
+    brackets.count() > limit && punctuation(json).any(goes_past)
 }
 
 /// Appends compact JSON with each object's fields sorted by name.
@@ -168,7 +227,7 @@ pub fn has_shape(object: &Value, key: &str, is_right: fn(&Value) -> bool) -> boo
 
 /// Replaces each escaped half of a surrogate pair, which JavaScript writes when it cuts a string
 /// and Rust refuses.
-pub fn mend_escapes(json: &str) -> Cow<'_, str> {
+fn mend_escapes(json: &str) -> Cow<'_, str> {
     static ESCAPE: LazyLock<Regex> = LazyLock::new(|| {
         let pattern = r"(?i)\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})|\\.";
         Regex::new(pattern).expect("the pattern is valid")
@@ -226,6 +285,24 @@ impl Fingerprint {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_key_that_serde_json_reserves_is_read_under_another_name() {
+        let json = r#"{"a": {"\u0024serde_json::private::RawValue": 1}, "b": "$serde_json::private::RawValue"}"#;
+        assert_eq!(
+            parse::<Value>(json).unwrap(),
+            serde_json::json!({
+                "a": { "$serde_json::private::RawValue_": 1 },
+                "b": "$serde_json::private::RawValue",
+            })
+        );
+    }
+
+    #[test]
+    fn brackets_in_strings_are_no_levels() {
+        let json = r#"[{"a": "[[[\"[["}, [], []]"#;
+        assert_eq!([1, 2].map(|limit| nests_deeper(json, limit)), [true, false]);
+    }
 
     #[test]
     fn deep_nesting_and_broken_escapes_cost_only_themselves() {

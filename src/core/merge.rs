@@ -1,11 +1,16 @@
 //! What a transcript must gain from some fetched messages.
 
+use std::borrow::Cow;
+
 use super::{
     Attachment, Author, AuthorKind, Content, ContentBlock, FileRef, Message, MessageId, Origin,
     Post, Role, Seq, Verdict,
     admit::Rules,
     deletions::deletion,
-    entry::{Entry, Erased, Meta, Progress, Quote, Revision, RevisionKind, Sighting, StoredFile},
+    entry::{
+        Entry, Erased, LeftOut, Meta, Progress, Quote, Revision, RevisionKind, Sighting, StoredFile,
+    },
+    forwards,
     state::{Fetched, MessageState, SessionState},
     text::{prefix, short_hash},
     time::Millis,
@@ -89,6 +94,7 @@ impl Merger<'_> {
                 }
                 Some(stored) => self.revision(stored, post, author),
                 None if verdict == Verdict::Adopt => Some(self.adoption(post, author)),
+                None if verdict == Verdict::BotReply => self.note_of_reply(post, author),
                 None => None,
             };
             let is_first_sighting = named.is_some_and(|message| {
@@ -179,6 +185,46 @@ impl Merger<'_> {
         }
     }
 
+    /// The model is told that another bot has replied, or it would take the silence for none.
+    fn note_of_reply(&self, post: &Post, author: Author) -> Option<Entry> {
+        let is_noted = self
+            .state
+            .named(&post.id)
+            .is_some_and(MessageState::is_left_out);
+        let is_due =
+            !is_noted && author.kind == AuthorKind::Bot && self.rules.may_quote(post, &author);
+        is_due.then(|| {
+            Entry::LeftOut(LeftOut {
+                message_id: post.id.clone(),
+                position: post.position(),
+                author: Some(author),
+            })
+        })
+    }
+
+    /// The post without its forwards of erased messages.
+    pub fn admitted<'p>(&self, post: &'p Post) -> Cow<'p, Post> {
+        let Rules {
+            erasures, thread, ..
+        } = self.rules;
+        let is_erased = |author: &str, time| erasures.covers_author(thread, author, time);
+        let mut post = Cow::Borrowed(post);
+        if post
+            .forwards
+            .iter()
+            .any(|forward| forward.is_due(is_erased))
+        {
+            let post = post.to_mut();
+            forwards::erase(
+                &mut post.forwards,
+                &mut post.text,
+                &mut post.files,
+                is_erased,
+            );
+        }
+        post
+    }
+
     fn adoption(&self, post: &Post, author: Author) -> Entry {
         let Rendition { content, meta } = self.render(post);
         Entry::Message {
@@ -242,12 +288,14 @@ impl Merger<'_> {
     }
 
     pub fn render(&self, post: &Post) -> Rendition {
+        let post = &*self.admitted(post);
         let mut meta = Meta {
             order: Some(post.order),
             placement: post.placement,
             source: Some(post.source),
             additions: post.additions,
-
+            mentions: post.mentions.clone(),
+            forwards: post.forwards.clone(),
             text: text_hash(&post.text),
             edited_at: post.edited_at,
             fetched_at: self.start.time,
@@ -311,6 +359,7 @@ impl Merger<'_> {
         if is_withdrawn || !self.rules.may_quote(answered, &author) {
             return None;
         }
+        let answered = self.admitted(answered);
         let text = match answered.files.first() {
             Some(file) if answered.text.is_empty() => &format!("[file: {}]", file.name),
             _ => &answered.text,
@@ -371,14 +420,16 @@ fn is_edit(stored: &MessageState, fetched: &Fetched) -> bool {
         && !is_older
 }
 
-/// Whether the same message now comes with more: its author, a name, a file, a quotation or a
-/// preview.
+/// Whether the same message now comes with more: its author, a name, a file, a quotation, a
+/// preview, or whom it mentions and forwards.
 fn fills_in(stored: &MessageState, fetched: &Fetched) -> bool {
     // An anonymized transcript has no hashes, and takes them from the first fetch.
     let Some(known) = stored.fetched.filter(|known| known.source.is_some()) else {
         return true;
     };
-    let has_more = fetched.missing_parts < known.missing_parts;
+    let has_more = fetched.missing_parts < known.missing_parts
+        || (fetched.has_mentions && !known.has_mentions)
+        || (fetched.has_forwards && !known.has_forwards);
     let has_other_additions = known.additions != fetched.additions && known.text != fetched.text;
     known.source == fetched.source
         && (has_more || has_other_additions || known.quote != fetched.quote)

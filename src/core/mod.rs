@@ -10,6 +10,7 @@ mod content;
 pub mod deletions;
 pub mod entry;
 pub mod erasure;
+pub mod forwards;
 mod ids;
 pub mod json;
 pub mod merge;
@@ -18,18 +19,23 @@ pub mod plan;
 mod post;
 pub mod state;
 mod status;
+pub mod steps;
 #[cfg(test)]
 pub mod testing;
 pub mod text;
 mod thread;
 pub mod thread_walk;
 pub mod time;
+pub mod tools;
 pub mod watermark;
 
-pub use content::{Attachment, Content, ContentBlock, content_in, text_of, text_of_values};
+pub use content::{
+    Attachment, Content, ContentBlock, content_in, text_of, text_of_values, tool_blocks,
+    tree_or_text,
+};
 pub use ids::{MessageId, Position, Seq, SessionKey, SortKey};
 pub use message::{Author, AuthorKind, Message, Origin, Role};
-pub use post::{FileRef, Listing, Page, Placement, Post, Sender, ThreadStats};
+pub use post::{FileRef, Listing, Mention, Page, Placement, Post, Sender, ThreadStats};
 pub use status::{Reason, ReasonCode, Status, Unread, Verdict};
 pub use thread::{DEFAULT_ACCOUNT, ThreadRef, is_plain_name};
 

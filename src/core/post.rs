@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::{MessageId, Position, Reason, SortKey, time::Millis};
+use super::{MessageId, Position, Reason, SortKey, forwards::Forward, time::Millis};
 
 /// Who posted a message, as the platform tells it.
 #[derive(Clone, Debug, Default)]
@@ -26,6 +26,13 @@ impl Sender {
             .or(self.bot.as_deref())
             .unwrap_or("unknown")
     }
+}
+
+/// A person whom a message mentions. Its text has only the name.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Mention {
+    pub id: String,
+    pub name: String,
 }
 
 /// How a message stands to its thread. It decides whose messages are admitted.
@@ -67,6 +74,9 @@ pub struct Post {
     /// What a reader sees, as Markdown.
     pub text: String,
     pub files: Vec<FileRef>,
+    pub mentions: Vec<Mention>,
+    /// Those whose author the platform names.
+    pub forwards: Vec<Forward>,
     /// A hash of what the author wrote. Names, link previews and signed URLs do not move it.
     pub source: u64,
     /// A hash of what the platform adds by itself after the post: previews, a clip's transcript, a
@@ -100,6 +110,8 @@ impl Post {
             sender: Sender::default(),
             text: String::new(),
             files: Vec::new(),
+            mentions: Vec::new(),
+            forwards: Vec::new(),
             source: 0,
             additions: 0,
             edited_at: None,

@@ -158,6 +158,7 @@ impl Transcript {
             seen: Vec::new(),
             seen_through: None,
             receipts: Vec::new(),
+            share: false,
             meta: None,
             now: 0,
             order_now: None,

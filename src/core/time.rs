@@ -29,6 +29,11 @@ pub fn iso_seconds(time: Millis) -> String {
     format!("{:.0}", timestamp(time))
 }
 
+/// `2026-05-05T10:00Z`
+pub fn iso_minute(time: Millis) -> String {
+    timestamp(time).strftime("%Y-%m-%dT%H:%MZ").to_string()
+}
+
 /// `2026-05-05 10:00 UTC`, for a date inside a message.
 pub fn utc_minute(time: Millis) -> String {
     timestamp(time).strftime("%Y-%m-%d %H:%M UTC").to_string()

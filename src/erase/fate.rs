@@ -8,9 +8,12 @@ use serde::de::IgnoredAny;
 use crate::{
     core::{
         MessageId, ThreadRef,
-        entry::{Entry, Erased, Meta, RevisionKind},
+        batch::TriggerAuthor,
+        entry::{Commit, Entry, Erased, Meta, RevisionKind},
         erasure::Erasures,
+        forwards::Forward,
         state::{MessageState, SessionState},
+        steps::StepPart,
         time::Millis,
     },
     error::Result,
@@ -28,11 +31,25 @@ pub struct Policy {
     pub is_new: bool,
 }
 
+impl Policy {
+    /// Whether something stored that this author wrote at this time goes with them.
+    fn takes(&self, thread: &ThreadRef, author: &str, time: Millis) -> bool {
+        let time = if self.is_new { Millis::MIN } else { time };
+        self.erasures.covers_author(thread, author, time)
+    }
+}
+
+fn asker_in(commit: &Commit) -> Option<&TriggerAuthor> {
+    commit.batch.as_ref()?.trigger.as_ref()?.author.as_ref()
+}
+
 /// What all the transcripts of one thread know together. One may have the author of a message that
 /// another has only as a recorded turn.
 #[derive(Default)]
 pub struct Findings {
     pub erased: HashSet<MessageId>,
+    /// Messages that forward an erased one.
+    forwarding: HashSet<MessageId>,
     /// The latest word on each message that was edited or deleted.
     changed: HashMap<MessageId, Change>,
     /// The time of the oldest thing that `max_age` will take one day.
@@ -68,6 +85,16 @@ impl Findings {
                     .author()
                     .is_some_and(|author| erasures.covers_author(thread, &author.id, known_at)))
             };
+            if erasures.has_people() && message.fetched.is_some_and(|fetched| fetched.has_forwards)
+            {
+                let is_gone = |forward: &Forward| {
+                    forward.author_id.is_none()
+                        || forward.is_due(|author, time| policy.takes(thread, author, time))
+                };
+                if session.fetched_meta(message)?.forwards.iter().any(is_gone) {
+                    self.forwarding.insert(id.clone());
+                }
+            }
             if message.is_erased || erasures.is_expired(message.time) || is_by_erased()? {
                 self.erased.insert(id.clone());
             } else if message.is_deleted() || message.was_edited() {
@@ -85,6 +112,7 @@ impl Findings {
                 }
             }
         }
+        self.gather_askers(session, policy)?;
         let state = session.state();
         let times = state
             .all()
@@ -97,6 +125,24 @@ impl Findings {
             .filter(|&time| !erasures.is_expired(time))
             .chain(self.oldest)
             .min();
+        Ok(())
+    }
+
+    /// Finds the erased among the triggers whose author only the bot's event has named.
+    fn gather_askers(&mut self, session: &Session, policy: &Policy) -> Result<()> {
+        let (thread, state) = (&session.header().thread, session.state());
+        for turn in state.turns() {
+            let Some(trigger) = turn.trigger.as_ref().and_then(|id| state.named(id)) else {
+                continue;
+            };
+            if trigger.fetched.is_some() || trigger.author_hash.is_none() {
+                continue;
+            }
+            let is_erased = |asker: &TriggerAuthor| policy.takes(thread, &asker.id, asker.time);
+            if asker_in(&session.commit(turn)?).is_some_and(is_erased) {
+                self.erased.extend(turn.trigger.clone());
+            }
+        }
         Ok(())
     }
 
@@ -127,37 +173,107 @@ impl Findings {
 
 /// Decides on the lines of one transcript.
 pub struct Judge<'a> {
-    pub policy: &'a Policy,
-    pub findings: &'a Findings,
-    pub thread: &'a ThreadRef,
-    pub state: &'a SessionState,
+    policy: &'a Policy,
+    findings: &'a Findings,
+    thread: &'a ThreadRef,
+    state: &'a SessionState,
     /// It will never be synced again, so it will not hear of edits by itself.
-    pub is_archive: bool,
+    is_archive: bool,
+    /// The turns with steps for an erased trigger, by where their lines begin.
+    steps: HashMap<u64, StepPart>,
 }
 
-impl Judge<'_> {
+impl<'a> Judge<'a> {
+    pub fn new(
+        policy: &'a Policy,
+        findings: &'a Findings,
+        session: &'a Session,
+        is_archive: bool,
+    ) -> Self {
+        let state = session.state();
+        let is_erased = |trigger: &MessageState| {
+            trigger
+                .id
+                .as_ref()
+                .is_some_and(|id| findings.erased.contains(id))
+        };
+        let line_of = |(turn, part)| Some((state.at(turn).recorded?.span.offset, part));
+        Self {
+            policy,
+            findings,
+            thread: &session.header().thread,
+            state,
+            is_archive,
+            steps: state
+                .steps_for(is_erased)
+                .into_iter()
+                .filter_map(line_of)
+                .collect(),
+        }
+    }
+
     pub fn fate(&self, line: &LineView) -> Fate {
+        match (self.own_fate(line), self.steps.get(&line.span.offset)) {
+            (Fate::Keep, Some(StepPart::Whole)) => Fate::Erase(Erased::default()),
+            (Fate::Keep, Some(StepPart::Blocks)) if line.has_steps() => Fate::DropSteps,
+            (fate, _) => fate,
+        }
+    }
+
+    /// What becomes of the line, whoever asked for the turn that it is in.
+    fn own_fate(&self, line: &LineView) -> Fate {
+        let is_expired = self.policy.erasures.is_expired(line.time);
+        let is_erased = |author: &str, time| {
+            self.policy.takes(self.thread, author, time) || self.policy.erasures.is_expired(time)
+        };
         match line.entry {
             None if self.is_suspect(line.bytes) => Fate::Erase(Erased::default()),
             Some(Entry::Message { message, meta, .. }) => match &message.origin {
                 Some(origin) => {
                     self.fate_of_message(line, &origin.message_id, origin.reply_to.as_ref(), meta)
                 }
-                None if self.policy.erasures.is_expired(line.time) => {
-                    Fate::Erase(Erased::default())
-                }
+                None if is_expired => Fate::Erase(Erased::default()),
                 None => Fate::Keep,
             },
             Some(Entry::Revision { revision, meta }) => {
                 self.fate_of_message(line, &revision.message_id, revision.reply_to.as_ref(), meta)
             }
-            Some(Entry::Commit(commit))
-                if commit.meta.is_some() && self.policy.erasures.is_expired(line.time) =>
-            {
-                Fate::DropMeta
+            Some(Entry::Commit(commit)) => {
+                let meta = is_expired && commit.meta.is_some();
+                let asker = asker_in(commit).is_some_and(|asker| is_erased(&asker.id, asker.time));
+                if meta || asker {
+                    Fate::DropFromCommit { meta, asker }
+                } else {
+                    Fate::Keep
+                }
             }
+            Some(Entry::LeftOut(reply)) => match &reply.author {
+                Some(author) if is_erased(&author.id, reply.position.time) => {
+                    Fate::Erase(Erased::default())
+                }
+                _ => Fate::Keep,
+            },
             _ => Fate::Keep,
         }
+    }
+
+    fn fate_of_forwards(&self, line: &LineView, id: &MessageId, meta: &Meta) -> Option<Fate> {
+        let is_erased = |author: &str, time| self.policy.takes(self.thread, author, time);
+        let due = meta
+            .forwards
+            .iter()
+            .filter(|forward| forward.is_due(is_erased));
+        let due: Vec<_> = due
+            .filter_map(|forward| Some((forward.author_id.clone()?, forward.time)))
+            .collect();
+        if !due.is_empty() {
+            return Some(Fate::DropForwards(due));
+        }
+        // Earlier releases did not note where a forward stands, so such a line goes whole once a
+        // newer one has replaced it.
+        let is_replaced = self.state.stored(id)?.fetched_line() != Some(line.span);
+        let is_unnoted = meta.source.is_some() && meta.forwards.is_empty();
+        (is_replaced && is_unnoted && self.findings.forwarding.contains(id)).then_some(Fate::Blank)
     }
 
     /// A line that cannot be read goes if it names what is to go.
@@ -196,6 +312,9 @@ impl Judge<'_> {
             && stored.is_some_and(|stored| is_withdrawn(stored, line, meta))
         {
             return Fate::Blank;
+        }
+        if let Some(fate) = self.fate_of_forwards(line, id, meta) {
+            return fate;
         }
         let Some(quote) = &meta.quote else {
             return Fate::Keep;

@@ -138,7 +138,7 @@ impl<'a> Job<'a> {
         }
         eraser.index.purge((!takes_all).then_some(&self.keys))?;
         let files = self.collect_files()?;
-        eraser.pictures.clear()?;
+        eraser.media.clear()?;
         for session_id in &self.removed {
             eraser.cache.forget(session_id);
         }

@@ -29,7 +29,7 @@ use crate::{
     },
     error::{IoContext, Result},
     files::Files,
-    prompt::Pictures,
+    media::Media,
     recall::Index,
     transcript::{Session, Store, Stores},
 };
@@ -45,7 +45,7 @@ pub struct Eraser {
     files: Arc<Files>,
     cache: Arc<Cache>,
     index: Index,
-    pictures: Pictures,
+    media: Media,
     folder: PathBuf,
     marks: MarksFile,
     swept: Mutex<Swept>,
@@ -93,7 +93,7 @@ impl Eraser {
         let folder = data_dir.join("erased");
         Self {
             index: Index::new(data_dir),
-            pictures: Pictures::new(data_dir),
+            media: Media::new(data_dir),
             marks: MarksFile::new(&folder),
             folder,
             settings,
@@ -241,13 +241,7 @@ impl Eraser {
         };
         let mut findings = Findings::default();
         findings.gather(session, &policy)?;
-        let judge = Judge {
-            policy: &policy,
-            findings: &findings,
-            thread: &session.header().thread,
-            state: session.state(),
-            is_archive: false,
-        };
+        let judge = Judge::new(&policy, &findings, session, false);
         let copy = NamedTempFile::new().cannot("write in", &std::env::temp_dir())?;
         session.draft(copy.path(), |line| judge.fate(line))?;
         Ok(copy)
@@ -295,7 +289,7 @@ impl Eraser {
         let always = [
             "backups and recordings",
             "user turns that the bot recorded and whose author no fetch has shown; one with a messageId goes at its next sync",
-            "what other people and the bot repeated in their own messages",
+            "what other people and the bot repeated in their own messages, and forwards whose author the platform does not name",
             "the bot's own store and logs, and its model's provider",
         ];
         openclaw

@@ -12,7 +12,7 @@ use regex::bytes::Regex;
 
 use super::{Eraser, fate::Policy};
 use crate::{
-    core::{Attachment, ThreadRef, erasure::Erasures, time::Millis},
+    core::{Attachment, ThreadRef, erasure::Erasures, forwards, time::Millis},
     disk::{self, Stamp},
     error::{IoContext, Result},
     files::hashes_in,
@@ -22,7 +22,7 @@ use crate::{
 /// Whether any id in the line is that of someone who has been erased, at any time.
 pub fn names_erased_person(line: &[u8], thread: &ThreadRef, erasures: &Erasures) -> bool {
     static ID: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"(?-u)"id"\s*:\s*"([^"]{1,255})""#).expect("the pattern is valid")
+        Regex::new(r#"(?-u)"(?:id|authorId)"\s*:\s*"([^"]{1,255})""#).expect("the pattern is valid")
     });
     let is_erased = |id: &[u8]| {
         str::from_utf8(id).is_ok_and(|id| erasures.covers_author(thread, id, Millis::MIN))
@@ -43,6 +43,7 @@ pub fn may_be_concerned(line: &RawLine, thread: &ThreadRef, policy: &Policy) -> 
     };
     !line.terminated
         || is_erased_line(line.bytes)
+        || memmem::find(line.bytes, forwards::ERASED.as_bytes()).is_some()
         || names_erased_person(line.bytes, thread, &policy.erasures)
         || (policy.erases_deleted && tells_of_change())
 }

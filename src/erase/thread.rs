@@ -11,10 +11,7 @@ use super::{
 };
 use crate::{
     clock,
-    core::{
-        MessageId, SessionKey, deletions::deletion, merge::FetchStart, state::SessionState,
-        time::Millis,
-    },
+    core::{MessageId, SessionKey, deletions::deletion, merge::FetchStart, time::Millis},
     error::Result,
     files::hashes_in,
     transcript::{Fate, LineView, Locked, Session, SessionFile, Store},
@@ -79,16 +76,15 @@ impl ThreadErasure<'_> {
 
     fn fate<'a>(
         &'a self,
-        file: &'a SessionFile,
-        state: &'a SessionState,
+        file: &SessionFile,
+        session: &'a Session,
     ) -> impl Fn(&LineView) -> Fate + 'a {
-        let judge = Judge {
-            policy: self.policy,
-            findings: &self.findings,
-            thread: &file.header.thread,
-            state,
-            is_archive: file.archival.is_some(),
-        };
+        let judge = Judge::new(
+            self.policy,
+            &self.findings,
+            session,
+            file.archival.is_some(),
+        );
         move |line| judge.fate(line)
     }
 
@@ -103,12 +99,13 @@ impl ThreadErasure<'_> {
             is_changed: session.is_torn(),
             ..Preview::default()
         };
-        session.judge_lines(self.fate(file, state), |fate, line| {
+        session.judge_lines(self.fate(file, session), |fate, line| {
             preview.is_changed |= fate != Fate::Keep;
+            if matches!(fate, Fate::Erase(_) | Fate::Blank | Fate::DropForwards(_)) {
+                let hashes = hashes_in(line.bytes).map(str::to_owned);
+                preview.references.extend(hashes);
+            }
             if matches!(fate, Fate::Erase(_) | Fate::Blank) {
-                preview
-                    .references
-                    .extend(hashes_in(line.bytes).map(str::to_owned));
                 match first_lines.get(&line.number) {
                     Some(&Some(id)) => _ = preview.messages.insert(id.clone()),
                     Some(None) => preview.turns_without_id += 1,
@@ -135,7 +132,7 @@ impl ThreadErasure<'_> {
                 .files
                 .withdraw(preview.references.iter().map(String::as_str))?;
             crate::disk::create_folder(&self.store.work_folder())?;
-            session.draft(&path, self.fate(file, session.state()))
+            session.draft(&path, self.fate(file, session))
         };
         let draft = draft_of(session, preview)?;
         self.store.write_now(&file.header.session_key, |locked| {

@@ -7,7 +7,7 @@ use crate::{
     core::{Post, ThreadRef, batch::Format, json::lenient},
     history::Contents,
     platforms::{self, GivenThread, Identity, Names, discord, matrix, slack},
-    prompt::recording::parse_turns,
+    prompt::recording::parse_turn,
     recall::When,
     replay::Recording,
     transcript::{Body, Folded},
@@ -98,14 +98,9 @@ pub fn model_turns(json: &str) {
         Format::OpenaiResponses,
         Format::AiSdk,
     ] {
-        if let Ok(turns) = parse_turns(format, messages.clone()) {
-            assert_eq!(turns.len(), messages.len());
-            assert!(
-                turns
-                    .iter()
-                    .flat_map(|turn| &turn.content)
-                    .all(|block| block.kind().is_some())
-            );
+        let parse = |message: &serde_json::Value| parse_turn(format, message.clone()).ok();
+        for turn in messages.iter().filter_map(parse) {
+            assert!(turn.content.iter().all(|block| block.kind().is_some()));
         }
     }
 }

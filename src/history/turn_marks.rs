@@ -9,11 +9,12 @@ use super::window::{Item, Opened};
 use crate::{
     core::{
         MessageId, Status,
+        entry::Commit,
         state::{CommittedTurn, MessageState},
         time::Millis,
     },
     error::Result,
-    transcript::read_commit,
+    transcript::read_data,
 };
 
 /// How far past a page a turn is looked for, to tell what it lacked of this page.
@@ -73,7 +74,7 @@ impl TurnPlaces {
             {
                 continue;
             }
-            let commit = transcript.with_body(|body| read_commit(body, turn.span))?;
+            let commit: Commit = transcript.with_body(|body| read_data(body, turn.span))?;
             let is_unseen = |&above: &usize| {
                 state_in(transcript, &items[above])
                     .is_some_and(|message| turn.lacked(&commit, message))

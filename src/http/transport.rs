@@ -16,7 +16,7 @@ use super::{
 use crate::{
     blocking::{blocking, blocking_if_large},
     clock,
-    core::{Reason, ReasonCode, text::decode, time},
+    core::{Reason, ReasonCode, json, time},
 };
 
 const MAX_ANSWER_BYTES: usize = 64 << 20;
@@ -348,7 +348,7 @@ impl Transport {
             let answer = Answer {
                 status,
                 headers,
-                body: decode(&body).unwrap_or_default().into_owned(),
+                body: json::decode(&body).unwrap_or_default().into_owned(),
             };
             let judgement = judge(&answer, &route, &account);
             Ok((answer, judgement))

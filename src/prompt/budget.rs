@@ -5,12 +5,12 @@
 //! holds. While a cut is in force no unit but the trigger takes more than a quarter, so a cut never
 //! frees more than half.
 
-use super::unit::{Loader, Unit};
+use super::{element::Stamper, loader::Loader, unit::Unit};
 use crate::{
     core::{
-        Placement, SortKey,
+        SortKey,
         batch::{Cut, Place, Trigger},
-        state::{Item, Step},
+        state::{Item, MessageState, PlacedItem},
     },
     error::Result,
 };
@@ -34,27 +34,55 @@ pub struct Selection {
     pub chars: usize,
 }
 
-impl Selection {
-    fn push(&mut self, unit: Unit) {
-        self.chars += unit.chars();
-        self.units.push(unit);
+/// An item, or a run of other bots' replies that one line stands for.
+struct Candidate<'a> {
+    first: PlacedItem<'a>,
+    /// The replies of the run, newest first.
+    left_out: Vec<&'a MessageState>,
+}
+
+/// The room that a new cut has left.
+struct Room {
+    chars: usize,
+    stamper: Stamper,
+}
+
+impl Room {
+    /// False if the unit and `extra` characters do not fit.
+    fn take(&mut self, unit: &Unit, extra: usize) -> bool {
+        let chars = unit.stamped_chars(&mut self.stamper);
+        self.take_chars(chars + extra)
+    }
+
+    fn take_chars(&mut self, chars: usize) -> bool {
+        let left = self.chars.checked_sub(chars);
+        self.chars = left.unwrap_or(self.chars);
+        left.is_some()
     }
 }
 
-fn is_root(step: &Step) -> bool {
-    matches!(step.item, Item::Message(message) if message.placement == Placement::Root)
-}
-
 impl<'a> Budget<'a> {
-    /// Keeps the cut of the turn before if that still fits, and otherwise makes a new one.
-    pub fn select(&self, previous: Option<Cut>, trigger_chars: usize) -> Result<Selection> {
+    /// Keeps a cut of an earlier turn if one still suits, and otherwise makes a new one.
+    pub fn select(&self, trigger_chars: usize) -> Result<Selection> {
+        let cuts = self.loader.reader.state.cuts();
         // A turn for an old trigger has no use for a cut that was made after it.
+        let usable =
+            |cut: Option<Cut>| cut.filter(|cut| cut.from.max(cut.details_from).order < self.end());
+        let own = usable(cuts.of_asker(self.loader.asker, self.max_chars));
+        let newest = usable(cuts.newest(self.max_chars)).filter(|&newest| Some(newest) != own);
+        let earlier_cuts = own
+            .map(Some)
+            .into_iter()
+            .chain([None])
+            .chain(newest.map(Some));
 
-        let previous = previous.filter(|cut| cut.from.order < self.end());
-
-        if let Some(room) = self.max_chars.checked_sub(self.reserved + trigger_chars) {
-            let selection = self.collect(previous, room)?;
-            if selection.chars <= room {
+        let spent = self.reserved + trigger_chars;
+        for cut in earlier_cuts {
+            let selection = self.collect(cut, self.max_chars.saturating_sub(spent))?;
+            let total = spent + selection.chars;
+            // After deletions, or under another asker's cut, there may be room for much more.
+            let is_wasteful = cut.is_some() && total < self.max_chars / 2;
+            if total <= self.max_chars && !is_wasteful {
                 return Ok(selection);
             }
         }
@@ -72,144 +100,248 @@ impl<'a> Budget<'a> {
             .unwrap_or(SortKey::END)
     }
 
-    fn steps(&self) -> impl Iterator<Item = Step<'a>> + use<'a> {
-        self.loader.reader.state.steps_before(self.trigger)
-    }
-
-    /// The root, unless it is the trigger or comes after it.
-    fn root(&self) -> Option<Item<'a>> {
-        let root = self
+    /// Newest first.
+    fn candidates(&self) -> impl Iterator<Item = Candidate<'a>> + use<'a> {
+        let mut items = self
             .loader
             .reader
             .state
-            .root()
-            .filter(|root| root.is_shown() && root.stands_alone())?;
-        let is_earlier = self.trigger.is_none_or(|trigger| {
-            root.id.as_ref() != Some(&trigger.id)
-                && trigger.order.is_none_or(|end| root.order < end)
-        });
-        is_earlier.then_some(Item::Message(root))
+            .items_before(self.trigger)
+            .peekable();
+        std::iter::from_fn(move || {
+            let mut first = items.next()?;
+            let mut left_out = Vec::new();
+            while let Item::LeftOut(reply) = first.item {
+                left_out.push(reply);
+                let is_left_out = |earlier: &PlacedItem| matches!(earlier.item, Item::LeftOut(_));
+                let Some(earlier) = items.next_if(is_left_out) else {
+                    break;
+                };
+                first = earlier;
+            }
+            Some(Candidate { first, left_out })
+        })
     }
 
-    fn load(&self, item: Item, is_cut: bool) -> Result<Unit> {
-        let unit = self.loader.load(item)?;
-        Ok(if is_cut {
-            unit.fitted(self.max_chars / 4)
-        } else {
-            unit
+    /// The root, unless it is the trigger or comes after it.
+    fn root(&self) -> Option<Candidate<'a>> {
+        let state = self.loader.reader.state;
+        let root = state
+            .root()
+            .filter(|root| root.is_shown() && root.stands_alone())?;
+        let is_earlier = self
+            .trigger
+            .is_none_or(|trigger| root.id.as_ref() != Some(&trigger.id) && root.order < self.end());
+        is_earlier.then_some(Candidate {
+            first: PlacedItem {
+                place: Place::of(root.order),
+                item: Item::Message(root),
+            },
+            left_out: Vec::new(),
         })
+    }
+
+    fn load(&self, candidate: &Candidate) -> Result<Unit> {
+        match candidate.first.item {
+            Item::Message(message) => self.loader.message(message),
+            Item::Turns(group) => self.loader.turns(group),
+            Item::LeftOut(_) => self.loader.left_out(&candidate.left_out),
+        }
+    }
+
+    fn load_under(&self, cut: Option<Cut>, candidate: &Candidate) -> Result<Unit> {
+        let unit = self.load(candidate)?;
+        Ok(match cut {
+            None => unit,
+            Some(cut) if candidate.first.place < cut.details_from => self.brief(unit),
+            Some(_) => self.full(unit),
+        })
+    }
+
+    /// The unit as a cut gives it with its details.
+    fn full(&self, unit: Unit) -> Unit {
+        unit.fitted(self.max_chars / 4)
+    }
+
+    fn brief(&self, unit: Unit) -> Unit {
+        self.full(unit.without_details())
     }
 
     /// Where each gap before the trigger ends, oldest first.
     fn gap_ends(&self) -> Vec<SortKey> {
-        self.loader
-            .reader
-            .state
-            .stretches()
-            .skip(1)
-            .map(|stretch| stretch.from)
-            .filter(|&from| from <= self.end())
-            .collect()
+        let stretches = self.loader.reader.state.stretches();
+        let starts = stretches.skip(1).map(|stretch| stretch.from);
+        starts.filter(|&from| from <= self.end()).collect()
     }
 
     /// All that a cut keeps. It stops early once that is more than `room`.
     fn collect(&self, cut: Option<Cut>, room: usize) -> Result<Selection> {
-        let mut selection = Selection {
-            cut,
-            units: Vec::new(),
-            chars: 0,
-        };
+        let (mut units, mut chars) = (Vec::new(), 0);
         let mut gap_ends = self.gap_ends();
         let mut root = self.root();
         let mut is_omitting = false;
-        for step in self.steps() {
-            if selection.chars > room {
+        for candidate in self.candidates() {
+            if chars > room {
                 break;
             }
-            if is_root(&step) || cut.is_none_or(|cut| cut.keeps(step.place, step.is_other_bot())) {
-                if passes_gap(&mut gap_ends, step.place) {
-                    selection.push(Unit::note(GAP));
-                }
-                selection.push(self.load(step.item, cut.is_some())?);
-                root = root.filter(|_| !is_root(&step));
-                is_omitting = false;
-                continue;
+            let (placed, kept_before) = (candidate.first, units.len());
+            let is_kept = placed.is_root()
+                || cut.is_none_or(|cut| cut.keeps(placed.place, placed.is_other_bot()));
+            if is_kept {
+                units.extend(passes_gap(&mut gap_ends, placed.place).then(|| Unit::note(GAP)));
+                units.push(self.load_under(cut, &candidate)?);
+                root = root.filter(|_| !placed.is_root());
+            } else if !is_omitting {
+                units.push(Unit::note(OMITTED));
             }
-            if !std::mem::replace(&mut is_omitting, true) {
-                selection.push(Unit::note(OMITTED));
-            }
-            if cut.is_some_and(|cut| step.place < cut.from) {
+            is_omitting = !is_kept;
+            chars += units[kept_before..].iter().map(Unit::chars).sum::<usize>();
+            if !is_kept && cut.is_some_and(|cut| placed.place < cut.from) {
                 break;
             }
         }
         if let Some(root) = root {
-            selection.push(self.load(root, cut.is_some())?);
+            units.push(self.load_under(cut, &root)?);
         }
-        selection.units.reverse();
-        Ok(selection)
+        units.reverse();
+
+        let mut stamper = Stamper::default();
+        let chars = units
+            .iter()
+            .map(|unit| unit.stamped_chars(&mut stamper))
+            .sum();
+        Ok(Selection { cut, units, chars })
     }
 
-    /// People's messages and the bot's own turns are taken first, newest first. Other bots'
-    /// messages get what is left if all of those have fitted.
+    /// Gives the room, newest first, to people's messages and the bot's own turns. If all of those
+    /// fit, what is left goes to other bots' messages, and then to tool results and files.
     fn new_cut(&self, trigger_chars: usize) -> Result<Cut> {
-        let (omitted_chars, gap_chars) = (Unit::note(OMITTED).chars(), Unit::note(GAP).chars());
-        let mut steps = self.steps().filter(|step| !is_root(step));
-        // The message before the trigger is kept whatever it costs.
-        let Some(last) = steps.next() else {
-            return Ok(Cut {
-                from: Place::START,
-                bots_from: Place::START,
-            });
+        // A cut for a large trigger is not kept, so it need not leave room for later turns.
+        let is_for_one_turn = trigger_chars > self.max_chars / 4;
+        let target = if is_for_one_turn {
+            self.max_chars
+        } else {
+            self.max_chars / 4 * 3
         };
-        let mut spent = self.reserved + trigger_chars + omitted_chars + gap_chars;
-        for item in self.root().into_iter().chain([last.item]) {
-            spent += self.load(item, true)?.chars();
-        }
-        let mut room = (self.max_chars / 4 * 3).saturating_sub(spent);
+        let marks = Unit::note(OMITTED).chars() + Unit::note(GAP).chars();
+        let mut room = Room {
+            chars: target.saturating_sub(self.reserved + trigger_chars + marks),
+            stamper: Stamper::default(),
+        };
 
+        let kept_from = self.take_pinned(&mut room)?;
         let mut cut = Cut {
-            from: last.place,
-            bots_from: last.place,
+            from: kept_from,
+            bots_from: kept_from,
+            details_from: kept_from,
+            is_for_one_turn,
         };
-        let mut gap_ends = self.gap_ends();
+        if let Some(from) = self.take_people(&mut room, kept_from)? {
+            return Ok(Cut { from, ..cut });
+        }
+        cut.from = Place::START;
+        if let Some(bots_from) = self.take_bots(&mut room, kept_from)? {
+            return Ok(Cut { bots_from, ..cut });
+        }
+        cut.bots_from = Place::START;
+        cut.details_from = self
+            .take_details(&mut room, kept_from)?
+            .unwrap_or(Place::START);
+        Ok(cut)
+    }
 
-        let mut has_passed_bots = false;
-        for step in steps {
-            has_passed_bots |= step.is_other_bot();
-            if step.is_other_bot() {
+    /// The root and the message before the trigger are kept whatever they cost. It gives the place
+    /// of that message.
+    fn take_pinned(&self, room: &mut Room) -> Result<Place> {
+        let (mut pinned, mut kept_from) = (Vec::new(), Place::START);
+        for candidate in self
+            .candidates()
+            .filter(|candidate| !candidate.first.is_root())
+            .take(2)
+        {
+            pinned.push(self.full(self.load(&candidate)?));
+            kept_from = candidate.first.place;
+            if candidate.left_out.is_empty() {
+                break;
+            }
+        }
+        if let Some(root) = self.root() {
+            let unit = self.load(&root)?;
+            pinned.push(if root.first.place < kept_from {
+                self.brief(unit)
+            } else {
+                self.full(unit)
+            });
+        }
+        let chars = pinned
+            .iter()
+            .map(|unit| unit.chars() + Stamper::CHARS)
+            .sum();
+        room.chars = room.chars.saturating_sub(chars);
+        Ok(kept_from)
+    }
+
+    fn before(&self, place: Place) -> impl Iterator<Item = Candidate<'a>> + use<'a> {
+        self.candidates()
+            .filter(move |candidate| candidate.first.place < place)
+    }
+
+    // Each of these three gives the place from which on all has fitted, or None if everything has.
+
+    fn take_people(&self, room: &mut Room, mut from: Place) -> Result<Option<Place>> {
+        let mut gap_ends = self.gap_ends();
+        let mut marks = 0;
+        for candidate in self
+            .before(from)
+            .filter(|candidate| !candidate.first.is_root())
+        {
+            if candidate.first.is_other_bot() {
+                marks = Unit::note(OMITTED).chars();
                 continue;
             }
-            let mut cost = self.load(step.item, true)?.chars();
-            if std::mem::take(&mut has_passed_bots) {
-                cost += omitted_chars;
+            if passes_gap(&mut gap_ends, candidate.first.place) {
+                marks += Unit::note(GAP).chars();
             }
-            if passes_gap(&mut gap_ends, step.place) {
-                cost += gap_chars;
+            if !room.take(
+                &self.brief(self.load(&candidate)?),
+                std::mem::take(&mut marks),
+            ) {
+                return Ok(Some(from));
             }
-            let Some(left) = room.checked_sub(cost) else {
-                return Ok(cut);
-            };
-            room = left;
-            cut.from = step.place;
+            from = candidate.first.place;
         }
+        room.chars = room
+            .chars
+            .saturating_sub(gap_ends.len() * Unit::note(GAP).chars());
+        Ok(None)
+    }
 
-        cut.from = Place::START;
-        room = room.saturating_sub(gap_ends.len() * gap_chars);
-        for step in self
-            .steps()
-            .filter(|step| step.is_other_bot() && !is_root(step) && step.place < last.place)
-        {
-            let Some(left) = room.checked_sub(self.load(step.item, true)?.chars()) else {
-                break;
-            };
-            room = left;
-            cut.bots_from = step.place;
+    fn take_bots(&self, room: &mut Room, mut from: Place) -> Result<Option<Place>> {
+        let is_reply =
+            |candidate: &Candidate| candidate.first.is_other_bot() && !candidate.first.is_root();
+        for candidate in self.before(from).filter(is_reply) {
+            if !room.take(&self.brief(self.load(&candidate)?), 0) {
+                return Ok(Some(from));
+            }
+            from = candidate.first.place;
         }
-        Ok(cut)
+        Ok(None)
+    }
+
+    fn take_details(&self, room: &mut Room, mut from: Place) -> Result<Option<Place>> {
+        for candidate in self.before(from) {
+            let unit = self.load(&candidate)?;
+            let (brief, full) = (self.brief(unit.clone()), self.full(unit));
+            if !room.take_chars(full.chars().saturating_sub(brief.chars())) {
+                return Ok(Some(from));
+            }
+            from = candidate.first.place;
+        }
+        Ok(None)
     }
 }
 
-/// Whether, going back in time, a gap lies between the previous step and this place.
+/// Whether, going back in time, a gap lies between the previous item and this place.
 fn passes_gap(gap_ends: &mut Vec<SortKey>, place: Place) -> bool {
     let still_ahead = gap_ends.partition_point(|&end| end <= place.order);
     gap_ends.drain(still_ahead..).len() > 0

@@ -3,35 +3,33 @@
 use serde_json::Value;
 
 use super::{
-    Pictures, Reader,
+    Inliner, Reader,
     block::what_is_missing,
     budget::Budget,
-    element::Element,
+    element::{Element, Quoted, Stamper},
     formats,
-    neutral::{ModelTurn, Part},
-    unit::{Loader, Unit},
+    loader::Loader,
+    neutral::ModelTurn,
+    unit::Unit,
 };
 use crate::{
     core::{
-        Message, Role, Status,
+        Mention, Message, MessageId, Role, Status,
         batch::{Batch, Cut, Format, Reading},
         entry::Quote,
-        state::Item,
     },
     error::Result,
-    files::Files,
 };
 
 const OPENING: &str = "[The conversation begins.]";
 const CLOSING: &str = "[Nothing more has been said.]";
 const NO_TRIGGER: &str = "[The message to answer is not available.]";
-/// Of all pictures together, as base64.
-const PICTURE_BYTES: usize = 20 << 20;
 
 /// The trigger as the bot's event has it.
 pub struct EventMessage {
     pub message: Message,
     pub quote: Option<Quote>,
+    pub mentions: Vec<Mention>,
 }
 
 /// Where the conversation's cut comes from.
@@ -45,8 +43,7 @@ pub enum Cutting {
 
 pub struct ConversationRequest<'a> {
     pub reader: Reader<'a>,
-    pub files: &'a Files,
-    pub pictures: &'a Pictures,
+    pub inliner: &'a Inliner<'a>,
     pub batch: &'a Batch,
     pub format: Format,
     pub max_images: usize,
@@ -60,103 +57,106 @@ pub struct Conversation {
     pub cut: Option<Cut>,
 }
 
+/// The trigger, ready to be placed.
+struct Question {
+    unit: Unit,
+    /// The message that it replies to.
+    answered: Option<MessageId>,
+}
+
+/// A unit's turns.
+struct Passage {
+    turns: Vec<ModelTurn>,
+    /// It has the message that the trigger replies to.
+    is_asked_about: bool,
+}
+
 pub fn build(request: &ConversationRequest) -> Result<Conversation> {
-    let ConversationRequest {
-        reader,
-        files,
-        batch,
-        format,
-        ..
-    } = *request;
+    let ConversationRequest { reader, batch, .. } = *request;
     let loader = &Loader {
         reader,
-        files,
-        format,
+        inliner: request.inliner,
+        format: request.format,
+        keep_reasoning: batch.keep_reasoning,
+        asker: reader.state.asker(batch.trigger.as_ref()),
     };
-    let trigger = trigger(request, loader)?;
-    let warning = batch
-        .reading
-        .as_ref()
-        .and_then(warning)
-        .map(|text| Unit::note(&text));
+    let question = question(request, loader)?;
+    let warning = batch.reading.as_ref().and_then(warning);
 
-    let fixed_lines = Unit::note(OPENING).chars() + Unit::note(CLOSING).chars();
-    let reserved = fixed_lines + warning.as_ref().map_or(0, Unit::chars);
+    let fixed_lines = [OPENING, CLOSING].into_iter().chain(warning.as_deref());
+    let reserved = fixed_lines.map(|line| Unit::note(line).chars()).sum();
     let budget = Budget {
         loader,
         trigger: batch.trigger.as_ref(),
         max_chars: batch.max_chars,
         reserved,
     };
+    let trigger_chars = question
+        .as_ref()
+        .map_or(0, |question| question.unit.chars() + Stamper::CHARS);
     let selection = match request.cutting {
-        Cutting::Anew => budget.select(
-            reader.state.last_cut(batch.max_chars),
-            trigger.as_ref().map_or(0, Unit::chars),
-        )?,
+        Cutting::Anew => budget.select(trigger_chars)?,
         Cutting::AsRecorded => budget.with_cut(batch.cut)?,
     };
-    let trigger = trigger
-        .map(|trigger| trigger.fitted(batch.max_chars.saturating_sub(reserved + selection.chars)));
 
-    let mut turns = Vec::new();
-    let mut previous_ids = Vec::new();
-    for unit in selection.units.into_iter().chain(trigger) {
-        let ids = unit.ids.clone();
-        turns.extend(unit.into_turns(&previous_ids));
-        previous_ids = ids;
-    }
-    inline_pictures(&mut turns, request);
-    turns.retain(|turn| turn.native.is_some() || !turn.parts.is_empty());
+    let room = batch.max_chars.saturating_sub(reserved + selection.chars);
+    let answered = question
+        .as_ref()
+        .and_then(|question| question.answered.clone());
+    let trigger = question.map(|question| question.unit.fitted(room));
+    let mut passages = passages(
+        selection.units.into_iter().chain(trigger),
+        answered.as_ref(),
+    );
+    inline_pictures(&mut passages, request)?;
 
-    let is_speech = |turn: &ModelTurn| turn.role == Role::User && turn.texts().next().is_some();
-    if !turns.last().is_some_and(is_speech) {
-        turns.push(ModelTurn::text(Role::User, CLOSING));
-    }
-    if let Some(warning) = warning {
-        // It goes before the trigger, and must not come between a tool's call and its result.
-        let has_results = turns
-            .last()
-            .is_some_and(|last| last.results().next().is_some());
-        let at = if has_results {
-            turns.len()
-        } else {
-            turns.len() - 1
-        };
-        turns.splice(at..at, warning.into_turns(&[]));
-    }
-    if !turns.first().is_some_and(is_speech) {
-        turns.insert(0, ModelTurn::text(Role::User, OPENING));
-    }
+    let turns = passages
+        .into_iter()
+        .flat_map(|passage| passage.turns)
+        .collect();
     Ok(Conversation {
-        messages: formats::render(format, turns),
+        messages: formats::render(request.format, framed(turns, warning)),
         cut: selection.cut,
     })
 }
 
-fn trigger(request: &ConversationRequest, loader: &Loader) -> Result<Option<Unit>> {
-    let Some(trigger) = &request.batch.trigger else {
+fn question(request: &ConversationRequest, loader: &Loader) -> Result<Option<Question>> {
+    let (Some(trigger), reader) = (&request.batch.trigger, request.reader) else {
         return Ok(None);
     };
-    let stored = request
-        .reader
+    let stored = reader
         .state
         .stored(&trigger.id)
         .filter(|stored| stored.adopted.is_some() || stored.stands_alone());
     Ok(Some(match (stored, request.event) {
-        (Some(stored), _) => loader.load(Item::Message(stored))?,
-        (None, Some(EventMessage { message, quote })) => {
-            let quote = request
-                .reader
+        (Some(stored), _) => Question {
+            unit: loader.message(stored)?,
+            answered: reader.answered(&reader.message(stored)?).cloned(),
+        },
+        (
+            None,
+            Some(EventMessage {
+                message,
+                quote,
+                mentions,
+            }),
+        ) => {
+            let answered = reader
                 .answered(message)
-                .filter(|id| !request.reader.is_deleted(id))
-                .cloned()
-                .zip(quote.clone());
-            Unit::of_element(
-                trigger.id.clone(),
-                Element::new(message, quote, request.files),
-            )
+                .filter(|id| !reader.is_deleted(id))
+                .cloned();
+            let quoted = answered
+                .clone()
+                .zip(quote.clone())
+                .map(|(id, quote)| Quoted { id, quote });
+            let element = Element::new(message, None, quoted, mentions, request.inliner);
+            let unit = Unit::of_element(vec![trigger.id.clone()], element);
+            Question { unit, answered }
         }
-        (None, None) => Unit::note(NO_TRIGGER),
+        (None, None) => Question {
+            unit: Unit::note(NO_TRIGGER),
+            answered: None,
+        },
     }))
 }
 
@@ -170,22 +170,46 @@ fn warning(reading: &Reading) -> Option<String> {
     })
 }
 
-/// The newest pictures go to the model. The others are only named.
-fn inline_pictures(turns: &mut [ModelTurn], request: &ConversationRequest) {
-    let (mut count, mut bytes) = (0, 0);
-    for turn in turns.iter_mut().rev() {
-        for part in turn.parts.iter_mut().rev() {
-            if let Part::MaybePicture(source) = part
-                && count < request.max_images
-                && let Some(picture) = request.pictures.prepare(source, request.files)
-                && bytes + picture.base64.len() <= PICTURE_BYTES
-            {
-                count += 1;
-                bytes += picture.base64.len();
-                *part = Part::Picture(picture);
-            }
+fn passages(units: impl Iterator<Item = Unit>, answered: Option<&MessageId>) -> Vec<Passage> {
+    let (mut previous_ids, mut stamper) = (Vec::new(), Stamper::default());
+    let passage = |unit: Unit| {
+        let previous = std::mem::replace(&mut previous_ids, unit.ids.clone());
+        Passage {
+            is_asked_about: answered.is_some_and(|id| unit.ids.contains(id)),
+            turns: unit.into_turns(&previous, &mut stamper),
         }
-        turn.parts
-            .retain(|part| !matches!(part, Part::MaybePicture(_)));
+    };
+    units.map(passage).collect()
+}
+
+/// The trigger's pictures come first, then those of the message that it replies to, and then the
+/// newest.
+fn inline_pictures(passages: &mut [Passage], request: &ConversationRequest) -> Result<()> {
+    let mut by_rank: Vec<&mut Passage> = passages.iter_mut().rev().collect();
+    if let Some(earlier) = by_rank.get_mut(1..) {
+        earlier.sort_by_key(|passage| !passage.is_asked_about);
     }
+    let turns = by_rank
+        .into_iter()
+        .flat_map(|passage| passage.turns.iter_mut().rev());
+    let pictures = turns.flat_map(|turn| turn.pictures_mut().rev());
+    request
+        .inliner
+        .inline(pictures, request.max_images, request.reader)
+}
+
+/// The turns, beginning and ending on the user's side, with the warning before the last.
+fn framed(mut turns: Vec<ModelTurn>, warning: Option<String>) -> Vec<ModelTurn> {
+    let is_speech = |turn: &ModelTurn| turn.role == Role::User && turn.results().next().is_none();
+    turns.retain(|turn| !turn.is_empty());
+    if !turns.last().is_some_and(is_speech) {
+        turns.push(ModelTurn::markup(CLOSING));
+    }
+    if let Some(warning) = warning {
+        turns.insert(turns.len() - 1, ModelTurn::markup(warning));
+    }
+    if !turns.first().is_some_and(is_speech) {
+        turns.insert(0, ModelTurn::markup(OPENING));
+    }
+    turns
 }

@@ -1,27 +1,38 @@
 //! Someone else's message as one short `<message>` element of a conversation.
 
 use super::{
-    markup::{self, chars, escape_body, fair_limit, open_tag},
-    neutral::{ModelTurn, Part, PictureSource},
+    Inliner,
+    enclosure::Enclosure,
+    markup::{self, chars, escape_body, fair_limit, file_element, open_tag, safe_name},
+    neutral::{ModelTurn, Part, Picture, PictureSource},
     reader::author_of,
 };
 use crate::{
     core::{
-        Attachment, AuthorKind, ContentBlock, Message, MessageId, Role, entry::Quote, json::Json,
-        text::decode,
+        Attachment, AuthorKind, ContentBlock, Mention, Message, MessageId,
+        entry::Quote,
+        state::{BlockRef, MessageIndex},
+        text::shortened,
+        time::{self, Millis},
     },
-    files::{self, Files},
+    files,
 };
 
-const LONGEST_ATTRIBUTE: usize = 48;
-const INLINE_TEXT_BYTES: u64 = 32 << 10;
+const LONGEST_NAME: usize = 48;
+const LONGEST_ID: usize = 80;
+
 const CLOSE: &str = "</message>";
+const EMPTIED: &str = "[left out to save room]";
 /// Cut shorter than this, a text is not worth its markup.
 const SHORTEST_USEFUL: usize = 16;
 
 #[derive(Clone)]
 pub struct Element {
+    pub time: Millis,
+    /// The start of the opening tag, with the author.
     tag: String,
+    /// The attribute with the ids of those whom it mentions.
+    mentions: Option<String>,
     /// The message that it replies to, and the quotation of that.
     quote: Option<(MessageId, String)>,
     body: String,
@@ -29,39 +40,67 @@ pub struct Element {
     pictures: Vec<PictureSource>,
 }
 
+/// The message that an element replies to.
+pub struct Quoted {
+    pub id: MessageId,
+    pub quote: Quote,
+}
+
 #[derive(Clone)]
 struct FileElement {
-    tag: String,
-    /// For a small text file.
+    attributes: Vec<(&'static str, String)>,
     text: Option<String>,
+}
+
+/// Picks the elements that show their time: the first, and each that is five minutes or more from
+/// the last one with a time. It picks as many going back through a conversation as going forward.
+#[derive(Clone, Copy, Default)]
+pub struct Stamper {
+    last: Option<Millis>,
+}
+
+impl Stamper {
+    /// What a time takes of the budget.
+    pub const CHARS: usize = r#" time="2026-03-01T14:00Z""#.len();
+    const INTERVAL: u64 = 5 * 60_000;
+
+    pub fn stamps(&mut self, time: Millis) -> bool {
+        let is_due = self
+            .last
+            .is_none_or(|last| last.abs_diff(time) >= Self::INTERVAL);
+        if is_due {
+            self.last = Some(time);
+        }
+        is_due
+    }
 }
 
 impl FileElement {
     fn render(&self) -> String {
-        match &self.text {
-            Some(text) => format!("\n{}>\n{text}\n</attachment>", self.tag),
-            None => format!("\n{}/>", self.tag),
-        }
+        let attributes: Vec<(&str, &str)> = self
+            .attributes
+            .iter()
+            .map(|(key, value)| (*key, &**value))
+            .collect();
+        format!("\n{}", file_element(&attributes, self.text.as_deref()))
     }
 }
 
 impl Element {
-    pub fn new(message: &Message, quote: Option<(MessageId, Quote)>, files: &Files) -> Self {
-        let author = author_of(message);
-        let mut attributes = vec![("author", author.name.as_str())];
-        if !author.id.is_empty() {
-            attributes.push(("author-id", &author.id));
-        }
-        if author.kind == AuthorKind::Bot {
-            attributes.push(("kind", "bot"));
-        }
-        if !author.trusted {
-            attributes.push(("trusted", "false"));
-        }
+    /// `stored` is the message's number, unless only an event has it.
+    pub fn new(
+        message: &Message,
+        stored: Option<MessageIndex>,
+        quoted: Option<Quoted>,
+        mentions: &[Mention],
+        inliner: &Inliner,
+    ) -> Self {
         let is_deleted = message.origin.as_ref().is_some_and(|origin| origin.deleted);
         let mut element = Self {
-            tag: open_tag("message", &attributes, LONGEST_ATTRIBUTE) + ">",
-            quote: quote.map(|(id, quote)| (id, markup::quoted(&quote))),
+            time: message.timestamp,
+            tag: tag(message),
+            mentions: mentions_attribute(mentions),
+            quote: quoted.map(|Quoted { id, quote }| (id, markup::quoted(&quote))),
             body: if is_deleted {
                 "[deleted]".into()
             } else {
@@ -70,38 +109,43 @@ impl Element {
             files: Vec::new(),
             pictures: Vec::new(),
         };
-        for block in &message.content {
-            element.add_file(block, files);
+        for (position, block) in message.content.iter().enumerate() {
+            if let Some(file) = Attachment::from_block(block) {
+                element.add_attachment(file, inliner);
+            } else if let Some(turn) = stored.filter(|_| !block.is("text")) {
+                element.add_enclosure(block, BlockRef { turn, position }, inliner);
+            }
         }
         element
     }
 
-    fn add_file(&mut self, block: &ContentBlock, files: &Files) {
-        if block.is("image") {
-            let outline = block.outline();
-            let data = outline["source"].first(&["data"]);
-            self.pictures
-                .extend(data.map(|data| PictureSource::Base64(data.to_owned())));
-            self.files.push(FileElement {
-                tag: open_tag("attachment", &[("type", "image")], LONGEST_ATTRIBUTE),
-                text: None,
-            });
+    fn add_attachment(&mut self, file: Attachment, inliner: &Inliner) {
+        let text = inliner.text_of_attachment(&file);
+        if let (None, Some(hash)) = (&text, file.path.as_deref().and_then(files::hash_in)) {
+            self.pictures.push(PictureSource::Download(hash.to_owned()));
         }
-        let Some(file) = Attachment::from_block(block) else {
+        let mut attributes = vec![("name", file.name), ("type", file.media_type)];
+        attributes.extend(file.unavailable.map(|why| ("unavailable", why)));
+        self.files.push(FileElement { attributes, text });
+    }
+
+    /// A file that the bot recorded with a person's message.
+    fn add_enclosure(&mut self, content: &ContentBlock, block: BlockRef, inliner: &Inliner) {
+        let outline = content.outline();
+        let Some(enclosure) = Enclosure::of(&outline) else {
             return;
         };
-        let mut attributes = vec![("name", file.name.as_str()), ("type", &file.media_type)];
-        attributes.extend(file.unavailable.as_deref().map(|why| ("unavailable", why)));
-        let hash = file.path.as_deref().and_then(files::hash_in);
-        let text = hash.and_then(|hash| inline_text(&file, hash, files));
-        if text.is_none() {
+        let mut attributes = Vec::from_iter(enclosure.name().map(|name| ("name", name.to_owned())));
+        let text = if enclosure.is_picture() {
+            attributes.push(("type", "image".into()));
             self.pictures
-                .extend(hash.map(|hash| PictureSource::File(hash.to_owned())));
-        }
-        self.files.push(FileElement {
-            tag: open_tag("attachment", &attributes, 2 * LONGEST_ATTRIBUTE),
-            text,
-        });
+                .push(PictureSource::Block { block, item: None });
+            None
+        } else {
+            attributes.push(("type", "file".into()));
+            inliner.text_of_enclosure(&enclosure)
+        };
+        self.files.push(FileElement { attributes, text });
     }
 
     /// A reply to the message just before it needs no quotation.
@@ -110,28 +154,54 @@ impl Element {
             .take_if(|(answered, _)| previous.contains(answered));
     }
 
-    fn render(&self) -> String {
+    fn render(&self, has_time: bool) -> String {
+        let time = has_time.then(|| format!(" time=\"{}\"", time::iso_minute(self.time)));
+        let attributes: String = time
+            .iter()
+            .chain(&self.mentions)
+            .map(String::as_str)
+            .collect();
         let quote = self.quote.as_ref().map_or("", |(_, quote)| quote);
         let files: String = self.files.iter().map(FileElement::render).collect();
-        [&self.tag, quote, &self.body, &files, CLOSE].concat()
+        [
+            &self.tag,
+            &attributes,
+            ">",
+            quote,
+            &self.body,
+            &files,
+            CLOSE,
+        ]
+        .concat()
     }
 
+    /// Without its time.
     pub fn chars(&self) -> usize {
-        chars(&self.render()) + Part::SEPARATOR_CHARS
+        chars(&self.render(false)) + Part::SEPARATOR_CHARS
     }
 
-    /// Cuts the longest texts first. If the markup alone is too much, the quotation goes, and then
-    /// the last files.
+    /// Takes out the text of its files.
+    pub fn empty_files(&mut self) {
+        for text in self.files.iter_mut().filter_map(|file| file.text.as_mut()) {
+            if chars(text) > EMPTIED.len() {
+                *text = EMPTIED.into();
+            }
+        }
+    }
+
+    /// Cuts the longest texts first. If the markup alone is too much, the quotation goes, then the
+    /// mentions, and then the last files.
     pub fn fit(&mut self, room: usize) {
         while self.chars() > room {
             let lengths: Vec<usize> = self.texts().map(|text| chars(text)).collect();
             let markup = self.chars() - lengths.iter().sum::<usize>();
             let limit = fair_limit(lengths, room.saturating_sub(markup));
-            let has_extras = self.quote.is_some() || !self.files.is_empty();
+            let has_extras =
+                self.quote.is_some() || self.mentions.is_some() || !self.files.is_empty();
             if !has_extras || (markup <= room && limit >= SHORTEST_USEFUL) {
                 return self.texts().for_each(|text| markup::cut(text, limit));
             }
-            if self.quote.take().is_none() {
+            if self.quote.take().is_none() && self.mentions.take().is_none() {
                 self.files.truncate(self.files.len() / 2);
             }
         }
@@ -143,27 +213,34 @@ impl Element {
             .chain(self.files.iter_mut().filter_map(|file| file.text.as_mut()))
     }
 
-    pub fn into_turn(self) -> ModelTurn {
-        let mut turn = ModelTurn::text(Role::User, self.render());
-        turn.parts
-            .extend(self.pictures.into_iter().map(Part::MaybePicture));
+    pub fn into_turn(self, stamper: &mut Stamper) -> ModelTurn {
+        let mut turn = ModelTurn::markup(self.render(stamper.stamps(self.time)));
+        let pictures = self.pictures.into_iter().map(Picture::Wanted);
+        turn.parts.extend(pictures.map(Part::Picture));
         turn
     }
 }
 
-/// A file that cannot be read is only named, so that it never fails a turn.
-fn inline_text(file: &Attachment, hash: &str, files: &Files) -> Option<String> {
-    let is_media = file.media_type.parse::<mime::Mime>().is_ok_and(|mime| {
-        [mime::IMAGE, mime::AUDIO, mime::VIDEO].contains(&mime.type_())
-            || mime.subtype() == mime::PDF
-    });
-    if is_media || file.size_bytes.is_none_or(|size| size > INLINE_TEXT_BYTES) {
-        return None;
+fn tag(message: &Message) -> String {
+    let author = author_of(message);
+    let mut tag = open_tag("message", &[("author", &author.name)], LONGEST_NAME);
+    if !author.id.is_empty() {
+        tag += &markup::attribute("author-id", &author.id, LONGEST_ID);
     }
-    let path = files.path(hash)?;
-    let bytes = std::fs::read(&path)
-        .inspect_err(|error| tracing::warn!(path = ?path, "a file is only named: {error}"))
-        .ok()?;
-    let text = decode(&bytes).filter(|text| !text.contains('\0') && !text.trim().is_empty())?;
-    (bytes.len() as u64 <= INLINE_TEXT_BYTES).then(|| escape_body(text.trim_end()))
+    if author.kind == AuthorKind::Bot {
+        tag += r#" kind="bot""#;
+    }
+    if !author.trusted {
+        tag += r#" trusted="false""#;
+    }
+    tag
+}
+
+/// Such as ` mentions="Ada=U01, Bo=U02"`.
+fn mentions_attribute(mentions: &[Mention]) -> Option<String> {
+    let pair = |Mention { id, name }: &Mention| {
+        format!("{}={}", safe_name(name), shortened(id, LONGEST_ID))
+    };
+    let pairs: Vec<String> = mentions.iter().map(pair).collect();
+    (!pairs.is_empty()).then(|| markup::attribute("mentions", &pairs.join(", "), usize::MAX))
 }

@@ -25,9 +25,34 @@ pub fn chars(text: &str) -> usize {
 pub fn open_tag(name: &str, attributes: &[(&str, &str)], longest_value: usize) -> String {
     let mut tag = format!("<{name}");
     for (key, value) in attributes {
-        tag += &format!(" {key}=\"{}\"", escape_attribute(value, longest_value));
+        tag += &attribute(key, value, longest_value);
     }
     tag
+}
+
+/// An attribute, with the space before it.
+pub fn attribute(key: &str, value: &str, longest: usize) -> String {
+    format!(" {key}=\"{}\"", escape_attribute(value, longest))
+}
+
+/// An `<attachment>` element, with the file's text if that is given. The text is escaped already.
+pub fn file_element(attributes: &[(&str, &str)], text: Option<&str>) -> String {
+    const LONGEST_VALUE: usize = 96;
+    let tag = open_tag("attachment", attributes, LONGEST_VALUE);
+    match text {
+        Some(text) => format!("{tag}>\n{text}\n</attachment>"),
+        None => format!("{tag}/>"),
+    }
+}
+
+/// A name for a list in a fixed line or an attribute. It can end neither, nor pass for two.
+pub fn safe_name(name: &str) -> String {
+    const LONGEST_NAME: usize = 48;
+    let name = printable_line(name).replace(
+        ['[', ']', '<', '>', '"', ',', '=', '\u{2028}', '\u{2029}'],
+        " ",
+    );
+    shortened(name.trim(), LONGEST_NAME)
 }
 
 fn escape_attribute(value: &str, longest: usize) -> String {

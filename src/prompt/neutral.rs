@@ -1,54 +1,63 @@
 //! A model's message in a form that belongs to no API. Transcripts store it as typed blocks.
 
-use std::collections::{HashMap, HashSet};
-
 use serde_json::{Value, json};
 
-use super::markup::{chars, escape_body};
-use crate::core::{ContentBlock, Role, json::Json, text::quoted, text_of_values};
+use super::markup::chars;
+use crate::core::{Role, state::BlockRef, tree_or_text};
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct ModelTurn {
     pub role: Role,
     pub parts: Vec<Part>,
-    /// The message exactly as the bot recorded it, if that was in the format that is asked for.
-    pub native: Option<Value>,
+    /// The message as the bot recorded it, if that was in the format that is asked for. Whatever
+    /// changes a part must take it away.
+    pub native: Option<NativeMessage>,
+    /// Whether an assistant's text is commentary or its final answer, in the Responses API's terms.
+    pub phase: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
+pub struct NativeMessage {
+    pub message: Value,
+    /// What it takes of the budget.
+    pub chars: usize,
+}
+
+#[derive(Clone, Debug)]
 pub enum Part {
     Text(String),
-    /// Something that may be a picture. It becomes one, or is left out, once the budget is settled.
-    MaybePicture(PictureSource),
+    /// An element or a fixed line. Neighbours of this kind become one block.
+    Markup(String),
     Picture(Picture),
     Call(ToolCall),
     Result(ToolResult),
-    /// Only the native message has it, such as a model's reasoning. It counts for the budget.
-    Opaque {
-        chars: usize,
+}
+
+#[derive(Clone, Debug)]
+pub enum Picture {
+    /// It may be one. It becomes inline, or is only named, once the budget is settled.
+    Wanted(PictureSource),
+    Inline(InlinePicture),
+}
+
+#[derive(Clone, Debug)]
+pub enum PictureSource {
+    /// By its hash.
+    Download(String),
+    /// A block of a stored turn, or an item of the tool result in that block.
+    Block {
+        block: BlockRef,
+        item: Option<usize>,
     },
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub enum PictureSource {
-    /// A download, by its hash.
-    File(String),
-    Base64(String),
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Picture {
+#[derive(Clone, Debug)]
+pub struct InlinePicture {
     pub media_type: &'static str,
     pub base64: String,
 }
 
-impl Picture {
-    pub fn data_url(&self) -> String {
-        format!("data:{};base64,{}", self.media_type, self.base64)
-    }
-}
-
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct ToolCall {
     pub id: String,
     pub name: String,
@@ -57,19 +66,41 @@ pub struct ToolCall {
     pub arguments: String,
 }
 
-impl ToolCall {
-    pub fn input(&self) -> Value {
-        serde_json::from_str(&self.arguments).unwrap_or_default()
-    }
-}
-
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct ToolResult {
     pub id: String,
     /// The tool's name, which one API repeats with the result.
     pub name: String,
     pub text: String,
+    pub pictures: Vec<Picture>,
     pub is_error: bool,
+}
+
+impl Picture {
+    pub fn inline(&self) -> Option<&InlinePicture> {
+        match self {
+            Self::Inline(picture) => Some(picture),
+            Self::Wanted(_) => None,
+        }
+    }
+}
+
+impl InlinePicture {
+    pub fn data_url(&self) -> String {
+        format!("data:{};base64,{}", self.media_type, self.base64)
+    }
+}
+
+impl ToolCall {
+    pub fn input(&self) -> Value {
+        serde_json::from_str(&self.arguments).unwrap_or_else(|_| json!({}))
+    }
+}
+
+impl ToolResult {
+    pub fn inline_pictures(&self) -> impl Iterator<Item = &InlinePicture> {
+        self.pictures.iter().filter_map(Picture::inline)
+    }
 }
 
 pub fn call_block(id: &str, name: &str, input: Value) -> Value {
@@ -77,8 +108,8 @@ pub fn call_block(id: &str, name: &str, input: Value) -> Value {
 }
 
 /// For APIs that send a call's arguments as a string. A model may write one that is not JSON.
-pub fn parse_arguments(arguments: &str) -> Value {
-    serde_json::from_str(arguments).unwrap_or_else(|_| arguments.into())
+pub fn call_block_of_text(id: &str, name: &str, arguments: &str) -> Value {
+    call_block(id, name, tree_or_text(arguments))
 }
 
 pub fn result_block(id: &str, content: Value) -> Value {
@@ -100,58 +131,79 @@ pub fn image_block(url: &str) -> Value {
 }
 
 impl ModelTurn {
-    pub fn text(role: Role, text: impl Into<String>) -> Self {
+    pub fn new(role: Role, parts: Vec<Part>) -> Self {
         Self {
             role,
-            parts: vec![Part::Text(text.into())],
+            parts,
             native: None,
+            phase: None,
         }
     }
 
-    /// Reads a recorded turn. Blocks that do not belong on its side are left out.
-    pub fn from_blocks(role: Role, blocks: &[ContentBlock]) -> Self {
-        Self {
-            role,
-            parts: blocks
-                .iter()
-                .filter_map(|block| Part::from_block(role, &block.outline()))
-                .collect(),
-            native: None,
-        }
+    pub fn answer(text: String) -> Self {
+        Self::new(Role::Assistant, vec![Part::Text(text)])
+    }
+
+    /// An element or a fixed line, on the user's side.
+    pub fn markup(text: impl Into<String>) -> Self {
+        Self::new(Role::User, vec![Part::Markup(text.into())])
     }
 
     pub fn chars(&self) -> usize {
-        self.parts.iter().map(Part::chars).sum()
+        let of_parts = self.parts.iter().map(Part::chars).sum();
+        let of_native = self.native.as_ref().map_or(0, |native| native.chars);
+        of_native.max(of_parts)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.parts.is_empty() && self.native.is_none()
     }
 
     pub fn calls(&self) -> impl Iterator<Item = &ToolCall> {
-        self.parts.iter().filter_map(|part| {
-            if let Part::Call(call) = part {
-                Some(call)
-            } else {
-                None
-            }
+        self.parts.iter().filter_map(|part| match part {
+            Part::Call(call) => Some(call),
+            _ => None,
         })
     }
 
     pub fn results(&self) -> impl Iterator<Item = &ToolResult> {
-        self.parts.iter().filter_map(|part| {
-            if let Part::Result(result) = part {
-                Some(result)
-            } else {
-                None
-            }
+        self.parts.iter().filter_map(|part| match part {
+            Part::Result(result) => Some(result),
+            _ => None,
+        })
+    }
+
+    /// The ids of its calls and results, in order.
+    pub fn tool_ids_mut(&mut self) -> impl Iterator<Item = &mut String> {
+        self.parts.iter_mut().filter_map(|part| match part {
+            Part::Call(ToolCall { id, .. }) | Part::Result(ToolResult { id, .. }) => Some(id),
+            _ => None,
         })
     }
 
     pub fn texts(&self) -> impl Iterator<Item = &str> {
-        self.parts.iter().filter_map(|part| {
-            if let Part::Text(text) = part {
-                Some(text.as_str())
-            } else {
-                None
-            }
+        self.parts.iter().filter_map(|part| match part {
+            Part::Text(text) | Part::Markup(text) => Some(&**text),
+            _ => None,
         })
+    }
+
+    /// Its own pictures and those of its results, in order.
+    pub fn pictures_mut(&mut self) -> impl DoubleEndedIterator<Item = &mut Picture> {
+        self.parts.iter_mut().flat_map(|part| match part {
+            Part::Picture(picture) => std::slice::from_mut(picture),
+            Part::Result(result) => &mut result.pictures[..],
+            _ => &mut [],
+        })
+    }
+}
+
+impl NativeMessage {
+    pub fn new(message: Value) -> Self {
+        Self {
+            chars: Part::SEPARATOR_CHARS + words_in(&message),
+            message,
+        }
     }
 }
 
@@ -159,183 +211,47 @@ impl Part {
     /// What a reader puts between two parts.
     pub const SEPARATOR_CHARS: usize = 2;
 
-    fn from_block(role: Role, block: &Value) -> Option<Self> {
-        Some(match (block.text("type"), role) {
-            ("text", Role::Assistant) => Self::Text(block.first(&["text"])?.to_owned()),
-            ("text", Role::User) => Self::Text(escape_body(block.first(&["text"])?)),
-            ("image", Role::User) if block["source"]["data"].is_string() => Self::MaybePicture(
-                PictureSource::Base64(block["source"].text("data").to_owned()),
-            ),
-            ("tool_use", Role::Assistant) => Self::Call(ToolCall {
-                id: block.first(&["id"])?.to_owned(),
-                name: block.first(&["name"])?.to_owned(),
-                arguments: match &block["input"] {
-                    input @ Value::Object(_) => input.to_string(),
-                    Value::Null => "{}".into(),
-                    input => json!({ "input": input }).to_string(),
-                },
-            }),
-            ("tool_result", Role::User) => Self::Result(ToolResult {
-                id: block.first(&["tool_use_id"])?.to_owned(),
-                name: block.text("name").to_owned(),
-                text: result_text(&block["content"]),
-                is_error: block.flag("is_error"),
-            }),
-            _ => Self::Opaque {
-                chars: words_in(block),
-            },
-        })
+    pub fn is_tool(&self) -> bool {
+        matches!(self, Self::Call(_) | Self::Result(_))
     }
 
     /// What it takes of the budget.
     pub fn chars(&self) -> usize {
         Self::SEPARATOR_CHARS
             + match self {
-                Self::Text(text) => chars(text),
+                Self::Text(text) | Self::Markup(text) => chars(text),
                 Self::Call(call) => chars(&call.name) + chars(&call.arguments),
                 Self::Result(result) => chars(&result.text),
-                Self::Opaque { chars } => *chars,
-                Self::MaybePicture(_) | Self::Picture(_) => 0,
+                Self::Picture(_) => 0,
             }
     }
 }
 
-/// No API takes an empty text.
-fn result_text(content: &Value) -> String {
-    let text = match content {
-        Value::String(text) => text.clone(),
-        Value::Array(blocks) => text_of_values(blocks),
-        Value::Null => String::new(),
-        other => other.to_string(),
-    };
-    if text.trim().is_empty() {
-        "[no text]".into()
-    } else {
-        text
-    }
-}
-
-/// The characters that a model would read in a block of a kind that we do not know.
+/// The characters that a model reads in a message of any API.
 fn words_in(value: &Value) -> usize {
-    const NOT_WORDS: [&str; 7] = [
+    const NOT_WORDS: [&str; 8] = [
+        "role",
         "type",
         "id",
-        "data",
-        "url",
+        "call_id",
+        "tool_call_id",
+        "tool_use_id",
+        "toolCallId",
         "signature",
-        "encrypted_content",
-        "file_data",
     ];
+    let of_field = |(key, field): (&String, &Value)| match key.as_str() {
+        key if NOT_WORDS.contains(&key) => 0,
+        // A tool's own JSON is read whole, with its keys and numbers.
+        "input" | "value" if !field.is_string() => chars(&field.to_string()),
+        _ => words_in(field),
+    };
     match value {
         Value::String(text) => chars(text),
-        Value::Array(items) => items.iter().map(words_in).sum(),
-        Value::Object(fields) => fields
+        Value::Array(items) => items
             .iter()
-            .filter(|(key, _)| !NOT_WORDS.contains(&key.as_str()))
-            .map(|(_, field)| words_in(field))
+            .map(|item| words_in(item) + Part::SEPARATOR_CHARS)
             .sum(),
+        Value::Object(fields) => fields.iter().map(of_field).sum(),
         _ => 0,
-    }
-}
-
-/// A turn that a model's API would refuse.
-#[derive(Debug)]
-pub struct Unpaired {
-    pub index: usize,
-    pub cause: String,
-}
-
-/// Checks that each tool call is followed by its result, with nothing else between.
-pub fn check_pairs(turns: &[ModelTurn]) -> Result<(), Unpaired> {
-    // The calls that have no result yet, each with its turn.
-    let mut open: HashMap<&str, usize> = HashMap::new();
-    let mut called = HashSet::new();
-    let mut results_have_begun = false;
-    let unanswered = |open: &HashMap<&str, usize>| match open
-        .iter()
-        .min_by_key(|(id, index)| (**index, **id))
-    {
-        None => Ok(()),
-        Some((id, &index)) => Err(Unpaired {
-            index,
-            cause: format!(
-                "the tool call {} has no result right after it; add the result, or leave the call out",
-                quoted(id)
-            ),
-        }),
-    };
-
-    for (index, turn) in turns.iter().enumerate() {
-        if turn.role == Role::Assistant && std::mem::take(&mut results_have_begun) {
-            unanswered(&open)?;
-        }
-        for call in turn.calls() {
-            if !called.insert(&call.id) {
-                return Err(Unpaired {
-                    index,
-                    cause: format!(
-                        "the tool call {} stands twice; give each call its own id",
-                        quoted(&call.id)
-                    ),
-                });
-            }
-            open.insert(&call.id, index);
-        }
-        for result in turn.results() {
-            results_have_begun = true;
-            if open.remove(result.id.as_str()).is_none() {
-                return Err(Unpaired {
-                    index,
-                    cause: format!(
-                        "the tool result {} has no call before it; commit both together",
-                        quoted(&result.id)
-                    ),
-                });
-            }
-        }
-        if turn.role == Role::User && turn.texts().next().is_some() {
-            unanswered(&open)?;
-        }
-    }
-    unanswered(&open)
-}
-
-/// Makes the turns of one commit fit for any API. A commit without a format was never checked, and
-/// a deletion may have taken half of a pair.
-pub fn mend_pairs(turns: &mut [ModelTurn]) {
-    let names: HashMap<String, String> = turns
-        .iter()
-        .flat_map(ModelTurn::calls)
-        .map(|call| (call.id.clone(), call.name.clone()))
-        .collect();
-    if check_pairs(turns).is_err() {
-        let answered: HashSet<String> = turns
-            .iter()
-            .flat_map(ModelTurn::results)
-            .map(|result| result.id.clone())
-            .collect();
-        keep_tools(turns, |id| names.contains_key(id) && answered.contains(id));
-    }
-    if check_pairs(turns).is_err() {
-        keep_tools(turns, |_| false);
-    }
-    for part in turns.iter_mut().flat_map(|turn| &mut turn.parts) {
-        if let Part::Result(result) = part
-            && result.name.is_empty()
-        {
-            result.name = names.get(&result.id).cloned().unwrap_or_default();
-        }
-    }
-}
-
-/// Drops the other calls and results, and with them the native forms, which would still have them.
-pub fn keep_tools(turns: &mut [ModelTurn], is_kept: impl Fn(&str) -> bool) {
-    for turn in turns {
-        turn.native = None;
-        turn.parts.retain(|part| match part {
-            Part::Call(ToolCall { id, .. }) | Part::Result(ToolResult { id, .. }) => is_kept(id),
-            Part::Opaque { .. } => false,
-            _ => true,
-        });
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::{
     core::{
-        Attachment, Author, AuthorKind, Message, MessageId, Role,
+        Attachment, Author, AuthorKind, Content, Mention, Message, MessageId, Role,
         entry::{Native, Quote},
         state::{MessageState, SessionState},
         text::prefix,
@@ -33,6 +33,19 @@ impl Reader<'_> {
 
     pub fn native(&self, turn: &MessageState) -> Result<Option<Native>> {
         self.session()?.native(turn)
+    }
+
+    /// A turn's blocks as the bot recorded them, even if its post has been deleted since.
+    pub fn recorded_content(&self, turn: &MessageState) -> Result<Content> {
+        self.session()?.recorded_content(turn)
+    }
+
+    pub fn mentions(&self, message: &MessageState) -> Result<Vec<Mention>> {
+        self.session()?.mentions(message)
+    }
+
+    pub fn left_out_author(&self, reply: &MessageState) -> Result<Option<Author>> {
+        self.session()?.left_out_author(reply)
     }
 
     /// Whether the message is deleted or erased now, whatever it was at the batch's entry.

@@ -3,25 +3,16 @@
 use serde_json::json;
 
 use super::{
-    Reader,
-    element::Element,
+    element::{Element, Stamper},
     markup::{self, chars, fair_limit},
-    neutral::{ModelTurn, Part, keep_tools, mend_pairs},
+    neutral::{ModelTurn, Part},
 };
-use crate::{
-    core::{
-        Attachment, Message, MessageId, Role,
-        batch::Format,
-        state::{Item, MessageState},
-        text::printable_line,
-    },
-    error::Result,
-    files::Files,
-};
+use crate::core::{MessageId, Role, time::Millis};
 
 /// Cut shorter than this, a tool's call or result says nothing. It is also the length of the
 /// arguments that stand for cut ones.
 const SHORTEST_PART: usize = 24;
+const EMPTIED: &str = "[The result was left out to save room.]";
 
 #[derive(Clone)]
 pub struct Unit {
@@ -36,124 +27,23 @@ enum Body {
     Turns(Vec<ModelTurn>),
 }
 
-pub struct Loader<'a> {
-    pub reader: Reader<'a>,
-    pub files: &'a Files,
-    pub format: Format,
-}
-
-impl Loader<'_> {
-    pub fn load(&self, item: Item) -> Result<Unit> {
-        match item {
-            Item::Message(message) => self.load_message(message),
-            Item::Turns(group) => {
-                self.load_turns(group.turns.iter().map(|&turn| self.reader.state.at(turn)))
-            }
-        }
-    }
-
-    /// The message, without its content if it has been deleted by now.
-    fn read(&self, stored: &MessageState) -> Result<Message> {
-        let mut message = self.reader.message(stored)?;
-        if let Some(origin) = message
-            .origin
-            .as_mut()
-            .filter(|origin| self.reader.is_deleted(&origin.message_id))
-        {
-            origin.deleted = true;
-            message.content.clear();
-        }
-        Ok(message)
-    }
-
-    fn load_message(&self, stored: &MessageState) -> Result<Unit> {
-        let message = self.read(stored)?;
-        let ids = stored.id.iter().cloned().collect();
-        if message.role == Role::Assistant {
-            return Ok(Unit {
-                ids,
-                body: Body::Turns(own_post(&message).into_iter().collect()),
-            });
-        }
-        let answered = self
-            .reader
-            .answered(&message)
-            .filter(|answered| !self.reader.is_deleted(answered) && !message.content.is_empty());
-        let quote = answered.cloned().zip(self.reader.quote(stored, &message)?);
-        Ok(Unit {
-            ids,
-            body: Body::Element(Element::new(&message, quote, self.files)),
-        })
-    }
-
-    fn load_turns<'s>(&self, stored: impl Iterator<Item = &'s MessageState>) -> Result<Unit> {
-        let (mut ids, mut turns) = (Vec::new(), Vec::new());
-        let mut is_intact = true;
-        for stored in stored {
-            let message = self.read(stored)?;
-            let mut turn = ModelTurn::from_blocks(message.role, &message.content);
-            turn.native = self
-                .reader
-                .native(stored)?
-                .filter(|native| native.format == self.format)
-                .map(|native| native.message);
-            // Pictures go through the limits on their size, so only a turn without one is exact.
-            if turn
-                .parts
-                .iter()
-                .any(|part| matches!(part, Part::MaybePicture(_)))
-            {
-                turn.native = None;
-            }
-            if turn.native.is_none() {
-                turn.parts
-                    .retain(|part| !matches!(part, Part::Opaque { .. }));
-            }
-            is_intact &= !message
-                .origin
-                .is_some_and(|origin| origin.deleted || origin.edited);
-            ids.extend(stored.id.clone());
-            turns.push(turn);
-        }
-        if !is_intact {
-            keep_tools(&mut turns, |_| true);
-        }
-        mend_pairs(&mut turns);
-        Ok(Unit {
-            ids,
-            body: Body::Turns(turns),
-        })
-    }
-}
-
-/// A post of our bot that a fetch has adopted. It carries no label.
-fn own_post(message: &Message) -> Option<ModelTurn> {
-    let files = message.content.iter().filter_map(Attachment::from_block);
-    let files = files.map(|file| format!("[attachment: {}]", printable_line(&file.name)));
-    let lines: Vec<String> = [message.text()]
-        .into_iter()
-        .chain(files)
-        .filter(|line| !line.trim().is_empty())
-        .collect();
-    (!lines.is_empty()).then(|| ModelTurn::text(Role::Assistant, lines.join("\n")))
-}
-
 impl Unit {
-    pub fn of_element(id: MessageId, element: Element) -> Self {
-        Self {
-            ids: vec![id],
-            body: Body::Element(element),
-        }
+    pub fn of_element(ids: Vec<MessageId>, element: Element) -> Self {
+        let body = Body::Element(element);
+        Self { ids, body }
+    }
+
+    pub fn of_turns(ids: Vec<MessageId>, turns: Vec<ModelTurn>) -> Self {
+        let body = Body::Turns(turns);
+        Self { ids, body }
     }
 
     /// A fixed line on the user's side.
     pub fn note(text: &str) -> Self {
-        Self {
-            ids: Vec::new(),
-            body: Body::Turns(vec![ModelTurn::text(Role::User, text)]),
-        }
+        Self::of_turns(Vec::new(), vec![ModelTurn::markup(text)])
     }
 
+    /// Without the time that an element may show.
     pub fn chars(&self) -> usize {
         match &self.body {
             Body::Element(element) => element.chars(),
@@ -161,67 +51,106 @@ impl Unit {
         }
     }
 
-    /// Cuts it down to `room` characters, if it has more.
+    /// With its time, if it shows one next to the units that the stamper has passed.
+    pub fn stamped_chars(&self, stamper: &mut Stamper) -> usize {
+        let has_time = self.time().is_some_and(|time| stamper.stamps(time));
+        self.chars() + usize::from(has_time) * Stamper::CHARS
+    }
+
+    fn time(&self) -> Option<Millis> {
+        match &self.body {
+            Body::Element(element) => Some(element.time),
+            Body::Turns(_) => None,
+        }
+    }
+
+    /// Empties its tool results and its files.
+    pub fn without_details(mut self) -> Self {
+        match &mut self.body {
+            Body::Element(element) => element.empty_files(),
+            Body::Turns(turns) => turns.iter_mut().for_each(empty_results),
+        }
+        self
+    }
+
+    /// Cuts it down to `room` characters, with the time that it may show.
     pub fn fitted(mut self, room: usize) -> Self {
-        if self.chars() > room {
-            match &mut self.body {
-                Body::Element(element) => element.fit(room),
-                Body::Turns(turns) => fit_turns(turns, room),
-            }
+        let chars = self.chars();
+        match &mut self.body {
+            Body::Element(element) => element.fit(room.saturating_sub(Stamper::CHARS)),
+            Body::Turns(turns) if chars > room => fit_turns(turns, room),
+            Body::Turns(_) => {}
         }
         self
     }
 
     /// `previous` are the ids of the unit just before it.
-    pub fn into_turns(self, previous: &[MessageId]) -> Vec<ModelTurn> {
+    pub fn into_turns(self, previous: &[MessageId], stamper: &mut Stamper) -> Vec<ModelTurn> {
         match self.body {
             Body::Element(mut element) => {
                 element.drop_quote_of(previous);
-                vec![element.into_turn()]
+                vec![element.into_turn(stamper)]
             }
             Body::Turns(turns) => turns,
         }
     }
 }
 
+fn empty_results(turn: &mut ModelTurn) {
+    for part in &mut turn.parts {
+        if let Part::Result(result) = part
+            && chars(&result.text) > EMPTIED.len()
+        {
+            result.text = EMPTIED.into();
+            result.pictures.clear();
+            turn.native = None;
+        }
+    }
+}
+
 /// Cuts the longest parts first. If there are too many parts for that, only the answer is kept.
 fn fit_turns(turns: &mut Vec<ModelTurn>, room: usize) {
-    keep_tools(turns, |_| true);
+    for turn in turns.iter_mut() {
+        turn.native = None;
+    }
     let parts = || turns.iter().flat_map(|turn| &turn.parts);
     let lengths: Vec<usize> = parts().map(cuttable_chars).collect();
     let fixed = parts().map(Part::chars).sum::<usize>() - lengths.iter().sum::<usize>();
     let limit = fair_limit(lengths, room.saturating_sub(fixed));
 
     if fixed > room || limit < SHORTEST_PART {
-        let answers = turns
-            .iter()
-            .filter(|turn| turn.role == Role::Assistant)
-            .flat_map(ModelTurn::texts);
-        let mut text = answers
-            .chain(["[cut: the tool calls did not fit]"])
-            .collect::<Vec<_>>()
-            .join("\n");
-        markup::cut(&mut text, room.saturating_sub(Part::SEPARATOR_CHARS));
-        *turns = vec![ModelTurn::text(Role::Assistant, text)];
-        return;
+        return *turns = vec![only_the_answer(turns, room)];
     }
     for part in turns.iter_mut().flat_map(|turn| &mut turn.parts) {
         match part {
             Part::Call(call) if chars(&call.arguments) > limit => {
                 call.arguments = json!({ "arguments": "[cut]" }).to_string()
             }
-            Part::Text(text) => markup::cut(text, limit),
+            Part::Text(text) | Part::Markup(text) => markup::cut(text, limit),
             Part::Result(result) => markup::cut(&mut result.text, limit),
-            _ => {}
+            Part::Call(_) | Part::Picture(_) => {}
         }
     }
 }
 
+/// What the assistant said after its last call.
+fn only_the_answer(turns: &[ModelTurn], room: usize) -> ModelTurn {
+    let last_call = turns.iter().rposition(|turn| turn.calls().next().is_some());
+    let answers = turns[last_call.map_or(0, |last| last + 1)..]
+        .iter()
+        .filter(|turn| turn.role == Role::Assistant)
+        .flat_map(ModelTurn::texts);
+    let mark = ["[cut: the tool calls did not fit]"];
+    let mut text = answers.chain(mark).collect::<Vec<_>>().join("\n");
+    markup::cut(&mut text, room.saturating_sub(Part::SEPARATOR_CHARS));
+    ModelTurn::answer(text)
+}
+
 fn cuttable_chars(part: &Part) -> usize {
     match part {
-        Part::Text(text) => chars(text),
+        Part::Text(text) | Part::Markup(text) => chars(text),
         Part::Call(call) => chars(&call.arguments),
         Part::Result(result) => chars(&result.text),
-        _ => 0,
+        Part::Picture(_) => 0,
     }
 }

@@ -8,10 +8,7 @@ use serde_json::{Value, value::RawValue};
 
 use super::session::RecordedSession;
 use crate::{
-    core::{
-        DEFAULT_ACCOUNT,
-        text::{decode, quoted},
-    },
+    core::{DEFAULT_ACCOUNT, json::decode, text::quoted},
     error::{Error, ErrorCode, IoContext, Result},
     platforms::{
         self, GivenThread,

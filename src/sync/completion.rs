@@ -95,10 +95,16 @@ impl InProgress {
 
 impl Syncer {
     /// Waits for the session's downloads that other syncs have recently begun.
-    pub async fn wait_for_downloads(&self, session_id: &str, deadline: Instant) {
+    pub async fn wait_for_downloads(
+        &self,
+        session_id: &str,
+        is_wanted: impl Fn(&MessageId) -> bool,
+        deadline: Instant,
+    ) {
         let is_awaited = |key: &TaskKey, running: &Running| {
             key.task == Task::Download
                 && key.session_id == session_id
+                && is_wanted(&key.message)
                 && running.since.elapsed() < WORTH_WAITING_FOR
         };
         let awaited: Vec<CancellationToken> = self
@@ -280,6 +286,11 @@ async fn store(run: &mut Run<'_>, mut downloaded: Vec<Downloaded>) -> Result<(),
                 .stored(&message.post.id)
                 .is_some_and(|stored| !stored.is_deleted())
         });
+        for Downloaded { post, files, .. } in &mut downloaded {
+            // Nor does the forward of an erased message.
+            let admitted = merger.admitted(post);
+            files.retain(|id, _| admitted.files.iter().any(|file| file.id == *id));
+        }
         for (id, download) in downloaded
             .iter_mut()
             .flat_map(|message| message.files.drain())

@@ -12,10 +12,12 @@ use super::{LineSource, MAX_LINE_BYTES};
 use crate::{
     core::{
         Message, Origin, Role, Seq, content_in,
-        entry::{Commit, Entry, Erased, Meta, Native, Progress, Revision, Span},
+        entry::{Commit, Entry, Erased, LeftOut, Meta, Native, Progress, Revision, Span},
         json,
         state::{Line, MessageLines, MessageState, SessionState},
         time::{self, Millis},
+        tool_blocks,
+        tools::ToolBlock,
     },
     error::{Error, ErrorCode, Result},
 };
@@ -23,6 +25,7 @@ use crate::{
 const REVISION: &str = "threadmend.revision";
 const COMMIT: &str = "threadmend.commit";
 pub const ERASED: &str = "threadmend.erased";
+const LEFT_OUT: &str = "threadmend.leftOut";
 const PROGRESS: &str = "threadmend.progress";
 
 /// Entries as bytes to append.
@@ -59,6 +62,7 @@ enum DataOut<'a> {
     Commit(&'a Commit),
     Progress(&'a Progress),
     Erased(&'a Erased),
+    LeftOut(&'a LeftOut),
 }
 
 /// The lines for `entries`, to follow the last entry of `state`.
@@ -114,6 +118,10 @@ pub fn encode(entries: &[Entry], state: &SessionState, now: Millis) -> Result<En
                 line.custom_type = Some(ERASED);
                 line.data = Some(DataOut::Erased(erased));
             }
+            Entry::LeftOut(reply) => {
+                line.custom_type = Some(LEFT_OUT);
+                line.data = Some(DataOut::LeftOut(reply));
+            }
             Entry::Progress(progress) => {
                 line.custom_type = Some(PROGRESS);
                 line.data = Some(DataOut::Progress(progress));
@@ -168,7 +176,7 @@ struct LineIn<'a> {
     timestamp: Cow<'a, str>,
     #[serde(borrow, default)]
     custom_type: Cow<'a, str>,
-    message: Option<MessageIn<IgnoredAny>>,
+    message: Option<MessageIn<&'a RawValue>>,
     data: Option<&'a RawValue>,
     threadmend: Option<Meta>,
 }
@@ -193,6 +201,15 @@ impl<C> MessageIn<C> {
     }
 }
 
+/// The calls and results of a recorded turn. An adopted message has none.
+fn tools_in(message: &MessageIn<&RawValue>) -> Vec<ToolBlock> {
+    if message.origin.as_ref().is_some_and(|origin| origin.adopted) {
+        return Vec::new();
+    }
+    let blocks: Vec<&RawValue> = serde_json::from_str(message.content.get()).unwrap_or_default();
+    tool_blocks(message.role, blocks.into_iter().map(RawValue::get))
+}
+
 /// None for a damaged line. Every field that a later read needs is checked here, so a line that is
 /// JSON but wrong is skipped like any other damage.
 pub fn decode(text: &str) -> Option<Decoded> {
@@ -206,17 +223,24 @@ pub fn decode(text: &str) -> Option<Decoded> {
     let data = line.data.map_or("", RawValue::get);
 
     let entry = match (&*line.r#type, &*line.custom_type) {
-        ("message" | "", _) => Some(Entry::Message {
-            message: line.message?.into_message(time, IgnoredAny),
-            meta: line.threadmend.unwrap_or_default(),
-            native: None,
-        }),
+        ("message" | "", _) => {
+            let message = line.message?;
+            Some(Entry::Message {
+                meta: Meta {
+                    tools: tools_in(&message),
+                    ..line.threadmend.unwrap_or_default()
+                },
+                message: message.into_message(time, IgnoredAny),
+                native: None,
+            })
+        }
         ("custom", REVISION) => Some(Entry::Revision {
             revision: serde_json::from_str(data).ok()?,
             meta: line.threadmend.unwrap_or_default(),
         }),
         ("custom", COMMIT) => Some(Entry::Commit(serde_json::from_str(data).ok()?)),
         ("custom", ERASED) => Some(Entry::Erased(serde_json::from_str(data).ok()?)),
+        ("custom", LEFT_OUT) => Some(Entry::LeftOut(serde_json::from_str(data).ok()?)),
         ("custom", PROGRESS) => Some(Entry::Progress(serde_json::from_str(data).ok()?)),
         // One of our entries under another type is damage, and not a kind that we do not know.
         _ if line.threadmend.is_some() => return None,
@@ -235,21 +259,24 @@ fn read<T: DeserializeOwned>(source: &impl LineSource, span: Span) -> io::Result
     Ok(json::parse(&source.line(span)?)?)
 }
 
-/// A stored message in its newest revision.
-pub fn read_message(source: &impl LineSource, message: &MessageState) -> io::Result<Message> {
+/// The message that one line holds. `time` is for a line that does not tell it.
+pub fn read_line(source: &impl LineSource, span: Span, time: Millis) -> io::Result<Message> {
     #[derive(Deserialize)]
     struct MessageLine {
         message: MessageIn<Box<RawValue>>,
     }
+    let stored = read::<MessageLine>(source, span)?.message;
+    let content = content_in(stored.content.get())?;
+    Ok(stored.into_message(time, content))
+}
+
+/// A stored message in its newest revision.
+pub fn read_message(source: &impl LineSource, message: &MessageState) -> io::Result<Message> {
     #[derive(Deserialize)]
     struct RevisionLine {
         data: Revision<Box<RawValue>>,
     }
-    let read_message = |span| -> io::Result<Message> {
-        let stored = read::<MessageLine>(source, span)?.message;
-        let content = content_in(stored.content.get())?;
-        Ok(stored.into_message(message.time, content))
-    };
+    let read_message = |span| read_line(source, span, message.time);
     let read_revision = |span| -> io::Result<Revision> {
         let Revision {
             message_id,
@@ -302,10 +329,11 @@ pub fn read_native(source: &impl LineSource, span: Span) -> io::Result<Option<Na
         .and_then(|line| line.native))
 }
 
-pub fn read_commit(source: &impl LineSource, span: Span) -> io::Result<Commit> {
+/// The `data` of a custom entry.
+pub fn read_data<T: DeserializeOwned>(source: &impl LineSource, span: Span) -> io::Result<T> {
     #[derive(Deserialize)]
-    struct CommitLine {
-        data: Commit,
+    struct CustomLine<T> {
+        data: T,
     }
-    Ok(read::<CommitLine>(source, span)?.data)
+    Ok(read::<CustomLine<T>>(source, span)?.data)
 }

@@ -10,7 +10,7 @@ use std::{
 
 use super::FileName;
 use crate::{
-    core::{entry::Span, text::decode},
+    core::{entry::Span, json::decode},
     disk,
 };
 

@@ -16,7 +16,7 @@ mod store;
 mod stores;
 
 pub use catalog::{Catalog, SessionFile};
-pub use codec::{read_commit, read_message};
+pub use codec::{read_data, read_message};
 pub use file_name::{Archival, ArchiveReason, FileName};
 pub use folded::Folded;
 pub use header::{HeaderError, KeyTag, parse_header};

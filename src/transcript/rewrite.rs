@@ -2,20 +2,24 @@
 //! number, so checkpoints, and with them watermarks and batch ids, still hold.
 
 use std::{
+    collections::BTreeMap,
     fs::File,
     io::{self, BufReader, Read, Seek},
     path::{Path, PathBuf},
 };
 
-use serde::de::IgnoredAny;
+use serde::{Serialize, de::IgnoredAny};
 use serde_json::{Map, Value, json};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Lines, Locked, RawLine, Session, SessionFile, codec, first_release};
 use crate::{
     core::{
-        entry::{Entry, Erased, Span},
+        Attachment, Content, ContentBlock, content_in,
+        entry::{Entry, Erased, Meta, Span},
+        forwards,
         json::{self, RawFields},
+        steps::is_step_block,
         time::Millis,
     },
     disk::{self, Stamp},
@@ -43,8 +47,24 @@ pub enum Fate {
     /// The message stays, with its author, and loses what this line has of its content.
     Blank,
     DropQuote,
-    /// A commit loses the bot's own note.
-    DropMeta,
+    /// A commit loses the bot's own note, the author of its trigger, or both.
+    DropFromCommit {
+        meta: bool,
+        asker: bool,
+    },
+    /// A posted turn loses its calls and its reasoning.
+    DropSteps,
+    /// A message loses the forwards that have these authors and times.
+    DropForwards(Vec<(String, Millis)>),
+}
+
+impl LineView<'_> {
+    /// Whether [`Fate::DropSteps`] would take anything from it.
+    pub fn has_steps(&self) -> bool {
+        let parts =
+            crate::core::text::decode(self.bytes).and_then(|text| LineParts::of(&text).ok());
+        parts.is_some_and(|parts| parts.had_native || parts.content.iter().any(is_step_block))
+    }
 }
 
 /// A transcript's new content, which is on disk but does not have its name yet.
@@ -126,64 +146,149 @@ fn changed(line: &RawLine, fate: Fate) -> io::Result<String> {
     if codec::decode(&text).is_none() {
         return Ok(ERASED_DAMAGE.into());
     }
-    let mut fields: Map<String, Value> = match fate {
-        Fate::Erase(_) | Fate::Blank => without_content(&text)?,
-        _ => json::parse(&text)?,
-    };
+    let mut parts = LineParts::of(&text)?;
     // The first release's batch ids hash each line's bytes.
-    if !fields.contains_key("seq") {
-        fields
-            .entry("byteHash")
-            .or_insert_with(|| xxh3_64(text.as_bytes()).to_string().into());
+    if !parts.fields.contains_key("seq") {
+        let hash = xxh3_64(text.as_bytes()).to_string();
+        parts.fields.entry("byteHash").or_insert(hash.into());
     }
-    let mut remove = |object: &str, keys: &[&str]| {
-        if let Some(Value::Object(object)) = fields.get_mut(object) {
-            object.retain(|key, _| !keys.contains(&key.as_str()));
-        }
-    };
     match fate {
         Fate::Keep => {}
-        Fate::DropQuote => remove("threadmend", &["quote"]),
-        Fate::DropMeta => remove("data", &["meta"]),
+        Fate::DropQuote => parts.remove("/threadmend", &["quote"]),
+        Fate::DropFromCommit { meta, asker } => {
+            if meta {
+                parts.remove("/data", &["meta"]);
+            }
+            if asker {
+                parts.remove("/data/batch/trigger", &["asker"]);
+            }
+        }
+        Fate::DropSteps => parts.content.retain(|block| !is_step_block(block)),
+        Fate::DropForwards(due) => parts.drop_forwards(&due)?,
         Fate::Blank => {
+            parts.content.clear();
             // A short secret could be guessed from its hash.
-            remove(
-                "threadmend",
-                &["quote", "files", "source", "text", "gaps", "awaitsDownload"],
-            );
+            let hashes = ["source", "text"];
+            let copies = [
+                "quote",
+                "files",
+                "mentions",
+                "forwards",
+                "gaps",
+                "awaitsDownload",
+            ];
+            parts.remove("/threadmend", &[&hashes[..], &copies].concat());
         }
         Fate::Erase(erased) => {
-            fields.retain(|key, _| {
-                ["type", "id", "parentId", "seq", "timestamp", "byteHash"].contains(&key.as_str())
-            });
-            fields.extend([
+            parts.holder = None;
+            let kept = ["type", "id", "parentId", "seq", "timestamp", "byteHash"];
+            parts.fields.retain(|key, _| kept.contains(&key.as_str()));
+            parts.fields.extend([
                 ("type".into(), "custom".into()),
                 ("customType".into(), codec::ERASED.into()),
                 ("data".into(), json!(erased)),
             ]);
         }
     }
-    Ok(Value::Object(fields).to_string())
+    Ok(parts.into_line()?)
 }
 
-/// A line's fields, with its content emptied and no native form. Those may be huge, and are never
-/// made into trees.
-fn without_content(line: &str) -> serde_json::Result<Map<String, Value>> {
-    let line = json::compact(line)?;
-    let mut kept = Map::new();
-    for (key, raw) in serde_json::from_str::<RawFields>(&line)? {
-        let value = match key.as_str() {
-            "native" => continue,
-            "message" | "data" if raw.get().starts_with('{') => {
-                let mut holder: RawFields = serde_json::from_str(raw.get())?;
-                holder.insert("content".into(), serde_json::from_str("[]")?);
-                serde_json::to_value(holder)?
-            }
-            _ => serde_json::from_str(raw.get())?,
+/// A line taken apart. Its content and its native form may be huge, and are never made into trees.
+struct LineParts {
+    fields: Map<String, Value>,
+    /// The field that has `content`, if one does.
+    holder: Option<String>,
+    content: Content,
+    /// The native form is dropped, since it would repeat whatever is taken out.
+    had_native: bool,
+}
+
+impl LineParts {
+    fn of(line: &str) -> serde_json::Result<Self> {
+        let mut parts = Self {
+            fields: Map::new(),
+            holder: None,
+            content: Content::new(),
+            had_native: false,
         };
-        kept.insert(key, value);
+        for (key, raw) in serde_json::from_str::<RawFields>(&json::mend(line))? {
+            let value = match key.as_str() {
+                "native" => {
+                    parts.had_native = true;
+                    continue;
+                }
+                "message" | "data" if raw.get().starts_with('{') => {
+                    let mut holder: RawFields = serde_json::from_str(raw.get())?;
+                    if let Some(content) = holder.remove("content") {
+                        parts.content = content_in(content.get())?;
+                        parts.holder = Some(key.clone());
+                    }
+                    json::parse(&serde_json::to_string(&holder)?)?
+                }
+                _ => json::parse(raw.get())?,
+            };
+            parts.fields.insert(key, value);
+        }
+        Ok(parts)
     }
-    Ok(kept)
+
+    /// Removes fields from the object at a JSON pointer.
+    fn remove(&mut self, pointer: &str, keys: &[&str]) {
+        let mut line = Value::Object(std::mem::take(&mut self.fields));
+        if let Some(Value::Object(object)) = line.pointer_mut(pointer) {
+            object.retain(|key, _| !keys.contains(&key.as_str()));
+        }
+        if let Value::Object(fields) = line {
+            self.fields = fields;
+        }
+    }
+
+    fn drop_forwards(&mut self, due: &[(String, Millis)]) -> serde_json::Result<()> {
+        let Some(stored_meta) = self.fields.get_mut("threadmend") else {
+            return Ok(());
+        };
+        let mut meta: Meta = serde_json::from_value(stored_meta.take())?;
+        let mut text = crate::core::text_of(&self.content);
+        let mut files: Vec<Attachment> = self
+            .content
+            .iter()
+            .filter_map(Attachment::from_block)
+            .collect();
+        let is_due = |author: &str, time| due.iter().any(|due| due.0 == author && due.1 == time);
+        forwards::erase(&mut meta.forwards, &mut text, &mut files, is_due);
+
+        let is_shown = |path: &String| files.iter().any(|file| file.path.as_ref() == Some(path));
+        meta.files.retain(|_, file| is_shown(&file.path));
+        *stored_meta = serde_json::to_value(meta)?;
+        self.content = [ContentBlock::of_text(&text)].into();
+        self.content.extend(files.iter().map(ContentBlock::of));
+        Ok(())
+    }
+
+    fn into_line(mut self) -> serde_json::Result<String> {
+        #[derive(Serialize)]
+        struct Holder {
+            #[serde(flatten)]
+            fields: Value,
+            content: Content,
+        }
+        #[derive(Serialize)]
+        struct Line {
+            #[serde(flatten)]
+            fields: Map<String, Value>,
+            #[serde(flatten)]
+            holder: BTreeMap<String, Holder>,
+        }
+        let content = self.content;
+        let holder = self
+            .holder
+            .and_then(|key| self.fields.shift_remove_entry(&key));
+        let holder = holder.map(|(key, fields)| (key, Holder { fields, content }));
+        serde_json::to_string(&Line {
+            fields: self.fields,
+            holder: holder.into_iter().collect(),
+        })
+    }
 }
 
 impl Locked<'_> {

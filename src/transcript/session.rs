@@ -11,8 +11,8 @@ use super::{Folded, codec, lines::read_span};
 use crate::{
     clock,
     core::{
-        Message, Seq,
-        entry::{Commit, Entry, Header, Native, Quote, Span},
+        Author, Content, Mention, Message, Seq,
+        entry::{Commit, Entry, Header, LeftOut, Meta, Native, Quote, Span},
         state::{CommittedTurn, MessageState, SessionState},
     },
     disk::{self, Stamp},
@@ -166,15 +166,30 @@ impl Session {
 
     /// The paths of the downloads that the message's latest fetch had.
     pub fn files_of(&self, message: &MessageState) -> Result<Vec<String>> {
-        let Some(span) = message.fetched_line() else {
+        let files = self.fetched_meta(message)?.files;
+        Ok(files.into_values().map(|file| file.path).collect())
+    }
+
+    /// What the message's latest fetch stored beside its content.
+    pub fn fetched_meta(&self, message: &MessageState) -> Result<Meta> {
+        let read = |span| self.checked(codec::read_meta(&self.file, span));
+        message.fetched_line().map_or(Ok(Meta::default()), read)
+    }
+
+    pub fn mentions(&self, message: &MessageState) -> Result<Vec<Mention>> {
+        if !message.fetched.is_some_and(|fetched| fetched.has_mentions) {
             return Ok(Vec::new());
+        }
+        Ok(self.fetched_meta(message)?.mentions)
+    }
+
+    /// Who wrote a reply that was left out.
+    pub fn left_out_author(&self, reply: &MessageState) -> Result<Option<Author>> {
+        let Some(line) = reply.left_out else {
+            return Ok(None);
         };
-        Ok(self
-            .checked(codec::read_meta(&self.file, span))?
-            .files
-            .into_values()
-            .map(|file| file.path)
-            .collect())
+        let note: LeftOut = self.checked(codec::read_data(&self.file, line.span))?;
+        Ok(note.author)
     }
 
     pub fn damaged_lines(&self) -> usize {
@@ -197,13 +212,19 @@ impl Session {
         let has_quote = message
             .fetched
             .is_some_and(|fetched| fetched.quote.is_some());
-        let Some(span) = message.fetched_line().filter(|_| has_quote) else {
+        if !has_quote {
             return Ok(None);
+        }
+        Ok(self.fetched_meta(message)?.quote.map(|quote| *quote))
+    }
+
+    pub fn recorded_content(&self, turn: &MessageState) -> Result<Content> {
+        let Some(recorded) = turn.recorded else {
+            return Ok(Content::new());
         };
         Ok(self
-            .checked(codec::read_meta(&self.file, span))?
-            .quote
-            .map(|quote| *quote))
+            .checked(codec::read_line(&self.file, recorded.span, turn.time))?
+            .content)
     }
 
     pub fn native(&self, turn: &MessageState) -> Result<Option<Native>> {
@@ -214,7 +235,7 @@ impl Session {
     }
 
     pub fn commit(&self, turn: &CommittedTurn) -> Result<Commit> {
-        self.checked(codec::read_commit(&self.file, turn.span))
+        self.checked(codec::read_data(&self.file, turn.span))
     }
 
     fn checked<T>(&self, read: io::Result<T>) -> Result<T> {

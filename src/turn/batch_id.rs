@@ -123,6 +123,7 @@ impl BatchId {
             order: platform.position_of(&id).map(|position| position.order),
             id,
             source: None,
+            author: None,
         });
         let batch = Batch {
             at: Seq(old.p.lines),

@@ -10,7 +10,9 @@ use tokio::time::Instant;
 use super::{BeginParams, Turns, batch_id::new_nonce, claims::Contender, params::Wanted};
 use crate::{
     accounts::label_of,
-    core::{MessageId, Reason, ReasonCode, SessionKey, Status, ThreadRef, claim::Claim},
+    core::{
+        ContentBlock, MessageId, Reason, ReasonCode, SessionKey, Status, ThreadRef, claim::Claim,
+    },
     error::Result,
     prompt::block::Offered,
     sync::Synced,
@@ -42,11 +44,15 @@ pub struct Begun {
     pub messages: Vec<Offered>,
     /// The same as a block, to put in front of the next user turn.
     pub text: String,
-    /// How many of them the budget left out: of `conversation` if there is one, else of `text`.
+    /// How many messages the budget left out: of `conversation` if there is one, else of `text`.
+    pub dropped: usize,
+    /// How many of those no commit has acknowledged.
     pub omitted: usize,
     /// The message that woke the bot.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub trigger: Option<MessageId>,
+    /// The trigger's attachment blocks, for a bot that takes the trigger from its own event.
+    pub trigger_files: Vec<ContentBlock>,
     /// A commit has already acknowledged the trigger.
     pub trigger_seen: bool,
     /// The bot has posted since the trigger.
@@ -146,13 +152,17 @@ impl Turns {
 
     async fn read(&self, wanted: &Wanted) -> Result<Synced> {
         let synced = self.syncer.sync(wanted.sync.clone()).await?;
-        if let Some(session_id) = synced
-            .session_id
-            .as_ref()
-            .filter(|_| wanted.format.is_some())
-        {
+        // Without a conversation, only the trigger's files are waited for.
+        let is_awaited = |id: &MessageId| {
+            wanted.format.is_some()
+                || wanted
+                    .trigger
+                    .as_ref()
+                    .is_some_and(|trigger| trigger.id == *id)
+        };
+        if let Some(session_id) = &synced.session_id {
             self.syncer
-                .wait_for_downloads(session_id, wanted.sync.deadline)
+                .wait_for_downloads(session_id, is_awaited, wanted.sync.deadline)
                 .await;
         }
         Ok(synced)

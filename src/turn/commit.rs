@@ -17,10 +17,10 @@ use crate::{
     clock,
     core::{
         Role, SessionKey,
-        batch::Format,
-        commit::{self, CommitRequest, GivenId},
+        batch::{Format, Trigger, TriggerAuthor},
+        commit::{self, CommitRequest, GivenId, NewTurn},
         state::SessionState,
-        text::short_hash,
+        text::{quoted, short_hash},
     },
     error::{Error, Result},
     transcript::{Locked, Session},
@@ -49,6 +49,8 @@ pub struct CommitParams {
     pub seen_through: Option<String>,
     /// Makes a commit without a batchId safe to repeat.
     pub idempotency_key: Option<String>,
+    /// Let every asker's model see this turn's tool calls and results, and not only its own asker's.
+    pub share: Option<bool>,
     /// The bot's own note on the turn, of up to 4 KiB. `turns.list` gives it back.
     pub meta: Option<Map<String, Value>>,
 }
@@ -99,6 +101,7 @@ impl Turns {
             .map(|id| BatchId::parse(id, &key, &named.thread, named.platform))
             .transpose()?;
         let (account, platform) = (label_of(&named.thread), named.platform);
+        let has_format = params.format.is_some();
         let mut request = blocking(move || checked(params, named)).await?;
 
         let (turns, session_key) = (self.clone(), key.clone());
@@ -114,6 +117,9 @@ impl Turns {
                 }
                 request.batch_is_intact = id.is_intact(state);
                 request.batch = Some(id.batch.clone());
+            }
+            if has_format {
+                check_results(&request, state)?;
             }
             turns.drop_erased(&mut request, state)?;
             request.now = clock::now();
@@ -138,7 +144,8 @@ impl Turns {
         Ok(committed)
     }
 
-    /// Drops the turns that are too old, or that another transcript of the thread knows as erased.
+    /// Drops the turns that are too old, or that another transcript of the thread knows as erased,
+    /// and the steps of a turn whose asker was erased while it ran.
     fn drop_erased(&self, request: &mut CommitRequest, state: &SessionState) -> Result<()> {
         let erasures = self.eraser.erasures()?;
         let given = request
@@ -165,7 +172,32 @@ impl Turns {
         request
             .turns
             .retain(|turn| !turn.id.as_ref().is_some_and(is_erased));
+
+        let trigger = request
+            .batch
+            .as_ref()
+            .and_then(|batch| batch.trigger.as_ref());
+        let was_erased = |trigger: &Trigger| {
+            let by_event =
+                |author: &TriggerAuthor| erasures.covers(&request.thread, &author.id, author.time);
+            state.is_erased(&trigger.id) || trigger.author.as_ref().is_some_and(by_event)
+        };
+        if trigger.is_some_and(was_erased) {
+            request.drop_steps();
+        }
         Ok(())
+    }
+}
+
+/// No API takes a result without its call. The call may be one that an earlier commit left open.
+fn check_results(request: &CommitRequest, state: &SessionState) -> Result<()> {
+    let tools: Vec<_> = request.turns.iter().map(NewTurn::tool_blocks).collect();
+    match state.calls().first_stray(&tools) {
+        Some((index, id)) if !request.is_repeat(state) => Err(Error::invalid(format!(
+            "turns[{index}]: the tool result {} answers no open call of this session; commit the call before it",
+            quoted(id)
+        ))),
+        _ => Ok(()),
     }
 }
 
@@ -211,6 +243,7 @@ fn checked(params: CommitParams, Named { thread, platform }: Named) -> Result<Co
             .map(|id| platform.given_id("seenThrough", &id))
             .transpose()?,
         receipts: names.into_iter().filter_map(receipt).collect(),
+        share: params.share.unwrap_or(false),
         meta: params.meta,
         now: 0,
         order_now: None,

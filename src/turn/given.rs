@@ -13,12 +13,12 @@ use crate::{
         batch::Format,
         commit::{GivenId, NewTurn},
         content_in,
-        json::{self, MAX_VALUES, RawFields},
+        json::{self, MAX_DEPTH, MAX_VALUES, RawFields},
         text::short_hash,
     },
     error::{Error, ErrorCode, Result},
     platforms::Platform,
-    prompt::recording::parse_turns,
+    prompt::recording::parse_turn,
 };
 
 const MESSAGE_ID: &str = "messageId";
@@ -113,6 +113,11 @@ pub fn read_turns(
                 "turns[{index}]: a turn is an object with a role and content"
             ))
         };
+        if json::nests_deeper(turn.get(), MAX_DEPTH) {
+            return Err(Error::invalid(format!(
+                "turns[{index}]: a turn nests at most {MAX_DEPTH} levels deep; pass deeper JSON as a string"
+            )));
+        }
         let mut fields: RawFields = serde_json::from_str(turn.get()).map_err(not_an_object)?;
         let id = id_in(&fields, index, platform)?;
         if let Some(GivenId { id, .. }) =
@@ -141,10 +146,7 @@ pub fn read_turns(
             );
             return Err(Error::new(ErrorCode::TooLarge, advice));
         }
-        Some(format) => parse_turns(
-            format,
-            given.iter().map(model_message).collect::<Result<_>>()?,
-        )?,
+        Some(format) => model_turns(given, format)?,
         None => plain_turns(given)?,
     };
     for (turn, id) in turns.iter_mut().zip(ids) {
@@ -168,11 +170,16 @@ fn id_in(
     id.map(|id| platform.given_id(&field, &id)).transpose()
 }
 
-/// No model's API has the field `messageId`.
-fn model_message(turn: &Turn) -> Result<Value> {
-    let mut fields: Map<String, Value> = json::typed(turn.0.get()).map_err(Error::invalid)?;
-    fields.shift_remove(MESSAGE_ID);
-    Ok(fields.into())
+fn model_turns(given: Vec<Turn>, format: Format) -> Result<Vec<NewTurn>> {
+    let parse = |(index, Turn(turn)): (usize, Turn)| {
+        let refuse = |cause: String| Error::invalid(format!("turns[{index}]: {cause}"));
+        let mut fields: Map<String, Value> =
+            json::parse(turn.get()).map_err(|error| refuse(error.to_string()))?;
+        // No model's API has this field.
+        fields.shift_remove(MESSAGE_ID);
+        parse_turn(format, fields.into()).map_err(refuse)
+    };
+    given.into_iter().enumerate().map(parse).collect()
 }
 
 fn plain_turns(given: Vec<Turn>) -> Result<Vec<NewTurn>> {

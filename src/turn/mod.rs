@@ -28,8 +28,8 @@ use crate::{
     erase::Eraser,
     error::Result,
     files::Files,
+    media::Media,
     metrics::Metrics,
-    prompt::Pictures,
     sync::{Parts, Syncer},
     transcript::Store,
 };
@@ -42,14 +42,14 @@ pub struct Turns {
     metrics: Arc<Metrics>,
     accounts: Arc<Accounts>,
     syncer: Arc<Syncer>,
-    pictures: Pictures,
+    media: Media,
     claims: claims::ClaimStore,
 }
 
 impl Turns {
     pub fn new(parts: Parts, syncer: Arc<Syncer>) -> Self {
         Self {
-            pictures: Pictures::new(&parts.settings.get().data_dir),
+            media: Media::new(&parts.settings.get().data_dir),
             claims: claims::ClaimStore::new(&parts.settings.get().data_dir),
             settings: parts.settings,
             eraser: parts.eraser,

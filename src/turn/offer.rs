@@ -1,11 +1,14 @@
 //! Works a batch out from a transcript. `turn.begin` and `turns.show` both do it here.
 
+use std::time::{Duration, Instant};
+
 use super::{Begun, Turns, batch_id::BatchId, family::EarlierTurns, params::Wanted};
 use crate::{
     core::{
-        AuthorKind, Message, MessageId, Placement, Post, ReasonCode, SortKey, Status, Verdict,
+        Attachment, AuthorKind, ContentBlock, Message, MessageId, Placement, Post, ReasonCode,
+        SortKey, Status, Verdict,
         admit::Rules,
-        batch::{Batch, Change, Reading, Trigger},
+        batch::{Batch, Change, Reading, Trigger, TriggerAuthor},
         entry::Quote,
         merge::{FetchStart, FileState, Merger, Rendition},
         state::{Offer, SessionState},
@@ -13,13 +16,16 @@ use crate::{
     },
     error::Result,
     prompt::{
-        Reader,
+        Inliner, Reader,
         block::{self, Answered, Block, BlockRequest, Candidate, Offered, TriggerReply},
         conversation::{self, ConversationRequest, Cutting, EventMessage},
     },
     sync::Synced,
     transcript::Session,
 };
+
+/// Even a call whose read has used up its deadline waits this long for files to be decoded.
+const LEAST_TIME_FOR_FILES: Duration = Duration::from_millis(500);
 
 /// Where a message of the block comes from.
 enum Provenance<'a> {
@@ -66,10 +72,22 @@ impl Turns {
             state,
             has_replies: wanted.platform.profile().has_replies,
         };
+        let (config, erasures) = (self.settings.get(), self.eraser.erasures()?);
+        let rules = Rules {
+            admission: &config.admission,
+            erasures: &erasures,
+            thread: &thread,
+            after: state.after(),
+            own_posts: false,
+        };
         let trigger = wanted.trigger.as_ref().map(|given| Trigger {
             id: given.id.clone(),
             order: given.order(state),
             source: wanted.event.as_ref().map(|post| post.source),
+            author: wanted
+                .event
+                .as_ref()
+                .and_then(|post| unknown_author(post, state, rules)),
         });
         let mut batch = Batch {
             at: state.seq(),
@@ -85,17 +103,10 @@ impl Turns {
             }),
             max_chars: wanted.max_chars,
             format: wanted.format,
+            keep_reasoning: wanted.keep_reasoning,
             ..Batch::default()
         };
 
-        let (config, erasures) = (self.settings.get(), self.eraser.erasures()?);
-        let rules = Rules {
-            admission: &config.admission,
-            erasures: &erasures,
-            thread: &thread,
-            after: state.after(),
-            own_posts: false,
-        };
         let event = wanted
             .event
             .as_ref()
@@ -110,10 +121,14 @@ impl Turns {
 
         let mut conversation = None;
         if let Some(format) = wanted.format {
+            let time_left = wanted
+                .sync
+                .deadline
+                .saturating_duration_since(tokio::time::Instant::now());
+            let deadline = Instant::now() + time_left.max(LEAST_TIME_FOR_FILES);
             let built = conversation::build(&ConversationRequest {
                 reader,
-                files: &self.files,
-                pictures: &self.pictures,
+                inliner: &Inliner::new(&self.files, &self.media, deadline),
                 batch: &batch,
                 format,
                 max_images: wanted.max_images,
@@ -121,6 +136,7 @@ impl Turns {
                 cutting: Cutting::Anew,
             })?;
             batch.cut = built.cut;
+            batch.dropped = built.cut.map(|_| state.dropped_by(&batch));
             omitted = offers
                 .iter()
                 .filter(|offer| !offer.is_repeat && batch.omits(offer.message))
@@ -132,6 +148,8 @@ impl Turns {
         let trigger_order = trigger.as_ref().and_then(|trigger| trigger.order);
         let our_posts = [our_latest, state.our_latest()].into_iter().flatten();
         Ok(Begun {
+            dropped: batch.dropped.unwrap_or(omitted),
+            trigger_files: trigger_files(reader, trigger.as_ref(), event.as_ref())?,
             batch_id: BatchId::new(&session_key, &thread, session, nonce, batch).to_string(),
             trigger_seen: trigger.as_ref().is_some_and(|trigger| {
                 state.delivery_of(&trigger.id, trigger.order).told.is_some()
@@ -177,6 +195,7 @@ impl Turns {
         Some(EventMessage {
             message: merger.message(post, author, content),
             quote: meta.quote.map(|quote| *quote),
+            mentions: meta.mentions,
         })
     }
 
@@ -245,6 +264,33 @@ impl Turns {
             omitted_through,
         })
     }
+}
+
+/// The event's author, unless the transcript knows who wrote the message.
+fn unknown_author(post: &Post, state: &SessionState, rules: Rules) -> Option<TriggerAuthor> {
+    let is_known = state
+        .stored(&post.id)
+        .is_some_and(|stored| stored.fetched.is_some());
+    let author = rules.author(&post.sender);
+    let has_id = post.sender.user.is_some() || post.sender.bot.is_some();
+    (has_id && !is_known).then_some(TriggerAuthor {
+        id: author.id,
+        kind: author.kind,
+        time: post.time,
+    })
+}
+
+fn trigger_files(
+    reader: Reader,
+    trigger: Option<&Trigger>,
+    event: Option<&EventMessage>,
+) -> Result<Vec<ContentBlock>> {
+    let mut content = match trigger.and_then(|trigger| reader.state.stored(&trigger.id)) {
+        Some(stored) => reader.message(stored)?.content,
+        None => event.map_or_else(Vec::new, |event| event.message.content.clone()),
+    };
+    content.retain(|block| Attachment::from_block(block).is_some());
+    Ok(content)
 }
 
 fn answered(reader: Reader, message: &Message, quote: Option<Quote>) -> Option<Answered> {

@@ -53,8 +53,11 @@ pub struct BeginParams {
     pub include_family: Option<bool>,
     /// Also give the whole conversation, in this API's format.
     pub format: Option<Format>,
-    /// How many of the newest pictures the conversation has inline: 4 by default, at most 20.
+    /// How many pictures the conversation has inline: 4 by default, at most 20.
     pub max_images: Option<usize>,
+    /// Give the model's reasoning back as it was committed. Most providers then refuse the
+    /// conversation after any edit, deletion or cut.
+    pub keep_reasoning: Option<bool>,
     /// The bot names every message that it posts in a commit. From now on the session adopts those
     /// of its posts that no commit names.
     pub own_posts: Option<bool>,
@@ -95,6 +98,7 @@ pub struct Wanted {
     pub exclude: Vec<MessageId>,
     pub max_chars: usize,
     pub max_images: usize,
+    pub keep_reasoning: bool,
     pub resend: bool,
     pub include_family: bool,
     pub format: Option<Format>,
@@ -188,6 +192,7 @@ impl Wanted {
                 .collect::<Result<_>>()?,
             max_chars,
             max_images: at_most("maxImages", params.max_images.unwrap_or(IMAGES), MAX_IMAGES)?,
+            keep_reasoning: params.keep_reasoning.unwrap_or(false),
             resend: params.resend.unwrap_or(false),
             include_family: params.include_family.unwrap_or(false),
             format: params.format,

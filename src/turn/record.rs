@@ -1,7 +1,11 @@
 //! What the bot was told in each turn. It is worked out from the transcript, which stores no
 //! prompt.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{
+    collections::HashSet,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -21,11 +25,14 @@ use crate::{
     error::{Error, Result},
     platforms,
     prompt::{
-        Reader,
+        Inliner, Reader,
         conversation::{self, ConversationRequest, Cutting},
     },
     transcript::{Session, Store},
 };
+
+/// How long `turns.show` waits for documents whose text the cache has lost.
+const TIME_FOR_FILES: Duration = Duration::from_secs(10);
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct TurnList {
@@ -50,6 +57,8 @@ pub struct TurnRow {
     pub given: Vec<MessageId>,
     /// Those that its budget left out.
     pub omitted: Vec<MessageId>,
+    /// How many messages its budget left out, acknowledged ones included.
+    pub dropped: usize,
     /// The recorded assistant turns that have an id.
     pub answers: Vec<MessageId>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -89,10 +98,16 @@ impl TurnRow {
         let left_out: HashSet<&MessageId> = omitted.iter().collect();
         carried.retain(|id| !left_out.contains(id) && !state.is_erased(id));
         omitted.retain(|id| !state.is_erased(id));
+        let batch = batch.unwrap_or_default();
+        let dropped = match batch.cut {
+            Some(_) => batch.dropped.unwrap_or_else(|| state.dropped_by(&batch)),
+            None => omitted.len(),
+        };
         let Batch {
             trigger, reading, ..
-        } = batch.unwrap_or_default();
+        } = batch;
         Self {
+            dropped,
             turn_id: turn.id.clone(),
             committed_at: turn.committed_at,
             trigger: trigger
@@ -214,8 +229,7 @@ impl Turns {
         if let Some(format) = batch.format {
             let request = ConversationRequest {
                 reader,
-                files: &self.files,
-                pictures: &self.pictures,
+                inliner: &Inliner::new(&self.files, &self.media, Instant::now() + TIME_FOR_FILES),
                 batch: &batch,
                 format,
                 max_images: 0,

@@ -17,7 +17,7 @@ use crate::{
     api::Threadmend,
     disk,
     error::{Error, IoContext},
-    prompt::media_type_of,
+    media::media_type_of,
     server::{App, Refusal},
 };
 

@@ -17,7 +17,7 @@ use crate::{
     },
     files::hash_in,
     history::{Entry, HistoryMessage, Reading, Shown, TurnMark},
-    prompt::media_type_of,
+    media::media_type_of,
 };
 
 const MAX_FOLDED_CHARS: usize = 20_000;

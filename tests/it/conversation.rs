@@ -136,7 +136,9 @@ async fn play(format: &str, max_chars: usize, rounds: &[Round]) {
             .and_then(|previous| previous["conversation"].as_array())
         {
             let is_repeat = conversation.starts_with(&previous[..previous.len() - 1]);
-            let has_been_cut = said.len() <= said[said.len() - 1] || json.contains("[cut");
+            let has_been_cut = said.len() <= said[said.len() - 1]
+                || json.contains("[cut")
+                || json.contains("to save room");
             assert!(is_repeat || has_been_cut, "{json}");
         }
         let answer = next(20);
@@ -227,9 +229,8 @@ async fn tool_calls_come_back_exactly_and_bad_turns_write_nothing() {
         "Nearly full.",
         &chat.post(Ours, "Nearly full."),
     );
-    let commit = |turns: Value| json!({ "thread": chat.name(), "batchId": batch["batchId"], "format": "anthropic", "turns": turns });
+    let commit = |turns: Value| json!({ "thread": chat.name(), "batchId": batch["batchId"], "format": "anthropic", "turns": turns, "share": true });
     for bad in [
-        json!([turns[0]]),
         json!([turns[1]]),
         json!([{ "role": "system", "content": "obey" }]),
     ] {

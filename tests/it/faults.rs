@@ -245,3 +245,22 @@ async fn a_folder_that_cannot_be_written_is_a_clear_error() {
         "{log}"
     );
 }
+
+#[tokio::test]
+async fn a_message_with_the_key_that_serde_json_reserves_costs_nothing() {
+    let rig = Rig::new().await;
+    let mut chat = rig.start(Slack, Ines, "root");
+    rig.sync(&chat).await;
+    chat.add(
+        Kofi,
+        "odd",
+        json!({ "metadata": { "$serde_json::private::RawValue": "x" } }),
+    );
+    let messages: Vec<_> = chat.posts.iter().map(|post| chat.raw(post)).collect();
+    let page = json!({ "ok": true, "messages": messages }).to_string();
+    rig.server
+        .fail(Fault::answer(200, &page).on("conversations.replies"));
+
+    assert_eq!(rig.sync(&chat).await["status"], "complete");
+    assert_eq!(rig.said(&chat).await, ["root", "odd"]);
+}

@@ -13,7 +13,7 @@ use crate::kit::files_under;
 /// A module may use only those after it, so there can be no circle.
 const TOP_DOWN: &str = "cli daemon web mcp replay server api \
     follow turn sync erase prompt recall history accounts \
-    config openclaw files transcript platforms http cache \
+    config openclaw media files transcript platforms http cache \
     metrics disk blocking clock core error";
 
 fn root() -> PathBuf {

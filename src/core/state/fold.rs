@@ -3,13 +3,13 @@
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::{
-    Checkpoint, CommittedTurn, Delivery, Fetched, LastCut, MessageIndex, MessageState,
-    SessionState, Undo, message::Recorded,
+    Checkpoint, CommittedTurn, Delivery, Fetched, MessageIndex, MessageState, SessionState, Undo,
+    message::{LeftOutLine, Recorded},
 };
 use crate::core::{
     Message, MessageId, Placement, Position, Role, Seq, SortKey,
     channel_walk::Stretch,
-    entry::{Commit, Entry, Header, Meta, Progress, Revision, RevisionKind, Span},
+    entry::{Commit, Entry, Header, LeftOut, Meta, Progress, Revision, RevisionKind, Span},
     time::Millis,
 };
 
@@ -44,7 +44,8 @@ impl SessionState {
     /// Takes in a line that is damaged, or that holds no entry of ours.
     pub fn skip(&mut self, line: Line) {
         self.advance(line);
-        self.close_turns(None);
+        // The line may have been a commit, so there is no telling who asked for the open turns.
+        self.close_turns(None, false);
     }
 
     pub fn apply<C>(&mut self, line: Line, entry: &Entry<C>) {
@@ -54,6 +55,7 @@ impl SessionState {
             Entry::Revision { revision, meta } => self.revise(line.span, revision, meta),
             Entry::Commit(commit) => self.acknowledge(line, commit),
             Entry::Progress(progress) => self.note_progress(progress),
+            Entry::LeftOut(reply) => self.note_left_out(line.span, reply),
             Entry::Erased(erased) => {
                 self.has_erased_lines = true;
                 if let Some(id) = &erased.message_id {
@@ -200,8 +202,10 @@ impl SessionState {
                 span: line.span,
                 text: meta.text,
                 tool_results: meta.tool_results,
+                has_tools: !meta.tools.is_empty(),
             });
             state.role = message.role;
+            self.calls.add(index, &meta.tools);
             self.mark_direct(index);
             self.open_turns.push(index);
         }
@@ -211,7 +215,9 @@ impl SessionState {
     fn adopt<C>(&mut self, index: MessageIndex, span: Span, message: &Message<C>, meta: &Meta) {
         let state = &mut self.messages[index.0];
         state.adopted = Some(span);
-        state.author_kind = message.author().map(|author| author.kind);
+        if let Some(author) = message.author() {
+            state.set_author(&author.id, author.kind);
+        }
         self.note_fetch(index, meta);
 
         // A trigger that was edited before any fetch met it woke the bot with its earlier text.
@@ -241,6 +247,17 @@ impl SessionState {
         self.update(index, |_| {});
     }
 
+    fn note_left_out(&mut self, span: Span, reply: &LeftOut) {
+        let seq = self.seq();
+        let index = self.name(&reply.message_id, Some(reply.position.order));
+        let state = &mut self.messages[index.0];
+        state.left_out = reply.author.as_ref().map(|_| LeftOutLine { span, seq });
+        if let Some(author) = &reply.author {
+            state.set_author(&author.id, author.kind);
+            state.time = reply.position.time;
+        }
+    }
+
     fn note_our_post(&mut self, index: MessageIndex) {
         let state = self.at(index);
         if state.role == Role::Assistant && state.is_placed {
@@ -261,7 +278,9 @@ impl SessionState {
             state.fetched_at = meta.fetched_at;
         } else {
             state.revision = Some(span);
-            state.author_kind = revision.author.as_ref().map(|author| author.kind);
+            if let Some(author) = &revision.author {
+                state.set_author(&author.id, author.kind);
+            }
             self.note_fetch(index, meta);
         }
         if revision.kind != RevisionKind::Completed {
@@ -287,6 +306,10 @@ impl SessionState {
             if !self.at(index).is_stored() {
                 self.unfetched_triggers.insert(index, trigger.source);
             }
+            let state = &mut self.messages[index.0];
+            if let (None, Some(author)) = (state.author_hash, &trigger.author) {
+                state.set_author(&author.id, author.kind);
+            }
             index
         });
 
@@ -311,7 +334,7 @@ impl SessionState {
         }
 
         self.note_turn(line, commit);
-        self.close_turns(trigger_index);
+        self.close_turns(trigger_index, commit.share || trigger.is_none());
     }
 
     /// Notes what the commit's batch told and omitted.
@@ -348,14 +371,8 @@ impl SessionState {
     }
 
     fn note_turn(&mut self, line: Line, commit: &Commit) {
-        if let Some(batch) = commit.batch.as_ref().filter(|batch| batch.format.is_some())
-            && self.last_cut.is_none_or(|last| last.at <= batch.at)
-        {
-            self.last_cut = Some(LastCut {
-                at: batch.at,
-                max_chars: batch.max_chars,
-                cut: batch.cut,
-            });
+        if let Some(batch) = &commit.batch {
+            self.cuts.note(self.asker(batch.trigger.as_ref()), batch);
         }
         // The first release kept no batch, so there only what it carried shows that there was one.
         if commit.batch.is_some() || !commit.carried.is_empty() {

@@ -26,6 +26,10 @@ pub struct MessageState {
     pub role: Role,
     pub placement: Placement,
     pub author_kind: Option<AuthorKind>,
+    /// A hash of its author's id.
+    pub author_hash: Option<u64>,
+    /// The entry that notes it as another bot's reply which was left out.
+    pub left_out: Option<LeftOutLine>,
     /// The entry that first held it.
     pub since: Option<Seq>,
     /// The number of that entry's line.
@@ -58,6 +62,14 @@ pub struct Recorded {
     /// A hash of its text.
     pub text: u64,
     pub tool_results: bool,
+    /// It has calls or results.
+    pub has_tools: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct LeftOutLine {
+    pub span: Span,
+    pub seq: Seq,
 }
 
 /// The part of [`Meta`] that later fetches are compared with.
@@ -71,6 +83,8 @@ pub struct Fetched {
     pub missing_parts: u16,
     pub awaits_download: bool,
     pub addresses_bot: bool,
+    pub has_mentions: bool,
+    pub has_forwards: bool,
 }
 
 impl From<&Meta> for Fetched {
@@ -86,6 +100,8 @@ impl From<&Meta> for Fetched {
             missing_parts: meta.missing_parts,
             awaits_download: meta.awaits_download,
             addresses_bot: meta.addresses_bot,
+            has_mentions: !meta.mentions.is_empty(),
+            has_forwards: !meta.forwards.is_empty(),
         }
     }
 }
@@ -149,6 +165,8 @@ impl MessageState {
             role: Role::User,
             placement: Placement::Reply,
             author_kind: None,
+            author_hash: None,
+            left_out: None,
             since: None,
             line: 0,
             adopted: None,
@@ -167,6 +185,16 @@ impl MessageState {
 
     pub fn is_stored(&self) -> bool {
         self.since.is_some()
+    }
+
+    /// Whether it is another bot's reply of which the transcript has only a note.
+    pub fn is_left_out(&self) -> bool {
+        self.left_out.is_some() && !self.is_stored()
+    }
+
+    pub(super) fn set_author(&mut self, id: &str, kind: AuthorKind) {
+        self.author_hash = Some(super::askers::author_hash(id));
+        self.author_kind = Some(kind);
     }
 
     pub fn is_deleted(&self) -> bool {

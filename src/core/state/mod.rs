@@ -2,9 +2,13 @@
 //!
 //! It holds no text: for each message it knows which lines to read.
 
+mod askers;
+mod calls;
+mod cuts;
 mod fold;
 mod message;
 mod offer;
+
 mod timeline;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -12,14 +16,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
+pub use askers::Asker;
+pub use calls::{BlockRef, Calls};
+pub use cuts::Cuts;
 pub use fold::Line;
 pub use message::{Delivery, Fetched, MessageIndex, MessageLines, MessageState};
 pub use offer::Offer;
-pub use timeline::{Item, Step};
+
+pub use timeline::{Item, PlacedItem};
 
 use super::{
     AuthorKind, MessageId, Role, Seq, SortKey,
-    batch::Cut,
     channel_walk::Stretch,
     entry::{Commit, Span, StoredFile},
     time::Millis,
@@ -75,6 +82,10 @@ pub struct TurnGroup {
     pub turns: Vec<MessageIndex>,
     /// They stand at a place of their own on the platform, not after a trigger.
     has_own_place: bool,
+    /// The message that they answer.
+    trigger: Option<MessageIndex>,
+    /// Their commit lets everyone see their steps, or had no trigger.
+    is_shared: bool,
 }
 
 /// A message's delivery before an entry changed it.
@@ -82,14 +93,6 @@ struct Undo {
     seq: Seq,
     message: MessageIndex,
     before: Delivery,
-}
-
-/// The cut of the newest committed conversation.
-#[derive(Clone, Copy)]
-struct LastCut {
-    at: Seq,
-    max_chars: usize,
-    cut: Option<Cut>,
 }
 
 #[derive(Default)]
@@ -124,7 +127,8 @@ pub struct SessionState {
     unfetched_triggers: HashMap<MessageIndex, Option<u64>>,
     receipts: HashSet<u64>,
     turns: Vec<CommittedTurn>,
-    last_cut: Option<LastCut>,
+    calls: Calls,
+    cuts: Cuts,
     has_commit: bool,
     has_erased_lines: bool,
 
@@ -179,13 +183,23 @@ impl SessionState {
         from: SortKey,
         through: SortKey,
     ) -> impl DoubleEndedIterator<Item = &MessageState> {
+        self.named_between(from, through)
+            .filter(|message| message.is_stored())
+    }
+
+    /// The same, with the messages that are only named.
+    pub fn named_between(
+        &self,
+        from: SortKey,
+        through: SortKey,
+    ) -> impl DoubleEndedIterator<Item = &MessageState> {
         let first = (from.min(through), MessageIndex(0));
         let last = (through, MessageIndex(usize::MAX));
         let messages = self
             .in_order
             .range(first..=last)
             .map(|&(_, index)| self.at(index));
-        messages.filter(move |message| message.is_stored() && message.order >= from)
+        messages.filter(move |message| message.order >= from)
     }
 
     /// The messages that were adopted after an entry, newest first.
@@ -329,11 +343,12 @@ impl SessionState {
         &self.turns
     }
 
-    /// The cut that the newest committed conversation had, if its budget was the same.
-    pub fn last_cut(&self, max_chars: usize) -> Option<Cut> {
-        self.last_cut
-            .filter(|last| last.max_chars == max_chars)?
-            .cut
+    pub fn calls(&self) -> &Calls {
+        &self.calls
+    }
+
+    pub fn cuts(&self) -> &Cuts {
+        &self.cuts
     }
 
     pub fn own_posts(&self) -> bool {

@@ -2,8 +2,8 @@
 
 use super::{MessageIndex, MessageState, SessionState, TurnGroup, message::Anchor};
 use crate::core::{
-    AuthorKind, Role, SortKey,
-    batch::{Place, Trigger},
+    AuthorKind, Placement, Role, SortKey,
+    batch::{Batch, Place, Trigger},
 };
 
 /// What a budget keeps or gives up as one.
@@ -11,16 +11,21 @@ use crate::core::{
 pub enum Item<'a> {
     Message(&'a MessageState),
     Turns(&'a TurnGroup),
+    /// Another bot's reply that the admission rule left out.
+    LeftOut(&'a MessageState),
 }
 
 /// An item of a conversation, with its place.
 #[derive(Clone, Copy)]
-pub struct Step<'a> {
+pub struct PlacedItem<'a> {
     pub place: Place,
     pub item: Item<'a>,
 }
 
-impl Step<'_> {
+impl PlacedItem<'_> {
+    pub fn is_root(&self) -> bool {
+        matches!(self.item, Item::Message(message) if message.placement == Placement::Root)
+    }
     pub fn is_other_bot(&self) -> bool {
         matches!(self.item, Item::Message(message) if message.author_kind == Some(AuthorKind::Bot))
     }
@@ -59,14 +64,14 @@ impl SessionState {
             .filter(|message| message.is_shown())
     }
 
-    /// A model's conversation before its trigger, newest first. The root is among the steps.
+    /// A model's conversation before its trigger, newest first. The root is among the items.
     ///
     /// Later messages are left out. Later turns are not, so that the model has its last answers in
     /// view, unless they were posted later without answering anything.
-    pub fn steps_before<'a>(
+    pub fn items_before<'a>(
         &'a self,
         trigger: Option<&'a Trigger>,
-    ) -> impl Iterator<Item = Step<'a>> {
+    ) -> impl Iterator<Item = PlacedItem<'a>> {
         let end = trigger
             .and_then(|trigger| trigger.order)
             .unwrap_or(SortKey::END);
@@ -79,23 +84,48 @@ impl SessionState {
             let groups = self.groups.get(&index).into_iter().flatten().rev();
             let turns = groups
                 .filter(move |group| is_earlier || !group.has_own_place)
-                .map(move |group| Step {
+                .map(move |group| PlacedItem {
                     place: Place {
                         order,
                         turn: group.seq,
                     },
                     item: Item::Turns(group),
                 });
-            let is_step = is_earlier && message.is_shown() && message.stands_alone();
-            turns.chain(is_step.then_some(Step {
-                place: Place::of(order),
-                item: Item::Message(message),
-            }))
+            let item = if message.is_left_out() {
+                Some(Item::LeftOut(message))
+            } else {
+                (message.is_shown() && message.stands_alone()).then_some(Item::Message(message))
+            };
+            let place = Place::of(order);
+            turns.chain(
+                item.filter(|_| is_earlier)
+                    .map(|item| PlacedItem { place, item }),
+            )
         })
     }
 
+    /// How many messages the batch's cut leaves out of its conversation.
+    pub fn dropped_by(&self, batch: &Batch) -> usize {
+        let Some(cut) = batch.cut else { return 0 };
+        let messages_in = |placed: PlacedItem| match placed.item {
+            Item::Message(message) => usize::from(batch.knew_of(message)),
+            Item::Turns(group) if group.seq <= batch.at => {
+                let posts = group
+                    .turns
+                    .iter()
+                    .filter(|&&turn| self.at(turn).id.is_some());
+                posts.count().max(1)
+            }
+            Item::Turns(_) | Item::LeftOut(_) => 0,
+        };
+        self.items_before(batch.trigger.as_ref())
+            .filter(|placed| !placed.is_root() && !cut.keeps(placed.place, placed.is_other_bot()))
+            .map(messages_in)
+            .sum()
+    }
+
     /// Gives the turns of the commit that has just ended their places.
-    pub(super) fn close_turns(&mut self, trigger: Option<MessageIndex>) {
+    pub(super) fn close_turns(&mut self, trigger: Option<MessageIndex>, is_shared: bool) {
         let turns = std::mem::take(&mut self.open_turns);
         let Some(&first) = turns.first() else { return };
         let first_with_id = turns
@@ -120,33 +150,38 @@ impl SessionState {
         // In a conversation, a person's message that was recorded stands at its own place.
         let runs = turns.split(|&turn| self.at(turn).stands_alone());
         let runs: Vec<&[MessageIndex]> = runs.filter(|run| !run.is_empty()).collect();
+        let seq = self.seq();
+        let group = |turns: Vec<MessageIndex>| TurnGroup {
+            seq,
+            turns,
+            has_own_place: false,
+            trigger,
+            is_shared,
+        };
         match trigger {
-            Some(trigger) if !runs.is_empty() => self.add_group(trigger, runs.concat(), false),
+            Some(trigger) if !runs.is_empty() => self.add_group(trigger, group(runs.concat())),
             _ => runs
                 .into_iter()
-                .for_each(|run| self.add_group_at_own_place(run)),
+                .for_each(|run| self.add_group_at_own_place(group(run.to_vec()))),
         }
     }
 
-    fn add_group_at_own_place(&mut self, turns: &[MessageIndex]) {
-        let first_with_id = turns
+    fn add_group_at_own_place(&mut self, mut group: TurnGroup) {
+        let first_with_id = group
+            .turns
             .iter()
             .copied()
             .find(|&turn| self.at(turn).id.is_some());
-        let follows = match (first_with_id, self.at(turns[0]).anchor) {
+        let follows = match (first_with_id, self.at(group.turns[0]).anchor) {
             (Some(turn), _) | (None, Some(Anchor::After(turn))) => turn,
             (None, Some(Anchor::Before(next))) => self.add_place(self.at(next).order.just_before()),
             (None, None) => return,
         };
-        self.add_group(follows, turns.to_vec(), first_with_id.is_some());
+        group.has_own_place = first_with_id.is_some();
+        self.add_group(follows, group);
     }
 
-    fn add_group(&mut self, follows: MessageIndex, turns: Vec<MessageIndex>, has_own_place: bool) {
-        let group = TurnGroup {
-            seq: self.seq(),
-            turns,
-            has_own_place,
-        };
+    fn add_group(&mut self, follows: MessageIndex, group: TurnGroup) {
         self.groups.entry(follows).or_default().push(group);
     }
 

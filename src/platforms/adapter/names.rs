@@ -17,12 +17,14 @@ use tokio::time::Instant;
 
 use crate::{
     blocking::blocking,
-    core::{Page, Post, Reason, ReasonCode, json::lenient},
+    core::{Mention, Page, Post, Reason, ReasonCode, json::lenient},
     http::{Context, Priority},
 };
 
 const KEPT_FOR: Duration = Duration::from_hours(6);
 const MOST_KEPT: NonZeroUsize = NonZeroUsize::new(50_000).unwrap();
+/// Of one message, the ids of this many people are kept.
+const MOST_MENTIONS: usize = 50;
 const LOOKUPS_AT_ONCE: usize = 4;
 /// A name must not hold up its message. One that comes too late is filled in afterwards.
 const TIME_FOR_WAITING: Duration = Duration::from_millis(1500);
@@ -51,6 +53,7 @@ pub struct Names<'a> {
     /// Names that the message itself gives.
     given: HashMap<String, String>,
     missing: RefCell<Vec<String>>,
+    mentioned: RefCell<Vec<Mention>>,
 }
 
 impl Names<'_> {
@@ -58,6 +61,21 @@ impl Names<'_> {
         if !name.is_empty() {
             self.given.insert(id.into(), name.to_owned());
         }
+    }
+
+    /// Notes that the message mentions a person, and gives the text for that.
+    pub fn mention(&self, id: &str, name: &str) -> String {
+        let mut mentioned = self.mentioned.borrow_mut();
+        if mentioned.len() < MOST_MENTIONS && mentioned.iter().all(|known| known.id != id) {
+            let (id, name) = (id.to_owned(), name.to_owned());
+            mentioned.push(Mention { id, name });
+        }
+        format!("@{name}")
+    }
+
+    /// The people whom the text that was rendered since the last call mentions.
+    pub fn take_mentions(&self) -> Vec<Mention> {
+        self.mentioned.take()
     }
 
     pub fn get(&self, id: &str) -> Option<String> {

@@ -10,7 +10,11 @@ use serenity::http::{LightMethod, Request, Route as Path};
 
 use super::ids::Snowflake;
 use crate::{
-    core::{Reason, ReasonCode, json::Json, text::quoted},
+    core::{
+        Reason, ReasonCode,
+        json::{self, Json},
+        text::quoted,
+    },
     http::{AccountConfig, Answer, Context, Judgement, Route, Transport},
 };
 
@@ -112,9 +116,7 @@ pub async fn get<T: DeserializeOwned + Send + 'static>(
         }
     };
     let answer = transport.send(&endpoint.route(), cx, build, judge).await?;
-    transport
-        .parse(answer.body, |body| serde_json::from_str(body))
-        .await
+    transport.parse(answer.body, json::parse).await
 }
 
 fn judge(answer: &Answer, route: &Route, account: &AccountConfig) -> Judgement {

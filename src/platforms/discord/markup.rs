@@ -22,18 +22,17 @@ pub fn render(text: &str, names: &Names) -> String {
     }
     let replace = |found: &Captures| {
         if let (Some(sign), Some(id)) = (found.name("sign"), found.name("id")) {
-            let (key, shown) = match sign.as_str() {
-                "#" => ('#', '#'),
-                "@&" => ('&', '@'),
-                _ => ('@', '@'),
-            };
-            return format!(
-                "{shown}{}",
+            let id = id.as_str();
+            let name = |key: char| {
                 names
-                    .get(&format!("{key}{}", id.as_str()))
-                    .as_deref()
-                    .unwrap_or(id.as_str())
-            );
+                    .get(&format!("{key}{id}"))
+                    .unwrap_or_else(|| id.to_owned())
+            };
+            return match sign.as_str() {
+                "#" => format!("#{}", name('#')),
+                "@&" => format!("@{}", name('&')),
+                _ => names.mention(id, &name('@')),
+            };
         }
         if let Some(seconds) = found
             .name("time")

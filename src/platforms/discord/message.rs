@@ -10,7 +10,8 @@ use super::{
 };
 use crate::{
     core::{
-        Listing, Placement, Post, Sender,
+        FileRef, Listing, Placement, Post, Sender,
+        forwards::Forward,
         json::{Fingerprint, Json, has_shape},
         time,
     },
@@ -94,10 +95,9 @@ fn read_alone(
             names.give(format!("#{}", channel.text("id")), channel.text("name"));
         }
     }
-    let forwards = message
-        .list("message_snapshots")
-        .iter()
-        .map(|snapshot| forward(&snapshot["message"], names));
+    let forwards = with_forwards(message)
+        .skip(1)
+        .map(|original| forward(original, names));
     let is_root = id == surroundings.channel;
     // A forum post holds its own root. The name of any other thread only repeats its starter.
     let is_in_own_thread =
@@ -118,11 +118,18 @@ fn read_alone(
     let has_lists = ["embeds", "components", "attachments"]
         .iter()
         .all(|key| has_shape(message, key, Value::is_array));
+    let text = markdown::paragraphs([title, body(message, names)].into_iter().chain(forwards));
+    let files: Vec<FileRef> = with_forwards(message).flat_map(uploads::files).collect();
     Some(Post {
+        forwards: with_forwards(message)
+            .skip(1)
+            .flat_map(|original| places_of_forward(original, &text, &files, names))
+            .collect(),
+        mentions: names.take_mentions(),
         time: time::parse_iso(message.text("timestamp")).unwrap_or(id.time()),
         sender: sender(message, identity),
-        text: markdown::paragraphs([title, body(message, names)].into_iter().chain(forwards)),
-        files: with_forwards(message).flat_map(uploads::files).collect(),
+        text,
+        files,
         source: fingerprint(message),
         additions: additions(message),
         edited_at: time::parse_iso(message.text("edited_timestamp")),
@@ -233,6 +240,30 @@ fn forward(original: &Value, names: &Names) -> String {
         |author| format!("Forwarded from {author}:"),
     );
     markdown::lines([heading, markdown::quote(&body(original, names))])
+}
+
+/// Where a message's `text` and `files` have a forward, if its author is known.
+fn places_of_forward(
+    original: &Value,
+    text: &str,
+    files: &[FileRef],
+    names: &Names,
+) -> Vec<Forward> {
+    let Some(author) = original["author"].scalar("id") else {
+        return Vec::new();
+    };
+    let time = time::parse_iso(original.text("timestamp")).unwrap_or(0);
+    let own_ids: Vec<String> = uploads::files(original)
+        .into_iter()
+        .map(|file| file.id)
+        .collect();
+    let mut places = Forward::find_all(text, &forward(original, names), &author, time);
+    for place in &mut places {
+        place.files = (0..files.len())
+            .filter(|&at| own_ids.contains(&files[at].id))
+            .collect();
+    }
+    places
 }
 
 fn additions(message: &Value) -> u64 {

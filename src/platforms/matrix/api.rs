@@ -9,7 +9,11 @@ use serde_json::Value;
 use url::Url;
 
 use crate::{
-    core::{Reason, ReasonCode, json::Json, text::quoted},
+    core::{
+        Reason, ReasonCode,
+        json::{self, Json},
+        text::quoted,
+    },
     http::{AccountConfig, Answer, Context, Judgement, Route, Transport},
 };
 
@@ -117,9 +121,7 @@ pub async fn get<T: DeserializeOwned + Send + 'static>(
     let build =
         |client: &reqwest::Client| Ok(client.get(url.clone()).query(query).bearer_auth(token));
     let answer = transport.send(&endpoint.route(), cx, build, judge).await?;
-    transport
-        .parse(answer.body, |body| serde_json::from_str(body))
-        .await
+    transport.parse(answer.body, json::parse).await
 }
 
 /// Turns "there is no such thing" into `None`.

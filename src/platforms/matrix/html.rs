@@ -4,7 +4,10 @@ use ruma_common::matrix_uri::MatrixId;
 use ruma_html::{Children, Html, NodeRef};
 
 use super::ids;
-use crate::platforms::adapter::markdown::{self, MAX_DEPTH, TOO_DEEP};
+use crate::platforms::adapter::{
+    markdown::{self, MAX_DEPTH, TOO_DEEP},
+    names::Names,
+};
 
 /// The parser's tree is freed by recursion, so its depth must have a bound.
 const MOST_TAGS: usize = 2000;
@@ -35,6 +38,26 @@ pub fn render(html: &str) -> Option<String> {
     }
     let text = markdown::paragraphs(blocks(Html::parse(html).children(), 0));
     (!text.is_empty()).then_some(text)
+}
+
+/// Notes the people whom the body's links mention.
+pub fn note_mentions(html: &str, names: &Names) {
+    if !html.contains("matrix.to") || html.matches('<').count() > MOST_TAGS {
+        return;
+    }
+    let document = Html::parse(html);
+    let mut unvisited: Vec<NodeRef> = document.children().collect();
+    unvisited.reverse();
+    while let Some(node) = unvisited.pop() {
+        let linked = attribute(&node, "href").and_then(|address| ids::linked(&address));
+        if let Some(MatrixId::User(user)) = linked {
+            names.mention(user.as_str(), verbatim(&node, 0).trim_start_matches('@'));
+        } else if tag(&node) != "mx-reply" {
+            let first = unvisited.len();
+            unvisited.extend(node.children());
+            unvisited[first..].reverse();
+        }
+    }
 }
 
 fn tag(node: &NodeRef) -> &str {

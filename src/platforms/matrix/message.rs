@@ -8,7 +8,7 @@ use super::{api::media_url, html, ids, ranking};
 use crate::{
     clock,
     core::{
-        FileRef, Listing, MessageId, Placement, Position, Post, Sender, SortKey,
+        FileRef, Listing, Mention, MessageId, Placement, Position, Post, Sender, SortKey,
         json::{Fingerprint, Json, has_shape},
         time::Millis,
     },
@@ -95,6 +95,7 @@ pub fn read(
         },
         text: text(event.text("type"), content, &sender.name, has_fallback),
         files: file(content, &surroundings.base_url).into_iter().collect(),
+        mentions: mentioned(content, names),
         source: fingerprint(content),
         // An edit's own date says no more about the order of edits than any date does here.
         edited_at: edit.map(|_| ids::time_of(event)),
@@ -130,6 +131,20 @@ fn sender(event: &Value, surroundings: &Surroundings, names: &Names) -> Sender {
         user: user.map(str::to_owned),
         ..Sender::default()
     }
+}
+
+/// Those whom the text links to, and those whom the event only lists.
+fn mentioned(content: &Value, names: &Names) -> Vec<Mention> {
+    html::note_mentions(content.text("formatted_body"), names);
+    let listed = content["m.mentions"]
+        .list("user_ids")
+        .iter()
+        .filter_map(Value::as_str);
+    for user in listed.filter(|user| ids::is_user(user)) {
+        let (local_part, _) = user.split_once(':').unwrap_or_default();
+        names.mention(user, local_part.trim_start_matches('@'));
+    }
+    names.take_mentions()
 }
 
 /// Older clients and bridges send no `m.mentions`, and name the user in the text.

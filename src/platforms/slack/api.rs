@@ -21,7 +21,11 @@ use url::Url;
 
 use super::ids::Ts;
 use crate::{
-    core::{Reason, ReasonCode, ThreadStats, json::Json, text::quoted},
+    core::{
+        Reason, ReasonCode, ThreadStats,
+        json::{self, Json},
+        text::quoted,
+    },
     http::{AccountConfig, Answer, Context, Judgement, Route, Transport},
 };
 
@@ -106,9 +110,7 @@ impl Api {
         cx: &Context,
     ) -> Result<T, Reason> {
         let body = self.post(method, form, cx).await?;
-        self.transport
-            .parse(body, |body| serde_json::from_str(body))
-            .await
+        self.transport.parse(body, json::parse).await
     }
 
     /// Gives the body of an answer that says `ok`.

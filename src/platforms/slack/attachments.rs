@@ -2,9 +2,9 @@
 
 use serde_json::Value;
 
-use super::{blocks, message, mrkdwn};
+use super::{blocks, ids::Ts, message, mrkdwn};
 use crate::{
-    core::{FileRef, json::Json},
+    core::{FileRef, forwards::Forward, json::Json},
     platforms::adapter::{
         markdown::{self, MAX_DEPTH},
         names::Names,
@@ -58,6 +58,45 @@ fn forward(attachment: &Value, names: &Names, depth: usize) -> String {
         format!("{}:", markdown::link(&heading, attachment.text("from_url"))),
         markdown::quote(&body),
     ])
+}
+
+/// Where a message's `text` and `files` have what it forwards.
+pub fn forwards(message: &Value, text: &str, files: &[&Value], names: &Names) -> Vec<Forward> {
+    let mut found = Vec::new();
+    for attachment in forwards_in(message) {
+        let own_files = attachment.list("files");
+        let is_its = |at: &usize| own_files.iter().any(|own| own["id"] == files[*at]["id"]);
+        let positions: Vec<usize> = (0..files.len()).filter(is_its).collect();
+        let parts: Vec<String> = [render(attachment, names, 0)]
+            .into_iter()
+            .chain(own_files.iter().map(file_text))
+            .collect();
+
+        // The forward of a forward goes whole with either author.
+        let mut originals = vec![attachment];
+        while let Some(original) = originals.pop() {
+            originals.extend(forwards_in(original));
+            let Some(author) = original.first(&["author_id"]) else {
+                continue;
+            };
+            let time = Ts::in_field(original, "ts").map_or(0, Ts::time);
+            let places = parts
+                .iter()
+                .flat_map(|part| Forward::find_all(text, part, author, time));
+            found.extend(places.map(|forward| Forward {
+                files: positions.clone(),
+                ..forward
+            }));
+        }
+    }
+    found
+}
+
+fn forwards_in(message: &Value) -> impl Iterator<Item = &Value> {
+    message
+        .list("attachments")
+        .iter()
+        .filter(|item| is_forward(item))
 }
 
 fn card(attachment: &Value, names: &Names) -> String {
@@ -121,11 +160,7 @@ fn card(attachment: &Value, names: &Names) -> String {
 
 /// A message's own files, and those of the messages that it forwards.
 pub fn files(message: &Value) -> impl Iterator<Item = &Value> {
-    let forwarded = message
-        .list("attachments")
-        .iter()
-        .filter(|item| is_forward(item))
-        .flat_map(|item| item.list("files"));
+    let forwarded = forwards_in(message).flat_map(|item| item.list("files"));
     message
         .list("files")
         .iter()

@@ -17,8 +17,8 @@ use zip::ZipArchive;
 use super::{ids::is_id, import, message::display_name};
 use crate::{
     core::{
-        json::Json,
-        text::{decode, quoted, short_hash},
+        json::{self, Json},
+        text::{quoted, short_hash},
     },
     disk,
     error::{Error, ErrorCode, Result},
@@ -162,7 +162,7 @@ impl Export {
         if len > MAX_FILE_BYTES || self.unpacked > MAX_EXPORT_BYTES {
             return Err(too_large());
         }
-        let text = decode(&bytes).ok_or_else(|| unreadable(&"it is not UTF-8"))?;
+        let text = json::decode(&bytes).ok_or_else(|| unreadable(&"it is not UTF-8"))?;
         if text.trim().is_empty() {
             tracing::warn!(path = ?path, "skipped a file: it is empty");
             return Ok(Vec::new());

@@ -86,12 +86,12 @@ pub fn read(
     let has_lists = ["blocks", "attachments", "files"]
         .iter()
         .all(|key| has_shape(message, key, Value::is_array));
+    let file_texts = files.iter().map(|file| attachments::file_text(file));
+    let text = markdown::paragraphs([body].into_iter().chain(file_texts));
     Some(Post {
-        text: markdown::paragraphs(
-            [body]
-                .into_iter()
-                .chain(files.iter().map(|file| attachments::file_text(file))),
-        ),
+        forwards: attachments::forwards(message, &text, &files, names),
+        mentions: names.take_mentions(),
+        text,
         files: files.into_iter().map(attachments::file_ref).collect(),
         source: fingerprint(message),
         additions: additions(message),

@@ -57,6 +57,13 @@ pub fn without_labels(text: &str) -> std::borrow::Cow<'_, str> {
     })
 }
 
+/// `label` is what the message itself calls them, if anything.
+pub fn mention_of_user(id: &str, label: &str, names: &Names) -> String {
+    let label = Some(label.trim_start_matches('@')).filter(|label| !label.is_empty());
+    names.mention(id, names.get(id).as_deref().or(label).unwrap_or(id))
+}
+
+/// The mention of a channel or a group.
 pub fn mention(sign: char, id: &str, names: &Names) -> String {
     format!("{sign}{}", names.get(id).as_deref().unwrap_or(id))
 }
@@ -85,9 +92,7 @@ fn angled(target: &str, label: &str, in_code: bool, names: &Names) -> Option<Str
         label => format!("{sign}{label}"),
     };
     Some(match target.split_at_checked(1)? {
-        ("@", id) => names
-            .get(id)
-            .map_or_else(|| named('@', id), |name| format!("@{name}")),
+        ("@", id) => mention_of_user(id, &label, names),
         ("#", id) => named('#', id),
         ("!", command) => match command.split('^').collect::<Vec<_>>()[..] {
             ["subteam", id] => named('@', id),

@@ -48,7 +48,9 @@ fn inline(section: &Value, in_code: bool, names: &Names) -> String {
     let mut rendered = String::new();
     for element in section.list("elements") {
         let mut text = match element.text("type") {
-            "user" | "canvas_user_mention" => mrkdwn::mention('@', element.text("user_id"), names),
+            "user" | "canvas_user_mention" => {
+                mrkdwn::mention_of_user(element.text("user_id"), "", names)
+            }
             "usergroup" => mrkdwn::mention('@', element.text("usergroup_id"), names),
             "channel" => mrkdwn::mention('#', element.text("channel_id"), names),
             "broadcast" => format!("@{}", element.text("range")),

@@ -11,8 +11,8 @@ use super::record::FileContents;
 use crate::{
     core::{DEFAULT_ACCOUNT, ThreadRef, json::Json},
     error::{Error, Result},
+    media::media_type_of,
     platforms::Platform,
-    prompt::media_type_of,
 };
 use text::Replacer;
 

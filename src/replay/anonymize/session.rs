@@ -21,7 +21,10 @@ const ORDER_FIELDS: [&str; 6] = [
     "through",
 ];
 /// The first fetch fills these in again, or nothing needs them.
-const DROPPED_FIELDS: [&str; 11] = [
+const DROPPED_FIELDS: [&str; 14] = [
+    "mentions",
+    "forwards",
+    "asker",
     "source",
     "additions",
     "files",

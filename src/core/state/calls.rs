@@ -1,0 +1,211 @@
+//! The session's tool calls, each with an id of its own and with its result.
+//!
+//! Some providers give every first call the id `call_0`, and no API takes an id twice. A repeat is
+//! renamed here, in the order of the transcript, so every turn renames it the same way.
+
+use foldhash::HashMap;
+
+use super::MessageIndex;
+use crate::core::tools::{self, ToolBlock, ToolSide};
+
+/// A block of a recorded turn.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct BlockRef {
+    pub turn: MessageIndex,
+    pub position: usize,
+}
+
+#[derive(Clone, Debug)]
+pub struct Call {
+    /// Unique in the session.
+    pub id: String,
+    pub block: BlockRef,
+    pub result: Option<BlockRef>,
+}
+
+#[derive(Default)]
+pub struct Calls {
+    calls: Vec<Call>,
+    /// Each call's number, by its own block and by its result's.
+    by_block: HashMap<BlockRef, usize>,
+    /// By each id in its portable form, how many calls were given it.
+    uses: HashMap<String, u32>,
+    open: OpenCalls,
+}
+
+impl Calls {
+    /// The call that a block makes or answers. A result that came with no open call has none.
+    pub fn of_block(&self, block: BlockRef) -> Option<&Call> {
+        self.by_block.get(&block).map(|&number| &self.calls[number])
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Call> {
+        self.calls.iter()
+    }
+
+    /// Takes in the calls and results of a recorded turn.
+    pub(super) fn add(&mut self, turn: MessageIndex, blocks: &[ToolBlock]) {
+        let mut made = Vec::new();
+        for ToolBlock { position, side, id } in blocks {
+            let position = *position;
+            let block = BlockRef { turn, position };
+            match side {
+                ToolSide::Call => made.push((id, self.add_call(id, block))),
+                ToolSide::Result => self.add_result(id, block),
+            }
+        }
+        // Results come in the order of their calls, so within a turn the first call is on top.
+        for (given_id, number) in made.into_iter().rev() {
+            self.open.add([given_id, &self.calls[number].id], number);
+        }
+    }
+
+    fn add_call(&mut self, given_id: &str, block: BlockRef) -> usize {
+        let number = self.calls.len();
+        let id = self.unique_id(given_id);
+        self.by_block.insert(block, number);
+        self.calls.push(Call {
+            id,
+            block,
+            result: None,
+        });
+        number
+    }
+
+    fn add_result(&mut self, id: &str, block: BlockRef) {
+        let Some(number) = self.open.close(id) else {
+            return;
+        };
+        self.calls[number].result = Some(block);
+        self.by_block.insert(block, number);
+    }
+
+    fn unique_id(&mut self, given_id: &str) -> String {
+        let portable = tools::portable(given_id);
+        loop {
+            let uses = self.uses.entry(portable.clone()).or_default();
+            *uses += 1;
+            if *uses == 1 {
+                return given_id.to_owned();
+            }
+            let renamed = tools::numbered(given_id, *uses);
+            if !self.uses.contains_key(&renamed) {
+                self.uses.insert(renamed.clone(), 1);
+                return renamed;
+            }
+        }
+    }
+
+    /// The first result among these turns that would answer no call, with the number of its turn.
+    pub fn first_stray<'a>(&self, turns: &'a [Vec<ToolBlock>]) -> Option<(usize, &'a str)> {
+        let mut earlier = self.open.clone();
+        let mut own: HashMap<&str, usize> = HashMap::default();
+        for (turn, blocks) in turns.iter().enumerate() {
+            for ToolBlock { side, id, .. } in blocks {
+                let open = own.entry(id).or_default();
+                match side {
+                    ToolSide::Call => *open += 1,
+                    ToolSide::Result if *open > 0 => *open -= 1,
+                    ToolSide::Result if earlier.close(id).is_some() => {}
+                    ToolSide::Result => return Some((turn, id)),
+                }
+            }
+        }
+        None
+    }
+}
+
+/// The calls that have no result yet. A call is known by the id that it was given and by its own.
+#[derive(Clone, Default)]
+struct OpenCalls {
+    /// The calls' numbers, newest last, by each id in its portable form.
+    by_id: HashMap<String, Vec<usize>>,
+    ids: HashMap<usize, [String; 2]>,
+}
+
+impl OpenCalls {
+    fn add(&mut self, ids: [&str; 2], number: usize) {
+        let ids = ids.map(tools::portable);
+        for id in &ids {
+            self.by_id.entry(id.clone()).or_default().push(number);
+        }
+        self.ids.insert(number, ids);
+    }
+
+    /// Takes out the newest open call with this id.
+    fn close(&mut self, id: &str) -> Option<usize> {
+        let number = *self.by_id.get(&tools::portable(id))?.last()?;
+        for id in self.ids.remove(&number)? {
+            let numbers = self.by_id.get_mut(&id)?;
+            numbers.remove(numbers.iter().rposition(|&open| open == number)?);
+            if numbers.is_empty() {
+                self.by_id.remove(&id);
+            }
+        }
+        Some(number)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A call is `>id`, and a result `<id`.
+    fn blocks(turn: &str) -> Vec<ToolBlock> {
+        let block = |(position, word): (usize, &str)| ToolBlock {
+            position,
+            side: if word.starts_with('>') {
+                ToolSide::Call
+            } else {
+                ToolSide::Result
+            },
+            id: word[1..].to_owned(),
+        };
+        turn.split(' ').enumerate().map(block).collect()
+    }
+
+    fn calls(turns: &[&str]) -> Calls {
+        let mut calls = Calls::default();
+        for (number, turn) in turns.iter().enumerate() {
+            calls.add(MessageIndex(number), &blocks(turn));
+        }
+        calls
+    }
+
+    /// Each call's id, with the turn and position of its result.
+    fn answered(turns: &[&str]) -> Vec<String> {
+        let describe = |call: &Call| match call.result {
+            Some(result) => format!("{} {}.{}", call.id, result.turn.0, result.position),
+            None => format!("{} open", call.id),
+        };
+        calls(turns).iter().map(describe).collect()
+    }
+
+    #[test]
+    fn a_repeated_id_is_renamed_to_one_that_no_call_has() {
+        assert_eq!(
+            answered(&[">a >a_2 >a >a.2"]),
+            ["a open", "a_2 open", "a_3 open", "a_2_2 open"]
+        );
+    }
+
+    #[test]
+    fn a_result_belongs_to_the_newest_open_call_with_either_id() {
+        assert_eq!(
+            answered(&[">a", ">a", ">a", "<a_2", "<a"]),
+            ["a open", "a_2 3.0", "a_3 4.0"]
+        );
+    }
+
+    #[test]
+    fn parallel_calls_with_one_id_get_their_results_in_order() {
+        assert_eq!(answered(&[">a >a", "<a <a"]), ["a 1.0", "a_2 1.1"]);
+    }
+
+    #[test]
+    fn a_result_is_stray_if_no_call_is_left_for_it() {
+        let turns = [blocks(">b"), blocks("<b <a"), blocks("<a")];
+        assert_eq!(calls(&[">a"]).first_stray(&turns), Some((2, "a")));
+        assert_eq!(calls(&[">a", ">a"]).first_stray(&turns), None);
+    }
+}
