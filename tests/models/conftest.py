@@ -1,21 +1,11 @@
 import json
-import os
-import subprocess
 
 import pytest
 
-from libraries import Libraries
-from slack import Slack
-
-CONFIG = """
-data_dir = "data"
-openclaw_dir = ""
-
-[[slack]]
-base_url = "{url}"
-file_origins = ["{url}"]
-requests_per_minute = 6000
-"""
+from daemon import Daemon
+from libraries import FORMATS, Libraries
+from provider_rules import objections
+from slack import BOT, Slack
 
 
 @pytest.fixture(scope="session")
@@ -33,18 +23,53 @@ def slack():
 
 
 @pytest.fixture
-def call(slack, tmp_path):
-    """Calls a method of the real binary, which reads the fake Slack into an empty store."""
-    config = tmp_path / "config.toml"
-    config.write_text(CONFIG.format(url=slack.url))
+def daemon(slack, tmp_path):
+    with Daemon(tmp_path, slack.url) as daemon:
+        yield daemon
 
-    def call(method, **params):
-        command = [os.environ["THREADMEND_BIN"], "call", method, "--params=-", "--config", config]
-        env = {"SLACK_BOT_TOKEN": "xoxb-test", "HOME": str(tmp_path)}
-        done = subprocess.run(
-            command, input=json.dumps(params), env=env, capture_output=True, text=True, timeout=90
+
+@pytest.fixture
+def begin(daemon):
+    def begin(event, form, **params):
+        params |= {"platform": "slack", "event": event, "format": form}
+        return daemon.call("turn.begin", deadlineMs=60_000, **params)
+
+    return begin
+
+
+@pytest.fixture
+def answer(slack, daemon, begin):
+    def answer(event, *texts, form="anthropic", tool_turns=(), **params):
+        begun = begin(event, form)
+        posts = [
+            {"role": "assistant", "content": text, "messageId": slack.post(BOT, text)["ts"]}
+            for text in texts
+        ]
+        turns = [*tool_turns, *posts]
+        daemon.call(
+            "turn.commit",
+            thread=begun["thread"],
+            batchId=begun["batchId"],
+            format=form,
+            turns=turns,
+            **params,
         )
-        assert done.returncode == 0, done.stdout + done.stderr
-        return json.loads(done.stdout)
 
-    return call
+    return answer
+
+
+@pytest.fixture
+def accepted(libraries, begin):
+    """Gives turn.begin's result in each format, if the library and the API would take it."""
+
+    def accepted(event, *, showing, hiding=(), **params):
+        results = {form: begin(event, form, **params) for form in FORMATS}
+        for form, begun in results.items():
+            assert libraries.objections(form, begun["conversation"]) == [], form
+            assert objections(form, begun["conversation"]) == [], form
+            printed = json.dumps(begun["conversation"])
+            assert [part for part in showing if part not in printed] == [], form
+            assert [part for part in hiding if part in printed] == [], form
+        return results
+
+    return accepted

@@ -1,4 +1,4 @@
-"""Each kind of conversation, in each format, is one that the format's library takes."""
+"""Each kind of conversation, in each format, is one that the library and the API take."""
 
 import base64
 import io
@@ -8,56 +8,15 @@ import re
 import pytest
 from PIL import Image
 
+from daemon import CallError
 from libraries import FORMATS
+from provider_rules import parts
+from reading import text_chars
 from slack import BOT, INES, KOFI
 from tool_turns import OUTPUTS, TOOL_TURNS
 
 # The start of a PNG, JPEG, GIF or WebP in base64.
 PICTURE = re.compile(r"(?:iVBORw0KGgo|/9j/|R0lGOD|UklGR)[A-Za-z0-9+/=]{20,}")
-
-
-@pytest.fixture
-def begin(call):
-    def begin(event, form, **params):
-        params |= {"platform": "slack", "event": event, "format": form}
-        return call("turn.begin", deadlineMs=60_000, **params)
-
-    return begin
-
-
-@pytest.fixture
-def answer(slack, call, begin):
-    def answer(event, *texts, form="anthropic", tool_turns=()):
-        begun = begin(event, form)
-        posts = [
-            {"role": "assistant", "content": text, "messageId": slack.post(BOT, text)["ts"]}
-            for text in texts
-        ]
-        turns = [*tool_turns, *posts]
-        call(
-            "turn.commit",
-            thread=begun["thread"],
-            batchId=begun["batchId"],
-            format=form,
-            turns=turns,
-        )
-
-    return answer
-
-
-@pytest.fixture
-def accepted(libraries, begin):
-    """Gives turn.begin's result in each format, once the library has taken its conversation."""
-
-    def accepted(event, *, showing, **params):
-        results = {form: begin(event, form, **params) for form in FORMATS}
-        for form, begun in results.items():
-            assert libraries.objections(form, begun["conversation"]) == [], form
-            printed = json.dumps(begun["conversation"])
-            assert [part for part in showing if part not in printed] == [], form
-        return results
-
-    return accepted
 
 
 def picture(kind, size=(16, 16)):
@@ -80,11 +39,10 @@ def test_an_edit_a_deletion_and_an_empty_trigger(slack, answer, accepted):
     slack.post(INES, "The backup failed.")
     slack.post(KOFI, "The password is hunter2.")
     answer(slack.post(INES, "Why?"), "The disk is full.")
-    slack.messages[0] |= {"text": "The restore failed.", "edited": {"ts": "1770000900.000100"}}
+    slack.edit(slack.messages[0]["ts"], "The restore failed.")
     trigger = slack.post(INES, "")
-    del slack.messages[1]
-    for begun in accepted(trigger, showing=["The restore failed."]).values():
-        assert "hunter2" not in json.dumps(begun["conversation"])
+    slack.delete(slack.messages[1]["ts"])
+    accepted(trigger, showing=["The restore failed."], hiding=["hunter2"])
 
 
 def test_pictures_of_every_kind(slack, accepted):
@@ -112,7 +70,7 @@ def test_text_files_and_other_files(slack, accepted):
 def test_tool_calls_from_each_format_in_every_format(slack, answer, accepted, recorded_as):
     question = slack.post(INES, "How full are the disks?")
     answer(question, "One is nearly full.", form=recorded_as, tool_turns=TOOL_TURNS[recorded_as])
-    results = accepted(slack.post(KOFI, "Sure?"), showing=[*OUTPUTS.values(), "db-3", "nearly"])
+    results = accepted(slack.post(INES, "Sure?"), showing=[*OUTPUTS.values(), "db-3", "nearly"])
     for form, begun in results.items():
         printed = json.dumps(begun["conversation"])
         assert [printed.count(call) for call in OUTPUTS] == [2, 2], form
@@ -141,11 +99,21 @@ def test_a_cut_budget(slack, answer, accepted, recorded_as):
     answer(slack.post(INES, "Status?"), "Looking.", form=recorded_as, tool_turns=long_turns)
     trigger = slack.post(INES, "What now?")
     for budget in (1000, 6000):
-        results = accepted(trigger, showing=["The alert.", "What now?"], maxChars=budget)
+        kept = ["The alert.", "What now?"]
+        results = accepted(trigger, showing=kept, hiding=["Still firing, 0."], maxChars=budget)
         for form, begun in results.items():
-            printed = json.dumps(begun["conversation"])
-            assert "Still firing, 0." not in printed, form
-            assert printed.count("call_1") in (0, 2), form
+            assert text_chars(begun["conversation"]) <= budget, form
+            assert begun["dropped"] > 0, form
+
+
+def test_many_messages_between_two_turns_stay_within_the_caches_look_back(slack, answer, begin):
+    """Claude looks for a cached prefix only in the 20 blocks before a cache mark."""
+    answer(slack.post(INES, "Is db-2 up?"), "It is.")
+    for n in range(30):
+        slack.post(KOFI, f"Still firing, {n}.")
+    conversation = begin(slack.post(INES, "And now?"), "anthropic")["conversation"]
+    assert "Still firing, 0." in json.dumps(conversation)
+    assert len(parts(conversation)) <= 20
 
 
 def test_a_failed_read_of_a_known_thread_and_of_a_new_one(slack, answer, accepted):
@@ -155,3 +123,16 @@ def test_a_failed_read_of_a_known_thread_and_of_a_new_one(slack, answer, accepte
     known = accepted(trigger, showing=["It is.", "Are you there?"])
     new = accepted(trigger, showing=["Are you there?"], sessionKey="new")
     assert {begun["status"] for begun in [*known.values(), *new.values()]} == {"failed"}
+
+
+def nested_call(levels):
+    arguments = json.loads('{"a":' * levels + "1" + "}" * levels)
+    call = {"type": "tool_use", "id": "call_1", "name": "disk", "input": arguments}
+    return [{"role": "assistant", "content": [call]}]
+
+
+def test_a_turn_that_nests_too_deep_is_refused_and_costs_nothing(slack, answer, accepted):
+    answer(slack.post(INES, "Go deep."), "Done.", tool_turns=nested_call(56))
+    with pytest.raises(CallError, match=r"^invalid_params.*64"):
+        answer(slack.post(INES, "Go deeper."), tool_turns=nested_call(64))
+    accepted(slack.post(INES, "Well?"), showing=["call_1", "Done.", "Go deeper."])
