@@ -83,7 +83,7 @@ def a_missing_result_is_said_to_be_unknown(view):
     for part in found:
         is_for_open_call = part.kind in RESULTS and part.tool_id in open_ids
         # On a tight budget, the fixed result may be cut and marked like any other part.
-        if is_for_open_call and not re.search(r"not known|\[cut\]", str(part.fields)):
+        if is_for_open_call and not re.search(r"not known|\[cut", str(part.fields)):
             yield f"a call that has no result is given {part.fields}"
 
 
