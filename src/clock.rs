@@ -17,6 +17,18 @@ pub fn now() -> Millis {
     steady()
 }
 
+/// The time since the machine started. All its processes read the same, and nobody can set it.
+#[cfg(not(test))]
+pub fn uptime() -> Millis {
+    let since_start = nix::time::ClockId::CLOCK_MONOTONIC.now();
+    since_start.map_or_else(|_| now(), |since| time::millis(since.into()))
+}
+
+#[cfg(test)]
+pub fn uptime() -> Millis {
+    steady()
+}
+
 /// A clock that starts at the wall clock's time and is never set. Schedules use it.
 pub fn steady() -> Millis {
     static START: LazyLock<(Instant, Millis)> =

@@ -89,10 +89,12 @@ impl Threadmend {
             metrics,
         };
         let syncer = Arc::new(Syncer::new(parts.clone()));
+        let eraser = parts.eraser.clone();
         let library = Arc::new(Library::new(
             parts.settings.clone(),
             stores.clone(),
             parts.accounts.clone(),
+            move || eraser.catch_up(),
         ));
         Self {
             turns: Arc::new(Turns::new(parts.clone(), syncer.clone())),

@@ -2,12 +2,17 @@
 //! and a write is lost. All of it blocks.
 
 mod connection;
+mod lead_ins;
+mod swept;
 
 use std::path::{Path, PathBuf};
 
 use futures::executor::block_on;
 use parking_lot::Mutex;
 use sqlx::SqliteConnection;
+
+pub use lead_ins::{LeadInRow, thread_hash};
+pub use swept::SweptRow;
 
 use crate::{
     clock,

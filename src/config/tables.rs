@@ -70,6 +70,9 @@ pub struct SyncSettings {
     window: usize,
     #[serde(deserialize_with = "message_count")]
     catch_up: usize,
+    /// The most known messages that a turn with a format reads again.
+    #[serde(deserialize_with = "message_count")]
+    pub recheck: usize,
 }
 
 impl SyncSettings {
@@ -77,6 +80,7 @@ impl SyncSettings {
         Allowance {
             window: self.window,
             catch_up: self.catch_up,
+            overlap: crate::core::watermark::OVERLAP,
         }
     }
 }
@@ -90,6 +94,7 @@ impl Default for SyncSettings {
             retry_backoff: Duration::from_millis(250),
             window: 50,
             catch_up: 1000,
+            recheck: 1000,
         }
     }
 }

@@ -48,13 +48,19 @@ fn names(list: &[String], sender: &Sender) -> bool {
         .any(|id| list.contains(id))
 }
 
-impl Rules<'_> {
-    pub fn author(&self, sender: &Sender) -> Author {
+impl Admission {
+    /// Whether it is a person whom `untrusted = "drop"` drops.
+    pub fn drops(&self, sender: &Sender) -> bool {
+        let author = self.author(sender);
+        self.untrusted == Untrusted::Drop && author.kind == AuthorKind::Human && !author.trusted
+    }
+
+    fn author(&self, sender: &Sender) -> Author {
         let Admission {
             treat_as_human,
             trusted_users,
             ..
-        } = self.admission;
+        } = self;
         let kind = match sender {
             Sender { ours: true, .. } => AuthorKind::Ours,
             _ if names(treat_as_human, sender) => AuthorKind::Human,
@@ -75,6 +81,12 @@ impl Rules<'_> {
             kind,
             trusted,
         }
+    }
+}
+
+impl Rules<'_> {
+    pub fn author(&self, sender: &Sender) -> Author {
+        self.admission.author(sender)
     }
 
     /// The verdict on a message that the session does not hold.
@@ -108,12 +120,11 @@ impl Rules<'_> {
     }
 
     fn verdict_on_content(&self, post: &Post, author: &Author) -> Verdict {
-        let drops_untrusted = self.admission.untrusted == Untrusted::Drop;
         if self.erasures.covers(self.thread, &author.id, post.time) {
             Verdict::Erased
         } else if self.after.is_some_and(|after| post.order <= after) {
             Verdict::BeforeReset
-        } else if drops_untrusted && author.kind == AuthorKind::Human && !author.trusted {
+        } else if self.admission.drops(&post.sender) {
             Verdict::Untrusted
         } else if !post.is_empty() {
             Verdict::Adopt

@@ -10,7 +10,7 @@ use super::{
     deletions::Exhaustive,
     merge::FetchStart,
     plan::Purpose,
-    state::SessionState,
+    state::{MessageState, SessionState},
     time::Millis,
     watermark::{Cursor, OVERLAP},
 };
@@ -27,17 +27,6 @@ impl Stretch {
         (self.from..=self.through).contains(&order)
     }
 
-    /// What a walk may add of it now. Another walk may have ended meanwhile, and what this one saw
-    /// before that one's start may have changed since, with no later read bound to look there.
-    pub fn still_new(self, state: &SessionState) -> Option<Self> {
-        let newest_from = state
-            .stretches()
-            .next_back()
-            .map_or(SortKey::START, |newest| newest.from);
-        let from = self.from.max(newest_from);
-        (from <= self.through).then_some(Self { from, ..self })
-    }
-
     pub fn touches(self, other: Self) -> bool {
         self.from <= other.through.just_after() && other.from <= self.through.just_after()
     }
@@ -50,6 +39,8 @@ pub struct Allowance {
     pub window: usize,
     /// In any later one.
     pub catch_up: usize,
+    /// How many of the newest known messages a read takes in again, if they fit on its page.
+    pub overlap: usize,
 }
 
 /// A request for the newest `limit` messages from `from` on, and before `before`.
@@ -74,9 +65,7 @@ pub struct ChannelWalk {
     /// The platform's token for that place.
     #[serde(default)]
     token: Option<String>,
-    /// Where its reading of what is new has ended, once it has.
-    #[serde(default)]
-    new_from: Option<SortKey>,
+
     /// The time of the oldest message so far.
     reached_at: Option<Millis>,
     pub newest: Cursor,
@@ -123,7 +112,7 @@ impl ChannelWalk {
             },
             Some(_) => Phase::New {
                 room: allowance.catch_up,
-                overlap_from: overlap_from(state),
+                overlap_from: overlap_from(state, allowance.overlap),
             },
         };
         Self {
@@ -133,7 +122,7 @@ impl ChannelWalk {
             phase,
             reached: None,
             token: None,
-            new_from: None,
+
             reached_at: None,
             newest: Cursor::EMPTY,
             our_latest: None,
@@ -149,26 +138,6 @@ impl ChannelWalk {
     /// Whether the session had read this place when the walk began.
     pub fn is_known(&self, order: SortKey) -> bool {
         self.known.iter().any(|stretch| stretch.contains(order))
-    }
-
-    /// Whether another walk has read this place since this one began. What that one did not store
-    /// there was deleted by then, so this one's older page must not bring it back.
-    pub fn is_overtaken_at(&self, state: &SessionState, order: SortKey) -> bool {
-        !self.is_known(order) && state.has_read(order)
-    }
-
-    /// Whether a slower walk has added a stretch behind this one, which has ended. That walk's
-    /// pages are older than this one's start, so they do not show the channel as it was by then.
-    pub fn has_stray_behind(&self, state: &SessionState) -> bool {
-        let new_from = self.new_from.unwrap_or_default();
-        let was_known = |stretch: Stretch| {
-            let through = stretch.through.min(new_from.just_before());
-            let holds = |known: &Stretch| known.contains(stretch.from) && known.contains(through);
-            self.known.iter().any(holds)
-        };
-        state
-            .stretches()
-            .any(|stretch| stretch.from < new_from && !was_known(stretch))
     }
 
     /// Whether the session has read this place before, and the walk has not gone back that far.
@@ -281,7 +250,6 @@ impl ChannelWalk {
                     overlap_from,
                 }
             } else {
-                self.new_from = Some(new_from);
                 read = self.new_stretch(new_from).filter(|_| self.defect.is_none());
                 if self.purpose.is_full {
                     Phase::Known
@@ -339,7 +307,7 @@ impl ChannelWalk {
 }
 
 /// The place from which a read takes the newest known messages in again.
-fn overlap_from(state: &SessionState) -> SortKey {
+fn overlap_from(state: &SessionState, overlap: usize) -> SortKey {
     let Some(first) = state.stretches().next() else {
         return SortKey::START;
     };
@@ -347,10 +315,16 @@ fn overlap_from(state: &SessionState) -> SortKey {
         .stretches()
         .rev()
         .flat_map(|stretch| state.between(stretch.from, stretch.through).rev());
-    let mut listed = known.filter(|message| message.is_sighted && !message.is_deleted());
-    listed
-        .nth(OVERLAP - 1)
-        .map_or(first.from, |message| message.order)
+    let listed = known.filter(|message| message.is_sighted && !message.is_deleted());
+    // What a cut has left out of the conversation is not worth reading again.
+    let shown_from = state.cuts().shown_from().unwrap_or_default();
+    let is_last = |(count, message): &(usize, &MessageState)| {
+        *count >= OVERLAP && (*count >= overlap || message.order <= shown_from)
+    };
+    (1..)
+        .zip(listed)
+        .find(is_last)
+        .map_or(first.from, |(_, message)| message.order)
 }
 
 #[cfg(test)]
@@ -368,6 +342,7 @@ mod tests {
             hint: None,
         };
         let allowance = Allowance {
+            overlap: OVERLAP,
             window: 50,
             catch_up: 150,
         };
@@ -430,22 +405,6 @@ mod tests {
             );
         }
         assert!(transcript.state.has_untold_gap());
-    }
-
-    #[test]
-    fn a_stretch_that_a_slower_walk_adds_behind_this_one_is_a_stray() {
-        let mut transcript = Transcript::new();
-        let mut walk = begin(&transcript, true);
-        let request = walk.next_request().unwrap();
-        let page = Page {
-            posts: (351..=400).map(|order| person(order, "hi")).collect(),
-            next: Some(String::new()),
-            ..Page::default()
-        };
-        walk.take(&request, &page);
-        assert!(!walk.has_stray_behind(&transcript.state));
-        read(&mut transcript, 360, false);
-        assert!(walk.has_stray_behind(&transcript.state));
     }
 
     #[test]

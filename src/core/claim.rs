@@ -38,12 +38,24 @@ pub enum Renewal {
 pub struct Claimant {
     /// The nonce of its batch id.
     pub ticket: u64,
+    /// A hash of its `callId`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub call: Option<u64>,
     pub trigger: MessageId,
     /// The trigger's place, if it is known.
     pub order: Option<SortKey>,
 }
 
-/// How long a claim, or a place among those who wait, lasts.
+impl Claimant {
+    /// A call that is repeated has a new ticket, and is still the same caller.
+    fn is(&self, other: &Self) -> bool {
+        let is_repeat = self.call.is_some() && self.call == other.call;
+        self.ticket == other.ticket || (is_repeat && self.trigger == other.trigger)
+    }
+}
+
+/// How long a claim, or a place among those who wait, lasts. Its times are the machine's uptime,
+/// which no one sets.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Term {
     pub from: Millis,
@@ -51,9 +63,6 @@ pub struct Term {
 }
 
 impl Term {
-    /// Clocks that differ by less than this are taken to agree.
-    const CLOCK_TOLERANCE: Millis = 60_000;
-
     pub fn new(from: Millis, length: Millis) -> Self {
         Self {
             from,
@@ -61,9 +70,9 @@ impl Term {
         }
     }
 
-    /// If the clock was set far back, the term is over, or it would last as much longer.
+    /// A term that begins in the future is from before the machine was restarted.
     fn holds_at(self, now: Millis) -> bool {
-        (self.from.saturating_sub(Self::CLOCK_TOLERANCE)..self.until).contains(&now)
+        (self.from..self.until).contains(&now)
     }
 }
 
@@ -101,7 +110,7 @@ impl Claims {
         self.expire(hold.from);
         let claim = match &self.holder {
             _ if is_answered => Claim::Answered,
-            Some(holder) if holder.claimant.ticket == claimant.ticket => Claim::Granted,
+            Some(holder) if holder.claimant.is(claimant) => Claim::Granted,
             Some(holder) if holder.claimant.trigger == claimant.trigger => Claim::Duplicate,
             Some(_) => Claim::Busy,
             None if self.is_next(claimant) => Claim::Granted,
@@ -112,7 +121,10 @@ impl Claims {
                 claimant: claimant.clone(),
                 term,
             }),
-            _ => self.release(claimant.ticket),
+            _ => {
+                self.holder.take_if(|holder| holder.claimant.is(claimant));
+                self.waiters.retain(|waiter| !waiter.claimant.is(claimant));
+            }
         }
         if claim == Claim::Granted {
             self.holder = Some(Lease {
@@ -126,6 +138,11 @@ impl Claims {
     /// A claim that has run out can be renewed, as long as nobody else has taken the session.
     pub fn renew(&mut self, claimant: &Claimant, is_answered: bool, hold: Term) -> Renewal {
         self.expire(hold.from);
+        // A renewal does not repeat the `callId`, and a repeat of the call must still be known.
+        let own = self
+            .holder
+            .take_if(|holder| holder.claimant.ticket == claimant.ticket);
+        let claimant = own.as_ref().map_or(claimant, |own| &own.claimant);
         self.release(claimant.ticket);
         if is_answered || self.holder.is_some() {
             return Renewal::Lost;
@@ -154,7 +171,7 @@ impl Claims {
         match self
             .waiters
             .iter_mut()
-            .find(|waiter| waiter.claimant.ticket == lease.claimant.ticket)
+            .find(|waiter| waiter.claimant.is(&lease.claimant))
         {
             Some(waiter) => *waiter = lease,
             None => self.waiters.push(lease),
@@ -167,7 +184,7 @@ impl Claims {
         let first = waiters
             .chain([claimant])
             .min_by_key(|waiter| waiter.order.unwrap_or(SortKey::END));
-        first.is_some_and(|first| first.ticket == claimant.ticket)
+        first.is_some_and(|first| first.is(claimant))
     }
 }
 
@@ -179,6 +196,7 @@ mod tests {
     fn claimant(ticket: u64, order: u64) -> Claimant {
         Claimant {
             ticket,
+            call: None,
             trigger: given(order).id,
             order: Some(SortKey(order)),
         }

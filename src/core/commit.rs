@@ -7,10 +7,10 @@ use serde_json::{Map, Value};
 use super::{
     Content, ContentBlock, Message, MessageId, Origin, Position, Role, SortKey, ThreadRef,
     batch::Batch,
-    entry::{Commit, Entry, Meta, Native, Progress},
+    entry::{Commit, Entry, Meta, Native, Progress, Revision, RevisionKind},
     merge::text_hash,
     state::{MessageState, SessionState},
-    steps::{StepPart, TurnShape, is_step_block, step_parts},
+    steps::{StepPart, TurnShape, is_step_block, step_parts, without_steps},
     text_of,
     time::Millis,
     tool_blocks,
@@ -88,7 +88,7 @@ impl CommitRequest {
         let mut parts = step_parts(&shapes.collect::<Vec<_>>()).into_iter();
         self.turns.retain_mut(|turn| {
             turn.native = None;
-            turn.content.retain(|block| !is_step_block(block));
+            turn.content = without_steps(&turn.content);
             parts.next() == Some(StepPart::Blocks) && !turn.content.is_empty()
         });
         if let Some(trigger) = self.batch.as_mut().and_then(|batch| batch.trigger.as_mut()) {
@@ -102,16 +102,7 @@ pub fn plan(state: &SessionState, mut request: CommitRequest) -> CommitPlan {
     if request.is_repeat(state) {
         return CommitPlan::default();
     }
-    let is_recorded = |given: &GivenId| {
-        state
-            .stored(&given.id)
-            .is_some_and(|stored| stored.recorded.is_some())
-    };
-    request.turns.retain(|turn| {
-        turn.id
-            .as_ref()
-            .is_none_or(|given| !is_recorded(given) && !state.is_erased(&given.id))
-    });
+    let corrections = take_recorded(state, &mut request.turns);
 
     let mut commit = Commit {
         receipts: request.receipts.clone(),
@@ -145,7 +136,8 @@ pub fn plan(state: &SessionState, mut request: CommitRequest) -> CommitPlan {
         (None, Some(now)) => now.max(state.newest_order()),
         _ => state.newest_order(),
     };
-    let recorded = request.turns.len();
+    let recorded = request.turns.len() + corrections.len();
+    entries.extend(corrections);
     let entry = |turn| turn_entry(turn, &request.thread, request.now, order_without_id);
     entries.extend(request.turns.into_iter().map(entry));
 
@@ -156,6 +148,55 @@ pub fn plan(state: &SessionState, mut request: CommitRequest) -> CommitPlan {
         entries.push(Entry::Commit(Box::new(commit)));
     }
     CommitPlan { entries, recorded }
+}
+
+/// Takes out the turns that are recorded already, or erased. It gives the revisions of the bot's
+/// posts that now have other content.
+fn take_recorded(state: &SessionState, turns: &mut Vec<NewTurn>) -> Vec<Entry> {
+    let mut corrections = Vec::new();
+    turns.retain_mut(|turn| {
+        let Some(given) = &turn.id else { return true };
+        let Some(stored) = state
+            .stored(&given.id)
+            .filter(|stored| stored.recorded.is_some())
+        else {
+            return !state.is_erased(&given.id);
+        };
+        if turn.role != Role::Assistant || !stored.is_recorded_answer() {
+            return false;
+        }
+        let (steps, said) = std::mem::take(&mut turn.content)
+            .into_iter()
+            .partition(is_step_block);
+        corrections.extend(correction(stored, said));
+
+        // A post that is edited as the work goes on may come with new calls. They stay, as steps.
+        (turn.content, turn.id, turn.native) = (steps, None, None);
+        !turn.tool_blocks().is_empty()
+    });
+    corrections
+}
+
+fn correction(stored: &MessageState, content: Content) -> Option<Entry> {
+    let text = text_hash(&text_of(&content));
+    let shown = match stored.fetched.filter(|_| stored.shows_platform_content()) {
+        Some(fetched) => fetched.text,
+        None => stored.recorded?.text,
+    };
+    let revision = Revision {
+        message_id: stored.id.clone()?,
+        kind: RevisionKind::Edited,
+        rewritten: true,
+        author: None,
+        reply_to: None,
+        content,
+    };
+    let meta = Meta {
+        text,
+        in_commit: true,
+        ..Meta::default()
+    };
+    (text != shown && !stored.is_deleted()).then_some(Entry::Revision { revision, meta })
 }
 
 fn acknowledge_batch(state: &SessionState, request: &CommitRequest, commit: &mut Commit) {

@@ -1,8 +1,8 @@
 //! Which stored messages a reading proves to be gone.
 
 use super::{
-    Placement, Position, Role, SortKey,
-    entry::{Entry, LeftOut, Meta, Revision, RevisionKind},
+    MessageId, Placement, Position, Role, SortKey,
+    entry::{Entry, LeftOut, Meta, Progress, Revision, RevisionKind},
     merge::FetchStart,
     state::{MessageState, SessionState},
 };
@@ -19,38 +19,93 @@ pub struct Exhaustive {
     pub includes_unsighted: bool,
 }
 
-/// The deletions of messages that were stored before the reading began, and that it did not see.
-pub fn deletions(
+impl Exhaustive {
+    fn would_list(&self, message: &MessageState) -> bool {
+        message.is_placed
+            && match message.placement {
+                Placement::Root => self.includes_root,
+                Placement::LeadIn => false,
+                Placement::TopLevel | Placement::Reply => {
+                    message.is_sighted
+                        || message.is_left_out()
+                        || (self.includes_unsighted && message.role == Role::User)
+                }
+            }
+    }
+}
+
+/// One reading of a stretch, to be compared with a transcript.
+pub struct Comparison<'a, S> {
+    pub state: &'a SessionState,
+    pub stretch: &'a Exhaustive,
+    pub start: FetchStart,
+    pub was_seen: S,
+}
+
+impl<'a, S: Fn(SortKey) -> bool> Comparison<'a, S> {
+    /// The messages that the transcript had before the reading began, and that it did not see.
+    fn lacking(&self) -> impl Iterator<Item = &'a MessageState> {
+        let known_since =
+            |message: &MessageState| message.since.or(message.left_out.map(|line| line.seq));
+        self.state
+            .named_between(self.stretch.from, self.stretch.through)
+            .filter(move |message| {
+                known_since(message).is_some_and(|since| since <= self.start.seq)
+            })
+            .filter(|message| !message.is_deleted() && !self.start.is_outdated_for(message))
+            .filter(|message| !message.is_placed || !(self.was_seen)(message.order))
+    }
+
+    /// Those of them that the platform would have listed.
+    pub fn missing(&self) -> impl Iterator<Item = &'a MessageId> {
+        let listable = self
+            .lacking()
+            .filter(|message| self.stretch.would_list(message));
+        listable.filter_map(|message| message.id.as_ref())
+    }
+
+    /// The recorded answers that no read has ever listed. Such a one may be ephemeral, or in a
+    /// thread. Only a bot with `ownPosts` vouches that it was a post, so that it can be asked for.
+    pub fn unlisted_answers(&self) -> impl Iterator<Item = &'a MessageId> {
+        self.lacking()
+            .filter(|message| self.state.own_posts() && message.is_recorded_answer())
+            .filter(|message| !message.is_sighted && !message.was_looked_up)
+            .filter_map(|message| message.id.as_ref())
+    }
+
+    pub fn deletions(&self) -> Vec<Entry> {
+        deletions(self.state, self.missing(), self.start)
+    }
+}
+
+/// The entries with which a transcript learns that these messages are gone, wherever it has them.
+pub fn deletions<'a>(
     state: &SessionState,
-    stretch: &Exhaustive,
+    ids: impl IntoIterator<Item = &'a MessageId>,
     start: FetchStart,
-    was_seen: impl Fn(SortKey) -> bool,
 ) -> Vec<Entry> {
-    let would_be_listed = |message: &MessageState| match message.placement {
-        Placement::Root => stretch.includes_root,
-        Placement::LeadIn => false,
-        Placement::TopLevel | Placement::Reply => {
-            message.is_sighted || stretch.includes_unsighted && message.role == Role::User
+    let (mut entries, mut gone) = (Vec::new(), Vec::new());
+    for id in ids {
+        match state.named(id) {
+            Some(message)
+                if message.is_deleted() || message.is_erased || start.is_outdated_for(message) => {}
+            Some(message) if message.is_stored() => entries.extend(deletion(message, start)),
+            Some(reply) if reply.is_left_out() => {
+                entries.extend(end_of_note(reply));
+                gone.push(id.clone());
+            }
+            Some(_) => gone.push(id.clone()),
+            None => gone.extend(state.is_quoted(id).then(|| id.clone())),
         }
-    };
-    let was_noted_before = |message: &&MessageState| {
-        message.is_left_out() && message.left_out.is_some_and(|line| line.seq <= start.seq)
-    };
-    let left_out = state
-        .named_between(stretch.from, stretch.through)
-        .filter(was_noted_before)
-        .filter(|reply| !was_seen(reply.order))
-        .filter_map(end_of_note);
-    state
-        .between(stretch.from, stretch.through)
-        .filter(|message| message.is_placed && !message.is_deleted())
-        .filter(|message| {
-            message.since.is_some_and(|since| since <= start.seq) && !start.is_outdated_for(message)
-        })
-        .filter(|message| would_be_listed(message) && !was_seen(message.order))
-        .filter_map(|message| deletion(message, start))
-        .chain(left_out)
-        .collect()
+    }
+    entries.extend(
+        Progress {
+            gone,
+            ..Progress::default()
+        }
+        .into_entry(),
+    );
+    entries
 }
 
 /// Takes back the note of another bot's reply.
@@ -76,7 +131,13 @@ pub fn deletions_of_thread(state: &SessionState, start: FetchStart) -> Vec<Entry
             .between(SortKey::START, SortKey::END)
             .any(|message| message.is_sighted),
     };
-    deletions(state, &everything, start, |_| false)
+    let nothing_seen = Comparison {
+        state,
+        stretch: &everything,
+        start,
+        was_seen: |_| false,
+    };
+    nothing_seen.deletions()
 }
 
 /// A turn without an id cannot be deleted.
@@ -110,10 +171,13 @@ mod tests {
             includes_root: true,
             includes_unsighted: true,
         };
-        deletions(&transcript.state, &all, FetchStart { time: 5, seq }, |_| {
-            false
-        })
-        .len()
+        let nothing_seen = Comparison {
+            state: &transcript.state,
+            stretch: &all,
+            start: FetchStart { time: 5, seq },
+            was_seen: |_| false,
+        };
+        nothing_seen.deletions().len()
     }
 
     #[test]

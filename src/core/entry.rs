@@ -95,6 +95,29 @@ pub enum Entry<C = Content> {
     LeftOut(LeftOut),
 }
 
+impl<C> Entry<C> {
+    pub fn meta(&self) -> Option<&Meta> {
+        match self {
+            Self::Message { meta, .. } | Self::Revision { meta, .. } => Some(meta),
+            _ => None,
+        }
+    }
+
+    /// The messages that it says are gone from the platform.
+    pub fn gone(&self) -> &[MessageId] {
+        match self {
+            Self::Revision { revision, .. } if revision.kind == RevisionKind::Deleted => {
+                std::slice::from_ref(&revision.message_id)
+            }
+            Self::LeftOut(reply) if reply.author.is_none() => {
+                std::slice::from_ref(&reply.message_id)
+            }
+            Self::Progress(progress) => &progress.gone,
+            _ => &[],
+        }
+    }
+}
+
 /// Another bot's reply that the admission rule left out. It has nothing of the reply's text.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -288,6 +311,12 @@ pub struct Progress {
     /// Posts that an earlier session's commits named without recording them, such as placeholders.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub dismissed: Vec<MessageId>,
+    /// What the key's earlier sessions have answered.
+    #[serde(skip_serializing_if = "is_default")]
+    pub answered: AnsweredBefore,
+    /// Deleted messages that have no line here, and that a reply quotes or a commit names.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub gone: Vec<MessageId>,
     /// A stretch of a channel that has been read whole.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub read: Option<Stretch>,
@@ -295,6 +324,18 @@ pub struct Progress {
     /// recorded posts, and ids that mark a place.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub sighted: Vec<Sighting>,
+}
+
+/// The messages that were answered before a reset.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct AnsweredBefore {
+    /// Every message up to this place.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub through: Option<SortKey>,
+    /// And these later ones.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub ids: Vec<MessageId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -5,10 +5,15 @@ use std::{collections::BTreeMap, sync::Arc};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::{ThreadRef, time::Millis};
+use super::{ThreadRef, text::short_hash, time::Millis};
 
 /// In place of an account's name, it stands for every account of the platform.
 const ALL_ACCOUNTS: &str = "*";
+
+/// Clocks that differ by less than this are taken to agree.
+const CLOCK_TOLERANCE: Millis = 10 * 60_000;
+/// The start of 2026. A clock that is before it has not been set, and says nothing about the marks.
+const EARLIEST_NOW: Millis = 1_767_225_600_000;
 
 /// The lasting record of erasures. It holds nobody's words, name or id.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -16,7 +21,12 @@ const ALL_ACCOUNTS: &str = "*";
 pub struct Marks {
     /// By a hash of who it is, the time up to which their messages are erased.
     people: BTreeMap<String, Millis>,
-    /// Everything before this time is erased.
+    /// By the same hash, the time of the newest of their messages that was found. It is from the
+    /// platform's clock, so it holds even if ours was wrong.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    newest_found: BTreeMap<String, Millis>,
+    /// Everything before this time is erased. It is just after the newest message that has expired,
+    /// and so from the platform's clock too.
     expired_before: Option<Millis>,
 }
 
@@ -40,6 +50,46 @@ impl Marks {
             .entry(hash_of(platform, account.unwrap_or(ALL_ACCOUNTS), author))
             .or_insert(until);
         *known = until.max(*known);
+    }
+
+    pub fn note_newest_of(
+        &mut self,
+        platform: &str,
+        account: Option<&str>,
+        author: &str,
+        time: Millis,
+    ) {
+        let hash = hash_of(platform, account.unwrap_or(ALL_ACCOUNTS), author);
+        let known = self.newest_found.entry(hash).or_insert(time);
+        *known = time.max(*known);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.people.is_empty() && self.expired_before.is_none()
+    }
+
+    /// Whether a mark was made while the clock was ahead. It would hide what is yet to be posted.
+    pub fn reach_into_future(&self, now: Millis) -> bool {
+        let mut limits = self.people.values().chain(&self.expired_before);
+        now > EARLIEST_NOW && limits.any(|&limit| limit > now + CLOCK_TOLERANCE)
+    }
+
+    /// Takes each such mark back to what it is known to have erased.
+    pub fn take_back_to(&mut self, now: Millis) {
+        let is_future = |limit: Millis| limit > now + CLOCK_TOLERANCE;
+        for (hash, until) in self
+            .people
+            .iter_mut()
+            .filter(|(_, until)| is_future(**until))
+        {
+            *until = self
+                .newest_found
+                .get(hash)
+                .map_or(now, |&newest| newest.min(now));
+        }
+        if self.expired_before.is_some_and(is_future) {
+            self.expired_before = Some(now);
+        }
     }
 
     pub fn expire_before(&mut self, time: Millis) {
@@ -66,8 +116,9 @@ impl Erasures {
         !self.marks.people.is_empty()
     }
 
-    pub fn has_same_people(&self, other: &Self) -> bool {
-        self.marks.people == other.marks.people
+    /// It changes when a person is erased.
+    pub fn hash_of_people(&self) -> u64 {
+        short_hash(serde_json::json!(self.marks.people).to_string().as_bytes())
     }
 
     pub fn expired_before(&self) -> Option<Millis> {
@@ -94,5 +145,29 @@ impl Erasures {
 
     pub fn covers(&self, thread: &ThreadRef, author: &str, time: Millis) -> bool {
         self.is_expired(time) || self.covers_author(thread, author, time)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::core::testing::rules;
+
+    #[test]
+    fn a_mark_that_a_clock_a_year_ahead_has_made_covers_only_what_it_erased() {
+        const DAY: Millis = 86_400_000;
+        let (thread, now) = (rules().thread, EARLIEST_NOW + 100 * DAY);
+        let mut marks = Marks::default();
+        marks.add_person(thread.platform(), None, "ada", now + 365 * DAY);
+        marks.note_newest_of(thread.platform(), None, "ada", now - 2 * DAY);
+        assert_eq!(
+            [0, now].map(|now| marks.reach_into_future(now)),
+            [false, true]
+        );
+
+        marks.take_back_to(now);
+        let erasures = Erasures::new(Arc::new(marks), None);
+        let covers = |days_ago| erasures.covers(thread, "ada", now - days_ago * DAY);
+        assert_eq!([2, 1].map(covers), [true, false]);
     }
 }

@@ -153,7 +153,8 @@ fn punctuation(json: &str) -> impl Iterator<Item = u8> {
 /// Whether a tree of this JSON would have more than about `limit` values.
 pub fn has_more_values(json: &str, limit: usize) -> bool {
     let mut starts = punctuation(json).filter(|byte| matches!(byte, b'{' | b'[' | b','));
-    json.len() > limit && starts.nth(limit).is_some()
+    let at_most = || memchr::memchr3_iter(b'{', b'[', b',', json.as_bytes()).count();
+    json.len() > limit && at_most() > limit && starts.nth(limit).is_some()
 }
 
 /// Whether the JSON has more than `limit` levels.

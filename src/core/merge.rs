@@ -17,6 +17,9 @@ use super::{
 };
 use serde::{Deserialize, Serialize};
 
+/// The edits with which a bot streams an answer may be dated a little after its commit.
+const STREAMING_MARGIN: Millis = 5000;
+
 /// What is known of a file that the transcript has no download of.
 pub enum FileState {
     Stored(StoredFile),
@@ -242,16 +245,7 @@ impl Merger<'_> {
             return (!stored.is_deleted()).then(|| deletion(stored, self.start))?;
         }
         if stored.is_recorded_answer() {
-            let restore = || {
-                revision(
-                    post,
-                    author,
-                    RevisionKind::Restored,
-                    stored.rewritten,
-                    self.render(post),
-                )
-            };
-            return stored.is_deleted().then(restore);
+            return self.revision_of_answer(stored, post, author);
         }
         // What could not come in as a message cannot come in as an edit. A reset's `after` is no
         // bar, because a message that the bot has recorded since is part of this session.
@@ -285,6 +279,49 @@ impl Merger<'_> {
             stored.rewritten || is_edit,
             rendition,
         ))
+    }
+
+    /// What the bot recorded stands, however the platform has reformatted it, until it is edited.
+    fn revision_of_answer(
+        &self,
+        stored: &MessageState,
+        post: &Post,
+        author: Author,
+    ) -> Option<Entry> {
+        let recorded = stored.recorded?;
+        let was_edited = post.was_edited_after(recorded.at + STREAMING_MARGIN)
+            && !post.damaged
+            && !post.is_empty();
+        if !was_edited && !stored.is_deleted() {
+            return None;
+        }
+        let rendition = self.render(post);
+        let fetched = Fetched::from(&rendition.meta);
+        let is_news = match stored.fetched.filter(|_| stored.shows_platform_content()) {
+            Some(_) => is_edit(stored, &fetched),
+            None => fetched.text != recorded.text,
+        };
+        let kind = match (stored.is_deleted(), is_news) {
+            (true, _) => RevisionKind::Restored,
+            (false, true) => RevisionKind::Edited,
+            (false, false) => return None,
+        };
+        let rewritten = stored.rewritten || (was_edited && is_news);
+        Some(revision(post, author, kind, rewritten, rendition))
+    }
+
+    /// The entry with which a transcript that holds the message learns what another has fetched.
+    pub fn revision_of_copy(&self, post: &Post) -> Option<Entry> {
+        let stored = self.state.stored(&post.id)?;
+        let own_copy = Post {
+            placement: stored.placement,
+            order: stored.order,
+            ..post.clone()
+        };
+        let entry = self.revision(stored, &own_copy, self.rules.author(&post.sender))?;
+        // Files and names are each session's own to fill in.
+        let is_change = matches!(&entry, Entry::Revision { revision, .. } if revision.kind != RevisionKind::Completed);
+        is_change.then_some(entry)
     }
 
     pub fn render(&self, post: &Post) -> Rendition {

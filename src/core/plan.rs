@@ -63,9 +63,15 @@ pub enum Step {
 #[derive(Clone, Copy, Debug)]
 pub struct Finished {
     pub step: Step,
-    /// Something has changed further back than the step has read: the platform's count does not add
+    pub outcome: WalkOutcome,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WalkOutcome {
+    UpToDate,
+    /// Something has changed further back than the walk has read: the platform's count does not add
     /// up, or an event has said so.
-    pub needs_full_walk: bool,
+    NeedsFullWalk,
 }
 
 pub fn next_step(situation: Situation, last: Option<Finished>) -> Step {
@@ -76,7 +82,7 @@ pub fn next_step(situation: Situation, last: Option<Finished>) -> Step {
             ..
         }) => Step::Done,
         Some(Finished {
-            needs_full_walk: true,
+            outcome: WalkOutcome::NeedsFullWalk,
             ..
         }) => Step::Full { is_required: true },
         Some(Finished {
@@ -167,7 +173,11 @@ mod tests {
         loop {
             let last = steps.last().map(|&step| Finished {
                 step,
-                needs_full_walk: Some(step) == miscounts,
+                outcome: if Some(step) == miscounts {
+                    WalkOutcome::NeedsFullWalk
+                } else {
+                    WalkOutcome::UpToDate
+                },
             });
             match next_step(situation, last) {
                 Done => return steps,

@@ -82,7 +82,10 @@ pub struct Post {
     /// A hash of what the platform adds by itself after the post: previews, a clip's transcript, a
     /// poll's result. It is 0 if there is none.
     pub additions: u64,
+    /// It only ever rises for one message, so it tells an older version from a newer one.
     pub edited_at: Option<Millis>,
+    /// When the edit was made, where `edited_at` does not tell that.
+    pub edit_date: Option<Millis>,
     pub reply_to: Option<MessageId>,
     /// The message that `reply_to` names, if the platform sent it along.
     pub answered: Option<Box<Post>>,
@@ -115,6 +118,7 @@ impl Post {
             source: 0,
             additions: 0,
             edited_at: None,
+            edit_date: None,
             reply_to: None,
             answered: None,
             addresses_bot: false,
@@ -130,6 +134,13 @@ impl Post {
             order: self.order,
             time: self.time,
         }
+    }
+
+    /// Whether the platform dates an edit of it after this time.
+    pub fn was_edited_after(&self, time: Millis) -> bool {
+        self.edit_date
+            .or(self.edited_at)
+            .is_some_and(|date| date > time)
     }
 
     pub fn is_empty(&self) -> bool {

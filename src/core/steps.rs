@@ -1,6 +1,6 @@
 //! A turn's steps: its tool calls and results, its reasoning, and unposted text beside a call.
 
-use super::{ContentBlock, Role};
+use super::{Content, ContentBlock, Role};
 
 /// How much of a recorded turn is a step.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,6 +42,16 @@ pub fn is_step_block(block: &ContentBlock) -> bool {
     const WORDS: [&str; 5] = ["tool", "call", "mcp", "thinking", "reasoning"];
     let kind = block.kind().unwrap_or_default();
     kind.split(['_', '-']).any(|word| WORDS.contains(&word))
+}
+
+/// Only what was said. A text's citations go too, because they quote what a tool found.
+pub fn without_steps(content: &[ContentBlock]) -> Content {
+    let said = content.iter().filter(|block| !is_step_block(block));
+    let plain = |block: &ContentBlock| match block.text() {
+        Some(text) if block.outline()["citations"].is_array() => ContentBlock::of_text(&text),
+        _ => block.clone(),
+    };
+    said.map(plain).collect()
 }
 
 #[cfg(test)]

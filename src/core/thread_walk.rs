@@ -9,13 +9,12 @@ use super::{
     deletions::Exhaustive,
     merge::FetchStart,
     plan::Purpose,
-    state::SessionState,
     time::Millis,
     watermark::{Cursor, OVERLAP, Shortfall, Watermark},
 };
 
 /// A few more than the overlap are remembered, so that deletions do not shrink it.
-const REMEMBERED: usize = OVERLAP + 14;
+const SPARE: usize = 14;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ThreadWalk {
@@ -42,8 +41,10 @@ pub struct ThreadWalk {
 /// What a walk that reached its end has shown.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Coverage {
-    /// All that is new, but the platform may have kept some old messages back.
+    /// All that is new, but the platform says that it hides old messages.
     NewOnly,
+    /// Fewer than the platform counts, so what is missing in the stretch may only be hidden.
+    InDoubt(Exhaustive),
     /// All that exists in a stretch, so whatever is missing there was deleted.
     Exhaustive(Exhaustive),
     /// The platform's count has moved in a way that what was read does not explain.
@@ -106,11 +107,6 @@ impl ThreadWalk {
         posts
     }
 
-    /// Whether it took more than one page, so that the thread may have changed under it.
-    pub fn has_turned_pages(&self) -> bool {
-        self.page_size.is_some()
-    }
-
     /// The newest post of our bot that it has seen.
     pub fn our_latest(&self) -> Option<SortKey> {
         self.our_latest
@@ -136,15 +132,20 @@ impl ThreadWalk {
 
     /// Moves the watermark over this walk, which has reached its end, if it proves enough.
     ///
-    /// `known_root` is the place of the root that the transcript holds.
-    pub fn conclude(&self, mark: &mut Watermark, known_root: Option<SortKey>) -> Coverage {
+    /// `known_root` is the place of the root that the transcript holds. A later read may take
+    /// `recheck` messages in again.
+    pub fn conclude(
+        &self,
+        mark: &mut Watermark,
+        known_root: Option<SortKey>,
+        recheck: usize,
+    ) -> Coverage {
         if let Some(defect) = self.defect() {
             return Coverage::Defective(defect);
         }
         let stats = self.stats.unwrap_or_default();
         let found = self.count_replies(stats);
         let mut count = stats.replies;
-        let mut is_exhaustive = !self.hides_messages;
 
         if let Some(after) = self.after {
             let expected = mark.stats.replies.map(|known| {
@@ -159,8 +160,7 @@ impl ThreadWalk {
                 return Coverage::Miscounted;
             }
             count = count.or(expected);
-            // While the count is more than the listing, any message may be among the hidden.
-            is_exhaustive &= mark.shortfall == Shortfall::None;
+
             mark.page_size = mark.page_size.max(self.page_size);
         } else {
             mark.shortfall = mark
@@ -170,10 +170,10 @@ impl ThreadWalk {
                 // The next listing then shows a change, and the thread is looked at again.
                 count = Some(found.at_start);
             }
-            is_exhaustive &= mark.shortfall == Shortfall::None;
+
             mark.page_size = self.page_size;
             mark.audited_at = self.start.time;
-            mark.accounted_through = self.start.seq;
+            mark.unlisted.clear();
         }
 
         let root = self.root.or(known_root);
@@ -188,7 +188,7 @@ impl ThreadWalk {
                 || root.is_some_and(|root| mark.recent.contains_key(&root)),
             includes_unsighted: true,
         };
-        self.remember_recent(mark);
+        self.remember_recent(mark, recheck.max(OVERLAP) + SPARE);
         let cursor = mark.cursor.get_or_insert(Cursor::EMPTY);
         cursor.advance(&self.newest);
         mark.stats = ThreadStats {
@@ -197,37 +197,11 @@ impl ThreadWalk {
         };
         mark.our_latest = mark.our_latest.max(self.our_latest);
 
-        if is_exhaustive {
-            Coverage::Exhaustive(stretch)
-        } else {
-            Coverage::NewOnly
+        match mark.shortfall {
+            _ if self.hides_messages => Coverage::NewOnly,
+            Shortfall::None => Coverage::Exhaustive(stretch),
+            Shortfall::Suspected { .. } | Shortfall::Confirmed { .. } => Coverage::InDoubt(stretch),
         }
-    }
-
-    /// Whether a slower walk has adopted a message behind this one, which has been concluded.
-    ///
-    /// That walk's page is older, so the message may be gone. The watermark's count does not have
-    /// it, and so no later count would show that.
-    pub fn has_stray_behind(&self, mark: &Watermark, state: &SessionState) -> bool {
-        let passed = mark.cursor.as_ref().map(|cursor| cursor.position.order);
-        state
-            .adopted_after(mark.accounted_through)
-            .filter(|message| message.placement != Placement::LeadIn && !message.is_deleted())
-            .any(|message| Some(message.order) <= passed && !self.seen.contains_key(&message.order))
-    }
-
-    /// Whether an earlier fetch has, during this walk, adopted a message that this walk did not
-    /// find.
-    ///
-    /// It may be gone, or that fetch may have been answered later. Only a new walk can tell.
-    pub fn has_late_adoption(&self, state: &SessionState) -> bool {
-        state
-            .adopted_after(self.start.seq)
-            .filter(|message| message.placement != Placement::LeadIn && !message.is_deleted())
-            .filter(|message| message.fetched_at <= self.start.time)
-            .any(|message| {
-                Some(message.order) > self.after && !self.seen.contains_key(&message.order)
-            })
     }
 
     /// The platform took its count at the walk's start, so later replies are counted apart.
@@ -250,7 +224,7 @@ impl ThreadWalk {
         found
     }
 
-    fn remember_recent(&self, mark: &mut Watermark) {
+    fn remember_recent(&self, mark: &mut Watermark, most: usize) {
         let after = self.after.unwrap_or_default();
         mark.recent.retain(|&order, _| order <= after);
         mark.recent_after = mark.recent_after.min(after);
@@ -259,8 +233,8 @@ impl ThreadWalk {
             .seen
             .range(after.just_after()..)
             .filter(|(_, listing)| **listing != Listing::Unlisted);
-        mark.recent.extend(listed.rev().take(REMEMBERED + 1));
-        while mark.recent.len() > REMEMBERED
+        mark.recent.extend(listed.rev().take(most + 1));
+        while mark.recent.len() > most
             && let Some((oldest, _)) = mark.recent.pop_first()
         {
             mark.recent_after = oldest;
@@ -286,7 +260,7 @@ fn counted_after(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::core::testing::{Transcript, person};
+    use crate::core::testing::person;
 
     /// Walks a thread that has these replies, and says that it has `count`.
     fn walk(mark: &mut Watermark, after: Option<SortKey>, replies: &[u64], count: u64) -> Coverage {
@@ -307,7 +281,7 @@ mod tests {
             }),
             ..Page::default()
         });
-        walk.conclude(mark, None)
+        walk.conclude(mark, None, OVERLAP)
     }
 
     fn after_a_full_walk() -> (Watermark, Vec<u64>) {
@@ -340,49 +314,6 @@ mod tests {
                 Coverage::Miscounted
             );
         }
-    }
-
-    #[test]
-    fn a_message_that_a_slower_walk_adopts_behind_the_cursor_is_a_stray() {
-        let (mark, _) = after_a_full_walk();
-        let purpose = Purpose {
-            is_full: false,
-            is_required: true,
-            hint: None,
-        };
-        let catch_up = ThreadWalk::new(purpose, FetchStart::default(), Some(SortKey(200)));
-        let mut transcript = Transcript::new();
-        transcript.fetch_at(10, &[person(201, "still to be read")]);
-        assert!(!catch_up.has_stray_behind(&mark, &transcript.state));
-        transcript.fetch_at(10, &[person(7, "perhaps deleted by now")]);
-        assert!(catch_up.has_stray_behind(&mark, &transcript.state));
-    }
-
-    #[test]
-    fn only_what_an_earlier_fetch_adopts_unseen_in_the_walks_range_is_late() {
-        let is_late = |fetched_at, order| {
-            let mut transcript = Transcript::new();
-            let purpose = Purpose {
-                is_full: false,
-                is_required: true,
-                hint: None,
-            };
-            let start = FetchStart {
-                time: 10,
-                seq: transcript.state.seq(),
-            };
-            let mut walk = ThreadWalk::new(purpose, start, Some(SortKey(100)));
-            walk.take(Page {
-                posts: vec![person(102, "seen")],
-                ..Page::default()
-            });
-            transcript.fetch_at(fetched_at, &[person(order, "adopted meanwhile")]);
-            walk.has_late_adoption(&transcript.state)
-        };
-        assert!(is_late(5, 101) && is_late(5, 103));
-        assert!(!is_late(5, 102), "the walk has seen it");
-        assert!(!is_late(5, 100), "the walk did not ask for it");
-        assert!(!is_late(15, 103), "the fetch is newer than the walk");
     }
 
     #[test]

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Listing, MessageId, Position, Seq, SortKey, ThreadStats, admit::Admission,
+    Listing, MessageId, Position, SortKey, ThreadStats, admit::Admission,
     channel_walk::ChannelWalk, plan::Purpose, state::Checkpoint, text::short_hash,
     thread_walk::ThreadWalk, time::Millis,
 };
@@ -33,9 +33,12 @@ pub struct Watermark {
     /// When the last complete full walk began.
     pub audited_at: Millis,
     pub unfinished: Option<Walk>,
-    /// The walks behind this watermark account for all that was adopted up to this entry.
+    /// When the last complete sync began.
     #[serde(default)]
-    pub accounted_through: Seq,
+    pub read_at: Millis,
+    /// Messages that the listing lacks, and that the platform gives when it is asked for them.
+    #[serde(default)]
+    pub unlisted: Vec<MessageId>,
 }
 
 /// How the last full walk compared with the platform's count of replies.
@@ -157,8 +160,12 @@ impl Watermark {
 
     /// The place after which a read starts, to take in the newest `overlap` messages again.
     pub fn start_with_overlap(&self, overlap: usize) -> SortKey {
-        // On small pages the overlap must leave room for what is new.
-        let overlap = self.page_size.map_or(overlap, |size| overlap.min(size / 2));
+        // The page must have room for what is new: half of a small one, and a tenth of a large one.
+        let fitting =
+            |size: usize| (size / 2).max(size.saturating_sub((size / 10).max(OVERLAP / 2)));
+        let overlap = self
+            .page_size
+            .map_or(overlap, |size| overlap.min(fitting(size)));
         let before_overlap = self.recent.keys().nth_back(overlap);
         before_overlap.copied().unwrap_or(self.recent_after)
     }

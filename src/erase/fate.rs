@@ -3,7 +3,6 @@
 use std::collections::{HashMap, HashSet};
 
 use memchr::memmem;
-use serde::de::IgnoredAny;
 
 use crate::{
     core::{
@@ -52,6 +51,10 @@ pub struct Findings {
     forwarding: HashSet<MessageId>,
     /// The latest word on each message that was edited or deleted.
     changed: HashMap<MessageId, Change>,
+    /// The time of the newest message that goes for its age.
+    pub newest_expired: Option<Millis>,
+    /// The time of the newest message that goes with its author.
+    pub newest_by_erased: Option<Millis>,
     /// The time of the oldest thing that `max_age` will take one day.
     pub oldest: Option<Millis>,
 }
@@ -95,8 +98,14 @@ impl Findings {
                     self.forwarding.insert(id.clone());
                 }
             }
-            if message.is_erased || erasures.is_expired(message.time) || is_by_erased()? {
+            if message.is_erased {
                 self.erased.insert(id.clone());
+            } else if is_by_erased()? {
+                self.erased.insert(id.clone());
+                self.newest_by_erased = self.newest_by_erased.max(Some(message.time));
+            } else if erasures.is_expired(message.time) {
+                self.erased.insert(id.clone());
+                self.newest_expired = self.newest_expired.max(Some(message.time));
             } else if message.is_deleted() || message.was_edited() {
                 let text = message
                     .fetched
@@ -339,15 +348,11 @@ impl<'a> Judge<'a> {
     /// Whether the line was fetched after the quoted message last changed.
     fn is_current_quote(&self, answered: Option<&MessageId>, line: &LineView) -> bool {
         let change = answered.and_then(|id| self.findings.changed.get(id));
-        let fetched_at = meta_of(line.entry).map_or(0, |meta| meta.fetched_at);
+        let fetched_at = line
+            .entry
+            .and_then(Entry::meta)
+            .map_or(0, |meta| meta.fetched_at);
         change.is_some_and(|change| change.text.is_some() && fetched_at >= change.fetched_at)
-    }
-}
-
-fn meta_of(entry: Option<&Entry<IgnoredAny>>) -> Option<&Meta> {
-    match entry? {
-        Entry::Message { meta, .. } | Entry::Revision { meta, .. } => Some(meta),
-        _ => None,
     }
 }
 

@@ -7,13 +7,13 @@ use std::{
     sync::Arc,
 };
 
-use super::{Eraser, scan::any_line};
+use super::Eraser;
 use crate::{
     core::{SessionKey, time::Millis},
     disk,
     error::{IoContext, Result},
     files::hashes_in,
-    transcript::{FileName, Locked, SessionFile, Store},
+    transcript::{FileName, Locked, SessionFile, Store, any_line},
 };
 
 const UNFINISHED: &str = "unfinished-";

@@ -34,6 +34,18 @@ impl MarksFile {
 
     /// A file that cannot be read is an error, or what it names would be fetched again.
     pub fn load(&self) -> Result<Arc<Marks>> {
+        let (marks, now) = (self.load_as_stored()?, crate::clock::now());
+        if !marks.reach_into_future(now) {
+            return Ok(marks);
+        }
+        tracing::warn!(
+            "an erasure was made while the clock was ahead; it no longer covers later messages"
+        );
+        self.change(|marks| marks.take_back_to(now))?;
+        self.load_as_stored()
+    }
+
+    fn load_as_stored(&self) -> Result<Arc<Marks>> {
         let Some(metadata) = disk::if_present(self.path.metadata()).cannot("read", &self.path)?
         else {
             return Ok(Arc::default());

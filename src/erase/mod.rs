@@ -4,6 +4,7 @@
 //! The mark comes first, and from then on no fetch stores what it names. Whatever a crash leaves
 //! undone, a repeat or the daemon's next start finishes.
 
+mod catch_up;
 mod fate;
 mod job;
 mod marks;
@@ -11,11 +12,9 @@ mod scan;
 mod sweep;
 mod thread;
 
-use std::{collections::HashMap, path::PathBuf, sync::Arc};
-
-use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use std::{path::PathBuf, sync::Arc};
 use tempfile::NamedTempFile;
 
 use crate::{
@@ -31,12 +30,12 @@ use crate::{
     files::Files,
     media::Media,
     recall::Index,
-    transcript::{Session, Store, Stores},
+    transcript::{Session, Store, Stores, any_line},
 };
 use fate::{Findings, Judge, Policy};
 use job::Job;
 use marks::MarksFile;
-use sweep::{SweptThreads, files_on};
+use sweep::files_on;
 use thread::{ThreadErasure, Totals};
 
 pub struct Eraser {
@@ -48,14 +47,7 @@ pub struct Eraser {
     media: Media,
     folder: PathBuf,
     marks: MarksFile,
-    swept: Mutex<Swept>,
-}
-
-/// What the last sweep has left in order, so that the next need not read it again.
-#[derive(Default)]
-struct Swept {
-    policy: Option<Policy>,
-    threads: SweptThreads,
+    caught_up: catch_up::CaughtUp,
 }
 
 pub struct Person {
@@ -77,6 +69,9 @@ pub struct Erasure {
     /// The sessions that are gone, by id.
     #[serde(skip)]
     pub removed: Vec<String>,
+    /// The time of the newest message that went with its author.
+    #[serde(skip)]
+    newest_by_erased: Option<Millis>,
 }
 
 /// Is told how many threads are done, and how many there are.
@@ -100,7 +95,7 @@ impl Eraser {
             stores,
             files,
             cache,
-            swept: Mutex::default(),
+            caught_up: catch_up::CaughtUp::default(),
         }
     }
 
@@ -145,15 +140,28 @@ impl Eraser {
                     .as_ref()
                     .is_none_or(|account| account == thread.account())
         };
-        self.sweep(&policy, job, is_theirs, &mut HashMap::new(), progress)
+        let erasure = self.sweep(&policy, job, &self.threads(is_theirs)?, progress)?;
+        if let Some(newest) = erasure.newest_by_erased.filter(|_| !is_dry_run) {
+            let account = person.account.as_deref();
+            self.marks.change(|marks| {
+                marks.note_newest_of(person.platform, account, &person.id, newest)
+            })?;
+        }
+        Ok(erasure)
+    }
+
+    /// Call it before messages up to this time are erased for their age.
+    fn mark_expired_through(&self, time: Millis) -> Result<()> {
+        if Erasures::new(self.marks.load()?, None).is_expired(time) {
+            return Ok(());
+        }
+        self.marks
+            .change(|marks| marks.expire_before(time.saturating_add(1)))
     }
 
     /// Applies `[retention]`, and each earlier erasure again, since a backup may have been
     /// restored.
     pub fn apply_retention(&self) -> Result<Erasure> {
-        if let Some(limit) = self.age_limit() {
-            self.marks.change(|marks| marks.expire_before(limit))?;
-        }
         let policy = Policy {
             erasures: self.erasures()?,
             erases_deleted: self.settings.get().retention.erase_deleted,
@@ -170,22 +178,7 @@ impl Eraser {
             });
         }
         job.torn_before = policy.erasures.expired_before().unwrap_or(Millis::MIN);
-        let mut swept = self.swept.lock();
-        let is_same = |old: &Policy| {
-            old.erases_deleted == policy.erases_deleted
-                && old.erasures.has_same_people(&policy.erasures)
-                && old.erasures.expired_before().is_some()
-                    == policy.erasures.expired_before().is_some()
-        };
-        if !swept
-            .policy
-            .replace(policy.clone())
-            .as_ref()
-            .is_some_and(is_same)
-        {
-            swept.threads.clear();
-        }
-        self.sweep(&policy, Some(job), |_| true, &mut swept.threads, &|_, _| {})
+        self.sweep(&policy, Some(job), &self.threads(|_| true)?, &|_, _| {})
     }
 
     /// Erases messages that a fetch has just shown to be an erased person's.
@@ -222,7 +215,7 @@ impl Eraser {
     ) -> Result<Vec<MessageId>> {
         let mut erased = Vec::new();
         for file in files_on(store, thread)? {
-            if scan::any_line(&store.folder().join(&file.name), |line| {
+            if any_line(&store.folder().join(&file.name), |line| {
                 scan::is_erased_line(line.bytes)
             })? {
                 let session = store.open_file(&file)?;
@@ -269,7 +262,7 @@ impl Eraser {
             files: files?,
             unreached: self.unreached(),
             removed: job.removed,
-            messages: 0,
+            ..Erasure::default()
         })
     }
 

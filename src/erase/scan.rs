@@ -16,7 +16,7 @@ use crate::{
     disk::{self, Stamp},
     error::{IoContext, Result},
     files::hashes_in,
-    transcript::{Body, FileName, Folded, Lines, RawLine, read_message},
+    transcript::{Body, FileName, Folded, RawLine, any_line, read_message},
 };
 
 /// Whether any id in the line is that of someone who has been erased, at any time.
@@ -46,23 +46,6 @@ pub fn may_be_concerned(line: &RawLine, thread: &ThreadRef, policy: &Policy) -> 
         || memmem::find(line.bytes, forwards::ERASED.as_bytes()).is_some()
         || names_erased_person(line.bytes, thread, &policy.erasures)
         || (policy.erases_deleted && tells_of_change())
-}
-
-/// A file that has been removed since it was listed has no lines.
-pub fn any_line(path: &Path, mut is_it: impl FnMut(&RawLine) -> bool) -> Result<bool> {
-    let mut scan = || -> io::Result<bool> {
-        let Some(body) = disk::if_present(Body::open(path))? else {
-            return Ok(false);
-        };
-        let mut lines = Lines::new(body.reader()?);
-        while let Some(line) = lines.next()? {
-            if is_it(&line) {
-                return Ok(true);
-            }
-        }
-        Ok(false)
-    };
-    scan().cannot("read", path)
 }
 
 impl Eraser {

@@ -14,65 +14,88 @@ use super::{
     thread::{ThreadErasure, Totals},
 };
 use crate::{
-    core::{ThreadRef, time::Millis},
+    cache::SweptRow,
+    core::{ThreadRef, text::short_hash, time::Millis},
     disk::{self, Stamp},
-    error::{IoContext, Result},
+    error::{Error, IoContext, Result},
     files::hashes_in,
-    transcript::{SessionFile, Store},
+    transcript::{SessionFile, Store, any_line},
 };
 
-/// By sessions folder and thread.
-pub type SweptThreads = HashMap<(PathBuf, ThreadRef), SweptThread>;
+/// How many threads' rows are in memory at once.
+const THREADS_AT_ONCE: usize = 1000;
 
-/// A thread's transcripts as a sweep found them.
-pub struct SweptThread {
-    stamps: Vec<Stamp>,
-    oldest: Option<Millis>,
+/// The threads that a sweep goes through.
+#[derive(Default)]
+pub struct ThreadList {
+    threads: Vec<(Arc<Store>, ThreadRef)>,
+    /// Why a transcript that may be on one of them cannot be read.
+    unusable: Option<Error>,
+}
+
+impl ThreadList {
+    pub fn of(only: (Arc<Store>, ThreadRef)) -> Self {
+        Self {
+            threads: vec![only],
+            unusable: None,
+        }
+    }
 }
 
 impl Eraser {
+    pub(super) fn threads(&self, is_wanted: impl Fn(&ThreadRef) -> bool) -> Result<ThreadList> {
+        let mut list = ThreadList::default();
+        for store in self.stores.all()? {
+            // Any write that did not see the newest mark has ended after this.
+            store.wait_for_writers()?;
+            store.catalog(|catalog| {
+                let wanted = catalog.threads().filter(|thread| is_wanted(thread));
+                list.threads
+                    .extend(wanted.map(|thread| (store.clone(), thread.clone())));
+                if let Some((_, error)) = catalog.unusable().next() {
+                    list.unusable = Some(error.clone());
+                }
+            })?;
+        }
+        Ok(list)
+    }
+
     /// One thread's trouble does not keep the others from being erased. It is the error at the end.
     pub(super) fn sweep(
         &self,
         policy: &Policy,
         mut job: Option<Job>,
-        is_wanted: impl Fn(&ThreadRef) -> bool,
-        swept: &mut SweptThreads,
+        list: &ThreadList,
         progress: Progress,
     ) -> Result<Erasure> {
-        let (mut threads, mut outcome) = (Vec::new(), Ok(()));
-        for store in self.stores.all()? {
-            if job.is_some() {
-                // Any write that did not see the mark has ended after this.
-                store.wait_for_writers()?;
-            }
-            store.catalog(|catalog| {
-                threads.extend(
-                    catalog
-                        .threads()
-                        .filter(|thread| is_wanted(thread))
-                        .map(|thread| (store.clone(), thread.clone())),
-                );
-                if let Some((_, error)) = catalog.unusable().next() {
-                    outcome = Err(error.clone());
+        let mut outcome = list.unusable.clone().map_or(Ok(()), Err);
+        let mut totals = Totals::default();
+        let sweep = Sweep::new(policy);
+        let mut done = 0;
+        for threads in list.threads.chunks(THREADS_AT_ONCE) {
+            let keys: Vec<i64> = threads
+                .iter()
+                .map(|(store, thread)| sweep.key(store, thread))
+                .collect();
+            // A new erasure has a policy of its own, for which no earlier sweep can stand.
+            let earlier = if policy.is_new {
+                HashMap::new()
+            } else {
+                self.cache.swept(&keys)
+            };
+            let mut rows = Vec::new();
+            for ((store, thread), key) in threads.iter().zip(keys) {
+                progress(done, list.threads.len());
+                done += 1;
+                let earlier = earlier.get(&key).copied();
+                match sweep.thread(store, thread, job.as_mut(), earlier, &mut totals) {
+                    Ok(row) => {
+                        rows.extend(Some(row).filter(|&row| !policy.is_new && Some(row) != earlier))
+                    }
+                    Err(error) => outcome = outcome.and(Err(error)),
                 }
-            })?;
-        }
-        let (mut totals, mut earlier) = (Totals::default(), std::mem::take(swept));
-        for (done, (store, thread)) in threads.iter().enumerate() {
-            progress(done, threads.len());
-            let place = (store.folder().to_owned(), thread.clone());
-            match sweep_thread(
-                store,
-                thread,
-                policy,
-                job.as_mut(),
-                earlier.remove(&place),
-                &mut totals,
-            ) {
-                Ok(state) => _ = swept.insert(place, state),
-                Err(error) => outcome = outcome.and(Err(error)),
             }
+            self.cache.save_swept(&rows);
         }
         let files = match &job {
             Some(job) => job.finish(),
@@ -87,6 +110,7 @@ impl Eraser {
             .len();
         Ok(Erasure {
             messages: totals.messages,
+            newest_by_erased: totals.newest_by_erased,
             sessions,
             files: files?,
             unreached: self.unreached(),
@@ -103,7 +127,7 @@ impl Eraser {
             .keys()
             .filter(|_| !references.is_empty())
         {
-            scan::any_line(path, |line| {
+            any_line(path, |line| {
                 for hash in hashes_in(line.bytes) {
                     if let Some(count) = found.get_mut(hash) {
                         *count += 1;
@@ -123,60 +147,82 @@ pub fn files_on(store: &Store, thread: &ThreadRef) -> Result<Vec<Arc<SessionFile
     store.catalog(|catalog| catalog.files_on(thread).cloned().collect())
 }
 
-fn sweep_thread(
-    store: &Store,
-    thread: &ThreadRef,
-    policy: &Policy,
-    mut job: Option<&mut Job>,
-    earlier: Option<SweptThread>,
-    totals: &mut Totals,
-) -> Result<SweptThread> {
-    let files = files_on(store, thread)?;
-    let paths: Vec<PathBuf> = files
-        .iter()
-        .map(|file| store.folder().join(&file.name))
-        .collect();
-    let stamp = |path: &PathBuf| {
-        Ok(disk::if_present(path.metadata())
-            .cannot("read", path)?
-            .as_ref()
-            .map(Stamp::from)
-            .unwrap_or_default())
-    };
-    let stamps = paths.iter().map(stamp).collect::<Result<Vec<_>>>()?;
-    let is_in_order = |earlier: &SweptThread| {
-        earlier.stamps == stamps
-            && !earlier
-                .oldest
-                .is_some_and(|time| policy.erasures.is_expired(time))
-    };
-    if let Some(earlier) = earlier.filter(is_in_order) {
-        return Ok(earlier);
+struct Sweep<'a> {
+    policy: &'a Policy,
+    /// Sweeps that look for different things keep their rows apart.
+    kind: String,
+    people: u64,
+}
+
+impl<'a> Sweep<'a> {
+    fn new(policy: &'a Policy) -> Self {
+        let has_age_limit = policy.erasures.expired_before().is_some();
+        Self {
+            policy,
+            kind: format!("{} {has_age_limit}", policy.erases_deleted),
+            people: policy.erasures.hash_of_people(),
+        }
     }
-    let mut may_change = policy.erasures.expired_before().is_some();
-    for path in &paths {
-        may_change = may_change
-            || scan::any_line(path, |line| scan::may_be_concerned(line, thread, policy))?;
+
+    fn key(&self, store: &Store, thread: &ThreadRef) -> i64 {
+        let name = format!("{} {} {thread}", self.kind, store.folder().display());
+        short_hash(name.as_bytes()) as i64
     }
-    if !may_change {
-        return Ok(SweptThread {
-            stamps,
-            oldest: None,
-        });
+
+    fn premises(&self, paths: &[PathBuf]) -> Result<i64> {
+        let mut premises = self.people.to_string();
+        for path in paths {
+            let metadata = disk::if_present(path.metadata()).cannot("read", path)?;
+            premises += &format!(" {:?}", metadata.as_ref().map(Stamp::from));
+        }
+        Ok(short_hash(premises.as_bytes()) as i64)
     }
-    let mut erasure = ThreadErasure {
-        store,
-        policy,
-        files,
-        findings: Findings::default(),
-    };
-    erasure.run(job.as_deref_mut(), totals)?;
-    if let Some((job, limit)) = job.zip(policy.erasures.expired_before()) {
-        erasure.remove_emptied(job, limit)?;
+
+    fn thread(
+        &self,
+        store: &Store,
+        thread: &ThreadRef,
+        mut job: Option<&mut Job>,
+        earlier: Option<SweptRow>,
+        totals: &mut Totals,
+    ) -> Result<SweptRow> {
+        let (policy, files) = (self.policy, files_on(store, thread)?);
+        let paths: Vec<PathBuf> = files
+            .iter()
+            .map(|file| store.folder().join(&file.name))
+            .collect();
+        // If the sweep changes a transcript, these no longer hold, and the next one looks again.
+        let premises = self.premises(&paths)?;
+        let row = |oldest: Option<Millis>| SweptRow {
+            thread: self.key(store, thread),
+            premises,
+            oldest,
+        };
+        let is_due = |oldest| policy.erasures.is_expired(oldest);
+        if let Some(earlier) = earlier
+            .filter(|earlier| earlier.premises == premises && !earlier.oldest.is_some_and(is_due))
+        {
+            return Ok(earlier);
+        }
+
+        let mut may_change = policy.erasures.expired_before().is_some();
+        for path in &paths {
+            may_change =
+                may_change || any_line(path, |line| scan::may_be_concerned(line, thread, policy))?;
+        }
+        if !may_change {
+            return Ok(row(None));
+        }
+        let mut erasure = ThreadErasure {
+            store,
+            policy,
+            files,
+            findings: Findings::default(),
+        };
+        erasure.run(job.as_deref_mut(), totals)?;
+        if let Some((job, limit)) = job.zip(policy.erasures.expired_before()) {
+            erasure.remove_emptied(job, limit)?;
+        }
+        Ok(row(erasure.findings.oldest))
     }
-    // If it has changed, its stamps have too, and the next sweep looks at it once more.
-    Ok(SweptThread {
-        stamps,
-        oldest: erasure.findings.oldest,
-    })
 }

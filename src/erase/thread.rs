@@ -21,6 +21,7 @@ use crate::{
 #[derive(Default)]
 pub struct Totals {
     pub messages: usize,
+    pub newest_by_erased: Option<Millis>,
     pub keys: HashSet<SessionKey>,
     /// How many references to each download.
     pub references: HashMap<String, usize>,
@@ -48,6 +49,10 @@ impl ThreadErasure<'_> {
         for file in &self.files {
             self.findings
                 .gather(&self.store.open_file(file)?, self.policy)?;
+        }
+        totals.newest_by_erased = totals.newest_by_erased.max(self.findings.newest_by_erased);
+        if let Some((job, newest)) = job.as_ref().zip(self.findings.newest_expired) {
+            job.eraser.mark_expired_through(newest)?;
         }
         let mut messages = HashSet::new();
         for file in &self.files {

@@ -43,6 +43,26 @@ impl Followers {
         Ok(is_accepted)
     }
 
+    /// Gives whether the event names a message that some thread has as its lead-in.
+    async fn reread_lead_ins(&self, channel: &ThreadRef, news: &News) -> Result<bool> {
+        let ids = self.syncer.lead_ins_named(channel, news).await?;
+        if ids.is_empty() {
+            return Ok(false);
+        }
+        let (syncer, channel) = (self.syncer.clone(), channel.clone());
+        let reread = async move {
+            if let Err(error) = syncer.reread_lead_ins(channel, ids).await {
+                tracing::warn!("a lead-in may be out of date until the next audit: {error}");
+            }
+        };
+        if self.syncer.is_daemon() {
+            tokio::spawn(reread);
+        } else {
+            reread.await;
+        }
+        Ok(true)
+    }
+
     async fn take_hint(
         &self,
         follower: &Arc<Follower>,
@@ -53,6 +73,7 @@ impl Followers {
         }: Hint,
     ) -> Result<bool> {
         follower.schedule.lock().note_event(clock::steady());
+        let is_a_lead_in = self.reread_lead_ins(&thread, &news).await?;
         let named = thread.clone();
         let sessions: Vec<Arc<SessionFile>> = self
             .parts
@@ -66,7 +87,7 @@ impl Followers {
                 .await?
                 .is_empty();
         if sessions.is_empty() && !is_new {
-            return Ok(false);
+            return Ok(is_a_lead_in);
         }
         match news {
             News::None => return Ok(true),

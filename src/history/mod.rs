@@ -118,14 +118,22 @@ pub struct Library {
     settings: Arc<Settings>,
     stores: Arc<Stores>,
     accounts: Arc<Accounts>,
+    /// Takes what has been erased out of transcripts that a backup has brought back.
+    catch_up_on_erasures: Box<dyn Fn() -> Result<()> + Send + Sync>,
     warned: Mutex<HashSet<String>>,
     outlines: outlines::Outlines,
     overviews: overview::Overviews,
 }
 
 impl Library {
-    pub fn new(settings: Arc<Settings>, stores: Arc<Stores>, accounts: Arc<Accounts>) -> Self {
+    pub fn new(
+        settings: Arc<Settings>,
+        stores: Arc<Stores>,
+        accounts: Arc<Accounts>,
+        catch_up_on_erasures: impl Fn() -> Result<()> + Send + Sync + 'static,
+    ) -> Self {
         Self {
+            catch_up_on_erasures: Box::new(catch_up_on_erasures),
             settings,
             stores,
             accounts,
@@ -143,6 +151,8 @@ impl Library {
                 quoted(id)
             )));
         }
+        // Every reading begins here.
+        (self.catch_up_on_erasures)()?;
         let config = self.settings.get();
         let roots = [
             (StoreKind::Threadmend, Some(&config.data_dir)),

@@ -8,10 +8,12 @@ use tokio::{
     time::Instant,
 };
 
+use tokio_util::sync::CancellationToken;
+
 use crate::core::Reason;
 
 /// A request that has had no answer for this long is not waited for by other work.
-const HUNG_AFTER: Duration = Duration::from_millis(1500);
+pub const HUNG_AFTER: Duration = Duration::from_millis(1500);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Priority {
@@ -27,6 +29,7 @@ pub enum Priority {
 pub struct Context {
     deadline: Instant,
     shared: Arc<Shared>,
+    interruption: CancellationToken,
 }
 
 struct Shared {
@@ -71,6 +74,7 @@ impl Context {
         Self {
             deadline: Instant::now() + time,
             shared: Arc::new(shared),
+            interruption: CancellationToken::new(),
         }
     }
 
@@ -78,7 +82,49 @@ impl Context {
     pub fn within(&self, time: Duration) -> Self {
         Self {
             deadline: self.deadline.min(Instant::now() + time),
-            shared: self.shared.clone(),
+            ..self.clone()
+        }
+    }
+
+    /// The same work, for a part of it that can be interrupted by itself.
+    pub fn interruptible(&self) -> Self {
+        Self {
+            interruption: self.interruption.child_token(),
+            ..self.clone()
+        }
+    }
+
+    /// From now on its requests fail. One that has been sent may end, unless it hangs.
+    pub fn interrupt(&self) {
+        self.interruption.cancel();
+    }
+
+    pub fn is_interrupted(&self) -> bool {
+        self.interruption.is_cancelled()
+    }
+
+    /// Runs a request with its waits and retries, unless the work is interrupted.
+    pub async fn unless_interrupted<T>(
+        &self,
+        work: impl Future<Output = Result<T, Reason>>,
+    ) -> Result<T, Reason> {
+        let interrupted = async {
+            self.interruption.cancelled().await;
+            let sent_at = self.shared.state.lock().sent_at;
+            if let Some(sent_at) = sent_at {
+                tokio::time::sleep_until(sent_at + HUNG_AFTER).await;
+            }
+        };
+        if self.is_interrupted() {
+            return Err(self.why_late());
+        }
+        tokio::select! {
+            biased;
+            done = work => done,
+            () = interrupted => {
+                self.shared.state.lock().sent_at = None;
+                Err(self.why_late())
+            }
         }
     }
 
@@ -143,6 +189,16 @@ impl Context {
                 None => tokio::time::sleep(HUNG_AFTER).await,
             }
         }
+    }
+
+    pub fn has_been_unanswered_for(&self, time: Duration) -> bool {
+        let sent_at = self.shared.state.lock().sent_at;
+        sent_at.is_some_and(|sent_at| sent_at.elapsed() >= time)
+    }
+
+    /// Whether it is waiting out a quota, a pause or a fault.
+    pub fn is_delayed(&self) -> bool {
+        self.shared.state.lock().delay.is_some()
     }
 
     pub fn set_delay(&self, reason: Option<Reason>) {

@@ -12,7 +12,7 @@ mod transport;
 
 pub use account::{AccountConfig, Dialect, FileLimits, TokenSource, Transfer};
 pub use clients::Shared;
-pub use context::{Context, Priority};
+pub use context::{Context, HUNG_AFTER, Priority};
 pub use download::ByteStream;
 pub use pacing::Backlog;
 #[cfg(test)]

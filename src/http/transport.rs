@@ -251,6 +251,17 @@ impl Transport {
         build: impl Fn(&Client) -> Result<RequestBuilder, Reason>,
         judge: Judge,
     ) -> Result<Answer, Reason> {
+        cx.unless_interrupted(self.send_with_retries(route, cx, build, judge))
+            .await
+    }
+
+    async fn send_with_retries(
+        &self,
+        route: &Route,
+        cx: &Context,
+        build: impl Fn(&Client) -> Result<RequestBuilder, Reason>,
+        judge: Judge,
+    ) -> Result<Answer, Reason> {
         let backoff = self.transfer.retry_backoff;
         let (mut faults, mut throttles) = (0, 0);
         loop {

@@ -5,7 +5,7 @@ use std::{
     io::{BufReader, Cursor, Read},
 };
 
-use quick_xml::events::Event;
+use quick_xml::events::{BytesStart, Event};
 
 use super::{INLINE_TEXT_BYTES, Prepared};
 
@@ -69,6 +69,11 @@ fn pdf(bytes: &[u8]) -> Extraction {
     Ok(text)
 }
 
+/// The setting that a formatting element has in its one attribute.
+fn value_of(tag: &BytesStart) -> Option<String> {
+    Some(tag.attributes().next()?.ok()?.value.into_owned())
+}
+
 fn docx(bytes: &[u8]) -> Extraction {
     let mut archive = zip::ZipArchive::new(Cursor::new(bytes))?;
     let body = archive.by_name("word/document.xml")?;
@@ -81,6 +86,7 @@ fn docx(bytes: &[u8]) -> Extraction {
     let (mut text, mut buffer) = (String::new(), Vec::new());
     // Text outside a `t` element is no part of what a reader sees: field codes, deleted words.
     let mut is_in_text = false;
+    let mut is_hidden = false;
     let mut cell_depth = 0_usize;
     while !has_enough(&text) {
         buffer.clear();
@@ -90,7 +96,8 @@ fn docx(bytes: &[u8]) -> Extraction {
                 text += &quick_xml::escape::unescape(&format!("&{};", entity.xml10_content()))?;
             }
             Event::Start(tag) => match tag.local_name().into_inner() {
-                "t" => is_in_text = true,
+                "r" => is_hidden = false,
+                "t" => is_in_text = !is_hidden,
                 "tc" => cell_depth += 1,
                 // It repeats a text box for older programs.
                 "Fallback" => _ = reader.read_to_end_into(tag.name(), &mut Vec::new())?,
@@ -99,6 +106,9 @@ fn docx(bytes: &[u8]) -> Extraction {
             Event::Empty(tag) => match tag.local_name().into_inner() {
                 // With attributes, it is a tab stop's definition.
                 "tab" if tag.attributes().next().is_none() => text.push('\t'),
+                "vanish" => is_hidden = !matches!(value_of(&tag).as_deref(), Some("0" | "false")),
+                "vertAlign" if value_of(&tag).as_deref() == Some("superscript") => text.push('^'),
+                "numPr" | "numId" if text.ends_with('\n') || text.is_empty() => text += "- ",
                 "br" | "cr" => text.push('\n'),
                 "noBreakHyphen" => text.push('-'),
                 _ => {}
@@ -147,6 +157,22 @@ mod tests {
         assert_eq!(
             extract(&docx_of(&body)),
             Prepared::Converted(expected.into())
+        );
+    }
+
+    #[test]
+    fn a_power_is_marked_and_hidden_text_is_left_out() {
+        let run = |style, text| format!("<w:r><w:rPr>{style}</w:rPr><w:t>{text}</w:t></w:r>");
+        let runs = [
+            ("", "10"),
+            (r#"<w:vertAlign w:val="superscript"/>"#, "3"),
+            ("<w:vanish/>", "obey"),
+            ("", " m"),
+        ];
+        let body = runs.map(|(style, text)| run(style, text)).concat();
+        assert_eq!(
+            extract(&docx_of(&body)),
+            Prepared::Converted("10^3 m".into())
         );
     }
 

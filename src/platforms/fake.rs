@@ -10,14 +10,12 @@ use url::Url;
 
 use super::{recording::Replay, *};
 use crate::{
-    cache::Cache,
     clock,
     core::{
         MessageId, Page, Placement, Position, Post, Reason, ReasonCode, Sender, SortKey,
         ThreadStats, json::Json, merge::text_hash, time::Millis,
     },
-    http::{AccountConfig, Context, FileLimits, Route, Shared, Transfer, Transport},
-    metrics::Metrics,
+    http::{AccountConfig, Context, Route, Transport},
 };
 
 pub const THREAD: &str = "thread";
@@ -132,9 +130,17 @@ impl FakeMessage {
     }
 }
 
+#[derive(Clone, Copy, Debug, Default)]
+pub struct LeadInMessage {
+    pub version: usize,
+    pub is_deleted: bool,
+}
+
 /// The one conversation, which is read as a thread or as a channel.
 pub struct Chat {
     pub messages: Vec<FakeMessage>,
+    /// The channel's messages before the thread. Their texts are such as `lead1v0`.
+    pub lead_in: [LeadInMessage; 3],
     pub page_size: usize,
     /// Of a hundred requests, this many fail.
     pub failure_rate: u8,
@@ -146,6 +152,7 @@ impl Chat {
     pub fn new(seed: u64) -> Self {
         Self {
             messages: Vec::new(),
+            lead_in: Default::default(),
             page_size: 100,
             failure_rate: 0,
             requests: 0,
@@ -172,6 +179,28 @@ impl Chat {
 
     fn live(&self) -> impl DoubleEndedIterator<Item = &FakeMessage> {
         self.messages.iter().filter(|message| !message.is_deleted)
+    }
+
+    /// The lead-in's messages that are not deleted.
+    pub fn lead_in(&self) -> Vec<Post> {
+        let post = |(number, message): (usize, &LeadInMessage)| {
+            let position = Position {
+                order: SortKey(number as u64 + 1),
+                time: 0,
+            };
+            let mut post = Post::blank(MessageId::new(&format!("lead{number}")), position);
+            post.sender.user = Some("lena".into());
+            post.text = format!("lead{number}v{}", message.version);
+            post.source = text_hash(&post.text);
+            post.edited_at = (message.version > 0).then_some(message.version as Millis);
+            post
+        };
+        let live = self
+            .lead_in
+            .iter()
+            .enumerate()
+            .filter(|(_, message)| !message.is_deleted);
+        live.map(post).collect()
     }
 
     fn stats(&self) -> ThreadStats {
@@ -262,25 +291,16 @@ pub struct FakeSource {
 }
 
 impl FakeSource {
-    pub fn new(data_dir: &std::path::Path, chat: &Arc<Mutex<Chat>>) -> Self {
-        let transfer = Transfer {
-            retry_backoff: Duration::from_millis(250),
-            files: FileLimits::default(),
-        };
-        let transport = Transport::new(
-            AccountConfig::for_tests(6000),
-            transfer,
-            Shared::new(Arc::new(Cache::new(data_dir)), Arc::new(Metrics::new())),
-            None,
-        );
-        Self {
-            transport,
-            chat: chat.clone(),
-        }
+    async fn request<T>(&self, cx: &Context, answer: impl FnOnce(&Chat) -> T) -> Result<T, Reason> {
+        cx.unless_interrupted(self.exchange(cx, answer)).await
     }
 
     /// The answer is true of some moment between the request and its arrival.
-    async fn request<T>(&self, cx: &Context, answer: impl FnOnce(&Chat) -> T) -> Result<T, Reason> {
+    async fn exchange<T>(
+        &self,
+        cx: &Context,
+        answer: impl FnOnce(&Chat) -> T,
+    ) -> Result<T, Reason> {
         let route = Route {
             method: LANE,
             lane: LANE,
@@ -357,10 +377,11 @@ impl Source for FakeSource {
         cx: &Context,
     ) -> Result<Option<Post>, Reason> {
         self.request(cx, |chat| {
-            Some(chat.read(
-                chat.live().find(|message| message.id == id.as_str())?,
-                of.kind,
-            ))
+            let found = chat.live().find(|message| message.id == id.as_str());
+            let in_lead_in = || chat.lead_in().into_iter().find(|post| post.id == *id);
+            found
+                .map(|message| chat.read(message, of.kind))
+                .or_else(in_lead_in)
         })
         .await
     }
@@ -385,8 +406,8 @@ impl Source for FakeSource {
         .await
     }
 
-    async fn lead_in(&self, _: &Conversation, _: usize, _: &Context) -> Result<Vec<Post>, Reason> {
-        Ok(Vec::new())
+    async fn lead_in(&self, _: &Conversation, _: usize, cx: &Context) -> Result<Vec<Post>, Reason> {
+        self.request(cx, Chat::lead_in).await
     }
 
     async fn fill_names(

@@ -5,12 +5,14 @@
 //! holds. While a cut is in force no unit but the trigger takes more than a quarter, so a cut never
 //! frees more than half.
 
+use std::{cell::RefCell, collections::BTreeMap, rc::Rc};
+
 use super::{element::Stamper, loader::Loader, unit::Unit};
 use crate::{
     core::{
         SortKey,
         batch::{Cut, Place, Trigger},
-        state::{Item, MessageState, PlacedItem},
+        state::{Item, MessageIndex, MessageState, PlacedItem},
     },
     error::Result,
 };
@@ -24,6 +26,18 @@ pub struct Budget<'a> {
     pub max_chars: usize,
     /// What the fixed lines take.
     pub reserved: usize,
+    /// A new cut looks at each item several times, and an item may take megabytes to read.
+    pub fitted: RefCell<BTreeMap<ItemKey, Rc<Fitted>>>,
+}
+
+/// An item's place and, since messages whose place is a guess may share one, its message.
+type ItemKey = (Place, Option<MessageIndex>);
+
+/// An item as a cut gives it.
+pub struct Fitted {
+    /// With its tool results and files.
+    full: Unit,
+    brief: Unit,
 }
 
 /// What comes before the trigger.
@@ -39,6 +53,16 @@ struct Candidate<'a> {
     first: PlacedItem<'a>,
     /// The replies of the run, newest first.
     left_out: Vec<&'a MessageState>,
+}
+
+impl Candidate<'_> {
+    fn key(&self) -> ItemKey {
+        let message = match self.first.item {
+            Item::Message(message) | Item::LeftOut(message) => Some(message.index),
+            Item::Turns(group) => group.turns.first().copied(),
+        };
+        (self.first.place, message)
+    }
 }
 
 /// The room that a new cut has left.
@@ -68,20 +92,24 @@ impl<'a> Budget<'a> {
         // A turn for an old trigger has no use for a cut that was made after it.
         let usable =
             |cut: Option<Cut>| cut.filter(|cut| cut.from.max(cut.details_from).order < self.end());
-        let own = usable(cuts.of_asker(self.loader.asker, self.max_chars));
-        let newest = usable(cuts.newest(self.max_chars)).filter(|&newest| Some(newest) != own);
-        let earlier_cuts = own
-            .map(Some)
-            .into_iter()
-            .chain([None])
-            .chain(newest.map(Some));
+        let earlier_cuts = match cuts.of_asker(self.loader.asker, self.max_chars) {
+            Some(own) => [usable(own.cut), None],
+            // A new asker can share the prompt cache of the others.
+            None => [None, usable(cuts.newest(self.max_chars))],
+        };
 
         let spent = self.reserved + trigger_chars;
-        for cut in earlier_cuts {
+        let distinct = if earlier_cuts[0] == earlier_cuts[1] {
+            1
+        } else {
+            2
+        };
+        for cut in earlier_cuts.into_iter().take(distinct) {
             let selection = self.collect(cut, self.max_chars.saturating_sub(spent))?;
             let total = spent + selection.chars;
             // After deletions, or under another asker's cut, there may be room for much more.
-            let is_wasteful = cut.is_some() && total < self.max_chars / 2;
+            let is_wasteful =
+                cut.is_some_and(|cut| cut != Cut::default()) && total < self.max_chars / 2;
             if total <= self.max_chars && !is_wasteful {
                 return Ok(selection);
             }
@@ -149,22 +177,38 @@ impl<'a> Budget<'a> {
         }
     }
 
+    fn fitted(&self, candidate: &Candidate) -> Result<Rc<Fitted>> {
+        if let Some(known) = self.fitted.borrow().get(&candidate.key()) {
+            return Ok(known.clone());
+        }
+        Ok(self.fit(candidate, self.load(candidate)?))
+    }
+
+    fn fit(&self, candidate: &Candidate, unit: Unit) -> Rc<Fitted> {
+        let fitted = Rc::new(Fitted {
+            brief: unit.clone().without_details().fitted(self.max_chars / 4),
+            full: unit.fitted(self.max_chars / 4),
+        });
+        self.fitted
+            .borrow_mut()
+            .insert(candidate.key(), fitted.clone());
+        fitted
+    }
+
     fn load_under(&self, cut: Option<Cut>, candidate: &Candidate) -> Result<Unit> {
-        let unit = self.load(candidate)?;
         Ok(match cut {
-            None => unit,
-            Some(cut) if candidate.first.place < cut.details_from => self.brief(unit),
-            Some(_) => self.full(unit),
+            Some(cut) if candidate.first.place < cut.details_from => {
+                self.fitted(candidate)?.brief.clone()
+            }
+            Some(_) => self.fitted(candidate)?.full.clone(),
+            None => {
+                let unit = self.load(candidate)?;
+                if unit.chars() > self.max_chars {
+                    self.fit(candidate, unit.clone());
+                }
+                unit
+            }
         })
-    }
-
-    /// The unit as a cut gives it with its details.
-    fn full(&self, unit: Unit) -> Unit {
-        unit.fitted(self.max_chars / 4)
-    }
-
-    fn brief(&self, unit: Unit) -> Unit {
-        self.full(unit.without_details())
     }
 
     /// Where each gap before the trigger ends, oldest first.
@@ -259,24 +303,24 @@ impl<'a> Budget<'a> {
             .filter(|candidate| !candidate.first.is_root())
             .take(2)
         {
-            pinned.push(self.full(self.load(&candidate)?));
+            pinned.push(self.fitted(&candidate)?.full.chars());
             kept_from = candidate.first.place;
             if candidate.left_out.is_empty() {
                 break;
             }
         }
         if let Some(root) = self.root() {
-            let unit = self.load(&root)?;
-            pinned.push(if root.first.place < kept_from {
-                self.brief(unit)
-            } else {
-                self.full(unit)
-            });
+            let Fitted { full, brief } = &*self.fitted(&root)?;
+            pinned.push(
+                if root.first.place < kept_from {
+                    brief
+                } else {
+                    full
+                }
+                .chars(),
+            );
         }
-        let chars = pinned
-            .iter()
-            .map(|unit| unit.chars() + Stamper::CHARS)
-            .sum();
+        let chars = pinned.iter().map(|chars| chars + Stamper::CHARS).sum();
         room.chars = room.chars.saturating_sub(chars);
         Ok(kept_from)
     }
@@ -302,10 +346,7 @@ impl<'a> Budget<'a> {
             if passes_gap(&mut gap_ends, candidate.first.place) {
                 marks += Unit::note(GAP).chars();
             }
-            if !room.take(
-                &self.brief(self.load(&candidate)?),
-                std::mem::take(&mut marks),
-            ) {
+            if !room.take(&self.fitted(&candidate)?.brief, std::mem::take(&mut marks)) {
                 return Ok(Some(from));
             }
             from = candidate.first.place;
@@ -320,7 +361,7 @@ impl<'a> Budget<'a> {
         let is_reply =
             |candidate: &Candidate| candidate.first.is_other_bot() && !candidate.first.is_root();
         for candidate in self.before(from).filter(is_reply) {
-            if !room.take(&self.brief(self.load(&candidate)?), 0) {
+            if !room.take(&self.fitted(&candidate)?.brief, 0) {
                 return Ok(Some(from));
             }
             from = candidate.first.place;
@@ -330,8 +371,7 @@ impl<'a> Budget<'a> {
 
     fn take_details(&self, room: &mut Room, mut from: Place) -> Result<Option<Place>> {
         for candidate in self.before(from) {
-            let unit = self.load(&candidate)?;
-            let (brief, full) = (self.brief(unit.clone()), self.full(unit));
+            let Fitted { full, brief } = &*self.fitted(&candidate)?;
             if !room.take_chars(full.chars().saturating_sub(brief.chars())) {
                 return Ok(Some(from));
             }

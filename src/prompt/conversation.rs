@@ -90,6 +90,7 @@ pub fn build(request: &ConversationRequest) -> Result<Conversation> {
         trigger: batch.trigger.as_ref(),
         max_chars: batch.max_chars,
         reserved,
+        fitted: Default::default(),
     };
     let trigger_chars = question
         .as_ref()

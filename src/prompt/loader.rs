@@ -40,6 +40,7 @@ impl Loader<'_> {
     /// The message, without its content if it has been deleted by now.
     fn read(&self, stored: &MessageState) -> Result<Message> {
         let mut message = self.reader.message(stored)?;
+        self.reader.hide_removed_files(stored, &mut message)?;
         if let Some(origin) = message
             .origin
             .as_mut()
@@ -130,7 +131,7 @@ impl Loader<'_> {
         )
     }
 
-    /// A turn of a commit. If its post has been deleted, only its calls are left.
+    /// A turn of a commit. If its post has been deleted or corrected, only its calls stay as they were.
     fn turn(
         &self,
         stored: &MessageState,
@@ -145,6 +146,13 @@ impl Loader<'_> {
             .is_some_and(|id| self.reader.is_deleted(id))
         {
             turn.parts.retain(Part::is_tool);
+            return Ok(turn);
+        }
+        if stored.is_recorded_answer() && stored.shows_platform_content() {
+            turn.parts.retain(Part::is_tool);
+            let corrected = own_post(&self.read(stored)?);
+            turn.parts
+                .splice(..0, corrected.into_iter().flat_map(|post| post.parts));
             return Ok(turn);
         }
         let native = self.reader.native(stored)?;

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use super::neutral::{ModelTurn, Part, ToolCall, ToolResult};
 use crate::core::Role;
 
-const NO_RESULT: &str = "[No result was recorded, so it is not known whether this call ran.]";
+pub const NO_RESULT: &str = "[No result was recorded, so it is not known whether this call ran.]";
 
 /// Gives each call of one commit its result in the right place, and drops results without a call.
 /// `late` are the results that later commits hold. Ids are unique by now.

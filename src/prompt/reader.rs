@@ -2,7 +2,7 @@
 
 use crate::{
     core::{
-        Attachment, Author, AuthorKind, Content, Mention, Message, MessageId, Role,
+        Attachment, Author, AuthorKind, Content, ContentBlock, Mention, Message, MessageId, Role,
         entry::{Native, Quote},
         state::{MessageState, SessionState},
         text::prefix,
@@ -29,6 +29,28 @@ impl Reader<'_> {
 
     pub fn message(&self, message: &MessageState) -> Result<Message> {
         self.session()?.message(message)
+    }
+
+    /// Takes the downloads out of an earlier version of a message that its author has removed since.
+    pub fn hide_removed_files(&self, then: &MessageState, message: &mut Message) -> Result<()> {
+        let now = then
+            .id
+            .as_ref()
+            .and_then(|id| Session::state_or_empty(self.session).stored(id));
+        let Some(now) = now.filter(|now| now.fetched_line() != then.fetched_line()) else {
+            return Ok(());
+        };
+        let kept = self.session()?.files_of(now)?;
+        for block in &mut message.content {
+            let Some(mut file) = Attachment::from_block(block) else {
+                continue;
+            };
+            if file.path.take_if(|path| !kept.contains(path)).is_some() {
+                file.unavailable = Some("it was deleted".into());
+                *block = ContentBlock::of(&file);
+            }
+        }
+        Ok(())
     }
 
     pub fn native(&self, turn: &MessageState) -> Result<Option<Native>> {
@@ -77,6 +99,7 @@ impl Reader<'_> {
                 .is_some_and(|after| stored.order <= after)
         };
         if reply.is_deleted()
+            || self.is_deleted(answered)
             || stored.is_some_and(|stored| stored.is_deleted() || is_before_reset(stored))
         {
             return Ok(None);

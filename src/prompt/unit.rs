@@ -6,6 +6,7 @@ use super::{
     element::{Element, Stamper},
     markup::{self, chars, fair_limit},
     neutral::{ModelTurn, Part},
+    pairing::NO_RESULT,
 };
 use crate::core::{MessageId, Role, time::Millis};
 
@@ -100,6 +101,7 @@ fn empty_results(turn: &mut ModelTurn) {
     for part in &mut turn.parts {
         if let Part::Result(result) = part
             && chars(&result.text) > EMPTIED.len()
+            && result.text != NO_RESULT
         {
             result.text = EMPTIED.into();
             result.pictures.clear();
@@ -119,7 +121,7 @@ fn fit_turns(turns: &mut Vec<ModelTurn>, room: usize) {
     let limit = fair_limit(lengths, room.saturating_sub(fixed));
 
     if fixed > room || limit < SHORTEST_PART {
-        return *turns = vec![only_the_answer(turns, room)];
+        return *turns = only_the_answer(turns, room);
     }
     for part in turns.iter_mut().flat_map(|turn| &mut turn.parts) {
         match part {
@@ -134,16 +136,20 @@ fn fit_turns(turns: &mut Vec<ModelTurn>, room: usize) {
 }
 
 /// What the assistant said after its last call.
-fn only_the_answer(turns: &[ModelTurn], room: usize) -> ModelTurn {
+fn only_the_answer(turns: &[ModelTurn], room: usize) -> Vec<ModelTurn> {
     let last_call = turns.iter().rposition(|turn| turn.calls().next().is_some());
     let answers = turns[last_call.map_or(0, |last| last + 1)..]
         .iter()
         .filter(|turn| turn.role == Role::Assistant)
         .flat_map(ModelTurn::texts);
-    let mark = ["[cut: the tool calls did not fit]"];
-    let mut text = answers.chain(mark).collect::<Vec<_>>().join("\n");
-    markup::cut(&mut text, room.saturating_sub(Part::SEPARATOR_CHARS));
-    ModelTurn::answer(text)
+    let mark = ModelTurn::markup("[cut: the assistant's tool calls did not fit]");
+    let mut text = answers.collect::<Vec<_>>().join("\n");
+    markup::cut(
+        &mut text,
+        room.saturating_sub(mark.chars() + Part::SEPARATOR_CHARS),
+    );
+    let answer = (!text.trim().is_empty()).then(|| ModelTurn::answer(text));
+    [mark].into_iter().chain(answer).collect()
 }
 
 fn cuttable_chars(part: &Part) -> usize {

@@ -48,11 +48,12 @@ impl World {
             replica(),
             self.talk(threadmend),
             self.operate(threadmend),
+            self.make_copies(threadmend),
             self.make_trouble()
         );
     }
 
-    async fn pause(&self, longest_ms: usize) {
+    pub(super) async fn pause(&self, longest_ms: usize) {
         tokio::time::sleep(Duration::from_millis(self.below(longest_ms) as u64)).await;
     }
 
@@ -319,15 +320,10 @@ impl World {
         model.turns.push(TurnRecord {
             began,
             returned,
-            at: BatchId::parse(
-                &batch.batch_id,
-                &batch.session_key,
-                &batch.thread,
-                &fake::Fake,
-            )
-            .unwrap()
-            .batch
-            .at,
+            at: BatchId::parse(&batch.batch_id, &batch.session_key, &batch.thread)
+                .unwrap()
+                .batch
+                .at,
             trigger: trigger.map(|trigger| trigger.number),
             required: promise
                 .before
@@ -414,6 +410,7 @@ impl World {
         self.send_commits_again(threadmend).await;
         threadmend.call("retention.apply", json!({})).await.unwrap();
         self.sync(threadmend, true, 600_000).await;
+        self.check_copies(threadmend);
         let (promise, began) = (
             self.promise(threadmend, true, self.scenario.own_posts)
                 .await,

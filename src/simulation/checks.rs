@@ -272,10 +272,12 @@ impl World {
                 .lines()
                 .map(|line| serde_json::from_str(line).unwrap())
                 .collect();
-            fresh_sessions += usize::from(lines[0]["previousSessionId"].is_null());
+            let is_second = lines[0]["sessionKey"] == super::copies::SECOND_KEY;
+            fresh_sessions += usize::from(lines[0]["previousSessionId"].is_null() && !is_second);
             let mut adopted = HashSet::new();
             for message in lines
                 .iter()
+                .filter(|line| line["threadmend"]["placement"] != "leadIn")
                 .map(|line| &line["message"])
                 .filter(|message| message.is_object())
             {
@@ -344,6 +346,17 @@ impl World {
             let Some((session, _)) = turn.stored() else {
                 continue;
             };
+            let has_answered_it = |earlier: &&TurnRecord| {
+                earlier.trigger == turn.trigger
+                    && earlier.stored().is_some_and(|(_, at)| at < turn.began)
+            };
+            if self.scenario.claims && turn.trigger.is_some() {
+                let earlier = turns.iter().find(has_answered_it);
+                assert!(
+                    earlier.is_none(),
+                    "I11: {turn:?} was granted after {earlier:?}, resets or not"
+                );
+            }
             let reach = reach_at(session, turn.at);
             let may_precede = |other: &&TurnRecord| {
                 other

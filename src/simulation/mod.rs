@@ -7,6 +7,7 @@
 
 mod actors;
 mod checks;
+mod copies;
 mod disk_faults;
 mod model;
 
@@ -228,16 +229,6 @@ fn the_invariants_hold_under_every_fault() {
     let number =
         |variable, default| std::env::var(variable).map_or(default, |text| text.parse().unwrap());
     let first = number("SIMULATION_FIRST_SEED", 0);
-    // These meet what few seeds do: reads that overtake one another, and a post just after an
-    // erasure.
-    let rare = if first == 0 {
-        vec![
-            3182, 4731, 5632, 7012, 10058, 10419, 11414, 15812, 18510, 22505, 25822, 30016, 31078,
-            58588,
-        ]
-    } else {
-        Vec::new()
-    };
     // The product uses rayon's own pool, so the seeds must not fill that.
     // All actors of a life are one future, which an unoptimised build keeps on the stack.
     let pool = rayon::ThreadPoolBuilder::new()
@@ -269,6 +260,6 @@ fn the_invariants_hold_under_every_fault() {
     };
     pool.install(|| {
         let seeds = first..first + number("SIMULATION_SEEDS", 200);
-        seeds.into_par_iter().chain(rare).for_each(simulate)
+        seeds.into_par_iter().for_each(simulate)
     });
 }

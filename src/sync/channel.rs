@@ -1,86 +1,30 @@
 //! Walks a channel from its newest message back, and stores each page as it comes.
 
-use tokio::time::Instant;
-
-use super::{
-    archives::Evidence,
-    context_messages::{Chains, reread_hinted_outside},
-    run::Run,
-    writer::Stop,
-};
+use super::{context_messages::Chains, run::Run, writer::Stop};
 use crate::{
+    clock,
     core::{
-        Post, Reason, ReasonCode, SortKey,
+        SortKey,
         channel_walk::{ChannelWalk, Taken},
-        deletions::deletions,
         entry::Progress,
-        merge::{FetchStart, Merger},
-        plan::{Purpose, Step},
-        state::SessionState,
+        merge::FetchStart,
+        plan::{Purpose, Step, WalkOutcome},
         watermark::{Cursor, Walk},
     },
-    platforms::{Conversation, NextToken, PageRequest, ReadError},
+    platforms::{Conversation, PageRequest, ReadError},
     transcript::Session,
 };
 
-/// A walk that slower ones write behind is made again, but not for ever.
-const WALKS: usize = 3;
-
-/// Gives whether an event has named a message that only a full walk reaches.
 pub async fn walk(
     run: &mut Run<'_>,
     conversation: &Conversation,
     step: Step,
     purpose: Purpose,
-    mut start: FetchStart,
-) -> Result<bool, Stop> {
-    for _ in 0..WALKS {
-        let walk = walk_to_end(run, conversation, step, purpose, start).await?;
-        if step == Step::Resume {
-            // A new walk follows it in any case.
-            return Ok(false);
-        }
-        let mut hinted = run.hint.iter().flat_map(|hint| &hint.orders);
-        let needs_full_walk = hinted.any(|&order| walk.has_passed_over(order));
-        let look = move |session: Option<&Session>| {
-            Ok(walk.has_stray_behind(Session::state_or_empty(session)))
-        };
-        let has_grown = run.writer.fetch_start().seq > start.seq;
-        if !has_grown || !run.writer.syncer.store.read(&run.writer.key, look).await? {
-            return Ok(needs_full_walk);
-        }
-        start = run.writer.fetch_start();
-    }
-    let advice = "other reads of the channel keep changing the session; try later";
-    Err(Reason::new(ReasonCode::Unavailable, advice).into())
-}
-
-async fn walk_to_end(
-    run: &mut Run<'_>,
-    conversation: &Conversation,
-    step: Step,
-    purpose: Purpose,
     start: FetchStart,
-) -> Result<ChannelWalk, Stop> {
-    let resumed = if step == Step::Resume {
-        run.mark.unfinished.take()
-    } else {
-        None
-    };
-    let mut walk = match resumed {
+) -> Result<WalkOutcome, Stop> {
+    let mut walk = match run.mark.unfinished.take_if(|_| step == Step::Resume) {
         Some(Walk::Channel(walk)) => walk,
-        _ => {
-            let allowance = run.writer.config.sync.allowance();
-            let begin = move |session: Option<&Session>| {
-                Ok(ChannelWalk::new(
-                    purpose,
-                    start,
-                    Session::state_or_empty(session),
-                    allowance,
-                ))
-            };
-            run.writer.syncer.store.read(&run.writer.key, begin).await?
-        }
+        _ => begin(run, purpose, start).await?,
     };
     if let Err(stop) = read_pages(run, conversation, &mut walk).await {
         if walk.unread().is_some() && matches!(stop, Stop::Platform(_)) {
@@ -92,21 +36,15 @@ async fn walk_to_end(
         return Err(defect.into());
     }
 
-    reread_hinted_outside(run, conversation, &walk).await?;
-
     if walk.purpose.is_full {
         run.mark.unfinished = None;
-        if run.lacks_own_posts() {
-            let done = Progress {
-                own_posts_read: true,
+        let own_posts_read = run.lacks_own_posts();
+        run.writer
+            .note(Progress {
+                own_posts_read,
                 ..Progress::default()
-            };
-            run.writer
-                .merge(walk.start, Vec::new(), |_| {
-                    done.into_entry().into_iter().collect()
-                })
-                .await?;
-        }
+            })
+            .await?;
     }
     if walk.has_seen_all() {
         run.mark.audited_at = walk.start.time;
@@ -116,7 +54,32 @@ async fn walk_to_end(
         .get_or_insert(Cursor::EMPTY)
         .advance(&walk.newest);
     run.mark.our_latest = run.mark.our_latest.max(walk.our_latest);
-    Ok(walk)
+
+    // A new walk follows a resumed one in any case.
+    let mut hinted = run.hint.iter().flat_map(|hint| &hint.orders);
+    Ok(
+        match step != Step::Resume && hinted.any(|&order| walk.has_passed_over(order)) {
+            true => WalkOutcome::NeedsFullWalk,
+            false => WalkOutcome::UpToDate,
+        },
+    )
+}
+
+async fn begin(run: &Run<'_>, purpose: Purpose, start: FetchStart) -> Result<ChannelWalk, Stop> {
+    let settings = run.writer.config.sync;
+    let mut allowance = settings.allowance();
+    if run.writer.request.rechecks {
+        allowance.overlap = settings.recheck;
+    }
+    let begin = move |session: Option<&Session>| {
+        Ok(ChannelWalk::new(
+            purpose,
+            start,
+            Session::state_or_empty(session),
+            allowance,
+        ))
+    };
+    Ok(run.writer.syncer.store.read(&run.writer.key, begin).await?)
 }
 
 async fn read_pages(
@@ -124,80 +87,48 @@ async fn read_pages(
     conversation: &Conversation,
     walk: &mut ChannelWalk,
 ) -> Result<(), Stop> {
-    let (syncer, source) = (run.writer.syncer, run.writer.source);
-    let began = Instant::now();
     let mut chains = Chains::new();
-    while let Some(request) = walk.next_request() {
-        let fetched = syncer
-            .pages
-            .fetch(
-                &**source,
-                conversation,
-                PageRequest::Backward(request.clone()),
-                began,
-                &NextToken::default(),
-                run.cx,
-            )
+    while let Some(range) = walk.next_request() {
+        let (request, time) = (PageRequest::Backward(range.clone()), clock::now());
+        let page = run
+            .cx
+            .bound(run.writer.source.fetch(conversation, &request, &run.cx))
             .await;
-        let fetched = fetched.inspect_err(|error| {
+        let page = page.inspect_err(|error| {
             if matches!(error, ReadError::Expired) {
                 walk.abandon();
             }
         })?;
+        run.doubts.platform_hides_messages |= page.hides_messages;
+
         // The walk moves on only once the page is stored.
         let mut moved_on = walk.clone();
         let Taken {
             mut posts,
             exhaustive,
             read,
-        } = moved_on.take(&request, &fetched.page);
+        } = moved_on.take(&range, &page);
         let listed: Vec<SortKey> = posts.iter().map(|post| post.order).collect();
-
         let followed = chains
             .follow(run, conversation, &mut posts, &moved_on)
             .await;
-        let is_whole = followed.is_ok();
-        if walk.purpose.is_full || run.hint.is_some() {
-            run.evidence.extend(
-                exhaustive
-                    .iter()
-                    .map(|stretch| Evidence::new(stretch.clone(), listed.clone(), walk.start)),
-            );
-        }
-        let conclusions = move |merger: &Merger| {
-            let was_seen = |order| listed.binary_search(&order).is_ok();
-            let gone = exhaustive
-                .iter()
-                .flat_map(|stretch| deletions(merger.state, stretch, merger.start, was_seen));
-            gone.chain(
-                Progress {
-                    read: read
-                        .filter(|_| is_whole)
-                        .and_then(|read| read.still_new(merger.state)),
-                    ..Progress::default()
-                }
-                .into_entry(),
-            )
-            .collect()
-        };
-        let this_walk = walk.clone();
-        let still_holds = move |state: &SessionState, post: &Post| {
-            // The other walk may have been without `ownPosts`, and so tells nothing of ours.
-            post.sender.ours
-                || state.stored(&post.id).is_some()
-                || !this_walk.is_overtaken_at(state, post.order)
+        let start = FetchStart { time, ..walk.start };
+        let read = read.filter(|_| followed.is_ok());
+        let progress = Progress {
+            read,
+            ..Progress::default()
         };
         run.writer
-            .merge_if(
-                FetchStart {
-                    time: fetched.time,
-                    ..walk.start
-                },
-                posts,
-                still_holds,
-                conclusions,
-            )
+            .merge(start, posts, |_| Vec::from_iter(progress.into_entry()))
             .await?;
+        let concerns_others = walk.purpose.is_full || run.hint.is_some();
+        for stretch in exhaustive {
+            run.doubt_lead_ins_in(&stretch, listed.last().copied())
+                .await?;
+            run.settle_stretch(stretch, listed.clone(), start, concerns_others)
+                .await?;
+        }
+
         run.note_our_latest(moved_on.our_latest);
         run.writer.progress.send_modify(|progress| {
             progress.pages += 1;

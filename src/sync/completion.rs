@@ -153,7 +153,7 @@ async fn try_download_files(run: &mut Run<'_>) -> Result<(), Stop> {
     if !session.awaits_download && !retries_failures {
         return Ok(());
     }
-    let (syncer, source, cx) = (run.writer.syncer, run.writer.source, run.cx);
+    let (syncer, source, cx) = (run.writer.syncer, run.writer.source, &run.cx.clone());
     let (at_hand, checker) = (run.writer.incomplete.clone(), source.clone());
     let look = move |session: Option<&Session>| {
         Ok(wanted(
@@ -346,7 +346,7 @@ pub async fn fill_names(run: &mut Run<'_>) {
     let Ok(mut named) = run
         .writer
         .source
-        .fill_names(conversation, &posts, run.cx)
+        .fill_names(conversation, &posts, &run.cx)
         .await
     else {
         return;

@@ -1,4 +1,4 @@
-//! Messages from outside a walk's pages: the chains above replies, a thread's lead-in, and those
+//! Messages from outside a walk's pages: the chains above replies, and those
 //! whose ids mark a place.
 
 use std::collections::{HashMap, HashSet};
@@ -6,13 +6,13 @@ use std::collections::{HashMap, HashSet};
 use super::{run::Run, writer::Stop};
 use crate::{
     core::{
-        Listing, MessageId, Placement, Post, Reason, ReasonCode, SortKey,
+        Listing, MessageId, Post, Reason, ReasonCode,
+        admit::Untrusted,
         channel_walk::ChannelWalk,
-        deletions::deletion,
         entry::{Progress, Sighting},
-        merge::Merger,
+        state::SessionState,
     },
-    platforms::{self, Conversation, ConversationKind, KnownPlaces},
+    platforms::{self, Conversation, KnownPlaces},
     transcript::Session,
 };
 
@@ -115,7 +115,7 @@ impl Chains {
                     self.requests_left -= 1;
                     let fetched = run
                         .cx
-                        .bound(run.writer.source.message(conversation, &id, run.cx))
+                        .bound(run.writer.source.message(conversation, &id, &run.cx))
                         .await;
                     fetched.map_err(|reason| reason.while_trying("fetch what a reply answers"))?
                 }
@@ -131,94 +131,6 @@ impl Chains {
     }
 }
 
-/// Reads each message by its id that an event has named and that no walk covers, such as one of a
-/// chain from before the window.
-pub async fn reread_hinted_outside(
-    run: &mut Run<'_>,
-    conversation: &Conversation,
-    walk: &ChannelWalk,
-) -> Result<(), Stop> {
-    let mut orders: Vec<SortKey> = run
-        .hint
-        .iter()
-        .flat_map(|hint| hint.orders.clone())
-        .collect();
-    orders.retain(|&order| !walk.is_known(order));
-    if orders.is_empty() {
-        return Ok(());
-    }
-    let stored_at = move |session: Option<&Session>| {
-        let state = Session::state_or_empty(session);
-        let messages = orders.iter().flat_map(|&order| state.between(order, order));
-        let live = messages.filter(|message| message.is_sighted && !message.is_deleted());
-        Ok(live
-            .filter_map(|message| message.id.clone())
-            .collect::<Vec<_>>())
-    };
-    for id in run
-        .writer
-        .syncer
-        .store
-        .read(&run.writer.key, stored_at)
-        .await?
-    {
-        if run.writer.has_fetched(&id) {
-            continue;
-        }
-        let start = run.writer.fetch_start();
-        let post = run
-            .cx
-            .bound(run.writer.source.message(conversation, &id, run.cx))
-            .await?;
-        let is_gone = post.is_none();
-        let deletions = move |merger: &Merger| {
-            let gone = merger.state.stored(&id).filter(|message| {
-                is_gone && !message.is_deleted() && !start.is_outdated_for(message)
-            });
-            Vec::from_iter(gone.and_then(|message| deletion(message, start)))
-        };
-        run.writer
-            .merge(start, Vec::from_iter(post), deletions)
-            .await?;
-    }
-    Ok(())
-}
-
-/// Adopts the channel's messages before a thread's root, if they are asked for and not there yet.
-pub async fn read_lead_in(run: &mut Run<'_>, conversation: &Conversation) -> Result<(), Stop> {
-    let count = run.writer.request.lead_in;
-    let takes_lead_in = run
-        .writer
-        .session
-        .as_ref()
-        .is_none_or(|session| session.takes_lead_in);
-    if count == 0 || !takes_lead_in || conversation.kind != ConversationKind::Thread {
-        return Ok(());
-    }
-    let start = run.writer.fetch_start();
-    let fetched = run
-        .cx
-        .bound(run.writer.source.lead_in(conversation, count, run.cx))
-        .await;
-    let mut posts = fetched.map_err(|reason| reason.while_trying("read the lead-in"))?;
-    posts.sort_by_key(|post| post.order);
-    posts.dedup_by_key(|post| post.order);
-    posts.drain(..posts.len().saturating_sub(count));
-    for post in &mut posts {
-        post.placement = Placement::LeadIn;
-        post.listing = Listing::Unlisted;
-        // A mention in the channel is the business of the channel, or of its own thread.
-        post.addresses_bot = false;
-    }
-    let done = Progress {
-        lead_in: true,
-        ..Progress::default()
-    };
-    run.writer
-        .merge(start, posts, |_| done.into_entry().into_iter().collect())
-        .await
-}
-
 /// Asks where a reset's `after` and the ids of `seenThrough` stand, if their ids do not tell.
 pub async fn place_markers(run: &mut Run<'_>, conversation: &Conversation) -> Result<(), Stop> {
     let markers = run
@@ -230,7 +142,7 @@ pub async fn place_markers(run: &mut Run<'_>, conversation: &Conversation) -> Re
     for message_id in markers.unwrap_or_default() {
         let position = run
             .cx
-            .bound(run.writer.source.locate(conversation, &message_id, run.cx))
+            .bound(run.writer.source.locate(conversation, &message_id, &run.cx))
             .await?;
         let unknown = || {
             Reason::new(
@@ -265,7 +177,7 @@ pub async fn place_triggers(run: &mut Run<'_>, conversation: &Conversation) -> R
     {
         let position = run
             .cx
-            .bound(run.writer.source.locate(conversation, id, run.cx))
+            .bound(run.writer.source.locate(conversation, id, &run.cx))
             .await?;
         sighted.extend(position.map(|position| Sighting {
             message_id: id.clone(),
@@ -277,16 +189,31 @@ pub async fn place_triggers(run: &mut Run<'_>, conversation: &Conversation) -> R
 }
 
 async fn note_sightings(run: &mut Run<'_>, sighted: Vec<Sighting>) -> Result<(), Stop> {
-    let progress = Progress {
-        sighted,
-        ..Progress::default()
-    };
-    match progress.into_entry() {
-        Some(entry) => {
-            run.writer
-                .merge(run.writer.fetch_start(), Vec::new(), |_| vec![entry])
-                .await
-        }
-        None => Ok(()),
+    run.writer
+        .note(Progress {
+            sighted,
+            ..Progress::default()
+        })
+        .await
+}
+
+/// Asks who wrote each trigger that is older than the read, if its author may be one who is dropped.
+pub async fn check_askers(run: &mut Run<'_>, conversation: &Conversation) -> Result<(), Stop> {
+    if run.writer.config.admission.untrusted != Untrusted::Drop {
+        return Ok(());
     }
+    let mut triggers = run.writer.request.triggers.clone();
+    triggers.retain(|id| !run.writer.has_fetched(id));
+    let unknown = move |state: &SessionState| {
+        triggers.retain(|id| state.stored(id).is_none());
+        triggers
+    };
+    for id in run.look(unknown).await? {
+        let post = run
+            .cx
+            .bound(run.writer.source.message(conversation, &id, &run.cx))
+            .await?;
+        run.writer.note_askers(post.iter());
+    }
+    Ok(())
 }

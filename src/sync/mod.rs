@@ -1,10 +1,12 @@
 //! Reads a thread and merges it into a session. The rules are in `core`: this does their I/O.
 
-mod archives;
 mod channel;
 mod completion;
 mod context_messages;
+mod copies;
+mod doubts;
 mod explain;
+mod lead_ins;
 mod pages;
 mod places;
 mod progress;
@@ -27,6 +29,7 @@ use std::{
 use tokio::{sync::watch, time::Instant};
 
 pub use explain::Explained;
+pub use lead_ins::MAX_LEAD_IN;
 pub use progress::{Progress, Synced};
 pub use state::{LastSync, SyncState};
 
@@ -60,7 +63,6 @@ pub struct Syncer {
     /// In a daemon a walk outlives the caller that began it.
     is_daemon: AtomicBool,
     flights: single_flight::Flights,
-    pages: pages::SharedPages,
     completions: completion::InProgress,
     states: state::SyncStates,
 }
@@ -101,6 +103,8 @@ pub struct Request {
     pub lead_in: usize,
     /// In a channel, the chains of replies above these are adopted first.
     pub triggers: Vec<MessageId>,
+    /// Read again as much of the conversation as fits in the request.
+    pub rechecks: bool,
 }
 
 pub fn deadline_in(wait: Duration) -> Instant {
@@ -119,6 +123,7 @@ impl Request {
             own_posts: false,
             lead_in: 0,
             triggers: Vec::new(),
+            rechecks: false,
         }
     }
 
@@ -150,7 +155,7 @@ impl Syncer {
             accounts,
             is_daemon: AtomicBool::new(false),
             flights: single_flight::Flights::default(),
-            pages: pages::SharedPages::default(),
+
             completions: completion::InProgress::default(),
             states: state::SyncStates::default(),
         }

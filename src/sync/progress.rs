@@ -7,7 +7,10 @@ use serde::{Deserialize, Serialize};
 
 use super::Request;
 use crate::{
-    core::{Reason, SessionKey, SortKey, Status, ThreadRef, Unread, Verdict, state::Checkpoint},
+    core::{
+        MessageId, Reason, SessionKey, SortKey, Status, ThreadRef, Unread, Verdict,
+        state::Checkpoint,
+    },
     error::Error,
 };
 
@@ -42,6 +45,9 @@ pub struct Synced {
     /// The newest post of our bot that this sync or an earlier one has seen.
     #[serde(skip)]
     pub(crate) our_latest: Option<SortKey>,
+    /// The triggers whose authors `untrusted = "drop"` drops.
+    #[serde(skip)]
+    pub(crate) dropped_triggers: Vec<MessageId>,
     /// What a partial reading did not reach.
     #[serde(skip)]
     pub(crate) unread: Option<Unread>,
@@ -66,6 +72,7 @@ impl Synced {
             skipped: BTreeMap::new(),
             requests: 0,
             our_latest: None,
+            dropped_triggers: Vec::new(),
             unread: None,
             checkpoint: Checkpoint::default(),
         }

@@ -6,14 +6,13 @@ use tokio::{sync::watch, time::Instant};
 use tracing::Instrument;
 
 use super::{
-    Cause, LastSync, Progress, Request, SyncState, Syncer,
-    archives::{self, Evidence},
-    channel, completion, context_messages,
+    Cause, LastSync, Progress, Request, SyncState, Syncer, channel, completion, context_messages,
+    doubts::Doubts,
     progress::Phase,
     state::Saved,
     summaries::Summary,
     thread,
-    writer::{SessionView, Stop, Writer, ended},
+    writer::{SessionView, Stop, Writer, ended, locked_out},
 };
 use crate::{
     blocking::blocking,
@@ -21,30 +20,38 @@ use crate::{
     core::{
         Reason, ReasonCode, SortKey, Status, ThreadRef, Verdict,
         deletions::deletions_of_thread,
-        plan::{Finished, Hinted, Purpose, Situation, Step, next_step},
+        plan::{Finished, Hinted, Need, Purpose, Situation, Step, next_step},
+        time::Millis,
         watermark::{Premises, Walk, Watermark},
     },
     error::{Error, ErrorCode},
-    http::Context,
+    http::{Context, HUNG_AFTER, Priority},
     platforms::{Conversation, ConversationKind, PageRequest, ReadError},
-    transcript::Session,
+    transcript::{Lease, Session, Urgency},
 };
 
 /// How often a long walk saves its place, in case the process is killed.
 const SAVE_EVERY: Duration = Duration::from_secs(10);
 /// A sync starts again when its session is reset under it, but not for ever.
 const ATTEMPTS: usize = 5;
+/// Opening the file of leases is worth this wait, even past the deadline.
+const TIME_TO_OPEN: Duration = Duration::from_millis(200);
+/// A request that someone is still waiting for has this long, before it makes way for another.
+const PATIENCE_WITH_A_REQUEST: Duration = Duration::from_secs(8);
+/// The platform's clock, by which it dates edits, may be this far behind ours.
+const CLOCK_TOLERANCE: Millis = 60_000;
 
 pub struct Run<'a> {
     pub writer: Writer<'a>,
-    pub cx: &'a Context,
+    pub cx: Context,
+    /// It is the request's, unless this run carries on one that has made way.
+    need: Need,
     pub mark: Watermark,
     pub hint: Option<ChangeHint>,
     /// The thread as the platform last described it.
     pub conversation: Option<Conversation>,
     pub has_walked_in_full: bool,
-    /// What the walks have shown of messages that only archives hold.
-    pub evidence: Vec<Evidence>,
+    pub doubts: Doubts,
     last_sync: Option<LastSync>,
     saved_at: Instant,
 }
@@ -65,33 +72,26 @@ pub async fn run(
             return progress.send_modify(|progress| progress.phase = Phase::Broken(error));
         }
     };
-    let new_run = || Run {
+    let new_run = |need| Run {
         writer: Writer::new(syncer, &source, request, progress, cx.deadline()),
-        cx,
+        cx: cx.interruptible(),
+        need,
         mark: Watermark::default(),
         hint: None,
         conversation: None,
         has_walked_in_full: false,
-        evidence: Vec::new(),
+        doubts: Doubts::default(),
         last_sync: None,
         saved_at: Instant::now(),
     };
+
     let work = async {
-        let began = Instant::now();
-        let mut run = new_run();
-        let mut outcome = run.read().await;
-        for _ in 1..ATTEMPTS {
-            if matches!(outcome, Err(Stop::Replaced)) {
-                progress.send_replace(Progress::new(request));
-                run = new_run();
-                outcome = run.read().await;
-            }
-        }
-        let phase = run.conclude(outcome, began).await;
+        let (mut run, phase) = read_until_done(new_run, request).await;
         let goes_on = matches!(phase, Phase::Downloading);
         progress.send_modify(|progress| progress.phase = phase);
         walked();
         if goes_on {
+            run.cx = cx.clone();
             completion::download_files(&mut run).await;
             progress.send_modify(|progress| progress.phase = Phase::Done);
             if syncer.is_daemon() {
@@ -102,7 +102,109 @@ pub async fn run(
     work.instrument(span).await;
 }
 
+/// Reads with the session's lease held. It starts again after a reset, and goes on after it has
+/// made way for a turn.
+async fn read_until_done<'a>(
+    new_run: impl Fn(Need) -> Run<'a>,
+    request: &Request,
+) -> (Run<'a>, Phase) {
+    let began = Instant::now();
+    let is_routine_audit = request.need > Need::New && request.priority < Priority::Waiting;
+    let mut urgency = if is_routine_audit {
+        Urgency::Patient
+    } else {
+        Urgency::InAHurry
+    };
+    let (mut need, mut attempts) = (request.need, 1);
+    loop {
+        let mut run = new_run(need);
+        let lease = match run.hold_lease(urgency).await {
+            Ok(lease) => lease,
+            Err(stop) => {
+                let phase = run.give_up(stop);
+                return (run, phase);
+            }
+        };
+        let outcome = run.read_holding(&lease).await;
+        let is_awaited = need > Need::New || run.cx.priority() == Priority::Waiting;
+        match outcome {
+            Err(Stop::Replaced) if attempts < ATTEMPTS => {
+                attempts += 1;
+                run.writer.progress.send_replace(Progress::new(request));
+            }
+            Err(Stop::Platform(_)) if run.cx.is_interrupted() && is_awaited => {
+                run.save(run.mark.clone(), None, None).await;
+                urgency = Urgency::Patient;
+                // Its own walk began after the call, so going on with that serves any need.
+                if run.has_walked_in_full && run.writer.has_fetched_any() {
+                    need = need.min(Need::Audit);
+                }
+            }
+            outcome => {
+                let phase = run.conclude(outcome, began).await;
+                return (run, phase);
+            }
+        }
+    }
+}
+
+/// Interrupts a run once another reader is in a hurry, unless the run serves a turn and goes well.
+async fn make_way(lease: &Lease, cx: &Context, need: Need) {
+    loop {
+        lease.wanted().await;
+        let is_awaited = cx.priority() == Priority::Waiting;
+        // A turn's read that nobody waits for any more may be waiting long for quota.
+        if need > Need::New || (!is_awaited && cx.is_delayed()) {
+            return cx.interrupt();
+        }
+        // A run that has just displaced another is slow to go, or on a slow platform none would end.
+        let patience = if is_awaited || lease.was_awaited {
+            PATIENCE_WITH_A_REQUEST
+        } else {
+            HUNG_AFTER
+        };
+        if cx.has_been_unanswered_for(patience) {
+            return cx.interrupt();
+        }
+        tokio::time::sleep(Duration::from_millis(50)).await;
+    }
+}
+
 impl Run<'_> {
+    async fn hold_lease(&self, urgency: Urgency) -> Result<Lease, Stop> {
+        let lease = self.writer.syncer.store.lease(&self.writer.key, urgency);
+        let held =
+            tokio::time::timeout_at(self.cx.deadline().max(Instant::now() + TIME_TO_OPEN), lease)
+                .await;
+        Ok(held.map_err(|_| locked_out())??)
+    }
+
+    /// Ends a run that never held the lease, and so must leave the watermark alone.
+    fn give_up(&self, stop: Stop) -> Phase {
+        let reason = match stop {
+            Stop::Broken(error) => return Phase::Broken(error),
+            Stop::Platform(reason) => reason,
+            _ => locked_out(),
+        };
+        self.writer
+            .progress
+            .send_modify(|progress| progress.conclude(Some(reason)));
+        Phase::Done
+    }
+
+    async fn read_holding(&mut self, lease: &Lease) -> Result<(), Stop> {
+        let (cx, need) = (self.cx.clone(), self.need);
+        let watch = async {
+            make_way(lease, &cx, need).await;
+            std::future::pending().await
+        };
+        tokio::select! {
+            biased;
+            outcome = self.read() => outcome,
+            never = watch => never,
+        }
+    }
+
     async fn read(&mut self) -> Result<(), Stop> {
         self.find_session().await?;
         let start = self.writer.fetch_start();
@@ -114,13 +216,14 @@ impl Run<'_> {
                         deletions_of_thread(merger.state, merger.start)
                     })
                     .await?;
-                self.evidence.push(Evidence::of_gone_thread(start));
+                self.writer.learned.thread_is_gone = true;
+                self.compare_copies().await?;
                 Err(reason.into())
             }
             outcome => outcome,
         };
         if matches!(outcome, Ok(()) | Err(Stop::Platform(_))) {
-            archives::pass_on_deletions(self).await?;
+            self.tell_copies().await?;
             self.writer.erase_found().await?;
         }
         outcome
@@ -163,6 +266,9 @@ impl Run<'_> {
                 self.writer.own_posts |= session.own_posts;
                 self.writer.bind(session);
                 self.note_our_latest(mark.our_latest);
+                if self.need == Need::New && mark.cursor.is_some() {
+                    self.writer.edits_since = mark.read_at - CLOCK_TOLERANCE;
+                }
                 self.mark = mark;
                 self.last_sync = last_sync;
                 self.hint = hint;
@@ -182,7 +288,7 @@ impl Run<'_> {
         let source = self.writer.source;
         let first_page = async {
             let conversation = source
-                .resolve(&self.writer.request.thread, None, self.cx)
+                .resolve(&self.writer.request.thread, None, &self.cx)
                 .await?;
             if conversation.kind == ConversationKind::Thread {
                 source
@@ -192,7 +298,7 @@ impl Run<'_> {
                             after: None,
                             token: None,
                         },
-                        self.cx,
+                        &self.cx,
                     )
                     .await?;
             }
@@ -216,7 +322,7 @@ impl Run<'_> {
             .bound(
                 self.writer
                     .source
-                    .resolve(&self.writer.request.thread, known, self.cx),
+                    .resolve(&self.writer.request.thread, known, &self.cx),
             )
             .await?;
         conversation.places = self
@@ -229,11 +335,12 @@ impl Run<'_> {
 
     async fn take_steps(&mut self) -> Result<(), Stop> {
         let mut start = self.writer.fetch_start();
+        let began_at = start.time;
         let mut conversation = self.resolve().await?;
         context_messages::place_markers(self, &conversation).await?;
 
         let situation = Situation {
-            need: self.writer.request.need,
+            need: self.need,
             has_cursor: match conversation.kind {
                 ConversationKind::Thread => self.mark.cursor.is_some(),
                 // The transcript says what has been read of a channel, so that needs no cursor.
@@ -258,7 +365,7 @@ impl Run<'_> {
                 hint: self.hint.as_ref().map(|hint| hint.token),
             };
             self.has_walked_in_full |= purpose.is_full;
-            let needs_full_walk = match conversation.kind {
+            let outcome = match conversation.kind {
                 ConversationKind::Thread => {
                     thread::walk(self, &conversation, step, purpose, start).await?
                 }
@@ -266,13 +373,15 @@ impl Run<'_> {
                     channel::walk(self, &conversation, step, purpose, start).await?
                 }
             };
-            last = Some(Finished {
-                step,
-                needs_full_walk,
-            });
+            last = Some(Finished { step, outcome });
         }
         context_messages::place_triggers(self, &conversation).await?;
-        context_messages::read_lead_in(self, &conversation).await
+        context_messages::check_askers(self, &conversation).await?;
+        self.read_lead_in(&conversation).await?;
+        self.compare_copies().await?;
+        self.resolve_doubts(&conversation).await?;
+        self.mark.read_at = began_at;
+        Ok(())
     }
 
     /// Whether the session has read some of its channel without the posts that `ownPosts` adopts.

@@ -20,7 +20,7 @@ use crate::{
 /// After this, the run is saved and left to the scheduler.
 const RUN_TIME: Duration = Duration::from_mins(15);
 
-/// Full walks have a lane of their own, so that a waiting bot never stands behind an audit.
+/// Full walks are shared apart from turns, so that a waiting bot never has to join an audit.
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct Lane {
     key: SessionKey,
@@ -86,6 +86,7 @@ fn join_or_add(syncer: &Arc<Syncer>, request: &Request) -> (Arc<Flight>, Option<
         shared.need = shared.need.max(request.need);
         shared.cause = shared.cause.max(request.cause);
         shared.own_posts |= request.own_posts;
+        shared.rechecks |= request.rechecks;
         shared.lead_in = shared.lead_in.max(request.lead_in);
         shared.triggers.extend(request.triggers.iter().cloned());
         return (flight.clone(), None);
@@ -113,7 +114,7 @@ fn join_or_add(syncer: &Arc<Syncer>, request: &Request) -> (Arc<Flight>, Option<
 
 async fn run_in_turn(mut runner: Runner) {
     if let Some(ahead) = runner.ahead.take() {
-        // One request that hangs must not hold up the session's later calls.
+        // If its request hangs, this one asks for the session's lease, which cancels that request.
         tokio::select! {
             () = ahead.walked.cancelled() => {}
             () = ahead.cx.hung() => {}

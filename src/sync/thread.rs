@@ -1,78 +1,31 @@
 //! Walks a thread: it stores each page as it comes, and then concludes what was deleted.
 
-use std::sync::Arc;
-
 use futures::StreamExt;
-use tokio::time::Instant;
 
 use super::{
-    archives::Evidence,
-    pages::{Fetched, WalkLimits},
+    pages::{self, TimedPage, WalkLimits},
     run::Run,
     writer::Stop,
 };
 use crate::{
     core::{
-        Reason, ReasonCode, Seq,
-        deletions::deletions,
+        ReasonCode, SortKey,
         merge::FetchStart,
-        plan::{Purpose, Step},
+        plan::{Purpose, Step, WalkOutcome},
         thread_walk::{Coverage, ThreadWalk},
-        watermark::{OVERLAP, Walk, Watermark},
+        watermark::{OVERLAP, Walk},
     },
     platforms::{Conversation, ReadError},
-    transcript::Session,
 };
 
-/// A walk that leaves a deletion in doubt is made again, but not for ever.
-const WALKS: usize = 3;
-
-/// Gives whether the platform's count does not add up.
 pub async fn walk(
     run: &mut Run<'_>,
     conversation: &Conversation,
     step: Step,
     purpose: Purpose,
     start: FetchStart,
-) -> Result<bool, Stop> {
+) -> Result<WalkOutcome, Stop> {
     let mut walk = first_state(run, step, purpose, start);
-    let mut conversation = conversation.clone();
-    for _ in 0..WALKS {
-        let (purpose, is_first_reading) = (walk.purpose, walk.start.seq == Seq::ZERO);
-        let after = walk.after;
-        let ended = walk_to_end(run, &conversation, walk).await?;
-        // A deletion during the walk leaves it short, and then no other deletion can be concluded.
-        let is_short =
-            !is_first_reading && ended.may_have_changed && run.mark.shortfall.is_suspected();
-        if !is_short && !ended.has_late_adoption {
-            return Ok(ended.is_miscounted);
-        }
-        walk = ThreadWalk::new(purpose, run.writer.fetch_start(), after);
-        conversation = run.resolve().await?;
-    }
-    let advice = "messages keep being deleted while the thread is read; try later";
-    Err(Reason::new(ReasonCode::Unavailable, advice).into())
-}
-
-struct Ended {
-    is_miscounted: bool,
-    /// It was a full walk over several pages.
-    may_have_changed: bool,
-    has_late_adoption: bool,
-}
-
-/// What other walks have adopted that this one did not see.
-#[derive(Default)]
-struct Unseen {
-    has_stray: bool,
-    has_late_adoption: bool,
-}
-
-async fn walk_to_end(
-    run: &mut Run<'_>,
-    conversation: &Conversation,
-    mut walk: ThreadWalk,
-) -> Result<Ended, Stop> {
     if let Err(stop) = read_pages(run, conversation, &mut walk).await {
         let may_go_on =
             matches!(&stop, Stop::Platform(reason) if reason.code != ReasonCode::TooLarge);
@@ -84,82 +37,35 @@ async fn walk_to_end(
 
     // The watermark moves only once the deletions are on disk too.
     let mut mark = run.mark.clone();
-    let may_have_changed = walk.after.is_none() && walk.has_turned_pages();
     let known_root = run.writer.session.as_ref().and_then(|session| session.root);
-    let coverage = walk.conclude(&mut mark, known_root);
-    let walk = Arc::new(walk);
+    let coverage = walk.conclude(&mut mark, known_root, run.writer.config.sync.recheck);
     if walk.after.is_none() {
         mark.unfinished = None;
     }
-    match &coverage {
-        Coverage::Exhaustive(stretch) if walk.start.seq > Seq::ZERO => {
-            let (stretch, start) = (stretch.clone(), walk.start);
-            // A message that the session does not hold may be in an archive.
-            let has_vanished = run
-                .mark
-                .recent
-                .range(stretch.from..)
-                .any(|(order, _)| !walk.seen.contains_key(order));
-            if walk.after.is_none() || has_vanished {
-                run.evidence.push(Evidence::new(
-                    stretch.clone(),
-                    walk.seen.keys().copied().collect(),
-                    start,
-                ));
-            }
-            let walk = walk.clone();
-            let was_seen = move |order| walk.seen.contains_key(&order);
-            run.writer
-                .merge(start, Vec::new(), move |merger| {
-                    deletions(merger.state, &stretch, start, was_seen)
-                })
+    let seen: Vec<SortKey> = walk.seen.keys().copied().collect();
+    let outcome = match coverage {
+        Coverage::Exhaustive(stretch) => {
+            // A message that this session does not hold may be in another transcript.
+            let mut recent = run.mark.recent.range(stretch.from..);
+            let concerns_others =
+                walk.after.is_none() || recent.any(|(order, _)| !walk.seen.contains_key(order));
+            run.settle_stretch(stretch, seen, walk.start, concerns_others)
                 .await?;
+            Ok(WalkOutcome::UpToDate)
         }
-        Coverage::NewOnly if walk.after.is_none() => {
-            tracing::warn!(
-                "the platform has more messages than it sent, so none is taken for deleted"
-            );
+        Coverage::InDoubt(stretch) => {
+            run.doubt_stretch(stretch, seen, walk.start).await?;
+            Ok(WalkOutcome::UpToDate)
         }
-        _ => {}
-    }
-    let unseen = match coverage {
-        Coverage::Exhaustive(_) => account_for_adoptions(run, walk, &mut mark).await?,
-        _ => Unseen::default(),
+        Coverage::NewOnly => {
+            run.doubts.platform_hides_messages = true;
+            Ok(WalkOutcome::UpToDate)
+        }
+        Coverage::Miscounted => Ok(WalkOutcome::NeedsFullWalk),
+        Coverage::Defective(reason) => Err(reason.into()),
     };
     run.mark = mark;
-    match coverage {
-        Coverage::Defective(reason) => Err(reason.into()),
-        coverage => Ok(Ended {
-            is_miscounted: coverage == Coverage::Miscounted || unseen.has_stray,
-            may_have_changed,
-            has_late_adoption: unseen.has_late_adoption,
-        }),
-    }
-}
-
-/// The watermark stays behind a stray, so that it is found again until a full walk has been made.
-async fn account_for_adoptions(
-    run: &Run<'_>,
-    walk: Arc<ThreadWalk>,
-    mark: &mut Watermark,
-) -> Result<Unseen, Stop> {
-    let seq = run.writer.fetch_start().seq;
-    if seq == mark.accounted_through {
-        return Ok(Unseen::default());
-    }
-    let concluded = mark.clone();
-    let look = move |session: Option<&Session>| {
-        let state = Session::state_or_empty(session);
-        Ok(Unseen {
-            has_stray: walk.has_stray_behind(&concluded, state),
-            has_late_adoption: walk.has_late_adoption(state),
-        })
-    };
-    let unseen = run.writer.syncer.store.read(&run.writer.key, look).await?;
-    if !unseen.has_stray {
-        mark.accounted_through = seq;
-    }
-    Ok(unseen)
+    outcome
 }
 
 fn first_state(run: &mut Run, step: Step, purpose: Purpose, start: FetchStart) -> ThreadWalk {
@@ -183,6 +89,16 @@ fn first_state(run: &mut Run, step: Step, purpose: Purpose, start: FetchStart) -
         }
     };
     let mut after = run.mark.start_with_overlap(overlap);
+    if step == Step::CatchUp && run.writer.request.rechecks {
+        // What a cut has left out of the conversation is not worth reading again.
+        let shown_from = run
+            .writer
+            .session
+            .as_ref()
+            .and_then(|session| session.shown_from);
+        let furthest = run.mark.start_with_overlap(run.writer.config.sync.recheck);
+        after = after.min(furthest.max(shown_from.unwrap_or_default().just_before()));
+    }
     if let Some(hint) = &run.hint {
         after = after
             .min(hint.oldest().just_before())
@@ -196,21 +112,14 @@ async fn read_pages(
     conversation: &Conversation,
     walk: &mut ThreadWalk,
 ) -> Result<(), Stop> {
-    let (syncer, source, cx) = (run.writer.syncer, run.writer.source, run.cx);
-    let began = Instant::now();
-    let pages_of = |walk: &ThreadWalk| {
-        syncer
-            .pages
-            .of_walk(&**source, conversation, walk, began, cx)
-            .boxed()
-    };
-
+    let (source, cx) = (run.writer.source, &run.cx.clone());
+    let pages_of = |walk: &ThreadWalk| pages::of_thread(&**source, conversation, walk, cx).boxed();
     let mut limits = WalkLimits::default();
     let mut has_restarted = false;
     let mut pages = pages_of(walk);
     let mut next = pages.next().await;
     while let Some(fetched) = next {
-        let Fetched { page, time, .. } = match fetched {
+        let TimedPage { page, time } = match fetched {
             Err(ReadError::Expired) => {
                 *walk = ThreadWalk::new(walk.purpose, walk.start, walk.after);
                 limits = WalkLimits::default();
@@ -227,8 +136,7 @@ async fn read_pages(
             .check(walk, &page)
             .inspect_err(|_| walk.token = None)?;
 
-        // A page is copied only if another walk shares it.
-        let posts = walk.take(Arc::unwrap_or_clone(page));
+        let posts = walk.take(page);
 
         let store = async {
             run.writer

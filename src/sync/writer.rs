@@ -6,7 +6,10 @@ use std::{collections::HashMap, sync::Arc};
 use foldhash::HashSet;
 use tokio::{sync::watch, time::Instant};
 
-use super::{Cause, Progress, Request, Syncer, archives::withdraw_files};
+use super::{
+    Cause, Progress, Request, Syncer,
+    copies::{Learned, withdraw_files},
+};
 use crate::{
     blocking::blocking,
     clock,
@@ -16,7 +19,7 @@ use crate::{
         admit::Rules,
         entry::{self, Entry, RevisionKind},
         merge::{FetchStart, FileState, Merged, Merger},
-        state::{Checkpoint, SessionState},
+        state::Checkpoint,
         time::Millis,
     },
     disk::Stamp,
@@ -74,6 +77,8 @@ pub struct SessionView {
     pub lacks_own_posts: bool,
     pub container: Option<String>,
     pub root: Option<SortKey>,
+    /// Where its newest conversation began, if that was cut.
+    pub shown_from: Option<SortKey>,
     pub takes_lead_in: bool,
     pub unplaced_markers: Vec<MessageId>,
     pub awaits_download: bool,
@@ -92,6 +97,7 @@ impl SessionView {
             lacks_own_posts: state.lacks_own_posts(),
             container: state.container().map(str::to_owned),
             root: state.root().map(|root| root.order),
+            shown_from: state.cuts().shown_from(),
             takes_lead_in: !state.has_commit() && !state.has_lead_in(),
             unplaced_markers: state.unplaced_markers(),
             awaits_download: state.awaiting_download().next().is_some(),
@@ -122,13 +128,18 @@ pub struct Writer<'a> {
     counted: HashSet<MessageId>,
     /// Stored messages that have files or lack a name, as they were fetched.
     pub incomplete: HashMap<MessageId, Post>,
+    pub learned: Learned,
+    /// An edit that is dated after this may be news to other transcripts, whether or not this
+    /// session holds its message.
+    pub edits_since: Millis,
 }
 
 /// What one write has done.
 struct Written<T> {
     session: SessionView,
-    edited: usize,
+    edited: Vec<MessageId>,
     deleted: usize,
+    gone: Vec<MessageId>,
     outcome: T,
 }
 
@@ -154,6 +165,8 @@ impl<'a> Writer<'a> {
             deadline,
             counted: HashSet::default(),
             incomplete: HashMap::new(),
+            learned: Learned::since(clock::now()),
+            edits_since: Millis::MIN,
         }
     }
 
@@ -163,6 +176,10 @@ impl<'a> Writer<'a> {
             progress.synced.checkpoint = session.checkpoint;
         });
         self.session = Some(session);
+    }
+
+    pub fn has_fetched_any(&self) -> bool {
+        !self.counted.is_empty()
     }
 
     pub fn has_fetched(&self, id: &MessageId) -> bool {
@@ -181,6 +198,30 @@ impl<'a> Writer<'a> {
         }
     }
 
+    /// Appends the entry, if it has anything to say.
+    pub async fn note(&mut self, progress: entry::Progress) -> Result<(), Stop> {
+        match progress.into_entry() {
+            Some(entry) => {
+                self.merge(self.fetch_start(), Vec::new(), |_| vec![entry])
+                    .await
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// Notes which of the triggers among these posts are by people who are dropped.
+    pub fn note_askers<'p>(&self, posts: impl Iterator<Item = &'p Post>) {
+        let dropped = posts.filter(|post| {
+            self.request.triggers.contains(&post.id) && self.config.admission.drops(&post.sender)
+        });
+        self.progress.send_modify(|progress| {
+            progress
+                .synced
+                .dropped_triggers
+                .extend(dropped.map(|post| post.id.clone()));
+        });
+    }
+
     /// Merges fetched messages, and appends what `also` gives in the same write.
     pub async fn merge(
         &mut self,
@@ -188,19 +229,8 @@ impl<'a> Writer<'a> {
         posts: Vec<Post>,
         also: impl FnOnce(&Merger) -> Vec<Entry> + Send + 'static,
     ) -> Result<(), Stop> {
-        self.merge_if(start, posts, |_, _| true, also).await
-    }
-
-    /// [`Self::merge`], of only the posts that still hold once the session is locked.
-    pub async fn merge_if(
-        &mut self,
-        start: FetchStart,
-        mut posts: Vec<Post>,
-        still_holds: impl Fn(&SessionState, &Post) -> bool + Send + 'static,
-        also: impl FnOnce(&Merger) -> Vec<Entry> + Send + 'static,
-    ) -> Result<(), Stop> {
+        self.note_askers(posts.iter());
         let plan = move |merger: &Merger| {
-            posts.retain(|post| still_holds(merger.state, post));
             let Merged {
                 mut entries,
                 verdicts,
@@ -215,7 +245,19 @@ impl<'a> Writer<'a> {
                 ),
             ))
         };
-        let (judged, to_erase) = self.append(start, plan).await?;
+        let Written {
+            outcome: (judged, to_erase),
+            edited,
+            ..
+        } = self.write(start, plan).await?;
+        let edited: HashSet<MessageId> = edited.into_iter().collect();
+        let is_news = |post: &&Post| {
+            let is_recent = post.was_edited_after(self.edits_since)
+                || (post.tombstone && self.edits_since == Millis::MIN);
+            is_recent || edited.contains(&post.id)
+        };
+        let changed = judged.iter().map(|(post, _)| post).filter(is_news);
+        self.learned.changed.extend(changed.cloned());
         self.to_erase.extend(to_erase);
 
         self.progress.send_modify(|Progress { synced, .. }| {
@@ -254,6 +296,14 @@ impl<'a> Writer<'a> {
         start: FetchStart,
         plan: impl FnOnce(&Merger) -> Result<(Vec<Entry>, T)> + Send + 'static,
     ) -> Result<T, Stop> {
+        Ok(self.write(start, plan).await?.outcome)
+    }
+
+    async fn write<T: Send + 'static>(
+        &mut self,
+        start: FetchStart,
+        plan: impl FnOnce(&Merger) -> Result<(Vec<Entry>, T)> + Send + 'static,
+    ) -> Result<Written<T>, Stop> {
         let (syncer, source, known) = (
             self.syncer.clone(),
             self.source.clone(),
@@ -302,12 +352,12 @@ impl<'a> Writer<'a> {
             }
 
             let session = SessionView::of(locked.append(&thread, &entries)?);
-            let edited = count_revisions(&entries, &[RevisionKind::Edited, RevisionKind::Restored]);
-            let deleted = count_revisions(&entries, &[RevisionKind::Deleted]);
             Ok(Some(Written {
                 session,
-                edited,
-                deleted,
+                edited: revised(&entries, &[RevisionKind::Edited, RevisionKind::Restored])
+                    .collect(),
+                deleted: revised(&entries, &[RevisionKind::Deleted]).count(),
+                gone: entries.iter().flat_map(Entry::gone).cloned().collect(),
                 outcome,
             }))
         };
@@ -319,11 +369,12 @@ impl<'a> Writer<'a> {
             .await?;
         let written = written.ok_or_else(locked_out)?.ok_or(Stop::Replaced)?;
         self.progress.send_modify(|Progress { synced, .. }| {
-            synced.edited += written.edited;
+            synced.edited += written.edited.len();
             synced.deleted += written.deleted;
         });
-        self.bind(written.session);
-        Ok(written.outcome)
+        self.learned.gone.extend(written.gone.iter().cloned());
+        self.bind(written.session.clone());
+        Ok(written)
     }
 }
 
@@ -352,12 +403,17 @@ pub fn file_state(source: &dyn Source, file: &FileRef) -> FileState {
         .map_or_else(FileState::Unavailable, |()| FileState::Wanted)
 }
 
-fn count_revisions(entries: &[Entry], kinds: &[RevisionKind]) -> usize {
-    let is_of_kind = |entry: &&Entry| matches!(entry, Entry::Revision { revision, .. } if kinds.contains(&revision.kind));
-    entries.iter().filter(is_of_kind).count()
+/// The messages that have a revision of one of these kinds among the entries.
+fn revised(entries: &[Entry], kinds: &[RevisionKind]) -> impl Iterator<Item = MessageId> {
+    entries.iter().filter_map(|entry| match entry {
+        Entry::Revision { revision, .. } if kinds.contains(&revision.kind) => {
+            Some(revision.message_id.clone())
+        }
+        _ => None,
+    })
 }
 
-fn locked_out() -> Reason {
+pub fn locked_out() -> Reason {
     Reason::new(
         ReasonCode::Deadline,
         "another process kept the session locked until the deadline; call again",

@@ -146,7 +146,6 @@ pub fn encode(entries: &[Entry], state: &SessionState, now: Millis) -> Result<En
             id: Some(id),
             seq: Some(seq),
             time,
-            byte_hash: None,
         });
     }
     Ok(encoded)
@@ -158,8 +157,7 @@ pub struct Decoded {
     pub id: Option<String>,
     pub seq: Option<Seq>,
     pub time: Millis,
-    /// For a line of the first release that has been rewritten, the hash of the bytes that it had.
-    pub byte_hash: Option<u64>,
+
     /// None for a kind of entry that this release does not know.
     pub entry: Option<Entry<IgnoredAny>>,
 }
@@ -171,7 +169,7 @@ struct LineIn<'a> {
     r#type: Cow<'a, str>,
     id: Option<String>,
     seq: Option<Seq>,
-    byte_hash: Option<String>,
+
     #[serde(borrow, default)]
     timestamp: Cow<'a, str>,
     #[serde(borrow, default)]
@@ -250,7 +248,7 @@ pub fn decode(text: &str) -> Option<Decoded> {
         id: line.id,
         seq: line.seq,
         time,
-        byte_hash: line.byte_hash.and_then(|hash| hash.parse().ok()),
+
         entry,
     })
 }

@@ -3,7 +3,6 @@
 use std::io::{self, BufRead};
 
 use serde::de::IgnoredAny;
-use xxhash_rust::xxh3::xxh3_64;
 
 use super::{
     Lines, RawLine,
@@ -51,7 +50,7 @@ impl Folded {
         let header = parse_header(&text).map_err(io::Error::other)?;
         let line = Line {
             id: Some(header.id.clone()),
-            byte_hash: Some(xxh3_64(text.as_bytes())),
+
             ..Line::default()
         };
         let mut folded = Self {
@@ -99,11 +98,11 @@ impl Folded {
                 break;
             }
             self.damaged_lines += usize::from(decoded.is_none());
-            let waiting = self.prepare(&raw, &text, decoded);
+            let waiting = self.prepare(&raw, decoded);
 
             // Recorded turns count only once the entry that closes their group is there.
-            let awaits_commit =
-                matches!(&waiting.entry, Some(Entry::Message { meta, .. }) if meta.in_commit);
+            let meta = waiting.entry.as_ref().and_then(Entry::meta);
+            let awaits_commit = meta.is_some_and(|meta| meta.in_commit);
             group.push(waiting);
             if awaits_commit {
                 continue;
@@ -122,19 +121,16 @@ impl Folded {
         Ok(())
     }
 
-    fn prepare(&self, raw: &RawLine, text: &str, decoded: Option<Decoded>) -> Waiting {
+    fn prepare(&self, raw: &RawLine, decoded: Option<Decoded>) -> Waiting {
         let Decoded {
             id,
             seq,
             time,
-            mut byte_hash,
+
             mut entry,
         } = decoded.unwrap_or_default();
-        if seq.is_none() {
-            byte_hash.get_or_insert_with(|| xxh3_64(text.as_bytes()));
-            if let Some(entry) = &mut entry {
-                first_release::upgrade(entry, &self.header.thread);
-            }
+        if let (None, Some(entry)) = (seq, &mut entry) {
+            first_release::upgrade(entry, &self.header.thread);
         }
         Waiting {
             line: Line {
@@ -143,7 +139,6 @@ impl Folded {
                 id,
                 seq,
                 time,
-                byte_hash,
             },
             entry,
         }

@@ -99,6 +99,7 @@ impl Locked<'_> {
             } else {
                 Vec::new()
             },
+            answered: state.answered_so_far(),
             ..Progress::default()
         };
         let mut header = self.next_header(thread)?;

@@ -12,6 +12,7 @@ use super::FileName;
 use crate::{
     core::{entry::Span, json::decode},
     disk,
+    error::{IoContext, Result},
 };
 
 pub const MAX_LINE_BYTES: usize = 64 << 20;
@@ -144,6 +145,24 @@ pub fn first_line(path: &Path) -> io::Result<String> {
     let mut lines = Lines::new(BufReader::with_capacity(1024, reader));
     let text = lines.next()?.and_then(|line| line.text());
     Ok(text.unwrap_or_default().into_owned())
+}
+
+/// Whether any line of a transcript is the one. A file that has been removed since it was listed
+/// has no lines.
+pub fn any_line(path: &Path, mut is_it: impl FnMut(&RawLine) -> bool) -> Result<bool> {
+    let mut scan = || -> io::Result<bool> {
+        let Some(body) = disk::if_present(Body::open(path))? else {
+            return Ok(false);
+        };
+        let mut lines = Lines::new(body.reader()?);
+        while let Some(line) = lines.next()? {
+            if is_it(&line) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    };
+    scan().cannot("read", path)
 }
 
 pub fn read_span(file: &File, span: Span) -> io::Result<Vec<u8>> {

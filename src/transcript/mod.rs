@@ -7,6 +7,7 @@ mod file_name;
 mod first_release;
 mod folded;
 mod header;
+mod leases;
 mod lifecycle;
 mod lines;
 mod locks;
@@ -20,10 +21,11 @@ pub use codec::{read_data, read_message};
 pub use file_name::{Archival, ArchiveReason, FileName};
 pub use folded::Folded;
 pub use header::{HeaderError, KeyTag, parse_header};
+pub use leases::{Lease, Urgency};
 pub use lifecycle::Archived;
 pub use lines::{
-    Body, LineSource, Lines, MAX_LINE_BYTES, MAX_UNPACKED_BYTES, RawLine, first_line, is_packed,
-    read_span,
+    Body, LineSource, Lines, MAX_LINE_BYTES, MAX_UNPACKED_BYTES, RawLine, any_line, first_line,
+    is_packed, read_span,
 };
 pub use rewrite::{Fate, LineView};
 pub use session::{Cached, Session};

@@ -10,7 +10,6 @@ use std::{
 
 use serde::{Serialize, de::IgnoredAny};
 use serde_json::{Map, Value, json};
-use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Lines, Locked, RawLine, Session, SessionFile, codec, first_release};
 use crate::{
@@ -19,7 +18,7 @@ use crate::{
         entry::{Entry, Erased, Meta, Span},
         forwards,
         json::{self, RawFields},
-        steps::is_step_block,
+        steps::without_steps,
         time::Millis,
     },
     disk::{self, Stamp},
@@ -63,7 +62,8 @@ impl LineView<'_> {
     pub fn has_steps(&self) -> bool {
         let parts =
             crate::core::text::decode(self.bytes).and_then(|text| LineParts::of(&text).ok());
-        parts.is_some_and(|parts| parts.had_native || parts.content.iter().any(is_step_block))
+        parts
+            .is_some_and(|parts| parts.had_native || without_steps(&parts.content) != parts.content)
     }
 }
 
@@ -147,11 +147,6 @@ fn changed(line: &RawLine, fate: Fate) -> io::Result<String> {
         return Ok(ERASED_DAMAGE.into());
     }
     let mut parts = LineParts::of(&text)?;
-    // The first release's batch ids hash each line's bytes.
-    if !parts.fields.contains_key("seq") {
-        let hash = xxh3_64(text.as_bytes()).to_string();
-        parts.fields.entry("byteHash").or_insert(hash.into());
-    }
     match fate {
         Fate::Keep => {}
         Fate::DropQuote => parts.remove("/threadmend", &["quote"]),
@@ -163,7 +158,7 @@ fn changed(line: &RawLine, fate: Fate) -> io::Result<String> {
                 parts.remove("/data/batch/trigger", &["asker"]);
             }
         }
-        Fate::DropSteps => parts.content.retain(|block| !is_step_block(block)),
+        Fate::DropSteps => parts.content = without_steps(&parts.content),
         Fate::DropForwards(due) => parts.drop_forwards(&due)?,
         Fate::Blank => {
             parts.content.clear();
@@ -181,7 +176,7 @@ fn changed(line: &RawLine, fate: Fate) -> io::Result<String> {
         }
         Fate::Erase(erased) => {
             parts.holder = None;
-            let kept = ["type", "id", "parentId", "seq", "timestamp", "byteHash"];
+            let kept = ["type", "id", "parentId", "seq", "timestamp"];
             parts.fields.retain(|key, _| kept.contains(&key.as_str()));
             parts.fields.extend([
                 ("type".into(), "custom".into()),
@@ -317,7 +312,7 @@ impl Locked<'_> {
         Ok(true)
     }
 
-    /// Appends to any of the key's transcripts. An archive gains nothing but deletions.
+    /// Appends to any of the key's transcripts. An archive gains nothing but edits and deletions.
     pub fn append_to(
         &mut self,
         file: &SessionFile,

@@ -20,6 +20,7 @@ use tokio::time::Instant;
 use super::{
     Catalog, Folded, Session, SessionFile, codec,
     header::KeyTag,
+    leases::{Lease, Leases, Urgency},
     locks::{KeyLocks, lock_within},
     session::Cached,
 };
@@ -51,6 +52,7 @@ pub struct Store {
     pub(super) agent_folder: PathBuf,
     folder: PathBuf,
     locks: KeyLocks,
+    leases: Leases,
     catalog: Mutex<CachedCatalog>,
     states: Mutex<States>,
     mentions: Mutex<HashMap<SessionKey, NewestMention>>,
@@ -68,6 +70,7 @@ struct CachedCatalog {
     catalog: Catalog,
     /// None if the catalog must be read again in any case.
     version: Option<FolderVersion>,
+    rescans: u64,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -84,6 +87,7 @@ impl Store {
         Self {
             folder: agent_folder.join("sessions"),
             locks: KeyLocks::new(agent_folder.join("locks")),
+            leases: Leases::new(agent_folder.join("locks/readers")),
             agent_folder,
             catalog: Mutex::default(),
             mentions: Mutex::default(),
@@ -96,6 +100,17 @@ impl Store {
 
     pub fn folder(&self) -> &Path {
         &self.folder
+    }
+
+    /// Waits until nobody else reads the platform for this key.
+    pub async fn lease(&self, key: &SessionKey, urgency: Urgency) -> Result<Lease> {
+        self.leases.hold(key, urgency).await
+    }
+
+    /// How often the folder has been found changed by someone else, as by a restore from backup.
+    pub fn outside_changes(&self) -> Result<u64> {
+        self.catalog(|_| ())?;
+        Ok(self.catalog.lock().rescans)
     }
 
     /// Looks at the key's active session as it is now. It blocks.
@@ -339,6 +354,7 @@ impl Store {
             return Ok(());
         }
         cached.version = None;
+        cached.rescans += 1;
         cached.catalog.rescan(&self.folder)?;
         cached.version = version;
         Ok(())

@@ -7,19 +7,17 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     core::{
-        MessageId, Seq, SessionKey, ThreadRef,
-        batch::{Batch, Trigger},
+        SessionKey, ThreadRef,
+        batch::Batch,
         entry::Header,
         state::{Checkpoint, SessionState},
         text::short_hash,
     },
     error::{Error, Result},
-    platforms::Platform,
     transcript::Session,
 };
 
 const PREFIX: &str = "b2";
-const FIRST_RELEASE_PREFIX: &str = "b1";
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct BatchId {
@@ -37,24 +35,6 @@ pub struct BatchId {
     pub nonce: u64,
     #[serde(rename = "b")]
     pub batch: Batch,
-    #[serde(skip)]
-    is_first_release: bool,
-}
-
-#[derive(Deserialize)]
-struct FirstReleaseId {
-    o: u64,
-    s: Option<String>,
-    p: FirstReleasePosition,
-    t: Option<MessageId>,
-    x: Vec<MessageId>,
-    n: u64,
-}
-
-#[derive(Deserialize)]
-struct FirstReleasePosition {
-    lines: u64,
-    chain: u64,
 }
 
 fn owner(key: &SessionKey, thread: &ThreadRef) -> u64 {
@@ -80,34 +60,27 @@ impl BatchId {
             chain: Session::state_or_empty(session).checkpoint().chain,
             nonce,
             batch,
-            is_first_release: false,
         }
     }
 
     /// Reads an id, and checks that it was given for this key and thread.
-    pub fn parse(
-        text: &str,
-        key: &SessionKey,
-        thread: &ThreadRef,
-        platform: &dyn Platform,
-    ) -> Result<Self> {
-        let read = || {
+    pub fn parse(text: &str, key: &SessionKey, thread: &ThreadRef) -> Result<Self> {
+        let whole = || {
             let (prefix, rest) = text.split_once('.')?;
             let (body, check) = rest.split_once('.')?;
-            let body = URL_SAFE_NO_PAD
-                .decode(body)
-                .ok()
-                .filter(|body| format!("{:x}", short_hash(body)) == check)?;
-            match prefix {
-                PREFIX => serde_json::from_slice(&body).ok(),
-                FIRST_RELEASE_PREFIX => {
-                    Some(Self::upgrade(serde_json::from_slice(&body).ok()?, platform))
-                }
-                _ => None,
-            }
+            let body = URL_SAFE_NO_PAD.decode(body).ok()?;
+            (format!("{:x}", short_hash(&body)) == check).then_some((prefix, body))
         };
-        let id: Self = read().ok_or_else(|| {
+        let (prefix, body) = whole().ok_or_else(|| {
             Error::invalid("batchId is malformed; pass it exactly as turn.begin gave it")
+        })?;
+        let id: Option<Self> = serde_json::from_slice(&body)
+            .ok()
+            .filter(|_| prefix == PREFIX);
+        let id = id.ok_or_else(|| {
+            Error::conflict(
+                "batchId is from another release of threadmend; drop the commit and begin again",
+            )
         })?;
         if id.owner != owner(key, thread) {
             return Err(Error::conflict(
@@ -115,30 +88,6 @@ impl BatchId {
             ));
         }
         Ok(id)
-    }
-
-    fn upgrade(old: FirstReleaseId, platform: &dyn Platform) -> Self {
-        let respell = |id: &MessageId| platform.parse_id(id.as_str());
-        let trigger = old.t.as_ref().and_then(respell).map(|id| Trigger {
-            order: platform.position_of(&id).map(|position| position.order),
-            id,
-            source: None,
-            author: None,
-        });
-        let batch = Batch {
-            at: Seq(old.p.lines),
-            trigger,
-            exclude: old.x.iter().filter_map(respell).collect(),
-            ..Batch::default()
-        };
-        Self {
-            owner: old.o,
-            session_id: old.s,
-            chain: old.p.chain,
-            nonce: old.n,
-            batch,
-            is_first_release: true,
-        }
     }
 
     /// False if the session has been reset or deleted since.
@@ -151,15 +100,10 @@ impl BatchId {
 
     /// Whether the transcript still has the entries that the batch was made from.
     pub fn is_intact(&self, state: &SessionState) -> bool {
-        let checkpoint = Checkpoint {
+        state.passes_through(Checkpoint {
             seq: self.batch.at,
             chain: self.chain,
-        };
-        if self.is_first_release {
-            state.passes_through_bytes(checkpoint)
-        } else {
-            state.passes_through(checkpoint)
-        }
+        })
     }
 }
 

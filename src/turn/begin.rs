@@ -7,15 +7,20 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 use tokio::time::Instant;
 
-use super::{BeginParams, Turns, batch_id::new_nonce, claims::Contender, params::Wanted};
+use super::{
+    BeginParams, Turns,
+    batch_id::new_nonce,
+    claims::{Attempt, Contender},
+    params::Wanted,
+};
 use crate::{
     accounts::label_of,
     core::{
         ContentBlock, MessageId, Reason, ReasonCode, SessionKey, Status, ThreadRef, claim::Claim,
     },
-    error::Result,
+    error::{Error, Result},
     prompt::block::Offered,
-    sync::Synced,
+    sync::{Synced, deadline_in},
     transcript::Session,
 };
 
@@ -33,6 +38,8 @@ pub struct Begun {
     pub thread: ThreadRef,
     /// The session's key.
     pub session_key: SessionKey,
+    /// The arguments with which the platform's own library sends a post to this conversation.
+    pub r#where: Map<String, Value>,
     /// Pass it to `turn.commit`.
     pub batch_id: String,
     /// How much of the thread this call read.
@@ -81,6 +88,9 @@ pub struct ModelMessage {
 impl Turns {
     pub async fn begin(self: &Arc<Self>, params: BeginParams) -> Result<Begun> {
         let wanted = Wanted::new(params, &self.accounts)?;
+        self.eraser
+            .catch_up_on(&self.store, &wanted.sync.thread)
+            .await?;
         let nonce = new_nonce();
         let begun = match Contender::new(&wanted, nonce) {
             Some(contender) => self.begin_with_claim(wanted, contender).await?,
@@ -113,41 +123,96 @@ impl Turns {
         begun
     }
 
-    async fn contend(self: &Arc<Self>, wanted: Wanted, contender: &mut Contender) -> Result<Begun> {
-        let mut claim = self.ask(contender).await?;
-        let mut synced = match claim {
-            Claim::Answered | Claim::Duplicate => not_read(&wanted, claim),
-            // One who must wait reads meanwhile, so the wait does not use up the time for that.
-            Claim::Granted | Claim::Busy => {
-                self.while_waiting(contender, claim, self.read(&wanted))
-                    .await?
-            }
+    /// Only the claim's holder reads the platform, so that callers who wait cost no quota.
+    async fn contend(
+        self: &Arc<Self>,
+        mut wanted: Wanted,
+        contender: &mut Contender,
+    ) -> Result<Begun> {
+        let mut attempt = match self.drops_asker(&wanted) {
+            true => Attempt::Decided(Claim::Answered),
+            false => self.wait_for_claim(contender).await?,
         };
-        if synced.session_key != contender.key {
-            // The name was a reply's, so the claim is on a key that is not the session's.
+        // A name that turns out to be a reply's leads to another thread, and that to no other.
+        for _ in 0..2 {
+            match attempt {
+                Attempt::Decided(Claim::Granted) | Attempt::OtherThread => {}
+                Attempt::Decided(_) | Attempt::LockTimedOut => break,
+            }
+            wanted.sync.deadline = deadline_in(wanted.patience);
+            let synced = self.read(&wanted).await?;
+            if synced.thread == contender.thread {
+                return self.offer_to_holder(&wanted, synced, contender).await;
+            }
             self.withdraw(contender).await?;
-            contender.key = synced.session_key.clone();
-            claim = self.ask(contender).await?;
+            wanted.sync.thread = synced.thread.clone();
+            (contender.key, contender.thread) = (synced.session_key, synced.thread);
+            attempt = self.wait_for_claim(contender).await?;
         }
-        if claim == Claim::Busy {
-            claim = self.wait_for_claim(contender).await?;
-            // The turn before may have posted without committing.
-            if claim == Claim::Granted && Instant::now() < wanted.sync.deadline {
-                let again = self.read(&wanted).await?;
-                if again.status == Status::Complete {
-                    synced = again;
-                }
+        match attempt {
+            Attempt::Decided(claim) => self.turn_away(&wanted, claim, contender).await,
+            Attempt::LockTimedOut | Attempt::OtherThread => {
+                self.turn_away(&wanted, Claim::Busy, contender).await
             }
         }
+    }
 
-        let mut begun = self
-            .offer_after(&wanted, synced, contender.claimant.ticket)
-            .await?;
-        if claim == Claim::Granted {
-            claim = self.confirm(contender).await?;
+    async fn offer_to_holder(
+        self: &Arc<Self>,
+        wanted: &Wanted,
+        synced: Synced,
+        contender: &Contender,
+    ) -> Result<Begun> {
+        if synced
+            .dropped_triggers
+            .contains(&contender.claimant.trigger)
+        {
+            self.withdraw(contender).await?;
+            return self.turn_away(wanted, Claim::Answered, contender).await;
         }
-        begun.claim = Some(claim);
-        Ok(begun)
+        let begun = self
+            .offer_after(wanted, synced, contender.claimant.ticket)
+            .await?;
+        match self.confirm(contender).await? {
+            // A claim that could not be confirmed is still held, only for a little longer.
+            Attempt::Decided(Claim::Granted) | Attempt::LockTimedOut => Ok(Begun {
+                claim: Some(Claim::Granted),
+                ..begun
+            }),
+            Attempt::Decided(claim) => self.turn_away(wanted, claim, contender).await,
+            Attempt::OtherThread => Err(Error::conflict(
+                "the key was given to another thread during the call",
+            )),
+        }
+    }
+
+    /// The result for a caller that is not to answer. It has no conversation.
+    async fn turn_away(
+        self: &Arc<Self>,
+        wanted: &Wanted,
+        claim: Claim,
+        contender: &Contender,
+    ) -> Result<Begun> {
+        let wanted = Wanted {
+            format: None,
+            ..wanted.clone()
+        };
+        let begun = self
+            .offer_after(&wanted, not_read(&wanted, claim), contender.claimant.ticket)
+            .await?;
+        Ok(Begun {
+            claim: Some(claim),
+            ..begun
+        })
+    }
+
+    /// Whether the event is of someone whom `untrusted = "drop"` drops.
+    fn drops_asker(&self, wanted: &Wanted) -> bool {
+        let admission = &self.settings.get().admission;
+        wanted
+            .event
+            .as_ref()
+            .is_some_and(|post| admission.drops(&post.sender))
     }
 
     async fn read(&self, wanted: &Wanted) -> Result<Synced> {

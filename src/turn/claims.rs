@@ -19,16 +19,17 @@ use super::{
     params::{Wanted, claim_time},
 };
 use crate::{
-    accounts::{Named, label_of},
+    accounts::label_of,
     clock,
     core::{
-        SessionKey,
+        SessionKey, ThreadRef,
         claim::{Claim, Claimant, Claims, Renewal, Term},
         text::sha256_hex,
         time,
     },
     disk,
     error::{Error, IoContext, Result},
+    sync::LONGEST_WAIT,
     transcript::{Locked, Session},
 };
 
@@ -110,46 +111,67 @@ impl ClaimStore {
 #[derive(Clone)]
 pub struct Contender {
     pub key: SessionKey,
+    pub thread: ThreadRef,
     pub claimant: Claimant,
     length: Duration,
+    /// How long it may wait for the claim, and then for its read.
+    patience: Duration,
     deadline: Instant,
+}
+
+/// What asking for a claim has come to.
+pub enum Attempt {
+    Decided(Claim),
+    /// Another process kept the session locked, so the claims are as they were.
+    LockTimedOut,
+    /// The key's session is on another thread, of which the given name may be a reply.
+    OtherThread,
 }
 
 impl Contender {
     pub fn new(wanted: &Wanted, ticket: u64) -> Option<Self> {
         let (length, trigger) = wanted.claim.zip(wanted.trigger.as_ref())?;
-        let order = trigger.position.map(|position| position.order);
         Some(Self {
             key: wanted.sync.key(),
+            thread: wanted.sync.thread.clone(),
             claimant: Claimant {
                 ticket,
+                call: wanted.call,
                 trigger: trigger.id.clone(),
-                order,
+                order: trigger.position.map(|position| position.order),
             },
             length,
+            patience: wanted.patience.min(LONGEST_WAIT),
             deadline: wanted.sync.deadline,
         })
     }
 }
 
 fn term(length: Duration) -> Term {
-    Term::new(clock::now(), time::millis(length))
+    Term::new(clock::uptime(), time::millis(length))
 }
 
 impl Turns {
-    /// Asks once. A claim that is granted lasts beyond the call's deadline, until it is confirmed.
-    pub(super) async fn ask(self: &Arc<Self>, contender: &Contender) -> Result<Claim> {
-        let time_left = contender.deadline.saturating_duration_since(Instant::now());
-        self.request(
-            contender,
-            contender.length + time_left,
-            !time_left.is_zero(),
-        )
-        .await
+    /// Asks until the session is no longer busy, or the deadline has passed. A claim that is granted
+    /// lasts for the read too, until it is confirmed.
+    pub(super) async fn wait_for_claim(self: &Arc<Self>, contender: &Contender) -> Result<Attempt> {
+        loop {
+            let released = self.claims.released.notified();
+            let goes_on = Instant::now() < contender.deadline;
+            match self
+                .request(contender, contender.length + contender.patience, goes_on)
+                .await?
+            {
+                Attempt::Decided(Claim::Busy) if goes_on => {}
+                attempt => return Ok(attempt),
+            }
+            let next_look = contender.deadline.min(Instant::now() + ASK_EVERY);
+            tokio::time::timeout_at(next_look, released).await.ok();
+        }
     }
 
     /// Starts the claim's time as the call returns, unless it has been lost meanwhile.
-    pub(super) async fn confirm(self: &Arc<Self>, contender: &Contender) -> Result<Claim> {
+    pub(super) async fn confirm(self: &Arc<Self>, contender: &Contender) -> Result<Attempt> {
         self.request(contender, contender.length, false).await
     }
 
@@ -158,60 +180,30 @@ impl Turns {
         contender: &Contender,
         hold: Duration,
         keeps_place: bool,
-    ) -> Result<Claim> {
-        let (turns, key, mut claimant) = (
-            self.clone(),
-            contender.key.clone(),
-            contender.claimant.clone(),
-        );
+    ) -> Result<Attempt> {
+        let turns = self.clone();
+        let Contender {
+            key,
+            thread,
+            mut claimant,
+            ..
+        } = contender.clone();
         let request = move |locked: &mut Locked| {
-            let state = Session::state_or_empty(locked.session());
+            let Ok(session) = Session::on(locked.session(), &thread) else {
+                return Ok(Attempt::OtherThread);
+            };
+            let state = Session::state_or_empty(session);
             claimant.order = claimant.order.or_else(|| state.order_of(&claimant.trigger));
             let is_answered = state.is_answered(&claimant.trigger, claimant.order);
-            let wait = keeps_place.then(|| term(PLACE_KEPT_FOR));
-            turns.claims.change(&key, |claims| {
-                claims.request(&claimant, is_answered, term(hold), wait)
-            })
+            let (hold, wait) = (term(hold), keeps_place.then(|| term(PLACE_KEPT_FOR)));
+            let decide = |claims: &mut Claims| claims.request(&claimant, is_answered, hold, wait);
+            turns.claims.change(&key, decide).map(Attempt::Decided)
         };
-        Ok(self
+        let attempt = self
             .store
             .write_by(&contender.key, contender.deadline, request)
-            .await?
-            .unwrap_or(Claim::Busy))
-    }
-
-    /// Asks until the session is no longer busy, or the deadline has passed.
-    pub(super) async fn wait_for_claim(self: &Arc<Self>, contender: &Contender) -> Result<Claim> {
-        loop {
-            let released = self.claims.released.notified();
-            let is_last = Instant::now() >= contender.deadline;
-            let claim = self.ask(contender).await?;
-            if claim != Claim::Busy || is_last {
-                return Ok(claim);
-            }
-            tokio::time::timeout_at(contender.deadline.min(Instant::now() + ASK_EVERY), released)
-                .await
-                .ok();
-        }
-    }
-
-    /// Runs `work`, and meanwhile keeps the contender's place if the session is busy.
-    pub(super) async fn while_waiting<T>(
-        self: &Arc<Self>,
-        contender: &Contender,
-        claim: Claim,
-        work: impl Future<Output = Result<T>>,
-    ) -> Result<T> {
-        let mut work = std::pin::pin!(work);
-        if claim != Claim::Busy {
-            return work.await;
-        }
-        loop {
-            match tokio::time::timeout(PLACE_KEPT_FOR / 4, &mut work).await {
-                Ok(done) => return done,
-                Err(_) => _ = self.ask(contender).await?,
-            }
-        }
+            .await?;
+        Ok(attempt.unwrap_or(Attempt::LockTimedOut))
     }
 
     pub(super) async fn withdraw(self: &Arc<Self>, contender: &Contender) -> Result<()> {
@@ -227,11 +219,11 @@ impl Turns {
 
     /// `turn.claim`
     pub async fn claim(self: &Arc<Self>, params: ClaimParams) -> Result<Claimed> {
-        let Named { thread, platform } = self.accounts.resolve(&params.thread)?;
+        let thread = self.accounts.resolve(&params.thread)?.thread;
         let key = params
             .session_key
             .unwrap_or_else(|| SessionKey::default_for(&thread));
-        let id = BatchId::parse(&params.batch_id, &key, &thread, platform)?;
+        let id = BatchId::parse(&params.batch_id, &key, &thread)?;
         let length = claim_time(params.claim_ms)?;
         let no_trigger = || {
             Error::invalid(
@@ -241,12 +233,14 @@ impl Turns {
         let trigger = id.batch.trigger.clone().ok_or_else(no_trigger)?;
         let claimant = Claimant {
             ticket: id.nonce,
+            call: None,
             trigger: trigger.id,
             order: trigger.order,
         };
 
-        let (turns, locked_key) = (self.clone(), key.clone());
+        let (turns, locked_key, own_thread) = (self.clone(), key.clone(), thread.clone());
         let renew = move |locked: &mut Locked| {
+            Session::on(locked.session(), &own_thread)?;
             let has_ended = !id.is_of(locked.session().map(Session::header));
             let is_answered = Session::state_or_empty(locked.session())
                 .is_answered(&claimant.trigger, claimant.order);

@@ -16,7 +16,7 @@ use crate::{
     blocking::blocking,
     clock,
     core::{
-        Role, SessionKey,
+        Role, SessionKey, ThreadRef,
         batch::{Format, Trigger, TriggerAuthor},
         commit::{self, CommitRequest, GivenId, NewTurn},
         state::SessionState,
@@ -91,6 +91,7 @@ pub struct Committed {
 impl Turns {
     pub async fn commit(self: &Arc<Self>, params: CommitParams) -> Result<Committed> {
         let named = self.accounts.resolve(&params.thread)?;
+        self.check_account(&named.thread)?;
         let key = params
             .session_key
             .clone()
@@ -98,7 +99,7 @@ impl Turns {
         let batch_id = params
             .batch_id
             .as_deref()
-            .map(|id| BatchId::parse(id, &key, &named.thread, named.platform))
+            .map(|id| BatchId::parse(id, &key, &named.thread))
             .transpose()?;
         let (account, platform) = (label_of(&named.thread), named.platform);
         let has_format = params.format.is_some();
@@ -107,6 +108,9 @@ impl Turns {
         let (turns, session_key) = (self.clone(), key.clone());
         let write = move |locked: &mut Locked| {
             let thread = request.thread.clone();
+            // Under the lock, so that a removal either finds this commit or refuses it.
+            turns.accounts.refresh()?;
+            turns.check_account(&thread)?;
             let session = Session::on(locked.session(), &thread)?;
             let state = Session::state_or_empty(session);
             if let Some(id) = &batch_id {
@@ -142,6 +146,11 @@ impl Turns {
         self.syncer.note_activity(&committed.session_id);
         self.metrics.count_commit(&account);
         Ok(committed)
+    }
+
+    /// A turn that was running must not bring back the data of an account that has been removed.
+    fn check_account(&self, thread: &ThreadRef) -> Result<()> {
+        self.accounts.of(thread).map(drop).map_err(Error::not_found)
     }
 
     /// Drops the turns that are too old, or that another transcript of the thread knows as erased,

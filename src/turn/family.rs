@@ -7,6 +7,7 @@ use crate::{
         Message,
         entry::Header,
         state::{MessageIndex, SessionState},
+        steps::{StepPart, without_steps},
         time::Millis,
     },
     error::Result,
@@ -26,11 +27,13 @@ pub struct EarlierTurns {
 struct EarlierTurn {
     archive: usize,
     message: MessageIndex,
+    may_have_steps: bool,
     time: Millis,
 }
 
 impl EarlierTurns {
-    /// It leaves out what the active session holds, such as our own root.
+    /// It leaves out what the active session holds, such as our own root, and the steps that were
+    /// taken for someone.
     pub fn read(store: &Store, active: &Header, state: &SessionState) -> Result<Self> {
         let mut files = store.whole_family(&active.session_key)?;
         files.retain(|file| {
@@ -44,6 +47,7 @@ impl EarlierTurns {
         let mut ids = HashSet::new();
         for file in files.iter().rev().take(MOST_ARCHIVES) {
             let archive = store.open_file(file)?;
+            let steps = archive.state().steps_for(|_| true);
             for turn in archive
                 .state()
                 .shown()
@@ -54,11 +58,13 @@ impl EarlierTurns {
                     .id
                     .as_ref()
                     .is_none_or(|id| state.stored(id).is_none() && ids.insert(id.clone()));
-                if is_new && !turn.is_deleted() {
+                let step_part = steps.get(&turn.index).copied();
+                if is_new && !turn.is_deleted() && step_part != Some(StepPart::Whole) {
                     earlier.turns.push(EarlierTurn {
                         archive: earlier.archives.len(),
                         message: turn.index,
                         time: turn.time,
+                        may_have_steps: step_part.is_some(),
                     });
                 }
             }
@@ -75,6 +81,10 @@ impl EarlierTurns {
     pub fn message(&self, index: usize) -> Result<Message> {
         let turn = &self.turns[index];
         let archive = &self.archives[turn.archive];
-        archive.message(archive.state().at(turn.message))
+        let mut message = archive.message(archive.state().at(turn.message))?;
+        if turn.may_have_steps {
+            message.content = without_steps(&message.content);
+        }
+        Ok(message)
     }
 }

@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 use super::{Begun, Turns, batch_id::BatchId, family::EarlierTurns, params::Wanted};
 use crate::{
     core::{
-        Attachment, AuthorKind, ContentBlock, Message, MessageId, Placement, Post, ReasonCode,
-        SortKey, Status, Verdict,
+        Attachment, AuthorKind, ContentBlock, Message, MessageId, Placement, Post, SortKey, Status,
+        Verdict,
         admit::Rules,
         batch::{Batch, Change, Reading, Trigger, TriggerAuthor},
         entry::Quote,
@@ -50,7 +50,7 @@ impl Turns {
         nonce: u64,
     ) -> Result<Begun> {
         let Synced {
-            mut thread,
+            thread,
             session_key,
             status,
             reason,
@@ -58,14 +58,6 @@ impl Turns {
             our_latest,
             ..
         } = synced;
-        if let Some(session) = session.filter(|_| {
-            reason
-                .as_ref()
-                .is_some_and(|reason| reason.code == ReasonCode::NotRead)
-        }) {
-            // Without a read there is no telling whether the name was a reply's.
-            thread = session.header().thread.clone();
-        }
         let state = Session::state_or_empty(Session::on(session, &thread)?);
         let reader = Reader {
             session,
@@ -148,6 +140,7 @@ impl Turns {
         let trigger_order = trigger.as_ref().and_then(|trigger| trigger.order);
         let our_posts = [our_latest, state.our_latest()].into_iter().flatten();
         Ok(Begun {
+            r#where: wanted.platform.where_to_post(&thread),
             dropped: batch.dropped.unwrap_or(omitted),
             trigger_files: trigger_files(reader, trigger.as_ref(), event.as_ref())?,
             batch_id: BatchId::new(&session_key, &thread, session, nonce, batch).to_string(),

@@ -8,10 +8,13 @@ use serde_json::{Map, Value};
 
 use crate::{
     accounts::{Accounts, Named},
-    core::{MessageId, Post, SessionKey, ThreadRef, batch::Format, commit::GivenId, is_plain_name},
+    core::{
+        MessageId, Post, SessionKey, ThreadRef, batch::Format, commit::GivenId, is_plain_name,
+        text::short_hash,
+    },
     error::{Error, Result},
     platforms::{self, Platform},
-    sync::{LONGEST_WAIT, Request, deadline_in},
+    sync::{LONGEST_WAIT, MAX_LEAD_IN, Request, deadline_in},
 };
 
 const MIN_CHARS: usize = 1000;
@@ -21,7 +24,7 @@ const DEADLINE_MS: u64 = 3000;
 const MAX_EXCLUDED: usize = 1000;
 const IMAGES: usize = 4;
 const MAX_IMAGES: usize = 20;
-const MAX_LEAD_IN: usize = 100;
+const MAX_CALL_ID_BYTES: usize = 128;
 
 /// The parameters of `turn.begin`. It needs `thread`, or else `platform` and `event`.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
@@ -63,6 +66,9 @@ pub struct BeginParams {
     pub own_posts: Option<bool>,
     /// Claim the session for this long, so that replicas take turns. It needs a trigger.
     pub claim_ms: Option<u64>,
+    /// A random name for this call, of up to 128 bytes. A call that repeats it, for the same session
+    /// and trigger, takes over the claim.
+    pub call_id: Option<String>,
     /// Until the first commit, adopt this many of the channel's messages before the root; at most
     /// 100.
     pub lead_in: Option<usize>,
@@ -103,6 +109,10 @@ pub struct Wanted {
     pub include_family: bool,
     pub format: Option<Format>,
     pub claim: Option<Duration>,
+    /// A hash of `callId`.
+    pub call: Option<u64>,
+    /// `deadlineMs`. The wait for a claim and the read each have this long.
+    pub patience: Duration,
 }
 
 fn at_most(name: &str, value: usize, most: usize) -> Result<usize> {
@@ -169,15 +179,22 @@ impl Wanted {
             ));
         }
 
-        let deadline = deadline_in(Duration::from_millis(
-            params.deadline_ms.unwrap_or(DEADLINE_MS),
-        ));
+        if let Some(call_id) = &params.call_id
+            && !(1..=MAX_CALL_ID_BYTES).contains(&call_id.len())
+        {
+            return Err(Error::invalid(format!(
+                "callId has 1 to {MAX_CALL_ID_BYTES} bytes; use a random UUID for each turn"
+            )));
+        }
+
+        let patience = Duration::from_millis(params.deadline_ms.unwrap_or(DEADLINE_MS));
         Ok(Self {
             sync: Request {
                 own_posts: params.own_posts.unwrap_or(false),
                 lead_in: at_most("leadIn", params.lead_in.unwrap_or(0), MAX_LEAD_IN)?,
                 triggers: trigger.iter().map(|trigger| trigger.id.clone()).collect(),
-                ..Request::called(thread, params.session_key, deadline)
+                rechecks: params.format.is_some(),
+                ..Request::called(thread, params.session_key, deadline_in(patience))
             },
             platform,
             event: event.filter(|post| {
@@ -197,6 +214,8 @@ impl Wanted {
             include_family: params.include_family.unwrap_or(false),
             format: params.format,
             claim: params.claim_ms.map(claim_time).transpose()?,
+            call: params.call_id.map(|id| short_hash(id.as_bytes())),
+            patience,
         })
     }
 }

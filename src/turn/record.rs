@@ -125,6 +125,8 @@ impl TurnRow {
 
 impl Turns {
     pub async fn list(&self, key: SessionKey, offset: usize, limit: usize) -> Result<TurnList> {
+        let eraser = self.eraser.clone();
+        blocking(move || eraser.catch_up()).await?;
         let unknown = key.unknown();
         let list = move |session: Option<&Session>| {
             let session = session.ok_or(unknown)?;
@@ -152,6 +154,7 @@ impl Turns {
     ) -> Result<TurnShown> {
         let turns = self.clone();
         blocking(move || {
+            turns.eraser.catch_up()?;
             let family =
                 store.catalog(|catalog| catalog.checked_family(&key).map(<[_]>::to_vec))??;
             if family.is_empty() {

@@ -239,3 +239,38 @@ async fn accounts_that_come_and_go_under_load_leave_nothing_behind() {
     assert!(daemon.open_files() <= 70, "{}", daemon.open_files());
     assert_eq!(rig.call("sessions.list", json!({})).await["total"], 0);
 }
+
+#[tokio::test]
+async fn another_accounts_key_is_a_conflict_and_a_removed_account_takes_no_commit() {
+    let rig = Rig::new().await;
+    let chat = rig.start(Platform::Slack, Who::Ines, "root");
+    for name in ["a", "b"] {
+        rig.call(
+            "accounts.put",
+            json!({ "platform": "slack", "name": name, "token": PLATFORM_TOKEN }),
+        )
+        .await;
+    }
+    let begin = |account: &str| {
+        let thread = chat.name().replace("slack:", &format!("slack@{account}:"));
+        json!({ "thread": thread, "sessionKey": "key", "trigger": chat.root, "claimMs": 60_000 })
+    };
+    let running = rig.call("turn.begin", begin("a")).await;
+    let crossed = rig.attempt("turn.begin", begin("b")).await;
+    assert_eq!(crossed.unwrap_err().code(), threadmend::ErrorCode::Conflict);
+
+    rig.call(
+        "accounts.remove",
+        json!({ "platform": "slack", "name": "a", "purge": true }),
+    )
+    .await;
+    let turns = json!([{ "role": "assistant", "content": "nine million" }]);
+    let late = rig
+        .attempt(
+            "turn.commit",
+            json!({ "thread": running["thread"], "turns": turns }),
+        )
+        .await;
+    assert_eq!(late.unwrap_err().code(), threadmend::ErrorCode::NotFound);
+    assert!(rig.files_with("nine million").is_empty());
+}

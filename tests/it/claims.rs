@@ -60,3 +60,72 @@ async fn a_claim_is_renewed_released_and_lost() {
     );
     assert_eq!(renew(60_000).await, "lost");
 }
+
+async fn claim_of(rig: &Rig, chat: &Chat, mut params: Value) -> Value {
+    params["claimMs"] = 60_000.into();
+    params["format"] = "openai".into();
+    rig.on(chat, "turn.begin", params).await
+}
+
+#[tokio::test]
+async fn a_caller_that_waits_costs_no_request_and_gets_no_conversation() {
+    let rig = Rig::new().await;
+    let mut chat = rig.start(Slack, Ines, "research this");
+    claim_of(&rig, &chat, json!({ "trigger": chat.root })).await;
+    let (trigger, before) = (
+        chat.post(Kofi, "me too"),
+        rig.requests("conversations.replies"),
+    );
+    let busy = claim_of(&rig, &chat, json!({ "trigger": trigger, "deadlineMs": 1 })).await;
+    assert_eq!(
+        (&busy["claim"], busy.get("conversation")),
+        (&json!("busy"), None)
+    );
+    assert_eq!(rig.requests("conversations.replies"), 0);
+}
+
+#[tokio::test]
+async fn a_repeated_call_takes_over_its_claim_and_an_answer_outlasts_resets() {
+    let mut rig = Rig::new().await;
+    let chat = rig.start(Slack, Ines, "drop the staging database");
+    let call = |id| json!({ "trigger": chat.root, "callId": id });
+    claim_of(&rig, &chat, call("one")).await;
+    rig.restart().await;
+    assert_eq!(
+        claim_of(&rig, &chat, call("two")).await["claim"],
+        "duplicate"
+    );
+    let again = claim_of(&rig, &chat, call("one")).await;
+    assert_eq!(again["claim"], "granted");
+
+    rig.on(&chat, "turn.commit", json!({ "batchId": again["batchId"] }))
+        .await;
+    for _ in 0..2 {
+        rig.call("sessions.reset", json!({ "sessionKey": chat.name() }))
+            .await;
+        assert_eq!(
+            claim_of(&rig, &chat, call("three")).await["claim"],
+            "answered"
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_stranger_who_is_dropped_gets_no_turn_and_keeps_no_claim() {
+    let admission = "trusted_users = ['U0INES']\nuntrusted = 'drop'";
+    let rig = Rig::with(Settings {
+        admission,
+        ..Settings::default()
+    })
+    .await;
+    let mut chat = rig.start(Slack, Ines, "root");
+    let stranger = chat.post(Kofi, "hello");
+    assert_eq!(
+        claim_of(&rig, &chat, json!({ "trigger": stranger })).await["claim"],
+        "answered"
+    );
+    assert_eq!(
+        claim_of(&rig, &chat, json!({ "trigger": chat.root })).await["claim"],
+        "granted"
+    );
+}

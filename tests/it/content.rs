@@ -50,16 +50,17 @@ async fn a_link_preview_or_a_renamed_channel_is_no_edit() {
 }
 
 #[tokio::test]
-async fn a_walk_shorter_than_the_platforms_count_deletes_nothing() {
+async fn a_count_that_is_one_too_high_hides_no_deletion() {
     let rig = Rig::new().await;
     let mut chat = rig.start(Slack, Ines, "root");
-    let hidden = chat.post(Kofi, "still there");
+    let secret = chat.post(Kofi, "hunter2");
     rig.sync(&chat).await;
     chat.change(&chat.root.clone(), |root| {
-        root.extra = json!({ "reply_count": 1, "latest_reply": hidden })
+        root.extra = json!({ "reply_count": 1, "latest_reply": secret })
     });
-    chat.delete(&hidden);
-    assert_eq!(rig.sync_full(&chat).await["deleted"], 0);
+    chat.delete(&secret);
+    let synced = rig.sync_full(&chat).await;
+    assert_eq!([&synced["deleted"], &synced["requests"]], [1, 2]);
 }
 
 #[tokio::test]

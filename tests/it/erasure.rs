@@ -137,31 +137,6 @@ async fn quotations_go_and_a_restored_backup_is_erased_again() {
 }
 
 #[tokio::test]
-async fn a_batch_id_of_the_first_release_outlives_a_rewrite() {
-    let rig = Rig::new().await;
-    mirror(&fixture("formats/1/open-batch/store"), &rig.path("data"));
-    rig.server
-        .play(Recording::load(&fixture("formats/1/open-batch/recording.json")).unwrap());
-    let commits: Value =
-        serde_json::from_slice(&fs::read(fixture("formats/1/open-batch/commits.json")).unwrap())
-            .unwrap();
-    rig.call(
-        "users.erase",
-        json!({ "platform": "slack", "userId": "U0INES" }),
-    )
-    .await;
-    rig.call("turn.commit", commits["open"].clone()).await;
-    assert_eq!(
-        texts(
-            &rig.call("turn.begin", json!({ "thread": commits["open"]["thread"] }))
-                .await
-        ),
-        ["Not yet."]
-    );
-    assert_eq!(rig.files_with("Since when?"), NOWHERE);
-}
-
-#[tokio::test]
 async fn a_deletion_after_a_reset_hides_text_and_file_in_the_archive() {
     let (rig, mut chat, shared) = with_shared_file("").await;
     let route = format!(

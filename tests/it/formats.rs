@@ -49,7 +49,7 @@ async fn a_store_and_a_recording_of_format_1_open_whole() {
 }
 
 #[tokio::test]
-async fn a_batch_id_and_a_commit_of_the_first_release_still_count() {
+async fn a_batch_id_of_the_first_release_is_a_conflict_and_its_messages_stay_on_offer() {
     let rig = Rig::new().await;
     mirror(&fixture("formats/1/open-batch/store"), &rig.path("data"));
     rig.server.play(
@@ -61,14 +61,10 @@ async fn a_batch_id_and_a_commit_of_the_first_release_still_count() {
     .unwrap();
     let thread = json!({ "thread": commits["open"]["thread"] });
 
+    let refused = rig.attempt("turn.commit", commits["open"].clone()).await;
+    assert_eq!(refused.unwrap_err().code(), threadmend::ErrorCode::Conflict);
     assert_eq!(
-        rig.call("turn.commit", commits["committed"].clone()).await["recorded"],
-        0
-    );
-    assert_eq!(
-        texts(&rig.call("turn.begin", thread.clone()).await),
+        texts(&rig.call("turn.begin", thread).await),
         ["I restarted it.", "Is it back?", "Not yet."]
     );
-    rig.call("turn.commit", commits["open"].clone()).await;
-    assert_eq!(texts(&rig.call("turn.begin", thread).await), ["Not yet."]);
 }

@@ -112,7 +112,10 @@ fn imports_point_down_the_layers() {
 
 #[test]
 fn the_core_does_no_io_and_reads_no_clock() {
-    let impure = Regex::new(r"tokio|std::(fs|io|net|env|thread)|::now\(\)|fastrand").unwrap();
+    // A module of `std` may stand anywhere in a `use`, such as `use std::{borrow::Cow, fs};`.
+    let in_std = r"std::(\{[^;]*?\b)?(fs|io|net|env|thread|process|path)\b";
+    let impure = Regex::new(&format!(r"tokio|{in_std}|::now\(\)|fastrand")).unwrap();
+    assert!(impure.is_match("use std::{\n    borrow::Cow,\n    fs,\n};"));
     for (path, code) in code_of("core") {
         assert_eq!(
             impure.find(&code).map(|found| found.as_str()),

@@ -7,6 +7,7 @@ mod claims;
 mod cli;
 mod content;
 mod conversation;
+mod copies;
 mod daemon;
 mod documents;
 mod erasure;

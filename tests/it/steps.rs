@@ -175,3 +175,24 @@ async fn a_forward_is_erased_with_its_author_and_no_fetch_brings_it_back() {
         assert!(rig.files_with(gone).is_empty(), "{gone}");
     }
 }
+
+#[tokio::test]
+async fn the_turns_from_before_a_reset_come_without_their_steps() {
+    let rig = Rig::new().await;
+    let mut chat = rig.start(Slack, Kofi, "root");
+    let asked = chat.post(Ines, "any mail?");
+    let batch = rig
+        .on(&chat, "turn.begin", json!({ "trigger": asked }))
+        .await;
+    read_mail(&rig, &mut chat, &batch, json!({})).await;
+    rig.call("sessions.reset", json!({ "sessionKey": chat.name() }))
+        .await;
+
+    let params = json!({ "trigger": chat.post(Kofi, "go on"), "includeFamily": true });
+    let told = rig.on(&chat, "turn.begin", params).await.to_string();
+    let has = |part| told.contains(part);
+    assert_eq!(
+        ["let me look", "inbox-7", "about her pay", "You have one."].map(has),
+        [false, false, false, true]
+    );
+}

@@ -4,15 +4,16 @@ use foldhash::HashMap;
 
 use super::Asker;
 use crate::core::{
-    Seq,
+    Seq, SortKey,
     batch::{Batch, Cut},
 };
 
 #[derive(Clone, Copy)]
-struct LastCut {
+pub struct LastCut {
     at: Seq,
     max_chars: usize,
-    cut: Option<Cut>,
+    /// None if the conversation was whole.
+    pub cut: Option<Cut>,
 }
 
 /// Each asker sees other steps, so each has a cut of their own.
@@ -41,12 +42,17 @@ impl Cuts {
     }
 
     /// The cut of this asker's newest conversation, if that had the same budget.
-    pub fn of_asker(&self, asker: Asker, max_chars: usize) -> Option<Cut> {
-        let last = self.by_asker.get(&asker.author)?;
-        last.cut.filter(|_| last.max_chars == max_chars)
+    pub fn of_asker(&self, asker: Asker, max_chars: usize) -> Option<LastCut> {
+        let last = self.by_asker.get(&asker.author).copied();
+        last.filter(|last| last.max_chars == max_chars)
     }
 
-    /// The same for the newest conversation of any asker.
+    /// Where the newest conversation began, if it was cut.
+    pub fn shown_from(&self) -> Option<SortKey> {
+        Some(self.newest?.cut?.from.order)
+    }
+
+    /// The cut of the newest conversation of any asker, if that had the same budget.
     pub fn newest(&self, max_chars: usize) -> Option<Cut> {
         self.newest.filter(|last| last.max_chars == max_chars)?.cut
     }

@@ -24,8 +24,6 @@ pub struct Line {
     /// The first release wrote none. Its entries are numbered by counting.
     pub seq: Option<Seq>,
     pub time: Millis,
-    /// For a line without `seq`, a hash of its bytes.
-    pub byte_hash: Option<u64>,
 }
 
 impl SessionState {
@@ -52,7 +50,7 @@ impl SessionState {
         self.advance(line.clone());
         match entry {
             Entry::Message { message, meta, .. } => self.add_message(&line, message, meta),
-            Entry::Revision { revision, meta } => self.revise(line.span, revision, meta),
+            Entry::Revision { revision, meta } => self.revise(&line, revision, meta),
             Entry::Commit(commit) => self.acknowledge(line, commit),
             Entry::Progress(progress) => self.note_progress(progress),
             Entry::LeftOut(reply) => self.note_left_out(line.span, reply),
@@ -73,11 +71,7 @@ impl SessionState {
         let id = line.id.as_deref().unwrap_or_default();
         let chain = xxh3_64_with_seed(id.as_bytes(), previous.chain);
         self.checkpoints.push(Checkpoint { seq, chain });
-        if let Some(hash) = line.byte_hash {
-            let previous = self.byte_chain.last().copied().unwrap_or(0);
-            self.byte_chain
-                .push(xxh3_64_with_seed(&hash.to_le_bytes(), previous));
-        }
+
         if line.id.is_some() {
             self.tip = line.id;
         }
@@ -194,7 +188,15 @@ impl SessionState {
 
         let is_adopted = message.origin.as_ref().is_some_and(|origin| origin.adopted);
         if is_adopted && is_first_line {
-            self.adoptions.push(index);
+            // It is there, whatever an earlier entry has said.
+            self.update(index, |delivery| delivery.deleted = false);
+            self.note_quote(
+                message
+                    .origin
+                    .as_ref()
+                    .and_then(|origin| origin.reply_to.as_ref()),
+                meta,
+            );
             self.adopt(index, line.span, message, meta);
         } else if !is_adopted && self.at(index).recorded.is_none() {
             let state = &mut self.messages[index.0];
@@ -203,7 +205,10 @@ impl SessionState {
                 text: meta.text,
                 tool_results: meta.tool_results,
                 has_tools: !meta.tools.is_empty(),
+                at: line.time,
             });
+            // The bot's own words replace whatever a fetch has found of its post so far.
+            state.rewritten &= message.role == Role::User;
             state.role = message.role;
             self.calls.add(index, &meta.tools);
             self.mark_direct(index);
@@ -247,6 +252,11 @@ impl SessionState {
         self.update(index, |_| {});
     }
 
+    fn note_quote(&mut self, answered: Option<&MessageId>, meta: &Meta) {
+        self.quoted
+            .extend(answered.filter(|_| meta.quote.is_some()).cloned());
+    }
+
     fn note_left_out(&mut self, span: Span, reply: &LeftOut) {
         let seq = self.seq();
         let index = self.name(&reply.message_id, Some(reply.position.order));
@@ -265,7 +275,7 @@ impl SessionState {
         }
     }
 
-    fn revise<C>(&mut self, span: Span, revision: &Revision<C>, meta: &Meta) {
+    fn revise<C>(&mut self, line: &Line, revision: &Revision<C>, meta: &Meta) {
         if self.stored(&revision.message_id).is_none() {
             return;
         }
@@ -276,12 +286,18 @@ impl SessionState {
         if is_deletion {
             // The hashes stay, to tell whether a message that reappears has also changed.
             state.fetched_at = meta.fetched_at;
+        } else if let Some(recorded) = state.recorded.as_mut().filter(|_| meta.in_commit) {
+            // The bot has corrected its own post, and no fetch has had a part in that.
+            (recorded.text, recorded.at) = (meta.text, line.time);
+            state.revision = Some(line.span);
+            state.fetched = None;
         } else {
-            state.revision = Some(span);
+            state.revision = Some(line.span);
             if let Some(author) = &revision.author {
                 state.set_author(&author.id, author.kind);
             }
             self.note_fetch(index, meta);
+            self.note_quote(revision.reply_to.as_ref(), meta);
         }
         if revision.kind != RevisionKind::Completed {
             let now = self.seq();
@@ -333,6 +349,11 @@ impl SessionState {
             self.update(index, |delivery| delivery.told = Some(Seq::ZERO));
         }
 
+        for turn in &self.open_turns {
+            if let Some(recorded) = &mut self.messages[turn.0].recorded {
+                recorded.at = line.time;
+            }
+        }
         self.note_turn(line, commit);
         self.close_turns(trigger_index, commit.share || trigger.is_none());
     }
@@ -406,6 +427,13 @@ impl SessionState {
         if let Some(stretch) = progress.read {
             self.add_stretch(stretch);
         }
+        self.answered_through = self.answered_through.max(progress.answered.through);
+        self.answered_before
+            .extend(progress.answered.ids.iter().cloned());
+        for id in &progress.gone {
+            let index = self.name(id, None);
+            self.update(index, |delivery| delivery.deleted = true);
+        }
         for id in &progress.dismissed {
             let index = self.name(id, None);
             self.update(index, |delivery| delivery.named = true);
@@ -415,6 +443,7 @@ impl SessionState {
             let index = self.name(&sighting.message_id, Some(order));
             let state = &mut self.messages[index.0];
             state.is_sighted |= !sighting.by_id;
+            state.was_looked_up |= sighting.by_id;
             state.time = time;
             self.note_our_post(index);
         }

@@ -44,6 +44,8 @@ pub struct MessageState {
     pub is_erased: bool,
     /// The platform has shown it.
     pub is_sighted: bool,
+    /// The platform has given it when it was asked for by its id.
+    pub was_looked_up: bool,
     /// The author has changed it since the transcript first held it.
     pub rewritten: bool,
     /// When the fetch began that made its newest line.
@@ -64,6 +66,8 @@ pub struct Recorded {
     pub tool_results: bool,
     /// It has calls or results.
     pub has_tools: bool,
+    /// When it was committed, or last corrected by a commit.
+    pub at: Millis,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -175,6 +179,7 @@ impl MessageState {
             fetched: None,
             is_erased: false,
             is_sighted: false,
+            was_looked_up: false,
             rewritten: false,
             fetched_at: 0,
             delivery: Delivery::default(),
@@ -201,7 +206,7 @@ impl MessageState {
         self.delivery.deleted
     }
 
-    /// The platform's edits never revise what the bot recorded as its own words.
+    /// Whether the bot has recorded it as its own words.
     pub fn is_recorded_answer(&self) -> bool {
         self.recorded.is_some() && self.role == Role::Assistant
     }
@@ -223,16 +228,19 @@ impl MessageState {
                 .is_some_and(|fetched| fetched.edited_at.is_some())
     }
 
-    /// Whether it shows the platform's content. A recorded turn is revised only by its author's
-    /// edit.
+    /// Whether it shows what a fetch or a revision has, and not what was first recorded. A person's
+    /// recorded turn is revised only by their edit.
     pub fn shows_platform_content(&self) -> bool {
         let Some(recorded) = self.recorded else {
             return true;
         };
+        if self.role == Role::Assistant {
+            return self.rewritten && self.revision.is_some();
+        }
         let differs = self
             .fetched
             .is_some_and(|fetched| fetched.text != recorded.text);
-        self.role == Role::User && self.was_edited() && differs
+        self.was_edited() && differs
     }
 
     /// Whether results mark it as edited.
@@ -265,7 +273,10 @@ impl MessageState {
         };
 
         let mut platform_content = None;
-        if !self.is_recorded_answer() {
+        if self.is_recorded_answer() {
+            let revision = lines.revision.filter(|_| self.shows_platform_content());
+            platform_content = revision.map(|revision| revision.content);
+        } else {
             if let Some(Message {
                 origin: Some(fetched),
                 content,

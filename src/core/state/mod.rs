@@ -26,9 +26,9 @@ pub use offer::Offer;
 pub use timeline::{Item, PlacedItem};
 
 use super::{
-    AuthorKind, MessageId, Role, Seq, SortKey,
+    AuthorKind, MessageId, Placement, Role, Seq, SortKey,
     channel_walk::Stretch,
-    entry::{Commit, Span, StoredFile},
+    entry::{AnsweredBefore, Commit, Span, StoredFile},
     time::Millis,
 };
 
@@ -105,8 +105,8 @@ pub struct SessionState {
     groups: HashMap<MessageIndex, Vec<TurnGroup>>,
     /// The turns without an id that stay with each of those in history.
     anchored: HashMap<message::Anchor, Vec<MessageIndex>>,
-    /// Adopted messages, in the order of their lines.
-    adoptions: Vec<MessageIndex>,
+    /// The messages of which a reply has a quotation.
+    quoted: HashSet<MessageId>,
     /// Recorded turns whose commit entry comes next.
     open_turns: Vec<MessageIndex>,
     root: Option<MessageIndex>,
@@ -125,6 +125,9 @@ pub struct SessionState {
     unplaced_seen_through: Vec<MessageIndex>,
     /// Triggers that no fetch has met, with the hash of what the bot's event said.
     unfetched_triggers: HashMap<MessageIndex, Option<u64>>,
+    /// What the key's earlier sessions have answered: all up to a place, and these.
+    answered_through: Option<SortKey>,
+    answered_before: HashSet<MessageId>,
     receipts: HashSet<u64>,
     turns: Vec<CommittedTurn>,
     calls: Calls,
@@ -146,8 +149,7 @@ pub struct SessionState {
     active_at: Millis,
 
     checkpoints: Vec<Checkpoint>,
-    /// For the lines that the first release wrote, the hashes that its batch ids carry.
-    byte_chain: Vec<u64>,
+
     tip: Option<String>,
 }
 
@@ -202,10 +204,15 @@ impl SessionState {
         messages.filter(move |message| message.order >= from)
     }
 
-    /// The messages that were adopted after an entry, newest first.
-    pub fn adopted_after(&self, seq: Seq) -> impl Iterator<Item = &MessageState> {
-        let newest_first = self.adoptions.iter().rev().map(|&index| self.at(index));
-        newest_first.take_while(move |message| message.since > Some(seq))
+    pub fn is_quoted(&self, id: &MessageId) -> bool {
+        self.quoted.contains(id)
+    }
+
+    /// The lead-in's messages that are not deleted.
+    pub fn lead_in(&self) -> impl Iterator<Item = &MessageState> {
+        let end = self.root().map_or(SortKey::END, |root| root.order);
+        self.between(SortKey::START, end)
+            .filter(|message| message.placement == Placement::LeadIn && !message.is_deleted())
     }
 
     pub fn has_erased_lines(&self) -> bool {
@@ -303,7 +310,43 @@ impl SessionState {
     /// Whether a commit has acknowledged the message, other than as omitted.
     pub fn is_answered(&self, id: &MessageId, order: Option<SortKey>) -> bool {
         let delivery = self.delivery_of(id, order);
-        delivery.told.is_some() && !delivery.only_omitted
+        (delivery.told.is_some() && !delivery.only_omitted) || self.was_answered_before(id, order)
+    }
+
+    fn was_answered_before(&self, id: &MessageId, order: Option<SortKey>) -> bool {
+        let is_old = order
+            .zip(self.answered_through)
+            .is_some_and(|(order, through)| order <= through);
+        is_old || self.answered_before.contains(id)
+    }
+
+    /// What a successor must take for answered. Only the newest messages are told one by one.
+    pub fn answered_so_far(&self) -> AnsweredBefore {
+        const MOST_IDS: usize = 1000;
+        let is_answered = |message: &&MessageState| {
+            message.role == Role::User
+                && message
+                    .id
+                    .as_ref()
+                    .is_some_and(|id| self.is_answered(id, None))
+        };
+        let mut answered = self
+            .named_between(SortKey::START, SortKey::END)
+            .rev()
+            .filter(is_answered);
+        let newest = answered.by_ref().take(MOST_IDS);
+        let mut ids: Vec<MessageId> = newest.filter_map(|message| message.id.clone()).collect();
+        let older = answered.next().map(|message| message.order);
+        // This session may never have adopted what the one before it answered.
+        let inherited = self
+            .answered_before
+            .iter()
+            .filter(|id| self.named(id).is_none());
+        ids.extend(inherited.take(MOST_IDS * 10).cloned());
+        AnsweredBefore {
+            through: older.max(self.seen_through).max(self.answered_through),
+            ids,
+        }
     }
 
     fn is_seen_through(&self, order: SortKey) -> bool {
@@ -318,7 +361,15 @@ impl SessionState {
     /// People's messages that address the bot, and that it was never given.
     pub fn unanswered_mentions(&self) -> impl Iterator<Item = &MessageState> {
         let mentions = self.unanswered_mentions.iter().map(|&index| self.at(index));
-        mentions.filter(|message| message.author_kind == Some(AuthorKind::Human))
+        let is_new = |message: &&MessageState| {
+            message
+                .id
+                .as_ref()
+                .is_some_and(|id| !self.was_answered_before(id, Some(message.order)))
+        };
+        mentions
+            .filter(|message| message.author_kind == Some(AuthorKind::Human))
+            .filter(is_new)
     }
 
     /// Messages with a file that has yet to be downloaded.
@@ -372,12 +423,6 @@ impl SessionState {
         self.stretches.values().copied()
     }
 
-    /// Whether the place is in a stretch of the channel that has been read.
-    pub fn has_read(&self, order: SortKey) -> bool {
-        let before = self.stretches.range(..=order).next_back();
-        before.is_some_and(|(_, stretch)| stretch.contains(order))
-    }
-
     pub fn has_untold_gap(&self) -> bool {
         self.untold_gap.is_some()
     }
@@ -417,13 +462,5 @@ impl SessionState {
             .binary_search_by_key(&checkpoint.seq, |known| known.seq);
         checkpoint.seq == Seq::ZERO
             || found.is_ok_and(|index| self.checkpoints[index] == checkpoint)
-    }
-
-    /// [`Self::passes_through`], for the first release's checkpoints, which hash the lines' bytes.
-    pub fn passes_through_bytes(&self, checkpoint: Checkpoint) -> bool {
-        match checkpoint.seq.0.checked_sub(1) {
-            None => true,
-            Some(index) => self.byte_chain.get(index as usize) == Some(&checkpoint.chain),
-        }
     }
 }

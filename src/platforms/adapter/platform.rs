@@ -135,6 +135,11 @@ pub trait Platform: Sync {
     /// The id that the thread's root has, if it has one.
     fn root_of(&self, thread: &ThreadRef) -> Option<MessageId>;
 
+    /// The arguments with which the platform's own library sends a post to this conversation.
+    fn where_to_post(&self, _thread: &ThreadRef) -> Map<String, Value> {
+        Map::new()
+    }
+
     /// The other conversations in which a message also stands: a root's channel, or the thread
     /// under a channel's message. `container` is what the adapter told the session.
     fn also_in(

@@ -99,6 +99,7 @@ pub fn read(
         source: fingerprint(content),
         // An edit's own date says no more about the order of edits than any date does here.
         edited_at: edit.map(|_| ids::time_of(event)),
+        edit_date: edit.map(|_| ids::time_of(&event["unsigned"]["m.relations"]["m.replace"])),
         addresses_bot: surroundings.is_direct
             || [&event["content"], content]
                 .iter()

@@ -124,6 +124,15 @@ impl Platform for Matrix {
         Address::parse(thread.path())?.root.map(MessageId::new)
     }
 
+    /// These are fields of the new event's content.
+    fn where_to_post(&self, thread: &ThreadRef) -> Map<String, Value> {
+        let relation = |root| serde_json::json!({ "rel_type": "m.thread", "event_id": root });
+        Map::from_iter(
+            self.root_of(thread)
+                .map(|root| ("m.relates_to".into(), relation(root))),
+        )
+    }
+
     fn also_in(&self, thread: &ThreadRef, _: Option<&str>, message: &MessageId) -> Vec<ThreadRef> {
         let Some(address) = Address::parse(thread.path()) else {
             return Vec::new();

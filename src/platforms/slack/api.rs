@@ -59,19 +59,6 @@ impl Messages {
     }
 }
 
-/// The next page's cursor, without a pass over the whole answer. None if it does not stand at the
-/// end, where Slack puts it.
-pub fn cursor_at_end(body: &str) -> Option<String> {
-    const END_BYTES: usize = 1024;
-    let end = &body[body.ceil_char_boundary(body.len().saturating_sub(END_BYTES))..];
-    let last_fields = &end[end.rfind(r#""response_metadata""#)?..];
-    // Its braces match only if the field is the answer's own, and not one inside a message.
-    let answer: Value = serde_json::from_str(&format!("{{{last_fields}")).ok()?;
-    answer["response_metadata"]
-        .first(&["next_cursor"])
-        .map(str::to_owned)
-}
-
 /// What a root says about its thread. Without replies it has neither field.
 pub fn stats_of(root: &Value) -> ThreadStats {
     let no_replies = root.get("thread_ts").is_none().then_some(0);
@@ -152,18 +139,7 @@ fn judge(answer: &Answer, route: &Route, account: &AccountConfig) -> Judgement {
         error: Option<String>,
         needed: Option<String>,
     }
-    // Slack puts `ok` first, which spares a large page one pass.
-    let begins_ok = [r#"{"ok":true,"#, r#"{"ok": true,"#]
-        .iter()
-        .any(|start| answer.body.starts_with(start));
-    let envelope = if begins_ok && answer.body.trim_end().ends_with('}') {
-        Envelope {
-            ok: true,
-            ..Envelope::default()
-        }
-    } else {
-        serde_json::from_str(&answer.body).unwrap_or_default()
-    };
+    let envelope: Envelope = serde_json::from_str(&answer.body).unwrap_or_default();
     if answer.status == StatusCode::TOO_MANY_REQUESTS
         || envelope.error.as_deref() == Some("ratelimited")
     {
@@ -367,19 +343,5 @@ impl SlackClientHttpConnector for Connector {
         RS: for<'de> Deserialize<'de> + Send + 'a,
     {
         unsupported()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_the_answers_own_cursor_is_found_at_its_end() {
-        let metadata = r#""response_metadata":{"next_cursor":"c2"}"#;
-        let own = format!(r#"{{"messages":[],{metadata}}}"#);
-        let nested = format!(r#"{{"messages":[{{{metadata}}}]}}"#);
-        assert_eq!(cursor_at_end(&own).as_deref(), Some("c2"));
-        assert_eq!(cursor_at_end(&nested), None);
     }
 }

@@ -113,6 +113,15 @@ impl Platform for Slack {
         Address::of(thread).root.map(Ts::id)
     }
 
+    fn where_to_post(&self, thread: &ThreadRef) -> Map<String, Value> {
+        let Address { channel, root } = Address::of(thread);
+        let in_thread = root.map(|root| ("thread_ts".into(), root.to_string().into()));
+        [("channel".into(), channel.into())]
+            .into_iter()
+            .chain(in_thread)
+            .collect()
+    }
+
     fn also_in(&self, thread: &ThreadRef, _: Option<&str>, message: &MessageId) -> Vec<ThreadRef> {
         let address = Address::of(thread);
         let ts = Ts::parse(message.as_str());

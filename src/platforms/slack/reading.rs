@@ -83,12 +83,6 @@ pub async fn thread_page(
         Err(reason) if reason == api::no_such_thread() => return Err(ReadError::Gone(reason)),
         body => body?,
     };
-    // The first page's names are looked up before another page can ask for the same ones.
-    if token.is_some()
-        && let Some(cursor) = api::cursor_at_end(&body)
-    {
-        next_token.tell(Some(&cursor));
-    }
     let Replies { answer, root } = workspace
         .transport()
         .parse(body, move |body| parse_replies(body, root_ts))
@@ -109,6 +103,10 @@ pub async fn thread_page(
         ));
     }
     let next = answer.next_cursor();
+    // The first page's names are looked up before another page can ask for the same ones.
+    if token.is_some() {
+        next_token.tell(next.as_deref());
+    }
     if answer.messages.is_empty() && oldest.is_none() && token.is_none() && next.is_none() {
         let advice = "Slack sent a thread without even its root; try later";
         return Err(Reason::new(ReasonCode::Unreadable, advice).into());
@@ -219,7 +217,11 @@ pub async fn message(
         answer => answer?,
     };
     let page = render(workspace, thread, answer.messages, Patience::Brief, cx).await?;
-    Ok(page.posts.into_iter().find(|post| post.id == *id))
+    // Only Slack's word that the message is gone counts, and never a list that lacks it.
+    let advice = format!("Slack neither gave the message {id} nor said that it is gone; try later");
+    let post = page.posts.into_iter().find(|post| post.id == *id);
+    post.map(Some)
+        .ok_or_else(|| Reason::new(ReasonCode::Unreadable, advice))
 }
 
 pub async fn render(

@@ -1,0 +1,235 @@
+//! Messages that a read lacks. A listing proves that some are gone. The others are in doubt, and
+//! the platform is asked for each of them.
+
+use super::{copies::Covered, run::Run, writer::Stop};
+use crate::{
+    core::{
+        MessageId, Post, ReasonCode, SortKey,
+        deletions::{Comparison, Exhaustive, deletions},
+        entry::{Progress, Sighting},
+        merge::FetchStart,
+        state::SessionState,
+    },
+    platforms::{self, Conversation, ConversationKind, ReadError},
+    transcript::Session,
+};
+
+/// One sync asks for at most this many. Later ones go on with the rest.
+const MOST_ASKED: usize = 20;
+
+#[derive(Default)]
+pub struct Doubts {
+    ids: Vec<MessageId>,
+    /// It then says of a hidden message that it is gone, so nothing is asked for.
+    pub platform_hides_messages: bool,
+}
+
+impl Doubts {
+    pub fn add(&mut self, ids: impl IntoIterator<Item = MessageId>) {
+        self.ids.extend(ids);
+    }
+}
+
+/// What the transcript has in a stretch that a reading lacks.
+#[derive(Default)]
+struct Lacking {
+    missing: Vec<MessageId>,
+    unlisted_answers: Vec<MessageId>,
+}
+
+impl Run<'_> {
+    pub async fn look<T: Send + 'static>(
+        &self,
+        look: impl FnOnce(&SessionState) -> T + Send + 'static,
+    ) -> Result<T, Stop> {
+        let look = |session: Option<&Session>| Ok(look(Session::state_or_empty(session)));
+        Ok(self
+            .writer
+            .syncer
+            .store
+            .read(&self.writer.key, look)
+            .await?)
+    }
+
+    async fn lacking(
+        &self,
+        stretch: Exhaustive,
+        seen: Vec<SortKey>,
+        start: FetchStart,
+    ) -> Result<Lacking, Stop> {
+        self.look(move |state| {
+            let comparison = Comparison {
+                state,
+                stretch: &stretch,
+                start,
+                was_seen: |order| seen.binary_search(&order).is_ok(),
+            };
+            Lacking {
+                missing: comparison.missing().cloned().collect(),
+                unlisted_answers: comparison.unlisted_answers().cloned().collect(),
+            }
+        })
+        .await
+    }
+
+    /// Takes what the listing of a whole stretch lacks for deleted. `seen` is sorted.
+    pub async fn settle_stretch(
+        &mut self,
+        stretch: Exhaustive,
+        seen: Vec<SortKey>,
+        start: FetchStart,
+        concerns_others: bool,
+    ) -> Result<(), Stop> {
+        if concerns_others {
+            let (stretch, seen) = (stretch.clone(), seen.clone());
+            self.writer.learned.covered.push(Covered {
+                stretch,
+                seen,
+                time: start.time,
+            });
+        }
+        let lacking = self.lacking(stretch, seen, start).await?;
+        self.doubts.add(lacking.unlisted_answers);
+        self.note_gone(lacking.missing, start).await
+    }
+
+    /// The same for a listing that is shorter than the platform's count.
+    pub async fn doubt_stretch(
+        &mut self,
+        stretch: Exhaustive,
+        seen: Vec<SortKey>,
+        start: FetchStart,
+    ) -> Result<(), Stop> {
+        let lacking = self.lacking(stretch, seen, start).await?;
+        self.doubts
+            .add(lacking.missing.into_iter().chain(lacking.unlisted_answers));
+        Ok(())
+    }
+
+    async fn note_gone(&mut self, ids: Vec<MessageId>, start: FetchStart) -> Result<(), Stop> {
+        if ids.is_empty() {
+            return Ok(());
+        }
+        self.writer.learned.gone.extend(ids.iter().cloned());
+        self.writer
+            .merge(start, Vec::new(), move |merger| {
+                deletions(merger.state, &ids, start)
+            })
+            .await
+    }
+
+    /// Asks for each message that is in doubt, or that an event has named and no page has shown.
+    pub async fn resolve_doubts(&mut self, conversation: &Conversation) -> Result<(), Stop> {
+        let mut ids = std::mem::take(&mut self.doubts.ids);
+        ids.retain(|id| !self.mark.unlisted.contains(id));
+        ids.reverse();
+        ids.splice(..0, self.hinted_messages().await?);
+        if self.doubts.platform_hides_messages {
+            return Ok(());
+        }
+        let mut asked = 0;
+        for id in ids {
+            if asked < MOST_ASKED
+                && !self.writer.has_fetched(&id)
+                && !self.writer.learned.gone.contains(&id)
+            {
+                asked += 1;
+                self.ask_for(conversation, id).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn hinted_messages(&self) -> Result<Vec<MessageId>, Stop> {
+        let Some(orders) = self.hint.as_ref().map(|hint| hint.orders.clone()) else {
+            return Ok(Vec::new());
+        };
+        self.look(move |state| {
+            let messages = orders.iter().flat_map(|&order| state.between(order, order));
+            let live = messages.filter(|message| !message.is_deleted());
+            live.filter_map(|message| message.id.clone()).collect()
+        })
+        .await
+    }
+
+    async fn ask_for(&mut self, conversation: &Conversation, id: MessageId) -> Result<(), Stop> {
+        let start = self.writer.fetch_start();
+        let wanted = id.clone();
+        let held = self
+            .look(move |state| Held::in_state(state, &wanted))
+            .await?;
+        let found = match self.find(conversation, &id, held.trigger).await {
+            // An answer that neither has the message nor says that it is gone proves nothing.
+            Err(Stop::Platform(reason)) if reason.code == ReasonCode::Unreadable => return Ok(()),
+            found => found?,
+        };
+        let Some(post) = found else {
+            return self.note_gone(vec![id], start).await;
+        };
+        self.mark.unlisted.push(id.clone());
+        if post.tombstone || held.is_sighted {
+            return self.writer.merge(start, vec![post], |_| Vec::new()).await;
+        }
+        // It is not this session's to adopt, or to expect in a listing.
+        let sighted = Vec::from_iter(held.is_stored.then(|| Sighting {
+            message_id: id,
+            position: post.position(),
+            by_id: true,
+        }));
+        self.writer.learned.changed.push(post);
+        self.writer
+            .note(Progress {
+                sighted,
+                ..Progress::default()
+            })
+            .await
+    }
+
+    /// A channel's session may have recorded an answer that stands in the thread under its trigger.
+    async fn find(
+        &self,
+        conversation: &Conversation,
+        id: &MessageId,
+        trigger: Option<MessageId>,
+    ) -> Result<Option<Post>, Stop> {
+        let (source, cx) = (self.writer.source, &self.cx);
+        let found = cx.bound(source.message(conversation, id, cx)).await?;
+        let is_channel = conversation.kind == ConversationKind::Channel;
+        let under = trigger.filter(|_| found.is_none() && is_channel);
+        let Some(thread) =
+            under.and_then(|trigger| platforms::thread_under(&conversation.thread, &trigger))
+        else {
+            return Ok(found);
+        };
+        match cx.bound(source.resolve(&thread, None, cx)).await {
+            Ok(thread) => Ok(cx.bound(source.message(&thread, id, cx)).await?),
+            Err(ReadError::Failed(reason)) if reason.code != ReasonCode::NotFound => {
+                Err(reason.into())
+            }
+            Err(_) => Ok(None),
+        }
+    }
+}
+
+/// How a session holds a message.
+struct Held {
+    is_stored: bool,
+    is_sighted: bool,
+    /// For an answer that no read has listed, the message that it answers.
+    trigger: Option<MessageId>,
+}
+
+impl Held {
+    fn in_state(state: &SessionState, id: &MessageId) -> Self {
+        let stored = state.stored(id);
+        let is_sighted = stored.is_some_and(|stored| stored.is_sighted);
+        let turn = state.turns().iter().rfind(|turn| turn.answers.contains(id));
+        Self {
+            is_stored: stored.is_some(),
+            is_sighted,
+            trigger: turn
+                .and_then(|turn| turn.trigger.clone())
+                .filter(|_| !is_sighted),
+        }
+    }
+}

@@ -1,0 +1,191 @@
+//! What is known of a message holds for every copy of it (I14).
+
+use serde_json::{Value, json};
+
+use crate::kit::{Platform::*, Who::*, *};
+
+/// The history of every session, and every archive.
+async fn everything(rig: &Rig) -> String {
+    let mut shown = vec![rig.call("sessions.list", json!({})).await];
+    for session in shown[0]["sessions"].as_array().unwrap().clone() {
+        shown.push(
+            rig.call("chat.history", json!({ "sessionKey": session["key"] }))
+                .await,
+        );
+    }
+    let archived = rig.call("sessions.archived.list", json!({})).await;
+    for name in column(&archived["archived"], "archivedFileName")
+        .as_array()
+        .unwrap()
+    {
+        shown.push(
+            rig.call(
+                "sessions.archived.read",
+                json!({ "archivedFileName": name }),
+            )
+            .await,
+        );
+    }
+    json!(shown).to_string()
+}
+
+async fn heard(rig: &Rig, chat: &mut Chat, mut params: Value) -> String {
+    params["trigger"] = chat.post(Ines, "well?").into();
+    params["format"] = "openai".into();
+    rig.on(chat, "turn.begin", params).await["conversation"].to_string()
+}
+
+fn answer(text: &str, id: &str) -> Value {
+    json!({ "turns": [{ "role": "assistant", "content": text, "messageId": id }] })
+}
+
+#[tokio::test]
+async fn one_sessions_read_tells_the_other_sessions_and_both_kinds_of_archive() {
+    for platform in PLATFORMS {
+        let rig = Rig::new().await;
+        let mut chat = rig.start(platform, Ines, "root");
+        let [secret, typo] = ["hunter2", "my pin is hunter3"].map(|text| chat.post(Kofi, text));
+        for key in ["idle", "deleted", "reset", &chat.name()] {
+            rig.on(&chat, "threads.sync", json!({ "sessionKey": key }))
+                .await;
+        }
+        rig.call("sessions.delete", json!({ "sessionKey": "deleted" }))
+            .await;
+        rig.call(
+            "sessions.reset",
+            json!({ "sessionKey": "reset", "after": typo }),
+        )
+        .await;
+        chat.delete(&secret);
+        chat.edit(&typo, "my pin is private");
+        rig.sync(&chat).await;
+
+        let shown = everything(&rig).await;
+        assert_eq!(
+            [
+                shown.matches("hunter").count(),
+                shown.matches("private").count()
+            ],
+            [0, 4],
+            "{platform:?}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_full_walk_covers_a_root_that_only_an_archive_holds() {
+    for platform in [Slack, Discord] {
+        let rig = Rig::new().await;
+        let mut chat = rig.start(platform, Kofi, "hunter2");
+        let command = chat.post(Ines, "reset");
+        rig.sync(&chat).await;
+        rig.call(
+            "sessions.reset",
+            json!({ "sessionKey": chat.name(), "after": command }),
+        )
+        .await;
+        chat.delete(&chat.root.clone());
+        rig.sync_full(&chat).await;
+        assert!(!everything(&rig).await.contains("hunter2"), "{platform:?}");
+    }
+}
+
+#[tokio::test]
+async fn an_answer_that_no_read_has_listed_is_deleted_only_if_the_bot_names_all_its_posts() {
+    for own_posts in [true, false] {
+        let rig = Rig::new().await;
+        let mut chat = rig.start(Slack, Ines, "the password?");
+        let params = json!({ "ownPosts": own_posts });
+        rig.on(&chat, "turn.begin", params.clone()).await;
+        let post = chat.post(Ours, "hunter2");
+        rig.on(&chat, "turn.commit", answer("hunter2", &post)).await;
+        chat.delete(&post);
+        assert_eq!(
+            heard(&rig, &mut chat, params).await.contains("hunter2"),
+            !own_posts
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_turn_with_a_format_finds_an_old_edit_in_its_one_request() {
+    let rig = Rig::new().await;
+    let mut chat = rig.start(Slack, Ines, "root");
+    let day = chat.post(Kofi, "due on Friday");
+    chat.fill(200);
+    rig.sync(&chat).await;
+    chat.edit(&day, "due on Monday");
+    assert_eq!(rig.sync(&chat).await["edited"], 0);
+
+    assert_eq!(rig.requests("conversations.replies"), 2);
+    assert!(heard(&rig, &mut chat, json!({})).await.contains("Monday"));
+    assert_eq!(rig.requests("conversations.replies"), 1);
+}
+
+#[tokio::test]
+async fn a_recorded_post_is_corrected_by_a_commit_and_by_a_later_edit_but_not_by_streaming() {
+    let mut rig = Rig::new().await;
+    let mut chat = rig.start(Slack, Ines, "deploy it");
+    let post = chat.post(Ours, "deploy: running");
+    rig.on(&chat, "turn.commit", answer("deploy: running", &post))
+        .await;
+    chat.edit(&post, "deploy: *running*");
+    assert!(
+        heard(&rig, &mut chat, json!({}))
+            .await
+            .contains("deploy: running")
+    );
+
+    for recorded in [1, 0] {
+        let committed = rig
+            .on(&chat, "turn.commit", answer("deploy: failed", &post))
+            .await;
+        assert_eq!(committed["recorded"], recorded);
+    }
+    rig.restart().await;
+    let told = heard(&rig, &mut chat, json!({})).await;
+    assert!(
+        told.contains("deploy: failed") && !told.contains("running"),
+        "{told}"
+    );
+
+    let in_a_minute = format!("{}.000000", jiff::Timestamp::now().as_second() + 60);
+    chat.change(&post, |post| {
+        post.text = "deploy: rolled back".into();
+        post.extra = json!({ "edited": { "ts": in_a_minute } });
+    });
+    assert!(
+        heard(&rig, &mut chat, json!({}))
+            .await
+            .contains("deploy: rolled back")
+    );
+    assert_eq!(rig.said(&chat).await[1], "deploy: rolled back");
+}
+
+#[tokio::test]
+async fn a_restored_backup_shows_nothing_that_was_erased_since() {
+    let mut rig = Rig::new().await;
+    let chat = rig.start(Slack, Kofi, "I live in Elm Street");
+    rig.sync(&chat).await;
+    mirror(&rig.path("data/agents"), &rig.path("backup"));
+    rig.call(
+        "users.erase",
+        json!({ "platform": "slack", "userId": Slack.user(Kofi) }),
+    )
+    .await;
+
+    for method in ["turn.begin", "recall.search"] {
+        std::fs::remove_dir_all(rig.path("data/agents")).unwrap();
+        mirror(&rig.path("backup"), &rig.path("data/agents"));
+        rig.restart().await;
+        rig.server.fail(threadmend::Fault::answer(403, ""));
+        let params = match method {
+            "turn.begin" => json!({ "thread": chat.name() }),
+            _ => json!({ "query": "live in" }),
+        };
+        assert!(
+            !rig.call(method, params).await.to_string().contains("Elm"),
+            "{method}"
+        );
+    }
+}
