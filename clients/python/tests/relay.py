@@ -8,7 +8,10 @@ import httpx
 
 
 class Relay(ThreadingHTTPServer):
-    """`faults` maps a method, or "*", to "cut", "lose the answer", "bad gateway" or "hang"."""
+    """`faults` maps a method, or "*", to "cut", "lose the answer", "bad gateway" or "hang".
+
+    `next_faults` befall only the next calls, one each. `delay` holds each answer back, in seconds.
+    """
 
     # With the default of 5, a burst of turns would find the relay away.
     request_queue_size = 128
@@ -18,6 +21,8 @@ class Relay(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.daemon = httpx.Client(base_url=daemon_url, trust_env=False, timeout=30)
         self.faults = {}
+        self.next_faults = []
+        self.delay = 0
         self.calls = []
         self.closing = threading.Event()
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
@@ -37,6 +42,8 @@ class Handler(BaseHTTPRequestHandler):
         relay, method = self.server, self.path.removeprefix("/v1/")
         params = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         fault = relay.faults.get(method) or relay.faults.get("*")
+        if relay.next_faults:
+            fault = relay.next_faults.pop(0)
         relay.calls.append((method, params))
         if fault == "hang":
             relay.closing.wait()
@@ -45,6 +52,7 @@ class Handler(BaseHTTPRequestHandler):
         elif fault != "cut":
             headers = {"Authorization": self.headers["Authorization"]}
             answer = relay.daemon.post(self.path, json=params, headers=headers)
+            relay.closing.wait(relay.delay)
             if fault != "lose the answer":
                 self.send_response(answer.status_code)
                 self.end_headers()

@@ -51,6 +51,15 @@ def test_the_claim_is_renewed_while_the_event_loop_is_blocked(async_tm, relay, r
     assert asyncio.run(listener())
 
 
+def test_a_begin_whose_answer_was_lost_is_repeated(async_tm, relay):
+    async def listener():
+        async with async_tm.turn("slack", QUESTION) as turn:
+            return turn.result["claim"]
+
+    relay.next_faults.append("lose the answer")
+    assert asyncio.run(listener()) == "granted"
+
+
 def test_an_outage_is_bridged_across_event_loops(async_tm, say, relay, replay):
     async def listener():
         async with async_tm.turn("slack", QUESTION) as turn:

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from scene import FOLLOW_UP, QUESTION, THREAD, bot_words, eventually, is_answered, recorded
-from threadmend import ThreadmendError
+from threadmend import Threadmend, ThreadmendError
 
 
 def test_of_many_replicas_with_one_event_one_answers(tm, say, replay):
@@ -38,6 +38,23 @@ def test_a_turn_waits_for_the_one_before_and_sees_its_answer(tm, say, relay, rep
             eventually(lambda: len(relay.sent("turn.begin")) >= 2)
             turn.posted(say(turn, "Nearly full."))
         assert bot_words(waiting.result()) == ["Nearly full."]
+    assert len({params["callId"] for params in relay.sent("turn.begin")}) == 1
+
+
+def test_a_begin_whose_answer_was_lost_is_repeated_and_keeps_its_claim(tm, relay):
+    relay.next_faults.append("lose the answer")
+    with tm.turn("slack", QUESTION, format="openai") as turn:
+        assert (turn.offline, turn.skip, turn.renew()) == (False, False, True)
+    with tm.turn("slack", FOLLOW_UP, wait_ms=0) as turn:
+        assert not turn.skip
+    lost, repeated, other = (params["callId"] for params in relay.sent("turn.begin"))
+    assert lost == repeated != other
+
+
+def test_a_begin_may_take_its_deadline_twice(relay, replay):
+    relay.delay = 1.2
+    tm = Threadmend(relay.url, replay.env["THREADMEND_TOKEN"], timeout_ms=100)
+    assert tm.turn_begin(platform="slack", event=QUESTION, claimMs=1000, deadlineMs=1000)["claim"]
 
 
 def test_a_wait_has_an_end(tm, replay):

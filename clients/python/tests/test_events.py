@@ -41,6 +41,11 @@ def test_a_given_thread_or_account_decides_the_place(tm, relay):
         assert (turn.thread, turn.where["thread_ts"]) == (f"slack@acme:C0OPS:{ROOT}", ROOT)
 
 
+def test_the_daemon_says_where_a_link_leads(tm):
+    with tm.turn("slack", QUESTION, thread="https://acme.slack.com/archives/C0OPS") as turn:
+        assert turn.where == turn.result["where"] == {"channel": "C0OPS"}
+
+
 def test_the_notice_of_a_deletion_is_skipped_without_a_call(tm, relay):
     with tm.turn("slack", QUESTION | {"subtype": "message_deleted"}) as turn:
         assert (turn.skip, turn.offline) == (True, False)

@@ -31,6 +31,18 @@ def test_a_daemon_that_hangs_counts_as_away(relay, replay):
     tm = Threadmend(relay.url, replay.env["THREADMEND_TOKEN"], timeout_ms=50)
     with tm.turn("slack", QUESTION, deadline_ms=50) as turn:
         assert turn.offline
+    assert len(relay.sent("turn.begin")) == 1
+
+
+def test_a_commit_to_a_removed_account_is_given_up(tm, relay, replay, caplog):
+    replay.client.accounts_put(platform="slack", name="acme", token="xoxb-acme")
+    relay.faults["turn.commit"] = "cut"
+    with tm.turn("slack", QUESTION, account="acme") as turn:
+        turn.posted("1770000030.000100", "Nearly full.")
+    replay.client.accounts_remove(platform="slack", name="acme")
+    relay.faults.clear()
+    assert tm.flush()
+    assert "was refused: not_found" in caplog.text
 
 
 def test_a_commit_whose_answer_was_lost_is_recorded_once(tm, say, relay):

@@ -1,7 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { Connection, type ConnectionOptions } from "./connection.js";
+import { Connection, type ConnectionOptions, wasCutOff } from "./connection.js";
 import { postTurn } from "./draft.js";
 import { ThreadmendError, Unavailable } from "./errors.js";
+import type { Fields } from "./json.js";
 import { consoleLogger, type Logger } from "./logger.js";
 import type { Method, Params, Result } from "./methods.js";
 import { type TurnOptions, type TurnRequest, turnRequest } from "./options.js";
@@ -10,7 +11,7 @@ import { adapterFor, type Platform, readPost, textOf, threadName } from "./platf
 import { RunningTurn, type Turn } from "./turn.js";
 
 /** The daemon does the waiting. This only keeps a tiny deadline from making a hot loop. */
-const BUSY_PAUSE_MS = 20;
+const REPEAT_PAUSE_MS = 20;
 /** Slack wants its acknowledgement within three seconds, and a push may come before that. */
 const PUSH_TIMEOUT_MS = 1000;
 
@@ -129,13 +130,24 @@ export class Threadmend {
   async #waitForClaim({ params, waitMs, trigger }: TurnRequest): Promise<Result<"turn.begin">> {
     const end = performance.now() + waitMs;
     while (true) {
-      const begun = await this.#connection.call("turn.begin", params);
+      const begun = await this.#callBegin(params);
       if (begun.claim !== "busy") return begun;
       if (performance.now() >= end) {
         const cause = `another turn held ${begun.thread} for ${waitMs} ms, so ${trigger.id} is not answered`;
         throw new ThreadmendError("busy", `${cause}; raise waitMs, or end turns sooner`);
       }
-      await sleep(BUSY_PAUSE_MS);
+      await sleep(REPEAT_PAUSE_MS);
+    }
+  }
+
+  /** Calls again for an answer that may be lost. Two in a row are an outage. */
+  async #callBegin(params: Fields): Promise<Result<"turn.begin">> {
+    try {
+      return await this.#connection.call("turn.begin", params);
+    } catch (error) {
+      if (!wasCutOff(error)) throw error;
+      await sleep(REPEAT_PAUSE_MS);
+      return await this.#connection.call("turn.begin", params);
     }
   }
 }

@@ -46,13 +46,12 @@ export class Connection {
   }
 
   async call<M extends Method>(method: M, params: object, timeoutMs?: number): Promise<Result<M>> {
-    const deadlineMs = Number(fields(params).deadlineMs) || (SHORT_DEADLINES_MS[method] ?? LONG_DEADLINE_MS);
     const request: RequestInit = {
       method: "POST",
       headers: { authorization: `Bearer ${this.#token}`, "content-type": "application/json" },
       body: stringify(params),
       redirect: "manual",
-      signal: AbortSignal.timeout(timeoutMs ?? deadlineMs + this.#timeoutMs),
+      signal: AbortSignal.timeout(timeoutMs ?? longestWaitMs(method, params) + this.#timeoutMs),
     };
     let response: Response;
     let body: string;
@@ -83,6 +82,17 @@ export class Connection {
     const cure = "start `threadmend run`, or correct THREADMEND_URL";
     return new Unavailable("unavailable", `threadmend did not answer at ${this.#url} (${why}); ${cure}`, options);
   }
+}
+
+/** Whether the way to the daemon broke. Otherwise the daemon itself failed, or was too slow. */
+export function wasCutOff(error: unknown): boolean {
+  return error instanceof Unavailable && error.code === "unavailable" && fields(error.cause).name !== "TimeoutError";
+}
+
+function longestWaitMs(method: Method, params: object): number {
+  const deadlineMs = Number(fields(params).deadlineMs) || (SHORT_DEADLINES_MS[method] ?? LONG_DEADLINE_MS);
+  // The wait for a claim and the read after it each have the whole deadline.
+  return fields(params).claimMs ? 2 * deadlineMs : deadlineMs;
 }
 
 function parse(body: string): unknown {

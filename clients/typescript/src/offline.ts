@@ -1,7 +1,9 @@
-/** The conversation that a turn gets while the daemon is away. */
+/** What stands in for the daemon's answer while it is away. */
 
 import type { Fields } from "./json.js";
-import type { Trigger } from "./platforms/adapter.js";
+import type { TurnRequest } from "./options.js";
+import type { Trigger, Where } from "./platforms/adapter.js";
+import { adapterFor, type Platform } from "./platforms/index.js";
 
 const NOTICE = "The rest of this conversation could not be loaded. This is only its newest message.";
 
@@ -15,4 +17,10 @@ export function conversationFrom(trigger: Trigger): Fields[] {
   const author = escapeMarkup(trigger.authorId).replaceAll('"', "&quot;");
   const message = `<message author-id="${author}">${escapeMarkup(trigger.text)}</message>`;
   return [{ role: "user", content: `${NOTICE}\n${message}` }];
+}
+
+export function whereToPost<P extends Platform>({ platform, thread, trigger }: TurnRequest<P>): Where[P] {
+  // Only the daemon can read a link, so the event's own place stands in for it.
+  const path = thread.startsWith("https:") ? trigger.path : thread.slice(thread.indexOf(":") + 1);
+  return adapterFor(platform).where(path);
 }

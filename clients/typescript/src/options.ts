@@ -8,10 +8,10 @@ import { adapterFor, type Platform, threadName } from "./platforms/index.js";
 const DEFAULT_CLAIM_MS = 30_000;
 const DEFAULT_WAIT_MS = 300_000;
 
-type BeginOptions = Omit<Params<"turn.begin">, "platform" | "event" | "trigger" | "exclude" | "claimMs" | "ownPosts">;
+type SetByClient = "platform" | "event" | "trigger" | "exclude" | "callId" | "claimMs" | "ownPosts";
 
 /** turn.begin's parameters, less those that the event gives. */
-export interface TurnOptions extends BeginOptions {
+export interface TurnOptions extends Omit<Params<"turn.begin">, SetByClient> {
   /** True by default: the bot's posts that no turn recorded join the conversation. */
   ownPosts?: boolean;
   /** Show this turn's tool calls and results in other people's turns too, not only the asker's. */
@@ -48,6 +48,7 @@ export function turnRequest<P extends Platform>(platform: P, event: unknown, opt
     share,
     claimMs,
     waitMs,
-    params: { ...rest, platform, event: trigger.event, claimMs, ownPosts },
+    // By the callId the daemon knows a repeated call, and hands it the claim of the first.
+    params: { ...rest, platform, event: trigger.event, claimMs, ownPosts, callId: crypto.randomUUID() },
   };
 }

@@ -804,6 +804,11 @@ export interface components {
              */
             claimMs?: number | null;
             /**
+             * @description A random name for this call, of up to 128 bytes. A call that repeats it, for the same session
+             *     and trigger, takes over the claim.
+             */
+            callId?: string | null;
+            /**
              * Format: uint
              * @description Until the first commit, adopt this many of the channel's messages before the root; at most
              *     100.
@@ -818,6 +823,10 @@ export interface components {
             thread: string;
             /** @description The session's key. */
             sessionKey: string;
+            /** @description The arguments with which the platform's own library sends a post to this conversation. */
+            where: {
+                [key: string]: unknown;
+            };
             /** @description Pass it to `turn.commit`. */
             batchId: string;
             /** @description How much of the thread this call read. */

@@ -7,11 +7,11 @@ import { Draft } from "./draft.js";
 import { copy } from "./json.js";
 import type { Logger } from "./logger.js";
 import type { Result } from "./methods.js";
-import { conversationFrom } from "./offline.js";
+import { conversationFrom, whereToPost } from "./offline.js";
 import type { TurnRequest } from "./options.js";
 import type { Outbox } from "./outbox.js";
 import type { Where } from "./platforms/adapter.js";
-import { adapterFor, type Platform, readPost, textOf } from "./platforms/index.js";
+import { type Platform, readPost, textOf } from "./platforms/index.js";
 
 // biome-ignore lint/suspicious/noExplicitAny: it must fit each model library's own type, and we depend on none
 type ModelMessage = any;
@@ -79,9 +79,7 @@ export class RunningTurn<P extends Platform> implements Turn<P> {
     this.trigger = request.trigger.id;
     this.offline = !result;
     this.text = result?.text ?? "";
-    const isLink = this.thread.startsWith("https:");
-    const path = isLink ? request.trigger.path : this.thread.slice(this.thread.indexOf(":") + 1);
-    this.where = adapterFor(request.platform).where(path);
+    this.where = result ? (result.where as Where[P]) : whereToPost(request);
 
     this.#request = request;
     this.#services = services;

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { Threadmend } from "threadmend";
 import { AI_SDK, botWords, eventually, FOLLOW_UP, isAnswered, isGranted, QUESTION, recorded, scene } from "./scene.js";
 
 /** Claims the question as a replica would, once the first claim has run out. */
@@ -26,6 +27,26 @@ test("a turn waits for the one before, and sees its answer", async (t) => {
     turn.posted(await say(turn, "Nearly full."));
   });
   assert.deepEqual(botWords(await waiting), ["Nearly full."]);
+  assert.equal(new Set(relay.sent("turn.begin").map((params) => params.callId)).size, 1);
+});
+
+test("a begin whose answer was lost is repeated, and keeps its claim", async (t) => {
+  const { tm, relay } = await scene(t);
+  relay.nextFaults.push("lose the answer");
+  const outcome = await tm.turn("slack", QUESTION, AI_SDK, async (turn) => [turn.offline, await turn.renew()]);
+  assert.deepEqual(outcome, [false, true]);
+  assert.ok(await isGranted(tm, FOLLOW_UP));
+  const [lost, repeated, other] = relay.sent("turn.begin").map((params) => params.callId);
+  assert.deepEqual([repeated === lost, other === lost], [true, false]);
+});
+
+test("a begin may take its deadline twice", async (t) => {
+  const { relay, settings } = await scene(t);
+  relay.faults.set("turn.begin", 1200);
+  const tm = new Threadmend({ ...settings, timeoutMs: 100 });
+  assert.ok(
+    (await tm.call("turn.begin", { platform: "slack", event: QUESTION, claimMs: 1000, deadlineMs: 1000 })).claim,
+  );
 });
 
 test("a wait has an end", async (t) => {

@@ -37,6 +37,12 @@ test("a given thread or account decides the place", async (t) => {
   assert.equal((await turn({ account: "acme" })).thread, `slack@acme:C0OPS:${ROOT}`);
 });
 
+test("the daemon says where a link leads", async (t) => {
+  const { tm } = await scene(t);
+  const thread = "https://acme.slack.com/archives/C0OPS";
+  assert.deepEqual(await tm.turn("slack", QUESTION, { thread }, (turn) => turn.where), { channel: "C0OPS" });
+});
+
 test("a deletion is skipped, and an edit is answered only if the daemon says that it is open", async (t) => {
   const { tm, relay } = await scene(t);
   assert.equal(await isGranted(tm, { ...QUESTION, subtype: "message_deleted" }), false);

@@ -43,7 +43,19 @@ test("a daemon that hangs counts as away, and a bot that then declines commits n
   relay.faults.set("*", "hang");
   const tm = new Threadmend({ ...settings, timeoutMs: 50 });
   assert.ok(await tm.turn("slack", QUESTION, { deadlineMs: 50 }, (turn) => turn.offline));
-  assert.deepEqual(relay.sent("turn.commit"), []);
+  assert.deepEqual([relay.sent("turn.begin").length, relay.sent("turn.commit")], [1, []]);
+});
+
+test("a commit to a removed account is given up", async (t) => {
+  const { tm, relay, replica, logged } = await scene(t);
+  const account = { platform: "slack", name: "acme" };
+  await replica.call("accounts.put", { ...account, token: "xoxb-acme" });
+  relay.faults.set("turn.commit", "cut");
+  await tm.turn("slack", QUESTION, { account: "acme" }, (turn) => turn.posted("1770000030.000100", "Nearly full."));
+  await replica.call("accounts.remove", account);
+  relay.faults.clear();
+  assert.ok(await tm.flush());
+  assert.match(logged.join(), /was refused: .*no slack account "acme"/);
 });
 
 test("a commit whose answer was lost is recorded once", async (t) => {

@@ -3,17 +3,23 @@
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { text } from "node:stream/consumers";
+import { setTimeout as sleep } from "node:timers/promises";
 
-/** `faults` maps a method, or "*", to "cut", "lose the answer", "bad gateway" or "hang". */
+/**
+ * `faults` maps a method, or "*", to "cut", "lose the answer", "bad gateway" or "hang", or to milliseconds of delay.
+ * `nextFaults` befall only the next calls, one each.
+ */
 export async function startRelay(daemonUrl) {
   const faults = new Map();
+  const nextFaults = [];
   const calls = [];
 
   async function pass(request, response) {
     const method = request.url.replace("/v1/", "");
     const body = await text(request);
-    const fault = faults.get(method) ?? faults.get("*");
+    const fault = nextFaults.shift() ?? faults.get(method) ?? faults.get("*");
     calls.push({ method, params: JSON.parse(body) });
+    if (typeof fault === "number") await sleep(fault);
     if (fault === "hang") return;
     if (fault === "cut") return response.destroy();
     if (fault === "bad gateway") return response.writeHead(502).end("<h1>Bad Gateway</h1>");
@@ -28,6 +34,7 @@ export async function startRelay(daemonUrl) {
   return {
     url: `http://127.0.0.1:${server.address().port}`,
     faults,
+    nextFaults,
     calls,
     sent: (method) => calls.filter((call) => call.method === method).map((call) => call.params),
     close() {

@@ -19,7 +19,7 @@ from .turn import AsyncTurn, Turn
 log = logging.getLogger("threadmend")
 
 # The daemon does the waiting. This only keeps a tiny deadline from making a hot loop.
-BUSY_PAUSE_SECONDS = 0.02
+REPEAT_PAUSE_SECONDS = 0.02
 # Slack wants its acknowledgement within three seconds, and a push may come before that.
 PUSH_TIMEOUT_MS = 1000
 
@@ -101,15 +101,16 @@ class Threadmend(Methods):
             return None
         # The turns taken during an outage belong in this one's conversation.
         self._outbox.retry(request.thread)
-        try:
-            begun = self.call("turn.begin", request.params)
-            while request.must_wait(begun):
-                time.sleep(BUSY_PAUSE_SECONDS)
+        while True:
+            try:
                 begun = self.call("turn.begin", request.params)
-        except Unavailable as error:
-            log.warning("the turn in %s has only its event: %s", request.thread, error)
-            return None
-        return _reported(begun)
+                if not request.must_wait(begun):
+                    return _reported(begun)
+            except Unavailable as error:
+                if not request.may_repeat(error):
+                    log.warning("the turn in %s has only its event: %s", request.thread, error)
+                    return None
+            time.sleep(REPEAT_PAUSE_SECONDS)
 
 
 class AsyncThreadmend(AsyncMethods):
@@ -191,15 +192,16 @@ class AsyncThreadmend(AsyncMethods):
             return None
         if self._outbox.holds(request.thread):
             await asyncio.to_thread(self._outbox.retry, request.thread)
-        try:
-            begun = await self.call("turn.begin", request.params)
-            while request.must_wait(begun):
-                await asyncio.sleep(BUSY_PAUSE_SECONDS)
+        while True:
+            try:
                 begun = await self.call("turn.begin", request.params)
-        except Unavailable as error:
-            log.warning("the turn in %s has only its event: %s", request.thread, error)
-            return None
-        return _reported(begun)
+                if not request.must_wait(begun):
+                    return _reported(begun)
+            except Unavailable as error:
+                if not request.may_repeat(error):
+                    log.warning("the turn in %s has only its event: %s", request.thread, error)
+                    return None
+            await asyncio.sleep(REPEAT_PAUSE_SECONDS)
 
 
 def _reported(begun: types.Begun) -> types.Begun:

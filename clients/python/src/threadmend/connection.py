@@ -18,8 +18,19 @@ LONG_DEADLINE_MS = 120_000
 SHORT_DEADLINES_MS = {"turn.commit": 0, "turn.claim": 0, "events.push": 0, "turn.begin": 3000}
 
 # Turns that wait for a claim must not use up the connections that its holder needs to commit.
-# None is kept open, because turn.begin cannot be repeated after a stale one fails.
+# None is kept open: the daemon closes idle ones, and a client may outlive its event loop.
 LIMITS = httpx.Limits(max_connections=None, max_keepalive_connections=0)
+
+
+def _longest_wait_ms(method: str, params: Mapping[str, Any]) -> int:
+    deadline_ms: int = params.get("deadlineMs") or SHORT_DEADLINES_MS.get(method, LONG_DEADLINE_MS)
+    # The wait for a claim and the read after it each have the whole deadline.
+    return 2 * deadline_ms if params.get("claimMs") else deadline_ms
+
+
+def was_cut_off(error: Unavailable) -> bool:
+    """Whether the way to the daemon broke. Otherwise the daemon itself failed, or was too slow."""
+    return error.code == "unavailable" and not isinstance(error.__cause__, httpx.TimeoutException)
 
 
 @dataclass(frozen=True)
@@ -49,10 +60,7 @@ class Endpoint:
         self, method: str, params: Mapping[str, Any], timeout_ms: int | None
     ) -> httpx.Request:
         if timeout_ms is None:
-            deadline_ms = params.get("deadlineMs") or SHORT_DEADLINES_MS.get(
-                method, LONG_DEADLINE_MS
-            )
-            timeout_ms = deadline_ms + self.timeout_ms
+            timeout_ms = _longest_wait_ms(method, params) + self.timeout_ms
         timeout = httpx.Timeout(timeout_ms / 1000, connect=min(timeout_ms, self.timeout_ms) / 1000)
         return httpx.Request(
             "POST",

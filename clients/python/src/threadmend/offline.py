@@ -1,8 +1,10 @@
-"""The conversation that a turn gets while the daemon is away."""
+"""What stands in for the daemon's answer while it is away."""
 
 from html import escape
 from typing import Any
 
+from .options import TurnRequest
+from .platforms import adapter_for
 from .platforms.base import Trigger
 
 NOTICE = "The rest of this conversation could not be loaded. This is only its newest message."
@@ -14,3 +16,10 @@ def conversation_from(trigger: Trigger) -> list[Any]:
     text = escape(trigger.text, quote=False)
     message = f'<message author-id="{escape(trigger.author_id)}">{text}</message>'
     return [{"role": "user", "content": f"{NOTICE}\n{message}"}]
+
+
+def where_to_post(request: TurnRequest) -> dict[str, Any]:
+    # Only the daemon can read a link, so the event's own place stands in for it.
+    is_link = request.thread.startswith("https:")
+    path = request.trigger.path if is_link else request.thread.partition(":")[2]
+    return adapter_for(request.platform).where(path)

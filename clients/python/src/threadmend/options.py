@@ -1,10 +1,12 @@
 """A turn's options, and the turn.begin call that they make."""
 
 import time
+import uuid
 from typing import Any, Literal, TypedDict
 
 from . import platforms, types
-from .errors import ThreadmendError
+from .connection import was_cut_off
+from .errors import ThreadmendError, Unavailable
 
 DEFAULT_CLAIM_MS = 30_000
 DEFAULT_WAIT_MS = 300_000
@@ -30,7 +32,7 @@ class TurnOptions(TypedDict, total=False):
     include_family: bool
     resend: bool
     deadline_ms: int
-    """How long the daemon waits for the platform."""
+    """How long the daemon waits for the platform, once this turn has the claim."""
     claim_ms: int
     """How long a crashed bot holds up its thread: 30 seconds by default."""
     wait_ms: int
@@ -56,6 +58,7 @@ class TurnRequest:
         self._wait_ms: int = given.pop("wait_ms", DEFAULT_WAIT_MS)
         self.share: bool = given.pop("share", False)
         self._started = time.monotonic()
+        self._was_cut_off = False
 
         self.platform = platform
         self.trigger = platforms.adapter_for(platform).read_trigger(event)
@@ -66,9 +69,18 @@ class TurnRequest:
         )
         self.params = {"platform": platform, "event": dict(self.trigger.event), "ownPosts": True}
         self.params |= {_camel_case(name): value for name, value in given.items()}
+        # By this the daemon knows a repeated call, and hands it the claim of the first.
+        self.params["callId"] = str(uuid.uuid4())
+
+    def may_repeat(self, error: Unavailable) -> bool:
+        """Whether to call again for an answer that may be lost. Two in a row are an outage."""
+        is_first = not self._was_cut_off
+        self._was_cut_off = True
+        return is_first and was_cut_off(error)
 
     def must_wait(self, begun: types.Begun) -> bool:
         """Whether to call turn.begin again. Raises once the wait has been too long."""
+        self._was_cut_off = False
         if begun.get("claim") != "busy":
             return False
         if (time.monotonic() - self._started) * 1000 >= self._wait_ms:

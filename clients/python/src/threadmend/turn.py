@@ -25,6 +25,8 @@ class BaseTurn:
     thread: str
     trigger: str
     """The id of the message to answer."""
+    where: dict[str, Any]
+    """Keyword arguments that send a post to this turn's thread."""
     offline: bool
     """The daemon is away: the conversation holds the event alone, and nothing is claimed."""
     skip: bool
@@ -42,6 +44,7 @@ class BaseTurn:
         self.result = result
         self.thread = result["thread"] if result else request.thread
         self.trigger = request.trigger.id
+        self.where = result["where"] if result else offline.where_to_post(request)
         self.offline = result is None and request.trigger.kind != "notice"
         # Only the daemon can tell whether an edited message has been answered.
         self.skip = result.get("claim") != "granted" if result else request.trigger.kind != "new"
@@ -72,13 +75,6 @@ class BaseTurn:
         """What the bot has not seen, for a bot that keeps its own history."""
         self._check_not_skipped()
         return self.result["text"] if self.result else ""
-
-    @property
-    def where(self) -> dict[str, Any]:
-        """Keyword arguments that send a post to this turn's thread."""
-        is_link = self.thread.startswith("https:")
-        path = self._request.trigger.path if is_link else self.thread.partition(":")[2]
-        return platforms.adapter_for(self._request.platform).where(path)
 
     @property
     def lost(self) -> bool:

@@ -624,6 +624,12 @@ class BeginParams(TypedDict):
     claimMs: NotRequired[int | None]
     """Claim the session for this long, so that replicas take turns. It needs a trigger."""
 
+    callId: NotRequired[str | None]
+    """
+    A random name for this call, of up to 128 bytes. A call that repeats it, for the same session
+    and trigger, takes over the claim.
+    """
+
     leadIn: NotRequired[int | None]
     """
     Until the first commit, adopt this many of the channel's messages before the root; at most
@@ -1071,6 +1077,9 @@ class Begun(TypedDict):
 
     sessionKey: str
     """The session's key."""
+
+    where: dict[str, Any]
+    """The arguments with which the platform's own library sends a post to this conversation."""
 
     batchId: str
     """Pass it to `turn.commit`."""

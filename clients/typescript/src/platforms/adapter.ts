@@ -2,7 +2,7 @@
 
 import type { Fields } from "../json.js";
 
-/** The message that woke the bot. */
+/** As much of the message that woke the bot as a turn needs while the daemon is away. */
 export interface Trigger {
   event: Fields;
   /** Its thread's name without the platform. */
@@ -37,5 +37,6 @@ export interface Adapter<W> {
   readPost(sent: unknown): Post | undefined;
   /** The event as events.push takes it, or nothing if it says nothing about a thread. */
   readHint(event: unknown): Fields | undefined;
+  /** The fields that send an offline turn's post to this thread. */
   where(path: string): W;
 }

@@ -7,7 +7,10 @@ from typing import Any, Literal, Protocol
 
 @dataclass(frozen=True)
 class Trigger:
-    """The message that woke the bot. `path` is its thread's name without the platform."""
+    """As much of the message that woke the bot as a turn needs while the daemon is away.
+
+    `path` is its thread's name without the platform.
+    """
 
     event: Mapping[str, Any]
     path: str
@@ -40,4 +43,4 @@ class Adapter(Protocol):
         """The event as events.push takes it, or None if it says nothing about a thread."""
 
     def where(self, path: str) -> dict[str, Any]:
-        """The arguments that send a post to this thread."""
+        """The arguments that send an offline turn's post to this thread."""
