@@ -11,7 +11,7 @@ pub async fn blocking<T: Send + 'static>(
 ) -> Result<T> {
     let span = tracing::Span::current();
     let done = tokio::task::spawn_blocking(move || span.in_scope(work)).await;
-    done.map_err(Error::internal)?
+    done.map_err(Error::unexpected)?
 }
 
 /// [`blocking`], for work whose time grows with a number of bytes.

@@ -1,6 +1,11 @@
 //! The error of a call. Trouble with a platform is not one: that is a [`crate::Reason`].
 
-use std::{fmt::Display, io, path::Path};
+use std::{
+    fmt::{self, Display},
+    io,
+    path::Path,
+    sync::Arc,
+};
 
 use serde::{Deserialize, Serialize};
 
@@ -31,11 +36,26 @@ pub enum ErrorCode {
 }
 
 /// A refused or failed call. Its message names the cause and, where there is one, the cure.
-#[derive(Clone, Debug, Serialize, Deserialize, thiserror::Error)]
-#[error("{message}")]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Error {
     code: ErrorCode,
     message: String,
+    /// What the system or a library reported, if that is the cause.
+    #[serde(skip)]
+    source: Option<Arc<dyn std::error::Error + Send + Sync>>,
+}
+
+impl Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+// A derived `source` would give the `Arc`, which no caller can downcast.
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(self.source.as_deref()?)
+    }
 }
 
 impl Error {
@@ -48,6 +68,7 @@ impl Error {
         Self {
             code,
             message: message.to_string(),
+            source: None,
         }
     }
 
@@ -67,8 +88,18 @@ impl Error {
         Self::new(ErrorCode::Internal, message)
     }
 
+    /// A failure that has no known cure.
+    pub(crate) fn unexpected(source: impl std::error::Error + Send + Sync + 'static) -> Self {
+        Self::internal(&source).caused_by(source)
+    }
+
+    fn caused_by(mut self, source: impl std::error::Error + Send + Sync + 'static) -> Self {
+        self.source = Some(Arc::new(source));
+        self
+    }
+
     /// An I/O error, with the file and the cure.
-    pub(crate) fn io(verb: &str, path: &Path, error: &io::Error) -> Self {
+    pub(crate) fn io(verb: &str, path: &Path, error: io::Error) -> Self {
         use io::ErrorKind::*;
         let cure = match error.kind() {
             StorageFull | QuotaExceeded => "; free some space and try again",
@@ -81,7 +112,7 @@ impl Error {
             }
             _ => "",
         };
-        Self::internal(format!("cannot {verb} {}: {error}{cure}", path.display()))
+        Self::internal(format!("cannot {verb} {}: {error}{cure}", path.display())).caused_by(error)
     }
 
     pub(crate) fn to_json(&self) -> serde_json::Value {
@@ -96,6 +127,20 @@ pub(crate) trait IoContext<T> {
 
 impl<T> IoContext<T> for io::Result<T> {
     fn cannot(self, verb: &str, path: &Path) -> Result<T> {
-        self.map_err(|error| Error::io(verb, path, &error))
+        self.map_err(|error| Error::io(verb, path, error))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_error_keeps_what_the_system_reported() {
+        let error = Error::io("write", Path::new("a"), io::ErrorKind::StorageFull.into());
+        let source = std::error::Error::source(&error)
+            .unwrap()
+            .downcast_ref::<io::Error>();
+        assert_eq!(source.unwrap().kind(), io::ErrorKind::StorageFull);
     }
 }

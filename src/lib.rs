@@ -59,6 +59,7 @@ mod blocking;
 mod clock;
 mod disk;
 mod metrics;
+mod recent;
 
 // Rules
 mod core;

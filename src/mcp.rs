@@ -60,14 +60,14 @@ const TOOLS: [ToolSpec; 4] = [
     },
 ];
 
-struct Server {
+struct McpServer {
     threadmend: Threadmend,
     /// The only agent whose transcripts may be read.
     agent: Option<String>,
 }
 
 pub async fn serve(threadmend: Threadmend, agent: Option<String>) -> Result<()> {
-    let running = Server { threadmend, agent }
+    let running = McpServer { threadmend, agent }
         .serve(rmcp::transport::stdio())
         .await;
     let running = running.map_err(|error| {
@@ -75,7 +75,7 @@ pub async fn serve(threadmend: Threadmend, agent: Option<String>) -> Result<()> 
             "this command is for an MCP client to start: {error}"
         ))
     })?;
-    running.waiting().await.map(drop).map_err(Error::internal)
+    running.waiting().await.map(drop).map_err(Error::unexpected)
 }
 
 impl ToolSpec {
@@ -94,7 +94,7 @@ impl ToolSpec {
     }
 }
 
-impl Server {
+impl McpServer {
     async fn run(&self, tool: &ToolSpec, mut params: Map<String, Value>) -> Result<Value> {
         if let Some(agent) = &self.agent {
             let asked = ["agent", "agentId"]
@@ -198,7 +198,7 @@ fn shorten(value: &mut Value) -> bool {
     }
 }
 
-impl ServerHandler for Server {
+impl ServerHandler for McpServer {
     fn get_info(&self) -> ServerConfig {
         InitializeResult::new(ServerCapabilities::builder().enable_tools().build())
             .with_server_info(Implementation::new("threadmend", env!("CARGO_PKG_VERSION")))

@@ -17,9 +17,9 @@ use prometheus_client::{
 
 use crate::core::{Status, Verdict};
 
-type Labels<const N: usize> = [(&'static str, String); N];
-type Counters<const N: usize> = Family<Labels<N>, Counter>;
-type Gauges<const N: usize> = Family<Labels<N>, Gauge>;
+type MetricLabels<const N: usize> = [(&'static str, String); N];
+type Counters<const N: usize> = Family<MetricLabels<N>, Counter>;
+type Gauges<const N: usize> = Family<MetricLabels<N>, Gauge>;
 
 pub struct Metrics {
     registry: Registry,
@@ -65,7 +65,7 @@ fn register<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, he
     metric
 }
 
-fn labels<const N: usize>(pairs: [(&'static str, &dyn ToString); N]) -> Labels<N> {
+fn labels<const N: usize>(pairs: [(&'static str, &dyn ToString); N]) -> MetricLabels<N> {
     pairs.map(|(name, value)| (name, value.to_string()))
 }
 
@@ -128,8 +128,8 @@ impl Metrics {
     /// A series whose first label is an account.
     fn of_account<const N: usize, M: Clone + Default + Send + Sync + 'static>(
         &self,
-        family: &Family<Labels<N>, M>,
-        labels: &Labels<N>,
+        family: &Family<MetricLabels<N>, M>,
+        labels: &MetricLabels<N>,
     ) -> M {
         if let Some(known) = family.get(labels) {
             return known.clone();

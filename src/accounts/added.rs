@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// It changes with each write, by any process. It is empty before the first.
-pub type Version = Vec<u8>;
+pub type ChangeMark = Vec<u8>;
 
 pub struct AddedAccounts {
     folder: PathBuf,
@@ -38,7 +38,7 @@ impl AddedAccounts {
             .join(format!("{}@{}.json", name.platform, name.account))
     }
 
-    pub fn version(&self) -> Result<Version> {
+    pub fn version(&self) -> Result<ChangeMark> {
         let path = self.lock_path();
         Ok(disk::if_present(fs::read(&path))
             .cannot("read", &path)?
@@ -83,7 +83,7 @@ impl AddedAccounts {
         lock: &File,
         name: &Name,
         account: Option<&AddedAccount>,
-    ) -> Result<Version> {
+    ) -> Result<ChangeMark> {
         // The version goes first, so that no change can be left without one.
         let version = uuid::Uuid::new_v4().simple().to_string().into_bytes();
         lock.write_all_at(&version, 0)
@@ -92,7 +92,7 @@ impl AddedAccounts {
         match account {
             Some(account) => disk::replace_file(
                 &path,
-                &serde_json::to_vec(account).map_err(Error::internal)?,
+                &serde_json::to_vec(account).map_err(Error::unexpected)?,
             )?,
             None => {
                 disk::remove(&disk::draft_of(&path))?;

@@ -16,14 +16,14 @@ use crate::{
     core::text::quoted,
     disk,
     error::{Error, Result},
-    http::{Shared, TokenSource, Transfer, Transport},
+    http::{SharedByAccounts, TokenSource, Transfer, Transport},
     platforms::{self, Setup, Source},
 };
-use added::{AddedAccounts, Version};
+use added::{AddedAccounts, ChangeMark};
 
 pub struct Accounts {
     settings: Arc<Settings>,
-    shared: Arc<Shared>,
+    shared: Arc<SharedByAccounts>,
     added: AddedAccounts,
     open: RwLock<BTreeMap<Name, Open>>,
     /// What `open` was made from. Its lock lets one change happen at a time.
@@ -41,13 +41,13 @@ struct Open {
 #[derive(Default)]
 struct Basis {
     config: Option<Arc<Config>>,
-    version: Version,
+    version: ChangeMark,
     added: BTreeMap<Name, Result<AddedAccount>>,
 }
 
 impl Accounts {
     /// It has only the config file's accounts, without their token files, until [`Self::refresh`].
-    pub fn new(settings: Arc<Settings>, shared: Arc<Shared>) -> Self {
+    pub fn new(settings: Arc<Settings>, shared: Arc<SharedByAccounts>) -> Self {
         let config = settings.get();
         let accounts = Self {
             added: AddedAccounts::new(&config.data_dir),

@@ -7,7 +7,7 @@ use super::Threadmend;
 use crate::{
     accounts::Name,
     core::text::quoted,
-    erase::{Erasure, Person, Progress},
+    erase::{Erasure, PersonToErase, ProgressReport},
     error::{Error, Result},
     platforms,
 };
@@ -39,7 +39,7 @@ impl Threadmend {
     pub(crate) fn erase_user_now(
         &self,
         params: EraseParams,
-        progress: Progress,
+        progress: ProgressReport,
     ) -> Result<Erasure> {
         let (platform, id) = (platforms::require(&params.platform)?, params.user_id.trim());
         if !platform.is_author_id(id) {
@@ -53,7 +53,7 @@ impl Threadmend {
             .account
             .map(|account| Name::parse(platform.key(), "account", &account))
             .transpose()?;
-        let person = Person {
+        let person = PersonToErase {
             platform: platform.key(),
             account: account.map(|name| name.account),
             id: id.to_owned(),

@@ -30,7 +30,7 @@ use crate::{
     files::Files,
     follow::Followers,
     history::{History, Library},
-    http::Shared,
+    http::SharedByAccounts,
     metrics::Metrics,
     recall::Recall,
     sync::{Parts, Synced, Syncer},
@@ -74,7 +74,7 @@ impl Threadmend {
         let parts = Parts {
             accounts: Arc::new(Accounts::new(
                 settings.clone(),
-                Shared::new(cache.clone(), metrics.clone()),
+                SharedByAccounts::new(cache.clone(), metrics.clone()),
             )),
             eraser: Arc::new(Eraser::new(
                 settings.clone(),

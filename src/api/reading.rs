@@ -7,8 +7,10 @@ use super::{Threadmend, limit};
 use crate::{
     core::{SessionKey, time::Millis},
     error::{Error, Result},
-    history::{Archive, ArchiveContent, Filter, History, Paging, Scope, Sessions, StoreKind},
-    recall::{AgentRow, Listing, Matches, Matching, Pattern, Query, Shown, Wanted, When},
+    history::{
+        Archive, ArchiveContent, History, HistoryPaging, Scope, SessionFilter, Sessions, StoreKind,
+    },
+    recall::{AgentRow, Listing, Matches, Matching, Pattern, Query, SearchTerms, Shown, When},
 };
 
 const MAX_MESSAGES: usize = 1000;
@@ -204,7 +206,7 @@ impl Threadmend {
             ));
         }
         let limit = limit(params.limit, 200, MAX_MESSAGES)?;
-        let paging = Paging {
+        let paging = HistoryPaging {
             limit,
             offset: params.offset.unwrap_or(0),
             include_family,
@@ -230,7 +232,7 @@ impl Threadmend {
                 ..params.scope()
             };
             let text = params.filter.as_deref().unwrap_or_default();
-            let mut filter = Filter::new(text);
+            let mut filter = SessionFilter::new(text);
             if filter.is_words() {
                 filter.transcripts = this.recall.transcripts_with(text, &scope)?;
             }
@@ -290,7 +292,7 @@ impl Threadmend {
             limit(params.limit, 30, MAX_ROWS)?,
         )?;
         self.blocking(move |this| {
-            let wanted = Wanted {
+            let wanted = SearchTerms {
                 pattern: params.pattern()?,
                 author: params.author,
                 session: params.session,

@@ -20,13 +20,13 @@ pub enum Access {
     Write,
 }
 
-type Call<'a> = BoxFuture<'a, Result<Box<dyn MethodResult>>>;
+type MethodFuture<'a> = BoxFuture<'a, Result<Box<dyn MethodResult>>>;
 
 pub struct Method {
     pub name: &'static str,
     pub access: Access,
     pub summary: &'static str,
-    run: fn(&Threadmend, Params) -> Call<'_>,
+    run: fn(&Threadmend, Params) -> MethodFuture<'_>,
     pub schemas: fn(&mut SchemaGenerator) -> Schemas,
 }
 
@@ -43,7 +43,7 @@ pub trait MethodResult: Send {
 
 impl<T: Serialize + Send> MethodResult for T {
     fn to_value(&self) -> Result<Value> {
-        serde_json::to_value(self).map_err(Error::internal)
+        serde_json::to_value(self).map_err(Error::unexpected)
     }
 
     fn write_to(&self, out: &mut dyn Write) -> io::Result<()> {

@@ -13,7 +13,7 @@ use crate::{
     error::Result,
     follow::{MissedMentions, Threads},
     platforms,
-    sync::{Explained, Request, Synced, deadline_in},
+    sync::{Explained, SyncRequest, Synced, deadline_in},
 };
 
 const SYNC_DEADLINE_MS: u64 = 120_000;
@@ -96,16 +96,16 @@ fn wait(deadline_ms: Option<u64>) -> Duration {
 }
 
 impl Threadmend {
-    pub(crate) fn sync_request(&self, params: SyncParams) -> Result<Request> {
+    pub(crate) fn sync_request(&self, params: SyncParams) -> Result<SyncRequest> {
         let thread = self.parts.accounts.resolve(&params.thread)?.thread;
         let need = if params.full == Some(true) {
             Need::Everything
         } else {
             Need::New
         };
-        Ok(Request {
+        Ok(SyncRequest {
             need,
-            ..Request::called(
+            ..SyncRequest::called(
                 thread,
                 params.session_key,
                 deadline_in(wait(params.deadline_ms)),

@@ -1,8 +1,10 @@
 //! The SQLite cache. It only saves requests, so its failures are warnings: a read gives nothing,
 //! and a write is lost. All of it blocks.
 
+mod claims;
 mod connection;
 mod lead_ins;
+mod summaries;
 mod swept;
 
 use std::path::{Path, PathBuf};
@@ -11,7 +13,9 @@ use futures::executor::block_on;
 use parking_lot::Mutex;
 use sqlx::SqliteConnection;
 
+pub use claims::ClaimStore;
 pub use lead_ins::{LeadInRow, thread_hash};
+pub use summaries::SessionSummary;
 pub use swept::SweptRow;
 
 use crate::{
@@ -29,13 +33,11 @@ pub struct Cache {
 
 /// What the cache knows of one session.
 #[derive(Default)]
-pub struct SessionRow {
+pub struct CachedSync {
     pub watermark: Option<SavedWatermark>,
     /// JSON.
     pub last_sync: Option<String>,
     pub hint: Option<ChangeHint>,
-    /// JSON.
-    pub summary: Option<String>,
 }
 
 /// Events have named messages that changed, and no walk has been there since.
@@ -55,7 +57,6 @@ impl ChangeHint {
 
 #[derive(sqlx::FromRow)]
 struct JoinedRow {
-    summary: Option<String>,
     cursor: Option<String>,
     state: Option<String>,
     checksum: Option<String>,
@@ -64,7 +65,7 @@ struct JoinedRow {
     token: Option<i64>,
 }
 
-impl From<JoinedRow> for SessionRow {
+impl From<JoinedRow> for CachedSync {
     fn from(row: JoinedRow) -> Self {
         let watermark = match (row.cursor, row.state, row.checksum) {
             (Some(cursor), Some(state), Some(checksum)) => Some(SavedWatermark {
@@ -80,7 +81,6 @@ impl From<JoinedRow> for SessionRow {
             watermark,
             last_sync: row.last_sync,
             hint: row.token.map(|token| ChangeHint { orders, token }),
-            summary: row.summary,
         }
     }
 }
@@ -122,27 +122,20 @@ impl Cache {
             .ok()
     }
 
-    pub fn session(&self, session_id: &str) -> SessionRow {
+    pub fn session(&self, session_id: &str) -> CachedSync {
         self.sessions(&[session_id]).pop().unwrap_or_default()
     }
 
     /// One row for each id, or none at all if the cache fails.
-    pub fn sessions(&self, session_ids: &[&str]) -> Vec<SessionRow> {
-        let sql = "SELECT cursor, state, checksum, last_sync, place, token, summary
+    pub fn sessions(&self, session_ids: &[&str]) -> Vec<CachedSync> {
+        let sql = "SELECT cursor, state, checksum, last_sync, place, token
                    FROM (SELECT key AS number, value AS session_id FROM json_each(?))
                    LEFT JOIN watermarks USING (session_id) LEFT JOIN hints USING (session_id)
-                   LEFT JOIN summaries USING (session_id) ORDER BY number";
+                   ORDER BY number";
         let query =
             sqlx::query_as::<_, JoinedRow>(sql).bind(serde_json::json!(session_ids).to_string());
         let rows = self.run(async |connection| query.fetch_all(connection).await);
-        rows.into_iter().flatten().map(SessionRow::from).collect()
-    }
-
-    /// `by_session_id` is a JSON object of summaries.
-    pub fn save_summaries(&self, by_session_id: String) {
-        let query = sqlx::query("REPLACE INTO summaries SELECT key, value FROM json_each(?)")
-            .bind(by_session_id);
-        self.run(async |connection| query.execute(connection).await);
+        rows.into_iter().flatten().map(CachedSync::from).collect()
     }
 
     /// Without `last_sync`, the one that is there stays.
@@ -233,7 +226,7 @@ impl Cache {
     pub fn forget(&self, session_id: &str) {
         let query = sqlx::query(
             "DELETE FROM watermarks WHERE session_id = ?; DELETE FROM hints WHERE session_id = ?;
-             DELETE FROM summaries WHERE session_id = ?",
+             DELETE FROM sessions WHERE session_id = ?",
         );
         let query = query.bind(session_id).bind(session_id).bind(session_id);
         self.run(async |connection| query.execute(connection).await);

@@ -112,7 +112,7 @@ pub enum Command {
     #[command(after_help = example!("status"))]
     Status {
         #[command(flatten)]
-        page: Page,
+        page: PageArgs,
     },
     /// Print a session's messages
     #[command(after_help = example!("history slack:C0123ABCD:1712345678.000100 --family"))]
@@ -126,9 +126,9 @@ pub enum Command {
         #[arg(long, value_name = "CURSOR")]
         before: Option<String>,
         #[command(flatten)]
-        page: Page,
+        page: PageArgs,
         #[command(flatten)]
-        scope: Scope,
+        scope: ScopeArgs,
     },
     /// Show what the bot was told in each turn
     #[command(after_help = example!("turns slack:C0123ABCD:1712345678.000100", "turns slack:C0123ABCD:1712345678.000100 last"))]
@@ -138,7 +138,7 @@ pub enum Command {
         /// Print all that the model was given in this turn, or in the `last` one
         turn: Option<String>,
         #[command(flatten)]
-        page: Page,
+        page: PageArgs,
     },
     /// List the agents that have transcripts
     #[command(after_help = example!("agents"))]
@@ -147,7 +147,7 @@ pub enum Command {
     #[command(after_help = example!("list --agent main --start 2d"))]
     List {
         #[command(flatten)]
-        filter: Filter,
+        filter: FilterArgs,
     },
     /// Find a phrase in all transcripts and archives
     #[command(after_help = example!("search \"release date\" --start 1w"))]
@@ -157,7 +157,7 @@ pub enum Command {
         #[command(flatten)]
         search: SearchFlags,
         #[command(flatten)]
-        filter: Filter,
+        filter: FilterArgs,
     },
     /// Print the messages around a hit
     #[command(after_help = example!("show ~/.openclaw/agents/main/sessions/9f2c.jsonl:57 --before 2"))]
@@ -220,7 +220,7 @@ pub enum Command {
     Record(Record),
     /// Run the real adapters over a recording or an export, with no token and no network
     #[command(after_help = example!("replay thread.json --expect thread.expected.json", "replay export.zip --self U0123BOT"))]
-    Replay(Replay),
+    Replay(ReplayArgs),
     /// Call any method, with or without a daemon
     #[command(after_help = example!("call turn.begin --params '{\"thread\": \"discord:1234567890123456789\"}'"))]
     Call {
@@ -245,7 +245,7 @@ pub enum Command {
 }
 
 #[derive(Args)]
-pub struct Page {
+pub struct PageArgs {
     /// How many to print
     #[arg(long, value_name = "N", value_parser = clap::builder::RangedU64ValueParser::<usize>::new().range(1..))]
     pub limit: Option<usize>,
@@ -255,7 +255,7 @@ pub struct Page {
 }
 
 #[derive(Args)]
-pub struct Scope {
+pub struct ScopeArgs {
     /// Only this agent's transcripts
     #[arg(long, value_name = "ID")]
     pub agent: Option<String>,
@@ -265,7 +265,7 @@ pub struct Scope {
 }
 
 #[derive(Args)]
-pub struct Filter {
+pub struct FilterArgs {
     /// Only messages from this time on: 30m, 6h, 2d, 1w, 3mo, today, yesterday, 2026-03-01, 03-01
     /// or 2026-03-01T14:00
     #[arg(long, value_name = "TIME", value_parser = time_word)]
@@ -274,9 +274,9 @@ pub struct Filter {
     #[arg(long, value_name = "TIME", value_parser = time_word)]
     pub end: Option<String>,
     #[command(flatten)]
-    pub page: Page,
+    pub page: PageArgs,
     #[command(flatten)]
-    pub scope: Scope,
+    pub scope: ScopeArgs,
 }
 
 #[derive(Args)]
@@ -377,7 +377,7 @@ pub struct Record {
 }
 
 #[derive(Args)]
-pub struct Replay {
+pub struct ReplayArgs {
     /// A recording, a saved API answer, a Slack export (folder or zip), or a JSON export from
     /// DiscordChatExporter or Element
     pub path: PathBuf,

@@ -87,7 +87,7 @@ impl Remote {
         Ok(Some(Self {
             url: url.as_str().trim_end_matches('/').to_owned(),
             token,
-            http: http.build().map_err(Error::internal)?,
+            http: http.build().map_err(Error::unexpected)?,
         }))
     }
 

@@ -51,7 +51,7 @@ pub fn main() -> ExitCode {
         .max_blocking_threads(BLOCKING_THREADS)
         .enable_all()
         .build();
-    let outcome = runtime.map_err(Error::internal).and_then(|runtime| {
+    let outcome = runtime.map_err(Error::unexpected).and_then(|runtime| {
         let outcome = runtime.block_on(run(cli));
         runtime.shutdown_timeout(Duration::from_secs(2));
         outcome
@@ -126,7 +126,7 @@ fn start_logging(cli: &Cli) {
 
 async fn run(cli: Cli) -> Result<Report> {
     // A write past the limit on file size is then an error, and does not end the process.
-    let _file_too_large = signal(SignalKind::from_raw(libc::SIGXFSZ)).map_err(Error::internal)?;
+    let _file_too_large = signal(SignalKind::from_raw(libc::SIGXFSZ)).map_err(Error::unexpected)?;
     let env = Env::of_process();
     let config = || Config::load(cli.config.as_deref(), env.clone());
     match cli.command {

@@ -8,7 +8,7 @@ use std::{
 use serde_json::{Value, json};
 
 use super::{
-    args::{Filter, SearchFlags},
+    args::{FilterArgs, SearchFlags},
     client::Client,
     output::{self, BAD, DIM, PLACE, Report, styled},
 };
@@ -24,7 +24,7 @@ use crate::{
     recall::{Listing, Matches, Pattern, Shown},
 };
 
-impl Filter {
+impl FilterArgs {
     fn params(&self) -> Value {
         let Self {
             start,
@@ -76,7 +76,7 @@ fn heading(offset: Option<usize>, shown: usize, total: usize, noun: &str, none: 
     }
 }
 
-pub async fn list(client: &Client, filter: &Filter) -> Result<Report> {
+pub async fn list(client: &Client, filter: &FilterArgs) -> Result<Report> {
     let listing: Listing = client.call("recall.list", filter.params()).await?;
     index_in_background(client);
     let mut text = heading(
@@ -109,7 +109,7 @@ pub async fn search(
     client: &Client,
     query: &str,
     search: &SearchFlags,
-    filter: &Filter,
+    filter: &FilterArgs,
 ) -> Result<Report> {
     let mut params = filter.params();
     params["query"] = query.into();

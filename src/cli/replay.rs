@@ -6,7 +6,7 @@ use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 
 use super::{
-    args::{Record, Replay},
+    args::{Record, ReplayArgs},
     output::{self, BAD, GOOD, Report, styled},
     threads::{reason_line, skipped_summary},
 };
@@ -98,7 +98,7 @@ async fn serve(
     daemon::run(Threadmend::new(scratch.config.clone()), announce).await
 }
 
-pub async fn replay(args: Replay, admission: Admission, as_json: bool) -> Result<Report> {
+pub async fn replay(args: ReplayArgs, admission: Admission, as_json: bool) -> Result<Report> {
     let (path, transcript) = (args.path.clone(), args.transcript.clone());
     let load = move || {
         let mut recording = Recording::load(&path)?;

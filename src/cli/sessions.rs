@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{
-    args::{Page, Scope},
+    args::{PageArgs, ScopeArgs},
     client::Client,
     output::{self, PLACE, Report, styled},
 };
@@ -21,8 +21,8 @@ pub async fn history(
     session_key: SessionKey,
     family: bool,
     before: Option<String>,
-    page: &Page,
-    scope: Scope,
+    page: &PageArgs,
+    scope: ScopeArgs,
 ) -> Result<Report> {
     let params = json!({
         "sessionKey": session_key, "limit": page.limit, "offset": page.offset,

@@ -105,6 +105,6 @@ pub fn man_page() -> Result<Report> {
         Ok(page)
     };
     Ok(Report::text(
-        String::from_utf8_lossy(&render().map_err(Error::internal)?).into_owned(),
+        String::from_utf8_lossy(&render().map_err(Error::unexpected)?).into_owned(),
     ))
 }

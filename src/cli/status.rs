@@ -4,7 +4,7 @@ use anstyle::Style;
 use serde_json::json;
 
 use super::{
-    args::Page,
+    args::PageArgs,
     client::Client,
     output::{self, BAD, DIM, GOOD, Report, styled},
     threads::reason_line,
@@ -19,7 +19,7 @@ use crate::{
 
 const ROWS: usize = 30;
 
-pub async fn status(client: &Client, page: &Page) -> Result<Report> {
+pub async fn status(client: &Client, page: &PageArgs) -> Result<Report> {
     let listed: Threads = client
         .call(
             "threads.list",

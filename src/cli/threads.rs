@@ -18,7 +18,7 @@ use crate::{
         text::{printable_line, shortened},
     },
     error::Result,
-    sync::{Explained, Progress, Synced},
+    sync::{Explained, SyncProgress, Synced},
 };
 
 pub fn reason_line(reason: Option<&Reason>) -> String {
@@ -91,7 +91,7 @@ async fn sync_with_bar(threadmend: &Threadmend, params: SyncParams) -> Result<Sy
     let bar = ProgressBar::new(1)
         .with_style(style)
         .with_message(request.thread.to_string());
-    let progress = watch::Sender::new(Progress::new(&request));
+    let progress = watch::Sender::new(SyncProgress::new(&request));
     let draw = async {
         loop {
             tokio::time::sleep(Duration::from_millis(100)).await;

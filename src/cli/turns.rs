@@ -4,7 +4,7 @@ use anstyle::Style;
 use serde_json::json;
 
 use super::{
-    args::Page,
+    args::PageArgs,
     client::Client,
     output::{self, BAD, BOLD, Report, styled},
     threads::reason_line,
@@ -28,7 +28,7 @@ fn ids(ids: &[MessageId]) -> String {
     }
 }
 
-pub async fn list(client: &Client, key: &SessionKey, page: &Page) -> Result<Report> {
+pub async fn list(client: &Client, key: &SessionKey, page: &PageArgs) -> Result<Report> {
     let params =
         json!({ "sessionKey": key, "limit": page.limit.unwrap_or(ROWS), "offset": page.offset });
     let listed: TurnList = client.call("turns.list", params).await?;

@@ -21,7 +21,7 @@ use toml::{
 pub use account::{Account, AddedAccount, is_loopback};
 pub use env::Env;
 pub use settings::Settings;
-pub use tables::{Retention, Server, SyncSettings};
+pub use tables::{Retention, ServerSettings, SyncSettings};
 
 use crate::{
     core::{
@@ -46,7 +46,7 @@ pub struct Config {
     pub data_dir: PathBuf,
     pub agent: String,
     pub openclaw_dir: Option<PathBuf>,
-    pub server: Server,
+    pub server: ServerSettings,
     pub sync: SyncSettings,
     pub retention: Retention,
     pub admission: Admission,

@@ -25,7 +25,7 @@ pub(super) struct ConfigFile {
     pub data_dir: Option<String>,
     pub agent: Option<String>,
     pub openclaw_dir: Option<String>,
-    pub server: Server,
+    pub server: ServerSettings,
     pub sync: SyncSettings,
     pub retention: Retention,
     pub admission: AdmissionTable,
@@ -34,12 +34,12 @@ pub(super) struct ConfigFile {
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields, default)]
-pub struct Server {
+pub struct ServerSettings {
     #[serde(deserialize_with = "listen_address")]
     pub listen: SocketAddr,
 }
 
-impl Default for Server {
+impl Default for ServerSettings {
     fn default() -> Self {
         Self {
             listen: ([127, 0, 0, 1], 7411).into(),

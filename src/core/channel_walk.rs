@@ -59,7 +59,7 @@ pub struct ChannelWalk {
     pub start: FetchStart,
     /// What the session had read when the walk began, oldest first.
     known: Vec<Stretch>,
-    phase: Phase,
+    phase: WalkPhase,
     /// The walk goes on before this place.
     reached: Option<SortKey>,
     /// The platform's token for that place.
@@ -75,7 +75,7 @@ pub struct ChannelWalk {
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-enum Phase {
+enum WalkPhase {
     /// Reading back to what is known. `room` more messages may be taken, and the known ones from
     /// `overlap_from` on are read again if they come on the same page.
     New {
@@ -106,11 +106,11 @@ impl ChannelWalk {
     ) -> Self {
         let known: Vec<Stretch> = state.stretches().collect();
         let phase = match known.last() {
-            None => Phase::New {
+            None => WalkPhase::New {
                 room: allowance.window,
                 overlap_from: SortKey::START,
             },
-            Some(_) => Phase::New {
+            Some(_) => WalkPhase::New {
                 room: allowance.catch_up,
                 overlap_from: overlap_from(state, allowance.overlap),
             },
@@ -164,7 +164,7 @@ impl ChannelWalk {
     /// None once the walk has ended.
     pub fn next_request(&self) -> Option<Backward> {
         match self.phase {
-            Phase::New { room, overlap_from } => {
+            WalkPhase::New { room, overlap_from } => {
                 // One message more than there is room for shows whether a gap is left.
                 let extra = if self.known.is_empty() {
                     0
@@ -178,7 +178,7 @@ impl ChannelWalk {
                     token: self.token.clone(),
                 })
             }
-            Phase::Known => {
+            WalkPhase::Known => {
                 let reached = self.reached.unwrap_or(SortKey::END);
                 let stretch = self.known.iter().rfind(|stretch| stretch.from < reached)?;
                 let before = reached.min(stretch.through.just_after());
@@ -189,7 +189,7 @@ impl ChannelWalk {
                     token: self.token.clone().filter(|_| before == reached),
                 })
             }
-            Phase::Ended => None,
+            WalkPhase::Ended => None,
         }
     }
 
@@ -223,7 +223,7 @@ impl ChannelWalk {
         let mut read = None;
         // A walk that was cut short may have stored some of what is new, so that is judged too.
         let mut new_part = None;
-        if let Phase::New { room, overlap_from } = self.phase {
+        if let WalkPhase::New { room, overlap_from } = self.phase {
             let first_new = posts.partition_point(|post| !self.is_new(post.order));
             let new = posts.len() - first_new;
             let joins_known = match self.known.last() {
@@ -245,16 +245,16 @@ impl ChannelWalk {
                 through: SortKey::END,
             });
             self.phase = if !is_out_of_room && !joins_known {
-                Phase::New {
+                WalkPhase::New {
                     room: room - new,
                     overlap_from,
                 }
             } else {
                 read = self.new_stretch(new_from).filter(|_| self.defect.is_none());
                 if self.purpose.is_full {
-                    Phase::Known
+                    WalkPhase::Known
                 } else {
-                    Phase::Ended
+                    WalkPhase::Ended
                 }
             };
         }
@@ -332,10 +332,10 @@ mod tests {
     use super::*;
     use crate::core::{
         entry::Progress,
-        testing::{Transcript, person},
+        testing::{MemoryTranscript, person},
     };
 
-    fn begin(transcript: &Transcript, is_full: bool) -> ChannelWalk {
+    fn begin(transcript: &MemoryTranscript, is_full: bool) -> ChannelWalk {
         let purpose = Purpose {
             is_full,
             is_required: true,
@@ -350,7 +350,7 @@ mod tests {
     }
 
     /// Reads a channel whose messages are at 1 to `newest`, on pages of 100. Gives the requests.
-    fn read(transcript: &mut Transcript, newest: u64, is_full: bool) -> usize {
+    fn read(transcript: &mut MemoryTranscript, newest: u64, is_full: bool) -> usize {
         let mut walk = begin(transcript, is_full);
         let mut requests = 0;
         while let Some(request) = walk.next_request() {
@@ -380,7 +380,7 @@ mod tests {
         requests
     }
 
-    fn stretches(transcript: &Transcript) -> Vec<(u64, u64)> {
+    fn stretches(transcript: &MemoryTranscript) -> Vec<(u64, u64)> {
         transcript
             .state
             .stretches()
@@ -390,7 +390,7 @@ mod tests {
 
     #[test]
     fn a_session_takes_a_window_and_then_what_is_new_up_to_a_limit() {
-        let mut transcript = Transcript::new();
+        let mut transcript = MemoryTranscript::new();
         for (newest, requests, expected) in [
             (400, 1, vec![(351, 400)]),
             (400, 1, vec![(351, 400)]),
@@ -409,7 +409,7 @@ mod tests {
 
     #[test]
     fn a_full_walk_covers_what_was_read_and_nothing_else() {
-        let mut transcript = Transcript::new();
+        let mut transcript = MemoryTranscript::new();
         read(&mut transcript, 400, false);
         read(&mut transcript, 5000, false);
         let stored = transcript.state.shown().len();

@@ -77,7 +77,7 @@ impl Term {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-struct Lease {
+struct Tenure {
     claimant: Claimant,
     term: Term,
 }
@@ -85,9 +85,9 @@ struct Lease {
 /// One session's claims.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Claims {
-    holder: Option<Lease>,
+    holder: Option<Tenure>,
     /// In the order in which they came. Each must keep asking, so one that has died drops out.
-    waiters: Vec<Lease>,
+    waiters: Vec<Tenure>,
 }
 
 impl Claims {
@@ -117,7 +117,7 @@ impl Claims {
             None => Claim::Busy,
         };
         match (claim, wait) {
-            (Claim::Busy, Some(term)) => self.keep_place(Lease {
+            (Claim::Busy, Some(term)) => self.keep_place(Tenure {
                 claimant: claimant.clone(),
                 term,
             }),
@@ -127,12 +127,21 @@ impl Claims {
             }
         }
         if claim == Claim::Granted {
-            self.holder = Some(Lease {
+            self.holder = Some(Tenure {
                 claimant: claimant.clone(),
                 term: hold,
             });
         }
         claim
+    }
+
+    /// Asks again as a call ends. A call whose repeat has taken its claim does not get it back.
+    pub fn confirm(&mut self, claimant: &Claimant, is_answered: bool, hold: Term) -> Claim {
+        let is_repeat = |other: &Claimant| other.is(claimant) && other.ticket != claimant.ticket;
+        match &self.holder {
+            Some(holder) if is_repeat(&holder.claimant) && !is_answered => Claim::Duplicate,
+            _ => self.request(claimant, is_answered, hold, None),
+        }
     }
 
     /// A claim that has run out can be renewed, as long as nobody else has taken the session.
@@ -147,7 +156,7 @@ impl Claims {
         if is_answered || self.holder.is_some() {
             return Renewal::Lost;
         }
-        self.holder = Some(Lease {
+        self.holder = Some(Tenure {
             claimant: claimant.clone(),
             term: hold,
         });
@@ -167,7 +176,7 @@ impl Claims {
         self.waiters.retain(|waiter| waiter.term.holds_at(now));
     }
 
-    fn keep_place(&mut self, lease: Lease) {
+    fn keep_place(&mut self, lease: Tenure) {
         match self
             .waiters
             .iter_mut()
@@ -222,6 +231,20 @@ mod tests {
             [ask(&mut claims, 3, 30, 1), ask(&mut claims, 4, 20, 1)],
             [Busy, Granted]
         );
+    }
+
+    #[test]
+    fn a_call_that_ends_after_its_repeat_leaves_the_claim_to_the_repeat() {
+        let call = |ticket| Claimant {
+            call: Some(7),
+            ..claimant(ticket, 10)
+        };
+        let (mut claims, hold) = (Claims::default(), Term::new(0, 100));
+        claims.request(&call(1), false, hold, None);
+        claims.request(&call(2), false, hold, None);
+        assert_eq!(claims.confirm(&call(2), false, hold), Granted);
+        assert_eq!(claims.confirm(&call(1), false, hold), Duplicate);
+        assert_eq!(claims.renew(&call(2), false, hold), Renewal::Granted);
     }
 
     #[test]

@@ -45,8 +45,7 @@ pub struct Comparison<'a, S> {
 impl<'a, S: Fn(SortKey) -> bool> Comparison<'a, S> {
     /// The messages that the transcript had before the reading began, and that it did not see.
     fn lacking(&self) -> impl Iterator<Item = &'a MessageState> {
-        let known_since =
-            |message: &MessageState| message.since.or(message.left_out.map(|line| line.seq));
+        let known_since = |message: &MessageState| message.since.or(message.left_out);
         self.state
             .named_between(self.stretch.from, self.stretch.through)
             .filter(move |message| {
@@ -162,9 +161,9 @@ pub fn deletion(message: &MessageState, start: FetchStart) -> Option<Entry> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::core::testing::{Transcript, ours, person};
+    use crate::core::testing::{MemoryTranscript, ours, person};
 
-    fn found(transcript: &Transcript, seq: crate::core::Seq) -> usize {
+    fn found(transcript: &MemoryTranscript, seq: crate::core::Seq) -> usize {
         let all = Exhaustive {
             from: SortKey::START,
             through: SortKey::END,
@@ -182,7 +181,7 @@ mod tests {
 
     #[test]
     fn only_a_message_stored_before_the_walk_began_is_taken_for_deleted() {
-        let mut transcript = Transcript::new();
+        let mut transcript = MemoryTranscript::new();
         let before = transcript.state.seq();
         transcript.fetch_at(10, &[person(1, "first")]);
         assert_eq!(
@@ -196,7 +195,7 @@ mod tests {
 
     #[test]
     fn a_recorded_answer_is_taken_for_deleted_only_after_it_was_listed() {
-        let mut transcript = Transcript::new();
+        let mut transcript = MemoryTranscript::new();
         transcript.record(&[(Role::Assistant, "done", Some(1))]);
         assert_eq!(found(&transcript, transcript.state.seq()), 0);
         transcript.fetch_at(10, &[ours(1, "done")]);

@@ -191,6 +191,12 @@ pub struct Meta {
     pub tools: Vec<ToolBlock>,
 }
 
+impl Meta {
+    /// A download that is yet to be tried counts for more than one that has failed, so that its
+    /// failure is progress too.
+    pub const PARTS_OF_A_WANTED_FILE: u16 = 2;
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct StoredFile {
     pub path: String,
@@ -353,18 +359,5 @@ impl Progress {
     /// No entry, if it has nothing to say.
     pub fn into_entry(self) -> Option<Entry> {
         (self != Self::default()).then_some(Entry::Progress(self))
-    }
-}
-
-/// Where a line stands in its file.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Span {
-    pub offset: u64,
-    pub len: u32,
-}
-
-impl Span {
-    pub fn end(self) -> u64 {
-        self.offset + u64::from(self.len)
     }
 }

@@ -379,8 +379,9 @@ impl Merger<'_> {
             }
             FileState::Wanted => {
                 block.unavailable = Some(NOT_DOWNLOADED_YET.into());
-                // It counts for more than a failed download, so that its failure is progress too.
-                meta.missing_parts = meta.missing_parts.saturating_add(2);
+                meta.missing_parts = meta
+                    .missing_parts
+                    .saturating_add(Meta::PARTS_OF_A_WANTED_FILE);
                 meta.awaits_download = true;
             }
         }
@@ -475,11 +476,11 @@ fn fills_in(stored: &MessageState, fetched: &Fetched) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::core::testing::{Transcript, person};
+    use crate::core::testing::{MemoryTranscript, person};
 
     #[test]
     fn an_older_fetch_never_overrides_a_newer_one() {
-        let mut transcript = Transcript::new();
+        let mut transcript = MemoryTranscript::new();
         transcript.fetch_at(10, &[person(1, "first")]);
         let seq = transcript.state.seq();
         transcript.fetch_at(30, &[person(1, "second")]);
@@ -494,7 +495,7 @@ mod tests {
 
     #[test]
     fn a_clock_that_went_back_does_not_hide_an_edit() {
-        let mut transcript = Transcript::new();
+        let mut transcript = MemoryTranscript::new();
         transcript.fetch_at(1000, &[person(1, "first")]);
         assert_eq!(transcript.fetch_at(10, &[person(1, "second")]), 1);
     }

@@ -35,7 +35,8 @@ pub use content::{
 };
 pub use ids::{MessageId, Position, Seq, SessionKey, SortKey};
 pub use message::{Author, AuthorKind, Message, Origin, Role};
-pub use post::{FileRef, Listing, Mention, Page, Placement, Post, Sender, ThreadStats};
+pub use post::{Accounting, FileRef, Mention, Page, Placement, Post, Sender, ThreadStats};
+pub(crate) use status::Sign;
 pub use status::{Reason, ReasonCode, Status, Unread, Verdict};
 pub use thread::{DEFAULT_ACCOUNT, ThreadRef, is_plain_name};
 

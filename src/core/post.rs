@@ -53,7 +53,7 @@ pub enum Placement {
 /// How the platform's listing of the thread accounts for a message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Listing {
+pub enum Accounting {
     /// It is listed, and is part of the count of replies.
     Counted,
     /// It is listed, but not counted.
@@ -69,7 +69,7 @@ pub struct Post {
     pub order: SortKey,
     pub time: Millis,
     pub placement: Placement,
-    pub listing: Listing,
+    pub listing: Accounting,
     pub sender: Sender,
     /// What a reader sees, as Markdown.
     pub text: String,
@@ -109,7 +109,7 @@ impl Post {
             order: position.order,
             time: position.time,
             placement: Placement::Reply,
-            listing: Listing::Counted,
+            listing: Accounting::Counted,
             sender: Sender::default(),
             text: String::new(),
             files: Vec::new(),

@@ -81,6 +81,19 @@ pub struct Reason {
     pub code: ReasonCode,
     /// The cause, and what to do.
     pub message: String,
+    #[serde(skip)]
+    pub(crate) sign: Option<Sign>,
+}
+
+/// What a platform has said, where an adapter acts on more than the [`ReasonCode`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Sign {
+    /// It does not take the request's parameters. If one is a page token, that has expired.
+    BadParameters,
+    /// The conversation can be read, and does not have the thread or the message.
+    Gone,
+    /// It lists no messages where there are some.
+    Silence,
 }
 
 impl Reason {
@@ -88,7 +101,17 @@ impl Reason {
         Self {
             code,
             message: message.into(),
+            sign: None,
         }
+    }
+
+    pub(crate) fn with_sign(mut self, sign: Sign) -> Self {
+        self.sign = Some(sign);
+        self
+    }
+
+    pub(crate) fn has(&self, sign: Sign) -> bool {
+        self.sign == Some(sign)
     }
 
     pub(crate) fn deadline() -> Self {
@@ -100,7 +123,10 @@ impl Reason {
 
     /// The same reason, saying first what could not be done.
     pub(crate) fn while_trying(self, action: impl std::fmt::Display) -> Self {
-        Self::new(self.code, format!("cannot {action}: {}", self.message))
+        Self {
+            message: format!("cannot {action}: {}", self.message),
+            ..self
+        }
     }
 }
 

@@ -86,11 +86,11 @@ pub fn ours(order: u64, text: &str) -> Post {
 }
 
 /// A transcript in memory.
-pub struct Transcript {
+pub struct MemoryTranscript {
     pub state: SessionState,
 }
 
-impl Transcript {
+impl MemoryTranscript {
     pub fn new() -> Self {
         let header = Header::new(
             "id".into(),

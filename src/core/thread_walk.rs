@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Listing, Page, Placement, Post, Reason, ReasonCode, SortKey, ThreadStats, Unread,
+    Accounting, Page, Placement, Post, Reason, ReasonCode, SortKey, ThreadStats, Unread,
     deletions::Exhaustive,
     merge::FetchStart,
     plan::Purpose,
@@ -24,7 +24,7 @@ pub struct ThreadWalk {
     pub after: Option<SortKey>,
     /// The token for the next page.
     pub token: Option<String>,
-    pub seen: BTreeMap<SortKey, Listing>,
+    pub seen: BTreeMap<SortKey, Accounting>,
     /// From the earliest page that had them.
     pub stats: Option<ThreadStats>,
     root: Option<SortKey>,
@@ -232,7 +232,7 @@ impl ThreadWalk {
         let listed = self
             .seen
             .range(after.just_after()..)
-            .filter(|(_, listing)| **listing != Listing::Unlisted);
+            .filter(|(_, listing)| **listing != Accounting::Unlisted);
         mark.recent.extend(listed.rev().take(most + 1));
         while mark.recent.len() > most
             && let Some((oldest, _)) = mark.recent.pop_first()
@@ -248,12 +248,12 @@ struct FoundReplies {
 }
 
 fn counted_after(
-    messages: &BTreeMap<SortKey, Listing>,
+    messages: &BTreeMap<SortKey, Accounting>,
     after: SortKey,
 ) -> impl Iterator<Item = SortKey> {
     let later = messages.range(after.just_after()..);
     later
-        .filter(|(_, listing)| **listing == Listing::Counted)
+        .filter(|(_, listing)| **listing == Accounting::Counted)
         .map(|(&order, _)| order)
 }
 

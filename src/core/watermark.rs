@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Listing, MessageId, Position, SortKey, ThreadStats, admit::Admission,
+    Accounting, MessageId, Position, SortKey, ThreadStats, admit::Admission,
     channel_walk::ChannelWalk, plan::Purpose, state::Checkpoint, text::short_hash,
     thread_walk::ThreadWalk, time::Millis,
 };
@@ -25,7 +25,7 @@ pub struct Watermark {
     pub stats: ThreadStats,
     pub shortfall: Shortfall,
     /// Every message that the platform listed after `recent_after`, whoever wrote it.
-    pub recent: BTreeMap<SortKey, Listing>,
+    pub recent: BTreeMap<SortKey, Accounting>,
     pub recent_after: SortKey,
     /// The most messages that a page held when more were to come.
     pub page_size: Option<usize>,

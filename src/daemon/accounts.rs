@@ -17,11 +17,11 @@ const REFRESH_EVERY: Duration = Duration::from_secs(1);
 pub struct Supervisor {
     threadmend: Threadmend,
     changes: watch::Receiver<()>,
-    running: HashMap<Name, Running>,
+    running: HashMap<Name, RunningAccount>,
     tasks: JoinSet<()>,
 }
 
-struct Running {
+struct RunningAccount {
     source: Arc<dyn Source>,
     task: AbortHandle,
 }
@@ -72,7 +72,7 @@ impl Supervisor {
         let open: HashMap<Name, Arc<dyn Source>> = sources
             .map(|source| (Name::of(source.account()), source))
             .collect();
-        let is_outdated = |name: &Name, running: &mut Running| {
+        let is_outdated = |name: &Name, running: &mut RunningAccount| {
             !open
                 .get(name)
                 .is_some_and(|source| Arc::ptr_eq(source, &running.source))
@@ -94,7 +94,7 @@ impl Supervisor {
             let task = self.tasks.spawn(async move {
                 _ = tokio::join!(follow, futures::future::OptionFuture::from(listen))
             });
-            self.running.insert(name, Running { source, task });
+            self.running.insert(name, RunningAccount { source, task });
         }
         outcome
     }

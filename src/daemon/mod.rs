@@ -32,7 +32,7 @@ const LOCK: &str = "daemon.lock";
 /// Runs until SIGTERM or SIGINT. `announce` is called once it listens.
 pub async fn run(threadmend: Threadmend, announce: impl FnOnce(SocketAddr, &Tokens)) -> Result<()> {
     let stop = stop_signal()?;
-    let hangups = signal(SignalKind::hangup()).map_err(Error::internal)?;
+    let hangups = signal(SignalKind::hangup()).map_err(Error::unexpected)?;
     let prepare = |threadmend: &Threadmend| {
         let lock = lock_data_folder(&threadmend.config().data_dir)?;
         threadmend.parts.files.sweep()?;
@@ -86,7 +86,7 @@ pub async fn run(threadmend: Threadmend, announce: impl FnOnce(SocketAddr, &Toke
 
 /// The handlers are in place when this returns, not only once the future is polled.
 pub fn stop_signal() -> Result<impl Future<Output = ()>> {
-    let listen = |kind| signal(kind).map_err(Error::internal);
+    let listen = |kind| signal(kind).map_err(Error::unexpected);
     let (mut terminate, mut interrupt) = (
         listen(SignalKind::terminate())?,
         listen(SignalKind::interrupt())?,

@@ -95,7 +95,7 @@ async fn metrics(State(app): State<App>) -> Result<Response, Refusal> {
         .parts
         .metrics
         .render()
-        .map_err(Error::internal)?;
+        .map_err(Error::unexpected)?;
     Ok((
         [(
             header::CONTENT_TYPE,
@@ -125,7 +125,7 @@ async fn call(
     let params = blocking_if_large(body.len(), move || api::Params::parse(&body)).await?;
     // In a task, so that a client that hangs up cannot stop a call halfway.
     let call = tokio::spawn(async move { method.call(&app.threadmend, params).await });
-    let result = call.await.map_err(Error::internal)??;
+    let result = call.await.map_err(Error::unexpected)??;
     let json = blocking(move || body_of(result)).await?;
     Ok(([(header::CONTENT_TYPE, "application/json")], json).into_response())
 }
@@ -143,7 +143,7 @@ fn body_of(result: Box<dyn MethodResult>) -> Result<Body> {
     let write = move || result.write_to(&mut writer).ok();
     std::thread::Builder::new()
         .spawn(write)
-        .map_err(Error::internal)?;
+        .map_err(Error::unexpected)?;
     Ok(Body::from_stream(ReaderStream::with_capacity(
         reader, PIPE_BYTES,
     )))

@@ -5,7 +5,7 @@ use std::{collections::HashSet, sync::Arc};
 
 use parking_lot::Mutex;
 
-use super::{Eraser, fate::Policy, job::Job, sweep::ThreadList};
+use super::{Eraser, fate::Policy, job::ErasureJob, sweep::ThreadList};
 use crate::{
     blocking::blocking,
     core::{
@@ -23,13 +23,13 @@ pub struct CaughtUp(Mutex<Applied>);
 
 #[derive(Default)]
 struct Applied {
-    premises: Premises,
+    premises: Circumstances,
     threads: HashSet<ThreadRef>,
     is_everywhere: bool,
 }
 
 #[derive(Clone, Default, PartialEq)]
-struct Premises {
+struct Circumstances {
     marks: Arc<Marks>,
     outside_changes: u64,
 }
@@ -60,7 +60,7 @@ impl Eraser {
             .iter()
             .map(|store| store.outside_changes())
             .sum::<Result<_>>()?;
-        let premises = Premises {
+        let premises = Circumstances {
             marks,
             outside_changes,
         };
@@ -79,7 +79,7 @@ impl Eraser {
             None => self.threads(|_| true)?,
         };
         // Whoever reads a transcript that is damaged gets its error, and the others go on.
-        match self.sweep(&policy, Some(Job::new(self)), &list, &|_, _| {}) {
+        match self.sweep(&policy, Some(ErasureJob::new(self)), &list, &|_, _| {}) {
             Ok(_) => self.caught_up.add(&premises, thread),
             Err(error) => {
                 tracing::warn!("earlier erasures could not be applied everywhere: {error}")
@@ -90,13 +90,13 @@ impl Eraser {
 }
 
 impl CaughtUp {
-    fn has(&self, premises: &Premises, thread: Option<&ThreadRef>) -> bool {
+    fn has(&self, premises: &Circumstances, thread: Option<&ThreadRef>) -> bool {
         let applied = self.0.lock();
         let has_thread = thread.is_some_and(|thread| applied.threads.contains(thread));
         applied.premises == *premises && (applied.is_everywhere || has_thread)
     }
 
-    fn add(&self, premises: &Premises, thread: Option<ThreadRef>) {
+    fn add(&self, premises: &Circumstances, thread: Option<ThreadRef>) {
         let mut applied = self.0.lock();
         if applied.premises != *premises {
             *applied = Applied {

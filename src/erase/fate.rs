@@ -6,7 +6,7 @@ use memchr::memmem;
 
 use crate::{
     core::{
-        MessageId, ThreadRef,
+        MessageId, Seq, ThreadRef,
         batch::TriggerAuthor,
         entry::{Commit, Entry, Erased, Meta, RevisionKind},
         erasure::Erasures,
@@ -50,7 +50,7 @@ pub struct Findings {
     /// Messages that forward an erased one.
     forwarding: HashSet<MessageId>,
     /// The latest word on each message that was edited or deleted.
-    changed: HashMap<MessageId, Change>,
+    changed: HashMap<MessageId, LatestFetch>,
     /// The time of the newest message that goes for its age.
     pub newest_expired: Option<Millis>,
     /// The time of the newest message that goes with its author.
@@ -60,7 +60,7 @@ pub struct Findings {
 }
 
 #[derive(Clone, Copy)]
-struct Change {
+struct LatestFetch {
     fetched_at: Millis,
     /// A hash of its text. None if it is deleted.
     text: Option<u64>,
@@ -111,7 +111,7 @@ impl Findings {
                     .fetched
                     .map(|fetched| fetched.text)
                     .filter(|_| !message.is_deleted());
-                let change = Change {
+                let change = LatestFetch {
                     fetched_at: message.fetched_at,
                     text,
                 };
@@ -181,18 +181,18 @@ impl Findings {
 }
 
 /// Decides on the lines of one transcript.
-pub struct Judge<'a> {
+pub struct LineJudge<'a> {
     policy: &'a Policy,
     findings: &'a Findings,
     thread: &'a ThreadRef,
     state: &'a SessionState,
     /// It will never be synced again, so it will not hear of edits by itself.
     is_archive: bool,
-    /// The turns with steps for an erased trigger, by where their lines begin.
-    steps: HashMap<u64, StepPart>,
+    /// The turns with steps for an erased trigger, by their entries.
+    steps: HashMap<Seq, StepPart>,
 }
 
-impl<'a> Judge<'a> {
+impl<'a> LineJudge<'a> {
     pub fn new(
         policy: &'a Policy,
         findings: &'a Findings,
@@ -206,7 +206,7 @@ impl<'a> Judge<'a> {
                 .as_ref()
                 .is_some_and(|id| findings.erased.contains(id))
         };
-        let line_of = |(turn, part)| Some((state.at(turn).recorded?.span.offset, part));
+        let entry_of = |(turn, part)| Some((state.at(turn).recorded?.entry, part));
         Self {
             policy,
             findings,
@@ -216,13 +216,13 @@ impl<'a> Judge<'a> {
             steps: state
                 .steps_for(is_erased)
                 .into_iter()
-                .filter_map(line_of)
+                .filter_map(entry_of)
                 .collect(),
         }
     }
 
     pub fn fate(&self, line: &LineView) -> Fate {
-        match (self.own_fate(line), self.steps.get(&line.span.offset)) {
+        match (self.own_fate(line), self.steps.get(&line.seq)) {
             (Fate::Keep, Some(StepPart::Whole)) => Fate::Erase(Erased::default()),
             (Fate::Keep, Some(StepPart::Blocks)) if line.has_steps() => Fate::DropSteps,
             (fate, _) => fate,
@@ -280,7 +280,7 @@ impl<'a> Judge<'a> {
         }
         // Earlier releases did not note where a forward stands, so such a line goes whole once a
         // newer one has replaced it.
-        let is_replaced = self.state.stored(id)?.fetched_line() != Some(line.span);
+        let is_replaced = self.state.stored(id)?.fetched_entry() != Some(line.seq);
         let is_unnoted = meta.source.is_some() && meta.forwards.is_empty();
         (is_replaced && is_unnoted && self.findings.forwarding.contains(id)).then_some(Fate::Blank)
     }
@@ -335,7 +335,7 @@ impl<'a> Judge<'a> {
             || answered.is_some_and(|id| self.findings.erased.contains(id));
         // The session's own copy of a message that has changed gives the quotation from now on.
         let has_changed = answered.is_some_and(|id| self.findings.changed.contains_key(id))
-            || stored.is_some_and(|stored| stored.fetched_line() != Some(line.span));
+            || stored.is_some_and(|stored| stored.fetched_entry() != Some(line.seq));
         let is_old_text =
             self.policy.erases_deleted && has_changed && !self.is_current_quote(answered, line);
         if is_erased || is_old_text {
@@ -360,6 +360,6 @@ impl<'a> Judge<'a> {
 fn is_withdrawn(message: &MessageState, line: &LineView, meta: &Meta) -> bool {
     let is_deletion = matches!(line.entry, Some(Entry::Revision { revision, .. }) if revision.kind == RevisionKind::Deleted);
     let is_blank = is_deletion || (meta.text == 0 && meta.source.is_none());
-    let is_in_use = [message.content_line(), message.fetched_line()].contains(&Some(line.span));
+    let is_in_use = [message.content_entry(), message.fetched_entry()].contains(&Some(line.seq));
     !is_blank && (message.is_deleted() || (message.rewritten || message.shows_edit()) && !is_in_use)
 }

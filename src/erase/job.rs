@@ -1,27 +1,21 @@
 //! One erasure: it changes transcripts, and then removes the other copies of what it took out.
 
-use std::{
-    collections::{HashMap, HashSet},
-    fs::File,
-    path::PathBuf,
-    sync::Arc,
-};
+use std::{collections::HashSet, fs::File, path::PathBuf, sync::Arc};
 
-use super::Eraser;
+use super::{Eraser, scan::ListedTranscript};
 use crate::{
     core::{SessionKey, time::Millis},
     disk,
     error::{IoContext, Result},
     files::hashes_in,
-    transcript::{FileName, Locked, SessionFile, Store, any_line},
+    transcript::{FileName, Locked, SessionFile, Store},
 };
 
 const UNFINISHED: &str = "unfinished-";
-const DRAFT_ENDING: &str = "rewrite";
 
-pub struct Job<'a> {
+pub struct ErasureJob<'a> {
     pub eraser: &'a Eraser,
-    name: String,
+    pub name: String,
     /// A locked file that is there from the first change until the other copies are gone. One that
     /// nobody has locked was left by a crash.
     marker: Option<File>,
@@ -35,7 +29,7 @@ pub struct Job<'a> {
     pub torn_before: Millis,
 }
 
-impl<'a> Job<'a> {
+impl<'a> ErasureJob<'a> {
     pub fn new(eraser: &'a Eraser) -> Self {
         Self {
             eraser,
@@ -52,12 +46,6 @@ impl<'a> Job<'a> {
         self.eraser
             .folder
             .join(format!("{UNFINISHED}{}", self.name))
-    }
-
-    pub fn draft_path(&self, store: &Store) -> PathBuf {
-        store
-            .work_folder()
-            .join(format!("{}.{DRAFT_ENDING}", self.name))
     }
 
     /// Call it before a transcript is changed.
@@ -82,7 +70,7 @@ impl<'a> Job<'a> {
         for file in files {
             self.will_change(file)?;
             let mut hashes = HashSet::new();
-            any_line(&store.folder().join(&file.name), |line| {
+            store.any_line(&file.name, |line| {
                 hashes.extend(hashes_in(line.bytes).map(str::to_owned));
                 false
             })?;
@@ -130,7 +118,7 @@ impl<'a> Job<'a> {
                 takes_all || time < self.torn_before || self.stems.contains(stem)
             })?;
             for name in names() {
-                disk::remove(&store.work_folder().join(format!("{name}.{DRAFT_ENDING}")))?;
+                store.remove_draft(name)?;
             }
         }
         if self.marker.is_none() && !takes_all {
@@ -154,11 +142,18 @@ impl<'a> Job<'a> {
         let files = &self.eraser.files;
         files.sweep()?;
         let mut unused = files.withdrawn()?;
-        let mut scanned = HashMap::new();
+        let mut scanned = HashSet::new();
         let mut scan = |unused: &mut HashSet<String>| -> Result<()> {
-            for (path, stamp) in self.eraser.all_transcripts()? {
-                if !unused.is_empty() && scanned.insert(path.clone(), stamp) != Some(stamp) {
-                    any_line(&path, |line| {
+            for ListedTranscript {
+                store,
+                name,
+                version,
+            } in self.eraser.all_transcripts()?
+            {
+                if !unused.is_empty()
+                    && scanned.insert((store.agent.clone(), name.clone(), version))
+                {
+                    store.any_line(&name, |line| {
                         hashes_in(line.bytes).for_each(|hash| _ = unused.remove(hash));
                         unused.is_empty()
                     })?;

@@ -15,11 +15,11 @@ use crate::{
 
 pub struct MarksFile {
     path: PathBuf,
-    cached: Mutex<Cached>,
+    cached: Mutex<LoadedMarks>,
 }
 
 #[derive(Default)]
-struct Cached {
+struct LoadedMarks {
     stamp: Stamp,
     marks: Arc<Marks>,
 }
@@ -52,7 +52,7 @@ impl MarksFile {
         };
         let (mut cached, stamp) = (self.cached.lock(), Stamp::from(&metadata));
         if cached.stamp != stamp {
-            *cached = Cached {
+            *cached = LoadedMarks {
                 stamp,
                 marks: Arc::new(self.read()?),
             };
@@ -79,9 +79,9 @@ impl MarksFile {
         change(&mut marks);
         disk::replace_file(
             &self.path,
-            &serde_json::to_vec_pretty(&marks).map_err(Error::internal)?,
+            &serde_json::to_vec_pretty(&marks).map_err(Error::unexpected)?,
         )?;
-        *self.cached.lock() = Cached::default();
+        *self.cached.lock() = LoadedMarks::default();
         Ok(())
     }
 }

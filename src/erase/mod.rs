@@ -15,7 +15,6 @@ mod thread;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::{path::PathBuf, sync::Arc};
-use tempfile::NamedTempFile;
 
 use crate::{
     cache::Cache,
@@ -26,14 +25,14 @@ use crate::{
         erasure::{Erasures, Marks},
         time::{self, Millis},
     },
-    error::{IoContext, Result},
+    error::Result,
     files::Files,
     media::Media,
     recall::Index,
-    transcript::{Session, Store, Stores, any_line},
+    transcript::{Body, Session, Store, Stores},
 };
-use fate::{Findings, Judge, Policy};
-use job::Job;
+use fate::{Findings, LineJudge, Policy};
+use job::ErasureJob;
 use marks::MarksFile;
 use sweep::files_on;
 use thread::{ThreadErasure, Totals};
@@ -50,7 +49,7 @@ pub struct Eraser {
     caught_up: catch_up::CaughtUp,
 }
 
-pub struct Person {
+pub struct PersonToErase {
     pub platform: &'static str,
     /// None for every account.
     pub account: Option<String>,
@@ -75,7 +74,7 @@ pub struct Erasure {
 }
 
 /// Is told how many threads are done, and how many there are.
-pub type Progress<'a> = &'a dyn Fn(usize, usize);
+pub type ProgressReport<'a> = &'a dyn Fn(usize, usize);
 
 impl Eraser {
     pub fn new(
@@ -114,9 +113,9 @@ impl Eraser {
 
     pub fn erase_person(
         &self,
-        person: &Person,
+        person: &PersonToErase,
         is_dry_run: bool,
-        progress: Progress,
+        progress: ProgressReport,
     ) -> Result<Erasure> {
         let (mut marks, now) = (Marks::default(), clock::now());
         let mark = |marks: &mut Marks| {
@@ -128,7 +127,7 @@ impl Eraser {
             erases_deleted: false,
             is_new: true,
         };
-        let mut job = (!is_dry_run).then(|| Job::new(self));
+        let mut job = (!is_dry_run).then(|| ErasureJob::new(self));
         if let Some(job) = &mut job {
             self.marks.change(mark)?;
             job.torn_before = Millis::MAX;
@@ -167,7 +166,7 @@ impl Eraser {
             erases_deleted: self.settings.get().retention.erase_deleted,
             is_new: false,
         };
-        let mut job = Job::new(self);
+        let mut job = ErasureJob::new(self);
         if !policy.erases_deleted
             && !policy.erasures.has_people()
             && policy.erasures.expired_before().is_none()
@@ -195,7 +194,7 @@ impl Eraser {
         };
         let mut findings = Findings::default();
         findings.erased.extend(ids);
-        let mut job = Job::new(self);
+        let mut job = ErasureJob::new(self);
         ThreadErasure {
             store,
             policy: &policy,
@@ -215,9 +214,7 @@ impl Eraser {
     ) -> Result<Vec<MessageId>> {
         let mut erased = Vec::new();
         for file in files_on(store, thread)? {
-            if any_line(&store.folder().join(&file.name), |line| {
-                scan::is_erased_line(line.bytes)
-            })? {
+            if store.any_line(&file.name, |line| scan::is_erased_line(line.bytes))? {
                 let session = store.open_file(&file)?;
                 erased.extend(ids.extract_if(.., |id| session.state().is_erased(id)));
             }
@@ -226,7 +223,7 @@ impl Eraser {
     }
 
     /// A copy of the transcript without deleted and edited-away text, for a recording.
-    pub fn clean_copy(&self, session: &Session) -> Result<NamedTempFile> {
+    pub fn clean_copy(&self, session: &Session) -> Result<Body> {
         let policy = Policy {
             erasures: self.erasures()?,
             erases_deleted: true,
@@ -234,10 +231,8 @@ impl Eraser {
         };
         let mut findings = Findings::default();
         findings.gather(session, &policy)?;
-        let judge = Judge::new(&policy, &findings, session, false);
-        let copy = NamedTempFile::new().cannot("write in", &std::env::temp_dir())?;
-        session.draft(copy.path(), |line| judge.fate(line))?;
-        Ok(copy)
+        let judge = LineJudge::new(&policy, &findings, session, false);
+        session.copy(|line| judge.fate(line))
     }
 
     /// Removes the keys' families. `before_each` runs with the key locked.
@@ -246,7 +241,7 @@ impl Eraser {
         keys: &[(Arc<Store>, SessionKey)],
         before_each: impl Fn(&SessionKey) -> Result<()>,
     ) -> Result<Erasure> {
-        let mut job = Job::new(self);
+        let mut job = ErasureJob::new(self);
         let purged = keys.iter().try_for_each(|(store, key)| {
             store.whole_family(key)?;
             store.write_now(key, |locked| {

@@ -1,22 +1,16 @@
 //! Looks through transcripts' bytes, which is far quicker than reading them as transcripts.
 
-use std::{
-    collections::HashMap,
-    io,
-    path::{Path, PathBuf},
-    sync::LazyLock,
-};
+use std::sync::{Arc, LazyLock};
 
 use memchr::memmem;
 use regex::bytes::Regex;
 
 use super::{Eraser, fate::Policy};
 use crate::{
-    core::{Attachment, ThreadRef, erasure::Erasures, forwards, time::Millis},
-    disk::{self, Stamp},
-    error::{IoContext, Result},
+    core::{Attachment, Message, ThreadRef, erasure::Erasures, forwards, time::Millis},
+    error::Result,
     files::hashes_in,
-    transcript::{Body, FileName, Folded, RawLine, any_line, read_message},
+    transcript::{RawLine, Store, Version},
 };
 
 /// Whether any id in the line is that of someone who has been erased, at any time.
@@ -48,23 +42,23 @@ pub fn may_be_concerned(line: &RawLine, thread: &ThreadRef, policy: &Policy) -> 
         || (policy.erases_deleted && tells_of_change())
 }
 
+pub struct ListedTranscript {
+    pub store: Arc<Store>,
+    pub name: String,
+    pub version: Version,
+}
+
 impl Eraser {
-    /// Every file that looks like a transcript, whether or not it can be used as one.
-    pub(super) fn all_transcripts(&self) -> Result<HashMap<PathBuf, Stamp>> {
-        let mut all = HashMap::new();
+    /// Every agent's transcripts, whether or not they can be used.
+    pub(super) fn all_transcripts(&self) -> Result<Vec<ListedTranscript>> {
+        let mut all = Vec::new();
         for store in self.stores.all()? {
-            let _no_renames = store.hold_still()?;
-            for (_, entry) in disk::entries(store.folder())?
-                .into_iter()
-                .filter(|(name, _)| FileName::parse(name).is_some())
-            {
-                let metadata = entry.metadata().cannot("read", &entry.path())?;
-                all.extend(
-                    metadata
-                        .is_file()
-                        .then(|| (entry.path(), Stamp::from(&metadata))),
-                );
-            }
+            let listed = |(name, version)| ListedTranscript {
+                store: store.clone(),
+                name,
+                version,
+            };
+            all.extend(store.list()?.into_iter().map(listed));
         }
         Ok(all)
     }
@@ -74,10 +68,10 @@ impl Eraser {
         if !self.files.is_withdrawn(hash)? {
             return Ok(true);
         }
-        for path in self.all_transcripts()?.keys() {
-            if any_line(path, |line| {
-                hashes_in(line.bytes).any(|found| found == hash)
-            })? && shows_file(path, hash).cannot("read", path)?
+        let names_it = |line: &RawLine| hashes_in(line.bytes).any(|found| found == hash);
+        for ListedTranscript { store, name, .. } in self.all_transcripts()? {
+            if store.any_line(&name, names_it)?
+                && store.any_message(&name, |message| shows_file(message, hash))?
             {
                 return Ok(true);
             }
@@ -86,17 +80,8 @@ impl Eraser {
     }
 }
 
-fn shows_file(path: &Path, hash: &str) -> io::Result<bool> {
-    let body = Body::open(path)?;
-    let folded = Folded::read(body.reader()?)?;
-    for message in folded.state.shown() {
-        let content = read_message(&body, message)?.content;
-        let mut paths = content
-            .iter()
-            .filter_map(|block| Attachment::from_block(block)?.path);
-        if paths.any(|path| crate::files::hash_in(&path) == Some(hash)) {
-            return Ok(true);
-        }
-    }
-    Ok(false)
+fn shows_file(message: &Message, hash: &str) -> bool {
+    let blocks = message.content.iter();
+    let mut paths = blocks.filter_map(|block| Attachment::from_block(block)?.path);
+    paths.any(|path| crate::files::hash_in(&path) == Some(hash))
 }

@@ -2,24 +2,22 @@
 
 use std::{
     collections::{HashMap, HashSet},
-    path::PathBuf,
     sync::Arc,
 };
 
 use super::{
-    Eraser, Erasure, Progress,
+    Eraser, Erasure, ProgressReport,
     fate::{Findings, Policy},
-    job::Job,
+    job::ErasureJob,
     scan,
     thread::{ThreadErasure, Totals},
 };
 use crate::{
     cache::SweptRow,
     core::{ThreadRef, text::short_hash, time::Millis},
-    disk::{self, Stamp},
-    error::{Error, IoContext, Result},
+    error::{Error, Result},
     files::hashes_in,
-    transcript::{SessionFile, Store, any_line},
+    transcript::{SessionFile, Store},
 };
 
 /// How many threads' rows are in memory at once.
@@ -64,9 +62,9 @@ impl Eraser {
     pub(super) fn sweep(
         &self,
         policy: &Policy,
-        mut job: Option<Job>,
+        mut job: Option<ErasureJob>,
         list: &ThreadList,
-        progress: Progress,
+        progress: ProgressReport,
     ) -> Result<Erasure> {
         let mut outcome = list.unusable.clone().map_or(Ok(()), Err);
         let mut totals = Totals::default();
@@ -122,12 +120,12 @@ impl Eraser {
     fn count_unshared(&self, references: HashMap<String, usize>) -> Result<usize> {
         let mut found: HashMap<&str, usize> =
             references.keys().map(|hash| (hash.as_str(), 0)).collect();
-        for path in self
+        for listed in self
             .all_transcripts()?
-            .keys()
+            .iter()
             .filter(|_| !references.is_empty())
         {
-            any_line(path, |line| {
+            listed.store.any_line(&listed.name, |line| {
                 for hash in hashes_in(line.bytes) {
                     if let Some(count) = found.get_mut(hash) {
                         *count += 1;
@@ -165,15 +163,14 @@ impl<'a> Sweep<'a> {
     }
 
     fn key(&self, store: &Store, thread: &ThreadRef) -> i64 {
-        let name = format!("{} {} {thread}", self.kind, store.folder().display());
+        let name = format!("{} {} {thread}", self.kind, store.agent);
         short_hash(name.as_bytes()) as i64
     }
 
-    fn premises(&self, paths: &[PathBuf]) -> Result<i64> {
+    fn premises(&self, store: &Store, files: &[Arc<SessionFile>]) -> Result<i64> {
         let mut premises = self.people.to_string();
-        for path in paths {
-            let metadata = disk::if_present(path.metadata()).cannot("read", path)?;
-            premises += &format!(" {:?}", metadata.as_ref().map(Stamp::from));
+        for file in files {
+            premises += &format!(" {:?}", store.version(&file.name)?);
         }
         Ok(short_hash(premises.as_bytes()) as i64)
     }
@@ -182,17 +179,13 @@ impl<'a> Sweep<'a> {
         &self,
         store: &Store,
         thread: &ThreadRef,
-        mut job: Option<&mut Job>,
+        mut job: Option<&mut ErasureJob>,
         earlier: Option<SweptRow>,
         totals: &mut Totals,
     ) -> Result<SweptRow> {
         let (policy, files) = (self.policy, files_on(store, thread)?);
-        let paths: Vec<PathBuf> = files
-            .iter()
-            .map(|file| store.folder().join(&file.name))
-            .collect();
         // If the sweep changes a transcript, these no longer hold, and the next one looks again.
-        let premises = self.premises(&paths)?;
+        let premises = self.premises(store, &files)?;
         let row = |oldest: Option<Millis>| SweptRow {
             thread: self.key(store, thread),
             premises,
@@ -206,9 +199,11 @@ impl<'a> Sweep<'a> {
         }
 
         let mut may_change = policy.erasures.expired_before().is_some();
-        for path in &paths {
-            may_change =
-                may_change || any_line(path, |line| scan::may_be_concerned(line, thread, policy))?;
+        for file in &files {
+            may_change = may_change
+                || store.any_line(&file.name, |line| {
+                    scan::may_be_concerned(line, thread, policy)
+                })?;
         }
         if !may_change {
             return Ok(row(None));

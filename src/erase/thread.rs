@@ -6,8 +6,8 @@ use std::{
 };
 
 use super::{
-    fate::{Findings, Judge, Policy},
-    job::Job,
+    fate::{Findings, LineJudge, Policy},
+    job::ErasureJob,
 };
 use crate::{
     clock,
@@ -45,7 +45,7 @@ struct Preview {
 
 impl ThreadErasure<'_> {
     /// Without a job, nothing is changed.
-    pub fn run(&mut self, mut job: Option<&mut Job>, totals: &mut Totals) -> Result<()> {
+    pub fn run(&mut self, mut job: Option<&mut ErasureJob>, totals: &mut Totals) -> Result<()> {
         for file in &self.files {
             self.findings
                 .gather(&self.store.open_file(file)?, self.policy)?;
@@ -84,7 +84,7 @@ impl ThreadErasure<'_> {
         file: &SessionFile,
         session: &'a Session,
     ) -> impl Fn(&LineView) -> Fate + 'a {
-        let judge = Judge::new(
+        let judge = LineJudge::new(
             self.policy,
             &self.findings,
             session,
@@ -126,18 +126,17 @@ impl ThreadErasure<'_> {
     /// changes the transcript, the work is done again under the lock.
     fn rewrite(
         &self,
-        job: &Job,
+        job: &ErasureJob,
         file: &SessionFile,
         session: &Session,
         preview: &Preview,
     ) -> Result<()> {
-        let path = job.draft_path(self.store);
         let draft_of = |session: &Session, preview: &Preview| {
             job.eraser
                 .files
                 .withdraw(preview.references.iter().map(String::as_str))?;
-            crate::disk::create_folder(&self.store.work_folder())?;
-            session.draft(&path, self.fate(file, session))
+            self.store
+                .draft(&job.name, session, self.fate(file, session))
         };
         let draft = draft_of(session, preview)?;
         self.store.write_now(&file.header.session_key, |locked| {
@@ -150,7 +149,7 @@ impl ThreadErasure<'_> {
                 if !locked.replace(&file, &draft)? {
                     return Err(crate::error::Error::internal(format!(
                         "another program keeps changing {}; stop it, and try again",
-                        session.path().display()
+                        file.name
                     )));
                 }
             }
@@ -184,7 +183,7 @@ impl ThreadErasure<'_> {
     }
 
     /// Removes the transcripts that `max_age` has left without a message.
-    pub fn remove_emptied(&self, job: &mut Job, expired_before: Millis) -> Result<()> {
+    pub fn remove_emptied(&self, job: &mut ErasureJob, expired_before: Millis) -> Result<()> {
         let is_emptied = |file: &SessionFile| -> Result<bool> {
             let session = self.store.open_file(file)?;
             let state = session.state();

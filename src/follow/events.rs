@@ -15,7 +15,7 @@ use crate::{
     error::{Error, Result},
     http::{Context, Priority},
     platforms::{Hint, News, Source},
-    sync::{Cause, Request},
+    sync::{Cause, SyncRequest},
     transcript::{Session, SessionFile},
 };
 
@@ -146,13 +146,13 @@ async fn enqueue(follower: &Arc<Follower>, thread: ThreadRef, keys: &[SessionKey
 }
 
 async fn sync_now(follower: &Follower, thread: &ThreadRef, keys: &[SessionKey]) {
-    let request = |key| Request {
+    let request = |key| SyncRequest {
         priority: Priority::Waiting,
         ..background_request(thread, key)
     };
-    let mut requests: Vec<Request> = keys.iter().map(request).collect();
+    let mut requests: Vec<SyncRequest> = keys.iter().map(request).collect();
     if requests.is_empty() {
-        requests.push(Request {
+        requests.push(SyncRequest {
             cause: Cause::Discovered,
             priority: Priority::Waiting,
             ..background_request(thread, &SessionKey::default_for(thread))

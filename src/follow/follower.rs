@@ -8,7 +8,7 @@ use tokio::{
     task::JoinSet,
 };
 
-use super::schedule::{Facts, Intervals, Job, LaneName, Outcome, Rank, Schedule, Subject, Work};
+use super::schedule::{Facts, Intervals, Job, JobResult, LaneName, Rank, Schedule, Subject, Work};
 use crate::{
     blocking::blocking,
     clock,
@@ -16,8 +16,8 @@ use crate::{
     error::{ErrorCode, Result},
     http::{Context, Priority, Share},
     metrics::Metrics,
-    platforms::{ListRequest, Listed, Source},
-    sync::{Cause, LastSync, Parts, Request, SyncState, Syncer, deadline_in},
+    platforms::{ListRequest, ListedThread, Source},
+    sync::{Cause, LastSync, Parts, SyncRequest, SyncState, Syncer, deadline_in},
     transcript::{Catalog, SessionFile, Store},
 };
 
@@ -232,7 +232,7 @@ impl Follower {
                     Need::New
                 };
                 let outcome = self
-                    .sync(Request {
+                    .sync(SyncRequest {
                         need,
                         cause,
                         priority,
@@ -247,7 +247,7 @@ impl Follower {
         self.schedule.lock().finish(&job, outcome, clock::steady());
     }
 
-    pub async fn sync(&self, request: Request) -> Outcome {
+    pub async fn sync(&self, request: SyncRequest) -> JobResult {
         let (thread, cause) = (request.thread.clone(), request.cause);
         let reason = match self.syncer.sync(request).await {
             Ok(synced) => synced.reason,
@@ -263,7 +263,7 @@ impl Follower {
     }
 
     /// Acts on each page of the listing as it comes.
-    async fn list(self: &Arc<Self>, request: &ListRequest, priority: Priority) -> Outcome {
+    async fn list(self: &Arc<Self>, request: &ListRequest, priority: Priority) -> JobResult {
         let (sender, mut pages) = mpsc::unbounded_channel();
         let list = async move {
             let cx = Context::new(priority, JOB_TIME);
@@ -288,7 +288,11 @@ impl Follower {
         })
     }
 
-    async fn take_listed(self: &Arc<Self>, channel: &Arc<str>, page: Vec<Listed>) -> Result<()> {
+    async fn take_listed(
+        self: &Arc<Self>,
+        channel: &Arc<str>,
+        page: Vec<ListedThread>,
+    ) -> Result<()> {
         // A turn may have synced some of them since the last tick.
         self.observe_threads(page.iter().map(|listed| listed.thread.clone()).collect())
             .await?;
@@ -309,10 +313,10 @@ impl Follower {
 }
 
 /// A sync of a followed session that nobody is waiting for.
-pub fn background_request(thread: &ThreadRef, key: &SessionKey) -> Request {
-    Request {
+pub fn background_request(thread: &ThreadRef, key: &SessionKey) -> SyncRequest {
+    SyncRequest {
         cause: Cause::Followed,
         priority: Priority::Background,
-        ..Request::called(thread.clone(), Some(key.clone()), deadline_in(JOB_TIME))
+        ..SyncRequest::called(thread.clone(), Some(key.clone()), deadline_in(JOB_TIME))
     }
 }

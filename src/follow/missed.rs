@@ -7,7 +7,6 @@ use std::{
 };
 
 use futures::StreamExt;
-use rayon::prelude::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
@@ -29,7 +28,7 @@ use crate::{
     error::{Error, Result},
     http::Priority,
     platforms::{self, Source},
-    sync::{Request, deadline_in},
+    sync::{SyncRequest, deadline_in},
     transcript::Session,
 };
 
@@ -74,7 +73,7 @@ pub struct Missed {
 }
 
 /// A mention that its own session has not acknowledged.
-struct Candidate {
+struct OpenMention {
     row: Missed,
     order: SortKey,
     /// Its thread, and the other conversations in which the same message stands.
@@ -106,7 +105,7 @@ impl Followers {
         }
         let deadline = deadline_in(TIME_TO_REREAD);
         let reread = |(thread, key): (ThreadRef, SessionKey)| async move {
-            let request = Request {
+            let request = SyncRequest {
                 priority: Priority::Waiting,
                 deadline,
                 ..background_request(&thread, &key)
@@ -191,13 +190,8 @@ impl Followers {
     ) -> Result<MissedMentions> {
         let mut candidates = Vec::new();
         let sessions = self.health(account)?;
-        let may_have_mention =
-            |session: &SessionHealth| self.parts.store.may_have_mention(&session.file, since);
-        let are_worth_reading: Vec<bool> = sessions
-            .par_iter()
-            .with_min_len(256)
-            .map(may_have_mention)
-            .collect();
+        let files: Vec<_> = sessions.iter().map(|session| &*session.file).collect();
+        let are_worth_reading = self.syncer.may_have_mentions(&files, since);
         let halts = self.halted_accounts();
         for (session, is_worth_reading) in sessions.iter().zip(are_worth_reading) {
             let thread = &session.file.header.thread;
@@ -250,7 +244,7 @@ impl Followers {
         self.parts.accounts.all().iter().filter_map(halt).collect()
     }
 
-    fn candidates_in(&self, session: &SessionHealth, since: Millis) -> Result<Vec<Candidate>> {
+    fn candidates_in(&self, session: &SessionHealth, since: Millis) -> Result<Vec<OpenMention>> {
         let header = &session.file.header;
         let mut found = self.parts.store.read_now(&header.session_key, |open| {
             open.map_or(Ok(Vec::new()), |open| unanswered_in(open, since))
@@ -296,11 +290,11 @@ impl Followers {
     /// Drops what any other transcript of the same conversations has acknowledged.
     fn drop_acknowledged(
         &self,
-        candidates: &mut Vec<Candidate>,
+        candidates: &mut Vec<OpenMention>,
         unchecked: &mut Reasons,
     ) -> Result<()> {
         let store = &self.parts.store;
-        let mut by_conversation: HashMap<&ThreadRef, Vec<&Candidate>> = HashMap::new();
+        let mut by_conversation: HashMap<&ThreadRef, Vec<&OpenMention>> = HashMap::new();
         for candidate in candidates.iter() {
             for thread in &candidate.conversations {
                 by_conversation.entry(thread).or_default().push(candidate);
@@ -336,13 +330,13 @@ impl Followers {
     }
 }
 
-impl Candidate {
+impl OpenMention {
     fn identity(&self) -> (ThreadRef, MessageId) {
         (self.row.thread.clone(), self.row.message_id.clone())
     }
 }
 
-fn unanswered_in(session: &Session, since: Millis) -> Result<Vec<Candidate>> {
+fn unanswered_in(session: &Session, since: Millis) -> Result<Vec<OpenMention>> {
     let (header, state) = (session.header(), session.state());
     let mut found = Vec::new();
     for stored in state
@@ -368,7 +362,7 @@ fn unanswered_in(session: &Session, since: Millis) -> Result<Vec<Candidate>> {
             timestamp: message.timestamp,
             bot_posted_after: state.our_latest().is_some_and(|ours| ours > stored.order),
         };
-        found.push(Candidate {
+        found.push(OpenMention {
             row,
             order: stored.order,
             conversations,
@@ -379,8 +373,8 @@ fn unanswered_in(session: &Session, since: Millis) -> Result<Vec<Candidate>> {
 
 /// A message that several sessions hold is listed once, under a key that the bot chose if there is
 /// one.
-fn each_once(mut candidates: Vec<Candidate>) -> Vec<Missed> {
-    candidates.sort_by_cached_key(|Candidate { row, order, .. }| {
+fn each_once(mut candidates: Vec<OpenMention>) -> Vec<Missed> {
+    candidates.sort_by_cached_key(|OpenMention { row, order, .. }| {
         let has_default_key = row.session_key == SessionKey::default_for(&row.thread);
         (
             row.timestamp,
@@ -396,7 +390,7 @@ fn each_once(mut candidates: Vec<Candidate>) -> Vec<Missed> {
             rows[place].bot_posted_after |= candidate.row.bot_posted_after;
             continue;
         }
-        let Candidate {
+        let OpenMention {
             row, conversations, ..
         } = candidate;
         places.extend(

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::{
     Agent, HistoryMessage, Library, Location, Scope, StoreKind, TranscriptFile,
-    contents::check_page_size, family::Transcript,
+    contents::check_page_size, family::FamilyMember,
 };
 use crate::{
     core::{text::quoted, time::Millis},
@@ -54,7 +54,7 @@ impl Archive {
     }
 
     /// None if it is no archive, or is gone.
-    pub(super) fn of(agent: &Arc<Agent>, transcript: &Transcript) -> Option<Self> {
+    pub(super) fn of(agent: &Arc<Agent>, transcript: &FamilyMember) -> Option<Self> {
         let source = TranscriptFile {
             agent: agent.clone(),
             location: transcript.location.clone(),
@@ -153,11 +153,11 @@ impl Library {
             .ok_or_else(damaged)?;
         let all = contents.outline.everything();
         let page = || all.iter().copied().skip(offset).take(limit);
-        check_page_size(page().map(|message| message.span))?;
+        check_page_size(page().map(|message| u64::from(message.span.len)).sum())?;
         let read = |message| {
             contents
                 .read(message)
-                .map_err(|error| location.unreadable(&error))
+                .map_err(|error| location.unreadable(error))
         };
         let messages = page().map(read).collect::<Result<_>>()?;
         Ok(ArchiveContent {

@@ -9,14 +9,14 @@ use super::HistoryMessage;
 use crate::{
     core::{
         Attachment, ContentBlock, MessageId, Role, content_in,
-        entry::{Header, Span},
+        entry::Header,
         json::{self, Json},
         state::{MessageIndex, MessageState, SessionState},
         time::Millis,
     },
     error::{Error, ErrorCode, Result},
-    openclaw::{self, Part},
-    transcript::{Body, Cached, Folded, LineSource, Lines, read_message},
+    openclaw::{self, ResetPart},
+    transcript::{Body, Entries, Folded, FollowedFold, LineSource, Lines, Span, Spans},
 };
 
 /// Where one message stands, without its content.
@@ -39,10 +39,13 @@ pub struct MessageRef {
 }
 
 impl MessageRef {
-    fn ours(message: &MessageState) -> Self {
+    fn ours(message: &MessageState, spans: &Spans) -> Self {
         Self {
             line: message.line,
-            span: message.content_line().unwrap_or_default(),
+            span: message
+                .content_entry()
+                .map(|entry| spans.of(entry))
+                .unwrap_or_default(),
             time: message.time,
             role: Some(message.role),
             id: message.id.clone(),
@@ -56,9 +59,9 @@ impl MessageRef {
 }
 
 /// Refuses a page before any of it is read, if it would take too much memory.
-pub(super) fn check_page_size(lines: impl Iterator<Item = Span>) -> Result<()> {
+pub(super) fn check_page_size(bytes: u64) -> Result<()> {
     const MAX_PAGE_BYTES: u64 = 512 << 20;
-    if lines.map(|line| u64::from(line.len)).sum::<u64>() > MAX_PAGE_BYTES {
+    if bytes > MAX_PAGE_BYTES {
         return Err(Error::new(
             ErrorCode::TooLarge,
             "these messages have more than 512 MiB; lower limit, and read them in several pages",
@@ -75,13 +78,13 @@ pub(super) fn describe_damage(lines: usize) -> Option<String> {
 enum Fold {
     Once(Folded),
     /// It can take in what the file gains later.
-    Growing(Cached),
+    Growing(FollowedFold),
 }
 
 impl Fold {
     fn folded(&self) -> &Folded {
         match self {
-            Self::Once(folded) | Self::Growing(Cached { folded, .. }) => folded,
+            Self::Once(folded) | Self::Growing(FollowedFold { folded, .. }) => folded,
         }
     }
 }
@@ -93,7 +96,7 @@ pub struct Outline {
     /// Every message once, side branches included, in the order of the file.
     pub messages: Vec<MessageRef>,
     /// The conversation, cut at each reset event. There is at least one.
-    pub parts: Vec<Part>,
+    pub parts: Vec<ResetPart>,
     /// OpenClaw's lines that the model got beside the messages.
     pub asides: Vec<Span>,
     damaged_lines: usize,
@@ -137,7 +140,7 @@ impl Outline {
             _ => None,
         };
         let fold = match body {
-            Body::File(file) => Fold::Growing(Cached::of(file, known)?),
+            Body::File(file) => Fold::Growing(FollowedFold::of(file, known)?),
             Body::Memory(_) => Fold::Once(Folded::read(body.reader()?)?),
         };
         let folded = fold.folded();
@@ -147,11 +150,14 @@ impl Outline {
         let history = folded.state.history();
         let order = history.filter_map(|message| numbers.get(&message.index).copied());
         Ok(Self {
-            parts: vec![Part {
+            parts: vec![ResetPart {
                 messages: order.collect(),
                 ended: None,
             }],
-            messages: shown.into_iter().map(MessageRef::ours).collect(),
+            messages: shown
+                .into_iter()
+                .map(|message| MessageRef::ours(message, &folded.spans))
+                .collect(),
             asides: Vec::new(),
             damaged_lines: folded.damaged_lines + usize::from(folded.is_torn),
             fold: Some(fold),
@@ -159,12 +165,12 @@ impl Outline {
     }
 
     fn openclaws(body: &Body) -> io::Result<Self> {
-        let openclaw::Transcript {
+        let openclaw::OpenclawTranscript {
             messages,
             parts,
             asides,
             damaged_lines,
-        } = openclaw::Transcript::read(body)?;
+        } = openclaw::OpenclawTranscript::read(body)?;
         let messages = messages.into_iter().map(|line| MessageRef {
             line: line.number,
             span: line.span,
@@ -196,6 +202,18 @@ impl Outline {
         Some(&self.fold.as_ref()?.folded().state)
     }
 
+    /// None for a transcript of OpenClaw's.
+    pub fn entries<'a>(&'a self, body: &'a Body) -> Option<Entries<'a>> {
+        Some(self.fold.as_ref()?.folded().entries(body))
+    }
+
+    /// A recorded turn gets its author from a later fetch, and so from another line.
+    pub fn author_line(&self, message: &MessageRef) -> Option<Span> {
+        let fetched = self.state_of(message)?.fetched_entry()?;
+        let span = self.fold.as_ref()?.folded().spans.of(fetched);
+        (span != message.span).then_some(span)
+    }
+
     pub fn state_of(&self, message: &MessageRef) -> Option<&MessageState> {
         Some(self.state()?.at(message.index?))
     }
@@ -223,19 +241,19 @@ impl Outline {
     }
 
     pub fn read(&self, body: &Body, message: &MessageRef) -> io::Result<HistoryMessage> {
-        let Some(state) = self.state_of(message) else {
-            return read_openclaws(body, message);
-        };
-        read_message(body, state).map(HistoryMessage::from)
+        match self.entries(body).zip(self.state_of(message)) {
+            Some((entries, state)) => entries.message(state).map(HistoryMessage::from),
+            None => read_openclaws(body, message),
+        }
     }
 }
 
 fn read_openclaws(body: &Body, message: &MessageRef) -> io::Result<HistoryMessage> {
     #[derive(Deserialize)]
-    struct Line {
+    struct OpenclawLine {
         message: Map<String, Value>,
     }
-    let fields = json::parse::<Line>(&body.line(message.span)?)?.message;
+    let fields = json::parse::<OpenclawLine>(&body.line(message.span)?)?.message;
     Ok(from_fields(fields, message.time))
 }
 
@@ -295,11 +313,7 @@ mod tests {
 
     #[test]
     fn a_page_of_more_than_512_mib_is_refused() {
-        let line = Span {
-            offset: 0,
-            len: 64 << 20,
-        };
-        let page = |lines| check_page_size(std::iter::repeat_n(line, lines));
+        let page = |lines: u64| check_page_size(lines * (64 << 20));
         assert!(page(8).is_ok());
         assert_eq!(page(9).unwrap_err().code(), ErrorCode::TooLarge);
     }

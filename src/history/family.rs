@@ -21,7 +21,7 @@ use crate::{
 };
 
 #[derive(Clone, Debug)]
-pub struct Transcript {
+pub struct FamilyMember {
     pub location: Location,
     pub session_id: String,
     pub archival: Option<Archival>,
@@ -31,7 +31,7 @@ pub struct Transcript {
     pub is_attributed: bool,
 }
 
-impl Transcript {
+impl FamilyMember {
     pub fn ours(agent: &Agent, file: &SessionFile) -> Self {
         Self {
             location: Location::File(agent.sessions_folder().join(&file.name)),
@@ -51,15 +51,15 @@ pub struct Family {
     /// OpenClaw's own record of it. Ours is the active file's.
     pub updated_at: Option<Millis>,
     /// Oldest first, `.deleted.` archives included.
-    pub earlier: Vec<Transcript>,
+    pub earlier: Vec<FamilyMember>,
     /// OpenClaw registers a session before it writes its transcript.
-    pub active: Option<Transcript>,
+    pub active: Option<FamilyMember>,
 }
 
 impl Family {
     /// What history reads, oldest first.
-    pub fn readable(&self) -> impl Iterator<Item = &Transcript> {
-        let is_deleted = |transcript: &Transcript| {
+    pub fn readable(&self) -> impl Iterator<Item = &FamilyMember> {
+        let is_deleted = |transcript: &FamilyMember| {
             transcript
                 .archival
                 .is_some_and(|archival| archival.reason == ArchiveReason::Deleted)
@@ -74,7 +74,7 @@ impl Family {
         let (active, earlier) = files
             .split_last()
             .filter(|(newest, _)| newest.archival.is_none())?;
-        let transcript = |file: &Arc<SessionFile>| Transcript::ours(agent, file);
+        let transcript = |file: &Arc<SessionFile>| FamilyMember::ours(agent, file);
         Some(Self {
             agent: agent.clone(),
             key: active.header.session_key.to_string(),
@@ -143,7 +143,7 @@ impl Library {
     pub(super) fn identify(
         &self,
         sources: Vec<TranscriptFile>,
-    ) -> Vec<(TranscriptFile, Transcript)> {
+    ) -> Vec<(TranscriptFile, FamilyMember)> {
         let identify = |source: TranscriptFile| {
             Some((
                 self.or_skip(&source.location, read_header(&source))?,
@@ -210,7 +210,7 @@ impl Library {
                         session_id: window.session_id.clone(),
                     };
                     let created = header["timestamp"].as_str().and_then(time::parse_iso);
-                    known.add(Transcript {
+                    known.add(FamilyMember {
                         location,
                         session_id: window.session_id.clone(),
                         archival: None,
@@ -223,7 +223,7 @@ impl Library {
                     .extend(window.previous.into_iter().chain([window.session_id]));
             }
         }
-        let family = |entry: openclaw::Entry| {
+        let family = |entry: openclaw::RegistryEntry| {
             let (earlier, active) =
                 known.family(&entry, ties.get(&entry.key).map_or(&[], Vec::as_slice));
             let (updated_at, agent) = (Some(entry.updated_at), agent.clone());
@@ -241,7 +241,7 @@ impl Library {
     }
 }
 
-fn read_header(source: &TranscriptFile) -> io::Result<Transcript> {
+fn read_header(source: &TranscriptFile) -> io::Result<FamilyMember> {
     let Location::File(path) = &source.location else {
         return Err(io::ErrorKind::InvalidInput.into());
     };
@@ -260,7 +260,7 @@ fn read_header(source: &TranscriptFile) -> io::Result<Transcript> {
         .and_then(FileName::parse)
         .map_or("", |name| name.stem);
     let header_id = first["id"].as_str().filter(|_| first["type"] == "session");
-    Ok(Transcript {
+    Ok(FamilyMember {
         location: source.location.clone(),
         session_id: header_id.unwrap_or(stem).to_owned(),
         archival: source.archival,

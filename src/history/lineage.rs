@@ -2,19 +2,19 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::{Location, family::Transcript};
-use crate::{core::time::Millis, openclaw::Entry};
+use super::{Location, family::FamilyMember};
+use crate::{core::time::Millis, openclaw::RegistryEntry};
 
 /// An agent's transcripts.
 #[derive(Default)]
 pub struct AgentTranscripts {
-    by_session: HashMap<String, Vec<Transcript>>,
+    by_session: HashMap<String, Vec<FamilyMember>>,
     /// Files that are not archives, by name.
-    by_name: HashMap<String, Transcript>,
+    by_name: HashMap<String, FamilyMember>,
 }
 
 impl AgentTranscripts {
-    pub fn add(&mut self, transcript: Transcript) {
+    pub fn add(&mut self, transcript: FamilyMember) {
         if let (Some(name), None) = (transcript.location.file_name(), transcript.archival) {
             self.by_name.insert(name.to_owned(), transcript.clone());
         }
@@ -27,7 +27,7 @@ impl AgentTranscripts {
     }
 
     /// A session's archives in the order of their archiving, and then what is still in use.
-    fn of_session(&self, session_id: &str) -> Vec<Transcript> {
+    fn of_session(&self, session_id: &str) -> Vec<FamilyMember> {
         let mut transcripts = self.by_session.get(session_id).cloned().unwrap_or_default();
         // Once a session is in the database, a file that is left over is a copy.
         if transcripts
@@ -62,7 +62,11 @@ impl AgentTranscripts {
 
     /// The earlier transcripts, oldest first, and the active one. `tied` are ids that belong to the
     /// key, in no order.
-    pub fn family(&self, entry: &Entry, tied: &[String]) -> (Vec<Transcript>, Option<Transcript>) {
+    pub fn family(
+        &self,
+        entry: &RegistryEntry,
+        tied: &[String],
+    ) -> (Vec<FamilyMember>, Option<FamilyMember>) {
         let mut known = HashSet::from([&entry.session_id]);
         let listed: Vec<&String> = entry
             .ancestors
@@ -112,7 +116,7 @@ impl AgentTranscripts {
                 named
             }
         };
-        let mut earlier: Vec<Transcript> = ancestors
+        let mut earlier: Vec<FamilyMember> = ancestors
             .into_iter()
             .flat_map(|id| self.of_session(id))
             .chain(current)

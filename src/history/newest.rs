@@ -2,17 +2,17 @@
 //! found in the state that the store keeps for turns, so the transcript's length does not matter.
 
 use super::{
-    HistoryMessage, Library, Paging,
+    HistoryMessage, HistoryPaging, Library,
     contents::{check_page_size, describe_damage},
     family::Family,
 };
 use crate::{
     core::{SessionKey, state::MessageState},
-    error::{Error, IoContext, Result},
-    transcript::{Session, read_message},
+    error::{Error, Result},
+    transcript::Session,
 };
 
-pub struct Newest {
+pub struct NewestMessages {
     /// Oldest first.
     pub messages: Vec<HistoryMessage>,
     /// The line of the first of them, if there are earlier messages.
@@ -21,7 +21,11 @@ pub struct Newest {
 
 impl Library {
     /// None if the session has been reset since its family was looked up.
-    pub(super) fn newest(&self, family: &Family, paging: &Paging) -> Result<Option<Newest>> {
+    pub(super) fn newest(
+        &self,
+        family: &Family,
+        paging: &HistoryPaging,
+    ) -> Result<Option<NewestMessages>> {
         let key: SessionKey = family.key.parse().map_err(Error::internal)?;
         let find = |session: Option<&Session>| {
             let Some(session) = session.filter(|open| open.header().id == family.session_id) else {
@@ -31,29 +35,20 @@ impl Library {
                 self.warn(session.path().display(), damage);
             }
             let mut earlier = session.state().history().rev().skip(paging.offset);
-            let page: Vec<MessageState> = earlier.by_ref().take(paging.limit).cloned().collect();
-            let oldest = earlier.next().and(page.last()).map(|oldest| oldest.line);
-            Ok(Some((
-                page,
-                oldest,
-                session.reopen()?,
-                session.path().to_owned(),
-            )))
+            let mut page: Vec<MessageState> =
+                earlier.by_ref().take(paging.limit).cloned().collect();
+            page.reverse();
+            let more_before = earlier.next().and(page.first()).map(|oldest| oldest.line);
+            Ok(Some((session.excerpt(page)?, more_before)))
         };
         // The lines are read once the session is free again, so that no turn waits for them.
-        let Some((page, more_before, file, path)) =
-            self.store_of(&family.agent.id).read_now(&key, find)?
+        let Some((page, more_before)) = self.store_of(&family.agent.id).read_now(&key, find)?
         else {
             return Ok(None);
         };
-        check_page_size(page.iter().filter_map(MessageState::content_line))?;
-        let read = |message| {
-            read_message(&file, message)
-                .map(HistoryMessage::from)
-                .cannot("read", &path)
-        };
-        Ok(Some(Newest {
-            messages: page.iter().rev().map(read).collect::<Result<_>>()?,
+        check_page_size(page.bytes())?;
+        Ok(Some(NewestMessages {
+            messages: page.read()?.into_iter().map(HistoryMessage::from).collect(),
             more_before,
         }))
     }

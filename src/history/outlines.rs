@@ -2,13 +2,11 @@
 
 use std::{io, path::PathBuf, sync::Arc};
 
-use lru::LruCache;
 use parking_lot::Mutex;
 
 use super::{Contents, Library, Location, StoreKind, contents::Outline};
-use crate::{disk::Stamp, error::Result, transcript::Body};
+use crate::{disk::Stamp, error::Result, recent::Recent, transcript::Body};
 
-/// The newest outline is kept whatever its size.
 const MOST_MESSAGES: usize = 500_000;
 const MOST_OUTLINES: usize = 64;
 
@@ -17,11 +15,11 @@ struct Kept {
     outline: Arc<Outline>,
 }
 
-pub struct Outlines(Mutex<LruCache<PathBuf, Kept>>);
+pub struct Outlines(Mutex<Recent<PathBuf, Kept>>);
 
 impl Default for Outlines {
     fn default() -> Self {
-        Self(Mutex::new(LruCache::unbounded()))
+        Self(Mutex::new(Recent::new(MOST_OUTLINES, MOST_MESSAGES)))
     }
 }
 
@@ -36,34 +34,21 @@ impl Outlines {
             return read(None);
         };
         let stamp = Stamp::from(&file.metadata()?);
-        let mut all = self.0.lock();
-        if let Some(kept) = all.get(path).filter(|kept| kept.stamp == stamp) {
+        let (path, mut all) = (path.to_owned(), self.0.lock());
+        if let Some(kept) = all.get(&path).filter(|kept| kept.stamp == stamp) {
             return Ok(kept.outline.clone());
         }
-        let earlier = all.pop(path).and_then(|kept| Arc::into_inner(kept.outline));
+        let earlier = all
+            .take(&path)
+            .and_then(|kept| Arc::into_inner(kept.outline));
         drop(all);
         let outline = read(earlier)?;
-        self.keep(
-            path.to_owned(),
-            Kept {
-                stamp,
-                outline: outline.clone(),
-            },
-        );
-        Ok(outline)
-    }
-
-    fn keep(&self, path: PathBuf, kept: Kept) {
-        let mut all = self.0.lock();
-        all.put(path, kept);
-        let messages = |all: &LruCache<PathBuf, Kept>| {
-            all.iter()
-                .map(|(_, kept)| kept.outline.messages.len())
-                .sum::<usize>()
+        let kept = Kept {
+            stamp,
+            outline: outline.clone(),
         };
-        while all.len() > 1 && (all.len() > MOST_OUTLINES || messages(&all) > MOST_MESSAGES) {
-            all.pop_lru();
-        }
+        self.0.lock().put(path, kept, outline.messages.len());
+        Ok(outline)
     }
 }
 
@@ -75,7 +60,7 @@ impl Library {
             let outline = self.outlines.of(location, &body, store)?;
             Ok(Contents { body, outline })
         };
-        let contents = open().map_err(|error| location.unreadable(&error))?;
+        let contents = open().map_err(|error| location.unreadable(error))?;
         if let Some(damage) = contents.outline.damage() {
             self.warn(location, damage);
         }

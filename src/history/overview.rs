@@ -100,8 +100,7 @@ impl Library {
         {
             return known;
         }
-        let read =
-            |contents| Overview::read(&contents).map_err(|error| location.unreadable(&error));
+        let read = |contents| Overview::read(&contents).map_err(|error| location.unreadable(error));
         match self.open(location, store).and_then(read) {
             Ok(overview) => {
                 if let Some(key) = key {
@@ -117,7 +116,7 @@ impl Library {
     }
 
     pub(super) fn overview_of_family(&self, family: &Family) -> Overview {
-        let overview = |transcript: &super::family::Transcript| {
+        let overview = |transcript: &super::family::FamilyMember| {
             self.overview(&transcript.location, family.agent.store)
         };
         let active = family.active.as_ref().map(overview).unwrap_or_default();

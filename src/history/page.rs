@@ -10,15 +10,15 @@ use super::{
     HistoryMessage, Library, Scope, StoreKind,
     contents::check_page_size,
     family::Family,
-    newest::Newest,
-    window::{Item, MAX_TRANSCRIPTS, PartId, Window, name_all},
+    newest::NewestMessages,
+    window::{MAX_TRANSCRIPTS, PartId, Window, WindowItem, name_all},
 };
 use crate::{
     core::{SessionKey, ThreadRef, time::Millis},
     error::{Error, Result},
 };
 
-pub struct Paging {
+pub struct HistoryPaging {
     pub limit: usize,
     pub offset: usize,
     pub include_family: bool,
@@ -65,13 +65,13 @@ pub struct Boundary {
 
 /// Pages within one window keep that window, so that they agree on each message's first place.
 #[derive(Serialize, Deserialize)]
-struct Cursor {
+struct PageCursor {
     window_end: PartId,
     /// The part and line of the oldest message given so far. None if the window is a new one.
     anchor: Option<(PartId, u32)>,
 }
 
-impl Cursor {
+impl PageCursor {
     fn decode(text: &str) -> Result<Self> {
         let json = URL_SAFE_NO_PAD.decode(text).map_err(|_| foreign_cursor())?;
         serde_json::from_slice(&json).map_err(|_| foreign_cursor())
@@ -98,11 +98,20 @@ enum WindowEnd {
 }
 
 impl Library {
-    pub fn history(&self, key: &SessionKey, scope: &Scope, paging: &Paging) -> Result<History> {
-        let cursor = paging.before.as_deref().map(Cursor::decode).transpose()?;
+    pub fn history(
+        &self,
+        key: &SessionKey,
+        scope: &Scope,
+        paging: &HistoryPaging,
+    ) -> Result<History> {
+        let cursor = paging
+            .before
+            .as_deref()
+            .map(PageCursor::decode)
+            .transpose()?;
         let family = self.family(key, scope, paging.include_family)?;
         let mut transcripts = name_all(family.readable());
-        if let Some(Cursor { window_end, .. }) = &cursor {
+        if let Some(PageCursor { window_end, .. }) = &cursor {
             let last = transcripts
                 .iter()
                 .position(|(id, _)| id.is_in_same_transcript(window_end))
@@ -122,12 +131,12 @@ impl Library {
         if wants_newest
             && family.agent.store == StoreKind::Threadmend
             && let Some((active, _)) = transcripts.last()
-            && let Some(Newest {
+            && let Some(NewestMessages {
                 messages,
                 more_before,
             }) = self.newest(&family, paging)?
         {
-            let before = more_before.map(|line| Cursor {
+            let before = more_before.map(|line| PageCursor {
                 window_end: active.first_part(),
                 anchor: Some((active.first_part(), line)),
             });
@@ -139,11 +148,11 @@ impl Library {
 
         let (end, window_end) = match &cursor {
             None => (items.len(), WindowEnd::Open),
-            Some(Cursor {
+            Some(PageCursor {
                 anchor: Some((part, line)),
                 ..
             }) => (window.find(&items, part, *line), WindowEnd::Open),
-            Some(Cursor { anchor: None, .. }) => (items.len(), WindowEnd::Reset),
+            Some(PageCursor { anchor: None, .. }) => (items.len(), WindowEnd::Reset),
         };
         let end = end.saturating_sub(paging.offset);
         let page = end.saturating_sub(paging.limit)..end;
@@ -153,7 +162,8 @@ impl Library {
         check_page_size(
             items[page.clone()]
                 .iter()
-                .map(|item| item.first.message.span),
+                .map(|item| u64::from(item.first.message.span.len))
+                .sum(),
         )?;
         let mut messages = Vec::new();
         for item in &items[page.clone()] {
@@ -173,7 +183,7 @@ impl History {
         family: &Family,
         messages: Vec<HistoryMessage>,
         resets: Vec<Boundary>,
-        before: Option<Cursor>,
+        before: Option<PageCursor>,
     ) -> Self {
         Self {
             session_key: family.key.clone(),
@@ -184,19 +194,19 @@ impl History {
             messages,
             resets,
             has_more: before.is_some(),
-            before: before.as_ref().map(Cursor::encode),
+            before: before.as_ref().map(PageCursor::encode),
         }
     }
 }
 
 /// The cursor for the page that ends before the item `start`.
-fn cursor_before(window: &Window, items: &[Item], start: usize) -> Option<Cursor> {
+fn cursor_before(window: &Window, items: &[WindowItem], start: usize) -> Option<PageCursor> {
     match (items.get(start), window.parts.last()) {
-        (Some(item), Some(last)) if start > 0 => Some(Cursor {
+        (Some(item), Some(last)) if start > 0 => Some(PageCursor {
             window_end: last.id.clone(),
             anchor: Some((window.parts[item.part].id.clone(), item.line())),
         }),
-        _ => Some(Cursor {
+        _ => Some(PageCursor {
             window_end: window.previous.clone()?,
             anchor: None,
         }),
@@ -206,7 +216,7 @@ fn cursor_before(window: &Window, items: &[Item], start: usize) -> Option<Cursor
 /// A reset is marked on the page that holds the last message before it.
 fn resets(
     window: &Window,
-    items: &[Item],
+    items: &[WindowItem],
     page: Range<usize>,
     window_end: WindowEnd,
 ) -> Vec<Boundary> {

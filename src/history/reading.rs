@@ -5,9 +5,9 @@ use std::{collections::HashSet, ops::Range};
 use super::{
     HistoryMessage, Library, Location, Overview, Scope, StoreKind, TranscriptFile,
     contents::read_aside,
-    family::Transcript,
+    family::FamilyMember,
     turn_marks::{TurnMark, TurnPlaces},
-    window::{Item, Opened, Version, Window, name_all},
+    window::{MessageCopy, Opened, Window, WindowItem, name_all},
 };
 use crate::{
     core::{ContentBlock, MessageId, SessionKey, ThreadRef, time::Millis},
@@ -39,7 +39,7 @@ pub enum Start {
     AroundMessage(MessageId),
 }
 
-pub struct Reading {
+pub struct TranscriptPage {
     pub store: StoreKind,
     pub agent_id: String,
     /// None for a file of OpenClaw's, which does not say.
@@ -52,16 +52,16 @@ pub struct Reading {
     pub overview: Overview,
     pub page: Range<usize>,
     pub total: usize,
-    pub entries: Vec<Entry>,
+    pub entries: Vec<PageEntry>,
 }
 
-pub enum Entry {
-    Message(Box<Shown>),
+pub enum PageEntry {
+    Message(Box<ShownMessage>),
     Turn(TurnMark),
     Reset(Option<Millis>),
 }
 
-pub struct Shown {
+pub struct ShownMessage {
     pub message: HistoryMessage,
     pub location: Location,
     /// None for an aside of OpenClaw's.
@@ -77,17 +77,17 @@ pub struct Shown {
 /// The transcripts behind a target.
 struct Opening {
     window: Window,
-    reading: Reading,
+    reading: TranscriptPage,
 }
 
 impl Opening {
-    fn items(&self) -> Vec<Item<'_>> {
+    fn items(&self) -> Vec<WindowItem<'_>> {
         match (&self.reading.file, self.window.transcripts.first()) {
             (Some(_), Some(transcript)) if self.window.parts.is_empty() => {
                 let messages = transcript.outline.everything().into_iter();
                 messages
                     .map(|message| {
-                        Item::alone(Version {
+                        WindowItem::alone(MessageCopy {
                             transcript,
                             message,
                         })
@@ -107,7 +107,7 @@ impl Opening {
 }
 
 impl Library {
-    pub fn read(&self, target: &Target, scope: &Scope, start: &Start) -> Result<Reading> {
+    pub fn read(&self, target: &Target, scope: &Scope, start: &Start) -> Result<TranscriptPage> {
         let opening = self.opening(target, scope)?;
         let items = opening.items();
         let wanted = match start {
@@ -128,7 +128,7 @@ impl Library {
         let page = page_of(&items, start, wanted);
         let entries = entries(&opening, &items, page.clone(), wanted)?;
         let total = items.len();
-        Ok(Reading {
+        Ok(TranscriptPage {
             page,
             total,
             entries,
@@ -147,7 +147,7 @@ impl Library {
             .open_every_file(key, scope)?
             .ok_or_else(|| key.unknown())?;
         let ids: HashSet<&MessageId> = ids.iter().collect();
-        let is_named = |item: &Item| {
+        let is_named = |item: &WindowItem| {
             item.first
                 .message
                 .id
@@ -198,11 +198,11 @@ impl Library {
                 .filter(|title| !title.is_empty())
                 .unwrap_or(overview.title);
         }
-        let reading = Reading {
+        let reading = TranscriptPage {
             key: Some(family.key.clone()),
             thread: family.thread.clone(),
             is_live: true,
-            ..Reading::blank(family.agent.store, &family.agent.id, overview)
+            ..TranscriptPage::blank(family.agent.store, &family.agent.id, overview)
         };
         Ok(Opening { window, reading })
     }
@@ -219,15 +219,15 @@ impl Library {
                 .catalog(|catalog| catalog.family(key).to_vec())?;
             let transcripts: Vec<_> = files
                 .iter()
-                .map(|file| Transcript::ours(agent, file))
+                .map(|file| FamilyMember::ours(agent, file))
                 .collect();
             let Some((file, first)) = files.first().zip(transcripts.first()) else {
                 continue;
             };
-            let reading = Reading {
+            let reading = TranscriptPage {
                 key: Some(key.to_string()),
                 thread: Some(file.header.thread.clone()),
-                ..Reading::blank(
+                ..TranscriptPage::blank(
                     agent.store,
                     &agent.id,
                     self.overview(&first.location, agent.store),
@@ -241,7 +241,7 @@ impl Library {
 
     fn open_file(&self, file: TranscriptFile) -> Result<Opening> {
         let (agent, location) = (file.agent.clone(), file.location.clone());
-        let mut reading = Reading::blank(
+        let mut reading = TranscriptPage::blank(
             agent.store,
             &agent.id,
             self.overview(&location, agent.store),
@@ -258,7 +258,7 @@ impl Library {
                 .catalog(|catalog| catalog.family(&key).to_vec())?;
             reading.is_live = files.last().is_some_and(|newest| newest.archival.is_none());
             (reading.key, reading.thread) = (Some(key.to_string()), Some(thread));
-            let transcripts = files.iter().map(|file| Transcript::ours(&agent, file));
+            let transcripts = files.iter().map(|file| FamilyMember::ours(&agent, file));
             successors.extend(transcripts.skip_while(|transcript| transcript.location != location));
         }
         let mut window = self.window(agent.store, name_all(successors.iter()), usize::MAX)?;
@@ -271,7 +271,7 @@ impl Library {
     }
 }
 
-impl Reading {
+impl TranscriptPage {
     fn blank(store: StoreKind, agent_id: &str, overview: Overview) -> Self {
         Self {
             store,
@@ -289,9 +289,9 @@ impl Reading {
 }
 
 /// How many of these messages, up to `most`, fit on a page. The first always does.
-fn fitting<'a>(items: impl Iterator<Item = &'a Item<'a>>, most: usize) -> usize {
+fn fitting<'a>(items: impl Iterator<Item = &'a WindowItem<'a>>, most: usize) -> usize {
     let mut bytes = 0;
-    let has_room = |item: &&Item| {
+    let has_room = |item: &&WindowItem| {
         let had_room = bytes < PAGE_BYTES;
         bytes += item.first.message.span.len as usize;
         had_room
@@ -299,7 +299,7 @@ fn fitting<'a>(items: impl Iterator<Item = &'a Item<'a>>, most: usize) -> usize 
     items.take(most).take_while(has_room).count()
 }
 
-fn page_of(items: &[Item], start: &Start, wanted: Option<usize>) -> Range<usize> {
+fn page_of(items: &[WindowItem], start: &Start, wanted: Option<usize>) -> Range<usize> {
     let before = |end: usize, most| end - fitting(items[..end].iter().rev(), most);
     let after = |start: usize, most| start + fitting(items[start..].iter(), most);
     match (start, wanted) {
@@ -314,10 +314,10 @@ fn page_of(items: &[Item], start: &Start, wanted: Option<usize>) -> Range<usize>
 
 fn entries(
     opening: &Opening,
-    items: &[Item],
+    items: &[WindowItem],
     page: Range<usize>,
     wanted: Option<usize>,
-) -> Result<Vec<Entry>> {
+) -> Result<Vec<PageEntry>> {
     let (window, is_whole_session) = (&opening.window, opening.reading.file.is_none());
     let active = window
         .transcripts
@@ -339,7 +339,7 @@ fn entries(
             .get(parts)
             .unwrap_or_default()
             .iter()
-            .map(|part| Entry::Reset(part.ended))
+            .map(|part| PageEntry::Reset(part.ended))
     };
 
     let mut entries = Vec::new();
@@ -351,8 +351,8 @@ fn entries(
         entries.extend(resets(
             previous.map_or(0, |previous| previous.part)..item.part,
         ));
-        entries.extend(turns.before(place).map(Entry::Turn));
-        let shown = |message, line| Shown {
+        entries.extend(turns.before(place).map(PageEntry::Turn));
+        let shown = |message, line| ShownMessage {
             message: without_pictures(message),
             location: item.first.transcript.location.clone(),
             line,
@@ -360,16 +360,16 @@ fn entries(
             is_pending: item.first.message.id.as_ref().is_some_and(is_pending),
             is_unseen: turns.is_unseen(place),
         };
-        entries.push(Entry::Message(Box::new(shown(
+        entries.push(PageEntry::Message(Box::new(shown(
             item.read()?,
             Some(item.line()),
         ))));
         for aside in asides_after(item)? {
-            entries.push(Entry::Message(Box::new(shown(aside, None))));
+            entries.push(PageEntry::Message(Box::new(shown(aside, None))));
         }
     }
     if page.end == items.len() {
-        entries.extend(turns.before(items.len()).map(Entry::Turn));
+        entries.extend(turns.before(items.len()).map(PageEntry::Turn));
         let last_part = window.parts.len().saturating_sub(1);
         entries.extend(
             resets(items.last().map_or(0, |item| item.part)..last_part)
@@ -380,8 +380,8 @@ fn entries(
 }
 
 /// The asides between a message's line and the next message's.
-fn asides_after(item: &Item) -> Result<Vec<HistoryMessage>> {
-    let Version {
+fn asides_after(item: &WindowItem) -> Result<Vec<HistoryMessage>> {
+    let MessageCopy {
         transcript,
         message,
     } = item.first;

@@ -45,7 +45,7 @@ pub struct Sessions {
 
 /// Which sessions are wanted.
 #[derive(Default)]
-pub struct Filter {
+pub struct SessionFilter {
     /// In lower case. It is looked for in keys and thread names.
     text: String,
     link: Option<GivenThread>,
@@ -53,7 +53,7 @@ pub struct Filter {
     pub transcripts: HashSet<String>,
 }
 
-impl Filter {
+impl SessionFilter {
     pub fn new(text: &str) -> Self {
         Self {
             text: text.trim().to_lowercase(),
@@ -98,7 +98,7 @@ impl Library {
     pub fn sessions(
         &self,
         scope: &Scope,
-        filter: &Filter,
+        filter: &SessionFilter,
         offset: usize,
         limit: usize,
     ) -> Result<Sessions> {

@@ -47,7 +47,7 @@ impl Location {
             .map_or_else(|| self.open(), Body::open_lazily)
     }
 
-    pub fn unreadable(&self, error: &io::Error) -> Error {
+    pub fn unreadable(&self, error: io::Error) -> Error {
         Error::io("read", Path::new(&self.to_string()), error)
     }
 

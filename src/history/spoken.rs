@@ -10,7 +10,6 @@ use super::contents::{MessageRef, Outline};
 use crate::{
     core::{
         content_in,
-        entry::Span,
         text::{one_line, prefix, shortened},
         text_of,
     },
@@ -36,15 +35,15 @@ pub struct Spoken<'a> {
 }
 
 #[derive(Deserialize)]
-struct Line<'a> {
+struct SpokenLine<'a> {
     #[serde(borrow)]
-    message: Option<Holder<'a>>,
+    message: Option<SpokenFields<'a>>,
     data: Option<&'a RawValue>,
 }
 
 /// A message of either store, or a revision.
 #[derive(Deserialize)]
-struct Holder<'a> {
+struct SpokenFields<'a> {
     #[serde(borrow)]
     content: &'a RawValue,
     origin: Option<&'a RawValue>,
@@ -54,12 +53,12 @@ struct Holder<'a> {
 }
 
 #[derive(Deserialize)]
-struct Origin {
+struct SpokenOrigin {
     author: Person,
 }
 
 #[derive(Deserialize)]
-struct Block<'a> {
+struct SpokenBlock<'a> {
     #[serde(rename = "type")]
     kind: &'a str,
     #[serde(borrow, default)]
@@ -68,7 +67,7 @@ struct Block<'a> {
 
 impl<'a> Spoken<'a> {
     pub fn in_line(line: &'a str) -> Self {
-        let line = serde_json::from_str::<Line>(line).ok();
+        let line = serde_json::from_str::<SpokenLine>(line).ok();
         let holder = line.and_then(|line| {
             line.message
                 .or_else(|| serde_json::from_str(line.data?.get()).ok())
@@ -78,7 +77,7 @@ impl<'a> Spoken<'a> {
         };
         let in_origin = holder
             .origin
-            .and_then(|origin| serde_json::from_str::<Origin>(origin.get()).ok());
+            .and_then(|origin| serde_json::from_str::<SpokenOrigin>(origin.get()).ok());
         let author = in_origin
             .map(|origin| origin.author)
             .or_else(|| serde_json::from_str(holder.author.or(holder.host)?.get()).ok());
@@ -129,7 +128,7 @@ fn shortened_line(text: &str) -> String {
 
 fn text_in(content: &RawValue) -> Cow<'_, str> {
     // The usual shape is read in place, without copying images. Anything else takes the slow way.
-    if let Ok(blocks) = serde_json::from_str::<Vec<Block>>(content.get()) {
+    if let Ok(blocks) = serde_json::from_str::<Vec<SpokenBlock>>(content.get()) {
         let texts = blocks
             .into_iter()
             .filter(|block| block.kind == "text")
@@ -142,12 +141,6 @@ fn text_in(content: &RawValue) -> Cow<'_, str> {
 }
 
 impl Outline {
-    /// A recorded turn gets its author from a later fetch, and so from another line.
-    pub fn author_line(&self, message: &MessageRef) -> Option<Span> {
-        let fetched = self.state_of(message)?.fetched_line();
-        fetched.filter(|&span| span != message.span)
-    }
-
     /// Hands a message's words to `take`. A deleted message has none.
     pub fn spoken<T>(
         &self,

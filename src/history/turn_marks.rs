@@ -5,16 +5,15 @@ use std::{
     ops::Range,
 };
 
-use super::window::{Item, Opened};
+use super::window::{Opened, WindowItem};
 use crate::{
     core::{
-        MessageId, Status,
+        MessageId, Seq, Status,
         entry::Commit,
         state::{CommittedTurn, MessageState},
         time::Millis,
     },
     error::Result,
-    transcript::read_data,
 };
 
 /// How far past a page a turn is looked for, to tell what it lacked of this page.
@@ -41,16 +40,16 @@ pub struct TurnPlaces {
     unseen: HashSet<usize>,
 }
 
-struct Placed<'a> {
+struct PlacedTurn<'a> {
     place: usize,
     transcript: &'a Opened,
     turn: &'a CommittedTurn,
 }
 
 impl TurnPlaces {
-    pub fn new(transcripts: &[Opened], items: &[Item], page: Range<usize>) -> Result<Self> {
+    pub fn new(transcripts: &[Opened], items: &[WindowItem], page: Range<usize>) -> Result<Self> {
         let near = page.start.saturating_sub(LOOKAHEAD)..items.len().min(page.end + LOOKAHEAD);
-        let mut placed: Vec<Placed> = transcripts
+        let mut placed: Vec<PlacedTurn> = transcripts
             .iter()
             .rev()
             .flat_map(|transcript| place_turns(transcript, items, near.clone()))
@@ -58,7 +57,7 @@ impl TurnPlaces {
         placed.sort_by_key(|placed| placed.place);
 
         let (mut places, mut previous) = (Self::default(), near.start);
-        for Placed {
+        for PlacedTurn {
             place,
             transcript,
             turn,
@@ -74,7 +73,12 @@ impl TurnPlaces {
             {
                 continue;
             }
-            let commit: Commit = transcript.with_body(|body| read_data(body, turn.span))?;
+            let commit: Commit = transcript.with_body(|body| {
+                let entries = transcript.outline.entries(body);
+                entries
+                    .ok_or(std::io::ErrorKind::InvalidData)?
+                    .data(turn.entry)
+            })?;
             let is_unseen = |&above: &usize| {
                 state_in(transcript, &items[above])
                     .is_some_and(|message| turn.lacked(&commit, message))
@@ -106,7 +110,7 @@ impl TurnPlaces {
 }
 
 /// What one transcript says of a message, which an earlier transcript may have held first.
-fn state_in<'a>(transcript: &'a Opened, item: &Item) -> Option<&'a MessageState> {
+fn state_in<'a>(transcript: &'a Opened, item: &WindowItem) -> Option<&'a MessageState> {
     match &item.first.message.id {
         Some(id) => transcript.outline.state()?.stored(id),
         None if std::ptr::eq(item.first.transcript, transcript) => {
@@ -118,7 +122,11 @@ fn state_in<'a>(transcript: &'a Opened, item: &Item) -> Option<&'a MessageState>
 
 /// A turn stands before its answer, else after its trigger, else after the last message that the
 /// transcript held at its commit.
-fn place_turns<'a>(transcript: &'a Opened, items: &[Item], near: Range<usize>) -> Vec<Placed<'a>> {
+fn place_turns<'a>(
+    transcript: &'a Opened,
+    items: &[WindowItem],
+    near: Range<usize>,
+) -> Vec<PlacedTurn<'a>> {
     let outline = &transcript.outline;
     let Some(state) = outline.state() else {
         return Vec::new();
@@ -134,7 +142,8 @@ fn place_turns<'a>(transcript: &'a Opened, items: &[Item], near: Range<usize>) -
         .peekable();
     let mut last_stored = None;
     let place = |turn: &'a CommittedTurn| {
-        while let Some(message) = stored.next_if(|message| first_line(message) < turn.span.offset) {
+        while let Some(message) = stored.next_if(|message| first_entry(message) < Some(turn.entry))
+        {
             last_stored = Some(message);
         }
         let trigger = turn
@@ -146,7 +155,7 @@ fn place_turns<'a>(transcript: &'a Opened, items: &[Item], near: Range<usize>) -
             (None, Some(before)) => places.get(&before.index)? + 1,
             (None, None) => has_start.then_some(0)?,
         };
-        Some(Placed {
+        Some(PlacedTurn {
             place,
             transcript,
             turn,
@@ -155,10 +164,7 @@ fn place_turns<'a>(transcript: &'a Opened, items: &[Item], near: Range<usize>) -
     state.turns().iter().filter_map(place).collect()
 }
 
-fn first_line(message: &MessageState) -> u64 {
-    let lines = message
-        .adopted
-        .into_iter()
-        .chain(message.recorded.map(|recorded| recorded.span));
-    lines.map(|span| span.offset).min().unwrap_or(0)
+fn first_entry(message: &MessageState) -> Option<Seq> {
+    let recorded = message.recorded.map(|recorded| recorded.entry);
+    message.adopted.into_iter().chain(recorded).min()
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     Contents, HistoryMessage, Library, Location, StoreKind,
     contents::{MessageRef, Outline},
-    family::Transcript,
+    family::FamilyMember,
 };
 use crate::{
     core::{MessageId, time::Millis},
@@ -43,7 +43,7 @@ impl PartId {
     }
 }
 
-pub struct Part {
+pub struct WindowPart {
     pub id: PartId,
     transcript: usize,
     /// When a reset ended it.
@@ -55,7 +55,7 @@ pub struct Window {
     /// Newest first.
     pub transcripts: Vec<Opened>,
     /// Oldest first.
-    pub parts: Vec<Part>,
+    pub parts: Vec<WindowPart>,
     /// The part before the first.
     pub previous: Option<PartId>,
 }
@@ -85,30 +85,30 @@ impl Opened {
                 .map(|body| self.body.get_or_init(|| body)),
         };
         body.and_then(read)
-            .map_err(|error| self.location.unreadable(&error))
+            .map_err(|error| self.location.unreadable(error))
     }
 }
 
 /// A message in one transcript.
 #[derive(Clone, Copy)]
-pub struct Version<'a> {
+pub struct MessageCopy<'a> {
     pub transcript: &'a Opened,
     pub message: &'a MessageRef,
 }
 
-pub struct Item<'a> {
+pub struct WindowItem<'a> {
     pub part: usize,
-    pub first: Version<'a>,
+    pub first: MessageCopy<'a>,
     /// A later transcript's version, if that knows of a change.
-    newest: Option<Version<'a>>,
+    newest: Option<MessageCopy<'a>>,
 }
 
 /// Gives each transcript the name of its last part.
 pub fn name_all<'a>(
-    transcripts: impl Iterator<Item = &'a Transcript>,
-) -> Vec<(PartId, &'a Transcript)> {
+    transcripts: impl Iterator<Item = &'a FamilyMember>,
+) -> Vec<(PartId, &'a FamilyMember)> {
     let mut counts: HashMap<&str, usize> = HashMap::new();
-    let name = |transcript: &'a Transcript| {
+    let name = |transcript: &'a FamilyMember| {
         let count = counts.entry(&transcript.session_id).or_default();
         *count += 1;
         (
@@ -128,7 +128,7 @@ impl Library {
     pub(super) fn window(
         &self,
         store: StoreKind,
-        mut transcripts: Vec<(PartId, &Transcript)>,
+        mut transcripts: Vec<(PartId, &FamilyMember)>,
         size: usize,
     ) -> Result<Window> {
         let mut window = Window::default();
@@ -158,7 +158,7 @@ impl Library {
                     .map(|archival| archival.at)
                     .filter(|_| part == last)
                     .or(contents.outline.parts[part].ended);
-                window.parts.push(Part {
+                window.parts.push(WindowPart {
                     id,
                     transcript: window.transcripts.len(),
                     ended,
@@ -181,13 +181,13 @@ impl Library {
 
 impl Window {
     /// The messages in order. A platform message stands once, at its first place.
-    pub fn items(&self) -> Vec<Item<'_>> {
-        let mut items: Vec<Item> = Vec::new();
+    pub fn items(&self) -> Vec<WindowItem<'_>> {
+        let mut items: Vec<WindowItem> = Vec::new();
         let mut places: HashMap<&MessageId, usize> = HashMap::new();
         for (number, part) in self.parts.iter().enumerate() {
             let transcript = &self.transcripts[part.transcript];
             for message in transcript.outline.part(part.id.part) {
-                let version = Version {
+                let version = MessageCopy {
                     transcript,
                     message,
                 };
@@ -195,7 +195,7 @@ impl Window {
                 let place = id.map_or(items.len(), |id| *places.entry(id).or_insert(items.len()));
                 match items.get_mut(place) {
                     Some(item) => item.meet(version),
-                    None => items.push(Item {
+                    None => items.push(WindowItem {
                         part: number,
                         first: version,
                         newest: None,
@@ -207,11 +207,11 @@ impl Window {
     }
 
     /// Where a message stands, or would if it is no longer part of the conversation.
-    pub fn find(&self, items: &[Item], part: &PartId, line: u32) -> usize {
+    pub fn find(&self, items: &[WindowItem], part: &PartId, line: u32) -> usize {
         let Some(part) = self.parts.iter().position(|known| known.id == *part) else {
             return 0;
         };
-        let place = |item: &Item| (item.part, item.line());
+        let place = |item: &WindowItem| (item.part, item.line());
         let exact = items.iter().position(|item| place(item) == (part, line));
         exact
             .or_else(|| items.iter().position(|item| place(item) > (part, line)))
@@ -219,15 +219,15 @@ impl Window {
     }
 }
 
-impl Version<'_> {
+impl MessageCopy<'_> {
     fn read(self) -> Result<HistoryMessage> {
         self.transcript
             .with_body(|body| self.transcript.outline.read(body, self.message))
     }
 }
 
-impl<'a> Item<'a> {
-    pub fn alone(first: Version<'a>) -> Self {
+impl<'a> WindowItem<'a> {
+    pub fn alone(first: MessageCopy<'a>) -> Self {
         Self {
             part: 0,
             first,
@@ -239,7 +239,7 @@ impl<'a> Item<'a> {
         self.first.message.line
     }
 
-    fn meet(&mut self, later: Version<'a>) {
+    fn meet(&mut self, later: MessageCopy<'a>) {
         let is_restored = self.newest.unwrap_or(self.first).message.is_deleted;
         if later.message.is_edited || later.message.is_deleted || is_restored {
             self.newest = Some(later);

@@ -17,7 +17,7 @@ const IDLE_CONNECTIONS_PER_HOST: usize = 32;
 const MOST_REQUESTS: usize = 192;
 const MOST_DOWNLOADS: usize = 48;
 
-pub struct Shared {
+pub struct SharedByAccounts {
     pub cache: Arc<Cache>,
     pub metrics: Arc<Metrics>,
     pub(super) requests: Semaphore,
@@ -30,7 +30,7 @@ pub struct Shared {
     plain_client: OnceLock<Result<Client, String>>,
 }
 
-impl Shared {
+impl SharedByAccounts {
     pub fn new(cache: Arc<Cache>, metrics: Arc<Metrics>) -> Arc<Self> {
         Arc::new(Self {
             cache,

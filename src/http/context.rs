@@ -28,16 +28,16 @@ pub enum Priority {
 #[derive(Clone)]
 pub struct Context {
     deadline: Instant,
-    shared: Arc<Shared>,
+    shared: Arc<ContextInner>,
     interruption: CancellationToken,
 }
 
-struct Shared {
-    state: Mutex<State>,
+struct ContextInner {
+    state: Mutex<ContextState>,
     priority_changed: Notify,
 }
 
-struct State {
+struct ContextState {
     /// The priority while no caller waits.
     unattended: Priority,
     callers: usize,
@@ -49,7 +49,7 @@ struct State {
 }
 
 /// A caller is waiting for the work until this is dropped.
-pub struct Attendance(Arc<Shared>);
+pub struct Attendance(Arc<ContextInner>);
 
 impl Drop for Attendance {
     fn drop(&mut self) {
@@ -60,14 +60,14 @@ impl Drop for Attendance {
 
 impl Context {
     pub fn new(priority: Priority, time: Duration) -> Self {
-        let state = State {
+        let state = ContextState {
             unattended: priority,
             callers: 0,
             requests: 0,
             sent_at: None,
             delay: None,
         };
-        let shared = Shared {
+        let shared = ContextInner {
             state: Mutex::new(state),
             priority_changed: Notify::new(),
         };

@@ -10,7 +10,7 @@ use crate::{
 };
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(super) struct Trouble {
+pub(super) struct TokenTrouble {
     reason: Reason,
     /// An event has said so. Background work stops, but a waiting call still tries, since an event
     /// may be false.
@@ -24,7 +24,7 @@ pub(super) struct Trouble {
 pub(super) enum Health {
     #[default]
     Fine,
-    Troubled(Trouble),
+    Troubled(TokenTrouble),
     Removed,
 }
 
@@ -46,7 +46,7 @@ impl Transport {
     }
 
     pub(super) fn restore_health(&self, saved: Option<String>) {
-        let saved = saved.and_then(|json| serde_json::from_str::<Trouble>(&json).ok());
+        let saved = saved.and_then(|json| serde_json::from_str::<TokenTrouble>(&json).ok());
         let mut health = self.health.lock();
         if let Some(trouble) = saved.filter(|trouble| {
             trouble.token_hash == self.account().token_hash() && *health == Health::Fine
@@ -84,7 +84,7 @@ impl Transport {
             "background work has stopped: {}",
             reason.message
         );
-        self.set_trouble(Some(Trouble {
+        self.set_trouble(Some(TokenTrouble {
             reason,
             is_revoked: true,
             token_hash: self.account().token_hash(),
@@ -95,7 +95,7 @@ impl Transport {
 
     pub(super) async fn note_refused_token(&self, reason: &Reason) {
         if self.halt().is_none() {
-            self.set_trouble(Some(Trouble {
+            self.set_trouble(Some(TokenTrouble {
                 reason: reason.clone(),
                 is_revoked: false,
                 token_hash: self.account().token_hash(),
@@ -105,7 +105,7 @@ impl Transport {
         }
     }
 
-    pub(super) async fn set_trouble(&self, trouble: Option<Trouble>) {
+    pub(super) async fn set_trouble(&self, trouble: Option<TokenTrouble>) {
         {
             let (mut health, new) = (
                 self.health.lock(),

@@ -11,7 +11,7 @@ mod refusals;
 mod transport;
 
 pub use account::{AccountConfig, Dialect, FileLimits, TokenSource, Transfer};
-pub use clients::Shared;
+pub use clients::SharedByAccounts;
 pub use context::{Context, HUNG_AFTER, Priority};
 pub use download::ByteStream;
 pub use pacing::Backlog;

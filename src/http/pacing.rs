@@ -57,19 +57,19 @@ pub struct Pacer {
     per_minute: NonZeroU32,
     /// Smooths a burst, on a platform that also counts by the second.
     each_second: Option<Limiter>,
-    state: Mutex<State>,
+    state: Mutex<PacerState>,
     changed: Notify,
 }
 
-struct State {
-    lanes: HashMap<&'static str, Lane>,
+struct PacerState {
+    lanes: HashMap<&'static str, QuotaQueue>,
     pauses: HashMap<String, Instant>,
     share: Share,
     arrivals: u64,
 }
 
 /// The requests that share one quota.
-struct Lane {
+struct QuotaQueue {
     quota: Quota,
     queue: BTreeSet<Ticket>,
 }
@@ -146,9 +146,9 @@ impl Waiter<'_> {
     }
 }
 
-impl State {
-    fn lane(&mut self, name: &'static str, per_minute: NonZeroU32) -> &mut Lane {
-        self.lanes.entry(name).or_insert_with(|| Lane {
+impl PacerState {
+    fn lane(&mut self, name: &'static str, per_minute: NonZeroU32) -> &mut QuotaQueue {
+        self.lanes.entry(name).or_insert_with(|| QuotaQueue {
             quota: Quota::new(per_minute),
             queue: BTreeSet::new(),
         })
@@ -172,7 +172,7 @@ impl Pacer {
         Self {
             per_minute,
             each_second: account.dialect.limits_each_second.then(each_second),
-            state: Mutex::new(State {
+            state: Mutex::new(PacerState {
                 lanes: HashMap::new(),
                 pauses: HashMap::new(),
                 share: Share::Quarter,

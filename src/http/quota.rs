@@ -16,9 +16,9 @@ const RESTRICTION_REMEMBERED: Duration = Duration::from_hours(6);
 /// The times of the last minute's requests. A token bucket would allow its burst on top of its
 /// rate, and the platform counts both.
 #[derive(Default)]
-struct Window(VecDeque<Instant>);
+struct LastMinute(VecDeque<Instant>);
 
-impl Window {
+impl LastMinute {
     fn len(&mut self, now: Instant) -> usize {
         while self.0.pop_front_if(|sent| *sent + MINUTE <= now).is_some() {}
         self.0.len()
@@ -36,8 +36,8 @@ impl Window {
 /// One quota: on some platforms a method's, on others the account's.
 pub struct Quota {
     per_minute: usize,
-    all: Window,
-    background: Window,
+    all: LastMinute,
+    background: LastMinute,
     /// Routine work may go again from this time on.
     next_routine: Option<Instant>,
     /// When a waiting call last needed this quota.
@@ -66,8 +66,8 @@ impl Quota {
     pub fn new(per_minute: NonZeroU32) -> Self {
         Self {
             per_minute: per_minute.get() as usize,
-            all: Window::default(),
-            background: Window::default(),
+            all: LastMinute::default(),
+            background: LastMinute::default(),
             next_routine: None,
             last_call: None,
             served: [None; 2],

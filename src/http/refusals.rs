@@ -24,14 +24,14 @@ const REMEMBERED: std::num::NonZeroUsize = std::num::NonZeroUsize::new(20_000).u
 /// The subject of a rejected token, which is refused whatever is asked.
 const EVERY_SUBJECT: &str = "";
 
-struct Refusal {
+struct RefusalCount {
     count: u32,
     at: Instant,
     reason: Reason,
 }
 
 pub struct Refusals {
-    by_subject: Mutex<LruCache<String, Refusal>>,
+    by_subject: Mutex<LruCache<String, RefusalCount>>,
     allowance: Limiter,
     /// The allowance is used up until then.
     rest_until: Mutex<Option<Instant>>,
@@ -95,7 +95,7 @@ impl Refusals {
         let count = by_subject.peek(key).map_or(0, |refusal| refusal.count) + 1;
         by_subject.put(
             key.to_owned(),
-            Refusal {
+            RefusalCount {
                 count,
                 at: now,
                 reason: reason.clone(),

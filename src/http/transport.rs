@@ -8,7 +8,7 @@ use secrecy::ExposeSecret;
 use tokio::sync::{OnceCell, Semaphore};
 
 use super::{
-    AccountConfig, Backlog, Context, Priority, Share, Shared, TokenSource, Transfer,
+    AccountConfig, Backlog, Context, Priority, Share, SharedByAccounts, TokenSource, Transfer,
     health::Health,
     pacing::{EVERY_BUCKET, Pacer},
     refusals::Refusals,
@@ -105,7 +105,7 @@ pub struct Transport {
     account: Arc<AccountConfig>,
     pub(super) label: String,
     pub(super) transfer: Transfer,
-    pub(super) shared: Arc<Shared>,
+    pub(super) shared: Arc<SharedByAccounts>,
     pub(super) health: Mutex<Health>,
     pacer: Arc<Pacer>,
     cache_loaded: OnceCell<()>,
@@ -119,7 +119,7 @@ impl Transport {
     pub fn new(
         account: AccountConfig,
         transfer: Transfer,
-        shared: Arc<Shared>,
+        shared: Arc<SharedByAccounts>,
         previous: Option<&Self>,
     ) -> Self {
         let has_same_quota = |old: &&Self| {

@@ -57,7 +57,7 @@ enum Prepared {
     Unusable,
 }
 
-pub struct Picture {
+pub struct ScaledPicture {
     pub media_type: &'static str,
     pub bytes: Vec<u8>,
 }
@@ -130,7 +130,11 @@ impl Media {
     }
 
     /// None for what is no usable picture, or was not decoded by the deadline.
-    pub fn picture(&self, original: &Original, deadline: Instant) -> io::Result<Option<Picture>> {
+    pub fn picture(
+        &self,
+        original: &Original,
+        deadline: Instant,
+    ) -> io::Result<Option<ScaledPicture>> {
         if media_type_of(&original.start(MAGIC_BYTES)?).is_none() {
             return Ok(None);
         }
@@ -140,7 +144,7 @@ impl Media {
             Some(Prepared::Converted(bytes)) => bytes,
             Some(Prepared::Unusable) | None => return Ok(None),
         };
-        Ok(media_type_of(&bytes).map(|media_type| Picture { media_type, bytes }))
+        Ok(media_type_of(&bytes).map(|media_type| ScaledPicture { media_type, bytes }))
     }
 
     /// The text of a text file, a PDF or a DOCX. None for any other file, and for a document that

@@ -10,7 +10,7 @@ use std::{
 use futures::{TryStreamExt, executor::block_on};
 use sqlx::{ConnectOptions, Connection, SqliteConnection, sqlite::SqliteConnectOptions};
 
-use super::{Entry, cold};
+use super::{RegistryEntry, cold};
 use crate::{
     core::text::short_hash,
     disk::Stamp,
@@ -35,7 +35,7 @@ const NEEDED: [(&str, &[&str]); 3] = [
 ];
 
 /// One session id's events.
-pub struct Window {
+pub struct EventWindow {
     pub session_id: String,
     pub key: String,
     pub previous: Option<String>,
@@ -136,16 +136,16 @@ impl Database {
         block_on(sqlx::query_as(sql).fetch_all(self.connection()?)).map_err(io::Error::other)
     }
 
-    pub fn entries(&mut self) -> io::Result<Vec<Entry>> {
+    pub fn entries(&mut self) -> io::Result<Vec<RegistryEntry>> {
         let sql = "SELECT session_key, current_session_id, entry_json, CAST(updated_at AS INTEGER) FROM session_nodes
                    WHERE current_session_id IS NOT NULL";
         let entry = |(key, id, json, updated_at): (String, String, Option<String>, Option<i64>)| {
-            let entry = Entry::new(
+            let entry = RegistryEntry::new(
                 &key,
                 &id,
                 &serde_json::from_str(&json.unwrap_or_default()).unwrap_or_default(),
             );
-            Entry {
+            RegistryEntry {
                 updated_at: updated_at.unwrap_or(entry.updated_at),
                 ..entry
             }
@@ -153,13 +153,13 @@ impl Database {
         Ok(self.rows(sql)?.into_iter().map(entry).collect())
     }
 
-    pub fn windows(&mut self) -> io::Result<Vec<Window>> {
+    pub fn windows(&mut self) -> io::Result<Vec<EventWindow>> {
         let rows = self.rows(
             "SELECT session_id, session_key, previous_session_id FROM session_windows WHERE session_key IS NOT NULL",
         )?;
         Ok(rows
             .into_iter()
-            .map(|(session_id, key, previous)| Window {
+            .map(|(session_id, key, previous)| EventWindow {
                 session_id,
                 key,
                 previous,

@@ -6,5 +6,5 @@ mod registry;
 mod transcript;
 
 pub use database::Database;
-pub use registry::{Entry, read_entries, read_ties};
-pub use transcript::{Part, Transcript};
+pub use registry::{RegistryEntry, read_entries, read_ties};
+pub use transcript::{OpenclawTranscript, ResetPart};

@@ -14,7 +14,7 @@ const MAX_REGISTRY_BYTES: u64 = 256 << 20;
 
 /// A session key's entry, from `sessions.json` or from `session_nodes`.
 #[derive(Clone, Debug)]
-pub struct Entry {
+pub struct RegistryEntry {
     pub key: String,
     pub session_id: String,
     /// The base name alone, since the stored path is that of the machine that wrote it.
@@ -25,7 +25,7 @@ pub struct Entry {
     pub ancestors: Vec<String>,
 }
 
-impl Entry {
+impl RegistryEntry {
     pub(super) fn new(key: &str, session_id: &str, entry: &Value) -> Self {
         let ids = entry
             .list("usageFamilySessionIds")
@@ -56,7 +56,7 @@ fn thread_of(origin: &Value) -> Option<ThreadRef> {
 }
 
 /// The entries of a `sessions.json`. A missing file has none.
-pub fn read_entries(path: &Path) -> io::Result<Vec<Entry>> {
+pub fn read_entries(path: &Path) -> io::Result<Vec<RegistryEntry>> {
     match fs::metadata(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
         Ok(metadata) if metadata.len() > MAX_REGISTRY_BYTES => {
@@ -69,7 +69,9 @@ pub fn read_entries(path: &Path) -> io::Result<Vec<Entry>> {
     let entries: serde_json::Map<String, Value> = serde_json::from_str(&text)?;
     Ok(entries
         .iter()
-        .filter_map(|(key, entry)| Some(Entry::new(key, entry.first(&["sessionId"])?, entry)))
+        .filter_map(|(key, entry)| {
+            Some(RegistryEntry::new(key, entry.first(&["sessionId"])?, entry))
+        })
         .collect())
 }
 

@@ -8,11 +8,10 @@ use serde_json::value::RawValue;
 use crate::{
     core::{
         Role,
-        entry::Span,
         text::short_hash,
         time::{self, Millis},
     },
-    transcript::{Body, Lines},
+    transcript::{Body, Lines, Span},
 };
 
 pub struct MessageLine {
@@ -25,31 +24,31 @@ pub struct MessageLine {
 
 /// A stretch of a conversation between resets.
 #[derive(Default)]
-pub struct Part {
+pub struct ResetPart {
     /// Indices into the transcript's messages.
     pub messages: Vec<u32>,
     /// The time of the reset event that ended it.
     pub ended: Option<Millis>,
 }
 
-pub struct Transcript {
+pub struct OpenclawTranscript {
     /// Every message, side branches included, in the order of the file.
     pub messages: Vec<MessageLine>,
     /// The conversation, cut at each reset event. There is at least one.
-    pub parts: Vec<Part>,
+    pub parts: Vec<ResetPart>,
     /// What a plugin or the runtime gave the model beside the messages, in the order of the file.
     pub asides: Vec<Span>,
     pub damaged_lines: usize,
 }
 
-impl Transcript {
+impl OpenclawTranscript {
     pub fn read(body: &Body) -> io::Result<Self> {
         let mut lines = Lines::new(body.reader()?);
         let (mut tree, mut messages, mut damaged_lines) = (Tree::default(), Vec::new(), 0);
         let mut asides = Vec::new();
         while let Some(line) = lines.next()? {
             let text = line.text().unwrap_or_default();
-            let Some(entry) = Entry::parse(&text) else {
+            let Some(entry) = LineHead::parse(&text) else {
                 damaged_lines += 1;
                 continue;
             };
@@ -85,7 +84,7 @@ impl Transcript {
 /// A line, without its content.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Entry<'a> {
+struct LineHead<'a> {
     #[serde(rename = "type", borrow, default)]
     kind: Cow<'a, str>,
     id: Option<&'a RawValue>,
@@ -124,7 +123,7 @@ fn named_parent<'de: 'a, 'a, D: Deserializer<'de>>(
     Option::<&RawValue>::deserialize(deserializer).map(Parent::from)
 }
 
-impl<'a> Entry<'a> {
+impl<'a> LineHead<'a> {
     fn parse(text: &'a str) -> Option<Self> {
         let mut entry: Self = serde_json::from_str(text)
             .ok()
@@ -161,7 +160,7 @@ struct Node {
 }
 
 impl Tree {
-    fn add(&mut self, entry: &Entry, message: Option<u32>) {
+    fn add(&mut self, entry: &LineHead, message: Option<u32>) {
         let hash = |id: &RawValue| short_hash(id.get().as_bytes());
         let index = self.nodes.len() as u32;
         let previous = index.checked_sub(1);
@@ -187,8 +186,8 @@ impl Tree {
     }
 
     /// Follows the chain back from the last entry.
-    fn parts(self) -> Vec<Part> {
-        let (mut parts, mut part) = (Vec::new(), Part::default());
+    fn parts(self) -> Vec<ResetPart> {
+        let (mut parts, mut part) = (Vec::new(), ResetPart::default());
         for node in std::iter::successors(self.nodes.last(), |node| {
             self.nodes.get(node.parent? as usize)
         }) {

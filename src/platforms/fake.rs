@@ -223,7 +223,7 @@ impl Chat {
         match (kind, message.number, answered) {
             (ConversationKind::Thread, 0, _) => {
                 post.placement = Placement::Root;
-                post.listing = crate::core::Listing::Uncounted;
+                post.listing = crate::core::Accounting::Uncounted;
             }
             (ConversationKind::Channel, _, None) => post.placement = Placement::TopLevel,
             _ => {}
@@ -437,11 +437,11 @@ impl Source for FakeSource {
     async fn list(
         &self,
         request: &ListRequest,
-        found: &mpsc::UnboundedSender<Vec<Listed>>,
+        found: &mpsc::UnboundedSender<Vec<ListedThread>>,
         cx: &Context,
     ) -> Result<Vec<ThreadRef>, Reason> {
         let stats = self.request(cx, Chat::stats).await?;
-        let listed = |thread: &ThreadRef| Listed {
+        let listed = |thread: &ThreadRef| ListedThread {
             thread: thread.clone(),
             stats,
             active_at: clock::now(),

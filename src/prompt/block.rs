@@ -43,7 +43,7 @@ pub struct Answered {
     pub quote: Option<Quote>,
 }
 
-pub struct Candidate {
+pub struct OfferedMessage {
     pub offered: Offered,
     pub answered: Option<Answered>,
 }
@@ -67,7 +67,7 @@ pub struct BlockRequest<'a> {
     pub is_withdrawn: &'a dyn Fn(&MessageId) -> bool,
 }
 
-pub struct Block {
+pub struct ContextBlock {
     pub text: String,
     pub messages: Vec<Offered>,
     /// The numbers of the candidates that did not fit, in order.
@@ -75,7 +75,10 @@ pub struct Block {
 }
 
 /// Builds the block, loading only the candidates that may fit.
-pub fn build(request: &BlockRequest, load: impl Fn(usize) -> Result<Candidate>) -> Result<Block> {
+pub fn build(
+    request: &BlockRequest,
+    load: impl Fn(usize) -> Result<OfferedMessage>,
+) -> Result<ContextBlock> {
     let longest_frame = frame(
         request,
         request.count,
@@ -88,7 +91,7 @@ pub fn build(request: &BlockRequest, load: impl Fn(usize) -> Result<Candidate>) 
     let omitted: Vec<usize> = (0..request.count)
         .filter(|number| !kept_numbers.contains(number))
         .collect();
-    let in_batch: HashSet<&MessageId> = kept.iter().filter_map(Element::id).collect();
+    let in_batch: HashSet<&MessageId> = kept.iter().filter_map(BlockElement::id).collect();
     let mut body: String = kept
         .iter()
         .map(|element| element.render(request, &in_batch))
@@ -104,7 +107,7 @@ pub fn build(request: &BlockRequest, load: impl Fn(usize) -> Result<Candidate>) 
     } else {
         frame(request, omitted.len(), &body)
     };
-    Ok(Block {
+    Ok(ContextBlock {
         text,
         messages: kept.into_iter().map(|element| element.offered).collect(),
         omitted,
@@ -115,10 +118,10 @@ pub fn build(request: &BlockRequest, load: impl Fn(usize) -> Result<Candidate>) 
 fn select(
     request: &BlockRequest,
     mut room: usize,
-    load: impl Fn(usize) -> Result<Candidate>,
-) -> Result<Vec<Element>> {
-    let element = |number| Ok(Element::new(number, load(number)?));
-    let mut newest: Vec<Element> = Vec::new();
+    load: impl Fn(usize) -> Result<OfferedMessage>,
+) -> Result<Vec<BlockElement>> {
+    let element = |number| Ok(BlockElement::new(number, load(number)?));
+    let mut newest: Vec<BlockElement> = Vec::new();
     let mut wanted = 0;
     for number in (0..request.count)
         .rev()
@@ -127,7 +130,7 @@ fn select(
         if wanted > room {
             break;
         }
-        let element: Element = element(number)?;
+        let element: BlockElement = element(number)?;
         wanted += element.chars();
         newest.push(element);
     }
@@ -135,7 +138,7 @@ fn select(
     // A long root may take half of the room, or all that the others leave.
     let root = request.root.map(element).transpose()?;
     let root = root.and_then(|root| root.within((room / 2).max(room.saturating_sub(wanted))));
-    room -= root.as_ref().map_or(0, Element::chars);
+    room -= root.as_ref().map_or(0, BlockElement::chars);
 
     let mut kept = Vec::new();
     for element in newest {
@@ -215,7 +218,7 @@ fn trigger_element(request: &BlockRequest, in_batch: &HashSet<&MessageId>) -> St
 }
 
 /// One `<message>`.
-struct Element {
+struct BlockElement {
     number: usize,
     offered: Offered,
     answered: Option<Answered>,
@@ -223,8 +226,8 @@ struct Element {
     body: String,
 }
 
-impl Element {
-    fn new(number: usize, Candidate { offered, answered }: Candidate) -> Self {
+impl BlockElement {
+    fn new(number: usize, OfferedMessage { offered, answered }: OfferedMessage) -> Self {
         let text = match offered.change {
             Change::Deleted => DELETED.to_owned(),
             Change::New | Change::Edited => offered.message.text(),
@@ -346,7 +349,7 @@ mod tests {
     use super::*;
     use crate::core::{Author, AuthorKind, ContentBlock, Origin, Role, testing};
 
-    fn candidate(number: usize, name: &str, text: &str) -> Candidate {
+    fn candidate(number: usize, name: &str, text: &str) -> OfferedMessage {
         let author = Author {
             id: "U1".into(),
             name: name.into(),
@@ -375,7 +378,7 @@ mod tests {
             id: testing::given(999).id,
             quote,
         });
-        Candidate {
+        OfferedMessage {
             offered: Offered {
                 message,
                 change: Change::New,

@@ -49,13 +49,13 @@ pub struct Selection {
 }
 
 /// An item, or a run of other bots' replies that one line stands for.
-struct Candidate<'a> {
+struct BudgetItem<'a> {
     first: PlacedItem<'a>,
     /// The replies of the run, newest first.
     left_out: Vec<&'a MessageState>,
 }
 
-impl Candidate<'_> {
+impl BudgetItem<'_> {
     fn key(&self) -> ItemKey {
         let message = match self.first.item {
             Item::Message(message) | Item::LeftOut(message) => Some(message.index),
@@ -129,7 +129,7 @@ impl<'a> Budget<'a> {
     }
 
     /// Newest first.
-    fn candidates(&self) -> impl Iterator<Item = Candidate<'a>> + use<'a> {
+    fn candidates(&self) -> impl Iterator<Item = BudgetItem<'a>> + use<'a> {
         let mut items = self
             .loader
             .reader
@@ -147,12 +147,12 @@ impl<'a> Budget<'a> {
                 };
                 first = earlier;
             }
-            Some(Candidate { first, left_out })
+            Some(BudgetItem { first, left_out })
         })
     }
 
     /// The root, unless it is the trigger or comes after it.
-    fn root(&self) -> Option<Candidate<'a>> {
+    fn root(&self) -> Option<BudgetItem<'a>> {
         let state = self.loader.reader.state;
         let root = state
             .root()
@@ -160,7 +160,7 @@ impl<'a> Budget<'a> {
         let is_earlier = self
             .trigger
             .is_none_or(|trigger| root.id.as_ref() != Some(&trigger.id) && root.order < self.end());
-        is_earlier.then_some(Candidate {
+        is_earlier.then_some(BudgetItem {
             first: PlacedItem {
                 place: Place::of(root.order),
                 item: Item::Message(root),
@@ -169,7 +169,7 @@ impl<'a> Budget<'a> {
         })
     }
 
-    fn load(&self, candidate: &Candidate) -> Result<Unit> {
+    fn load(&self, candidate: &BudgetItem) -> Result<Unit> {
         match candidate.first.item {
             Item::Message(message) => self.loader.message(message),
             Item::Turns(group) => self.loader.turns(group),
@@ -177,14 +177,14 @@ impl<'a> Budget<'a> {
         }
     }
 
-    fn fitted(&self, candidate: &Candidate) -> Result<Rc<Fitted>> {
+    fn fitted(&self, candidate: &BudgetItem) -> Result<Rc<Fitted>> {
         if let Some(known) = self.fitted.borrow().get(&candidate.key()) {
             return Ok(known.clone());
         }
         Ok(self.fit(candidate, self.load(candidate)?))
     }
 
-    fn fit(&self, candidate: &Candidate, unit: Unit) -> Rc<Fitted> {
+    fn fit(&self, candidate: &BudgetItem, unit: Unit) -> Rc<Fitted> {
         let fitted = Rc::new(Fitted {
             brief: unit.clone().without_details().fitted(self.max_chars / 4),
             full: unit.fitted(self.max_chars / 4),
@@ -195,7 +195,7 @@ impl<'a> Budget<'a> {
         fitted
     }
 
-    fn load_under(&self, cut: Option<Cut>, candidate: &Candidate) -> Result<Unit> {
+    fn load_under(&self, cut: Option<Cut>, candidate: &BudgetItem) -> Result<Unit> {
         Ok(match cut {
             Some(cut) if candidate.first.place < cut.details_from => {
                 self.fitted(candidate)?.brief.clone()
@@ -325,7 +325,7 @@ impl<'a> Budget<'a> {
         Ok(kept_from)
     }
 
-    fn before(&self, place: Place) -> impl Iterator<Item = Candidate<'a>> + use<'a> {
+    fn before(&self, place: Place) -> impl Iterator<Item = BudgetItem<'a>> + use<'a> {
         self.candidates()
             .filter(move |candidate| candidate.first.place < place)
     }
@@ -359,7 +359,7 @@ impl<'a> Budget<'a> {
 
     fn take_bots(&self, room: &mut Room, mut from: Place) -> Result<Option<Place>> {
         let is_reply =
-            |candidate: &Candidate| candidate.first.is_other_bot() && !candidate.first.is_root();
+            |candidate: &BudgetItem| candidate.first.is_other_bot() && !candidate.first.is_root();
         for candidate in self.before(from).filter(is_reply) {
             if !room.take(&self.fitted(&candidate)?.brief, 0) {
                 return Ok(Some(from));

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{
-    Inliner, Reader,
+    Inliner, MessageReader,
     block::what_is_missing,
     budget::Budget,
     element::{Element, Quoted, Stamper},
@@ -42,7 +42,7 @@ pub enum Cutting {
 }
 
 pub struct ConversationRequest<'a> {
-    pub reader: Reader<'a>,
+    pub reader: MessageReader<'a>,
     pub inliner: &'a Inliner<'a>,
     pub batch: &'a Batch,
     pub format: Format,
@@ -52,7 +52,7 @@ pub struct ConversationRequest<'a> {
     pub cutting: Cutting,
 }
 
-pub struct Conversation {
+pub struct ModelConversation {
     pub messages: Vec<Value>,
     pub cut: Option<Cut>,
 }
@@ -71,7 +71,7 @@ struct Passage {
     is_asked_about: bool,
 }
 
-pub fn build(request: &ConversationRequest) -> Result<Conversation> {
+pub fn build(request: &ConversationRequest) -> Result<ModelConversation> {
     let ConversationRequest { reader, batch, .. } = *request;
     let loader = &Loader {
         reader,
@@ -115,7 +115,7 @@ pub fn build(request: &ConversationRequest) -> Result<Conversation> {
         .into_iter()
         .flat_map(|passage| passage.turns)
         .collect();
-    Ok(Conversation {
+    Ok(ModelConversation {
         messages: formats::render(request.format, framed(turns, warning)),
         cut: selection.cut,
     })

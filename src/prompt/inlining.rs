@@ -7,7 +7,7 @@ use std::{cell::RefCell, collections::HashSet, io, time::Instant};
 use base64::{Engine, engine::general_purpose::STANDARD};
 
 use super::{
-    Reader,
+    MessageReader,
     enclosure::Enclosure,
     markup::{CUT_MARK, escape_body},
     neutral::{InlinePicture, Picture, PictureSource},
@@ -83,7 +83,7 @@ impl<'a> Inliner<'a> {
         &self,
         pictures: impl Iterator<Item = &'p mut Picture>,
         mut most: usize,
-        reader: Reader,
+        reader: MessageReader,
     ) -> Result<()> {
         let mut room = PICTURE_BYTES;
         for picture in pictures {
@@ -118,7 +118,11 @@ impl<'a> Inliner<'a> {
 }
 
 /// A recorded picture is read again here, so that those which are only named take no memory.
-fn recorded(reader: Reader, block: BlockRef, item: Option<usize>) -> Result<Option<Original>> {
+fn recorded(
+    reader: MessageReader,
+    block: BlockRef,
+    item: Option<usize>,
+) -> Result<Option<Original>> {
     let message = reader.message(reader.state.at(block.turn))?;
     let Some(outline) = message
         .content

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{
-    Inliner, Reader,
+    Inliner, MessageReader,
     element::{Element, Quoted},
     formats,
     markup::safe_name,
@@ -29,7 +29,7 @@ use crate::{
 const MOST_NAMED: usize = 8;
 
 pub struct Loader<'a> {
-    pub reader: Reader<'a>,
+    pub reader: MessageReader<'a>,
     pub inliner: &'a Inliner<'a>,
     pub format: Format,
     pub keep_reasoning: bool,

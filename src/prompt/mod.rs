@@ -18,4 +18,4 @@ pub mod recording;
 mod unit;
 
 pub use inlining::Inliner;
-pub use reader::Reader;
+pub use reader::MessageReader;

@@ -12,7 +12,7 @@ use crate::{
 };
 
 #[derive(Clone, Copy)]
-pub struct Reader<'a> {
+pub struct MessageReader<'a> {
     /// None if a failed read has left no session.
     pub session: Option<&'a Session>,
     /// The state at the batch's entry. For `turns.show` that is an earlier one than the session's.
@@ -21,7 +21,7 @@ pub struct Reader<'a> {
     pub has_replies: bool,
 }
 
-impl Reader<'_> {
+impl MessageReader<'_> {
     fn session(&self) -> Result<&Session> {
         self.session
             .ok_or_else(|| Error::internal("a message is stored without a session"))
@@ -37,7 +37,7 @@ impl Reader<'_> {
             .id
             .as_ref()
             .and_then(|id| Session::state_or_empty(self.session).stored(id));
-        let Some(now) = now.filter(|now| now.fetched_line() != then.fetched_line()) else {
+        let Some(now) = now.filter(|now| now.fetched_entry() != then.fetched_entry()) else {
             return Ok(());
         };
         let kept = self.session()?.files_of(now)?;

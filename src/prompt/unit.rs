@@ -19,23 +19,23 @@ const EMPTIED: &str = "[The result was left out to save room.]";
 pub struct Unit {
     /// The platform messages in it.
     pub ids: Vec<MessageId>,
-    body: Body,
+    body: UnitContent,
 }
 
 #[derive(Clone)]
-enum Body {
+enum UnitContent {
     Element(Element),
     Turns(Vec<ModelTurn>),
 }
 
 impl Unit {
     pub fn of_element(ids: Vec<MessageId>, element: Element) -> Self {
-        let body = Body::Element(element);
+        let body = UnitContent::Element(element);
         Self { ids, body }
     }
 
     pub fn of_turns(ids: Vec<MessageId>, turns: Vec<ModelTurn>) -> Self {
-        let body = Body::Turns(turns);
+        let body = UnitContent::Turns(turns);
         Self { ids, body }
     }
 
@@ -47,8 +47,8 @@ impl Unit {
     /// Without the time that an element may show.
     pub fn chars(&self) -> usize {
         match &self.body {
-            Body::Element(element) => element.chars(),
-            Body::Turns(turns) => turns.iter().map(ModelTurn::chars).sum(),
+            UnitContent::Element(element) => element.chars(),
+            UnitContent::Turns(turns) => turns.iter().map(ModelTurn::chars).sum(),
         }
     }
 
@@ -60,16 +60,16 @@ impl Unit {
 
     fn time(&self) -> Option<Millis> {
         match &self.body {
-            Body::Element(element) => Some(element.time),
-            Body::Turns(_) => None,
+            UnitContent::Element(element) => Some(element.time),
+            UnitContent::Turns(_) => None,
         }
     }
 
     /// Empties its tool results and its files.
     pub fn without_details(mut self) -> Self {
         match &mut self.body {
-            Body::Element(element) => element.empty_files(),
-            Body::Turns(turns) => turns.iter_mut().for_each(empty_results),
+            UnitContent::Element(element) => element.empty_files(),
+            UnitContent::Turns(turns) => turns.iter_mut().for_each(empty_results),
         }
         self
     }
@@ -78,9 +78,9 @@ impl Unit {
     pub fn fitted(mut self, room: usize) -> Self {
         let chars = self.chars();
         match &mut self.body {
-            Body::Element(element) => element.fit(room.saturating_sub(Stamper::CHARS)),
-            Body::Turns(turns) if chars > room => fit_turns(turns, room),
-            Body::Turns(_) => {}
+            UnitContent::Element(element) => element.fit(room.saturating_sub(Stamper::CHARS)),
+            UnitContent::Turns(turns) if chars > room => fit_turns(turns, room),
+            UnitContent::Turns(_) => {}
         }
         self
     }
@@ -88,11 +88,11 @@ impl Unit {
     /// `previous` are the ids of the unit just before it.
     pub fn into_turns(self, previous: &[MessageId], stamper: &mut Stamper) -> Vec<ModelTurn> {
         match self.body {
-            Body::Element(mut element) => {
+            UnitContent::Element(mut element) => {
                 element.drop_quote_of(previous);
                 vec![element.into_turn(stamper)]
             }
-            Body::Turns(turns) => turns,
+            UnitContent::Turns(turns) => turns,
         }
     }
 }

@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::prefilter::Prefilter;
 use crate::{
-    core::{Role, SessionKey, ThreadRef, entry::Span, text::short_hash, time::Millis},
+    core::{Role, SessionKey, ThreadRef, text::short_hash, time::Millis},
     history::{Contents, Location, Person, Spoken},
-    transcript::LineSource,
+    transcript::{LineSource, Span},
 };
 
 /// One message that has text.

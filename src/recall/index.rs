@@ -15,7 +15,7 @@ use serde::Serialize;
 
 use super::{
     digest::family_hash,
-    segment::{self, Document, Job, Piece, Segment, Table},
+    segment::{self, IndexJob, IndexedTranscript, Piece, Segment, SegmentTable},
     snapshot::Snapshot,
 };
 use crate::{
@@ -36,7 +36,7 @@ const SETTLE: Duration = Duration::from_millis(25);
 pub struct Index {
     folder: PathBuf,
     /// The tables of the latest snapshot. Parsing them anew would be most of a search's time.
-    tables: Mutex<HashMap<PathBuf, Arc<Table>>>,
+    tables: Mutex<HashMap<PathBuf, Arc<SegmentTable>>>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -96,7 +96,7 @@ impl Index {
                 .as_ref()
                 .or_else(older)
                 .map(|entry| entry.pieces().collect());
-            jobs.push(Job {
+            jobs.push(IndexJob {
                 source,
                 older: older.unwrap_or_default(),
             });
@@ -104,7 +104,7 @@ impl Index {
         let kept = worth_keeping(&snapshot, jobs.iter().flat_map(|job| &job.older));
         let is_kept = |piece: &Piece| kept.contains(&piece.number);
 
-        let (mut groups, mut room) = (Vec::<Vec<Job>>::new(), 0);
+        let (mut groups, mut room) = (Vec::<Vec<IndexJob>>::new(), 0);
         for (mut job, current) in jobs.into_iter().zip(&places) {
             if current.is_some() && job.older.iter().all(is_kept) {
                 continue;
@@ -131,7 +131,7 @@ impl Index {
             // A pool of its own, so that a waiting bot's work does not queue behind this.
             let pool = rayon::ThreadPoolBuilder::new()
                 .build()
-                .map_err(Error::internal)?;
+                .map_err(Error::unexpected)?;
             let write = || {
                 groups
                     .par_iter()
@@ -165,7 +165,7 @@ impl Index {
         // An index that is only purged has no use for them.
         self.tables.lock().clear();
         // A transcript that failed halfway has no family, but may have left text.
-        let may_hold = |document: &Document| {
+        let may_hold = |document: &IndexedTranscript| {
             document
                 .summary
                 .family

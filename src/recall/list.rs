@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     Query, Recall,
     digest::{Summary, digest},
-    subject::{Known, Subject, read},
+    subject::{SearchedTranscript, TextSource, read},
 };
 use crate::{
     core::time::Millis,
@@ -49,10 +49,10 @@ impl Recall {
         let mut subjects = self.subjects(&sources, &snapshot, |source, _| Some(in_period(source)));
         subjects.retain(|subject| {
             let records = || match &subject.known {
-                Known::Indexed(entry) => entry
+                TextSource::Indexed(entry) => entry
                     .collect(|piece| piece.records())
                     .unwrap_or_else(|_| in_period(subject.source).hits),
-                Known::Read(digested) => digested.hits.clone(),
+                TextSource::Read(digested) => digested.hits.clone(),
             };
             subject.overlaps(query)
                 && (subject.is_inside(query)
@@ -60,9 +60,9 @@ impl Recall {
                         .iter()
                         .any(|record| query.period.contains(&record.time)))
         });
-        subjects.par_sort_by_cached_key(Subject::rank);
+        subjects.par_sort_by_cached_key(SearchedTranscript::rank);
 
-        let listed = |subject: &Subject| {
+        let listed = |subject: &SearchedTranscript| {
             let TranscriptFile {
                 agent, location, ..
             } = subject.source;

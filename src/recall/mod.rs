@@ -29,7 +29,7 @@ use serde::{Deserialize, Serialize};
 pub use index::{Index, Indexed};
 pub use list::Listing;
 pub use pattern::{Matching, Pattern};
-pub use search::{Match, Matches, Wanted};
+pub use search::{Match, Matches, SearchTerms};
 pub use show::Shown;
 pub use when::{Period, When};
 

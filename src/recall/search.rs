@@ -13,7 +13,7 @@ use super::{
     pattern::{Matching, Pattern, unquoted},
     prefilter::{ArchivedKeys, Prefilter},
     segment::{Phrase, Piece, Segment},
-    subject::{Digested, Known, Subject, read},
+    subject::{Digested, SearchedTranscript, TextSource, read},
 };
 use crate::{
     core::{Role, SessionKey, text::prefix, time::Millis},
@@ -52,7 +52,7 @@ pub struct Match {
 }
 
 /// What a search looks for.
-pub struct Wanted {
+pub struct SearchTerms {
     pub pattern: Pattern,
     /// An author's id, or a name or a word of it, in any case.
     pub author: Option<String>,
@@ -75,7 +75,7 @@ impl Naming {
 
 /// One search, as each transcript meets it.
 struct Search<'a> {
-    wanted: &'a Wanted,
+    wanted: &'a SearchTerms,
     query: &'a Query,
 
     /// What each segment's filter says.
@@ -105,12 +105,12 @@ impl Search<'_> {
         })
     }
 
-    fn hits(&self, subject: &Subject, buffer: &mut Vec<u8>) -> Vec<TextRecord> {
+    fn hits(&self, subject: &SearchedTranscript, buffer: &mut Vec<u8>) -> Vec<TextRecord> {
         let mut hits = match &subject.known {
-            Known::Indexed(entry) => entry
+            TextSource::Indexed(entry) => entry
                 .collect(|piece| piece.hits(self.phrase(piece), buffer))
                 .unwrap_or_else(|_| self.read_file(subject.source, None, buffer).hits),
-            Known::Read(digested) => digested.hits.clone(),
+            TextSource::Read(digested) => digested.hits.clone(),
         };
         hits.retain(|record| {
             self.query.period.contains(&record.time) && !subject.is_withdrawn(record)
@@ -127,14 +127,14 @@ impl Search<'_> {
         hits
     }
 
-    fn count(&self, subject: &Subject, buffer: &mut Vec<u8>) -> usize {
+    fn count(&self, subject: &SearchedTranscript, buffer: &mut Vec<u8>) -> usize {
         let keeps_every_hit = subject.is_inside(self.query)
             && subject.corrections.is_empty()
             && !subject.summary().has_host_copies
             && self.wanted.author.is_none();
         match &subject.known {
             _ if !subject.overlaps(self.query) => 0,
-            Known::Indexed(entry) if keeps_every_hit => {
+            TextSource::Indexed(entry) if keeps_every_hit => {
                 let counts = entry
                     .pieces()
                     .map(|piece| piece.count(self.phrase(piece), buffer));
@@ -148,7 +148,7 @@ impl Search<'_> {
 }
 
 impl Recall {
-    pub fn search(&self, wanted: &Wanted, query: &Query) -> Result<Matches> {
+    pub fn search(&self, wanted: &SearchTerms, query: &Query) -> Result<Matches> {
         self.with_hits(wanted, query, |search, subjects| {
             let counts = subjects
                 .par_iter()
@@ -156,7 +156,7 @@ impl Recall {
                 .map_init(Vec::new, |buffer, subject| {
                     (subject, search.count(subject, buffer))
                 });
-            let mut counts: Vec<(&Subject, usize)> =
+            let mut counts: Vec<(&SearchedTranscript, usize)> =
                 counts.filter(|&(_, count)| count > 0).collect();
             counts.sort_by_cached_key(|(subject, _)| subject.rank());
 
@@ -194,7 +194,7 @@ impl Recall {
             .filter(|name| !name.trim().is_empty())
             .unwrap_or(words);
         let words = unquoted(words);
-        let wanted = Wanted {
+        let wanted = SearchTerms {
             pattern: Pattern::new(words, Matching::Words)?,
             author: None,
             session: None,
@@ -207,7 +207,7 @@ impl Recall {
         };
         let naming = Naming::new(words);
         self.with_hits(&wanted, &query, |search, subjects| {
-            let location = |buffer: &mut Vec<u8>, subject: &Subject| {
+            let location = |buffer: &mut Vec<u8>, subject: &SearchedTranscript| {
                 let has_author = subject
                     .summary()
                     .people
@@ -227,9 +227,9 @@ impl Recall {
     /// Hands over the transcripts that may have a hit.
     fn with_hits<T>(
         &self,
-        wanted: &Wanted,
+        wanted: &SearchTerms,
         query: &Query,
-        take: impl FnOnce(&Search, &[Subject]) -> T,
+        take: impl FnOnce(&Search, &[SearchedTranscript]) -> T,
     ) -> Result<T> {
         let (sources, snapshot) = rayon::join(
             || self.library.sources(&query.scope),
@@ -269,7 +269,7 @@ impl Recall {
 }
 
 fn matches(
-    subject: &Subject,
+    subject: &SearchedTranscript,
     hits: impl Iterator<Item = TextRecord>,
     pattern: &Pattern,
 ) -> io::Result<Vec<Match>> {

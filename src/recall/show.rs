@@ -59,7 +59,7 @@ impl Recall {
         for found in &all[start..end] {
             let mut message = contents
                 .read(found)
-                .map_err(|error| source.location.unreadable(&error))?;
+                .map_err(|error| source.location.unreadable(error))?;
             message.other.insert("line".into(), found.line.into());
             messages.push(message);
         }

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use super::{
     digest::TextRecord,
-    segment::{Document, Piece, Segment},
+    segment::{IndexedTranscript, Piece, Segment},
 };
 use crate::history::TranscriptFile;
 
@@ -17,13 +17,13 @@ pub struct Snapshot {
 
 /// What the index has of one transcript.
 #[derive(Clone)]
-pub struct Entry<'a> {
+pub struct IndexEntry<'a> {
     borrowed: Vec<Piece<'a>>,
     own: Piece<'a>,
 }
 
-impl<'a> Entry<'a> {
-    pub fn document(&self) -> &'a Document {
+impl<'a> IndexEntry<'a> {
+    pub fn document(&self) -> &'a IndexedTranscript {
         self.own.document()
     }
 
@@ -56,7 +56,7 @@ impl Snapshot {
     }
 
     /// None if a segment that it borrows from is gone.
-    fn entry<'a>(&'a self, own: Piece<'a>) -> Option<Entry<'a>> {
+    fn entry<'a>(&'a self, own: Piece<'a>) -> Option<IndexEntry<'a>> {
         let mut borrowed = Vec::new();
         for older in &own.document().borrowed {
             let number = self
@@ -67,15 +67,15 @@ impl Snapshot {
             piece.count = piece.count.min(older.count);
             borrowed.push(piece);
         }
-        Some(Entry { borrowed, own })
+        Some(IndexEntry { borrowed, own })
     }
 
-    fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
+    fn entries(&self) -> impl Iterator<Item = IndexEntry<'_>> {
         self.pieces().filter_map(|own| self.entry(own))
     }
 
     /// For each source, its entry if it has not changed since.
-    pub fn locate(&self, sources: &[TranscriptFile]) -> Vec<Option<Entry<'_>>> {
+    pub fn locate(&self, sources: &[TranscriptFile]) -> Vec<Option<IndexEntry<'_>>> {
         let mut by_state = HashMap::with_capacity(sources.len());
         for entry in self.entries() {
             by_state.insert(
@@ -92,8 +92,8 @@ impl Snapshot {
     }
 
     /// By path, the entry that was made last, whether or not its transcript has changed since.
-    pub fn latest(&self) -> HashMap<&str, Entry<'_>> {
-        let mut entries: Vec<Entry> = self.entries().collect();
+    pub fn latest(&self) -> HashMap<&str, IndexEntry<'_>> {
+        let mut entries: Vec<IndexEntry> = self.entries().collect();
         entries.sort_by_key(|entry| entry.document().stamp.changed);
         entries
             .into_iter()

@@ -9,20 +9,20 @@ use super::{
     Query, Recall,
     digest::{Summary, TextRecord, digest},
     prefilter::Prefilter,
-    snapshot::{Entry, Snapshot},
+    snapshot::{IndexEntry, Snapshot},
 };
 use crate::history::TranscriptFile;
 
 /// One transcript during a query.
-pub struct Subject<'a> {
+pub struct SearchedTranscript<'a> {
     pub source: &'a TranscriptFile,
-    pub known: Known<'a>,
+    pub known: TextSource<'a>,
     /// What later transcripts of its family know its messages to say now, by id.
     pub corrections: HashMap<u64, u64>,
 }
 
-pub enum Known<'a> {
-    Indexed(Entry<'a>),
+pub enum TextSource<'a> {
+    Indexed(IndexEntry<'a>),
     Read(Box<Digested>),
 }
 
@@ -33,11 +33,11 @@ pub struct Digested {
     pub hits: Vec<TextRecord>,
 }
 
-impl<'a> Subject<'a> {
+impl<'a> SearchedTranscript<'a> {
     pub fn summary(&self) -> &Summary {
         match &self.known {
-            Known::Indexed(entry) => &entry.document().summary,
-            Known::Read(digested) => &digested.summary,
+            TextSource::Indexed(entry) => &entry.document().summary,
+            TextSource::Read(digested) => &digested.summary,
         }
     }
 
@@ -90,7 +90,7 @@ impl Recall {
         sources: &'a [TranscriptFile],
         snapshot: &'a Snapshot,
         read_file: impl Fn(&TranscriptFile, &mut Vec<u8>) -> Option<Digested> + Sync,
-    ) -> Vec<Subject<'a>> {
+    ) -> Vec<SearchedTranscript<'a>> {
         let places = snapshot.locate(sources);
         let unindexed = sources
             .iter()
@@ -100,12 +100,13 @@ impl Recall {
         self.unindexed_bytes
             .store(unindexed.sum(), Ordering::Relaxed);
         let subject =
-            |buffer: &mut Vec<u8>, (source, indexed): (&'a TranscriptFile, Option<Entry<'a>>)| {
+            |buffer: &mut Vec<u8>,
+             (source, indexed): (&'a TranscriptFile, Option<IndexEntry<'a>>)| {
                 let known = match indexed {
-                    Some(entry) => Known::Indexed(entry),
-                    None => Known::Read(read_file(source, buffer)?.into()),
+                    Some(entry) => TextSource::Indexed(entry),
+                    None => TextSource::Read(read_file(source, buffer)?.into()),
                 };
-                let subject = Subject {
+                let subject = SearchedTranscript {
                     source,
                     known,
                     corrections: HashMap::new(),
@@ -115,7 +116,7 @@ impl Recall {
                 }
                 Some(subject)
             };
-        let mut subjects: Vec<Subject> = sources
+        let mut subjects: Vec<SearchedTranscript> = sources
             .par_iter()
             .zip(places)
             .map_init(Vec::new, subject)
@@ -128,13 +129,14 @@ impl Recall {
 
 /// An archive never hears of later edits and deletions, so its successors' knowledge is handed back
 /// to it.
-fn pass_on_corrections(subjects: &mut [Subject]) {
-    let mut ours: Vec<&mut Subject> = subjects
+fn pass_on_corrections(subjects: &mut [SearchedTranscript]) {
+    let mut ours: Vec<&mut SearchedTranscript> = subjects
         .iter_mut()
         .filter(|subject| subject.summary().family.is_some())
         .collect();
     ours.sort_by_key(|subject| (&subject.source.agent.id, Reverse(subject.summary().family)));
-    let family_of = |subject: &Subject| subject.summary().family.map(|place| place.key_hash);
+    let family_of =
+        |subject: &SearchedTranscript| subject.summary().family.map(|place| place.key_hash);
     for family in ours
         .chunk_by_mut(|a, b| a.source.agent.id == b.source.agent.id && family_of(a) == family_of(b))
     {

@@ -46,14 +46,14 @@ pub struct Demo {
 fn threads() -> Result<Vec<RecordedThread>> {
     let start = clock::now() - 3 * 3_600_000;
     // `$slack12` is the id of a message that is posted there twelve minutes after the start.
-    let placeholder = regex::Regex::new(r"\$([a-z]+)([0-9]+)").map_err(Error::internal)?;
+    let placeholder = regex::Regex::new(r"\$([a-z]+)([0-9]+)").map_err(Error::unexpected)?;
     let json = placeholder.replace_all(THREADS, |found: &regex::Captures| {
         let time = start + found[2].parse::<i64>().unwrap_or(0) * 60_000;
         platforms::named(&found[1])
             .map(|platform| platform.replay().id_at(time).to_string())
             .unwrap_or_default()
     });
-    let files: Vec<Value> = serde_json::from_str(&json).map_err(Error::internal)?;
+    let files: Vec<Value> = serde_json::from_str(&json).map_err(Error::unexpected)?;
     let recordings = files
         .iter()
         .map(|file| Recording::parse(file.to_string().as_bytes()))
@@ -211,7 +211,7 @@ impl Demo {
             "Rolled back. p99 is down to *180 ms*.".into(),
             json!({ "ts": messages[7].id }),
         );
-        messages[5].raw = serde_json::value::to_raw_value(&edited).map_err(Error::internal)?;
+        messages[5].raw = serde_json::value::to_raw_value(&edited).map_err(Error::unexpected)?;
         messages.remove(6);
         self.answer_too_early(&threadmend).await?;
         for thread in [1, 2, 3].map(|thread| self.play(thread, usize::MAX)) {

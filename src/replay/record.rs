@@ -26,7 +26,7 @@ use crate::{
         self, Source,
         recording::{MAX_FILE_BYTES, RecordedThread},
     },
-    transcript::{Body, Session},
+    transcript::Session,
 };
 
 const TIME: Duration = Duration::from_hours(2);
@@ -154,9 +154,7 @@ async fn read_session(
         let Some(session) = Session::on(session, &thread)? else {
             return Ok(None);
         };
-        let copy = eraser.clean_copy(session)?;
-        Body::open(copy.path())
-            .and_then(|body| RecordedSession::read(&body))
+        RecordedSession::read(&eraser.clean_copy(session)?)
             .map(Some)
             .cannot("read", session.path())
     };

@@ -29,7 +29,7 @@ pub struct Recording {
 /// The fields by which the kinds of JSON object are told apart.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-struct Document {
+struct TellingFields {
     threadmend_recording: Option<u64>,
     thread: Value,
     #[serde(rename = "self")]
@@ -79,13 +79,15 @@ impl Recording {
         let json = decode(json).ok_or_else(|| not_a_recording("it is not UTF-8"))?;
         let document = match json.trim() {
             "" => return Err(not_a_recording("it is empty")),
-            json if json.starts_with('[') => serde_json::from_str(json).map(|messages| Document {
-                messages,
-                ..Document::default()
-            }),
+            json if json.starts_with('[') => {
+                serde_json::from_str(json).map(|messages| TellingFields {
+                    messages,
+                    ..TellingFields::default()
+                })
+            }
             json => serde_json::from_str(json),
         };
-        let document: Document = document.map_err(not_a_recording)?;
+        let document: TellingFields = document.map_err(not_a_recording)?;
         // Only our own format names its thread.
         if document.threadmend_recording.is_some() || document.thread.is_string() {
             return Self::of_our_format(document);
@@ -104,7 +106,7 @@ impl Recording {
             .ok_or_else(|| not_a_recording("it holds no thread"))
     }
 
-    fn of_our_format(document: Document) -> Result<Self> {
+    fn of_our_format(document: TellingFields) -> Result<Self> {
         if let Some(format) = document
             .threadmend_recording
             .filter(|&format| format > FORMAT)

@@ -17,9 +17,9 @@ use crate::{
     disk,
     error::{Error, IoContext, Result},
     files::Files,
-    history::{HistoryMessage, Paging, Scope},
+    history::{HistoryMessage, HistoryPaging, Scope},
     platforms,
-    sync::{Request, deadline_in},
+    sync::{SyncRequest, deadline_in},
     transcript::{Body, HeaderError, Store, first_line, parse_header},
 };
 
@@ -137,7 +137,7 @@ impl Scratch {
                 .map(|header| header.session_key.clone());
             let synced = threadmend
                 .syncer
-                .sync(Request::called(
+                .sync(SyncRequest::called(
                     thread.clone(),
                     key,
                     deadline_in(Duration::from_hours(1)),
@@ -214,7 +214,7 @@ pub async fn whole_history(
     threadmend: &Threadmend,
     key: SessionKey,
 ) -> Result<Vec<HistoryMessage>> {
-    let paging = Paging {
+    let paging = HistoryPaging {
         limit: usize::MAX,
         offset: 0,
         include_family: false,

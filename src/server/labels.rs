@@ -22,12 +22,12 @@ const PAGE_WAITS: Duration = Duration::from_millis(100);
 const LOOKUP_TIME: Duration = Duration::from_secs(60);
 const LOOKUPS_AT_ONCE: usize = 2;
 
-struct Known {
+struct CachedLabel {
     label: Label,
     good_until: Instant,
 }
 
-pub struct Labels(Mutex<LruCache<ThreadRef, Known>>);
+pub struct Labels(Mutex<LruCache<ThreadRef, CachedLabel>>);
 
 impl Default for Labels {
     fn default() -> Self {
@@ -61,7 +61,7 @@ impl Labels {
     /// Whether the caller should look it up. No one else will for a while.
     fn claim(&self, thread: &ThreadRef) -> bool {
         let (mut all, now) = (self.0.lock(), Instant::now());
-        let known = all.get_or_insert_mut(thread.clone(), || Known {
+        let known = all.get_or_insert_mut(thread.clone(), || CachedLabel {
             label: Label::default(),
             good_until: now,
         });
@@ -91,7 +91,10 @@ impl Labels {
                         } else {
                             RETRY_AFTER
                         };
-                    labels.0.lock().put(thread, Known { label, good_until });
+                    labels
+                        .0
+                        .lock()
+                        .put(thread, CachedLabel { label, good_until });
                 }
                 Err(reason) => {
                     tracing::debug!(%thread, "the page shows an id for a name: {reason}")

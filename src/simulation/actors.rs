@@ -288,7 +288,7 @@ impl World {
         let number_of = |offered: &crate::Offered| {
             self.number_of(offered.message.origin.as_ref().unwrap().message_id.as_str())
         };
-        let mut told: BTreeMap<Number, Version> =
+        let mut told: BTreeMap<Number, EditCount> =
             trigger.iter().map(|trigger| (trigger.number, 0)).collect();
         for offered in &batch.messages {
             told.insert(
@@ -306,7 +306,7 @@ impl World {
         let mut model = self.model.lock();
         let turn = model.turns.len();
         if batch.claim.is_some() {
-            let holder = Holder {
+            let holder = ClaimHolder {
                 turn,
                 resets_ended: promise.resets_ended,
             };
@@ -364,7 +364,7 @@ impl World {
                 params,
                 answer: answer.map(|answer| answer.number),
                 began,
-                fate: Fate::Unknown,
+                fate: Whereabouts::Unknown,
             });
         }
         self.send_commit(threadmend, turn).await;
@@ -374,19 +374,19 @@ impl World {
         let unsent = self.model.lock().turns[turn]
             .commit
             .clone()
-            .filter(|commit| commit.fate == Fate::Unknown);
+            .filter(|commit| commit.fate == Whereabouts::Unknown);
         let Some(CommitRecord { params, .. }) = unsent else {
             return;
         };
         let fate = match threadmend.commit(params).await {
-            Ok(committed) => Fate::Stored {
+            Ok(committed) => Whereabouts::Stored {
                 session: committed.session_id,
                 at: self.model.lock().tick(),
             },
             Err(error)
                 if error.code() == ErrorCode::Conflict && self.model.lock().resets_begun > 0 =>
             {
-                Fate::Refused
+                Whereabouts::Refused
             }
             Err(error) => return expect_trouble(&error),
         };

@@ -23,16 +23,16 @@ use crate::{
 pub struct Promise {
     pub before: Vec<FakeMessage>,
     /// The messages whose edits and deletions it covers.
-    revisions: BTreeMap<Number, Version>,
+    revisions: BTreeMap<Number, EditCount>,
     own_posts: bool,
     pub resets_ended: usize,
 }
 
 /// What the active session holds.
-struct Held {
+struct SessionContents {
     session: String,
     reach: Reach,
-    versions: BTreeMap<Number, Version>,
+    versions: BTreeMap<Number, EditCount>,
 }
 
 /// The part of the conversation that a session answers for.
@@ -52,7 +52,7 @@ impl Reach {
     }
 }
 
-fn version_of(message: &FakeMessage) -> Version {
+fn version_of(message: &FakeMessage) -> EditCount {
     if message.is_deleted {
         DELETED
     } else {
@@ -61,7 +61,7 @@ fn version_of(message: &FakeMessage) -> Version {
 }
 
 /// The messages in a text, but for those that are only quoted.
-pub fn versions_in(text: &str) -> Vec<(Number, Version)> {
+pub fn versions_in(text: &str) -> Vec<(Number, EditCount)> {
     static MESSAGE: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"<quoted.*?</quoted>|m([0-9]+)v([0-9]+)").unwrap());
     let read = |found: regex::Captures| {
@@ -139,7 +139,7 @@ impl World {
     }
 
     /// None if there is no session, or a read was made to fail.
-    async fn held(&self, threadmend: &Threadmend) -> Option<Held> {
+    async fn held(&self, threadmend: &Threadmend) -> Option<SessionContents> {
         let read = |session: Option<&Session>| {
             let session = session.ok_or_else(|| Error::not_found("there is no session"))?;
             let messages: crate::error::Result<Vec<_>> = session
@@ -167,7 +167,7 @@ impl World {
             );
             assert_eq!(earlier, None, "I4");
         }
-        Some(Held {
+        Some(SessionContents {
             reach: self.reach_of(&header, stretches),
             session: header.id,
             versions,

@@ -7,9 +7,9 @@ use crate::{core::Seq, turn::CommitParams};
 /// A message's number in the conversation.
 pub type Number = usize;
 /// How often a message has been edited.
-pub type Version = usize;
+pub type EditCount = usize;
 /// Later than every other version.
-pub const DELETED: Version = usize::MAX;
+pub const DELETED: EditCount = usize::MAX;
 /// Counts the events of a run.
 pub type Tick = u64;
 
@@ -21,15 +21,15 @@ pub struct Model {
     /// It is less than `resets_begun` while a reset is under way.
     pub resets_ended: usize,
     /// The versions that accepted events have named.
-    pub announced: BTreeMap<Number, Version>,
+    pub announced: BTreeMap<Number, EditCount>,
     /// The holder of the claim, as far as the replicas know.
-    pub holder: Option<Holder>,
-    pub erased: BTreeMap<&'static str, Erased>,
+    pub holder: Option<ClaimHolder>,
+    pub erased: BTreeMap<&'static str, ErasureReach>,
 }
 
 /// How many of the conversation's messages an erasure of one person covers.
 #[derive(Clone, Copy, Default)]
-pub struct Erased {
+pub struct ErasureReach {
     /// Those from before a call that returned.
     pub surely_until: Number,
     /// With those from during a call, or before one that was cut off.
@@ -37,7 +37,7 @@ pub struct Erased {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Holder {
+pub struct ClaimHolder {
     pub turn: usize,
     /// A reset ends a claim.
     pub resets_ended: usize,
@@ -54,7 +54,7 @@ pub struct TurnRecord {
     /// What was posted before the call and before the trigger, if the read was complete.
     pub required: Vec<Number>,
     /// What the bot has from this turn: its batch, and its trigger as that was first posted.
-    pub told: BTreeMap<Number, Version>,
+    pub told: BTreeMap<Number, EditCount>,
     /// What the batch called new.
     pub new: Vec<Number>,
     pub commit: Option<CommitRecord>,
@@ -65,11 +65,11 @@ pub struct CommitRecord {
     pub params: CommitParams,
     pub answer: Option<Number>,
     pub began: Tick,
-    pub fate: Fate,
+    pub fate: Whereabouts,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Fate {
+pub enum Whereabouts {
     /// No answer has come, so the bot will send it again.
     Unknown,
     Stored {
@@ -103,8 +103,8 @@ impl TurnRecord {
     /// The session that has its commit, and when the bot learned that.
     pub fn stored(&self) -> Option<(&str, Tick)> {
         match &self.commit.as_ref()?.fate {
-            Fate::Stored { session, at } => Some((session, *at)),
-            Fate::Unknown | Fate::Refused => None,
+            Whereabouts::Stored { session, at } => Some((session, *at)),
+            Whereabouts::Unknown | Whereabouts::Refused => None,
         }
     }
 }

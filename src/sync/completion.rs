@@ -45,22 +45,22 @@ struct TaskKey {
     task: Task,
 }
 
-struct Running {
+struct RunningTask {
     since: Instant,
     done: CancellationToken,
 }
 
 /// What this process is filling in, so that two syncs do not both do it.
 #[derive(Default)]
-pub struct InProgress(Arc<Mutex<HashMap<TaskKey, Running>>>);
+pub struct InProgress(Arc<Mutex<HashMap<TaskKey, RunningTask>>>);
 
 /// One message's task is ours until this is dropped.
-struct Reservation {
+struct TaskGuard {
     key: TaskKey,
-    all: Arc<Mutex<HashMap<TaskKey, Running>>>,
+    all: Arc<Mutex<HashMap<TaskKey, RunningTask>>>,
 }
 
-impl Drop for Reservation {
+impl Drop for TaskGuard {
     fn drop(&mut self) {
         if let Some(running) = self.all.lock().remove(&self.key) {
             running.done.cancel();
@@ -69,7 +69,7 @@ impl Drop for Reservation {
 }
 
 impl InProgress {
-    fn reserve(&self, session_id: &str, message: &MessageId, task: Task) -> Option<Reservation> {
+    fn reserve(&self, session_id: &str, message: &MessageId, task: Task) -> Option<TaskGuard> {
         let key = TaskKey {
             session_id: session_id.to_owned(),
             message: message.clone(),
@@ -81,12 +81,12 @@ impl InProgress {
         }
         all.insert(
             key.clone(),
-            Running {
+            RunningTask {
                 since: Instant::now(),
                 done: CancellationToken::new(),
             },
         );
-        Some(Reservation {
+        Some(TaskGuard {
             key,
             all: self.0.clone(),
         })
@@ -101,7 +101,7 @@ impl Syncer {
         is_wanted: impl Fn(&MessageId) -> bool,
         deadline: Instant,
     ) {
-        let is_awaited = |key: &TaskKey, running: &Running| {
+        let is_awaited = |key: &TaskKey, running: &RunningTask| {
             key.task == Task::Download
                 && key.session_id == session_id
                 && is_wanted(&key.message)
@@ -124,7 +124,7 @@ impl Syncer {
 }
 
 /// A message with files to download.
-struct Wanted {
+struct AwaitedFiles {
     id: MessageId,
     /// None if this sync has not fetched it.
     post: Option<Post>,
@@ -134,7 +134,7 @@ struct Downloaded {
     post: Post,
     /// By the platform's file id. A file that the deadline cut short is not among them.
     files: HashMap<String, Result<Download, String>>,
-    _reservation: Reservation,
+    _reservation: TaskGuard,
 }
 
 pub async fn download_files(run: &mut Run<'_>) {
@@ -169,7 +169,7 @@ async fn try_download_files(run: &mut Run<'_>) -> Result<(), Stop> {
         wanted.retain(|wanted| wanted.post.is_some());
     }
 
-    let reserve = |wanted: Wanted| {
+    let reserve = |wanted: AwaitedFiles| {
         Some((
             syncer
                 .completions
@@ -177,9 +177,9 @@ async fn try_download_files(run: &mut Run<'_>) -> Result<(), Stop> {
             wanted,
         ))
     };
-    let reserved: Vec<(Reservation, Wanted)> = wanted.into_iter().filter_map(reserve).collect();
+    let reserved: Vec<(TaskGuard, AwaitedFiles)> = wanted.into_iter().filter_map(reserve).collect();
     let conversation = &conversation;
-    let download = |(reservation, wanted): (Reservation, Wanted)| async move {
+    let download = |(reservation, wanted): (TaskGuard, AwaitedFiles)| async move {
         let post = match wanted.post {
             Some(post) => post,
             None => cx
@@ -210,7 +210,7 @@ fn wanted(
     mut at_hand: HashMap<MessageId, Post>,
     retries_failures: bool,
     source: &dyn Source,
-) -> Vec<Wanted> {
+) -> Vec<AwaitedFiles> {
     let mut ids: Vec<MessageId> = state
         .awaiting_download()
         .filter_map(|message| message.id.clone())
@@ -237,7 +237,7 @@ fn wanted(
     }
     ids.sort_by_key(|id| std::cmp::Reverse(state.order_of(id)));
     ids.into_iter()
-        .map(|id| Wanted {
+        .map(|id| AwaitedFiles {
             post: at_hand.remove(&id),
             id,
         })
@@ -339,7 +339,7 @@ pub async fn fill_names(run: &mut Run<'_>) {
             post.clone(),
         ))
     };
-    let (_reservations, posts): (Vec<Reservation>, Vec<Post>) = unnamed.filter_map(reserve).unzip();
+    let (_reservations, posts): (Vec<TaskGuard>, Vec<Post>) = unnamed.filter_map(reserve).unzip();
     if posts.is_empty() {
         return;
     }

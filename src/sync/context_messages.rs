@@ -6,7 +6,7 @@ use std::collections::{HashMap, HashSet};
 use super::{run::Run, writer::Stop};
 use crate::{
     core::{
-        Listing, MessageId, Post, Reason, ReasonCode,
+        Accounting, MessageId, Post, Reason, ReasonCode,
         admit::Untrusted,
         channel_walk::ChannelWalk,
         entry::{Progress, Sighting},
@@ -108,7 +108,7 @@ impl Chains {
             // The copy that comes with a reply does not have what it answers in turn.
             let parent = match reply.answered.take() {
                 // A reply may answer something outside the channel, such as a message in a thread.
-                Some(copy) if copy.listing == Listing::Unlisted => None,
+                Some(copy) if copy.listing == Accounting::Unlisted => None,
                 Some(copy) if copy.reply_to.is_none() || self.requests_left == 0 => Some(*copy),
                 _ if self.requests_left == 0 => None,
                 _ => {
@@ -122,7 +122,7 @@ impl Chains {
             };
             let Some(parent) = parent else { break };
             reply = Post {
-                listing: Listing::Unlisted,
+                listing: Accounting::Unlisted,
                 ..parent
             };
             found.push(reply.clone());

@@ -156,7 +156,7 @@ impl Run<'_> {
         let start = self.writer.fetch_start();
         let wanted = id.clone();
         let held = self
-            .look(move |state| Held::in_state(state, &wanted))
+            .look(move |state| Holding::in_state(state, &wanted))
             .await?;
         let found = match self.find(conversation, &id, held.trigger).await {
             // An answer that neither has the message nor says that it is gone proves nothing.
@@ -212,14 +212,14 @@ impl Run<'_> {
 }
 
 /// How a session holds a message.
-struct Held {
+struct Holding {
     is_stored: bool,
     is_sighted: bool,
     /// For an answer that no read has listed, the message that it answers.
     trigger: Option<MessageId>,
 }
 
-impl Held {
+impl Holding {
     fn in_state(state: &SessionState, id: &MessageId) -> Self {
         let stored = state.stored(id);
         let is_sighted = stored.is_some_and(|stored| stored.is_sighted);

@@ -16,7 +16,7 @@ use crate::{
     cache::LeadInRow,
     clock,
     core::{
-        Listing, MessageId, Placement, Post, SortKey, ThreadRef,
+        Accounting, MessageId, Placement, Post, SortKey, ThreadRef,
         deletions::Exhaustive,
         entry::Progress,
         plan::Need,
@@ -25,7 +25,6 @@ use crate::{
     error::{Error, Result},
     http::{Context, Priority},
     platforms::{self, Conversation, ConversationKind, News},
-    transcript::any_line,
 };
 
 /// The longest lead-in.
@@ -73,7 +72,7 @@ impl Run<'_> {
         posts.drain(..posts.len().saturating_sub(count));
         for post in &mut posts {
             post.placement = Placement::LeadIn;
-            post.listing = Listing::Unlisted;
+            post.listing = Accounting::Unlisted;
             // A mention in the channel is the business of the channel, or of its own thread.
             post.addresses_bot = false;
         }
@@ -200,8 +199,10 @@ impl Syncer {
         let mut is_whole = true;
         for file in files {
             let add = || -> Result<bool> {
-                let path = self.store.folder().join(&file.name);
-                if !any_line(&path, |line| finder.find(line.bytes).is_some())? {
+                if !self
+                    .store
+                    .any_line(&file.name, |line| finder.find(line.bytes).is_some())?
+                {
                     return Ok(true);
                 }
                 let (session, thread) = (self.store.open_file(&file)?, &file.header.thread);

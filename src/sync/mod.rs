@@ -30,7 +30,7 @@ use tokio::{sync::watch, time::Instant};
 
 pub use explain::Explained;
 pub use lead_ins::MAX_LEAD_IN;
-pub use progress::{Progress, Synced};
+pub use progress::{SyncProgress, Synced};
 pub use state::{LastSync, SyncState};
 
 use crate::{
@@ -45,7 +45,7 @@ use crate::{
     metrics::Metrics,
     transcript::Store,
 };
-use progress::Phase;
+use progress::SyncPhase;
 
 /// No wait is longer, whatever a caller asks for.
 pub const LONGEST_WAIT: Duration = Duration::from_hours(24);
@@ -90,7 +90,7 @@ pub enum Cause {
 }
 
 #[derive(Clone, Debug)]
-pub struct Request {
+pub struct SyncRequest {
     pub thread: ThreadRef,
     pub key: Option<SessionKey>,
     pub need: Need,
@@ -111,7 +111,7 @@ pub fn deadline_in(wait: Duration) -> Instant {
     Instant::now() + wait.min(LONGEST_WAIT)
 }
 
-impl Request {
+impl SyncRequest {
     pub fn called(thread: ThreadRef, key: Option<SessionKey>, deadline: Instant) -> Self {
         Self {
             thread,
@@ -169,16 +169,16 @@ impl Syncer {
         self.is_daemon.load(Ordering::Relaxed)
     }
 
-    pub async fn sync(self: &Arc<Self>, request: Request) -> Result<Synced> {
-        let progress = watch::Sender::new(Progress::new(&request));
+    pub async fn sync(self: &Arc<Self>, request: SyncRequest) -> Result<Synced> {
+        let progress = watch::Sender::new(SyncProgress::new(&request));
         self.sync_watched(request, &progress).await
     }
 
     /// [`Self::sync`], for a progress bar. A daemon's shared syncs do not report to it.
     pub async fn sync_watched(
         self: &Arc<Self>,
-        mut request: Request,
-        progress: &watch::Sender<Progress>,
+        mut request: SyncRequest,
+        progress: &watch::Sender<SyncProgress>,
     ) -> Result<Synced> {
         let mut requests = 0;
         // A reply names its thread, and that thread's root names no other.
@@ -191,8 +191,8 @@ impl Syncer {
             };
             requests += outcome.synced.requests;
             match outcome.phase {
-                Phase::Moved(thread) => request.thread = thread,
-                Phase::Broken(error) => return Err(error),
+                SyncPhase::Moved(thread) => request.thread = thread,
+                SyncPhase::Broken(error) => return Err(error),
                 _ => {
                     return Ok(Synced {
                         requests,
@@ -209,10 +209,10 @@ impl Syncer {
 
     async fn run_alone(
         self: &Arc<Self>,
-        request: &Request,
-        progress: &watch::Sender<Progress>,
-    ) -> Progress {
-        progress.send_replace(Progress::new(request));
+        request: &SyncRequest,
+        progress: &watch::Sender<SyncProgress>,
+    ) -> SyncProgress {
+        progress.send_replace(SyncProgress::new(request));
         let cx = Context::new(
             request.priority,
             request.deadline.saturating_duration_since(Instant::now()),
@@ -222,7 +222,7 @@ impl Syncer {
             .await
             .is_err();
         let mut outcome = progress.borrow().clone();
-        if is_late && matches!(outcome.phase, Phase::Walking) {
+        if is_late && matches!(outcome.phase, SyncPhase::Walking) {
             outcome.conclude(Some(Reason::deadline()));
         }
         outcome.synced.requests = cx.requests();

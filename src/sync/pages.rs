@@ -1,12 +1,16 @@
-//! Fetches a walk's pages, within the limits on a thread's size.
+//! Takes a walk through a thread's pages, within the limits on a thread's size.
 
 use std::collections::HashSet;
 
 use futures::{Stream, StreamExt, stream};
+use serde_json::value::RawValue;
 
+use super::writer::Stop;
 use crate::{
     clock,
-    core::{Page, Reason, ReasonCode, text::short_hash, thread_walk::ThreadWalk, time::Millis},
+    core::{
+        Page, Post, Reason, ReasonCode, text::short_hash, thread_walk::ThreadWalk, time::Millis,
+    },
     http::Context,
     platforms::{Conversation, NextToken, PageRequest, ReadError, Source},
 };
@@ -17,14 +21,79 @@ const MAX_IDLE_PAGES: usize = 1000;
 /// One is rendered while the next is on its way.
 const PAGES_AT_ONCE: usize = 2;
 
-pub struct TimedPage {
-    pub page: Page,
+struct TimedPage {
+    page: Page,
+    time: Millis,
+}
+
+pub struct WalkedPage {
+    /// Those that are new to the walk.
+    pub posts: Vec<Post>,
+    pub raw_messages: Vec<Box<RawValue>>,
     /// When its fetch began.
     pub time: Millis,
 }
 
+/// Where a walk's pages go: into a transcript, or into memory.
+pub trait PageSink {
+    /// `walk` has taken the page in.
+    fn take(
+        &mut self,
+        walk: &ThreadWalk,
+        page: WalkedPage,
+    ) -> impl Future<Output = Result<(), Stop>> + Send;
+
+    /// The walk begins again, because the platform has dropped its page token.
+    fn restart(&mut self) {}
+}
+
+/// Reads from where `walk` stands to the thread's end. After a failure, a walk that still has a
+/// token can be resumed.
+pub async fn drive(
+    source: &dyn Source,
+    conversation: &Conversation,
+    walk: &mut ThreadWalk,
+    sink: &mut impl PageSink,
+    cx: &Context,
+) -> Result<(), Stop> {
+    let pages_of = |walk: &ThreadWalk| of_thread(source, conversation, walk, cx).boxed();
+    let mut limits = WalkLimits::default();
+    let mut has_restarted = false;
+    let mut pages = pages_of(walk);
+    let mut next = pages.next().await;
+    while let Some(fetched) = next {
+        let TimedPage { mut page, time } = match fetched {
+            Err(ReadError::Expired) => {
+                *walk = ThreadWalk::new(walk.purpose, walk.start, walk.after);
+                limits = WalkLimits::default();
+                if std::mem::replace(&mut has_restarted, true) {
+                    return Err(ReadError::Expired.into());
+                }
+                sink.restart();
+                pages = pages_of(walk);
+                next = pages.next().await;
+                continue;
+            }
+            fetched => fetched?,
+        };
+        limits
+            .check(walk, &page)
+            .inspect_err(|_| walk.token = None)?;
+        let page = WalkedPage {
+            raw_messages: std::mem::take(&mut page.raw_messages),
+            posts: walk.take(page),
+            time,
+        };
+        // The next page is fetched while this one is written.
+        let stored = tokio::try_join!(sink.take(walk, page), async { Ok(pages.next().await) });
+        // If the write fails, the walk is beyond what is stored, and must not be resumed.
+        ((), next) = stored.inspect_err(|_| walk.token = None)?;
+    }
+    Ok(())
+}
+
 /// A thread's pages from where a walk stands. It ends after the last page or a failure.
-pub fn of_thread<'a>(
+fn of_thread<'a>(
     source: &'a dyn Source,
     of: &'a Conversation,
     walk: &ThreadWalk,
@@ -51,14 +120,14 @@ pub fn of_thread<'a>(
 
 /// Ends a walk that is too large, or that goes round in circles.
 #[derive(Default)]
-pub struct WalkLimits {
+struct WalkLimits {
     tokens: HashSet<u64>,
     idle_pages: usize,
 }
 
 impl WalkLimits {
     /// Call it with each page before the walk takes it in.
-    pub fn check(&mut self, walk: &ThreadWalk, page: &Page) -> Result<(), Reason> {
+    fn check(&mut self, walk: &ThreadWalk, page: &Page) -> Result<(), Reason> {
         let new = page
             .posts
             .iter()

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use super::Syncer;
 use crate::{
     core::{MessageId, Reason, ReasonCode, SessionKey, SortKey, ThreadRef, state::SessionState},
-    platforms::{self, KnownPlaces, Newest, Ordering, Placed, Places},
+    platforms::{self, KnownPlaces, Ordering, PlacedMessage, Places, SessionEnd},
     transcript::{Session, Store},
 };
 
@@ -51,12 +51,12 @@ impl KnownPlaces for SessionPlaces {
             .await
     }
 
-    async fn newest(&self) -> Result<Newest, Reason> {
+    async fn newest(&self) -> Result<SessionEnd, Reason> {
         self.ask(|state| {
             let read = state
                 .between(SortKey::START, SortKey::END)
                 .rfind(|message| message.is_sighted);
-            Newest {
+            SessionEnd {
                 place: state.newest_order(),
                 read: read.map_or(SortKey::START, |message| message.order),
             }
@@ -64,10 +64,10 @@ impl KnownPlaces for SessionPlaces {
         .await
     }
 
-    async fn last_before(&self, order: SortKey) -> Result<Option<Placed>, Reason> {
+    async fn last_before(&self, order: SortKey) -> Result<Option<PlacedMessage>, Reason> {
         self.ask(move |state| {
             let message = state.last_placed_before(order)?;
-            Some(Placed {
+            Some(PlacedMessage {
                 id: message.id.clone()?,
                 order: message.order,
             })

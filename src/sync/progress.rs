@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Request;
+use super::SyncRequest;
 use crate::{
     core::{
         MessageId, Reason, SessionKey, SortKey, Status, ThreadRef, Unread, Verdict,
@@ -58,7 +58,7 @@ pub struct Synced {
 
 impl Synced {
     /// A sync that has read nothing.
-    pub(crate) fn failed(request: &Request, reason: Option<Reason>) -> Self {
+    pub(crate) fn failed(request: &SyncRequest, reason: Option<Reason>) -> Self {
         Self {
             thread: request.thread.clone(),
             session_key: request.key(),
@@ -80,17 +80,17 @@ impl Synced {
 }
 
 #[derive(Clone, Debug)]
-pub struct Progress {
+pub struct SyncProgress {
     pub synced: Synced,
     /// How many messages the platform says there are, during a full walk.
     pub expected: Option<u64>,
     /// How many pages are stored.
     pub(super) pages: usize,
-    pub(super) phase: Phase,
+    pub(super) phase: SyncPhase,
 }
 
 #[derive(Clone, Debug)]
-pub(super) enum Phase {
+pub(super) enum SyncPhase {
     Walking,
     /// The status is final, and only files are still to come.
     Downloading,
@@ -100,13 +100,13 @@ pub(super) enum Phase {
     Broken(Error),
 }
 
-impl Progress {
-    pub fn new(request: &Request) -> Self {
+impl SyncProgress {
+    pub fn new(request: &SyncRequest) -> Self {
         Self {
             synced: Synced::failed(request, None),
             expected: None,
             pages: 0,
-            phase: Phase::Walking,
+            phase: SyncPhase::Walking,
         }
     }
 

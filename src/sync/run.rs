@@ -6,13 +6,13 @@ use tokio::{sync::watch, time::Instant};
 use tracing::Instrument;
 
 use super::{
-    Cause, LastSync, Progress, Request, SyncState, Syncer, channel, completion, context_messages,
+    Cause, LastSync, SyncProgress, SyncRequest, SyncState, Syncer, channel, completion,
+    context_messages,
     doubts::Doubts,
-    progress::Phase,
+    progress::SyncPhase,
     state::Saved,
-    summaries::Summary,
     thread,
-    writer::{SessionView, Stop, Writer, ended, locked_out},
+    writer::{SessionView, SessionWriter, Stop, ended, locked_out},
 };
 use crate::{
     blocking::blocking,
@@ -42,7 +42,7 @@ const PATIENCE_WITH_A_REQUEST: Duration = Duration::from_secs(8);
 const CLOCK_TOLERANCE: Millis = 60_000;
 
 pub struct Run<'a> {
-    pub writer: Writer<'a>,
+    pub writer: SessionWriter<'a>,
     pub cx: Context,
     /// It is the request's, unless this run carries on one that has made way.
     need: Need,
@@ -60,20 +60,20 @@ pub struct Run<'a> {
 /// not wait for this one's downloads.
 pub async fn run(
     syncer: &Arc<Syncer>,
-    request: &Request,
+    request: &SyncRequest,
     cx: &Context,
-    progress: &watch::Sender<Progress>,
+    progress: &watch::Sender<SyncProgress>,
     walked: impl FnOnce() + Send,
 ) {
     let span = tracing::info_span!("sync", thread = %request.thread);
     let source = match syncer.accounts.of(&request.thread) {
         Ok(source) => source,
         Err(error) => {
-            return progress.send_modify(|progress| progress.phase = Phase::Broken(error));
+            return progress.send_modify(|progress| progress.phase = SyncPhase::Broken(error));
         }
     };
     let new_run = |need| Run {
-        writer: Writer::new(syncer, &source, request, progress, cx.deadline()),
+        writer: SessionWriter::new(syncer, &source, request, progress, cx.deadline()),
         cx: cx.interruptible(),
         need,
         mark: Watermark::default(),
@@ -87,13 +87,13 @@ pub async fn run(
 
     let work = async {
         let (mut run, phase) = read_until_done(new_run, request).await;
-        let goes_on = matches!(phase, Phase::Downloading);
+        let goes_on = matches!(phase, SyncPhase::Downloading);
         progress.send_modify(|progress| progress.phase = phase);
         walked();
         if goes_on {
             run.cx = cx.clone();
             completion::download_files(&mut run).await;
-            progress.send_modify(|progress| progress.phase = Phase::Done);
+            progress.send_modify(|progress| progress.phase = SyncPhase::Done);
             if syncer.is_daemon() {
                 completion::fill_names(&mut run).await;
             }
@@ -106,8 +106,8 @@ pub async fn run(
 /// made way for a turn.
 async fn read_until_done<'a>(
     new_run: impl Fn(Need) -> Run<'a>,
-    request: &Request,
-) -> (Run<'a>, Phase) {
+    request: &SyncRequest,
+) -> (Run<'a>, SyncPhase) {
     let began = Instant::now();
     let is_routine_audit = request.need > Need::New && request.priority < Priority::Waiting;
     let mut urgency = if is_routine_audit {
@@ -130,7 +130,7 @@ async fn read_until_done<'a>(
         match outcome {
             Err(Stop::Replaced) if attempts < ATTEMPTS => {
                 attempts += 1;
-                run.writer.progress.send_replace(Progress::new(request));
+                run.writer.progress.send_replace(SyncProgress::new(request));
             }
             Err(Stop::Platform(_)) if run.cx.is_interrupted() && is_awaited => {
                 run.save(run.mark.clone(), None, None).await;
@@ -180,16 +180,16 @@ impl Run<'_> {
     }
 
     /// Ends a run that never held the lease, and so must leave the watermark alone.
-    fn give_up(&self, stop: Stop) -> Phase {
+    fn give_up(&self, stop: Stop) -> SyncPhase {
         let reason = match stop {
-            Stop::Broken(error) => return Phase::Broken(error),
+            Stop::Broken(error) => return SyncPhase::Broken(error),
             Stop::Platform(reason) => reason,
             _ => locked_out(),
         };
         self.writer
             .progress
             .send_modify(|progress| progress.conclude(Some(reason)));
-        Phase::Done
+        SyncPhase::Done
     }
 
     async fn read_holding(&mut self, lease: &Lease) -> Result<(), Stop> {
@@ -413,9 +413,11 @@ impl Run<'_> {
     }
 
     pub fn note_our_latest(&self, order: Option<SortKey>) {
-        self.writer.progress.send_modify(|Progress { synced, .. }| {
-            synced.our_latest = synced.our_latest.max(order)
-        });
+        self.writer
+            .progress
+            .send_modify(|SyncProgress { synced, .. }| {
+                synced.our_latest = synced.our_latest.max(order)
+            });
     }
 
     /// Saves a walk's place now and then.
@@ -453,14 +455,9 @@ impl Run<'_> {
         let last_sync = last_sync.and_then(|last| serde_json::to_string(last).ok());
         // Most syncs change nothing, and leave the summary as it is.
         let summary = (session.checkpoint != self.mark.checkpoint)
-            .then(|| Summary::new(session, session.checkpoint));
+            .then(|| session.summary(session.checkpoint));
         let save = move || {
-            syncer.save_summaries(
-                &summary
-                    .into_iter()
-                    .map(|summary| (session_id.as_str(), summary))
-                    .collect(),
-            );
+            syncer.cache.save_summaries(summary.as_slice());
             let saved = mark.save(&Premises {
                 session_id: &session_id,
                 admission: &config.admission,
@@ -477,35 +474,39 @@ impl Run<'_> {
     }
 
     /// Records how the sync went, whatever ended it.
-    async fn conclude(&mut self, outcome: Result<(), Stop>, began: Instant) -> Phase {
+    async fn conclude(&mut self, outcome: Result<(), Stop>, began: Instant) -> SyncPhase {
         let request = self.writer.request;
         let (reason, phase) = match outcome {
-            Ok(()) => (None, Phase::Downloading),
-            Err(Stop::Platform(reason) | Stop::Gone(reason)) => (Some(reason), Phase::Downloading),
+            Ok(()) => (None, SyncPhase::Downloading),
+            Err(Stop::Platform(reason) | Stop::Gone(reason)) => {
+                (Some(reason), SyncPhase::Downloading)
+            }
             Err(Stop::Moved(thread)) => {
                 let advice = format!(
                     "the name is of a reply in {thread}; commit under that name, as turn.begin returns it"
                 );
                 let phase = if request.cause == Cause::Called {
-                    Phase::Moved(thread)
+                    SyncPhase::Moved(thread)
                 } else {
-                    Phase::Done
+                    SyncPhase::Done
                 };
                 (Some(Reason::new(ReasonCode::NotAThread, advice)), phase)
             }
             Err(Stop::Replaced) => {
-                return Phase::Broken(Error::conflict("the session keeps being reset; call again"));
+                return SyncPhase::Broken(Error::conflict(
+                    "the session keeps being reset; call again",
+                ));
             }
             Err(Stop::Broken(error)) if error.code() != ErrorCode::Internal => {
-                return Phase::Broken(error);
+                return SyncPhase::Broken(error);
             }
             Err(Stop::Broken(error)) => (
                 Some(Reason::new(ReasonCode::Unreadable, error.to_string())),
-                Phase::Broken(error),
+                SyncPhase::Broken(error),
             ),
         };
         let mut progress = self.writer.progress.borrow().clone();
-        if matches!(phase, Phase::Broken(_)) {
+        if matches!(phase, SyncPhase::Broken(_)) {
             progress.pages = 0;
         }
         progress.conclude(reason);
@@ -524,7 +525,7 @@ impl Run<'_> {
                 SyncState::new(
                     &self.mark,
                     Some(last_sync.clone()),
-                    &Summary::new(session, session.checkpoint),
+                    &session.summary(session.checkpoint),
                 ),
             ),
             None => {
@@ -539,14 +540,19 @@ impl Run<'_> {
             .filter(|_| progress.synced.status == Status::Complete);
         self.save(self.mark.clone(), Some(&last_sync), settled)
             .await;
-        if !matches!(phase, Phase::Moved(_)) && !self.writer.source.transport().is_removed() {
+        if !matches!(phase, SyncPhase::Moved(_)) && !self.writer.source.transport().is_removed() {
             self.report(&progress, &phase, began);
         }
         self.writer.progress.send_replace(progress);
         phase
     }
 
-    fn report(&self, Progress { synced, .. }: &Progress, phase: &Phase, began: Instant) {
+    fn report(
+        &self,
+        SyncProgress { synced, .. }: &SyncProgress,
+        phase: &SyncPhase,
+        began: Instant,
+    ) {
         let (metrics, account) = (
             &self.writer.syncer.metrics,
             self.writer.source.account().label(),
@@ -557,7 +563,7 @@ impl Run<'_> {
             metrics.count_verdict(verdict, count);
         }
         match (phase, &synced.reason) {
-            (Phase::Broken(_), _) => metrics.count_sync_failure(&account, "storage"),
+            (SyncPhase::Broken(_), _) => metrics.count_sync_failure(&account, "storage"),
             (_, Some(reason)) => metrics.count_sync_failure(&account, reason.code),
             (_, None) => {}
         }

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use tokio::{sync::watch, time::Instant};
 use tokio_util::sync::CancellationToken;
 
-use super::{Progress, Request, Syncer, progress::Phase, run};
+use super::{SyncProgress, SyncRequest, Syncer, progress::SyncPhase, run};
 use crate::{
     core::{SessionKey, ThreadRef, plan::Need},
     error::Error,
@@ -22,7 +22,7 @@ const RUN_TIME: Duration = Duration::from_mins(15);
 
 /// Full walks are shared apart from turns, so that a waiting bot never has to join an audit.
 #[derive(Clone, PartialEq, Eq, Hash)]
-struct Lane {
+struct FlightKey {
     key: SessionKey,
     thread: ThreadRef,
     is_full: bool,
@@ -30,19 +30,19 @@ struct Lane {
 
 /// The newest flight of each lane.
 #[derive(Default)]
-pub struct Flights(Mutex<HashMap<Lane, Arc<Flight>>>);
+pub struct Flights(Mutex<HashMap<FlightKey, Arc<Flight>>>);
 
 struct Flight {
     /// What its callers ask for together. It is taken when the run begins.
-    request: Mutex<Option<Request>>,
+    request: Mutex<Option<SyncRequest>>,
     cx: Context,
     /// The run that this one waits for.
     ahead: Option<Context>,
-    progress: watch::Sender<Progress>,
+    progress: watch::Sender<SyncProgress>,
     walked: CancellationToken,
 }
 
-pub async fn join(syncer: &Arc<Syncer>, request: &Request) -> Progress {
+pub async fn join(syncer: &Arc<Syncer>, request: &SyncRequest) -> SyncProgress {
     let (flight, runner) = join_or_add(syncer, request);
     let _attendance =
         [Some(&flight.cx), flight.ahead.as_ref()].map(|cx| cx?.raise(request.priority));
@@ -50,15 +50,16 @@ pub async fn join(syncer: &Arc<Syncer>, request: &Request) -> Progress {
         tokio::spawn(run_in_turn(runner));
     }
 
-    let is_over =
-        |progress: &Progress| !matches!(progress.phase, Phase::Walking | Phase::Downloading);
+    let is_over = |progress: &SyncProgress| {
+        !matches!(progress.phase, SyncPhase::Walking | SyncPhase::Downloading)
+    };
     let mut progress = flight.progress.subscribe();
     tokio::time::timeout_at(request.deadline, progress.wait_for(is_over))
         .await
         .ok();
 
     let mut outcome = flight.progress.borrow().clone();
-    if matches!(outcome.phase, Phase::Walking) {
+    if matches!(outcome.phase, SyncPhase::Walking) {
         let has_begun = flight.request.lock().is_none();
         let working = flight
             .ahead
@@ -72,8 +73,8 @@ pub async fn join(syncer: &Arc<Syncer>, request: &Request) -> Progress {
 }
 
 /// Joins the lane's flight if it has not begun, and otherwise adds one behind it.
-fn join_or_add(syncer: &Arc<Syncer>, request: &Request) -> (Arc<Flight>, Option<Runner>) {
-    let lane = Lane {
+fn join_or_add(syncer: &Arc<Syncer>, request: &SyncRequest) -> (Arc<Flight>, Option<Runner>) {
+    let lane = FlightKey {
         key: request.key(),
         thread: request.thread.clone(),
         is_full: request.need != Need::New,
@@ -97,7 +98,7 @@ fn join_or_add(syncer: &Arc<Syncer>, request: &Request) -> (Arc<Flight>, Option<
         request: Mutex::new(Some(request.clone())),
         cx: Context::new(request.priority.min(Priority::Background), time),
         ahead: ahead.as_ref().map(|ahead| ahead.cx.clone()),
-        progress: watch::Sender::new(Progress::new(request)),
+        progress: watch::Sender::new(SyncProgress::new(request)),
         walked: CancellationToken::new(),
     });
     lanes.insert(lane.clone(), flight.clone());
@@ -133,7 +134,7 @@ async fn run_in_turn(mut runner: Runner) {
 /// The task that runs a flight. Dropping it ends the flight, however its run has ended.
 struct Runner {
     syncer: Arc<Syncer>,
-    lane: Lane,
+    lane: FlightKey,
     flight: Arc<Flight>,
     ahead: Option<Arc<Flight>>,
 }
@@ -157,12 +158,12 @@ impl Drop for Runner {
         self.flight
             .progress
             .send_modify(|progress| match progress.phase {
-                Phase::Walking => {
-                    progress.phase = Phase::Broken(Error::internal(
+                SyncPhase::Walking => {
+                    progress.phase = SyncPhase::Broken(Error::internal(
                         "the sync stopped unexpectedly; see the daemon's log",
                     ))
                 }
-                Phase::Downloading => progress.phase = Phase::Done,
+                SyncPhase::Downloading => progress.phase = SyncPhase::Done,
                 _ => {}
             });
     }

@@ -5,10 +5,10 @@ use std::{collections::HashMap, sync::Arc};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::{Cause, Synced, Syncer, summaries::Summary, writer::SessionView};
+use super::{Cause, Synced, Syncer, writer::SessionView};
 use crate::{
     blocking::blocking,
-    cache::{ChangeHint, SessionRow},
+    cache::{CachedSync, ChangeHint, SessionSummary},
     clock,
     config::Config,
     core::{
@@ -129,7 +129,11 @@ pub struct SyncState {
 }
 
 impl SyncState {
-    pub(super) fn new(mark: &Watermark, last_sync: Option<LastSync>, session: &Summary) -> Self {
+    pub(super) fn new(
+        mark: &Watermark,
+        last_sync: Option<LastSync>,
+        session: &SessionSummary,
+    ) -> Self {
         let is_complete = last_sync
             .as_ref()
             .is_some_and(|last| last.status == Status::Complete);
@@ -154,7 +158,7 @@ impl SyncState {
     }
 
     /// For a session that this process has not synced.
-    pub(super) fn at_start(saved: Saved, session: &Summary) -> Self {
+    pub(super) fn at_start(saved: Saved, session: &SessionSummary) -> Self {
         let mut state = Self::new(&saved.mark, saved.last_sync, session);
         // An earlier process has left work undone.
         if saved.hint.is_some() || session.awaits_download {
@@ -211,7 +215,7 @@ impl Syncer {
     /// The watermark has still to be checked against the transcript.
     pub(super) fn restore(
         &self,
-        row: SessionRow,
+        row: CachedSync,
         header: &Header,
         config: &Config,
         own_posts: bool,
@@ -245,13 +249,16 @@ impl Syncer {
     }
 
     /// It blocks. A transcript that cannot be read has no summary.
-    pub(super) fn state_by_transcript(&self, header: &Header) -> (SyncState, Option<Summary>) {
+    pub(super) fn state_by_transcript(
+        &self,
+        header: &Header,
+    ) -> (SyncState, Option<SessionSummary>) {
         let load = |session: Option<&Session>| {
             let Some(session) = session.filter(|session| session.header().id == header.id) else {
                 return Ok((SyncState::default(), None));
             };
             let saved = self.saved(session, &self.settings.get(), false);
-            let summary = Summary::new(&SessionView::of(session), saved.mark.checkpoint);
+            let summary = SessionView::of(session).summary(saved.mark.checkpoint);
             Ok((SyncState::at_start(saved, &summary), Some(summary)))
         };
         self.store

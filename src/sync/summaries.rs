@@ -1,47 +1,33 @@
-//! Loads where many sessions stand, and reads only the transcripts that have changed since the
-//! cache last saw them.
+//! Tells where many sessions stand from the cache's table `sessions`. Only the transcripts that
+//! have changed since their rows were written are read.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::HashSet, sync::Arc};
 
-use serde::{Deserialize, Serialize};
+use rayon::prelude::*;
 
-use super::{SyncState, Syncer, state::Saved, writer::SessionView};
+use super::{SyncState, Syncer, writer::SessionView};
 use crate::{
-    cache::SessionRow,
+    cache::{CachedSync, SessionSummary},
     core::{state::Checkpoint, time::Millis},
-    disk::Stamp,
-    transcript::SessionFile,
+    transcript::{SessionFile, Version},
 };
 
 /// It bounds the watermarks that are in memory at once.
 const SESSIONS_AT_ONCE: usize = 500;
 
-/// What a transcript said when it had this stamp.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Summary {
-    stamp: Stamp,
-    /// A checkpoint that it passes through: that of the watermark.
-    passes_through: Checkpoint,
-    own_posts: bool,
-    pub created: Millis,
-    pub active_at: Millis,
-    pub container: Option<String>,
-    pub awaits_download: bool,
-}
-
-/// By session id.
-pub type Summaries<'a> = BTreeMap<&'a str, Summary>;
-
-impl Summary {
-    pub fn new(session: &SessionView, passes_through: Checkpoint) -> Self {
-        Self {
-            stamp: session.stamp,
-            passes_through,
-            own_posts: session.own_posts,
-            created: session.created,
-            active_at: session.active_at,
-            container: session.container.clone(),
-            awaits_download: session.awaits_download,
+impl SessionView {
+    /// The transcript passes through the `watermark`'s checkpoint.
+    pub fn summary(&self, watermark: Checkpoint) -> SessionSummary {
+        SessionSummary {
+            session_id: self.id.clone(),
+            version: self.version.0,
+            chain: watermark.chain.cast_signed(),
+            own_posts: self.own_posts,
+            created: self.created,
+            active_at: self.active_at,
+            container: self.container.clone(),
+            awaits_download: self.awaits_download,
+            unanswered_at: self.unanswered_at,
         }
     }
 }
@@ -49,60 +35,82 @@ impl Summary {
 impl Syncer {
     /// One state for each active transcript. It blocks.
     pub fn states(&self, files: &[Arc<SessionFile>]) -> Vec<Arc<SyncState>> {
-        let mut states = Vec::with_capacity(files.len());
-        for files in files.chunks(SESSIONS_AT_ONCE) {
-            let known: Vec<_> = files
-                .iter()
-                .map(|file| self.known_state(&file.header.id))
-                .collect();
-            let unknown = files
-                .iter()
-                .zip(&known)
-                .filter(|(_, known)| known.is_none());
-            let ids: Vec<&str> = unknown.map(|(file, _)| file.header.id.as_str()).collect();
-            let rows = if ids.is_empty() {
-                Vec::new()
-            } else {
-                self.cache.sessions(&ids)
-            };
+        let chunks = files.chunks(SESSIONS_AT_ONCE);
+        chunks
+            .flat_map(|files| self.states_of_some(files))
+            .collect()
+    }
 
-            let (mut rows, mut fresh) = (rows.into_iter(), Summaries::new());
-            for (file, known) in files.iter().zip(known) {
-                states.push(known.unwrap_or_else(|| {
-                    let state = rows
-                        .next()
-                        .and_then(|row| self.state_by_summary(file, row))
-                        .unwrap_or_else(|| {
-                            let (state, summary) = self.state_by_transcript(&file.header);
-                            fresh.extend(summary.map(|summary| (file.header.id.as_str(), summary)));
-                            state
-                        });
-                    self.remember_state(&file.header.id, state)
-                }));
-            }
-            self.save_summaries(&fresh);
+    fn states_of_some(&self, files: &[Arc<SessionFile>]) -> Vec<Arc<SyncState>> {
+        let ids = || files.iter().map(|file| file.header.id.as_str());
+        if let Some(all) = ids().map(|id| self.known_state(id)).collect() {
+            return all;
         }
+        let ids: Vec<&str> = ids().collect();
+        let (mut rows, summaries) = (
+            self.cache.sessions(&ids).into_iter(),
+            self.cache.summaries(&ids),
+        );
+        let (mut states, mut fresh) = (Vec::new(), Vec::new());
+        for file in files {
+            let id = &file.header.id;
+            let cached = rows.next().zip(summaries.get(id));
+            let load = || {
+                let by_summary =
+                    cached.and_then(|(row, summary)| self.state_by_summary(file, row, summary));
+                let state = by_summary.unwrap_or_else(|| {
+                    let (state, summary) = self.state_by_transcript(&file.header);
+                    fresh.extend(summary);
+                    state
+                });
+                self.remember_state(id, state)
+            };
+            states.push(self.known_state(id).unwrap_or_else(load));
+        }
+        self.cache.save_summaries(&fresh);
         states
     }
 
-    /// It blocks.
-    pub(super) fn save_summaries(&self, summaries: &Summaries) {
-        if !summaries.is_empty()
-            && let Ok(json) = serde_json::to_string(summaries)
-        {
-            self.cache.save_summaries(json);
-        }
-    }
-
     /// None if the transcript must be read.
-    fn state_by_summary(&self, file: &SessionFile, row: SessionRow) -> Option<SyncState> {
-        let summary: Summary = serde_json::from_str(row.summary.as_ref()?).ok()?;
-        let metadata = self.store.folder().join(&file.name).metadata().ok()?;
-        if Stamp::from(&metadata) != summary.stamp {
+    fn state_by_summary(
+        &self,
+        file: &SessionFile,
+        row: CachedSync,
+        summary: &SessionSummary,
+    ) -> Option<SyncState> {
+        if self.store.version(&file.name).ok()? != Some(Version(summary.version)) {
             return None;
         }
-        let saved: Saved = self.restore(row, &file.header, &self.settings.get(), summary.own_posts);
-        (saved.mark.checkpoint == summary.passes_through)
-            .then(|| SyncState::at_start(saved, &summary))
+        let saved = self.restore(row, &file.header, &self.settings.get(), summary.own_posts);
+        let is_passed_through = saved.mark.checkpoint.chain.cast_signed() == summary.chain;
+        is_passed_through.then(|| SyncState::at_start(saved, summary))
+    }
+
+    /// For each active transcript, false only if it has no unanswered mention from that time on. It
+    /// blocks.
+    pub fn may_have_mentions(&self, files: &[&SessionFile], since: Millis) -> Vec<bool> {
+        let quiet = self.cache.versions_without_mention(since);
+        let quiet: HashSet<Version> = quiet.into_iter().map(Version).collect();
+        let is_quiet = |file: &&SessionFile| {
+            // A message is stored after it is posted, so an older transcript holds no recent one.
+            let version = self.store.version_since(&file.name, since);
+            version.is_ok_and(|version| version.is_none_or(|version| quiet.contains(&version)))
+        };
+        let are_quiet: Vec<bool> = files.par_iter().with_min_len(256).map(is_quiet).collect();
+
+        let mut now_quiet = Vec::new();
+        let mut has_mention = |file: &SessionFile| match self.state_by_transcript(&file.header) {
+            (_, Some(summary)) if summary.unanswered_at < Some(since) => {
+                now_quiet.push(summary);
+                false
+            }
+            _ => true,
+        };
+        let checked = files.iter().zip(are_quiet);
+        let may_have = checked
+            .map(|(file, is_quiet)| !is_quiet && has_mention(file))
+            .collect();
+        self.cache.save_summaries(&now_quiet);
+        may_have
     }
 }

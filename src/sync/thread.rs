@@ -1,9 +1,7 @@
 //! Walks a thread: it stores each page as it comes, and then concludes what was deleted.
 
-use futures::StreamExt;
-
 use super::{
-    pages::{self, TimedPage, WalkLimits},
+    pages::{self, PageSink, WalkedPage},
     run::Run,
     writer::Stop,
 };
@@ -15,7 +13,7 @@ use crate::{
         thread_walk::{Coverage, ThreadWalk},
         watermark::{OVERLAP, Walk},
     },
-    platforms::{Conversation, ReadError},
+    platforms::Conversation,
 };
 
 pub async fn walk(
@@ -26,7 +24,8 @@ pub async fn walk(
     start: FetchStart,
 ) -> Result<WalkOutcome, Stop> {
     let mut walk = first_state(run, step, purpose, start);
-    if let Err(stop) = read_pages(run, conversation, &mut walk).await {
+    let (source, cx) = (run.writer.source, run.cx.clone());
+    if let Err(stop) = pages::drive(&**source, conversation, &mut walk, run, &cx).await {
         let may_go_on =
             matches!(&stop, Stop::Platform(reason) if reason.code != ReasonCode::TooLarge);
         if may_go_on && walk.token.is_some() {
@@ -107,63 +106,25 @@ fn first_state(run: &mut Run, step: Step, purpose: Purpose, start: FetchStart) -
     ThreadWalk::new(purpose, start, Some(after))
 }
 
-async fn read_pages(
-    run: &mut Run<'_>,
-    conversation: &Conversation,
-    walk: &mut ThreadWalk,
-) -> Result<(), Stop> {
-    let (source, cx) = (run.writer.source, &run.cx.clone());
-    let pages_of = |walk: &ThreadWalk| pages::of_thread(&**source, conversation, walk, cx).boxed();
-    let mut limits = WalkLimits::default();
-    let mut has_restarted = false;
-    let mut pages = pages_of(walk);
-    let mut next = pages.next().await;
-    while let Some(fetched) = next {
-        let TimedPage { page, time } = match fetched {
-            Err(ReadError::Expired) => {
-                *walk = ThreadWalk::new(walk.purpose, walk.start, walk.after);
-                limits = WalkLimits::default();
-                if std::mem::replace(&mut has_restarted, true) {
-                    return Err(ReadError::Expired.into());
-                }
-                pages = pages_of(walk);
-                next = pages.next().await;
-                continue;
-            }
-            fetched => fetched?,
+impl PageSink for Run<'_> {
+    async fn take(&mut self, walk: &ThreadWalk, page: WalkedPage) -> Result<(), Stop> {
+        let start = FetchStart {
+            time: page.time,
+            ..walk.start
         };
-        limits
-            .check(walk, &page)
-            .inspect_err(|_| walk.token = None)?;
-
-        let posts = walk.take(page);
-
-        let store = async {
-            run.writer
-                .merge(FetchStart { time, ..walk.start }, posts, |_| Vec::new())
-                .await?;
-            note_page(run, walk);
-            if walk.token.is_some() {
-                run.save_place(|| Walk::Thread(walk.clone())).await;
-            }
-            Ok::<(), Stop>(())
-        };
-        // The next page is fetched while this one is written.
-        let stored = tokio::try_join!(store, async { Ok(pages.next().await) });
-        // If the write fails, the walk is beyond what is stored, and must not be resumed.
-        ((), next) = stored.inspect_err(|_| walk.token = None)?;
+        self.writer.merge(start, page.posts, |_| Vec::new()).await?;
+        self.note_our_latest(walk.our_latest());
+        self.writer.progress.send_modify(|progress| {
+            progress.pages += 1;
+            progress.synced.unread = walk.unread();
+            progress.expected = walk
+                .stats
+                .and_then(|stats| stats.replies)
+                .filter(|_| walk.after.is_none());
+        });
+        if walk.token.is_some() {
+            self.save_place(|| Walk::Thread(walk.clone())).await;
+        }
+        Ok(())
     }
-    Ok(())
-}
-
-fn note_page(run: &Run, walk: &ThreadWalk) {
-    run.note_our_latest(walk.our_latest());
-    run.writer.progress.send_modify(|progress| {
-        progress.pages += 1;
-        progress.synced.unread = walk.unread();
-        progress.expected = walk
-            .stats
-            .and_then(|stats| stats.replies)
-            .filter(|_| walk.after.is_none());
-    });
 }

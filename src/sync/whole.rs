@@ -2,7 +2,10 @@
 
 use serde_json::value::RawValue;
 
-use super::{pages::WalkLimits, writer::Stop};
+use super::{
+    pages::{self, PageSink, WalkedPage},
+    writer::Stop,
+};
 use crate::{
     core::{
         Post, Reason, ReasonCode, ThreadRef, channel_walk::ChannelWalk, merge::FetchStart,
@@ -95,20 +98,8 @@ impl Whole {
         cx: &Context,
     ) -> Result<Option<Reason>, Stop> {
         let mut walk = ThreadWalk::new(FULL_WALK, FetchStart::default(), None);
-        let mut limits = WalkLimits::default();
-        loop {
-            let request = PageRequest::Forward {
-                after: None,
-                token: walk.token.clone(),
-            };
-            let mut page = source.fetch(conversation, &request, cx).await?;
-            limits.check(&walk, &page)?;
-            let raw_messages = std::mem::take(&mut page.raw_messages);
-            self.add(walk.take(page), raw_messages);
-            if walk.token.is_none() {
-                return Ok(walk.defect());
-            }
-        }
+        pages::drive(source, conversation, &mut walk, self, cx).await?;
+        Ok(walk.defect())
     }
 
     async fn read_channel(
@@ -131,5 +122,17 @@ impl Whole {
         self.posts.extend(posts);
         self.raw_messages.extend(raw_messages);
         self.pages += 1;
+    }
+}
+
+impl PageSink for Whole {
+    async fn take(&mut self, _: &ThreadWalk, page: WalkedPage) -> Result<(), Stop> {
+        self.add(page.posts, page.raw_messages);
+        Ok(())
+    }
+
+    fn restart(&mut self) {
+        self.posts.clear();
+        self.raw_messages.clear();
     }
 }

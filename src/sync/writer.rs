@@ -7,7 +7,7 @@ use foldhash::HashSet;
 use tokio::{sync::watch, time::Instant};
 
 use super::{
-    Cause, Progress, Request, Syncer,
+    Cause, SyncProgress, SyncRequest, Syncer,
     copies::{Learned, withdraw_files},
 };
 use crate::{
@@ -22,10 +22,9 @@ use crate::{
         state::Checkpoint,
         time::Millis,
     },
-    disk::Stamp,
     error::{Error, Result},
     platforms::{ReadError, Source},
-    transcript::{Locked, Session},
+    transcript::{Locked, Session, Version},
 };
 
 /// Why a sync ends early.
@@ -69,7 +68,7 @@ impl From<ReadError> for Stop {
 pub struct SessionView {
     pub id: String,
     pub checkpoint: Checkpoint,
-    pub stamp: Stamp,
+    pub version: Version,
     pub created: Millis,
 
     pub active_at: Millis,
@@ -82,6 +81,8 @@ pub struct SessionView {
     pub takes_lead_in: bool,
     pub unplaced_markers: Vec<MessageId>,
     pub awaits_download: bool,
+    /// The time of its newest mention of the bot that is not answered.
+    pub unanswered_at: Option<Millis>,
 }
 
 impl SessionView {
@@ -90,7 +91,7 @@ impl SessionView {
         Self {
             id: header.id.clone(),
             checkpoint: state.checkpoint(),
-            stamp: session.stamp(),
+            version: session.version(),
             created: header.created(),
             active_at: state.active_at(),
             own_posts: state.own_posts(),
@@ -101,6 +102,10 @@ impl SessionView {
             takes_lead_in: !state.has_commit() && !state.has_lead_in(),
             unplaced_markers: state.unplaced_markers(),
             awaits_download: state.awaiting_download().next().is_some(),
+            unanswered_at: state
+                .unanswered_mentions()
+                .map(|mention| mention.time)
+                .max(),
         }
     }
 
@@ -109,11 +114,11 @@ impl SessionView {
     }
 }
 
-pub struct Writer<'a> {
+pub struct SessionWriter<'a> {
     pub syncer: &'a Arc<Syncer>,
     pub source: &'a Arc<dyn Source>,
-    pub request: &'a Request,
-    pub progress: &'a watch::Sender<Progress>,
+    pub request: &'a SyncRequest,
+    pub progress: &'a watch::Sender<SyncProgress>,
     /// The settings as they were when the sync began.
     pub config: Arc<Config>,
     /// Stored messages that have turned out to be an erased person's.
@@ -143,12 +148,12 @@ struct Written<T> {
     outcome: T,
 }
 
-impl<'a> Writer<'a> {
+impl<'a> SessionWriter<'a> {
     pub fn new(
         syncer: &'a Arc<Syncer>,
         source: &'a Arc<dyn Source>,
-        request: &'a Request,
-        progress: &'a watch::Sender<Progress>,
+        request: &'a SyncRequest,
+        progress: &'a watch::Sender<SyncProgress>,
         deadline: Instant,
     ) -> Self {
         Self {
@@ -260,7 +265,7 @@ impl<'a> Writer<'a> {
         self.learned.changed.extend(changed.cloned());
         self.to_erase.extend(to_erase);
 
-        self.progress.send_modify(|Progress { synced, .. }| {
+        self.progress.send_modify(|SyncProgress { synced, .. }| {
             for (post, verdict) in judged {
                 let is_first_sight = self.counted.insert(post.id.clone());
                 synced.fetched += usize::from(is_first_sight);
@@ -368,7 +373,7 @@ impl<'a> Writer<'a> {
             .write_by(&self.key, self.deadline, write)
             .await?;
         let written = written.ok_or_else(locked_out)?.ok_or(Stop::Replaced)?;
-        self.progress.send_modify(|Progress { synced, .. }| {
+        self.progress.send_modify(|SyncProgress { synced, .. }| {
             synced.edited += written.edited.len();
             synced.deleted += written.deleted;
         });

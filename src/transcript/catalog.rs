@@ -54,7 +54,7 @@ struct Unusable {
     error: Error,
 }
 
-enum Found {
+enum Identified {
     Ours(Arc<SessionFile>),
     Unusable(Unusable),
     /// Nothing in it or its name says that it is a transcript of ours.
@@ -269,12 +269,12 @@ impl Catalog {
                 .get(name.as_str())
                 .filter(|file| file.inode == entry.ino())
             {
-                Some(&file) => Found::Ours(file.clone()),
+                Some(&file) => Identified::Ours(file.clone()),
                 None => identify(folder, &name, entry.ino()),
             };
             (name, found)
         };
-        let found: Vec<(String, Found)> = entries
+        let found: Vec<(String, Identified)> = entries
             .into_par_iter()
             .with_min_len(256)
             .map(identify)
@@ -283,14 +283,14 @@ impl Catalog {
         let before = std::mem::take(self);
         for (name, found) in found {
             match found {
-                Found::Ours(file) => self.insert(file),
-                Found::Unusable(file) => {
+                Identified::Ours(file) => self.insert(file),
+                Identified::Unusable(file) => {
                     if before.unusable.iter().all(|known| known.name != name) {
                         tracing::warn!("{}", file.error);
                     }
                     self.unusable.push(file);
                 }
-                Found::Foreign => {
+                Identified::Foreign => {
                     if !before.foreign.contains(&name) {
                         tracing::warn!(path = ?folder.join(&name), "skipped a file: {}", HeaderError::NotOurs);
                     }
@@ -342,20 +342,20 @@ fn is_link_or_folder(entry: &DirEntry) -> bool {
     entry.file_type().is_ok_and(|kind| !kind.is_file())
 }
 
-fn identify(folder: &Path, name: &str, inode: u64) -> Found {
+fn identify(folder: &Path, name: &str, inode: u64) -> Identified {
     let path = folder.join(name);
     let file_name = FileName::parse(name);
     let tag_in_name = file_name.and_then(|name| KeyTag::in_session_id(name.stem));
     let unusable = |owner, error| {
         let is_archive = file_name.is_some_and(|name| name.archival.is_some());
-        Found::Unusable(Unusable {
+        Identified::Unusable(Unusable {
             name: name.to_owned(),
             owner,
             is_archive,
             error,
         })
     };
-    let failed = |error: io::Error| unusable(tag_in_name, Error::io("read", &path, &error));
+    let failed = |error: io::Error| unusable(tag_in_name, Error::io("read", &path, error));
 
     let header = match first_line(&path) {
         Ok(line) => parse_header(&line),
@@ -363,7 +363,7 @@ fn identify(folder: &Path, name: &str, inode: u64) -> Found {
         Err(error) => return failed(error),
     };
     match header {
-        Ok(header) => Found::Ours(Arc::new(SessionFile {
+        Ok(header) => Identified::Ours(Arc::new(SessionFile {
             inode,
             ..SessionFile::new(name.to_owned(), header)
         })),
@@ -380,7 +380,7 @@ fn identify(folder: &Path, name: &str, inode: u64) -> Found {
             }
             let owner = tag_in_name.or_else(|| KeyTag::in_bytes(&start));
             if owner.is_none() && memchr::memmem::find(&start, br#""threadmend"#).is_none() {
-                return Found::Foreign;
+                return Identified::Foreign;
             }
             let cure =
                 "mend it, restore it from a backup, or move it away to start the session anew";

@@ -1,20 +1,16 @@
 //! Entries as lines of JSON, and back.
 
-use std::{borrow::Cow, io};
+use std::borrow::Cow;
 
-use serde::{
-    Deserialize, Serialize,
-    de::{DeserializeOwned, IgnoredAny},
-};
+use serde::{Deserialize, Serialize, de::IgnoredAny};
 use serde_json::value::RawValue;
 
-use super::{LineSource, MAX_LINE_BYTES};
+use super::{MAX_LINE_BYTES, Span};
 use crate::{
     core::{
-        Message, Origin, Role, Seq, content_in,
-        entry::{Commit, Entry, Erased, LeftOut, Meta, Native, Progress, Revision, Span},
-        json,
-        state::{Line, MessageLines, MessageState, SessionState},
+        Message, Origin, Role, Seq,
+        entry::{Commit, Entry, Erased, LeftOut, Meta, Native, Progress, Revision},
+        state::{Line, SessionState},
         time::{self, Millis},
         tool_blocks,
         tools::ToolBlock,
@@ -32,7 +28,7 @@ const PROGRESS: &str = "threadmend.progress";
 pub struct Encoded {
     pub bytes: Vec<u8>,
     /// One for each entry. Their spans start at the first of the bytes.
-    pub lines: Vec<Line>,
+    pub lines: Vec<(Line, Span)>,
 }
 
 #[derive(Serialize)]
@@ -85,7 +81,7 @@ pub fn encode(entries: &[Entry], state: &SessionState, now: Millis) -> Result<En
             parent_id: encoded
                 .lines
                 .last()
-                .map_or(state.tip(), |line| line.id.as_deref()),
+                .map_or(state.tip(), |(line, _)| line.id.as_deref()),
             seq,
             timestamp: time::iso(time),
             custom_type: None,
@@ -129,7 +125,7 @@ pub fn encode(entries: &[Entry], state: &SessionState, now: Millis) -> Result<En
         }
 
         let start = encoded.bytes.len();
-        serde_json::to_writer(&mut encoded.bytes, &line).map_err(Error::internal)?;
+        serde_json::to_writer(&mut encoded.bytes, &line).map_err(Error::unexpected)?;
         encoded.bytes.push(b'\n');
         let len = encoded.bytes.len() - start;
         if len > MAX_LINE_BYTES {
@@ -140,13 +136,13 @@ pub fn encode(entries: &[Entry], state: &SessionState, now: Millis) -> Result<En
             offset: start as u64,
             len: len as u32,
         };
-        encoded.lines.push(Line {
+        let line = Line {
             number: 0,
-            span,
             id: Some(id),
             seq: Some(seq),
             time,
-        });
+        };
+        encoded.lines.push((line, span));
     }
     Ok(encoded)
 }
@@ -180,15 +176,15 @@ struct LineIn<'a> {
 }
 
 #[derive(Deserialize)]
-struct MessageIn<C> {
+pub(super) struct MessageIn<C> {
     role: Role,
     timestamp: Option<Millis>,
-    content: C,
+    pub content: C,
     origin: Option<Origin>,
 }
 
 impl<C> MessageIn<C> {
-    fn into_message<T>(self, line_time: Millis, content: T) -> Message<T> {
+    pub fn into_message<T>(self, line_time: Millis, content: T) -> Message<T> {
         let timestamp = self.timestamp.unwrap_or(line_time);
         Message {
             role: self.role,
@@ -251,87 +247,4 @@ pub fn decode(text: &str) -> Option<Decoded> {
 
         entry,
     })
-}
-
-fn read<T: DeserializeOwned>(source: &impl LineSource, span: Span) -> io::Result<T> {
-    Ok(json::parse(&source.line(span)?)?)
-}
-
-/// The message that one line holds. `time` is for a line that does not tell it.
-pub fn read_line(source: &impl LineSource, span: Span, time: Millis) -> io::Result<Message> {
-    #[derive(Deserialize)]
-    struct MessageLine {
-        message: MessageIn<Box<RawValue>>,
-    }
-    let stored = read::<MessageLine>(source, span)?.message;
-    let content = content_in(stored.content.get())?;
-    Ok(stored.into_message(time, content))
-}
-
-/// A stored message in its newest revision.
-pub fn read_message(source: &impl LineSource, message: &MessageState) -> io::Result<Message> {
-    #[derive(Deserialize)]
-    struct RevisionLine {
-        data: Revision<Box<RawValue>>,
-    }
-    let read_message = |span| read_line(source, span, message.time);
-    let read_revision = |span| -> io::Result<Revision> {
-        let Revision {
-            message_id,
-            kind,
-            rewritten,
-            author,
-            reply_to,
-            content,
-        } = read::<RevisionLine>(source, span)?.data;
-        Ok(Revision {
-            message_id,
-            kind,
-            rewritten,
-            author,
-            reply_to,
-            content: content_in(content.get())?,
-        })
-    };
-    let lines = MessageLines {
-        adopted: message.adopted.map(read_message).transpose()?,
-        recorded: message
-            .recorded
-            .map(|recorded| read_message(recorded.span))
-            .transpose()?,
-        revision: message.revision.map(read_revision).transpose()?,
-    };
-    message
-        .assemble(lines)
-        .ok_or_else(|| io::Error::other("no line holds the message"))
-}
-
-pub fn read_meta(source: &impl LineSource, span: Span) -> io::Result<Meta> {
-    #[derive(Deserialize)]
-    struct MetaLine {
-        #[serde(default)]
-        threadmend: Meta,
-    }
-    Ok(read::<MetaLine>(source, span)?.threadmend)
-}
-
-/// A native form that cannot be understood is as good as none, since the blocks say the same.
-pub fn read_native(source: &impl LineSource, span: Span) -> io::Result<Option<Native>> {
-    #[derive(Deserialize)]
-    struct NativeLine {
-        native: Option<Native>,
-    }
-    let line = source.line(span)?;
-    Ok(json::parse::<NativeLine>(&line)
-        .ok()
-        .and_then(|line| line.native))
-}
-
-/// The `data` of a custom entry.
-pub fn read_data<T: DeserializeOwned>(source: &impl LineSource, span: Span) -> io::Result<T> {
-    #[derive(Deserialize)]
-    struct CustomLine<T> {
-        data: T,
-    }
-    Ok(read::<CustomLine<T>>(source, span)?.data)
 }

@@ -9,9 +9,6 @@ use crate::{
     platforms::{self, Platform},
 };
 
-/// A download that was yet to be tried counted as two missing parts.
-const MISSING_PARTS_OF_A_WANTED_FILE: u16 = 2;
-
 pub fn upgrade_header(header: &mut Header) {
     let Some(platform) = platforms::of(&header.thread) else {
         return;
@@ -58,7 +55,7 @@ pub fn upgrade<C>(entry: &mut Entry<C>, thread: &ThreadRef) {
 fn place(platform: &dyn Platform, thread: &ThreadRef, id: &mut MessageId, meta: &mut Meta) {
     respell(platform, id);
     meta.order = platform.position_of(id).map(|position| position.order);
-    meta.awaits_download = meta.missing_parts >= MISSING_PARTS_OF_A_WANTED_FILE;
+    meta.awaits_download = meta.missing_parts >= Meta::PARTS_OF_A_WANTED_FILE;
     if platform.root_of(thread).as_ref() == Some(id) {
         meta.placement = Placement::Root;
     }

@@ -5,13 +5,13 @@ use std::io::{self, BufRead};
 use serde::de::IgnoredAny;
 
 use super::{
-    Lines, RawLine,
+    Entries, LineSource, Lines, RawLine, Span, Spans,
     codec::{self, Decoded},
     first_release, parse_header,
 };
 use crate::core::{
     Seq,
-    entry::{Entry, Header, Span},
+    entry::{Entry, Header},
     state::{Line, SessionState},
 };
 
@@ -19,6 +19,7 @@ use crate::core::{
 pub struct Folded {
     pub header: Header,
     pub state: SessionState,
+    pub spans: Spans,
     /// The last line that counts. Whatever follows it is torn.
     pub(super) last_line: Span,
     pub(super) line_count: u32,
@@ -32,6 +33,7 @@ pub struct Folded {
 /// A line that is read but not yet applied.
 struct Waiting {
     line: Line,
+    span: Span,
     entry: Option<Entry<IgnoredAny>>,
 }
 
@@ -56,6 +58,7 @@ impl Folded {
         let mut folded = Self {
             state: SessionState::new(&header, line),
             header,
+            spans: Spans::default(),
             last_line: first.span,
             line_count: first.number,
             ends_in_newline: first.terminated,
@@ -64,6 +67,11 @@ impl Folded {
         };
         folded.fold(&mut lines, last)?;
         Ok(folded)
+    }
+
+    /// `source` is what was folded.
+    pub fn entries<'a>(&'a self, source: &'a dyn LineSource) -> Entries<'a> {
+        Entries::new(source, &self.spans)
     }
 
     /// Where the next entry goes.
@@ -107,11 +115,12 @@ impl Folded {
             if awaits_commit {
                 continue;
             }
-            for Waiting { line, entry } in group.drain(..) {
+            for Waiting { line, span, entry } in group.drain(..) {
                 match entry {
                     Some(entry) => self.state.apply(line, &entry),
                     None => self.state.skip(line),
                 }
+                self.spans.push(self.state.seq(), span);
             }
             self.last_line = raw.span;
             self.line_count = raw.number;
@@ -135,24 +144,25 @@ impl Folded {
         Waiting {
             line: Line {
                 number: raw.number,
-                span: raw.span,
                 id,
                 seq,
                 time,
             },
+            span: raw.span,
             entry,
         }
     }
 
     /// Takes in entries that were just written at `offset`, without reading them back.
-    pub(super) fn add(&mut self, entries: &[Entry], lines: Vec<Line>, offset: u64) {
-        for (entry, mut line) in entries.iter().zip(lines) {
+    pub(super) fn add(&mut self, entries: &[Entry], lines: Vec<(Line, Span)>, offset: u64) {
+        for (entry, (mut line, mut span)) in entries.iter().zip(lines) {
             self.line_count += 1;
             line.number = self.line_count;
-            line.span.offset += offset;
-            self.last_line = line.span;
+            span.offset += offset;
+            self.last_line = span;
             self.ends_in_newline = true;
             self.state.apply(line, entry);
+            self.spans.push(self.state.seq(), span);
         }
     }
 }

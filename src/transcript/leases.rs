@@ -33,15 +33,15 @@ const LOOK_EVERY: Duration = Duration::from_millis(25);
 
 /// The system's locks belong to the process, and end when it closes any descriptor of their file.
 /// So all stores of a process that are on one folder share one table.
-static TABLES: LazyLock<Mutex<HashMap<PathBuf, Weak<Table>>>> = LazyLock::new(Mutex::default);
+static TABLES: LazyLock<Mutex<HashMap<PathBuf, Weak<LeaseTable>>>> = LazyLock::new(Mutex::default);
 
 pub struct Leases {
     path: PathBuf,
     /// Opened at the first lease, so that reading a store needs no right to write.
-    table: OnceLock<Arc<Table>>,
+    table: OnceLock<Arc<LeaseTable>>,
 }
 
-struct Table {
+struct LeaseTable {
     path: PathBuf,
     file: File,
     /// By the offset of the lease's byte.
@@ -66,7 +66,7 @@ pub enum Urgency {
 
 /// The right to read for a session, until this is dropped.
 pub struct Lease {
-    table: Arc<Table>,
+    table: Arc<LeaseTable>,
     offset: i64,
     /// Another reader held it first.
     pub was_awaited: bool,
@@ -74,7 +74,7 @@ pub struct Lease {
 
 /// Tells the holder that someone is in a hurry, until this is dropped.
 struct Plea<'a> {
-    table: &'a Table,
+    table: &'a LeaseTable,
     offset: i64,
 }
 
@@ -84,12 +84,12 @@ impl Leases {
         Self { path, table }
     }
 
-    async fn table(&self) -> Result<Arc<Table>> {
+    async fn table(&self) -> Result<Arc<LeaseTable>> {
         if let Some(table) = self.table.get() {
             return Ok(table.clone());
         }
         let path = self.path.clone();
-        let opened = blocking(move || Table::open(&path)).await?;
+        let opened = blocking(move || LeaseTable::open(&path)).await?;
         Ok(self.table.get_or_init(|| opened).clone())
     }
 
@@ -134,7 +134,7 @@ impl Lease {
     }
 }
 
-impl Table {
+impl LeaseTable {
     fn open(path: &Path) -> Result<Arc<Self>> {
         let folder = path.parent().unwrap_or(path);
         disk::create_folder(folder)?;

@@ -8,17 +8,28 @@ use std::{
     path::Path,
 };
 
+use serde::{Deserialize, Serialize};
+
 use super::FileName;
-use crate::{
-    core::{entry::Span, json::decode},
-    disk,
-    error::{IoContext, Result},
-};
+use crate::{core::json::decode, disk};
 
 pub const MAX_LINE_BYTES: usize = 64 << 20;
 pub const MAX_UNPACKED_BYTES: u64 = 2 << 30;
 /// A transcript up to this size is read in one piece.
 const IN_MEMORY_BYTES: usize = 8 << 20;
+
+/// Where a line stands in its file.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Span {
+    pub offset: u64,
+    pub len: u32,
+}
+
+impl Span {
+    pub fn end(self) -> u64 {
+        self.offset + u64::from(self.len)
+    }
+}
 
 pub struct RawLine<'a> {
     /// Counted from 1, blank lines included.
@@ -145,24 +156,6 @@ pub fn first_line(path: &Path) -> io::Result<String> {
     let mut lines = Lines::new(BufReader::with_capacity(1024, reader));
     let text = lines.next()?.and_then(|line| line.text());
     Ok(text.unwrap_or_default().into_owned())
-}
-
-/// Whether any line of a transcript is the one. A file that has been removed since it was listed
-/// has no lines.
-pub fn any_line(path: &Path, mut is_it: impl FnMut(&RawLine) -> bool) -> Result<bool> {
-    let mut scan = || -> io::Result<bool> {
-        let Some(body) = disk::if_present(Body::open(path))? else {
-            return Ok(false);
-        };
-        let mut lines = Lines::new(body.reader()?);
-        while let Some(line) = lines.next()? {
-            if is_it(&line) {
-                return Ok(true);
-            }
-        }
-        Ok(false)
-    };
-    scan().cannot("read", path)
 }
 
 pub fn read_span(file: &File, span: Span) -> io::Result<Vec<u8>> {

@@ -11,11 +11,11 @@ use std::{
 use serde::{Serialize, de::IgnoredAny};
 use serde_json::{Map, Value, json};
 
-use super::{Lines, Locked, RawLine, Session, SessionFile, codec, first_release};
+use super::{Body, Lines, Locked, RawLine, Session, SessionFile, Store, codec, first_release};
 use crate::{
     core::{
-        Attachment, Content, ContentBlock, content_in,
-        entry::{Entry, Erased, Meta, Span},
+        Attachment, Content, ContentBlock, Seq, content_in,
+        entry::{Entry, Erased, Meta},
         forwards,
         json::{self, RawFields},
         steps::without_steps,
@@ -31,7 +31,7 @@ const ERASED_DAMAGE: &str = "erased";
 
 /// A line after the header, as whoever decides its fate sees it.
 pub struct LineView<'a> {
-    pub span: Span,
+    pub seq: Seq,
     pub bytes: &'a [u8],
     pub time: Millis,
     /// None for a line that is damaged, or of a kind that this release does not know.
@@ -74,7 +74,35 @@ pub struct Draft {
     original: Stamp,
 }
 
+impl Store {
+    /// Each `owner` has one draft at a time, which stays until it is used or removed.
+    pub fn draft(
+        &self,
+        owner: &str,
+        of: &Session,
+        fate: impl Fn(&LineView) -> Fate,
+    ) -> Result<Draft> {
+        disk::create_folder(&self.work_folder())?;
+        of.draft(&self.draft_path(owner), fate)
+    }
+
+    pub fn remove_draft(&self, owner: &str) -> Result<()> {
+        disk::remove(&self.draft_path(owner))
+    }
+
+    fn draft_path(&self, owner: &str) -> PathBuf {
+        self.work_folder().join(format!("{owner}.rewrite"))
+    }
+}
+
 impl Session {
+    /// A copy in which each line has met its fate. The transcript stays as it is.
+    pub fn copy(&self, fate: impl Fn(&LineView) -> Fate) -> Result<Body> {
+        let copy = tempfile::NamedTempFile::new().cannot("write in", &std::env::temp_dir())?;
+        self.draft(copy.path(), fate)?;
+        Body::open(copy.path()).cannot("read", copy.path())
+    }
+
     /// Asks `fate` about each line that counts, and gives its answer and the line to `take`.
     pub fn judge_lines(
         &self,
@@ -99,7 +127,7 @@ impl Session {
             }
             take(
                 fate(&LineView {
-                    span: line.span,
+                    seq: self.spans().entry_at(line.span),
                     bytes: line.bytes,
                     time: decoded.time,
                     entry: decoded.entry.as_ref(),
@@ -111,7 +139,7 @@ impl Session {
     }
 
     /// A torn end is left out, since nothing in it was acknowledged.
-    pub fn draft(&self, path: &Path, fate: impl Fn(&LineView) -> Fate) -> Result<Draft> {
+    fn draft(&self, path: &Path, fate: impl Fn(&LineView) -> Fate) -> Result<Draft> {
         let file: File = disk::private_file()
             .truncate(true)
             .open(path)
@@ -262,24 +290,24 @@ impl LineParts {
 
     fn into_line(mut self) -> serde_json::Result<String> {
         #[derive(Serialize)]
-        struct Holder {
+        struct ContentHolder {
             #[serde(flatten)]
             fields: Value,
             content: Content,
         }
         #[derive(Serialize)]
-        struct Line {
+        struct RewrittenLine {
             #[serde(flatten)]
             fields: Map<String, Value>,
             #[serde(flatten)]
-            holder: BTreeMap<String, Holder>,
+            holder: BTreeMap<String, ContentHolder>,
         }
         let content = self.content;
         let holder = self
             .holder
             .and_then(|key| self.fields.shift_remove_entry(&key));
-        let holder = holder.map(|(key, fields)| (key, Holder { fields, content }));
-        serde_json::to_string(&Line {
+        let holder = holder.map(|(key, fields)| (key, ContentHolder { fields, content }));
+        serde_json::to_string(&RewrittenLine {
             fields: self.fields,
             holder: holder.into_iter().collect(),
         })

@@ -7,12 +7,12 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{Folded, codec, lines::read_span};
+use super::{Entries, Folded, Span, Spans, Version, codec, lines::read_span};
 use crate::{
     clock,
     core::{
         Author, Content, Mention, Message, Seq,
-        entry::{Commit, Entry, Header, LeftOut, Meta, Native, Quote, Span},
+        entry::{Commit, Entry, Header, LeftOut, Meta, Native, Quote},
         state::{CommittedTurn, MessageState, SessionState},
     },
     disk::{self, Stamp},
@@ -23,7 +23,7 @@ const PROBE_BYTES: u32 = 128;
 const BUFFER_BYTES: usize = 64 << 10;
 
 /// What is kept of a transcript between calls, so that each reads only what is new.
-pub struct Cached {
+pub struct FollowedFold {
     pub folded: Folded,
     stamp: Stamp,
     /// The start of the last line, by which a file that was replaced is told from one that grew.
@@ -32,7 +32,7 @@ pub struct Cached {
     needs_sync: bool,
 }
 
-impl Cached {
+impl FollowedFold {
     fn new(folded: Folded, file: &File, stamp: Stamp) -> io::Result<Self> {
         let probe = read_span(file, probe_span(&folded))?;
         Ok(Self {
@@ -83,7 +83,7 @@ fn reader_at(mut file: &File, offset: u64) -> io::Result<BufReader<&File>> {
 }
 
 pub struct Session {
-    cached: Cached,
+    cached: FollowedFold,
     path: PathBuf,
     file: File,
     /// A line was not what the state says, so the state is not kept for the next call.
@@ -91,11 +91,11 @@ pub struct Session {
 }
 
 impl Session {
-    pub(super) fn new(path: PathBuf, file: File, cached: Option<Cached>) -> Result<Self> {
+    pub(super) fn new(path: PathBuf, file: File, cached: Option<FollowedFold>) -> Result<Self> {
         let damaged_before = cached
             .as_ref()
             .map_or(0, |cached| cached.folded.damaged_lines);
-        let read = disk::read_fault(&path).and_then(|()| Cached::of(&file, cached));
+        let read = disk::read_fault(&path).and_then(|()| FollowedFold::of(&file, cached));
         let cached = read.cannot("read", &path)?;
         let lines = cached.folded.damaged_lines;
         if lines > damaged_before {
@@ -113,8 +113,8 @@ impl Session {
     pub(super) fn created(path: PathBuf, file: File, folded: Folded) -> Result<Self> {
         let cached = file
             .metadata()
-            .and_then(|metadata| Cached::new(folded, &file, Stamp::from(&metadata)));
-        let cached = Cached {
+            .and_then(|metadata| FollowedFold::new(folded, &file, Stamp::from(&metadata)));
+        let cached = FollowedFold {
             needs_sync: false,
             ..cached.cannot("read", &path)?
         };
@@ -126,7 +126,7 @@ impl Session {
         })
     }
 
-    pub(super) fn into_cached(self) -> Option<Cached> {
+    pub(super) fn into_cached(self) -> Option<FollowedFold> {
         (!self.is_suspect.get()).then_some(self.cached)
     }
 
@@ -142,9 +142,22 @@ impl Session {
         &self.cached.folded.state
     }
 
-    /// The same file, even if it is renamed or replaced afterwards.
-    pub fn reopen(&self) -> Result<File> {
-        self.file.try_clone().cannot("open", &self.path)
+    fn entries(&self) -> Entries<'_> {
+        self.cached.folded.entries(&self.file)
+    }
+
+    pub(super) fn spans(&self) -> &Spans {
+        &self.cached.folded.spans
+    }
+
+    /// Keeps some messages readable after the session has been given back.
+    pub fn excerpt(&self, messages: Vec<MessageState>) -> Result<DetachedMessages> {
+        Ok(DetachedMessages {
+            file: self.file.try_clone().cannot("open", &self.path)?,
+            path: self.path.clone(),
+            spans: self.spans().of_messages(&messages),
+            messages,
+        })
     }
 
     pub(super) fn file(&self) -> &File {
@@ -156,7 +169,11 @@ impl Session {
         self.cached.folded.end()
     }
 
-    pub fn stamp(&self) -> Stamp {
+    pub fn version(&self) -> Version {
+        self.cached.stamp.into()
+    }
+
+    pub(super) fn stamp(&self) -> Stamp {
         self.cached.stamp
     }
 
@@ -172,8 +189,8 @@ impl Session {
 
     /// What the message's latest fetch stored beside its content.
     pub fn fetched_meta(&self, message: &MessageState) -> Result<Meta> {
-        let read = |span| self.checked(codec::read_meta(&self.file, span));
-        message.fetched_line().map_or(Ok(Meta::default()), read)
+        let read = |entry| self.checked(self.entries().meta(entry));
+        message.fetched_entry().map_or(Ok(Meta::default()), read)
     }
 
     pub fn mentions(&self, message: &MessageState) -> Result<Vec<Mention>> {
@@ -185,10 +202,10 @@ impl Session {
 
     /// Who wrote a reply that was left out.
     pub fn left_out_author(&self, reply: &MessageState) -> Result<Option<Author>> {
-        let Some(line) = reply.left_out else {
+        let Some(entry) = reply.left_out else {
             return Ok(None);
         };
-        let note: LeftOut = self.checked(codec::read_data(&self.file, line.span))?;
+        let note: LeftOut = self.checked(self.entries().data(entry))?;
         Ok(note.author)
     }
 
@@ -204,7 +221,7 @@ impl Session {
 
     /// A stored message in its newest revision.
     pub fn message(&self, message: &MessageState) -> Result<Message> {
-        self.checked(codec::read_message(&self.file, message))
+        self.checked(self.entries().message(message))
     }
 
     /// What the message replies to, as its latest fetch showed that.
@@ -223,7 +240,7 @@ impl Session {
             return Ok(Content::new());
         };
         Ok(self
-            .checked(codec::read_line(&self.file, recorded.span, turn.time))?
+            .checked(self.entries().message_in(recorded.entry, turn.time))?
             .content)
     }
 
@@ -231,11 +248,11 @@ impl Session {
         let Some(recorded) = turn.recorded else {
             return Ok(None);
         };
-        self.checked(codec::read_native(&self.file, recorded.span))
+        self.checked(self.entries().native(recorded.entry))
     }
 
     pub fn commit(&self, turn: &CommittedTurn) -> Result<Commit> {
-        self.checked(codec::read_data(&self.file, turn.span))
+        self.checked(self.entries().data(turn.entry))
     }
 
     fn checked<T>(&self, read: io::Result<T>) -> Result<T> {
@@ -296,5 +313,29 @@ impl Session {
         disk::truncate(&self.file, &self.path, end)?;
         self.cached.folded.is_torn = false;
         self.restamp()
+    }
+}
+
+/// Some messages of a transcript, which can be read even if it is archived or replaced meanwhile.
+pub struct DetachedMessages {
+    file: File,
+    path: PathBuf,
+    spans: Spans,
+    messages: Vec<MessageState>,
+}
+
+impl DetachedMessages {
+    /// The size of the entries that have their text.
+    pub fn bytes(&self) -> u64 {
+        let entries = self.messages.iter().filter_map(MessageState::content_entry);
+        entries
+            .map(|entry| u64::from(self.spans.of(entry).len))
+            .sum()
+    }
+
+    pub fn read(&self) -> Result<Vec<Message>> {
+        let entries = Entries::new(&self.file, &self.spans);
+        let read = |message| entries.message(message).cannot("read", &self.path);
+        self.messages.iter().map(read).collect()
     }
 }

@@ -4,7 +4,6 @@
 //! no key's lock, because a transcript only grows and an unfinished write does not count.
 
 use std::{
-    collections::HashMap,
     fs::{self, File, OpenOptions},
     io,
     os::unix::fs::FileExt,
@@ -13,7 +12,6 @@ use std::{
     time::Duration,
 };
 
-use lru::LruCache;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
@@ -22,7 +20,7 @@ use super::{
     header::KeyTag,
     leases::{Lease, Leases, Urgency},
     locks::{KeyLocks, lock_within},
-    session::Cached,
+    session::FollowedFold,
 };
 use crate::{
     blocking::blocking,
@@ -32,10 +30,10 @@ use crate::{
         entry::{Entry, Header},
         state::SessionState,
         text::quoted,
-        time::{self, Millis},
     },
     disk::{self, Stamp},
     error::{Error, IoContext, Result},
+    recent::Recent,
 };
 
 /// The states that stay in memory: of this many sessions, with this many entries in all.
@@ -49,20 +47,14 @@ const SHORTEST_LOCK_WAIT: Duration = Duration::from_millis(200);
 const OPEN_ATTEMPTS: usize = 10;
 
 pub struct Store {
+    pub agent: String,
     pub(super) agent_folder: PathBuf,
     folder: PathBuf,
     locks: KeyLocks,
     leases: Leases,
     catalog: Mutex<CachedCatalog>,
-    states: Mutex<States>,
-    mentions: Mutex<HashMap<SessionKey, NewestMention>>,
-}
-
-/// What a transcript said when it was last open, so that a list of missed mentions need not open
-/// all.
-struct NewestMention {
-    stamp: Stamp,
-    unanswered_at: Option<Millis>,
+    /// Callers of one key take turns at its state.
+    states: Mutex<Recent<SessionKey, Arc<Mutex<Option<FollowedFold>>>>>,
 }
 
 #[derive(Default)]
@@ -88,13 +80,10 @@ impl Store {
             folder: agent_folder.join("sessions"),
             locks: KeyLocks::new(agent_folder.join("locks")),
             leases: Leases::new(agent_folder.join("locks/readers")),
+            agent: agent.to_owned(),
             agent_folder,
             catalog: Mutex::default(),
-            mentions: Mutex::default(),
-            states: Mutex::new(States {
-                by_key: LruCache::unbounded(),
-                entries: 0,
-            }),
+            states: Mutex::new(Recent::new(CACHED_SESSIONS, CACHED_ENTRIES)),
         }
     }
 
@@ -188,7 +177,7 @@ impl Store {
     }
 
     /// A folder for files that will be renamed into the sessions folder.
-    pub fn work_folder(&self) -> PathBuf {
+    pub(super) fn work_folder(&self) -> PathBuf {
         self.agent_folder.join("locks")
     }
 
@@ -220,57 +209,24 @@ impl Store {
         options: &OpenOptions,
         work: impl FnOnce(&mut Option<Session>) -> Result<T>,
     ) -> Result<T> {
-        let slot = self.states.lock().slot(key);
+        let slot = self.states.lock().get_or_default(key);
         let mut cached = slot.lock();
         let mut session = self.open(key, options, cached.take())?;
         let result = work(&mut session);
-        self.note_mentions(key, session.as_ref());
         *cached = session.and_then(Session::into_cached);
         let entries = cached
             .as_ref()
             .map_or(0, |cached| cached.folded.state.entry_count());
         drop(cached);
-        self.states.lock().weigh(key, entries);
+        self.states.lock().put(key.clone(), slot, entries);
         result
-    }
-
-    fn note_mentions(&self, key: &SessionKey, session: Option<&Session>) {
-        let Some(session) = session else {
-            self.mentions.lock().remove(key);
-            return;
-        };
-        let mentions = session.state().unanswered_mentions();
-        let newest = NewestMention {
-            stamp: session.stamp(),
-            unanswered_at: mentions.map(|mention| mention.time).max(),
-        };
-        self.mentions.lock().insert(key.clone(), newest);
-    }
-
-    /// False only if the transcript has no unanswered mention from that time on. It is not opened.
-    pub fn may_have_mention(&self, file: &SessionFile, since: Millis) -> bool {
-        let Ok(metadata) = self.folder.join(&file.name).metadata() else {
-            return true;
-        };
-        // A message is stored after it is posted, so an older file cannot hold a recent one.
-        if metadata
-            .modified()
-            .is_ok_and(|at| time::of_system(at) < since)
-        {
-            return false;
-        }
-        let mentions = self.mentions.lock();
-        let known = mentions.get(&file.header.session_key);
-        known
-            .filter(|known| known.stamp == Stamp::from(&metadata))
-            .is_none_or(|known| known.unanswered_at >= Some(since))
     }
 
     fn open(
         &self,
         key: &SessionKey,
         options: &OpenOptions,
-        cached: Option<Cached>,
+        cached: Option<FollowedFold>,
     ) -> Result<Option<Session>> {
         let mut attempts_left = OPEN_ATTEMPTS;
         loop {
@@ -460,9 +416,9 @@ impl Locked<'_> {
         header: Header,
         entries: &[Entry],
     ) -> Result<(Arc<SessionFile>, Folded)> {
-        let mut bytes = serde_json::to_vec(&header).map_err(Error::internal)?;
+        let mut bytes = serde_json::to_vec(&header).map_err(Error::unexpected)?;
         bytes.push(b'\n');
-        let mut folded = Folded::read(&bytes[..]).map_err(Error::internal)?;
+        let mut folded = Folded::read(&bytes[..]).map_err(Error::unexpected)?;
         let mut encoded = codec::encode(entries, &folded.state, clock::now())?;
         folded.add(entries, encoded.lines, bytes.len() as u64);
         bytes.append(&mut encoded.bytes);
@@ -477,80 +433,5 @@ impl Locked<'_> {
         disk::rename(&self.draft, &self.store.folder.join(&file.name))?;
         catalog.insert(file.clone());
         Ok(())
-    }
-}
-
-/// The states of the most recently used sessions.
-struct States {
-    by_key: LruCache<SessionKey, StateSlot>,
-    entries: usize,
-}
-
-#[derive(Default)]
-struct StateSlot {
-    cached: Arc<Mutex<Option<Cached>>>,
-    entries: usize,
-}
-
-impl States {
-    fn slot(&mut self, key: &SessionKey) -> Arc<Mutex<Option<Cached>>> {
-        self.by_key
-            .get_or_insert(key.clone(), StateSlot::default)
-            .cached
-            .clone()
-    }
-
-    /// Notes a state's size, and drops the least recently used while there is too much.
-    fn weigh(&mut self, key: &SessionKey, entries: usize) {
-        if let Some(slot) = self.by_key.peek_mut(key) {
-            self.entries = self.entries - slot.entries + entries;
-            slot.entries = entries;
-        }
-        while self.is_overfull()
-            && let Some((_, dropped)) = self.by_key.pop_lru()
-        {
-            self.entries -= dropped.entries;
-        }
-    }
-
-    /// The largest state does not count, or a huge transcript would be read again after each call
-    /// on any other session.
-    fn is_overfull(&self) -> bool {
-        let largest = || {
-            self.by_key
-                .iter()
-                .map(|(_, slot)| slot.entries)
-                .max()
-                .unwrap_or(0)
-        };
-        self.by_key.len() > CACHED_SESSIONS
-            || (self.entries > CACHED_ENTRIES && self.entries - largest() > CACHED_ENTRIES)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_huge_state_stays_until_the_others_fill_the_room() {
-        let mut states = States {
-            by_key: LruCache::unbounded(),
-            entries: 0,
-        };
-        let mut keep = |key: &str, entries| {
-            let key = key.parse().unwrap();
-            states.slot(&key);
-            states.weigh(&key, entries);
-            states.by_key.len()
-        };
-        assert_eq!(keep("huge", 3 * CACHED_ENTRIES), 1);
-        assert_eq!(keep("large", CACHED_ENTRIES), 2);
-        assert_eq!(keep("small", 1), 2);
-        assert!(
-            !states
-                .by_key
-                .contains(&"huge".parse::<SessionKey>().unwrap())
-        );
     }
 }

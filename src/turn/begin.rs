@@ -11,7 +11,7 @@ use super::{
     BeginParams, Turns,
     batch_id::new_nonce,
     claims::{Attempt, Contender},
-    params::Wanted,
+    params::TurnRequest,
 };
 use crate::{
     accounts::label_of,
@@ -87,7 +87,7 @@ pub struct ModelMessage {
 
 impl Turns {
     pub async fn begin(self: &Arc<Self>, params: BeginParams) -> Result<Begun> {
-        let wanted = Wanted::new(params, &self.accounts)?;
+        let wanted = TurnRequest::new(params, &self.accounts)?;
         self.eraser
             .catch_up_on(&self.store, &wanted.sync.thread)
             .await?;
@@ -112,7 +112,7 @@ impl Turns {
 
     async fn begin_with_claim(
         self: &Arc<Self>,
-        wanted: Wanted,
+        wanted: TurnRequest,
         mut contender: Contender,
     ) -> Result<Begun> {
         let begun = self.contend(wanted, &mut contender).await;
@@ -126,7 +126,7 @@ impl Turns {
     /// Only the claim's holder reads the platform, so that callers who wait cost no quota.
     async fn contend(
         self: &Arc<Self>,
-        mut wanted: Wanted,
+        mut wanted: TurnRequest,
         contender: &mut Contender,
     ) -> Result<Begun> {
         let mut attempt = match self.drops_asker(&wanted) {
@@ -159,7 +159,7 @@ impl Turns {
 
     async fn offer_to_holder(
         self: &Arc<Self>,
-        wanted: &Wanted,
+        wanted: &TurnRequest,
         synced: Synced,
         contender: &Contender,
     ) -> Result<Begun> {
@@ -189,11 +189,11 @@ impl Turns {
     /// The result for a caller that is not to answer. It has no conversation.
     async fn turn_away(
         self: &Arc<Self>,
-        wanted: &Wanted,
+        wanted: &TurnRequest,
         claim: Claim,
         contender: &Contender,
     ) -> Result<Begun> {
-        let wanted = Wanted {
+        let wanted = TurnRequest {
             format: None,
             ..wanted.clone()
         };
@@ -207,7 +207,7 @@ impl Turns {
     }
 
     /// Whether the event is of someone whom `untrusted = "drop"` drops.
-    fn drops_asker(&self, wanted: &Wanted) -> bool {
+    fn drops_asker(&self, wanted: &TurnRequest) -> bool {
         let admission = &self.settings.get().admission;
         wanted
             .event
@@ -215,7 +215,7 @@ impl Turns {
             .is_some_and(|post| admission.drops(&post.sender))
     }
 
-    async fn read(&self, wanted: &Wanted) -> Result<Synced> {
+    async fn read(&self, wanted: &TurnRequest) -> Result<Synced> {
         let synced = self.syncer.sync(wanted.sync.clone()).await?;
         // Without a conversation, only the trigger's files are waited for.
         let is_awaited = |id: &MessageId| {
@@ -237,7 +237,7 @@ impl Turns {
     /// not been read, and is synced first.
     async fn offer_after(
         self: &Arc<Self>,
-        wanted: &Wanted,
+        wanted: &TurnRequest,
         mut synced: Synced,
         nonce: u64,
     ) -> Result<Begun> {
@@ -264,7 +264,7 @@ impl Turns {
     /// None if the session is not the one that was synced.
     async fn try_offer(
         self: &Arc<Self>,
-        wanted: &Wanted,
+        wanted: &TurnRequest,
         synced: Synced,
         nonce: u64,
     ) -> Result<Option<Begun>> {
@@ -314,7 +314,7 @@ fn failed(synced: Synced, reason: Reason) -> Synced {
     }
 }
 
-fn not_read(wanted: &Wanted, claim: Claim) -> Synced {
+fn not_read(wanted: &TurnRequest, claim: Claim) -> Synced {
     let advice = format!("the claim is {claim}, so the thread was not read; do not answer");
     Synced::failed(&wanted.sync, Some(Reason::new(ReasonCode::NotRead, advice)))
 }

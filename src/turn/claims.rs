@@ -1,22 +1,15 @@
-//! Keeps each session's claims in a small file of the cache. The file is read and written under the
-//! key's lock, as commits are, so a claim and an answer cannot cross, even between processes.
+//! Asks for a claim, waits for it, and renews it.
 
-use std::{
-    fs,
-    io::Write,
-    path::{Path, PathBuf},
-    sync::Arc,
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use tokio::{sync::Notify, time::Instant};
+use tokio::time::Instant;
 
 use super::{
     Turns,
     batch_id::BatchId,
-    params::{Wanted, claim_time},
+    params::{TurnRequest, claim_time},
 };
 use crate::{
     accounts::label_of,
@@ -24,11 +17,9 @@ use crate::{
     core::{
         SessionKey, ThreadRef,
         claim::{Claim, Claimant, Claims, Renewal, Term},
-        text::sha256_hex,
         time,
     },
-    disk,
-    error::{Error, IoContext, Result},
+    error::{Error, Result},
     sync::LONGEST_WAIT,
     transcript::{Locked, Session},
 };
@@ -54,59 +45,6 @@ pub struct Claimed {
     pub claim: Renewal,
 }
 
-pub struct ClaimStore {
-    folder: PathBuf,
-    released: Notify,
-}
-
-impl ClaimStore {
-    pub fn new(data_dir: &Path) -> Self {
-        Self {
-            folder: data_dir.join("cache/claims"),
-            released: Notify::new(),
-        }
-    }
-
-    fn path(&self, key: &SessionKey) -> PathBuf {
-        self.folder.join(sha256_hex(key.as_str().as_bytes()))
-    }
-
-    /// It blocks, and the key is locked. A file that a crash has cut short holds no claims.
-    fn change<T>(&self, key: &SessionKey, change: impl FnOnce(&mut Claims) -> T) -> Result<T> {
-        let path = self.path(key);
-        let bytes = disk::if_present(fs::read(&path)).cannot("read", &path)?;
-        let before: Claims = bytes
-            .and_then(|bytes| serde_json::from_slice(&bytes).ok())
-            .unwrap_or_default();
-        let mut claims = before.clone();
-        let outcome = change(&mut claims);
-        if claims == before {
-            return Ok(outcome);
-        }
-        if claims.is_empty() {
-            disk::remove(&path)?;
-        } else {
-            disk::create_folder(&self.folder)?;
-            let json = serde_json::to_vec(&claims).map_err(Error::internal)?;
-            let file = disk::private_file().truncate(true).open(&path);
-            file.and_then(|mut file| file.write_all(&json))
-                .cannot("write", &path)?;
-        }
-        if before.is_held() && !claims.is_held() {
-            self.released.notify_waiters();
-        }
-        Ok(outcome)
-    }
-
-    pub fn release(&self, key: &SessionKey, ticket: u64) -> Result<()> {
-        self.change(key, |claims| claims.release(ticket))
-    }
-
-    pub fn clear(&self, key: &SessionKey) -> Result<()> {
-        self.change(key, |claims| *claims = Claims::default())
-    }
-}
-
 /// A `turn.begin` that asks for a claim.
 #[derive(Clone)]
 pub struct Contender {
@@ -129,7 +67,7 @@ pub enum Attempt {
 }
 
 impl Contender {
-    pub fn new(wanted: &Wanted, ticket: u64) -> Option<Self> {
+    pub fn new(wanted: &TurnRequest, ticket: u64) -> Option<Self> {
         let (length, trigger) = wanted.claim.zip(wanted.trigger.as_ref())?;
         Some(Self {
             key: wanted.sync.key(),
@@ -158,10 +96,12 @@ impl Turns {
         loop {
             let released = self.claims.released.notified();
             let goes_on = Instant::now() < contender.deadline;
-            match self
-                .request(contender, contender.length + contender.patience, goes_on)
-                .await?
-            {
+            let hold = contender.length + contender.patience;
+            let ask = move |claims: &mut Claims, claimant: &Claimant, is_answered| {
+                let wait = goes_on.then(|| term(PLACE_KEPT_FOR));
+                claims.request(claimant, is_answered, term(hold), wait)
+            };
+            match self.decide(contender, ask).await? {
                 Attempt::Decided(Claim::Busy) if goes_on => {}
                 attempt => return Ok(attempt),
             }
@@ -172,14 +112,18 @@ impl Turns {
 
     /// Starts the claim's time as the call returns, unless it has been lost meanwhile.
     pub(super) async fn confirm(self: &Arc<Self>, contender: &Contender) -> Result<Attempt> {
-        self.request(contender, contender.length, false).await
+        let hold = contender.length;
+        let confirm = move |claims: &mut Claims, claimant: &Claimant, is_answered| {
+            claims.confirm(claimant, is_answered, term(hold))
+        };
+        self.decide(contender, confirm).await
     }
 
-    async fn request(
+    /// `rule` is also told whether the trigger is answered.
+    async fn decide(
         self: &Arc<Self>,
         contender: &Contender,
-        hold: Duration,
-        keeps_place: bool,
+        rule: impl FnOnce(&mut Claims, &Claimant, bool) -> Claim + Send + 'static,
     ) -> Result<Attempt> {
         let turns = self.clone();
         let Contender {
@@ -195,8 +139,7 @@ impl Turns {
             let state = Session::state_or_empty(session);
             claimant.order = claimant.order.or_else(|| state.order_of(&claimant.trigger));
             let is_answered = state.is_answered(&claimant.trigger, claimant.order);
-            let (hold, wait) = (term(hold), keeps_place.then(|| term(PLACE_KEPT_FOR)));
-            let decide = |claims: &mut Claims| claims.request(&claimant, is_answered, hold, wait);
+            let decide = |claims: &mut Claims| rule(claims, &claimant, is_answered);
             turns.claims.change(&key, decide).map(Attempt::Decided)
         };
         let attempt = self

@@ -129,7 +129,7 @@ pub fn read_turns(
         }
 
         let spelling = serde_json::value::to_raw_value(&id.as_ref().map(|given| &given.id))
-            .map_err(Error::internal)?;
+            .map_err(Error::unexpected)?;
         fields.insert(MESSAGE_ID.into(), &spelling);
         canonical.push_str(if index > 0 { "," } else { "" });
         json::write_sorted_fields(&fields, &mut canonical).map_err(not_an_object)?;

@@ -23,6 +23,7 @@ pub use record::{TurnList, TurnRow, TurnShown};
 
 use crate::{
     accounts::Accounts,
+    cache::ClaimStore,
     config::Settings,
     core::SessionKey,
     erase::Eraser,
@@ -43,14 +44,14 @@ pub struct Turns {
     accounts: Arc<Accounts>,
     syncer: Arc<Syncer>,
     media: Media,
-    claims: claims::ClaimStore,
+    claims: ClaimStore,
 }
 
 impl Turns {
     pub fn new(parts: Parts, syncer: Arc<Syncer>) -> Self {
         Self {
             media: Media::new(&parts.settings.get().data_dir),
-            claims: claims::ClaimStore::new(&parts.settings.get().data_dir),
+            claims: ClaimStore::new(&parts.settings.get().data_dir),
             settings: parts.settings,
             eraser: parts.eraser,
             store: parts.store,

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::{Begun, Turns, batch_id::BatchId, family::EarlierTurns, params::Wanted};
+use super::{Begun, Turns, batch_id::BatchId, family::EarlierTurns, params::TurnRequest};
 use crate::{
     core::{
         Attachment, AuthorKind, ContentBlock, Message, MessageId, Placement, Post, SortKey, Status,
@@ -16,8 +16,10 @@ use crate::{
     },
     error::Result,
     prompt::{
-        Inliner, Reader,
-        block::{self, Answered, Block, BlockRequest, Candidate, Offered, TriggerReply},
+        Inliner, MessageReader,
+        block::{
+            self, Answered, BlockRequest, ContextBlock, Offered, OfferedMessage, TriggerReply,
+        },
         conversation::{self, ConversationRequest, Cutting, EventMessage},
     },
     sync::Synced,
@@ -35,7 +37,7 @@ enum Provenance<'a> {
 }
 
 pub struct TextBlock {
-    pub block: Block,
+    pub block: ContextBlock,
     /// The newest of the session's messages that it left out.
     omitted_through: Option<SortKey>,
 }
@@ -44,7 +46,7 @@ impl Turns {
     /// It blocks, unless there is no session.
     pub(super) fn offer(
         &self,
-        wanted: &Wanted,
+        wanted: &TurnRequest,
         session: Option<&Session>,
         synced: Synced,
         nonce: u64,
@@ -59,7 +61,7 @@ impl Turns {
             ..
         } = synced;
         let state = Session::state_or_empty(Session::on(session, &thread)?);
-        let reader = Reader {
+        let reader = MessageReader {
             session,
             state,
             has_replies: wanted.platform.profile().has_replies,
@@ -194,7 +196,7 @@ impl Turns {
 
     pub(super) fn text_block(
         &self,
-        reader: Reader,
+        reader: MessageReader,
         batch: &Batch,
         offers: &[Offer],
         event: Option<&EventMessage>,
@@ -214,12 +216,12 @@ impl Turns {
             }) => {
                 let message = reader.message(stored)?;
                 let answered = answered(reader, &message, reader.quote(stored, &message)?);
-                Ok(Candidate {
+                Ok(OfferedMessage {
                     offered: Offered { message, change },
                     answered,
                 })
             }
-            Provenance::Family(index) => Ok(Candidate {
+            Provenance::Family(index) => Ok(OfferedMessage {
                 offered: Offered {
                     message: earlier.message(index)?,
                     change: Change::New,
@@ -274,7 +276,7 @@ fn unknown_author(post: &Post, state: &SessionState, rules: Rules) -> Option<Tri
 }
 
 fn trigger_files(
-    reader: Reader,
+    reader: MessageReader,
     trigger: Option<&Trigger>,
     event: Option<&EventMessage>,
 ) -> Result<Vec<ContentBlock>> {
@@ -286,7 +288,7 @@ fn trigger_files(
     Ok(content)
 }
 
-fn answered(reader: Reader, message: &Message, quote: Option<Quote>) -> Option<Answered> {
+fn answered(reader: MessageReader, message: &Message, quote: Option<Quote>) -> Option<Answered> {
     reader.answered(message).map(|id| Answered {
         id: id.clone(),
         quote,
@@ -294,7 +296,7 @@ fn answered(reader: Reader, message: &Message, quote: Option<Quote>) -> Option<A
 }
 
 fn trigger_reply(
-    reader: Reader,
+    reader: MessageReader,
     id: &MessageId,
     event: Option<&EventMessage>,
 ) -> Result<Option<TriggerReply>> {

@@ -14,7 +14,7 @@ use crate::{
     },
     error::{Error, Result},
     platforms::{self, Platform},
-    sync::{LONGEST_WAIT, MAX_LEAD_IN, Request, deadline_in},
+    sync::{LONGEST_WAIT, MAX_LEAD_IN, SyncRequest, deadline_in},
 };
 
 const MIN_CHARS: usize = 1000;
@@ -95,8 +95,8 @@ impl BeginParams {
 
 /// A `turn.begin` whose parameters are checked, with their defaults.
 #[derive(Clone)]
-pub struct Wanted {
-    pub sync: Request,
+pub struct TurnRequest {
+    pub sync: SyncRequest,
     pub platform: &'static dyn Platform,
     pub trigger: Option<GivenId>,
     /// The trigger as the event has it.
@@ -133,9 +133,9 @@ pub fn claim_time(claim_ms: u64) -> Result<Duration> {
     Ok(time)
 }
 
-impl Wanted {
+impl TurnRequest {
     pub fn new(params: BeginParams, accounts: &Accounts) -> Result<Self> {
-        let Target {
+        let TurnTarget {
             named: Named { thread, platform },
             in_event,
         } = target(&params, accounts)?;
@@ -189,12 +189,12 @@ impl Wanted {
 
         let patience = Duration::from_millis(params.deadline_ms.unwrap_or(DEADLINE_MS));
         Ok(Self {
-            sync: Request {
+            sync: SyncRequest {
                 own_posts: params.own_posts.unwrap_or(false),
                 lead_in: at_most("leadIn", params.lead_in.unwrap_or(0), MAX_LEAD_IN)?,
                 triggers: trigger.iter().map(|trigger| trigger.id.clone()).collect(),
                 rechecks: params.format.is_some(),
-                ..Request::called(thread, params.session_key, deadline_in(patience))
+                ..SyncRequest::called(thread, params.session_key, deadline_in(patience))
             },
             platform,
             event: event.filter(|post| {
@@ -220,14 +220,14 @@ impl Wanted {
     }
 }
 
-struct Target {
+struct TurnTarget {
     named: Named,
     /// The id of the event's message.
     in_event: Option<MessageId>,
 }
 
 /// A given `thread` wins over the event's.
-fn target(params: &BeginParams, accounts: &Accounts) -> Result<Target> {
+fn target(params: &BeginParams, accounts: &Accounts) -> Result<TurnTarget> {
     let named = params
         .thread
         .as_deref()
@@ -254,7 +254,7 @@ fn target(params: &BeginParams, accounts: &Accounts) -> Result<Target> {
     };
     let Some(event) = &params.event else {
         return named
-            .map(|named| Target {
+            .map(|named| TurnTarget {
                 named,
                 in_event: None,
             })
@@ -278,7 +278,7 @@ fn target(params: &BeginParams, accounts: &Accounts) -> Result<Target> {
         thread: ThreadRef::new(platform.key(), account, &target.path),
         platform,
     });
-    Ok(Target {
+    Ok(TurnTarget {
         named,
         in_event: Some(target.message),
     })

@@ -25,7 +25,7 @@ use crate::{
     error::{Error, Result},
     platforms,
     prompt::{
-        Inliner, Reader,
+        Inliner, MessageReader,
         conversation::{self, ConversationRequest, Cutting},
     },
     transcript::{Session, Store},
@@ -219,7 +219,7 @@ impl Turns {
 
         let state = session.state_at(batch.at)?;
         let has_replies = platforms::has_replies(&session.header().thread);
-        let reader = Reader {
+        let reader = MessageReader {
             session: Some(session),
             state: &state,
             has_replies,

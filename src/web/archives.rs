@@ -8,9 +8,9 @@ use serde::Deserialize;
 
 use super::{
     conversation::{Channels, whose},
-    layout::{Page, empty, moment, pager, size},
+    layout::{WebPage, empty, moment, pager, size},
     links,
-    params::Params,
+    params::QueryOf,
 };
 use crate::{
     api::Threadmend,
@@ -23,14 +23,14 @@ const PAGE: usize = 50;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Listing {
+pub struct ArchivesQuery {
     offset: usize,
 }
 
 pub async fn archives(
     State(app): State<App>,
-    Params(Listing { offset }): Params<Listing>,
-) -> Result<Page, Page> {
+    QueryOf(ArchivesQuery { offset }): QueryOf<ArchivesQuery>,
+) -> Result<WebPage, WebPage> {
     let list = move |this: &Threadmend| {
         let all = this.library.archives(&Scope::default())?;
         let (total, page) = (all.len(), all.into_par_iter().skip(offset).take(PAGE));
@@ -64,12 +64,12 @@ pub async fn archives(
                     span.hint { (size(archive.size_bytes)) }
                     (whose(archive.store, &archive.agent_id))
                     @if let Some((key, _)) = overview.session.as_ref().filter(|_| archive.reason == ArchiveReason::Reset) {
-                        a href=(links::Session { key: key.as_str(), store: archive.store, agent: &archive.agent_id }.family()) { "Session" }
+                        a href=(links::SessionLink { key: key.as_str(), store: archive.store, agent: &archive.agent_id }.family()) { "Session" }
                     }
                 })) }
             }
         }
         (pager("/archives", &[], offset, PAGE, total))
     };
-    Ok(Page::new("Archives", "Archives", body))
+    Ok(WebPage::new("Archives", "Archives", body))
 }

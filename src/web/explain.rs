@@ -6,9 +6,9 @@ use serde::Deserialize;
 
 use super::{
     conversation::Channels,
-    layout::{Page, empty, moment, pager, problem, status},
+    layout::{WebPage, empty, moment, pager, problem, status},
     links,
-    params::{Params, given},
+    params::{QueryOf, given},
 };
 use crate::{
     api::threads::ExplainParams,
@@ -28,7 +28,7 @@ const MOST_GUESSES: usize = 8;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Wanted {
+pub struct ExplainQuery {
     thread: String,
     key: String,
     offset: usize,
@@ -50,7 +50,7 @@ struct Guess {
 }
 
 /// If an account has a session on one of them, the other accounts are not tried.
-async fn guesses(app: &App, wanted: &Wanted) -> Result<Vec<Guess>> {
+async fn guesses(app: &App, wanted: &ExplainQuery) -> Result<Vec<Guess>> {
     let named = GivenThread::parse(&wanted.thread).map_err(Error::invalid)?;
     let (accounts, platform) = (&app.threadmend.parts.accounts, named.platform.key());
     let mut threads = named.readings(&accounts.default_on(platform));
@@ -98,7 +98,7 @@ async fn guesses(app: &App, wanted: &Wanted) -> Result<Vec<Guess>> {
 }
 
 /// The first guess that the platform knows, or else the last failure.
-async fn read(app: &App, wanted: &Wanted) -> Result<(Explained, bool)> {
+async fn read(app: &App, wanted: &ExplainQuery) -> Result<(Explained, bool)> {
     let mut outcome = Err(Error::not_found("there is no such thread"));
     for Guess { thread, key } in guesses(app, wanted).await?.into_iter().take(MOST_GUESSES) {
         let has_session = key.is_some();
@@ -134,20 +134,20 @@ async fn read(app: &App, wanted: &Wanted) -> Result<(Explained, bool)> {
     outcome
 }
 
-pub async fn explain(State(app): State<App>, Params(wanted): Params<Wanted>) -> Page {
+pub async fn explain(State(app): State<App>, QueryOf(wanted): QueryOf<ExplainQuery>) -> WebPage {
     let (explained, has_session) = match read(&app, &wanted).await {
         Ok(read) => read,
         Err(error) => {
             let body = html! { h1 { "Explain" } (form(&wanted.thread)) (problem(&error)) };
-            return Page {
+            return WebPage {
                 status: status_of(&error),
-                ..Page::new("Threads", "Explain", body)
+                ..WebPage::new("Threads", "Explain", body)
             };
         }
     };
     let (thread, agent) = (&explained.thread, app.threadmend.config().agent.clone());
     let channels = Channels::of(&app, vec![thread.clone()]).await;
-    let session = links::Session {
+    let session = links::SessionLink {
         key: explained.session_key.as_str(),
         store: StoreKind::Threadmend,
         agent: &agent,
@@ -169,7 +169,7 @@ pub async fn explain(State(app): State<App>, Params(wanted): Params<Wanted>) -> 
         }
         (pager("/thread", &[("thread", &wanted.thread), ("key", &wanted.key)], wanted.offset, PAGE, explained.messages.len()))
     };
-    Page::new("Threads", thread, body)
+    WebPage::new("Threads", thread, body)
 }
 
 fn verdicts(explained: &Explained, offset: usize) -> Markup {

@@ -12,7 +12,7 @@ use serde::Deserialize;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio_util::io::ReaderStream;
 
-use super::{layout::Page, messages::image_data, params::Params};
+use super::{layout::WebPage, messages::image_data, params::QueryOf};
 use crate::{
     api::Threadmend,
     disk,
@@ -73,7 +73,7 @@ pub async fn file(State(app): State<App>, Path(sha256): Path<String>) -> Result<
 }
 
 #[derive(Deserialize)]
-pub struct Picture {
+pub struct PictureQuery {
     path: String,
     line: u32,
     block: usize,
@@ -81,8 +81,8 @@ pub struct Picture {
 
 pub async fn picture(
     State(app): State<App>,
-    Params(wanted): Params<Picture>,
-) -> Result<Response, Page> {
+    QueryOf(wanted): QueryOf<PictureQuery>,
+) -> Result<Response, WebPage> {
     let read = move |this: &Threadmend| {
         let message = this.library.message_at(&wanted.path, wanted.line)?;
         let block = message

@@ -25,7 +25,7 @@ const SECTIONS: [(&str, &str); 4] = [
 ];
 const ICON: &str = "data:image/svg+xml,%3Csvg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 16 16'%3E%3Cpath d='M1 11 4 5l4 6 4-6 3 6' fill='none' stroke='%232f6fd0' stroke-width='2.4'/%3E%3C/svg%3E";
 
-pub struct Page {
+pub struct WebPage {
     pub status: StatusCode,
     /// The entry of the menu that it belongs to. The sign-in form has no menu.
     pub section: Option<&'static str>,
@@ -33,7 +33,7 @@ pub struct Page {
     pub body: Markup,
 }
 
-impl Page {
+impl WebPage {
     pub fn new(section: &'static str, title: impl ToString, body: Markup) -> Self {
         Self {
             status: StatusCode::OK,
@@ -44,7 +44,7 @@ impl Page {
     }
 }
 
-impl From<Error> for Page {
+impl From<Error> for WebPage {
     fn from(error: Error) -> Self {
         let body = html! { h1 { "This cannot be shown" } (problem(&error)) p { a href="/" { "Go to the sessions" } } };
         Self {
@@ -54,7 +54,7 @@ impl From<Error> for Page {
     }
 }
 
-impl IntoResponse for Page {
+impl IntoResponse for WebPage {
     fn into_response(self) -> Response {
         let page = html! {
             (DOCTYPE)

@@ -23,13 +23,13 @@ pub fn href(path: &str, query: &[(&str, &str)]) -> String {
 
 /// A session, wherever it is kept.
 #[derive(Clone, Copy)]
-pub struct Session<'a> {
+pub struct SessionLink<'a> {
     pub key: &'a str,
     pub store: StoreKind,
     pub agent: &'a str,
 }
 
-impl Session<'_> {
+impl SessionLink<'_> {
     pub fn with(self, more: &[(&str, &str)]) -> String {
         let place = [
             ("key", self.key),

@@ -16,14 +16,14 @@ use crate::{
         text::{count, shortened},
     },
     files::hash_in,
-    history::{Entry, HistoryMessage, Reading, Shown, TurnMark},
+    history::{HistoryMessage, PageEntry, ShownMessage, TranscriptPage, TurnMark},
     media::media_type_of,
 };
 
 const MAX_FOLDED_CHARS: usize = 20_000;
 
-pub fn list(reading: &Reading) -> Markup {
-    let session = reading.key.as_ref().map(|key| links::Session {
+pub fn list(reading: &TranscriptPage) -> Markup {
+    let session = reading.key.as_ref().map(|key| links::SessionLink {
         key,
         store: reading.store,
         agent: &reading.agent_id,
@@ -32,16 +32,16 @@ pub fn list(reading: &Reading) -> Markup {
         ol.messages {
             @for entry in &reading.entries {
                 @match entry {
-                    Entry::Message(shown) => (message(shown)),
-                    Entry::Turn(mark) => @if let Some(session) = session { (turn(mark, session)) },
-                    Entry::Reset(at) => li.reset { "Reset" @if let Some(at) = at { " " (moment(*at)) } },
+                    PageEntry::Message(shown) => (message(shown)),
+                    PageEntry::Turn(mark) => @if let Some(session) = session { (turn(mark, session)) },
+                    PageEntry::Reset(at) => li.reset { "Reset" @if let Some(at) = at { " " (moment(*at)) } },
                 }
             }
         }
     }
 }
 
-fn turn(mark: &TurnMark, session: links::Session) -> Markup {
+fn turn(mark: &TurnMark, session: links::SessionLink) -> Markup {
     html! {
         li.turn {
             strong { "Turn" }
@@ -55,8 +55,8 @@ fn turn(mark: &TurnMark, session: links::Session) -> Markup {
     }
 }
 
-fn message(shown: &Shown) -> Markup {
-    let Shown {
+fn message(shown: &ShownMessage) -> Markup {
+    let ShownMessage {
         message, is_wanted, ..
     } = shown;
     let is_deleted = message.origin.as_ref().is_some_and(|origin| origin.deleted);
@@ -94,7 +94,7 @@ fn author(message: &HistoryMessage) -> Markup {
     }
 }
 
-fn tags(shown: &Shown) -> Markup {
+fn tags(shown: &ShownMessage) -> Markup {
     let origin = shown.message.origin.as_ref();
     html! {
         @if origin.is_some_and(|origin| origin.adopted) {
@@ -127,7 +127,7 @@ fn failure(message: &HistoryMessage) -> Option<&str> {
         .or(field("stopReason").filter(|reason| matches!(*reason, "error" | "aborted")))
 }
 
-fn block(shown: &Shown, index: usize, block: &ContentBlock) -> Markup {
+fn block(shown: &ShownMessage, index: usize, block: &ContentBlock) -> Markup {
     let (file, block) = (Attachment::from_block(block), &block.outline());
     match (block.text("type"), file) {
         (_, Some(file)) => attachment(&file),
@@ -160,7 +160,7 @@ pub fn image_data(block: &Value) -> &str {
         .unwrap_or(block.text("data"))
 }
 
-fn image(shown: &Shown, index: usize, base64: &str) -> Markup {
+fn image(shown: &ShownMessage, index: usize, base64: &str) -> Markup {
     let start = base64
         .get(..16)
         .and_then(|start| STANDARD.decode(start).ok());

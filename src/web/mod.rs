@@ -62,8 +62,10 @@ pub fn router(app: App) -> Router<App> {
 }
 
 pub async fn no_page() -> Response {
-    harden(layout::Page::from(Error::not_found("there is no page at this address")).into_response())
-        .await
+    harden(
+        layout::WebPage::from(Error::not_found("there is no page at this address")).into_response(),
+    )
+    .await
 }
 
 async fn harden(mut response: Response) -> Response {

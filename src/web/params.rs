@@ -6,16 +6,16 @@ use axum::{
 };
 use serde::de::DeserializeOwned;
 
-use super::layout::Page;
+use super::layout::WebPage;
 use crate::error::Error;
 
 /// A query that cannot be read gets a page that says so.
-pub struct Params<T>(pub T);
+pub struct QueryOf<T>(pub T);
 
-impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Params<T> {
-    type Rejection = Page;
+impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for QueryOf<T> {
+    type Rejection = WebPage;
 
-    async fn from_request_parts(request: &mut Parts, _: &S) -> Result<Self, Page> {
+    async fn from_request_parts(request: &mut Parts, _: &S) -> Result<Self, WebPage> {
         match Query::try_from_uri(&request.uri) {
             Ok(Query(params)) => Ok(Self(params)),
             Err(rejection) => {

@@ -9,9 +9,9 @@ use serde::Deserialize;
 
 use super::{
     conversation::{Channels, title, whose},
-    layout::{Page, empty, moment, pager, problem},
+    layout::{WebPage, empty, moment, pager, problem},
     links,
-    params::{Params, given},
+    params::{QueryOf, given},
 };
 use crate::{
     api::{
@@ -40,7 +40,7 @@ pub struct Form {
     offset: usize,
 }
 
-struct Found {
+struct SearchResults {
     matches: Matches,
     pattern: Pattern,
     /// By path.
@@ -48,7 +48,7 @@ struct Found {
     channels: Channels,
 }
 
-async fn find(app: &App, form: &Form) -> Result<Found> {
+async fn find(app: &App, form: &Form) -> Result<SearchResults> {
     let params = SearchParams {
         query: form.q.clone(),
         words: Some(!form.words.is_empty()),
@@ -88,7 +88,7 @@ async fn find(app: &App, form: &Form) -> Result<Found> {
         .values()
         .filter_map(|overview| Some(overview.session.as_ref()?.1.clone()));
     let channels = Channels::of(app, threads.collect()).await;
-    Ok(Found {
+    Ok(SearchResults {
         matches,
         pattern,
         overviews,
@@ -96,7 +96,10 @@ async fn find(app: &App, form: &Form) -> Result<Found> {
     })
 }
 
-pub async fn search(State(app): State<App>, Params(form): Params<Form>) -> Result<Page, Page> {
+pub async fn search(
+    State(app): State<App>,
+    QueryOf(form): QueryOf<Form>,
+) -> Result<WebPage, WebPage> {
     let agents = app
         .threadmend
         .blocking(|this| this.library.agents(&Scope::default()))
@@ -133,7 +136,7 @@ pub async fn search(State(app): State<App>, Params(form): Params<Form>) -> Resul
             }
         }
     };
-    Ok(Page::new("Search", "Search", body))
+    Ok(WebPage::new("Search", "Search", body))
 }
 
 fn fields(form: &Form, agents: &[&str]) -> Markup {
@@ -159,7 +162,7 @@ fn fields(form: &Form, agents: &[&str]) -> Markup {
     }
 }
 
-fn row(hit: &Match, found: &Found) -> Markup {
+fn row(hit: &Match, found: &SearchResults) -> Markup {
     let overview = found.overviews.get(&hit.path);
     let thread = overview
         .and_then(|overview| overview.session.as_ref())
@@ -182,7 +185,7 @@ fn row(hit: &Match, found: &Found) -> Markup {
                 bdi.author { @match &hit.author { Some(author) => (author.name), None => (hit.role) } }
                 @if let Some(thread) = thread { (found.channels.name(thread)) }
                 @match (overview.map(title), session) {
-                    (Some(title), Some(key)) => a.within href=(links::Session { key: key.as_str(), store: hit.store, agent: &hit.agent_id }.family()) { bdi { (title) } },
+                    (Some(title), Some(key)) => a.within href=(links::SessionLink { key: key.as_str(), store: hit.store, agent: &hit.agent_id }.family()) { bdi { (title) } },
                     (Some(title), None) => bdi.within { (title) },
                     (None, _) => {},
                 }

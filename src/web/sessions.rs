@@ -6,15 +6,15 @@ use serde::Deserialize;
 
 use super::{
     conversation::{Channels, whose},
-    layout::{Page, empty, moment, pager, size},
+    layout::{WebPage, empty, moment, pager, size},
     links::{self, href},
     messages,
-    params::{Params, given},
+    params::{QueryOf, given},
 };
 use crate::{
     api::reading::SessionsParams,
     core::text::count,
-    history::{Archive, Reading, Scope, SessionRow, Start, StoreKind, Target},
+    history::{Archive, Scope, SessionRow, Start, StoreKind, Target, TranscriptPage},
     server::App,
 };
 
@@ -24,7 +24,7 @@ const MOST_ARCHIVES: usize = 50;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Listing {
+pub struct SessionsQuery {
     filter: String,
     offset: usize,
     /// The archive that is open inline.
@@ -35,8 +35,8 @@ pub struct Listing {
 
 pub async fn sessions(
     State(app): State<App>,
-    Params(listing): Params<Listing>,
-) -> Result<Page, Page> {
+    QueryOf(listing): QueryOf<SessionsQuery>,
+) -> Result<WebPage, WebPage> {
     let params = SessionsParams {
         limit: Some(PAGE),
         offset: Some(listing.offset),
@@ -83,16 +83,16 @@ pub async fn sessions(
         ul.rows { @for session in &found.sessions { (row(session, &channels, &listing, open.as_ref())) } }
         (pager("/", &[("filter", &listing.filter)], listing.offset, PAGE, found.total))
     };
-    Ok(Page::new("Sessions", "Sessions", body))
+    Ok(WebPage::new("Sessions", "Sessions", body))
 }
 
 fn row(
     session: &SessionRow,
     channels: &Channels,
-    listing: &Listing,
-    open: Option<&Reading>,
+    listing: &SessionsQuery,
+    open: Option<&TranscriptPage>,
 ) -> Markup {
-    let link = links::Session {
+    let link = links::SessionLink {
         key: &session.key,
         store: session.store,
         agent: &session.agent_id,
@@ -124,7 +124,11 @@ fn row(
     }
 }
 
-fn inline_archive(archive: &Archive, listing: &Listing, reading: Option<&Reading>) -> Markup {
+fn inline_archive(
+    archive: &Archive,
+    listing: &SessionsQuery,
+    reading: Option<&TranscriptPage>,
+) -> Markup {
     let offset = Some(listing.offset)
         .filter(|&offset| offset > 0)
         .map(|offset| offset.to_string())

@@ -11,7 +11,7 @@ use axum::{
 use maud::html;
 use serde::Deserialize;
 
-use super::{layout::Page, links::HIT};
+use super::{layout::WebPage, links::HIT};
 use crate::server::{App, Tokens};
 
 #[derive(Default, Deserialize)]
@@ -22,7 +22,7 @@ pub struct Credentials {
     next: String,
 }
 
-fn form(tokens: &Tokens, next: &str, was_wrong: bool) -> Page {
+fn form(tokens: &Tokens, next: &str, was_wrong: bool) -> WebPage {
     let body = html! {
         form.sign-in method="post" action="/sign-in" {
             h1 { "Sign in" }
@@ -34,7 +34,7 @@ fn form(tokens: &Tokens, next: &str, was_wrong: bool) -> Page {
             p.hint { "On the daemon's machine, it is in " code { (tokens.read_is_in) } "." }
         }
     };
-    Page {
+    WebPage {
         status: StatusCode::UNAUTHORIZED,
         section: None,
         title: "Sign in".into(),
@@ -62,8 +62,8 @@ pub async fn require(State(app): State<App>, request: Request, next: Next) -> Re
     }
 }
 
-pub async fn ask(State(app): State<App>) -> Page {
-    Page {
+pub async fn ask(State(app): State<App>) -> WebPage {
+    WebPage {
         status: StatusCode::OK,
         ..form(&app.tokens, "/", false)
     }

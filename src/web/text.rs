@@ -59,7 +59,7 @@ pub fn excerpt(text: &str) -> String {
 }
 
 /// How many lines a block takes, and how it looks.
-type Block = (usize, Markup);
+type RenderedBlock = (usize, Markup);
 
 fn blocks(mut lines: &[&str], depth: usize) -> Markup {
     let (mut rendered, mut prose) = (Vec::new(), Vec::new());
@@ -81,7 +81,7 @@ fn blocks(mut lines: &[&str], depth: usize) -> Markup {
     html! { @for block in rendered { (block) } (paragraph(&mut prose)) }
 }
 
-fn code(lines: &[&str]) -> Option<Block> {
+fn code(lines: &[&str]) -> Option<RenderedBlock> {
     let opens = |fence: &&str| {
         lines[0]
             .strip_prefix(fence)
@@ -101,7 +101,7 @@ fn code(lines: &[&str]) -> Option<Block> {
     })
 }
 
-fn quote(lines: &[&str], depth: usize) -> Option<Block> {
+fn quote(lines: &[&str], depth: usize) -> Option<RenderedBlock> {
     let inner: Vec<&str> = lines
         .iter()
         .take_while(|_| depth < MAX_DEPTH)
@@ -115,7 +115,7 @@ fn quote(lines: &[&str], depth: usize) -> Option<Block> {
     })
 }
 
-fn table(lines: &[&str]) -> Option<Block> {
+fn table(lines: &[&str]) -> Option<RenderedBlock> {
     let is_row = |line: &&&str| line.len() > 1 && line.starts_with('|') && line.ends_with('|');
     let is_rule = |line: &&str| line.contains("---") && line.chars().all(|c| "|-: ".contains(c));
     let (head, _) = lines

@@ -9,9 +9,9 @@ use serde::Deserialize;
 use super::{
     conversation::Channels,
     explain,
-    layout::{Page, empty, moment, pager, status},
+    layout::{WebPage, empty, moment, pager, status},
     links::{self, href},
-    params::Params,
+    params::QueryOf,
     text,
 };
 use crate::{
@@ -35,7 +35,7 @@ const MOST_OPEN: usize = 5;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Wanted {
+pub struct ThreadsQuery {
     offset: usize,
     /// How far back mentions are listed.
     days: Option<u64>,
@@ -44,14 +44,14 @@ pub struct Wanted {
 }
 
 /// What the rows of one page share.
-struct Setting<'a> {
+struct RowContext<'a> {
     agent: &'a str,
     channels: Channels,
 }
 
-impl Setting<'_> {
-    fn session<'a>(&'a self, key: &'a SessionKey) -> links::Session<'a> {
-        links::Session {
+impl RowContext<'_> {
+    fn session<'a>(&'a self, key: &'a SessionKey) -> links::SessionLink<'a> {
+        links::SessionLink {
             key: key.as_str(),
             store: StoreKind::Threadmend,
             agent: self.agent,
@@ -69,7 +69,10 @@ fn is_failing(row: &ThreadRow) -> bool {
     row.reason.as_ref().is_some_and(|reason| !is_unread(reason))
 }
 
-pub async fn threads(State(app): State<App>, Params(wanted): Params<Wanted>) -> Result<Page, Page> {
+pub async fn threads(
+    State(app): State<App>,
+    QueryOf(wanted): QueryOf<ThreadsQuery>,
+) -> Result<WebPage, WebPage> {
     let (threadmend, days) = (&app.threadmend, wanted.days.unwrap_or(DEFAULT_DAYS));
     let (listed, mentions, accounts) = tokio::try_join!(
         threadmend.threads(ThreadsParams {
@@ -115,7 +118,7 @@ pub async fn threads(State(app): State<App>, Params(wanted): Params<Wanted>) -> 
     let named = named
         .chain(missed.iter().map(|mention| &mention.thread))
         .chain(listed.threads.iter().map(|row| &row.thread));
-    let setting = Setting {
+    let setting = RowContext {
         agent: &agent,
         channels: Channels::of(&app, named.cloned().collect()).await,
     };
@@ -158,7 +161,7 @@ pub async fn threads(State(app): State<App>, Params(wanted): Params<Wanted>) -> 
         ul.rows { @for (row, overview) in fine { (thread_row(row, overview, &setting)) } }
         (pager("/threads", &[("days", &days.to_string())], wanted.offset, PAGE, listed.total))
     };
-    Ok(Page::new("Threads", "Threads", body))
+    Ok(WebPage::new("Threads", "Threads", body))
 }
 
 /// A reason's message has the cure.
@@ -180,7 +183,7 @@ fn account_row(account: &AccountRow) -> Markup {
     }
 }
 
-fn channel_row(failing: &FailingChannel, setting: &Setting) -> Markup {
+fn channel_row(failing: &FailingChannel, setting: &RowContext) -> Markup {
     html! {
         li {
             div.headline { span.title { "The channel " (setting.channels.name(&failing.channel)) } (setting.channels.link(&failing.channel)) }
@@ -189,7 +192,7 @@ fn channel_row(failing: &FailingChannel, setting: &Setting) -> Markup {
     }
 }
 
-fn thread_row(row: &ThreadRow, overview: &Overview, setting: &Setting) -> Markup {
+fn thread_row(row: &ThreadRow, overview: &Overview, setting: &RowContext) -> Markup {
     let more = html! {
         @if row.synced_at.is_some() || is_failing(row) { (status(row.status)) } @else { span.tag { "not read yet" } }
         @if !row.followed { span.tag { "quiet" } }
@@ -210,7 +213,7 @@ fn missed_mentions(
     page: &[&Missed],
     days: u64,
     skip: usize,
-    setting: &Setting,
+    setting: &RowContext,
 ) -> Markup {
     const MOST_REASONS: usize = 5;
     let at = |days: u64, skip: usize| {
@@ -246,7 +249,7 @@ fn missed_mentions(
     }
 }
 
-fn mention_row(mention: &Missed, setting: &Setting) -> Markup {
+fn mention_row(mention: &Missed, setting: &RowContext) -> Markup {
     let words = text::excerpt(&mention.text);
     html! {
         li {

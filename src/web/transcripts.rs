@@ -6,14 +6,14 @@ use serde::Deserialize;
 
 use super::{
     conversation::{Channels, title, whose},
-    layout::{Page, empty, moment, problem, size},
+    layout::{WebPage, empty, moment, problem, size},
     links::{self, href},
     messages,
-    params::{Params, given},
+    params::{QueryOf, given},
 };
 use crate::{
     error::Error,
-    history::{Entry, Reading, Scope, Start, StoreKind, Target},
+    history::{PageEntry, Scope, Start, StoreKind, Target, TranscriptPage},
     server::App,
 };
 
@@ -22,7 +22,7 @@ const END: &str = "end";
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Wanted {
+pub struct TranscriptQuery {
     key: String,
     family: String,
     name: String,
@@ -37,7 +37,7 @@ pub struct Wanted {
     at: String,
 }
 
-impl Wanted {
+impl TranscriptQuery {
     fn start(&self) -> Option<Start> {
         let around = self
             .line
@@ -67,7 +67,10 @@ impl Wanted {
     }
 }
 
-pub async fn session(State(app): State<App>, Params(wanted): Params<Wanted>) -> Result<Page, Page> {
+pub async fn session(
+    State(app): State<App>,
+    QueryOf(wanted): QueryOf<TranscriptQuery>,
+) -> Result<WebPage, WebPage> {
     let target = Target::Session {
         key: wanted.key.parse().map_err(Error::invalid)?,
         has_family: !wanted.family.is_empty(),
@@ -83,7 +86,10 @@ pub async fn session(State(app): State<App>, Params(wanted): Params<Wanted>) -> 
     .await
 }
 
-pub async fn archive(State(app): State<App>, Params(wanted): Params<Wanted>) -> Result<Page, Page> {
+pub async fn archive(
+    State(app): State<App>,
+    QueryOf(wanted): QueryOf<TranscriptQuery>,
+) -> Result<WebPage, WebPage> {
     show(
         &app,
         "Archives",
@@ -97,8 +103,8 @@ pub async fn archive(State(app): State<App>, Params(wanted): Params<Wanted>) -> 
 
 pub async fn around_line(
     State(app): State<App>,
-    Params(wanted): Params<Wanted>,
-) -> Result<Page, Page> {
+    QueryOf(wanted): QueryOf<TranscriptQuery>,
+) -> Result<WebPage, WebPage> {
     show(
         &app,
         "Search",
@@ -114,10 +120,10 @@ async fn show(
     app: &App,
     section: &'static str,
     route: &str,
-    wanted: &Wanted,
+    wanted: &TranscriptQuery,
     target: Target,
     by_default: Start,
-) -> Result<Page, Page> {
+) -> Result<WebPage, WebPage> {
     let scope = Scope {
         store: wanted.store,
         agent: given(&wanted.agent),
@@ -132,7 +138,7 @@ async fn show(
     let has_found = reading
         .entries
         .iter()
-        .any(|entry| matches!(entry, Entry::Message(shown) if shown.is_wanted));
+        .any(|entry| matches!(entry, PageEntry::Message(shown) if shown.is_wanted));
     let channels = Channels::of(app, reading.thread.iter().cloned().collect()).await;
     let (title, has_family) = (title(&reading.overview), !wanted.family.is_empty());
     let body = html! {
@@ -155,19 +161,19 @@ async fn show(
             @if let Some(file) = &reading.file { (file.location.to_string()) }
         }
     };
-    Ok(Page::new(section, title, body))
+    Ok(WebPage::new(section, title, body))
 }
 
-fn session_link(reading: &Reading) -> Option<links::Session<'_>> {
+fn session_link(reading: &TranscriptPage) -> Option<links::SessionLink<'_>> {
     let key = reading.key.as_ref().filter(|_| reading.is_live)?;
-    Some(links::Session {
+    Some(links::SessionLink {
         key,
         store: reading.store,
         agent: &reading.agent_id,
     })
 }
 
-fn about(reading: &Reading, channels: &Channels, has_family: bool) -> Markup {
+fn about(reading: &TranscriptPage, channels: &Channels, has_family: bool) -> Markup {
     let archived = reading
         .file
         .as_ref()
@@ -200,7 +206,7 @@ fn about(reading: &Reading, channels: &Channels, has_family: bool) -> Markup {
 }
 
 /// Going back lands at the end of the page before, which is where the reader left off.
-fn pager(reading: &Reading, wanted: &Wanted, route: &str, label: &str) -> Markup {
+fn pager(reading: &TranscriptPage, wanted: &TranscriptQuery, route: &str, label: &str) -> Markup {
     let (page, total) = (&reading.page, reading.total);
     html! {
         @if page.len() < total {

@@ -7,9 +7,9 @@ use serde_json::Value;
 
 use super::{
     conversation::{Channels, title},
-    layout::{Page, moment, problem, status},
+    layout::{WebPage, moment, problem, status},
     links, messages,
-    params::{Params, given},
+    params::{QueryOf, given},
     text,
 };
 use crate::{
@@ -25,7 +25,7 @@ use crate::{
 const MOST_LISTED: usize = 50;
 
 #[derive(Deserialize)]
-pub struct Wanted {
+pub struct TurnQuery {
     key: SessionKey,
     id: String,
     #[serde(default)]
@@ -36,7 +36,10 @@ fn newest(ids: &[MessageId]) -> &[MessageId] {
     &ids[ids.len().saturating_sub(MOST_LISTED)..]
 }
 
-pub async fn turn(State(app): State<App>, Params(wanted): Params<Wanted>) -> Result<Page, Page> {
+pub async fn turn(
+    State(app): State<App>,
+    QueryOf(wanted): QueryOf<TurnQuery>,
+) -> Result<WebPage, WebPage> {
     let threadmend = &app.threadmend;
     let agent = given(&wanted.agent).unwrap_or_else(|| threadmend.config().agent.clone());
     let scope = Scope::ours(&agent);
@@ -74,7 +77,7 @@ pub async fn turn(State(app): State<App>, Params(wanted): Params<Wanted>) -> Res
     let (overview, named) = threadmend.blocking(read).await?;
     let thread = overview.session.as_ref().map(|(_, thread)| thread);
     let channels = Channels::of(&app, thread.into_iter().cloned().collect()).await;
-    let session = links::Session {
+    let session = links::SessionLink {
         key: wanted.key.as_str(),
         store: StoreKind::Threadmend,
         agent: &agent,
@@ -106,10 +109,10 @@ pub async fn turn(State(app): State<App>, Params(wanted): Params<Wanted>) -> Res
         (prompt(&shown))
         @if let Some(meta) = &turn.meta { h2 { "The bot's note" } (messages::json(&meta.clone().into())) }
     };
-    Ok(Page::new("Sessions", "Turn", body))
+    Ok(WebPage::new("Sessions", "Turn", body))
 }
 
-fn excerpt(id: &MessageId, named: &[HistoryMessage], session: links::Session) -> Markup {
+fn excerpt(id: &MessageId, named: &[HistoryMessage], session: links::SessionLink) -> Markup {
     let found = named.iter().find_map(|message| {
         Some((
             message,

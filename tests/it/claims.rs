@@ -72,10 +72,8 @@ async fn a_caller_that_waits_costs_no_request_and_gets_no_conversation() {
     let rig = Rig::new().await;
     let mut chat = rig.start(Slack, Ines, "research this");
     claim_of(&rig, &chat, json!({ "trigger": chat.root })).await;
-    let (trigger, before) = (
-        chat.post(Kofi, "me too"),
-        rig.requests("conversations.replies"),
-    );
+    let trigger = chat.post(Kofi, "me too");
+    assert_eq!(rig.requests("conversations.replies"), 1);
     let busy = claim_of(&rig, &chat, json!({ "trigger": trigger, "deadlineMs": 1 })).await;
     assert_eq!(
         (&busy["claim"], busy.get("conversation")),

@@ -68,3 +68,29 @@ async fn a_batch_id_of_the_first_release_is_a_conflict_and_its_messages_stay_on_
         ["I restarted it.", "Is it back?", "Not yet."]
     );
 }
+
+#[tokio::test]
+async fn a_store_and_a_recording_of_9da8f95_open_whole() {
+    let rig = Rig::new().await;
+    let kept = |name: &str| fixture(&format!("formats/9da8f95/{name}"));
+    mirror(&kept("store"), &rig.path("data"));
+    // The channel has the thread's lead-in.
+    for name in ["channel.json", "recording.json"] {
+        rig.server
+            .play(threadmend::Recording::load(&kept(name)).unwrap());
+    }
+    let expected: serde_json::Value =
+        serde_json::from_slice(&std::fs::read(kept("expected.json")).unwrap()).unwrap();
+    let thread = &expected["thread"];
+    let history = async || {
+        let family = json!({ "sessionKey": thread, "includeFamily": true });
+        rig.call("chat.history", family).await["messages"].take()
+    };
+    assert_eq!(history().await, expected["history"]);
+
+    let synced = rig
+        .call("threads.sync", json!({ "thread": thread, "full": true }))
+        .await;
+    assert_eq!(synced["status"], "complete");
+    assert_eq!(history().await, expected["history"]);
+}

@@ -1,7 +1,7 @@
 //! The shape of the source: imports point one way, and only a platform's folder knows its name.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     fs,
     path::{Path, PathBuf},
 };
@@ -14,7 +14,7 @@ use crate::kit::files_under;
 const TOP_DOWN: &str = "cli daemon web mcp replay server api \
     follow turn sync erase prompt recall history accounts \
     config openclaw media files transcript platforms http cache \
-    metrics disk blocking clock core error";
+    metrics recent disk blocking clock core error";
 
 fn root() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("src")
@@ -144,4 +144,46 @@ fn only_a_platforms_own_folder_knows_its_name() {
             );
         }
     }
+}
+
+#[test]
+fn sessions_are_worked_on_without_paths_offsets_or_inodes() {
+    let of_a_file =
+        Regex::new(r"\b(Span|Stamp|PathBuf|File|fs)\b|\.folder\(\)|disk::|inode").unwrap();
+    assert!(of_a_file.is_match("store.folder().join(name)"));
+    for module in ["core", "sync", "turn", "follow"] {
+        for (path, code) in code_of(module) {
+            let found = of_a_file.find(&code).map(|found| found.as_str());
+            assert_eq!(found, None, "{}", path.display());
+        }
+    }
+}
+
+#[test]
+fn no_two_types_share_a_name_but_the_platforms_counterparts() {
+    let definition = Regex::new(r"(?m)^(?:pub\S* )?(?:struct|enum|trait|type) (\w+)").unwrap();
+    let platform_of = |path: &Path| {
+        let folder = path
+            .strip_prefix(root().join("platforms"))
+            .ok()?
+            .iter()
+            .next()?;
+        (folder != "adapter").then(|| folder.to_owned())
+    };
+    let mut homes = BTreeMap::new();
+    for (path, code) in TOP_DOWN.split_whitespace().flat_map(code_of) {
+        for found in definition.captures_iter(&code) {
+            let Some(other) = homes.insert(found[1].to_owned(), path.clone()) else {
+                continue;
+            };
+            let platforms = platform_of(&path).zip(platform_of(&other));
+            let are_counterparts = platforms.is_some_and(|(one, other)| one != other);
+            assert!(
+                are_counterparts,
+                "{} is in {path:?} and {other:?}",
+                &found[1]
+            );
+        }
+    }
+    assert!(homes.contains_key("SessionState"));
 }

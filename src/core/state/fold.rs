@@ -4,12 +4,12 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::{
     Checkpoint, CommittedTurn, Delivery, Fetched, MessageIndex, MessageState, SessionState, Undo,
-    message::{LeftOutLine, Recorded},
+    message::Recorded,
 };
 use crate::core::{
     Message, MessageId, Placement, Position, Role, Seq, SortKey,
     channel_walk::Stretch,
-    entry::{Commit, Entry, Header, LeftOut, Meta, Progress, Revision, RevisionKind, Span},
+    entry::{Commit, Entry, Header, LeftOut, Meta, Progress, Revision, RevisionKind},
     time::Millis,
 };
 
@@ -18,7 +18,6 @@ use crate::core::{
 pub struct Line {
     /// Counted from 1, blank lines included.
     pub number: u32,
-    pub span: Span,
     /// None if the line cannot be read.
     pub id: Option<String>,
     /// The first release wrote none. Its entries are numbered by counting.
@@ -53,7 +52,7 @@ impl SessionState {
             Entry::Revision { revision, meta } => self.revise(&line, revision, meta),
             Entry::Commit(commit) => self.acknowledge(line, commit),
             Entry::Progress(progress) => self.note_progress(progress),
-            Entry::LeftOut(reply) => self.note_left_out(line.span, reply),
+            Entry::LeftOut(reply) => self.note_left_out(reply),
             Entry::Erased(erased) => {
                 self.has_erased_lines = true;
                 if let Some(id) = &erased.message_id {
@@ -197,11 +196,12 @@ impl SessionState {
                     .and_then(|origin| origin.reply_to.as_ref()),
                 meta,
             );
-            self.adopt(index, line.span, message, meta);
+            self.adopt(index, self.seq(), message, meta);
         } else if !is_adopted && self.at(index).recorded.is_none() {
+            let entry = self.seq();
             let state = &mut self.messages[index.0];
             state.recorded = Some(Recorded {
-                span: line.span,
+                entry,
                 text: meta.text,
                 tool_results: meta.tool_results,
                 has_tools: !meta.tools.is_empty(),
@@ -217,9 +217,9 @@ impl SessionState {
         self.note_our_post(index);
     }
 
-    fn adopt<C>(&mut self, index: MessageIndex, span: Span, message: &Message<C>, meta: &Meta) {
+    fn adopt<C>(&mut self, index: MessageIndex, entry: Seq, message: &Message<C>, meta: &Meta) {
         let state = &mut self.messages[index.0];
-        state.adopted = Some(span);
+        state.adopted = Some(entry);
         if let Some(author) = message.author() {
             state.set_author(&author.id, author.kind);
         }
@@ -257,11 +257,11 @@ impl SessionState {
             .extend(answered.filter(|_| meta.quote.is_some()).cloned());
     }
 
-    fn note_left_out(&mut self, span: Span, reply: &LeftOut) {
+    fn note_left_out(&mut self, reply: &LeftOut) {
         let seq = self.seq();
         let index = self.name(&reply.message_id, Some(reply.position.order));
         let state = &mut self.messages[index.0];
-        state.left_out = reply.author.as_ref().map(|_| LeftOutLine { span, seq });
+        state.left_out = reply.author.as_ref().map(|_| seq);
         if let Some(author) = &reply.author {
             state.set_author(&author.id, author.kind);
             state.time = reply.position.time;
@@ -281,6 +281,7 @@ impl SessionState {
         }
         let index = self.name(&revision.message_id, meta.order);
         let is_deletion = revision.kind == RevisionKind::Deleted;
+        let entry = self.seq();
         let state = &mut self.messages[index.0];
         state.rewritten = revision.rewritten;
         if is_deletion {
@@ -289,10 +290,10 @@ impl SessionState {
         } else if let Some(recorded) = state.recorded.as_mut().filter(|_| meta.in_commit) {
             // The bot has corrected its own post, and no fetch has had a part in that.
             (recorded.text, recorded.at) = (meta.text, line.time);
-            state.revision = Some(line.span);
+            state.revision = Some(entry);
             state.fetched = None;
         } else {
-            state.revision = Some(line.span);
+            state.revision = Some(entry);
             if let Some(author) = &revision.author {
                 state.set_author(&author.id, author.kind);
             }
@@ -405,7 +406,7 @@ impl SessionState {
                 .and_then(|batch| batch.trigger.as_ref());
             self.turns.push(CommittedTurn {
                 id: line.id.unwrap_or_default(),
-                span: line.span,
+                entry: self.seq(),
                 committed_at: line.time,
                 answers: answers.iter().filter_map(|turn| turn.id.clone()).collect(),
                 first_answer: answers.first().map(|turn| turn.index),

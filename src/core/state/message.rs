@@ -3,7 +3,7 @@
 use crate::core::{
     Attachment, AuthorKind, Message, MessageId, Placement, Role, Seq, SortKey,
     batch::Change,
-    entry::{Meta, Quote, Revision, Span},
+    entry::{Meta, Quote, Revision},
     text::short_hash,
     time::Millis,
 };
@@ -29,15 +29,15 @@ pub struct MessageState {
     /// A hash of its author's id.
     pub author_hash: Option<u64>,
     /// The entry that notes it as another bot's reply which was left out.
-    pub left_out: Option<LeftOutLine>,
+    pub left_out: Option<Seq>,
     /// The entry that first held it.
     pub since: Option<Seq>,
     /// The number of that entry's line.
     pub line: u32,
-    pub adopted: Option<Span>,
+    pub adopted: Option<Seq>,
     pub recorded: Option<Recorded>,
     /// Its newest revision that is not a deletion.
-    pub revision: Option<Span>,
+    pub revision: Option<Seq>,
     /// What the latest fetch of it found.
     pub fetched: Option<Fetched>,
     /// It was erased. It has no lines then, and never gets any.
@@ -57,10 +57,10 @@ pub struct MessageState {
     pub(super) anchor: Option<Anchor>,
 }
 
-/// The line with which the bot recorded a turn.
+/// The entry with which the bot recorded a turn.
 #[derive(Clone, Copy, Debug)]
 pub struct Recorded {
-    pub span: Span,
+    pub entry: Seq,
     /// A hash of its text.
     pub text: u64,
     pub tool_results: bool,
@@ -68,12 +68,6 @@ pub struct Recorded {
     pub has_tools: bool,
     /// When it was committed, or last corrected by a commit.
     pub at: Millis,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct LeftOutLine {
-    pub span: Span,
-    pub seq: Seq,
 }
 
 /// The part of [`Meta`] that later fetches are compared with.
@@ -248,17 +242,17 @@ impl MessageState {
         self.was_edited() && self.shows_platform_content()
     }
 
-    /// The line of the latest fetch, which has the quotation.
-    pub fn fetched_line(&self) -> Option<Span> {
+    /// The entry of the latest fetch, which has the quotation.
+    pub fn fetched_entry(&self) -> Option<Seq> {
         self.revision.or(self.adopted)
     }
 
-    /// The line that has its text.
-    pub fn content_line(&self) -> Option<Span> {
+    /// The entry that has its text.
+    pub fn content_entry(&self) -> Option<Seq> {
         if self.shows_platform_content() {
-            self.fetched_line()
+            self.fetched_entry()
         } else {
-            self.recorded.map(|recorded| recorded.span)
+            self.recorded.map(|recorded| recorded.entry)
         }
     }
 

@@ -28,7 +28,7 @@ pub use timeline::{Item, PlacedItem};
 use super::{
     AuthorKind, MessageId, Placement, Role, Seq, SortKey,
     channel_walk::Stretch,
-    entry::{AnsweredBefore, Commit, Span, StoredFile},
+    entry::{AnsweredBefore, Commit, StoredFile},
     time::Millis,
 };
 
@@ -46,7 +46,7 @@ pub struct Checkpoint {
 pub struct CommittedTurn {
     /// The id of the commit's entry.
     pub id: String,
-    pub span: Span,
+    pub entry: Seq,
     pub committed_at: Millis,
     /// The ids of the assistant turns that it recorded.
     pub answers: Vec<MessageId>,
@@ -63,7 +63,7 @@ impl CommittedTurn {
         };
         let was_recorded = message
             .recorded
-            .is_some_and(|recorded| recorded.span.offset < self.span.offset);
+            .is_some_and(|recorded| recorded.entry < self.entry);
         let had_it_itself = was_recorded
             || commit.seen.contains(id)
             || batch.exclude.contains(id)

@@ -2,13 +2,13 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use super::{Rank, Schedule, Subject, Trouble, agenda::Due, sessions::Session};
+use super::{Rank, Schedule, Subject, Trouble, agenda::Due, sessions::ScheduledSession};
 use crate::{
     core::{Reason, SessionKey, ThreadRef, ThreadStats, time::Millis},
-    platforms::{ListRequest, Listed},
+    platforms::{ListRequest, ListedThread},
 };
 
-pub(super) struct Channel {
+pub(super) struct ScheduledChannel {
     /// It is in the account's `channels`.
     discovers: bool,
     /// The followed sessions that its listing watches.
@@ -21,7 +21,7 @@ pub(super) struct Channel {
     probe: Option<SessionKey>,
 }
 
-impl Channel {
+impl ScheduledChannel {
     fn new(stirred_at: Millis, now: Millis) -> Self {
         Self {
             discovers: false,
@@ -47,9 +47,9 @@ impl Schedule {
     pub(super) fn add_configured_channel(&mut self, id: Arc<str>, now: Millis) {
         self.channels.insert(
             id.clone(),
-            Channel {
+            ScheduledChannel {
                 discovers: true,
-                ..Channel::new(now, now)
+                ..ScheduledChannel::new(now, now)
             },
         );
         self.push_for_start_up(&Subject::Channel(id), self.listing_lane, Rank::StartUp, now);
@@ -57,7 +57,7 @@ impl Schedule {
 
     /// Keeps the session's channel in step with its facts.
     pub(super) fn update_membership(&mut self, key: &SessionKey, now: Millis) {
-        let Some(Session {
+        let Some(ScheduledSession {
             facts, is_followed, ..
         }) = self.sessions.get(key)
         else {
@@ -70,7 +70,7 @@ impl Schedule {
         let channel = self
             .channels
             .entry(id.clone())
-            .or_insert_with(|| Channel::new(facts.stirred_at, now));
+            .or_insert_with(|| ScheduledChannel::new(facts.stirred_at, now));
         if *is_followed {
             channel.members.insert(key.clone());
             channel.stirred_at = channel.stirred_at.max(facts.stirred_at);
@@ -144,7 +144,12 @@ impl Schedule {
     }
 
     /// Acts on one page of a listing. It gives the threads that may want a session.
-    pub fn take_listed(&mut self, id: &Arc<str>, page: Vec<Listed>, now: Millis) -> Vec<ThreadRef> {
+    pub fn take_listed(
+        &mut self,
+        id: &Arc<str>,
+        page: Vec<ListedThread>,
+        now: Millis,
+    ) -> Vec<ThreadRef> {
         let mut found = Vec::new();
         for listed in page {
             let is_recent = listed.active_at >= now - self.intervals.follow_for;
@@ -288,17 +293,17 @@ impl Schedule {
         self.plan_channel(id, now);
     }
 
-    fn channel_of(&self, session: &Session) -> Option<&Channel> {
+    fn channel_of(&self, session: &ScheduledSession) -> Option<&ScheduledChannel> {
         self.channels.get(session.facts.watch.listing.as_ref()?)
     }
 
-    pub(super) fn has_working_listing(&self, session: &Session) -> bool {
+    pub(super) fn has_working_listing(&self, session: &ScheduledSession) -> bool {
         self.channel_of(session)
             .is_some_and(|channel| channel.trouble.is_none())
     }
 
     /// The refusal of its channel for which a session is left alone.
-    pub(super) fn suspension(&self, session: &Session) -> Option<&Trouble> {
+    pub(super) fn suspension(&self, session: &ScheduledSession) -> Option<&Trouble> {
         let channel = self.channel_of(session)?;
         channel
             .probe

@@ -17,13 +17,13 @@ const STALLED_AFTER: Millis = 2000;
 const AUDIT_EVERY: u64 = 4;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Place {
+struct QueuePlace {
     rank: Rank,
     not_before: Millis,
     arrival: u64,
 }
 
-struct Running {
+struct RunningJob {
     subject: Subject,
     rank: Rank,
     since: Millis,
@@ -47,13 +47,13 @@ pub struct Started {
 #[derive(Default)]
 pub struct Lane {
     /// A subject waits here once, however often it is asked for.
-    urgent: BTreeMap<Place, Subject>,
-    places: HashMap<Subject, Place>,
+    urgent: BTreeMap<QueuePlace, Subject>,
+    places: HashMap<Subject, QueuePlace>,
     arrivals: u64,
     pub polls: Agenda,
     pub audits: Agenda,
     routine_started: u64,
-    running: Vec<Running>,
+    running: Vec<RunningJob>,
 }
 
 impl Lane {
@@ -63,7 +63,7 @@ impl Lane {
             return;
         }
         self.arrivals += 1;
-        let mut place = Place {
+        let mut place = QueuePlace {
             rank,
             not_before,
             arrival: self.arrivals,
@@ -94,7 +94,7 @@ impl Lane {
         let started = self
             .next_urgent(conditions)
             .or_else(|| self.next_routine(conditions))?;
-        self.running.push(Running {
+        self.running.push(RunningJob {
             subject: started.subject.clone(),
             rank: started.rank,
             since: conditions.now,
@@ -108,8 +108,9 @@ impl Lane {
     }
 
     fn busy(&self, is_urgent: bool, conditions: Conditions) -> usize {
-        let counts =
-            |job: &&Running| conditions.is_throttled || conditions.now - job.since < STALLED_AFTER;
+        let counts = |job: &&RunningJob| {
+            conditions.is_throttled || conditions.now - job.since < STALLED_AFTER
+        };
         self.running
             .iter()
             .filter(|job| job.rank.is_urgent() == is_urgent)
@@ -121,7 +122,7 @@ impl Lane {
         if self.busy(true, conditions) >= URGENT_AT_ONCE {
             return None;
         }
-        let may_start = |(place, subject): &(&Place, &Subject)| {
+        let may_start = |(place, subject): &(&QueuePlace, &Subject)| {
             place.not_before <= conditions.now
                 && !is_running(&self.running, subject, Rank::is_urgent)
         };
@@ -187,7 +188,7 @@ impl Lane {
     }
 }
 
-fn is_running(running: &[Running], subject: &Subject, has_rank: impl Fn(Rank) -> bool) -> bool {
+fn is_running(running: &[RunningJob], subject: &Subject, has_rank: impl Fn(Rank) -> bool) -> bool {
     running
         .iter()
         .any(|job| job.subject == *subject && has_rank(job.rank))

@@ -29,9 +29,9 @@ use crate::{
     metrics::ScheduleGauges,
     platforms::ListRequest,
 };
-use channels::Channel;
+use channels::ScheduledChannel;
 use lane::{Conditions, Lane};
-use sessions::Session;
+use sessions::ScheduledSession;
 
 /// A burst of events becomes one fetch.
 const COALESCE: Millis = 250;
@@ -79,7 +79,7 @@ pub enum Work {
 }
 
 /// For a listing, the watched threads about which only a direct read can tell.
-pub type Outcome = Result<Vec<ThreadRef>, Reason>;
+pub type JobResult = Result<Vec<ThreadRef>, Reason>;
 
 /// A failure that has not been followed by a success.
 #[derive(Clone, Debug)]
@@ -108,9 +108,9 @@ pub struct Schedule {
     intervals: Intervals,
     listing_lane: LaneName,
     lanes: BTreeMap<LaneName, Lane>,
-    sessions: HashMap<SessionKey, Session>,
+    sessions: HashMap<SessionKey, ScheduledSession>,
     keys_by_thread: HashMap<ThreadRef, Vec<SessionKey>>,
-    channels: HashMap<Arc<str>, Channel>,
+    channels: HashMap<Arc<str>, ScheduledChannel>,
     failed_discoveries: HashMap<ThreadRef, Trouble>,
     /// What the start-up pass has yet to try.
     untried: HashMap<Subject, LaneName>,
@@ -244,7 +244,7 @@ impl Schedule {
     }
 
     /// For a session, its new facts must have been observed first.
-    pub fn finish(&mut self, job: &Job, outcome: Outcome, now: Millis) {
+    pub fn finish(&mut self, job: &Job, outcome: JobResult, now: Millis) {
         self.lane(job.lane).finish(&job.subject, job.rank);
         match (&job.subject, outcome) {
             (Subject::Session(key), _) => self.finish_sync(key, job.rank, now),
@@ -297,8 +297,9 @@ impl Schedule {
             Duration::from_millis(since.map_or(0, |since| (now - since).max(0).unsigned_abs()))
         };
         let followed = || self.sessions.values().filter(|session| session.is_followed);
-        let is_failing =
-            |session: &&Session| session.facts.failures > 0 || self.suspension(session).is_some();
+        let is_failing = |session: &&ScheduledSession| {
+            session.facts.failures > 0 || self.suspension(session).is_some()
+        };
         ScheduleGauges {
             queue_depth: self.lanes.values().map(Lane::queue_depth).sum(),
             oldest_change: age(self

@@ -28,7 +28,7 @@ pub struct Facts {
     pub stirred_at: Millis,
 }
 
-pub(super) struct Session {
+pub(super) struct ScheduledSession {
     pub facts: Facts,
     pub is_followed: bool,
     /// When it was last looked at, directly or in a listing.
@@ -60,7 +60,7 @@ impl Schedule {
 
     fn update(&mut self, facts: Facts, is_followed: bool, now: Millis) {
         let key = facts.key.clone();
-        let has_moved = |known: &Session| {
+        let has_moved = |known: &ScheduledSession| {
             known.facts.thread != facts.thread || known.facts.watch != facts.watch
         };
         if self.sessions.get(&key).is_some_and(has_moved) {
@@ -76,7 +76,7 @@ impl Schedule {
             } else {
                 now
             };
-            Session {
+            ScheduledSession {
                 facts: facts.clone(),
                 is_followed,
                 checked_at: facts.synced_at,
@@ -181,7 +181,7 @@ impl Schedule {
         self.lane(lane).audits.set(&subject, audit);
     }
 
-    fn poll_of(&self, session: &Session, now: Millis) -> Option<Due> {
+    fn poll_of(&self, session: &ScheduledSession, now: Millis) -> Option<Due> {
         if session.facts.failures > 0 {
             let interval = self.intervals.backoff(session.facts.failures);
             return Some(Due {
@@ -194,7 +194,7 @@ impl Schedule {
         is_read_directly.then(|| self.next_poll(session.checked_at, session.facts.stirred_at, now))
     }
 
-    fn audit_of(&self, session: &Session) -> Option<Due> {
+    fn audit_of(&self, session: &ScheduledSession) -> Option<Due> {
         let Facts {
             stats,
             audited_at,
@@ -246,7 +246,7 @@ impl Schedule {
         session.is_followed = false;
         self.update_membership(key, now);
         self.plan_session(key, now);
-        let Some(Session { facts, .. }) = self.sessions.remove(key) else {
+        let Some(ScheduledSession { facts, .. }) = self.sessions.remove(key) else {
             return;
         };
         let subject = Subject::Session(key.clone());

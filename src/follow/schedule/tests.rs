@@ -2,7 +2,7 @@ use super::*;
 use crate::{
     config::SyncSettings,
     core::{ReasonCode, SortKey, ThreadStats},
-    platforms::{Listed, Watch},
+    platforms::{ListedThread, Watch},
 };
 
 pub const NOW: Millis = 1_000 * DAY;
@@ -60,7 +60,7 @@ fn start(schedule: &mut Schedule, now: Millis) -> Vec<Job> {
 }
 
 /// Runs all that is due, and gives its names.
-fn run(schedule: &mut Schedule, now: Millis, outcome: impl Fn(&Job) -> Outcome) -> Vec<String> {
+fn run(schedule: &mut Schedule, now: Millis, outcome: impl Fn(&Job) -> JobResult) -> Vec<String> {
     let mut names = Vec::new();
     while let Some(job) = schedule.start_next(now, |_| false) {
         schedule.finish(&job, outcome(&job), now);
@@ -83,7 +83,7 @@ fn seconds_of(
     schedule: &mut Schedule,
     wanted: &str,
     limit: Millis,
-    outcome: impl Fn(&Job) -> Outcome,
+    outcome: impl Fn(&Job) -> JobResult,
 ) -> Vec<Millis> {
     let runs_at = |second: &Millis| {
         run(schedule, NOW + second * 1000, &outcome)
@@ -126,7 +126,7 @@ fn only_the_threads_that_a_listing_shows_to_have_changed_are_read() {
     let [listing] = &start(&mut schedule, NOW)[..] else {
         panic!("the channel is listed first")
     };
-    let listed = |(number, facts): (usize, &Facts)| Listed {
+    let listed = |(number, facts): (usize, &Facts)| ListedThread {
         thread: facts.thread.clone(),
         stats: stats(if number % 100 == 0 { 2 } else { 1 }),
         active_at: NOW,

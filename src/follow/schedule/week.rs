@@ -13,7 +13,7 @@ use tokio::time::Instant;
 use super::{tests::*, *};
 use crate::{
     http::{Context, Pacer, Priority, Share},
-    platforms::{Listed, Watch},
+    platforms::{ListedThread, Watch},
 };
 
 const CHANNELS: usize = 60;
@@ -23,7 +23,7 @@ const WEEK: Millis = 7 * DAY;
 const ANSWER_TIME: Duration = Duration::from_millis(200);
 
 /// A mention that the bot does not hear of, since no event comes.
-struct Mention {
+struct UnheardMention {
     at: Millis,
     conversation: usize,
     /// How long the conversation had been quiet.
@@ -31,10 +31,10 @@ struct Mention {
 }
 
 #[derive(Default)]
-struct Workspace {
+struct SimulatedWorkspace {
     sessions: Vec<Facts>,
     replies: Vec<u64>,
-    unnoticed: HashMap<usize, Vec<Mention>>,
+    unnoticed: HashMap<usize, Vec<UnheardMention>>,
     /// For each mention, its conversation's silence before it, and the time until it was stored.
     delays: Vec<(Millis, Millis)>,
     /// The time of each request, with its lane.
@@ -42,7 +42,7 @@ struct Workspace {
     longest_without_audit: Millis,
 }
 
-impl Workspace {
+impl SimulatedWorkspace {
     fn new(quiet_for: impl Fn(usize) -> Millis) -> Self {
         let session = |number: usize| {
             let channel = format!("c{}", number % CHANNELS);
@@ -77,7 +77,7 @@ impl Workspace {
                     .watched
                     .iter()
                     .filter(|thread| self.unnoticed.contains_key(&number(thread)));
-                let listed = |thread: &ThreadRef| Listed {
+                let listed = |thread: &ThreadRef| ListedThread {
                     thread: thread.clone(),
                     stats: stats(self.replies[number(thread)]),
                     active_at: now,
@@ -105,7 +105,7 @@ impl Workspace {
         schedule.finish(job, Ok(Vec::new()), now);
     }
 
-    async fn run(&mut self, mut mentions: VecDeque<Mention>, length: Millis) {
+    async fn run(&mut self, mut mentions: VecDeque<UnheardMention>, length: Millis) {
         let (mut schedule, pacer, start) = (
             schedule(),
             Pacer::new(&AccountConfig::for_tests(40)),
@@ -187,7 +187,7 @@ impl Workspace {
 
 /// A hundred exchanges a day in a conversation picked at random. Each has four mentions, a few
 /// minutes apart.
-fn mentions(rng: &mut fastrand::Rng, sessions: &[Facts]) -> VecDeque<Mention> {
+fn mentions(rng: &mut fastrand::Rng, sessions: &[Facts]) -> VecDeque<UnheardMention> {
     let mut times = Vec::new();
     for _ in 0..700 {
         let (conversation, mut at) = (
@@ -201,7 +201,7 @@ fn mentions(rng: &mut fastrand::Rng, sessions: &[Facts]) -> VecDeque<Mention> {
     }
     times.sort_unstable();
     let mut last: Vec<Millis> = sessions.iter().map(|facts| facts.active_at).collect();
-    let mention = |(at, conversation): (Millis, usize)| Mention {
+    let mention = |(at, conversation): (Millis, usize)| UnheardMention {
         at,
         conversation,
         after_quiet: at - std::mem::replace(&mut last[conversation], at),
@@ -211,7 +211,7 @@ fn mentions(rng: &mut fastrand::Rng, sessions: &[Facts]) -> VecDeque<Mention> {
 
 #[tokio::test(start_paused = true)]
 async fn in_a_simulated_week_every_mention_is_found_within_the_share() {
-    let mut workspace = Workspace::new(|number| DAY + number as Millis * 10 * MINUTE);
+    let mut workspace = SimulatedWorkspace::new(|number| DAY + number as Millis * 10 * MINUTE);
     let mentions = mentions(&mut fastrand::Rng::with_seed(1), &workspace.sessions);
     let count = mentions.len();
     workspace.run(mentions, WEEK).await;
@@ -242,7 +242,7 @@ async fn in_a_simulated_week_every_mention_is_found_within_the_share() {
 
 #[tokio::test(start_paused = true)]
 async fn in_a_simulated_week_a_workspace_that_is_quiet_costs_ten_requests_a_minute_at_most() {
-    let mut workspace = Workspace::new(|_| DAY);
+    let mut workspace = SimulatedWorkspace::new(|_| DAY);
     workspace.run(VecDeque::new(), WEEK).await;
     let busiest = workspace.busiest_minute(NOW + 30 * MINUTE, &[THREADS, LISTINGS]);
     println!(

@@ -1,6 +1,7 @@
 //! What an adapter implements, and the parts that adapters share.
 
 pub mod markdown;
+pub mod models;
 pub mod names;
 pub mod places;
 pub mod platform;

@@ -30,13 +30,13 @@ const LOOKUPS_AT_ONCE: usize = 4;
 const TIME_FOR_WAITING: Duration = Duration::from_millis(1500);
 const TIME_FOR_BACKGROUND: Duration = Duration::from_secs(5);
 
-struct Known {
+struct CachedName {
     /// None if the platform has no name to give us.
     name: Option<String>,
     learned_at: Instant,
 }
 
-impl Known {
+impl CachedName {
     fn is_fresh(&self) -> bool {
         self.learned_at.elapsed() < KEPT_FOR
     }
@@ -44,12 +44,12 @@ impl Known {
 
 /// The names that one account has looked up.
 #[derive(Clone)]
-pub struct NameCache(Arc<RwLock<LruCache<String, Known>>>);
+pub struct NameCache(Arc<RwLock<LruCache<String, CachedName>>>);
 
 /// The names for rendering one message. It notes the ids that it does not know.
 #[derive(Default)]
 pub struct Names<'a> {
-    cache: Option<&'a LruCache<String, Known>>,
+    cache: Option<&'a LruCache<String, CachedName>>,
     /// Names that the message itself gives.
     given: HashMap<String, String>,
     missing: RefCell<Vec<String>>,
@@ -115,7 +115,7 @@ impl NameCache {
     fn learn(&self, id: String, name: Option<String>) {
         self.0.write().put(
             id,
-            Known {
+            CachedName {
                 name,
                 learned_at: Instant::now(),
             },

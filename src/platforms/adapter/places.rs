@@ -9,14 +9,14 @@ use crate::core::{MessageId, Reason, SortKey};
 
 /// A message whose place a transcript holds.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Placed {
+pub struct PlacedMessage {
     pub id: MessageId,
     pub order: SortKey,
 }
 
 /// Where a session ends. Deleted messages count.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Newest {
+pub struct SessionEnd {
     /// Its last place of any kind.
     pub place: SortKey,
     /// The last message that a reading has stored.
@@ -30,9 +30,9 @@ pub trait KnownPlaces: Send + Sync {
     async fn of(&self, ids: Vec<MessageId>) -> Result<Vec<Option<SortKey>>, Reason>;
 
     /// The last message before this place that is not known to be deleted.
-    async fn last_before(&self, order: SortKey) -> Result<Option<Placed>, Reason>;
+    async fn last_before(&self, order: SortKey) -> Result<Option<PlacedMessage>, Reason>;
 
-    async fn newest(&self) -> Result<Newest, Reason>;
+    async fn newest(&self) -> Result<SessionEnd, Reason>;
 }
 
 /// A session's places. Without a session there are none.
@@ -58,17 +58,17 @@ impl KnownPlaces for Places {
         }
     }
 
-    async fn last_before(&self, order: SortKey) -> Result<Option<Placed>, Reason> {
+    async fn last_before(&self, order: SortKey) -> Result<Option<PlacedMessage>, Reason> {
         match &self.0 {
             Some(known) => known.last_before(order).await,
             None => Ok(None),
         }
     }
 
-    async fn newest(&self) -> Result<Newest, Reason> {
+    async fn newest(&self) -> Result<SessionEnd, Reason> {
         match &self.0 {
             Some(known) => known.newest().await,
-            None => Ok(Newest::default()),
+            None => Ok(SessionEnd::default()),
         }
     }
 }

@@ -10,7 +10,7 @@ use serde_json::{Map, Value, value::RawValue};
 
 use super::{
     platform::{Options, Platform},
-    stage::{Reply, Request, Stage},
+    stage::{Reply, Stage, StageRequest},
 };
 use crate::{
     core::{MessageId, SortKey, ThreadRef, json::lenient, time::Millis},
@@ -146,7 +146,7 @@ pub trait Replay: Sync {
     fn forget_counts(&self, thread: &mut RecordedThread);
 
     /// Answers as the platform would. None for a path that is not this platform's.
-    fn answer(&self, stage: &mut Stage, request: &Request) -> Option<Reply>;
+    fn answer(&self, stage: &mut Stage, request: &StageRequest) -> Option<Reply>;
 
     /// The event with which the platform would announce a message.
     fn event_of(&self, thread: &RecordedThread, message: &RawMessage) -> Value;

@@ -118,7 +118,7 @@ pub trait Source: Send + Sync {
     async fn list(
         &self,
         request: &ListRequest,
-        found: &mpsc::UnboundedSender<Vec<Listed>>,
+        found: &mpsc::UnboundedSender<Vec<ListedThread>>,
         cx: &Context,
     ) -> Result<Vec<ThreadRef>, Reason>;
 
@@ -275,7 +275,7 @@ pub struct ListRequest {
 
 /// A thread as a listing shows it.
 #[derive(Clone, Debug)]
-pub struct Listed {
+pub struct ListedThread {
     pub thread: ThreadRef,
     pub stats: ThreadStats,
     /// The time of its newest message.

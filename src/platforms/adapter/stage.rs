@@ -77,14 +77,14 @@ pub enum ActionKind {
     Delete,
 }
 
-pub struct Request<'a> {
+pub struct StageRequest<'a> {
     pub verb: &'a str,
     pub path: &'a str,
     /// From the query and the body.
     pub params: &'a serde_json::Map<String, Value>,
 }
 
-impl Request<'_> {
+impl StageRequest<'_> {
     /// A parameter as text, or `""`.
     pub fn param(&self, name: &str) -> String {
         match self.params.get(name) {

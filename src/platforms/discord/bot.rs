@@ -5,19 +5,21 @@ use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 use async_trait::async_trait;
 use futures::{FutureExt, future::BoxFuture};
 use serde_json::{Map, Value};
+use serenity::model::application::ApplicationFlags;
 use tokio::sync::{OnceCell, mpsc};
 
 use super::{
     GATEWAY,
     api::{self, Endpoint, LANE},
-    doctor, events, gateway,
+    channel::Channel,
+    directory, doctor, events, gateway,
     ids::{Container, Snowflake},
     listing::{self, Listings},
     message::{self, Surroundings},
     reading::{self, Reader},
 };
 use crate::{
-    core::{MessageId, Page, Post, Reason, ThreadRef, json::Json},
+    core::{MessageId, Page, Post, Reason, ThreadRef},
     error::{Error, Result},
     http::{Context, Transport},
     platforms::adapter::{
@@ -54,11 +56,16 @@ impl Bot {
         api::get(&self.transport, endpoint, &[], cx).await
     }
 
+    pub async fn channel(&self, id: Snowflake, cx: &Context) -> Result<Channel, Reason> {
+        Channel::of(&self.get(Endpoint::Channel(id), cx).await?)
+    }
+
     /// It is asked anew each time, because the switch can be flipped while we run.
     pub async fn has_content_intent(&self, cx: &Context) -> Result<bool, Reason> {
-        const GRANTED_OR_LIMITED: u64 = 1 << 18 | 1 << 19;
-        let application = self.get(Endpoint::Application, cx).await?;
-        Ok(application["flags"].as_u64().unwrap_or(0) & GRANTED_OR_LIMITED != 0)
+        let granted = ApplicationFlags::GATEWAY_MESSAGE_CONTENT
+            | ApplicationFlags::GATEWAY_MESSAGE_CONTENT_LIMITED;
+        let application = directory::application(self, cx).await?;
+        Ok(application.is_some_and(|application| application.flags.intersects(granted)))
     }
 
     fn known_identity(&self) -> Arc<Identity> {
@@ -80,21 +87,20 @@ impl Source for Bot {
             return Ok(identity.clone());
         }
         let ask = || async {
-            let me = self.get(Endpoint::Me, cx).await?;
-            let application = match self.get(Endpoint::Application, cx).await {
-                Err(reason) if !reason.code.is_passing() => Value::Null,
+            let me = directory::user(self, Endpoint::Me, cx).await?;
+            let application = match directory::application(self, cx).await {
+                Err(reason) if !reason.code.is_passing() => None,
                 application => application?,
             };
-            let mut ids: Vec<String> = [&me, &application]
-                .into_iter()
-                .filter_map(|who| who.scalar("id"))
-                .collect();
+            let token_owner = me.as_ref().map(|me| me.id.to_string());
+            let application = application.map(|application| application.id.to_string());
+            let mut ids: Vec<String> = token_owner.iter().cloned().chain(application).collect();
             ids.dedup();
             ids.extend(self.account().self_ids.iter().cloned());
             Ok(Arc::new(Identity {
-                name: me.text("username").to_owned(),
+                name: me.map(|me| me.name).unwrap_or_default(),
                 ids,
-                token_owner: me.scalar("id"),
+                token_owner,
             }))
         };
         cx.bound(self.identity.get_or_try_init(ask)).await.cloned()
@@ -155,28 +161,18 @@ impl Source for Bot {
     }
 
     async fn label(&self, thread: &ThreadRef, cx: &Context) -> Result<Label, Reason> {
-        let channel = self
-            .get(Endpoint::Channel(reading::id_of(thread)?), cx)
-            .await?;
-        let name = match (reading::kind_of(&channel)?, Container::of(&channel)) {
-            (kind, Some(container)) if kind.is_thread() => {
-                let look_up = async {
-                    let parent = self.get(Endpoint::Channel(container.parent), cx).await?;
-                    Ok(parent.first(&["name"]).map(str::to_owned))
-                };
-                let parent = self
-                    .names
-                    .one(&format!("#{}", container.parent), look_up)
-                    .await?;
-                parent
-                    .map(|name| format!("#{name}"))
-                    .or_else(|| channel.first(&["name"]).map(str::to_owned))
+        let channel = self.channel(reading::id_of(thread)?, cx).await?;
+        let with_hash = |name| format!("#{name}");
+        let name = match channel.container() {
+            Some(Container { parent, .. }) => {
+                let look_up = async { Ok(self.channel(parent, cx).await?.name) };
+                let parent = self.names.one(&format!("#{parent}"), look_up).await?;
+                parent.map(with_hash).or(channel.name)
             }
-            (kind, _) if kind.is_direct() => Some("Direct message".into()),
-            _ => channel.first(&["name"]).map(|name| format!("#{name}")),
+            None if channel.kind.is_direct() => Some("Direct message".into()),
+            None => channel.name.map(with_hash),
         };
-        let guild =
-            Snowflake::in_field(&channel, "guild_id").map_or("@me".into(), |id| id.to_string());
+        let guild = channel.guild.map_or("@me".into(), |id| id.to_string());
         Ok(Label {
             name,
             link: Some(format!(
@@ -204,7 +200,7 @@ impl Source for Bot {
     async fn list(
         &self,
         request: &ListRequest,
-        found: &mpsc::UnboundedSender<Vec<Listed>>,
+        found: &mpsc::UnboundedSender<Vec<ListedThread>>,
         cx: &Context,
     ) -> Result<Vec<ThreadRef>, Reason> {
         listing::list(self, request, found, cx).await

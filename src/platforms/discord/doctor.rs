@@ -2,7 +2,7 @@
 
 use super::{api::Endpoint, bot::Bot, gateway, ids::Snowflake, listing, reading::missing_intent};
 use crate::{
-    core::{Reason, ReasonCode, SortKey, ThreadRef, channel_walk::Backward, json::Json},
+    core::{Reason, ReasonCode, SortKey, ThreadRef, channel_walk::Backward},
     http::Context,
     platforms::adapter::source::{ConversationKind, Finding, PageRequest, ReadError, Source},
 };
@@ -89,12 +89,13 @@ async fn probe_channel(bot: &Bot, channel: Snowflake, cx: &Context) -> Result<()
     let guild = listing::guild_of(bot, channel, cx).await?;
     let archived = bot.get(Endpoint::ArchivedThreads(channel), cx).await?;
     let active = bot.get(Endpoint::ActiveThreads(guild), cx).await?;
-    let mut threads = active
-        .list("threads")
-        .iter()
-        .chain(archived.list("threads"));
-    let thread = threads.find(|thread| Snowflake::in_field(thread, "parent_id") == Some(channel));
-    if let Some(id) = thread.and_then(|thread| Snowflake::in_field(thread, "id")) {
+    let threads = [
+        listing::threads_in(&active)?,
+        listing::threads_in(&archived)?,
+    ]
+    .concat();
+    let thread = threads.iter().find(|thread| thread.parent == Some(channel));
+    if let Some(id) = thread.and_then(|thread| thread.id) {
         return probe(bot, &bot.account().thread(&id.to_string()), cx).await;
     }
     // No message has the channel's own id, so the right answer is "unknown", and a refusal means

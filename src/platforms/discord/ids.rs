@@ -1,10 +1,10 @@
-//! Discord's ids, and what its channel objects say.
+//! Discord's ids.
 
 use std::{fmt, num::NonZeroU64};
 
 use serde_json::Value;
 
-use crate::core::{MessageId, Position, SortKey, ThreadStats, json::Json, time::Millis};
+use crate::core::{MessageId, Position, SortKey, json::Json, time::Millis};
 
 const EPOCH: Millis = 1_420_070_400_000;
 /// The bits below a snowflake's time.
@@ -76,62 +76,11 @@ impl Container {
             parent: Snowflake::parse(parent)?,
         })
     }
-
-    pub fn of(thread: &Value) -> Option<Self> {
-        Some(Self {
-            guild: Snowflake::in_field(thread, "guild_id")?,
-            parent: Snowflake::in_field(thread, "parent_id")?,
-        })
-    }
 }
 
 impl fmt::Display for Container {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}/{}", self.guild, self.parent)
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ChannelKind {
-    /// A text or announcement channel.
-    Text,
-    Direct,
-    GroupDirect,
-    Thread,
-    PrivateThread,
-    /// A forum or a media channel, which holds only threads.
-    Forum,
-    Other,
-}
-
-impl ChannelKind {
-    /// None if the object is not a channel.
-    pub fn of(channel: &Value) -> Option<Self> {
-        Some(match channel["type"].as_u64()? {
-            0 | 5 => Self::Text,
-            1 => Self::Direct,
-            3 => Self::GroupDirect,
-            10 | 11 => Self::Thread,
-            12 => Self::PrivateThread,
-            15 | 16 => Self::Forum,
-            _ => Self::Other,
-        })
-    }
-
-    pub fn is_thread(self) -> bool {
-        matches!(self, Self::Thread | Self::PrivateThread)
-    }
-
-    pub fn is_direct(self) -> bool {
-        matches!(self, Self::Direct | Self::GroupDirect)
-    }
-}
-
-pub fn stats_of(channel: &Value) -> ThreadStats {
-    let latest = Snowflake::in_field(channel, "last_message_id").map(Snowflake::order);
-    ThreadStats {
-        latest,
-        replies: channel["message_count"].as_u64(),
     }
 }
 

@@ -13,17 +13,18 @@ use tokio::{sync::mpsc, time::Instant};
 use super::{
     api::{self, Endpoint},
     bot::Bot,
-    ids::{self, ChannelKind, Container, Snowflake},
+    channel::{Channel, ChannelKind},
+    ids::{self, Container, Snowflake},
 };
 use crate::{
     clock,
     core::{
-        Reason, ReasonCode, ThreadRef, ThreadStats,
+        Reason, ReasonCode, ThreadRef,
         json::Json,
         time::{self, Millis},
     },
     http::Context,
-    platforms::adapter::source::{ListRequest, Listed, Source},
+    platforms::adapter::source::{ListRequest, ListedThread, Source},
 };
 
 const MOST_PAGES: usize = 1000;
@@ -50,14 +51,7 @@ struct Memory {
 
 struct ActiveThreads {
     listed_at: Instant,
-    threads: Result<Arc<[ListedThread]>, Reason>,
-}
-
-#[derive(Clone, Copy)]
-struct ListedThread {
-    id: Snowflake,
-    parent: Option<Snowflake>,
-    stats: ThreadStats,
+    threads: Result<Arc<[Channel]>, Reason>,
 }
 
 impl Listings {
@@ -77,18 +71,18 @@ impl Listings {
 }
 
 /// One listing of one channel.
-struct Listing<'a> {
+struct ChannelScan<'a> {
     bot: &'a Bot,
     channel: Snowflake,
     discovers: bool,
     unseen: HashSet<Snowflake>,
-    found: &'a mpsc::UnboundedSender<Vec<Listed>>,
+    found: &'a mpsc::UnboundedSender<Vec<ListedThread>>,
 }
 
 pub async fn list(
     bot: &Bot,
     request: &ListRequest,
-    found: &mpsc::UnboundedSender<Vec<Listed>>,
+    found: &mpsc::UnboundedSender<Vec<ListedThread>>,
     cx: &Context,
 ) -> Result<Vec<ThreadRef>, Reason> {
     let Some(channel) = Snowflake::parse(&request.channel) else {
@@ -99,7 +93,7 @@ pub async fn list(
         .iter()
         .filter_map(|thread| Snowflake::parse(thread.path()))
         .collect();
-    let mut listing = Listing {
+    let mut listing = ChannelScan {
         bot,
         channel,
         discovers: request.discover_since.is_some(),
@@ -128,23 +122,24 @@ pub async fn list(
         .collect())
 }
 
-impl Listing<'_> {
-    fn report(&mut self, threads: &[ListedThread], are_archived: bool) {
+impl ChannelScan<'_> {
+    fn report(&mut self, threads: &[Channel], are_archived: bool) {
         let mut listed = Vec::new();
         let mut memory = self.bot.listings.memory.lock();
         for thread in threads {
+            let Some(id) = thread.id else { continue };
             let discoverable = self.discovers && thread.parent == Some(self.channel);
-            if !self.unseen.remove(&thread.id) && !discoverable {
+            if !self.unseen.remove(&id) && !discoverable {
                 continue;
             }
             if are_archived {
-                memory.dormant.insert(thread.id);
+                memory.dormant.insert(id);
             } else {
-                memory.dormant.remove(&thread.id);
+                memory.dormant.remove(&id);
             }
-            let active_at = ids::time_of(thread.stats.latest.unwrap_or(thread.id.order()));
-            listed.push(Listed {
-                thread: self.bot.account().thread(&thread.id.to_string()),
+            let active_at = ids::time_of(thread.stats.latest.unwrap_or(id.order()));
+            listed.push(ListedThread {
+                thread: self.bot.account().thread(&id.to_string()),
                 stats: thread.stats,
                 active_at,
                 discoverable,
@@ -205,7 +200,7 @@ async fn active_threads(
     bot: &Bot,
     guild: Snowflake,
     cx: &Context,
-) -> Result<Arc<[ListedThread]>, Reason> {
+) -> Result<Arc<[Channel]>, Reason> {
     let slot = bot
         .listings
         .memory
@@ -232,33 +227,25 @@ async fn active_threads(
     .clone()
 }
 
-fn threads_in(answer: &Value) -> Result<Vec<ListedThread>, Reason> {
+pub fn threads_in(answer: &Value) -> Result<Vec<Channel>, Reason> {
     let advice = "the answer is not a list of threads; check base_url and any proxy";
     let threads = answer["threads"]
         .as_array()
         .ok_or_else(|| Reason::new(ReasonCode::Unreadable, advice))?;
-    let listed = |thread: &Value| {
-        let id = Snowflake::in_field(thread, "id")?;
-        Some(ListedThread {
-            id,
-            parent: Snowflake::in_field(thread, "parent_id"),
-            stats: ids::stats_of(thread),
-        })
-    };
-    Ok(threads.iter().filter_map(listed).collect())
+    Ok(threads
+        .iter()
+        .filter_map(|thread| Channel::of(thread).ok())
+        .collect())
 }
 
 pub async fn guild_of(bot: &Bot, channel: Snowflake, cx: &Context) -> Result<Snowflake, Reason> {
     if let Some(&guild) = bot.listings.memory.lock().guild_of_channel.get(&channel) {
         return Ok(guild);
     }
-    let answer = bot.get(Endpoint::Channel(channel), cx).await?;
-    let holds_threads = matches!(
-        ChannelKind::of(&answer),
-        Some(ChannelKind::Text | ChannelKind::Forum)
-    );
+    let answer = bot.channel(channel, cx).await?;
+    let holds_threads = matches!(answer.kind, ChannelKind::Text | ChannelKind::Forum);
     let advice = "it is not a text or forum channel; take it out of channels";
-    let guild = Snowflake::in_field(&answer, "guild_id").filter(|_| holds_threads);
+    let guild = answer.guild.filter(|_| holds_threads);
     let guild = guild.ok_or_else(|| Reason::new(ReasonCode::NotFound, advice))?;
     bot.listings.learn(Container {
         guild,

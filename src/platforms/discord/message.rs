@@ -3,14 +3,15 @@
 use serde_json::Value;
 
 use super::{
-    ids::{ChannelKind, Snowflake},
+    channel::ChannelKind,
+    ids::Snowflake,
     markup,
     rich::{self, embeds},
     uploads,
 };
 use crate::{
     core::{
-        FileRef, Listing, Placement, Post, Sender,
+        Accounting, FileRef, Placement, Post, Sender,
         forwards::Forward,
         json::{Fingerprint, Json, has_shape},
         time,
@@ -70,7 +71,7 @@ pub fn read(
 pub fn tombstone(root: Snowflake) -> Post {
     Post {
         placement: Placement::Root,
-        listing: Listing::Unlisted,
+        listing: Accounting::Unlisted,
         system: true,
         tombstone: true,
         ..Post::blank(root.id(), root.position())
@@ -140,9 +141,9 @@ fn read_alone(
         system: !is_spoken(message),
         placement,
         listing: if is_counted {
-            Listing::Counted
+            Accounting::Counted
         } else {
-            Listing::Uncounted
+            Accounting::Uncounted
         },
         damaged: !(has_shape(message, "content", Value::is_string) && has_lists),
         ..Post::blank(id.id(), id.position())

@@ -2,6 +2,8 @@
 
 mod api;
 mod bot;
+mod channel;
+mod directory;
 mod disguise;
 mod doctor;
 mod events;

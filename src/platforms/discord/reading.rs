@@ -7,15 +7,16 @@ use serde_json::{Value, json, value::RawValue};
 use super::{
     api::{self, Endpoint},
     bot::Bot,
-    ids::{ChannelKind, Container, Snowflake, stats_of},
+    channel::{Channel, ChannelKind},
+    directory,
+    ids::{Container, Snowflake},
     message::{self, Surroundings},
 };
 use crate::{
     blocking::blocking_if_large,
     core::{
-        Listing, MessageId, Page, Post, Reason, ReasonCode, SortKey, ThreadRef,
-        channel_walk::Backward,
-        json::{Json, lenient},
+        Accounting, MessageId, Page, Post, Reason, ReasonCode, Sign, SortKey, ThreadRef,
+        channel_walk::Backward, json::lenient,
     },
     http::Context,
     platforms::adapter::{
@@ -37,11 +38,6 @@ pub fn id_of(thread: &ThreadRef) -> Result<Snowflake, Reason> {
         .ok_or_else(|| Reason::new(ReasonCode::NotFound, format!("{thread} has no valid id")))
 }
 
-pub fn kind_of(channel: &Value) -> Result<ChannelKind, Reason> {
-    let advice = "the answer is not a Discord channel; check base_url and any proxy";
-    ChannelKind::of(channel).ok_or_else(|| Reason::new(ReasonCode::Unreadable, advice))
-}
-
 pub async fn resolve(
     bot: &Bot,
     thread: &ThreadRef,
@@ -60,8 +56,8 @@ pub async fn resolve(
         }
         (details, _) => details?,
     };
-    let channel_kind = kind_of(&details)?;
-    let kind = match channel_kind {
+    let channel = Channel::of(&details)?;
+    let kind = match channel.kind {
         ChannelKind::Text => ConversationKind::Channel,
         ChannelKind::Forum | ChannelKind::Other => {
             let advice = format!(
@@ -71,11 +67,10 @@ pub async fn resolve(
         }
         _ => ConversationKind::Thread,
     };
-    let container = Container::of(&details).filter(|_| channel_kind.is_thread());
     Ok(Conversation {
         thread: thread.clone(),
         kind,
-        container: container.map(|container| container.to_string()),
+        container: channel.container().map(|container| container.to_string()),
         details,
         places: Places::default(),
     })
@@ -83,12 +78,12 @@ pub async fn resolve(
 
 /// Raw messages, each also parsed.
 #[derive(Default)]
-struct Fetched {
+struct RawMessages {
     raw: Vec<Box<RawValue>>,
     values: Vec<Value>,
 }
 
-impl Fetched {
+impl RawMessages {
     fn orders(&self) -> impl Iterator<Item = SortKey> {
         self.values
             .iter()
@@ -113,9 +108,8 @@ pub struct Reader<'a> {
     bot: &'a Bot,
     cx: &'a Context,
     identity: Arc<Identity>,
-    details: &'a Value,
+    channel: Channel,
     id: Snowflake,
-    kind: ChannelKind,
 }
 
 impl<'a> Reader<'a> {
@@ -125,9 +119,8 @@ impl<'a> Reader<'a> {
             bot,
             cx,
             identity,
-            details: &of.details,
+            channel: Channel::of(&of.details)?,
             id: id_of(&of.thread)?,
-            kind: kind_of(&of.details)?,
         })
     }
 
@@ -141,7 +134,7 @@ impl<'a> Reader<'a> {
             Some(token) => token.parse().map_err(|_| ReadError::Expired)?,
             None => after.unwrap_or(SortKey::START),
         };
-        let stats = stats_of(self.details);
+        let stats = self.channel.stats;
         let mut fetched = self.list(self.id, PAGE, Some(("after", start))).await?;
         if fetched.raw.is_empty() {
             let has_replies = stats.replies.is_some_and(|replies| replies > 0);
@@ -159,7 +152,7 @@ impl<'a> Reader<'a> {
 
         let holds_root = fetched.orders().any(|order| order == self.id.order());
         let mut starter = Ok(Starter::Unknown);
-        if self.kind.is_thread() && start == SortKey::START && !holds_root {
+        if self.channel.kind.is_thread() && start == SortKey::START && !holds_root {
             starter = self.starter(&fetched, after.is_none()).await;
         }
         let (mut is_starter_deleted, mut defect) = (false, None);
@@ -177,7 +170,7 @@ impl<'a> Reader<'a> {
                 .iter_mut()
                 .find(|post| post.order == self.id.order())
         {
-            root.listing = Listing::Unlisted;
+            root.listing = Accounting::Unlisted;
         }
         if is_starter_deleted {
             page.posts.push(message::tombstone(self.id));
@@ -200,11 +193,11 @@ impl<'a> Reader<'a> {
             )
             .await?;
         if fetched.raw.is_empty() {
-            self.check_silence(self.id, stats_of(self.details).latest)
+            self.check_silence(self.id, self.channel.stats.latest)
                 .await
                 .or_else(|reason| {
                     // Before the oldest message there is nothing, however many come later.
-                    if range.before.is_some() && reason == no_history() {
+                    if range.before.is_some() && reason.has(Sign::Silence) {
                         Ok(())
                     } else {
                         Err(reason)
@@ -223,13 +216,10 @@ impl<'a> Reader<'a> {
     }
 
     pub async fn lead_in(&self, count: usize) -> Result<Vec<Post>, Reason> {
-        let Some(Container { parent, .. }) =
-            Container::of(self.details).filter(|_| self.kind.is_thread())
-        else {
+        let Some(Container { parent, .. }) = self.channel.container() else {
             return Ok(Vec::new());
         };
-        let channel = self.bot.get(Endpoint::Channel(parent), self.cx).await?;
-        if kind_of(&channel)? != ChannelKind::Text {
+        if self.bot.channel(parent, self.cx).await?.kind != ChannelKind::Text {
             return Ok(Vec::new());
         }
         let fetched = self
@@ -252,12 +242,14 @@ impl<'a> Reader<'a> {
             return Ok(None);
         };
         let mut raw = self.one(self.id, id).await?;
-        if let Some(container) = Container::of(self.details)
-            .filter(|_| raw.is_none() && self.kind.is_thread() && id <= self.id)
+        if let Some(container) = self
+            .channel
+            .container()
+            .filter(|_| raw.is_none() && id <= self.id)
         {
             raw = self.one(container.parent, id).await?;
         }
-        let mut fetched = Fetched::default();
+        let mut fetched = RawMessages::default();
         fetched.push(match raw {
             Some(raw) => raw,
             None => return Ok(None),
@@ -270,7 +262,7 @@ impl<'a> Reader<'a> {
         channel: Snowflake,
         limit: usize,
         bound: Option<(&'static str, SortKey)>,
-    ) -> Result<Fetched, Reason> {
+    ) -> Result<RawMessages, Reason> {
         let mut query = vec![("limit", limit.to_string())];
         query.extend(bound.map(|(side, order)| (side, order.to_string())));
         let raw: Vec<Box<RawValue>> = api::get(
@@ -282,7 +274,7 @@ impl<'a> Reader<'a> {
         .await?;
         let bytes = raw.iter().map(|raw| raw.get().len()).sum();
         let parse = move || {
-            Ok(Fetched {
+            Ok(RawMessages {
                 values: raw.iter().map(|raw| lenient(raw).0).collect(),
                 raw,
             })
@@ -331,7 +323,7 @@ impl<'a> Reader<'a> {
 
     /// A thread that was opened on a message begins with a pointer to that message. Without a
     /// pointer there may still be one, which only a full walk spends a request on.
-    async fn starter(&self, fetched: &Fetched, is_full_walk: bool) -> Result<Starter, Reason> {
+    async fn starter(&self, fetched: &RawMessages, is_full_walk: bool) -> Result<Starter, Reason> {
         let pointer = fetched
             .values
             .iter()
@@ -344,8 +336,8 @@ impl<'a> Reader<'a> {
             }
             _ => {}
         }
-        let may_have_one = is_full_walk && self.kind != ChannelKind::PrivateThread;
-        let Some(container) = Container::of(self.details).filter(|_| may_have_one) else {
+        let may_have_one = is_full_walk && self.channel.kind != ChannelKind::PrivateThread;
+        let Some(container) = self.channel.container().filter(|_| may_have_one) else {
             return Ok(Starter::Unknown);
         };
         Ok(self
@@ -354,7 +346,7 @@ impl<'a> Reader<'a> {
             .map_or(Starter::Unknown, Starter::Present))
     }
 
-    async fn read(&self, fetched: Fetched) -> Result<Page, Reason> {
+    async fn read(&self, fetched: RawMessages) -> Result<Page, Reason> {
         let needs_intent = |message: &&Value| message::needs_intent(message, &self.identity);
         let (blank, shown): (Vec<_>, Vec<_>) = fetched
             .values
@@ -362,7 +354,8 @@ impl<'a> Reader<'a> {
             .filter(needs_intent)
             .partition(|message| message::is_blank(message));
         // One such message with content proves the intent, which saves asking.
-        let may_be_blanked = !self.kind.is_direct() && !blank.is_empty() && shown.is_empty();
+        let may_be_blanked =
+            !self.channel.kind.is_direct() && !blank.is_empty() && shown.is_empty();
         if may_be_blanked && !self.bot.has_content_intent(self.cx).await? {
             return Err(missing_intent());
         }
@@ -376,8 +369,8 @@ impl<'a> Reader<'a> {
     ) -> Result<Page, Reason> {
         let surroundings = Surroundings {
             channel: self.id,
-            kind: self.kind,
-            name: self.details.text("name").to_owned(),
+            kind: self.channel.kind,
+            name: self.channel.name.clone().unwrap_or_default(),
         };
         let identity = self.identity.clone();
         let read = move |raw: &Value, names: &mut Names| {
@@ -386,48 +379,13 @@ impl<'a> Reader<'a> {
         self.bot
             .names
             .render(raw, patience, self.cx, read, |key, cx| {
-                self.look_up(key, cx)
+                directory::name_of(self.bot, self.channel.guild, key, cx)
             })
             .await
-    }
-
-    /// `key` is `@user`, `#channel`, `&role`, or a role after [`message::OUR_ROLE`].
-    async fn look_up(&self, key: String, cx: Context) -> Result<Option<String>, Reason> {
-        let Some(id) = key.get(1..).and_then(Snowflake::parse) else {
-            return Ok(None);
-        };
-        let endpoint = match (
-            key.chars().next(),
-            Snowflake::in_field(self.details, "guild_id"),
-        ) {
-            (Some('@'), _) => Endpoint::User(id),
-            (Some('#'), _) => Endpoint::Channel(id),
-            (_, Some(guild)) => Endpoint::Roles(guild),
-            (_, None) => return Ok(None),
-        };
-        let answer = match self.bot.get(endpoint, &cx).await {
-            Err(reason) if reason.code == ReasonCode::Forbidden => return Ok(None),
-            answer => answer?,
-        };
-        let named = match answer.as_array() {
-            Some(roles) => roles
-                .iter()
-                .find(|role| Snowflake::in_field(role, "id") == Some(id)),
-            None => Some(&answer),
-        };
-        let is_ours = |role: &&Value| {
-            role["tags"]
-                .scalar("bot_id")
-                .is_some_and(|bot| self.identity.has(&bot))
-        };
-        Ok(named
-            .filter(|role| !key.starts_with(message::OUR_ROLE) || is_ours(role))
-            .and_then(|named| named.first(&["global_name", "username", "name"]))
-            .map(str::to_owned))
     }
 }
 
 fn no_history() -> Reason {
     let advice = "Discord lists no messages where there are some; give the bot Read Message History in the channel";
-    Reason::new(ReasonCode::Forbidden, advice)
+    Reason::new(ReasonCode::Forbidden, advice).with_sign(Sign::Silence)
 }

@@ -8,7 +8,7 @@ use crate::{
     platforms::adapter::{
         platform::Platform,
         recording::{Disguise, FileSlot, ForeignFile, RawMessage, RecordedThread, Replay, Secrets},
-        stage::{Reply, Request, Stage},
+        stage::{Reply, Stage, StageRequest},
     },
 };
 
@@ -37,7 +37,7 @@ impl Replay for Discord {
         server::forget_counts(thread);
     }
 
-    fn answer(&self, stage: &mut Stage, request: &Request) -> Option<Reply> {
+    fn answer(&self, stage: &mut Stage, request: &StageRequest) -> Option<Reply> {
         Some(server::answer(
             stage,
             request.path.strip_prefix("/api/v10/")?,
@@ -69,7 +69,7 @@ impl Replay for Discord {
                 });
             }
         }
-        for super::uploads::Shown { pointer, file } in super::uploads::shown(message) {
+        for super::uploads::ShownFile { pointer, file } in super::uploads::shown(message) {
             if let Some(object) = message.pointer_mut(&pointer) {
                 visit(FileSlot {
                     id: file.id,

@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// A file that an embed or a component shows.
-pub struct Shown {
+pub struct ShownFile {
     /// The JSON pointer, within the message, of the object that has its address.
     pub pointer: String,
     pub file: FileRef,
@@ -52,7 +52,7 @@ pub fn files(message: &Value) -> Vec<FileRef> {
     files
 }
 
-pub fn shown(message: &Value) -> Vec<Shown> {
+pub fn shown(message: &Value) -> Vec<ShownFile> {
     let mut found = Vec::new();
     for (index, embed) in rich::embeds(message).enumerate() {
         for key in ["image", "thumbnail", "video"]
@@ -66,7 +66,7 @@ pub fn shown(message: &Value) -> Vec<Shown> {
     found
 }
 
-fn in_components(holder: &Value, pointer: &str, depth: usize, found: &mut Vec<Shown>) {
+fn in_components(holder: &Value, pointer: &str, depth: usize, found: &mut Vec<ShownFile>) {
     if depth > MAX_DEPTH {
         return;
     }
@@ -85,7 +85,7 @@ fn in_components(holder: &Value, pointer: &str, depth: usize, found: &mut Vec<Sh
     }
 }
 
-fn upload(holder: &Value, key: &str, pointer: &str) -> Option<Shown> {
+fn upload(holder: &Value, key: &str, pointer: &str) -> Option<ShownFile> {
     let media = holder.get(key)?;
     let (id, name) = id_and_name(media.text("url"))?;
     let mut file = file_ref(
@@ -94,7 +94,7 @@ fn upload(holder: &Value, key: &str, pointer: &str) -> Option<Shown> {
         Some(holder.first(&["name"]).unwrap_or(&name)),
     );
     file.size = file.size.or(holder["size"].as_u64());
-    Some(Shown {
+    Some(ShownFile {
         pointer: format!("{pointer}/{key}"),
         file,
     })

@@ -10,7 +10,7 @@ use url::Url;
 
 use crate::{
     core::{
-        Reason, ReasonCode,
+        Reason, ReasonCode, Sign,
         json::{self, Json},
         text::quoted,
     },
@@ -132,12 +132,12 @@ pub fn optional<T>(answer: Result<T, Reason>) -> Result<Option<T>, Reason> {
     }
 }
 
-/// For a request with a page token, it means that the token is no longer good.
-pub fn bad_request() -> Reason {
+fn bad_request() -> Reason {
     Reason::new(
         ReasonCode::Unreadable,
         "Matrix refused a request's parameters; check the ids, and try again",
     )
+    .with_sign(Sign::BadParameters)
 }
 
 fn judge(answer: &Answer, route: &Route, account: &AccountConfig) -> Judgement {

@@ -22,7 +22,9 @@ use super::{
     reading::{Reader, position_of},
 };
 use crate::{
-    core::{MessageId, Page, Position, Post, Reason, ReasonCode, SortKey, ThreadRef, json::Json},
+    core::{
+        MessageId, Page, Position, Post, Reason, ReasonCode, Sign, SortKey, ThreadRef, json::Json,
+    },
     http::{Context, Transport},
     platforms::adapter::{names::NameCache, places::Places, platform::Setup, source::*},
 };
@@ -204,7 +206,9 @@ impl Source for Homeserver {
             ),
         };
         match page {
-            Err(ReadError::Failed(reason)) if token.is_some() && reason == api::bad_request() => {
+            Err(ReadError::Failed(reason))
+                if token.is_some() && reason.has(Sign::BadParameters) =>
+            {
                 Err(ReadError::Expired)
             }
             page => page,
@@ -284,7 +288,7 @@ impl Source for Homeserver {
     async fn list(
         &self,
         request: &ListRequest,
-        found: &mpsc::UnboundedSender<Vec<Listed>>,
+        found: &mpsc::UnboundedSender<Vec<ListedThread>>,
         cx: &Context,
     ) -> Result<Vec<ThreadRef>, Reason> {
         listing::list(self, request, found, cx).await

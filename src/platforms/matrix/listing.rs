@@ -21,7 +21,7 @@ use crate::{
     blocking::blocking,
     core::{MessageId, Reason, ReasonCode, ThreadRef, ThreadStats, json::lenient, time::Millis},
     http::Context,
-    platforms::adapter::source::{ListRequest, Listed, Source},
+    platforms::adapter::source::{ListRequest, ListedThread, Source},
 };
 
 const PAGE: &str = "100";
@@ -32,12 +32,12 @@ const MOST_PAGES: usize = 1000;
 pub struct Listings(Mutex<HashMap<Arc<str>, HashSet<MessageId>>>);
 
 #[derive(Deserialize)]
-struct Answer {
+struct ThreadsAnswer {
     chunk: Vec<Box<RawValue>>,
     next_batch: Option<String>,
 }
 
-struct ListedThread {
+struct ThreadRoot {
     root: MessageId,
     newest_reply: Option<MessageId>,
     stats: ThreadStats,
@@ -48,7 +48,7 @@ struct ListedThread {
 pub async fn list(
     homeserver: &Homeserver,
     request: &ListRequest,
-    found: &mpsc::UnboundedSender<Vec<Listed>>,
+    found: &mpsc::UnboundedSender<Vec<ListedThread>>,
     cx: &Context,
 ) -> Result<Vec<ThreadRef>, Reason> {
     let room = &request.channel;
@@ -77,7 +77,7 @@ pub async fn list(
         first_page.get_or_insert(newest_replies);
 
         let mut listed = Vec::new();
-        for ListedThread {
+        for ThreadRoot {
             root,
             stats,
             active_at,
@@ -91,7 +91,7 @@ pub async fn list(
             let thread = homeserver.account().thread(&address.to_string());
             let discoverable = request.discover_since.is_some();
             if unseen.remove(&thread) || discoverable {
-                listed.push(Listed {
+                listed.push(ListedThread {
                     thread,
                     stats,
                     active_at,
@@ -121,10 +121,10 @@ async fn page(
     room: &str,
     token: Option<&str>,
     cx: &Context,
-) -> Result<(Vec<ListedThread>, Option<String>), Reason> {
+) -> Result<(Vec<ThreadRoot>, Option<String>), Reason> {
     let mut query = vec![("limit", PAGE)];
     query.extend(token.map(|token| ("from", token)));
-    let answer: Answer = api::get(
+    let answer: ThreadsAnswer = api::get(
         homeserver.transport(),
         Endpoint::Threads { room },
         &query,
@@ -144,10 +144,10 @@ async fn page(
     Ok((threads, answer.next_batch))
 }
 
-fn listed_thread(root: &RawValue) -> Option<ListedThread> {
+fn listed_thread(root: &RawValue) -> Option<ThreadRoot> {
     let root = lenient(root).0;
     let newest_reply = &ids::thread_summary(&root)["latest_event"];
-    Some(ListedThread {
+    Some(ThreadRoot {
         root: ids::id_of(&root)?,
         newest_reply: ids::id_of(newest_reply),
         stats: stats_of(&root, &[]),

@@ -8,7 +8,7 @@ use super::{api::media_url, html, ids, ranking};
 use crate::{
     clock,
     core::{
-        FileRef, Listing, Mention, MessageId, Placement, Position, Post, Sender, SortKey,
+        Accounting, FileRef, Mention, MessageId, Placement, Position, Post, Sender, SortKey,
         json::{Fingerprint, Json, has_shape},
         time::Millis,
     },
@@ -89,9 +89,9 @@ pub fn read(
     Some(Post {
         placement,
         listing: if is_here {
-            Listing::Counted
+            Accounting::Counted
         } else {
-            Listing::Unlisted
+            Accounting::Unlisted
         },
         text: text(event.text("type"), content, &sender.name, has_fallback),
         files: file(content, &surroundings.base_url).into_iter().collect(),

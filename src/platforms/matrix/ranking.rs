@@ -18,7 +18,7 @@ const ROOM_AT_END: u64 = 64 << ID_BITS;
 /// How far another server's clock may be ahead of ours.
 const CLOCK_SLACK: Millis = 5 * 60_000;
 
-pub struct Listed<'a> {
+pub struct ListedEvent<'a> {
     pub id: &'a MessageId,
     pub time: Millis,
     /// The place that the transcript holds.
@@ -66,7 +66,7 @@ fn hash(id: &MessageId) -> u64 {
 }
 
 /// One place for each event. The events come oldest first.
-pub fn rank(events: &[Listed], bounds: Bounds) -> Vec<SortKey> {
+pub fn rank(events: &[ListedEvent], bounds: Bounds) -> Vec<SortKey> {
     let limits = limits(events, bounds);
     let mut places = vec![SortKey::START; events.len()];
     let mut last = bounds.floor;
@@ -107,7 +107,7 @@ pub fn rank(events: &[Listed], bounds: Bounds) -> Vec<SortKey> {
 }
 
 /// For each event, the place that it must stay before.
-fn limits(events: &[Listed], bounds: Bounds) -> Vec<SortKey> {
+fn limits(events: &[ListedEvent], bounds: Bounds) -> Vec<SortKey> {
     let mut limit = bounds.ceiling.unwrap_or(SortKey::END);
     let mut limits = vec![limit; events.len()];
     for (index, event) in events.iter().enumerate().rev() {
@@ -124,7 +124,7 @@ fn fit_between(
     lower: SortKey,
     upper: SortKey,
     misdated: &[usize],
-    events: &[Listed],
+    events: &[ListedEvent],
     places: &mut [SortKey],
 ) {
     let room = upper.0.saturating_sub(lower.0);
@@ -155,7 +155,7 @@ mod tests {
     fn ranked(events: &[(usize, Millis, Option<SortKey>)], bounds: Bounds) -> Vec<SortKey> {
         let id = |number| MessageId::new(&format!("${number}"));
         let ids: Vec<MessageId> = events.iter().map(|event| id(event.0)).collect();
-        let listed = |(&(_, time, known), id)| Listed { id, time, known };
+        let listed = |(&(_, time, known), id)| ListedEvent { id, time, known };
         rank(
             &events.iter().zip(&ids).map(listed).collect::<Vec<_>>(),
             bounds,

@@ -8,12 +8,12 @@ use super::{
     ids::{self, Address},
     message::{self, Surroundings},
     ranking::{self, Bounds, ROOT},
-    timeline::{Chunk, Event, Start, Timeline},
+    timeline::{Event, EventChunk, PageStart, Timeline},
 };
 use crate::{
     clock,
     core::{
-        Listing, MessageId, Page, Position, Post, Reason, ReasonCode, SortKey, ThreadRef,
+        Accounting, MessageId, Page, Position, Post, Reason, ReasonCode, SortKey, ThreadRef,
         ThreadStats, channel_walk::Backward,
     },
     http::Context,
@@ -70,9 +70,9 @@ impl<'a> Reader<'a> {
         token: Option<&str>,
     ) -> Result<Page, ReadError> {
         let (start, root) = match token.map(|token| token.split_once(' ')) {
-            None => (Start::default(), Some(self.root().await?)),
+            None => (PageStart::default(), Some(self.root().await?)),
             Some(Some((ceiling, token))) => (
-                Start {
+                PageStart {
                     token: Some(token),
                     ceiling: ceiling.parse().ok(),
                 },
@@ -168,7 +168,7 @@ impl<'a> Reader<'a> {
         if page.posts.is_empty() && page.next.is_some() {
             page.posts.push(Post {
                 system: true,
-                listing: Listing::Unlisted,
+                listing: Accounting::Unlisted,
                 ..Post::blank(oldest.id.clone(), position_of(oldest))
             });
         }
@@ -176,7 +176,7 @@ impl<'a> Reader<'a> {
     }
 
     /// None if the homeserver shows no more, though the room may go back further.
-    async fn room_chunk(&self, range: &Backward) -> Result<Option<Chunk>, Reason> {
+    async fn room_chunk(&self, range: &Backward) -> Result<Option<EventChunk>, Reason> {
         if let (Some(before), None) = (range.before, &range.token) {
             // The walk jumps over a gap, and only a known message leads there.
             return match self.timeline.places.last_before(before).await? {
@@ -191,7 +191,7 @@ impl<'a> Reader<'a> {
             } else {
                 LATER_PAGE
             };
-            let start = Start {
+            let start = PageStart {
                 token: token.as_deref(),
                 ceiling: range.before,
             };

@@ -9,7 +9,7 @@ use super::{
     ids,
     message::{self, ENCRYPTED},
     reading::Reader,
-    timeline::{Chunk, Event},
+    timeline::{Event, EventChunk},
 };
 use crate::{
     core::{MessageId, Page, Post, Reason, ReasonCode, SortKey},
@@ -24,7 +24,7 @@ impl Reader<'_> {
     /// The rest of the chunk only serves for quotations.
     pub async fn render(
         &self,
-        chunk: &Chunk,
+        chunk: &EventChunk,
         is_wanted: impl Fn(&Event) -> bool,
     ) -> Result<Page, Reason> {
         self.render_with(chunk, is_wanted, MOST_FETCHED_QUOTES)
@@ -33,7 +33,7 @@ impl Reader<'_> {
 
     pub async fn render_with(
         &self,
-        chunk: &Chunk,
+        chunk: &EventChunk,
         is_wanted: impl Fn(&Event) -> bool,
         most_fetched_quotes: usize,
     ) -> Result<Page, Reason> {
@@ -92,7 +92,7 @@ impl Reader<'_> {
     async fn add_quotes(
         &self,
         posts: &mut [Post],
-        chunk: &Chunk,
+        chunk: &EventChunk,
         most_fetched: usize,
     ) -> Result<(), Reason> {
         let mut answered = HashSet::new();

@@ -19,7 +19,7 @@ use crate::{
     platforms::adapter::{
         platform::Options,
         recording::{Disguise, FileSlot, ForeignFile, RawMessage, RecordedThread, Replay, Secrets},
-        stage::{Reply, Request, Stage},
+        stage::{Reply, Stage, StageRequest},
     },
 };
 
@@ -68,7 +68,7 @@ impl Replay for Matrix {
     /// The replay server counts a thread's replies itself.
     fn forget_counts(&self, _: &mut RecordedThread) {}
 
-    fn answer(&self, stage: &mut Stage, request: &Request) -> Option<Reply> {
+    fn answer(&self, stage: &mut Stage, request: &StageRequest) -> Option<Reply> {
         Some(server::answer(
             stage,
             request.path.strip_prefix("/_matrix/client/")?,

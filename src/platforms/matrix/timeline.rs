@@ -7,7 +7,7 @@ use super::{
     api::{self, Endpoint, optional},
     ids::{self, Address},
     message::MESSAGE_TYPES,
-    ranking::{self, Bounds, Listed, ROOT},
+    ranking::{self, Bounds, ListedEvent, ROOT},
 };
 use crate::{
     blocking::blocking_if_large,
@@ -17,7 +17,7 @@ use crate::{
         json::{Json, lenient},
     },
     http::{Context, Transport},
-    platforms::adapter::places::{KnownPlaces, Newest, Places},
+    platforms::adapter::places::{KnownPlaces, Places, SessionEnd},
 };
 
 pub struct Event {
@@ -45,7 +45,7 @@ impl Event {
 
 /// Events that follow one another in a listing, oldest first.
 #[derive(Default)]
-pub struct Chunk {
+pub struct EventChunk {
     pub events: Vec<Event>,
     /// The homeserver's token for the events before these.
     pub older: Option<String>,
@@ -74,7 +74,7 @@ struct ContextAnswer {
 
 /// Where a page begins.
 #[derive(Clone, Copy, Default)]
-pub struct Start<'a> {
+pub struct PageStart<'a> {
     /// The homeserver's token. Without one the page has the newest events.
     pub token: Option<&'a str>,
     /// The place of the oldest event so far.
@@ -113,12 +113,12 @@ impl Timeline<'_> {
     }
 
     /// A page of the thread's replies, or of the room's events.
-    pub async fn page(&self, start: Start<'_>, limit: usize) -> Result<Chunk, Reason> {
+    pub async fn page(&self, start: PageStart<'_>, limit: usize) -> Result<EventChunk, Reason> {
         // This is asked first, so that what it names and the page lacks can only have been
         // redacted.
         let newest = match start.ceiling {
             None => self.places.newest().await?,
-            Some(_) => Newest::default(),
+            Some(_) => SessionEnd::default(),
         };
         let mut chunk = self.unranked_page(start.token, limit).await?;
         let bounds = Bounds {
@@ -134,7 +134,11 @@ impl Timeline<'_> {
         Ok(chunk)
     }
 
-    pub async fn unranked_page(&self, token: Option<&str>, limit: usize) -> Result<Chunk, Reason> {
+    pub async fn unranked_page(
+        &self,
+        token: Option<&str>,
+        limit: usize,
+    ) -> Result<EventChunk, Reason> {
         let (room, limit, filter) = (self.address.room, limit.to_string(), filter());
         let mut query = vec![("dir", "b"), ("limit", &limit)];
         query.extend(token.map(|token| ("from", token)));
@@ -151,7 +155,7 @@ impl Timeline<'_> {
     }
 
     /// An event with up to `limit` of the room's events around it. None if there is no such event.
-    pub async fn around(&self, id: &str, limit: usize) -> Result<Option<Chunk>, Reason> {
+    pub async fn around(&self, id: &str, limit: usize) -> Result<Option<EventChunk>, Reason> {
         let newest = self.places.newest().await?;
         let Some(mut chunk) = self.unranked_around(id, limit).await? else {
             return Ok(None);
@@ -173,7 +177,11 @@ impl Timeline<'_> {
         Ok(Some(chunk))
     }
 
-    pub async fn unranked_around(&self, id: &str, limit: usize) -> Result<Option<Chunk>, Reason> {
+    pub async fn unranked_around(
+        &self,
+        id: &str,
+        limit: usize,
+    ) -> Result<Option<EventChunk>, Reason> {
         let endpoint = Endpoint::Context {
             room: self.address.room,
             id,
@@ -198,7 +206,7 @@ impl Timeline<'_> {
         parse(events.collect(), start).await.map(Some)
     }
 
-    pub async fn rank(&self, chunk: &mut Chunk, mut bounds: Bounds) -> Result<(), Reason> {
+    pub async fn rank(&self, chunk: &mut EventChunk, mut bounds: Bounds) -> Result<(), Reason> {
         let ids = chunk.events.iter().map(|event| event.id.clone());
         let known = self
             .places
@@ -209,8 +217,8 @@ impl Timeline<'_> {
             bounds.read_through = SortKey::START;
         }
         let is_root = |event: &Event| Some(event.id.as_str()) == self.address.root;
-        let listed: Vec<Listed> = (chunk.events.iter().zip(&known))
-            .map(|(event, known)| Listed {
+        let listed: Vec<ListedEvent> = (chunk.events.iter().zip(&known))
+            .map(|(event, known)| ListedEvent {
                 id: &event.id,
                 time: ids::time_of(&event.value),
                 known: known.or(is_root(event).then_some(ROOT)),
@@ -228,7 +236,7 @@ impl Timeline<'_> {
     /// that message is gone, or they are misdated and it is still to come. Then it is their floor.
     async fn floor_under(
         &self,
-        chunk: &Chunk,
+        chunk: &EventChunk,
         ceiling: Option<SortKey>,
     ) -> Result<Option<SortKey>, Reason> {
         let Some(oldest) = chunk
@@ -256,12 +264,12 @@ impl Timeline<'_> {
     }
 }
 
-async fn parse(raw: Vec<Box<RawValue>>, older: Option<String>) -> Result<Chunk, Reason> {
+async fn parse(raw: Vec<Box<RawValue>>, older: Option<String>) -> Result<EventChunk, Reason> {
     let bytes = raw.iter().map(|raw| raw.get().len()).sum();
     let parse = move || {
         let count = raw.len();
         let events: Vec<Event> = raw.into_iter().filter_map(Event::parse).collect();
-        Ok(Chunk {
+        Ok(EventChunk {
             is_damaged: events.len() < count,
             events,
             older,

@@ -19,10 +19,10 @@ use slack_morphism::{
 };
 use url::Url;
 
-use super::ids::Ts;
+use super::{ids::Ts, methods::WebMethod};
 use crate::{
     core::{
-        Reason, ReasonCode, ThreadStats,
+        Reason, ReasonCode, Sign, ThreadStats,
         json::{self, Json},
         text::quoted,
     },
@@ -68,20 +68,6 @@ pub fn stats_of(root: &Value) -> ThreadStats {
     }
 }
 
-pub fn expired_cursor() -> Reason {
-    Reason::new(
-        ReasonCode::Unavailable,
-        "Slack no longer accepts the page cursor; call again",
-    )
-}
-
-pub fn no_such_thread() -> Reason {
-    Reason::new(
-        ReasonCode::NotFound,
-        "Slack answered \"thread_not_found\"; check the thread's ts; its root may be deleted",
-    )
-}
-
 impl Api {
     pub fn new(transport: Transport) -> Self {
         Self {
@@ -92,25 +78,24 @@ impl Api {
 
     pub async fn call<T: DeserializeOwned + Send + 'static>(
         self: &Arc<Self>,
-        method: &'static str,
-        form: &[(&'static str, String)],
+        request: &impl WebMethod,
         cx: &Context,
     ) -> Result<T, Reason> {
-        let body = self.post(method, form, cx).await?;
+        let body = self.post(request, cx).await?;
         self.transport.parse(body, json::parse).await
     }
 
     /// Gives the body of an answer that says `ok`.
     pub async fn post(
         self: &Arc<Self>,
-        method: &'static str,
-        form: &[(&'static str, String)],
+        request: &impl WebMethod,
         cx: &Context,
     ) -> Result<String, Reason> {
         let token = SlackApiToken::new(self.transport.token()?.into());
-        let channel = form.iter().find(|(name, _)| *name == "channel");
-        let subject = channel
-            .map(|(_, channel)| channel.clone())
+        let method = request.name();
+        let subject = request
+            .channel()
+            .map(ToString::to_string)
             .unwrap_or_default();
         let route = Route {
             method,
@@ -126,7 +111,7 @@ impl Api {
         let answer = client
             .open_session(&token)
             .http_session_api
-            .http_post(method, &form, None)
+            .http_post(method, request, None)
             .await;
         answer.map_err(unwrap_reason)
     }
@@ -162,8 +147,11 @@ fn judge(answer: &Answer, route: &Route, account: &AccountConfig) -> Judgement {
 fn refusal(error: &str, needed: Option<&str>, route: &Route, account: &AccountConfig) -> Judgement {
     let (channel, token_source) = (&route.subject, &account.token_source);
     let (code, cure) = match error {
-        "invalid_cursor" => return Judgement::Final(expired_cursor()),
-        "thread_not_found" | "message_not_found" => return Judgement::Final(no_such_thread()),
+        "invalid_cursor" => (ReasonCode::Unavailable, "call again".into()),
+        "thread_not_found" | "message_not_found" => (
+            ReasonCode::NotFound,
+            "check the thread's ts; its root may be deleted".into(),
+        ),
         "channel_not_found" => (
             ReasonCode::NotFound,
             format!("check the id {channel}, and invite the bot if the channel is private"),
@@ -205,6 +193,9 @@ fn refusal(error: &str, needed: Option<&str>, route: &Route, account: &AccountCo
         "internal_error" | "fatal_error" | "service_unavailable" | "request_timeout" => {
             Judgement::Passing(reason)
         }
+        "invalid_cursor" => Judgement::Final(reason.with_sign(Sign::BadParameters)),
+        // Slack says this only of a channel that it would let us read.
+        "thread_not_found" | "message_not_found" => Judgement::Final(reason.with_sign(Sign::Gone)),
         _ => Judgement::Final(reason),
     }
 }

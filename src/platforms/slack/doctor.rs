@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use super::{
-    api::{HISTORY, Messages, REPLIES, stats_of},
+    api::{Messages, stats_of},
     ids::{Address, Ts},
-    socket_mode,
+    methods, socket_mode,
     workspace::Workspace,
 };
 use crate::{
@@ -142,20 +142,20 @@ async fn probe(
         page.next_cursor().is_some()
             && (RESTRICTED_PAGE..=RESTRICTED_PAGE + 1).contains(&page.messages.len())
     };
-    let form = [("channel", channel.to_owned()), ("limit", "100".into())];
-    let listing: Messages = workspace.api.call(HISTORY, &form, cx).await?;
+    let history = methods::history(channel, 100);
+    let listing: Messages = workspace.api.call(&history, cx).await?;
     let roots = listing.messages.iter().map(|raw| lenient(raw).0);
     let mut short = is_short(&listing);
     if let Some(root) = roots
         .max_by_key(|root| stats_of(root).replies)
         .and_then(|root| Ts::in_field(&root, "ts"))
     {
-        let form = [form[0].clone(), form[1].clone(), ("ts", root.to_string())];
-        short |= is_short(&workspace.api.call(REPLIES, &form, cx).await?);
+        let replies = methods::replies(channel, root, 100);
+        short |= is_short(&workspace.api.call(&replies, cx).await?);
     }
     // A small channel shows no short page, but a restricted app's second request is refused.
     if twice && !short && listing.messages.len() <= RESTRICTED_PAGE {
-        workspace.api.call::<Messages>(HISTORY, &form, cx).await?;
+        workspace.api.call::<Messages>(&history, cx).await?;
     }
     Ok(short)
 }

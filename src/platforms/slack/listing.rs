@@ -6,15 +6,15 @@ use std::collections::{BTreeSet, HashSet};
 use tokio::sync::mpsc;
 
 use super::{
-    api::{HISTORY, Messages, stats_of},
+    api::{Messages, stats_of},
     ids::{Address, Ts},
-    message,
+    message, methods,
     workspace::Workspace,
 };
 use crate::{
     core::{Reason, ReasonCode, ThreadRef, ThreadStats, json::lenient, time::Millis},
     http::Context,
-    platforms::adapter::source::{Identity, ListRequest, Listed, Source},
+    platforms::adapter::source::{Identity, ListRequest, ListedThread, Source},
 };
 
 /// A million messages. Past them, watched threads are read directly.
@@ -37,7 +37,7 @@ struct ListingPage {
 pub async fn list(
     workspace: &Workspace,
     request: &ListRequest,
-    found: &mpsc::UnboundedSender<Vec<Listed>>,
+    found: &mpsc::UnboundedSender<Vec<ListedThread>>,
     cx: &Context,
 ) -> Result<Vec<ThreadRef>, Reason> {
     let ListRequest {
@@ -62,19 +62,17 @@ pub async fn list(
         .filter_map(|thread| Address::of(thread).root)
         .collect();
 
-    let mut window = vec![("channel", channel.to_string()), ("limit", "999".into())];
+    let mut history = methods::history(channel, 999);
     if let (None, Some(oldest), Some(latest)) = (discover_since, unseen.first(), unseen.last()) {
-        window.extend([
-            ("oldest", oldest.to_string()),
-            ("latest", latest.to_string()),
-            ("inclusive", "true".into()),
-        ]);
+        history = history
+            .with_oldest((*oldest).into())
+            .with_latest((*latest).into())
+            .with_inclusive(true);
     }
     let mut cursors = HashSet::new();
-    let mut form = window.clone();
     while cursors.len() < MOST_PAGES {
         let identity = workspace.identity(cx).await?;
-        let body = workspace.api.post(HISTORY, &form, cx).await?;
+        let body = workspace.api.post(&history, cx).await?;
         let page = workspace
             .transport()
             .parse(body, move |body| parse_page(body, &identity))
@@ -85,7 +83,7 @@ pub async fn list(
             let discoverable = discover_since.is_some() && root.is_worth_a_session;
             if unseen.remove(&root.ts) || discoverable {
                 let newest = root.stats.latest.map_or(root.ts, Ts::at);
-                listed.push(Listed {
+                listed.push(ListedThread {
                     thread: thread_under(root.ts),
                     stats: root.stats,
                     active_at: newest.time(),
@@ -113,7 +111,7 @@ pub async fn list(
                 "Slack's pages go round in circles; check base_url and any proxy",
             ));
         }
-        form = window.iter().cloned().chain([("cursor", cursor)]).collect();
+        history.cursor = Some(cursor.into());
     }
     Ok(unseen.into_iter().map(thread_under).collect())
 }

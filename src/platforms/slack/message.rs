@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     core::{
-        Listing, Placement, Post, Sender, ThreadRef,
+        Accounting, Placement, Post, Sender, ThreadRef,
         json::{Fingerprint, Json, has_shape},
     },
     platforms::adapter::{markdown, names::Names, source::Identity},
@@ -64,12 +64,12 @@ pub fn read(
     let address = Address::of(thread);
     let parent = Ts::in_field(message, "thread_ts").filter(|&parent| parent != ts);
     let (placement, listing) = match (address.root, parent) {
-        (Some(root), _) if root == ts => (Placement::Root, Listing::Uncounted),
-        (Some(_), _) => (Placement::Reply, Listing::Counted),
-        (None, None) => (Placement::TopLevel, Listing::Uncounted),
-        (None, Some(_)) if is_broadcast(message) => (Placement::Reply, Listing::Uncounted),
+        (Some(root), _) if root == ts => (Placement::Root, Accounting::Uncounted),
+        (Some(_), _) => (Placement::Reply, Accounting::Counted),
+        (None, None) => (Placement::TopLevel, Accounting::Uncounted),
+        (None, Some(_)) if is_broadcast(message) => (Placement::Reply, Accounting::Uncounted),
         // A reply inside one of the channel's threads is not part of the channel.
-        (None, Some(_)) => (Placement::Reply, Listing::Unlisted),
+        (None, Some(_)) => (Placement::Reply, Accounting::Unlisted),
     };
     for (id, label) in
         mrkdwn::mentions(message.text("text")).filter(|(id, _)| !id.starts_with(['U', 'W']))

@@ -3,6 +3,7 @@
 mod api;
 mod attachments;
 mod blocks;
+mod directory;
 mod disguise;
 mod doctor;
 mod events;
@@ -11,6 +12,7 @@ mod ids;
 mod import;
 mod listing;
 mod message;
+mod methods;
 mod mrkdwn;
 mod reading;
 mod replay;

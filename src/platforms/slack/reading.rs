@@ -4,15 +4,16 @@ use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
 use super::{
-    api::{self, HISTORY, Messages, REPLIES},
+    api::{self, Messages},
+    directory,
     ids::{Address, Ts},
-    message,
+    message, methods,
     workspace::Workspace,
 };
 use crate::{
     clock,
     core::{
-        Listing, MessageId, Page, Post, Reason, ReasonCode, SortKey, ThreadRef,
+        Accounting, MessageId, Page, Post, Reason, ReasonCode, Sign, SortKey, ThreadRef,
         channel_walk::Backward,
         json::{Json, lenient},
     },
@@ -23,8 +24,8 @@ use crate::{
     },
 };
 
-const REPLIES_PAGE: usize = 1000;
-const HISTORY_PAGE: usize = 999;
+const REPLIES_PAGE: u16 = 1000;
+const HISTORY_PAGE: u16 = 999;
 /// Empty pages are normal, but not this many in a row.
 const MOST_EMPTY_PAGES: usize = 50;
 /// Later than any message, even if our clock is behind Slack's.
@@ -68,19 +69,14 @@ pub async fn thread_page(
     let root_ts = address.root.ok_or_else(no_root)?;
     let oldest = after.filter(|&after| after > SortKey::START).map(Ts::at);
 
-    let mut form = vec![
-        ("channel", address.channel.to_owned()),
-        ("ts", root_ts.to_string()),
-        ("limit", REPLIES_PAGE.to_string()),
-    ];
-    form.extend(oldest.map(|oldest| ("oldest", oldest.to_string())));
-    form.extend(token.map(|token| ("cursor", token.to_owned())));
-    let body = match workspace.api.post(REPLIES, &form, cx).await {
-        Err(reason) if reason == api::expired_cursor() && token.is_some() => {
+    let request = methods::replies(address.channel, root_ts, REPLIES_PAGE)
+        .opt_oldest(oldest.map(Into::into))
+        .opt_cursor(token.map(Into::into));
+    let body = match workspace.api.post(&request, cx).await {
+        Err(reason) if reason.has(Sign::BadParameters) && token.is_some() => {
             return Err(ReadError::Expired);
         }
-        // Slack says this only of a channel that it would let us read.
-        Err(reason) if reason == api::no_such_thread() => return Err(ReadError::Gone(reason)),
+        Err(reason) if reason.has(Sign::Gone) => return Err(ReadError::Gone(reason)),
         body => body?,
     };
     let Replies { answer, root } = workspace
@@ -135,28 +131,23 @@ pub async fn channel_page(
     let latest = range
         .before
         .map_or_else(|| Ts::end_of(clock::now() + A_YEAR), Ts::at);
-    let mut form = vec![
-        ("channel", Address::of(channel).channel.to_owned()),
-        ("limit", range.limit.clamp(1, HISTORY_PAGE).to_string()),
-        ("latest", latest.to_string()),
-    ];
-    if range.from > SortKey::START {
-        form.push(("oldest", Ts::at(range.from.just_before()).to_string()));
-    }
+    let oldest = (range.from > SortKey::START).then(|| Ts::at(range.from.just_before()));
+    let limit = u16::try_from(range.limit)
+        .unwrap_or(u16::MAX)
+        .clamp(1, HISTORY_PAGE);
+    let mut request = methods::history(Address::of(channel).channel, limit)
+        .with_latest(latest.into())
+        .opt_oldest(oldest.map(Into::into));
 
-    let mut cursor = None;
     for _ in 0..MOST_EMPTY_PAGES {
-        let form: Vec<_> = form
-            .iter()
-            .cloned()
-            .chain(cursor.map(|cursor| ("cursor", cursor)))
-            .collect();
-        let answer: Messages = workspace.api.call(HISTORY, &form, cx).await?;
-        cursor = answer.next_cursor();
+        let answer: Messages = workspace.api.call(&request, cx).await?;
+        let cursor = answer.next_cursor();
+        request.cursor = cursor.clone().map(Into::into);
         let has_more = cursor.is_some() || answer.has_more == true;
         let (cut_short, hides_messages) = (answer.cut_short(), answer.is_limited == true);
         let mut page = render(workspace, channel, answer.messages, Patience::Brief, cx).await?;
-        page.posts.retain(|post| post.listing != Listing::Unlisted);
+        page.posts
+            .retain(|post| post.listing != Accounting::Unlisted);
         if !page.posts.is_empty() || page.defect.is_some() || !has_more {
             let next = (has_more && !page.posts.is_empty()).then(|| cursor.unwrap_or_default());
             return Ok(Page {
@@ -207,13 +198,9 @@ pub async fn message(
     id: &MessageId,
     cx: &Context,
 ) -> Result<Option<Post>, Reason> {
-    let form = [
-        ("channel", Address::of(thread).channel.to_owned()),
-        ("ts", id.to_string()),
-        ("limit", "1".into()),
-    ];
-    let answer: Messages = match workspace.api.call(REPLIES, &form, cx).await {
-        Err(reason) if reason == api::no_such_thread() => return Ok(None),
+    let request = methods::replies(Address::of(thread).channel, id.as_str(), 1);
+    let answer: Messages = match workspace.api.call(&request, cx).await {
+        Err(reason) if reason.has(Sign::Gone) => return Ok(None),
         answer => answer?,
     };
     let page = render(workspace, thread, answer.messages, Patience::Brief, cx).await?;
@@ -235,43 +222,10 @@ pub async fn render(
     let read = move |raw: &Value, names: &mut Names| message::read(raw, &thread, &identity, names);
     workspace
         .names
-        .render(raw, patience, cx, read, |id, cx| look_up(workspace, id, cx))
+        .render(raw, patience, cx, read, |id, cx| {
+            directory::name_of(&workspace.api, id, cx)
+        })
         .await
-}
-
-pub async fn look_up(
-    workspace: &Workspace,
-    id: String,
-    cx: Context,
-) -> Result<Option<String>, Reason> {
-    let (method, kind) = match id.as_bytes().first() {
-        Some(b'U' | b'W') => ("users.info", "user"),
-        Some(b'B') => ("bots.info", "bot"),
-        Some(b'C' | b'G') => ("conversations.info", "channel"),
-        Some(b'S') => return group_handle(workspace, &id, &cx).await,
-        _ => return Ok(None),
-    };
-    let answer: Value = workspace.api.call(method, &[(kind, id)], &cx).await?;
-    Ok(message::display_name(&answer[kind]).map(str::to_owned))
-}
-
-async fn group_handle(
-    workspace: &Workspace,
-    id: &str,
-    cx: &Context,
-) -> Result<Option<String>, Reason> {
-    let form = [("include_disabled", "true".to_owned())];
-    let answer: Value = match workspace.api.call("usergroups.list", &form, cx).await {
-        // The scope is optional, and some plans have no groups.
-        Err(reason) if !reason.code.is_passing() => return Ok(None),
-        answer => answer?,
-    };
-    let handle = |group: &Value| group.first(&["handle", "name"]).map(str::to_owned);
-    Ok(answer
-        .list("usergroups")
-        .iter()
-        .find(|group| group["id"] == id)
-        .and_then(handle))
 }
 
 impl Messages {

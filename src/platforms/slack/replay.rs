@@ -17,7 +17,7 @@ use crate::{
     platforms::adapter::{
         platform::Platform,
         recording::{Disguise, FileSlot, ForeignFile, RawMessage, RecordedThread, Replay, Secrets},
-        stage::{Reply, Request, Stage},
+        stage::{Reply, Stage, StageRequest},
     },
 };
 
@@ -52,7 +52,7 @@ impl Replay for Slack {
         server::forget_counts(thread);
     }
 
-    fn answer(&self, stage: &mut Stage, request: &Request) -> Option<Reply> {
+    fn answer(&self, stage: &mut Stage, request: &StageRequest) -> Option<Reply> {
         let method = request
             .path
             .strip_prefix("/api/")

@@ -8,7 +8,7 @@ use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Value, json};
 use tokio::{sync::mpsc, time::Instant};
 
-use super::{APP_TOKEN, workspace::Workspace};
+use super::{APP_TOKEN, directory, workspace::Workspace};
 use crate::{
     core::{Reason, json::Json, text::quoted},
     http::{Context, Priority, deepest_cause},
@@ -29,7 +29,7 @@ const REFUSALS: [&str; 7] = [
     "missing_scope",
 ];
 
-enum Ending {
+enum Disconnect {
     /// Slack does this every few hours.
     Refresh,
     Broken(String),
@@ -37,14 +37,14 @@ enum Ending {
     Stop(String),
 }
 
-impl From<Closed> for Ending {
+impl From<Closed> for Disconnect {
     fn from(closed: Closed) -> Self {
         Self::Broken(closed.to_string())
     }
 }
 
-fn own_app() -> Ending {
-    Ending::Stop(format!(
+fn own_app() -> Disconnect {
+    Disconnect::Stop(format!(
         "the app-level token is of the bot's own app, so we would take events, commands and clicks away from the bot; \
          make a second app that only listens, or remove {APP_TOKEN} and pass events on with events.push"
     ))
@@ -58,12 +58,8 @@ async fn ids_of_the_bot(workspace: &Workspace, cx: &Context) -> Result<Vec<Strin
         false => workspace.identity(cx).await?.ids.clone(),
     };
     for bot in ids.clone().into_iter().filter(|id| id.starts_with('B')) {
-        match workspace
-            .api
-            .call::<Value>("bots.info", &[("bot", bot)], cx)
-            .await
-        {
-            Ok(answer) => ids.extend(answer["bot"].scalar("app_id")),
+        match directory::bot(&workspace.api, bot, cx).await {
+            Ok(bot) => ids.extend(bot.map(|bot| bot.app_id).filter(|id| !id.is_empty())),
             Err(reason) if reason.code.is_passing() => return Err(reason),
             // The first event tells too.
             Err(_) => {}
@@ -98,11 +94,11 @@ fn is_meant_for(frame: &Value, ids: &[String]) -> bool {
 
 /// Asks for a socket's address. It is sent apart from the account's other requests, because a
 /// refusal of this token says nothing of theirs.
-async fn address(workspace: &Workspace, token: &SecretString) -> Result<String, Ending> {
+async fn address(workspace: &Workspace, token: &SecretString) -> Result<String, Disconnect> {
     let client = workspace
         .transport()
         .client(&workspace.account().base_url)
-        .map_err(|reason| Ending::Broken(reason.message))?;
+        .map_err(|reason| Disconnect::Broken(reason.message))?;
     let url = format!("{}/api/apps.connections.open", workspace.account().base_url);
     let request = client
         .post(url)
@@ -112,13 +108,16 @@ async fn address(workspace: &Workspace, token: &SecretString) -> Result<String, 
     let answer = async { request.send().await?.json::<Value>().await };
     let answer = answer
         .await
-        .map_err(|error| Ending::Broken(deepest_cause(error)))?;
+        .map_err(|error| Disconnect::Broken(deepest_cause(error)))?;
     match (answer.first(&["url"]), answer.text("error")) {
         (Some(url), _) => Ok(url.to_owned()),
-        (None, error) if REFUSALS.contains(&error) => Err(Ending::Stop(format!(
+        (None, error) if REFUSALS.contains(&error) => Err(Disconnect::Stop(format!(
             "Slack refuses the app-level token ({error}); make one with the scope connections:write, and put it where {APP_TOKEN} says"
         ))),
-        (None, error) => Err(Ending::Broken(format!("Slack answered {}", quoted(error)))),
+        (None, error) => Err(Disconnect::Broken(format!(
+            "Slack answered {}",
+            quoted(error)
+        ))),
     }
 }
 
@@ -126,11 +125,11 @@ async fn connect(
     workspace: &Workspace,
     token: &SecretString,
     events: &mpsc::Sender<Value>,
-) -> Result<Infallible, Ending> {
+) -> Result<Infallible, Disconnect> {
     let cx = Context::new(Priority::Background, Duration::from_mins(2));
     let bot = ids_of_the_bot(workspace, &cx)
         .await
-        .map_err(|reason| Ending::Broken(reason.message))?;
+        .map_err(|reason| Disconnect::Broken(reason.message))?;
     if is_token_of(token, &bot) {
         return Err(own_app());
     }
@@ -151,11 +150,11 @@ async fn connect(
                 "Socket Mode is connected"
             ),
             "disconnect" if frame["reason"] == "link_disabled" => {
-                return Err(Ending::Broken(
+                return Err(Disconnect::Broken(
                     "Socket Mode is turned off in the app's settings".into(),
                 ));
             }
-            "disconnect" => return Err(Ending::Refresh),
+            "disconnect" => return Err(Disconnect::Refresh),
             // The receiver has gone only if the daemon is stopping.
             "events_api" => _ = events.send(frame["payload"].take()).await,
             _ => {}
@@ -171,13 +170,13 @@ pub async fn listen(workspace: Arc<Workspace>, token: SecretString, events: mpsc
         let Err(ending) = connect(&workspace, &token, &events).await;
         let pause = backoff.after(began.elapsed());
         match ending {
-            Ending::Refresh => {}
-            Ending::Broken(why) => tracing::warn!(
+            Disconnect::Refresh => {}
+            Disconnect::Broken(why) => tracing::warn!(
                 account,
                 "Socket Mode is down ({why}); trying again in {} s, and polling meanwhile",
                 pause.as_secs()
             ),
-            Ending::Stop(why) => {
+            Disconnect::Stop(why) => {
                 tracing::error!(account, "Socket Mode is off, and polling goes on: {why}");
                 return std::future::pending().await;
             }
@@ -199,7 +198,7 @@ pub async fn examine(workspace: &Workspace, cx: &Context) -> Option<Finding> {
         address(workspace, &token).await
     };
     Some(match outcome {
-        Err(Ending::Stop(why) | Ending::Broken(why)) => {
+        Err(Disconnect::Stop(why) | Disconnect::Broken(why)) => {
             Finding::wrong(format!("Socket Mode cannot work: {why}"))
         }
         _ if bot.iter().any(|id| id.starts_with('A')) => {

@@ -11,12 +11,12 @@ use tokio::sync::{OnceCell, mpsc};
 use super::{
     APP_TOKEN, SIGNING_SECRET,
     api::{Api, HISTORY, REPLIES},
-    doctor, events,
+    directory, doctor, events,
     ids::Address,
     listing, message, reading, socket_mode, webhook,
 };
 use crate::{
-    core::{MessageId, Page, Post, Reason, ReasonCode, ThreadRef, json::Json},
+    core::{MessageId, Page, Post, Reason, ReasonCode, ThreadRef},
     error::{Error, Result},
     http::{Context, Transport},
     platforms::adapter::{
@@ -63,18 +63,19 @@ impl Source for Workspace {
             return Ok(identity.clone());
         }
         let ask = || async {
-            let me: Value = self.api.call("auth.test", &[], cx).await?;
+            let me = directory::token_owner(&self.api, cx).await?;
+            let (user, bot) = (me.user_id.0, me.bot_id.map(|id| id.0));
+            let [user, bot] = [Some(user), bot].map(|id| id.filter(|id| !id.is_empty()));
             // A person's token has no bot. If `self_ids` names ours, its owner is just a person.
-            let is_ours = me.scalar("bot_id").is_some() || self.account().self_ids.is_empty();
-            let own = ["user_id", "bot_id"]
+            let is_ours = bot.is_some() || self.account().self_ids.is_empty();
+            let own = [user.clone(), bot]
                 .into_iter()
-                .filter_map(|key| me.scalar(key))
+                .flatten()
                 .filter(|_| is_ours);
-            let ids = own.chain(self.account().self_ids.iter().cloned()).collect();
             Ok(Arc::new(Identity {
-                name: format!("{} in {}", me.text("user"), me.text("team")),
-                ids,
-                token_owner: me.scalar("user_id"),
+                name: format!("{} in {}", me.user.unwrap_or_default(), me.team),
+                ids: own.chain(self.account().self_ids.iter().cloned()).collect(),
+                token_owner: user,
             }))
         };
         cx.bound(self.identity.get_or_try_init(ask)).await.cloned()
@@ -165,7 +166,7 @@ impl Source for Workspace {
         let name = if address.is_direct() {
             Some("Direct message".into())
         } else {
-            let look_up = reading::look_up(self, address.channel.into(), cx.clone());
+            let look_up = directory::name_of(&self.api, address.channel.into(), cx.clone());
             match self.names.one(address.channel, look_up).await {
                 // The scope for channels' names is optional, and the link needs none.
                 Err(reason) if reason.code == ReasonCode::Forbidden => None,
@@ -201,7 +202,7 @@ impl Source for Workspace {
     async fn list(
         &self,
         request: &ListRequest,
-        found: &mpsc::UnboundedSender<Vec<Listed>>,
+        found: &mpsc::UnboundedSender<Vec<ListedThread>>,
         cx: &Context,
     ) -> Result<Vec<ThreadRef>, Reason> {
         listing::list(self, request, found, cx).await

@@ -6,23 +6,24 @@
 //! The filter has a row for each hash of four bytes and a column for each 64 KiB of text, so a
 //! query reads only its own rows.
 
+mod record;
 mod writer;
 
 use std::{fs::File, io, os::unix::fs::FileExt, path::PathBuf, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-pub use writer::{Job, write};
+pub use writer::{IndexJob, write};
 
+use self::record::RECORD;
 use super::{
     digest::{Summary, TextRecord},
     pattern::Pattern,
     reuse::Borrowed,
 };
 use crate::{
-    core::{Role, entry::Span},
     disk::Stamp,
-    transcript::read_span,
+    transcript::{Span, read_span},
 };
 
 /// It ends each message. No UTF-8 has it, so no match spans two.
@@ -32,27 +33,24 @@ const ROWS: usize = 1 << 16;
 /// Less text than this is scanned in no time, and the filter would be a large part of the file.
 const FILTER_FROM: u64 = 1 << 20;
 const MOST_ROWS_READ: usize = 24;
-const RECORD: usize = 49;
 /// Raise it with any change to the layout or to what `digest` gives.
-const VERSION: u32 = 5;
-const IS_ASSISTANT: u8 = 1;
-const IS_IN_HOST_STORE: u8 = 2;
+const VERSION: u32 = 6;
 
 #[derive(Serialize, Deserialize)]
-pub struct Document {
+pub struct IndexedTranscript {
     pub path: String,
     pub stamp: Stamp,
     pub summary: Summary,
     /// These messages come before its own.
     pub borrowed: Vec<Borrowed>,
-    chunks: Vec<Chunk>,
+    chunks: Vec<TextChunk>,
     records: u64,
     count: u32,
 }
 
 /// Whole messages that start in one column.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-struct Chunk {
+struct TextChunk {
     offset: u64,
     len: u32,
     column: u32,
@@ -61,16 +59,16 @@ struct Chunk {
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
-struct Filter {
+struct GramFilter {
     offset: u64,
     /// The bytes in a row.
     width: usize,
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Table {
-    documents: Vec<Document>,
-    filter: Option<Filter>,
+pub struct SegmentTable {
+    documents: Vec<IndexedTranscript>,
+    filter: Option<GramFilter>,
 }
 
 /// How far the messages of a chunk have been counted.
@@ -85,7 +83,7 @@ struct Counted {
 pub struct Segment {
     pub path: PathBuf,
     file: File,
-    pub table: Arc<Table>,
+    pub table: Arc<SegmentTable>,
 }
 
 fn row_of(gram: &[u8]) -> usize {
@@ -110,7 +108,7 @@ fn name_ending(file: &File) -> io::Result<String> {
 
 impl Segment {
     /// `known` is the table that a file of this name had. A segment never changes.
-    pub fn open(path: PathBuf, known: Option<Arc<Table>>) -> io::Result<Self> {
+    pub fn open(path: PathBuf, known: Option<Arc<SegmentTable>>) -> io::Result<Self> {
         let file = File::open(&path)?;
         let end = file
             .metadata()?
@@ -135,13 +133,13 @@ impl Segment {
         Ok(Self { path, file, table })
     }
 
-    pub fn documents(&self) -> &[Document] {
+    pub fn documents(&self) -> &[IndexedTranscript] {
         &self.table.documents
     }
 
     /// One bit for each column: whether it may hold the folded phrase. Nothing means that all may.
     pub fn columns_with(&self, phrase: &[u8]) -> io::Result<Option<Vec<u8>>> {
-        let Some(Filter { offset, width }) = self.table.filter else {
+        let Some(GramFilter { offset, width }) = self.table.filter else {
             return Ok(None);
         };
         let (mut columns, mut row) = (vec![0xff; width], vec![0; width]);
@@ -189,11 +187,11 @@ pub struct Piece<'a> {
 }
 
 impl<'a> Piece<'a> {
-    pub fn document(&self) -> &'a Document {
+    pub fn document(&self) -> &'a IndexedTranscript {
         &self.segment.documents()[self.document]
     }
 
-    fn chunks(&self) -> &'a [Chunk] {
+    fn chunks(&self) -> &'a [TextChunk] {
         let chunks = &self.document().chunks;
         &chunks[..chunks.partition_point(|chunk| chunk.first < self.count)]
     }
@@ -231,7 +229,7 @@ impl<'a> Piece<'a> {
                     .is_none_or(|byte| byte >> (column % 8) & 1 == 1)
             })
         };
-        for &Chunk {
+        for &TextChunk {
             offset, len, first, ..
         } in self
             .chunks()
@@ -302,7 +300,7 @@ impl<'a> Piece<'a> {
             &mut bytes,
             self.document().records + (numbers.start * RECORD) as u64,
         )?;
-        Ok(bytes.chunks_exact(RECORD).map(decode).collect())
+        bytes.chunks_exact(RECORD).map(record::decode).collect()
     }
 }
 
@@ -311,54 +309,4 @@ impl<'a> Piece<'a> {
 pub struct Phrase<'a> {
     pub pattern: &'a Pattern,
     pub columns: Option<&'a [u8]>,
-}
-
-fn encode(record: &TextRecord, bytes: &mut Vec<u8>) {
-    let place = u64::from(record.line) << 32 | u64::from(record.span.len);
-    bytes.extend(
-        [
-            place,
-            record.span.offset,
-            record.time.cast_unsigned(),
-            record.id,
-            record.text_hash,
-            u64::from(record.author),
-        ]
-        .into_iter()
-        .flat_map(u64::to_le_bytes),
-    );
-    let role = if record.role == Role::Assistant {
-        IS_ASSISTANT
-    } else {
-        0
-    };
-    let host = if record.is_in_host_store {
-        IS_IN_HOST_STORE
-    } else {
-        0
-    };
-    bytes.push(role | host);
-}
-
-fn decode(record: &[u8]) -> TextRecord {
-    let (words, flags) = record.as_chunks::<8>();
-    let has = |flag: u8| flags[0] & flag != 0;
-    let word = |index: usize| u64::from_le_bytes(words[index]);
-    TextRecord {
-        line: (word(0) >> 32) as u32,
-        span: Span {
-            offset: word(1),
-            len: word(0) as u32,
-        },
-        time: word(2).cast_signed(),
-        id: word(3),
-        text_hash: word(4),
-        author: word(5) as u32,
-        is_in_host_store: has(IS_IN_HOST_STORE),
-        role: if has(IS_ASSISTANT) {
-            Role::Assistant
-        } else {
-            Role::User
-        },
-    }
 }

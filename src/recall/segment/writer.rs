@@ -7,8 +7,8 @@ use std::{
 };
 
 use super::{
-    COLUMN_BYTES, Chunk, Document, END, FILTER_FROM, Filter, Piece, RECORD, ROWS, Table, encode,
-    name_ending, row_of,
+    COLUMN_BYTES, END, FILTER_FROM, GramFilter, IndexedTranscript, Piece, RECORD, ROWS,
+    SegmentTable, TextChunk, name_ending, record, row_of,
 };
 use crate::{
     disk::Stamp,
@@ -21,18 +21,18 @@ use crate::{
 };
 
 /// A transcript to index.
-pub struct Job<'a> {
+pub struct IndexJob<'a> {
     pub source: &'a TranscriptFile,
     /// What the index has of it from before it changed.
     pub older: Vec<Piece<'a>>,
 }
 
 /// Indexes the transcripts into a new file in `folder`.
-pub fn write(folder: &Path, jobs: &[Job]) -> io::Result<()> {
+pub fn write(folder: &Path, jobs: &[IndexJob]) -> io::Result<()> {
     let draft = tempfile::Builder::new()
         .prefix("draft-")
         .tempfile_in(folder)?;
-    let mut writer = Writer {
+    let mut writer = SegmentWriter {
         out: BufWriter::with_capacity(1 << 20, draft.as_file()),
         offset: 0,
         text_bytes: 0,
@@ -42,7 +42,7 @@ pub fn write(folder: &Path, jobs: &[Job]) -> io::Result<()> {
         .iter()
         .map(|job| writer.add(job))
         .collect::<io::Result<_>>()?;
-    let table = Table {
+    let table = SegmentTable {
         documents,
         filter: writer.write_filter()?,
     };
@@ -56,7 +56,7 @@ pub fn write(folder: &Path, jobs: &[Job]) -> io::Result<()> {
     Ok(())
 }
 
-struct Writer<'a> {
+struct SegmentWriter<'a> {
     out: BufWriter<&'a File>,
     offset: u64,
     text_bytes: u64,
@@ -64,15 +64,15 @@ struct Writer<'a> {
     columns: Vec<Vec<u64>>,
 }
 
-impl Writer<'_> {
+impl SegmentWriter<'_> {
     fn put(&mut self, bytes: &[u8]) -> io::Result<()> {
         self.offset += bytes.len() as u64;
         self.out.write_all(bytes)
     }
 
-    fn add(&mut self, Job { source, older }: &Job) -> io::Result<Document> {
+    fn add(&mut self, IndexJob { source, older }: &IndexJob) -> io::Result<IndexedTranscript> {
         let (mut chunks, mut records, mut folded, mut written) =
-            (Vec::<Chunk>::new(), Vec::new(), Vec::new(), Ok(()));
+            (Vec::<TextChunk>::new(), Vec::new(), Vec::new(), Ok(()));
         let mut write = |record: TextRecord, text: &str| {
             folded.clear();
             fold_into(text, &mut folded);
@@ -89,7 +89,7 @@ impl Writer<'_> {
                 .filter(|chunk| chunk.column as usize == column)
             {
                 Some(chunk) => chunk.len += folded.len() as u32,
-                None => chunks.push(Chunk {
+                None => chunks.push(TextChunk {
                     offset: self.offset,
                     len: folded.len() as u32,
                     column: column as u32,
@@ -97,7 +97,7 @@ impl Writer<'_> {
                 }),
             }
             self.text_bytes += folded.len() as u64;
-            encode(&record, &mut records);
+            records.extend(record::encode(&record));
             if written.is_ok() {
                 written = self.put(&folded);
             }
@@ -112,7 +112,7 @@ impl Writer<'_> {
         let borrowed = reuse.finish(&mut write);
         written?;
         let (path, count) = (source.location.to_string(), (records.len() / RECORD) as u32);
-        let document = Document {
+        let document = IndexedTranscript {
             path,
             // No file has the default stamp, so a read that failed is made again.
             stamp: if summary.is_provisional {
@@ -130,7 +130,7 @@ impl Writer<'_> {
         Ok(document)
     }
 
-    fn write_filter(&mut self) -> io::Result<Option<Filter>> {
+    fn write_filter(&mut self) -> io::Result<Option<GramFilter>> {
         if self.text_bytes < FILTER_FROM {
             return Ok(None);
         }
@@ -147,6 +147,6 @@ impl Writer<'_> {
             }
             self.put(&rows)?;
         }
-        Ok(Some(Filter { offset, width }))
+        Ok(Some(GramFilter { offset, width }))
     }
 }

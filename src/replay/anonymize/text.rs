@@ -49,7 +49,7 @@ impl Replacer {
             disguise.markup()
         );
         Ok(Self {
-            token: Regex::new(&token).map_err(Error::internal)?,
+            token: Regex::new(&token).map_err(Error::unexpected)?,
             disguise,
             anonymity,
             name_words: HashSet::new(),

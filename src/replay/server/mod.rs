@@ -27,7 +27,7 @@ use crate::{
     platforms::{
         self,
         recording::{FileSlot, RecordedThread},
-        stage::{Action, Paging, Reply, Request, Stage},
+        stage::{Action, Paging, Reply, Stage, StageRequest},
     },
 };
 
@@ -41,11 +41,11 @@ const FILES_PATH: &str = "/files/";
 /// any token, and stops when it is dropped.
 pub struct ReplayServer {
     address: SocketAddr,
-    shared: Arc<Mutex<Shared>>,
+    shared: Arc<Mutex<ServerState>>,
     _stop: DropGuard,
 }
 
-struct Shared {
+struct ServerState {
     stage: Stage,
     faults: Vec<Fault>,
     log: Vec<String>,
@@ -63,7 +63,7 @@ impl ReplayServer {
             .await
             .map_err(refused)?;
         let address = listener.local_addr().map_err(refused)?;
-        let shared = Arc::new(Mutex::new(Shared {
+        let shared = Arc::new(Mutex::new(ServerState {
             stage: Stage::new(),
             faults: Vec::new(),
             log: Vec::new(),
@@ -165,7 +165,7 @@ impl ReplayServer {
 }
 
 async fn answer(
-    State(shared): State<Arc<Mutex<Shared>>>,
+    State(shared): State<Arc<Mutex<ServerState>>>,
     verb: Method,
     uri: Uri,
     body: Bytes,
@@ -190,7 +190,7 @@ async fn answer(
         }
         let response = respond(
             &mut shared.stage,
-            &Request {
+            &StageRequest {
                 verb: verb.as_str(),
                 path: &path,
                 params: &params,
@@ -210,7 +210,7 @@ async fn answer(
     }
 }
 
-fn respond(stage: &mut Stage, request: &Request) -> Response {
+fn respond(stage: &mut Stage, request: &StageRequest) -> Response {
     if let Some(name) = request.path.strip_prefix(FILES_PATH) {
         let file = stage
             .all()

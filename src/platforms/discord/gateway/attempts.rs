@@ -34,7 +34,7 @@ impl Attempts {
     pub async fn save(&self, path: &Path) -> Result<()> {
         let (path, json) = (
             path.to_owned(),
-            serde_json::to_vec(self).map_err(Error::internal)?,
+            serde_json::to_vec(self).map_err(Error::unexpected)?,
         );
         blocking(move || disk::replace_file(&path, &json)).await
     }

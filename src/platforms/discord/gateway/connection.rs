@@ -25,7 +25,7 @@ const HEARTBEAT_ACK: u64 = 11;
 
 /// What it takes to go on where a connection ended.
 #[derive(Clone)]
-pub struct Session {
+pub struct GatewaySession {
     id: String,
     pub resume_url: String,
     seq: u64,
@@ -98,7 +98,7 @@ impl Connection {
         url: &str,
         account: &AccountConfig,
         token: &str,
-        session: Option<&Session>,
+        session: Option<&GatewaySession>,
     ) -> Result<Self, Ending> {
         let mut socket = Socket::connect(
             &format!("{}/?v=10&encoding=json", url.trim_end_matches('/')),
@@ -116,7 +116,7 @@ impl Connection {
 
         let token = token.strip_prefix("Bot ").unwrap_or(token);
         let first = match session {
-            Some(Session { id, seq, .. }) => {
+            Some(GatewaySession { id, seq, .. }) => {
                 json!({ "op": RESUME, "d": { "token": token, "session_id": id, "seq": seq } })
             }
             None => {
@@ -136,7 +136,10 @@ impl Connection {
     }
 
     /// Keeps the connection alive until the next dispatch.
-    pub async fn next_dispatch(&mut self, session: &mut Option<Session>) -> Result<Value, Ending> {
+    pub async fn next_dispatch(
+        &mut self,
+        session: &mut Option<GatewaySession>,
+    ) -> Result<Value, Ending> {
         loop {
             let heartbeat =
                 json!({ "op": HEARTBEAT, "d": session.as_ref().map(|session| session.seq) });
@@ -177,12 +180,12 @@ impl Connection {
     }
 }
 
-fn note_place(session: &mut Option<Session>, dispatch: &Value) {
+fn note_place(session: &mut Option<GatewaySession>, dispatch: &Value) {
     if dispatch["t"] == "READY" {
         let ready = dispatch["d"]
             .first(&["session_id"])
             .zip(dispatch["d"].first(&["resume_gateway_url"]));
-        *session = ready.map(|(id, url)| Session {
+        *session = ready.map(|(id, url)| GatewaySession {
             id: id.into(),
             resume_url: url.into(),
             seq: 0,

@@ -28,7 +28,7 @@ use crate::{
     },
 };
 use attempts::Attempts;
-use connection::{Connection, Ending, Next, Session};
+use connection::{Connection, Ending, GatewaySession, Next};
 
 /// The identifies that are left to the bot.
 const RESERVE: u64 = 100;
@@ -39,7 +39,7 @@ struct Listener {
     bot: Arc<Bot>,
     path: PathBuf,
     attempts: Attempts,
-    session: Option<Session>,
+    session: Option<GatewaySession>,
     events: mpsc::Sender<Value>,
 }
 

@@ -10,14 +10,14 @@ pub use reading::channel_object;
 use super::KEY;
 use crate::platforms::adapter::{
     recording::RecordedThread,
-    stage::{Reply, Request, Stage},
+    stage::{Reply, Stage, StageRequest},
 };
 
 /// For recordings that do not say who our bot is.
 const NOBODY: &str = "3";
 const MESSAGE_CONTENT_INTENT: u64 = 1 << 19;
 
-pub fn answer(stage: &mut Stage, route: &str, request: &Request) -> Reply {
+pub fn answer(stage: &mut Stage, route: &str, request: &StageRequest) -> Reply {
     let segments: Vec<&str> = route.split('/').collect();
     let answer = match (request.verb, &segments[..]) {
         ("GET", ["users", "@me"]) => Some(Reply::ok(&our_bot(stage))),

@@ -8,7 +8,7 @@ use crate::{
     platforms::{
         adapter::{
             recording::RawMessage,
-            stage::{Action, ActionKind, Reply, Request, Stage},
+            stage::{Action, ActionKind, Reply, Stage, StageRequest},
         },
         discord::{
             Discord, KEY,
@@ -40,7 +40,7 @@ fn next_order(stage: &Stage) -> SortKey {
     )
 }
 
-fn content(request: &Request) -> Map<String, Value> {
+fn content(request: &StageRequest) -> Map<String, Value> {
     let given = |key: &str| {
         Some((
             key.to_owned(),
@@ -57,7 +57,7 @@ fn content(request: &Request) -> Map<String, Value> {
         .collect()
 }
 
-pub fn post(stage: &mut Stage, channel: &str, request: &Request) -> Option<Reply> {
+pub fn post(stage: &mut Stage, channel: &str, request: &StageRequest) -> Option<Reply> {
     let order = next_order(stage);
     let mut message = json!({
         "id": order, "channel_id": channel, "author": our_bot(stage), "type": 0,
@@ -95,7 +95,7 @@ pub fn post(stage: &mut Stage, channel: &str, request: &Request) -> Option<Reply
     Some(reply)
 }
 
-pub fn edit(stage: &mut Stage, channel: &str, id: &str, request: &Request) -> Option<Reply> {
+pub fn edit(stage: &mut Stage, channel: &str, id: &str, request: &StageRequest) -> Option<Reply> {
     let (edited_at, author) = (time::iso(ids::time_of(next_order(stage))), our_bot(stage));
     let messages = &mut stage.get_mut(KEY, channel)?.messages;
     let Some(message) = messages

@@ -10,11 +10,11 @@ use crate::{
     platforms::{
         adapter::{
             recording::{RawMessage, RecordedThread},
-            stage::{Reply, Request, Stage},
+            stage::{Reply, Stage, StageRequest},
         },
         discord::{
             KEY,
-            ids::ChannelKind,
+            channel::{Channel, ChannelKind},
             message::{OUR_ROLE, STARTER_POINTER},
         },
     },
@@ -24,11 +24,11 @@ use crate::{
 const GUILD: &str = "1";
 const PARENT: &str = "2";
 
-pub fn answer(stage: &Stage, segments: &[&str], request: &Request) -> Option<Reply> {
+pub fn answer(stage: &Stage, segments: &[&str], request: &StageRequest) -> Option<Reply> {
     let channels = || stage.of(KEY).map(channel_object);
     let threads = |are_archived: bool, key: &str, place: &str| {
         let is_wanted = |thread: &Value| {
-            let is_thread = ChannelKind::of(thread).is_some_and(ChannelKind::is_thread);
+            let is_thread = Channel::of(thread).is_ok_and(|channel| channel.kind.is_thread());
             is_thread
                 && thread[key] == place
                 && thread["thread_metadata"].flag("archived") == are_archived
@@ -117,7 +117,7 @@ pub fn channel_object(thread: &RecordedThread) -> Value {
         .next_back()
         .and_then(|message| message.id.as_ref());
     let mut channel = json!({ "type": 11, "name": "", "last_message_id": latest });
-    let kind = ChannelKind::of(&thread.channel).unwrap_or(ChannelKind::Thread);
+    let kind = Channel::of(&thread.channel).map_or(ChannelKind::Thread, |channel| channel.kind);
     if !kind.is_direct() {
         channel["guild_id"] = GUILD.into();
     }
@@ -138,7 +138,7 @@ pub fn channel_object(thread: &RecordedThread) -> Value {
 }
 
 /// Newest first, even though `after` selects the oldest.
-fn page<'a>(thread: &'a RecordedThread, request: &Request, most: usize) -> Vec<&'a RawValue> {
+fn page<'a>(thread: &'a RecordedThread, request: &StageRequest, most: usize) -> Vec<&'a RawValue> {
     let bound = |name: &str| request.param(name).parse::<SortKey>().ok();
     let (after, before) = (bound("after"), bound("before"));
     let limit = request.param("limit").parse().unwrap_or(50).min(100);

@@ -7,12 +7,12 @@ use percent_encoding::percent_decode_str;
 use serde_json::json;
 
 use super::KEY;
-use crate::platforms::adapter::stage::{Reply, Request, Stage};
+use crate::platforms::adapter::stage::{Reply, Stage, StageRequest};
 
 /// For recordings that do not say who our bot is.
 const NOBODY: &str = "@replay:localhost";
 
-pub fn answer(stage: &mut Stage, route: &str, request: &Request) -> Reply {
+pub fn answer(stage: &mut Stage, route: &str, request: &StageRequest) -> Reply {
     let decoded: Vec<_> = route
         .split('/')
         .map(|segment| percent_decode_str(segment).decode_utf8_lossy())

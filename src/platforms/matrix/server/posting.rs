@@ -8,7 +8,7 @@ use crate::{
     platforms::{
         adapter::{
             recording::{RawMessage, RecordedThread},
-            stage::{Action, ActionKind, Reply, Request, Stage},
+            stage::{Action, ActionKind, Reply, Stage, StageRequest},
         },
         matrix::{
             KEY, Matrix,
@@ -23,7 +23,7 @@ fn next_id(stage: &Stage) -> MessageId {
     MessageId::new(&format!("$replay{}", stage.actions.len() + 1))
 }
 
-pub fn send(stage: &mut Stage, room: &str, kind: &str, request: &Request) -> Option<Reply> {
+pub fn send(stage: &mut Stage, room: &str, kind: &str, request: &StageRequest) -> Option<Reply> {
     let id = next_id(stage);
     let newest = in_room(stage, room).filter_map(|recorded| recorded.messages.last());
     let time = newest

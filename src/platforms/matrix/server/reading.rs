@@ -10,7 +10,7 @@ use crate::{
     platforms::{
         adapter::{
             recording::{RawMessage, RecordedThread},
-            stage::{Reply, Request, Stage},
+            stage::{Reply, Stage, StageRequest},
         },
         matrix::{
             IS_DIRECT, KEY,
@@ -20,7 +20,12 @@ use crate::{
     },
 };
 
-pub fn answer(stage: &Stage, room: &str, segments: &[&str], request: &Request) -> Option<Reply> {
+pub fn answer(
+    stage: &Stage,
+    room: &str,
+    segments: &[&str],
+    request: &StageRequest,
+) -> Option<Reply> {
     if in_room(stage, room).next().is_none() {
         return Some(refusal(403, "M_FORBIDDEN", "You are not in the room"));
     }

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::platforms::adapter::{
     recording::RecordedThread,
-    stage::{Reply, Request, Stage},
+    stage::{Reply, Stage, StageRequest},
 };
 
 pub const TEAM: &str = "T0REPLAY";
@@ -19,9 +19,9 @@ const SCOPES: &str =
     "channels:history,groups:history,im:history,mpim:history,channels:read,users:read,files:read";
 
 /// Slack's name for an error.
-type Refusal = &'static str;
+type ErrorName = &'static str;
 
-pub fn answer(stage: &mut Stage, method: &str, request: &Request) -> Reply {
+pub fn answer(stage: &mut Stage, method: &str, request: &StageRequest) -> Reply {
     let answer = match method {
         "auth.test" => Ok(identity(stage)),
         "users.info" => name(stage, request, "user").ok_or("user_not_found"),
@@ -79,7 +79,7 @@ fn identity(stage: &Stage) -> Reply {
     }
 }
 
-fn name(stage: &Stage, request: &Request, kind: &str) -> Option<Reply> {
+fn name(stage: &Stage, request: &StageRequest, kind: &str) -> Option<Reply> {
     let id = request.param(kind);
     let name = stage.name_of(KEY, &id)?;
     Some(Reply::ok(

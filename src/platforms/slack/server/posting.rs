@@ -2,13 +2,13 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{OurBot, Refusal, forget_counts, in_channel, our_bot};
+use super::{ErrorName, OurBot, forget_counts, in_channel, our_bot};
 use crate::{
     core::{SortKey, json::Json},
     platforms::{
         adapter::{
             recording::{RawMessage, RecordedThread},
-            stage::{Action, ActionKind, Reply, Request, Stage},
+            stage::{Action, ActionKind, Reply, Stage, StageRequest},
         },
         slack::{
             KEY, Slack,
@@ -40,7 +40,7 @@ fn next_ts(stage: &Stage) -> Ts {
 }
 
 /// What the request gives a message to show. A form sends blocks as JSON inside a string.
-fn content(request: &Request) -> Result<Map<String, Value>, Refusal> {
+fn content(request: &StageRequest) -> Result<Map<String, Value>, ErrorName> {
     let text = [request.param("text"), request.param("markdown_text")].concat();
     let mut fields = Map::from_iter([("text".to_owned(), text.clone().into())]);
     for key in ["blocks", "attachments"] {
@@ -59,7 +59,7 @@ fn content(request: &Request) -> Result<Map<String, Value>, Refusal> {
     }
 }
 
-pub fn post(stage: &mut Stage, request: &Request) -> Result<Reply, Refusal> {
+pub fn post(stage: &mut Stage, request: &StageRequest) -> Result<Reply, ErrorName> {
     let channel = request.param("channel");
     let sibling = in_channel(stage, &channel)
         .next()
@@ -100,8 +100,8 @@ pub fn post(stage: &mut Stage, request: &Request) -> Result<Reply, Refusal> {
     Ok(done(stage, &path, ActionKind::Post, ts, message))
 }
 
-pub fn update(stage: &mut Stage, request: &Request) -> Result<Reply, Refusal> {
-    let Found { path, index, ts } = find_own(stage, request, "cant_update_message")?;
+pub fn update(stage: &mut Stage, request: &StageRequest) -> Result<Reply, ErrorName> {
+    let OwnPost { path, index, ts } = find_own(stage, request, "cant_update_message")?;
     let (edited_at, content) = (next_ts(stage), content(request)?);
     let message = &mut stage
         .get_mut(KEY, &path)
@@ -116,8 +116,8 @@ pub fn update(stage: &mut Stage, request: &Request) -> Result<Reply, Refusal> {
     Ok(done(stage, &path, ActionKind::Edit, ts, message))
 }
 
-pub fn delete(stage: &mut Stage, request: &Request) -> Result<Reply, Refusal> {
-    let Found { path, index, ts } = find_own(stage, request, "cant_delete_message")?;
+pub fn delete(stage: &mut Stage, request: &StageRequest) -> Result<Reply, ErrorName> {
+    let OwnPost { path, index, ts } = find_own(stage, request, "cant_delete_message")?;
     let thread = stage.get_mut(KEY, &path).ok_or("message_not_found")?;
     thread.messages.remove(index);
     if Address::of(&thread.thread).root == Some(ts) && !thread.messages.is_empty() {
@@ -129,13 +129,17 @@ pub fn delete(stage: &mut Stage, request: &Request) -> Result<Reply, Refusal> {
     Ok(done(stage, &path, ActionKind::Delete, ts, Value::Null))
 }
 
-struct Found {
+struct OwnPost {
     path: String,
     index: usize,
     ts: Ts,
 }
 
-fn find_own(stage: &Stage, request: &Request, not_ours: Refusal) -> Result<Found, Refusal> {
+fn find_own(
+    stage: &Stage,
+    request: &StageRequest,
+    not_ours: ErrorName,
+) -> Result<OwnPost, ErrorName> {
     let ts = Ts::parse(&request.param("ts")).ok_or("message_not_found")?;
     let channel = request.param("channel");
     let holds = |recorded: &RecordedThread| {
@@ -153,7 +157,7 @@ fn find_own(stage: &Stage, request: &Request, not_ours: Refusal) -> Result<Found
     if message["user"] != user && message["bot_id"] != bot {
         return Err(not_ours);
     }
-    Ok(Found {
+    Ok(OwnPost {
         path: thread.thread.path().to_owned(),
         index,
         ts,

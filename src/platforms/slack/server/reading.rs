@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use serde_json::{Value, json, value::RawValue};
 
-use super::{Refusal, in_channel};
+use super::{ErrorName, in_channel};
 use crate::{
     core::SortKey,
     platforms::{
         adapter::{
             recording::{RawMessage, RecordedThread},
-            stage::{Reply, Request, Stage},
+            stage::{Reply, Stage, StageRequest},
         },
         slack::{
             KEY,
@@ -49,7 +49,7 @@ fn root_of(thread: &RecordedThread) -> Option<RawMessage> {
     Some(root)
 }
 
-pub fn replies(stage: &Stage, request: &Request) -> Result<Reply, Refusal> {
+pub fn replies(stage: &Stage, request: &StageRequest) -> Result<Reply, ErrorName> {
     let channel = request.param("channel");
     let ts = Ts::parse(&request.param("ts")).ok_or("thread_not_found")?;
     let Some(thread) = stage.get(
@@ -86,7 +86,7 @@ pub fn replies(stage: &Stage, request: &Request) -> Result<Reply, Refusal> {
     Ok(listing(root.iter().chain(page.messages), page.next))
 }
 
-pub fn history(stage: &Stage, request: &Request) -> Result<Reply, Refusal> {
+pub fn history(stage: &Stage, request: &StageRequest) -> Result<Reply, ErrorName> {
     let channel = request.param("channel");
     in_channel(stage, &channel)
         .next()
@@ -115,7 +115,7 @@ pub fn history(stage: &Stage, request: &Request) -> Result<Reply, Refusal> {
     Ok(listing(page.messages.into_iter().rev(), page.next))
 }
 
-struct Page<'a> {
+struct ServedPage<'a> {
     /// Oldest first.
     messages: Vec<&'a RawMessage>,
     /// The place at which the next page starts.
@@ -124,10 +124,10 @@ struct Page<'a> {
 
 fn cut_page<'a>(
     messages: Vec<&'a RawMessage>,
-    request: &Request,
+    request: &StageRequest,
     most: usize,
     backwards: bool,
-) -> Result<Page<'a>, Refusal> {
+) -> Result<ServedPage<'a>, ErrorName> {
     let bound = |name: &str| Ts::parse(&request.param(name)).map(Ts::order);
     let (mut from, mut through) = (SortKey::START, SortKey::END);
     let is_inclusive = matches!(request.param("inclusive").as_str(), "true" | "1");
@@ -168,14 +168,14 @@ fn cut_page<'a>(
     let size = most.min(limit).min(messages.len());
     let mut page = if backwards {
         let page = messages.split_off(messages.len() - size);
-        Page {
+        ServedPage {
             messages: page,
             next: messages.last().and_then(|message| message.order),
         }
     } else {
         let next = messages.get(size).and_then(|message| message.order);
         messages.truncate(size);
-        Page { messages, next }
+        ServedPage { messages, next }
     };
     if is_first_page {
         page.messages.extend(without_id);
@@ -185,7 +185,7 @@ fn cut_page<'a>(
 
 fn listing<'a>(messages: impl IntoIterator<Item = &'a RawMessage>, next: Option<SortKey>) -> Reply {
     #[derive(Serialize)]
-    struct Listing<'a> {
+    struct MessagesAnswer<'a> {
         ok: bool,
         messages: Vec<&'a RawValue>,
         has_more: bool,
@@ -194,7 +194,7 @@ fn listing<'a>(messages: impl IntoIterator<Item = &'a RawMessage>, next: Option<
     let cursor = next
         .map(|order| Ts::at(order).to_string())
         .unwrap_or_default();
-    Reply::ok(&Listing {
+    Reply::ok(&MessagesAnswer {
         ok: true,
         messages: messages.into_iter().map(|message| &*message.raw).collect(),
         has_more: next.is_some(),
