@@ -319,12 +319,12 @@ async fn callers_share_a_fetch_but_never_one_that_began_before_them() {
             .on("replies")
             .times(1),
     );
-    let begin = async |key: usize| {
+    let begin = async || {
         texts(
             &daemon
                 .call(
                     "turn.begin",
-                    json!({ "thread": name, "sessionKey": key.to_string(), "deadlineMs": 60_000 }),
+                    json!({ "thread": name, "deadlineMs": 60_000 }),
                 )
                 .await,
         )
@@ -335,16 +335,16 @@ async fn callers_share_a_fetch_but_never_one_that_began_before_them() {
         })
         .await;
         chat.post(Kofi, "posted during the first fetch");
-        futures::future::join_all((0..12).map(|caller| begin(caller % 4))).await
+        futures::future::join_all((0..12).map(|_| begin())).await
     };
-    let (first, later) = tokio::join!(begin(0), later);
+    let (first, later) = tokio::join!(begin(), later);
     assert_eq!(
         (&first[0], later),
         (&"root".to_owned(), vec![chat.expected(); 12])
     );
     assert!(
-        rig.requests("replies") <= 8,
-        "at most two walks for each of the four sessions"
+        rig.requests("replies") <= 2,
+        "the twelve share a walk, or two if some come late"
     );
 }
 
