@@ -72,8 +72,8 @@ pub mod fuzzing;
 mod simulation;
 
 pub use self::core::{
-    Author, AuthorKind, ContentBlock, Message, MessageId, Origin, Reason, ReasonCode, Role,
-    SessionKey, Status, ThreadRef, Verdict,
+    Author, AuthorKind, ContentBlock, Interaction, InteractionKind, Message, MessageId, Origin,
+    Reason, ReasonCode, Role, SessionKey, Status, ThreadRef, Verdict,
     batch::{Change, Format},
     claim::Claim,
 };
@@ -86,4 +86,7 @@ pub use platforms::stage::{Action, ActionKind, Paging};
 pub use prompt::block::Offered;
 pub use replay::{Fault, Recording, ReplayServer};
 pub use sync::Synced;
-pub use turn::{BeginParams, Begun, CommitParams, Committed, Turn};
+pub use turn::{
+    BeginParams, Begun, CommitParams, Committed, PendingCall, RecordParams, RefreshParams,
+    Refreshed, Turn,
+};

@@ -35,7 +35,9 @@ use crate::{
     recall::Recall,
     sync::{Parts, Synced, Syncer},
     transcript::Stores,
-    turn::{BeginParams, Begun, CommitParams, Committed, Turns},
+    turn::{
+        BeginParams, Begun, CommitParams, Committed, RecordParams, RefreshParams, Refreshed, Turns,
+    },
 };
 use reading::HistoryParams;
 use threads::SyncParams;
@@ -115,6 +117,16 @@ impl Threadmend {
     /// `turn.commit`: records turns and acknowledges a batch.
     pub async fn commit(&self, params: CommitParams) -> Result<Committed, Error> {
         self.traced("turn.commit", self.commit_turn(params)).await
+    }
+
+    /// `turn.record`: stores the steps of a turn that is still running.
+    pub async fn record(&self, params: RecordParams) -> Result<Committed, Error> {
+        self.traced("turn.record", self.record_turn(params)).await
+    }
+
+    /// `turn.refresh`: tells a running turn what has happened since its batch.
+    pub async fn refresh(&self, params: RefreshParams) -> Result<Refreshed, Error> {
+        self.traced("turn.refresh", self.refresh_turn(params)).await
     }
 
     /// `threads.sync`: fetches a thread, and merges what is new into its session.

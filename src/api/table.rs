@@ -86,6 +86,10 @@ methods! {
         "Syncs a thread and gives what the bot has not seen, or its whole conversation";
     "turn.commit", Write, commit_turn,
         "Records turns and acknowledges a batch";
+    "turn.record", Write, record_turn,
+        "Stores the steps of a turn that is still running";
+    "turn.refresh", Write, refresh_turn,
+        "Tells a running turn what has happened since its batch";
     "turn.claim", Write, claim_turn,
         "Renews or releases the claim of a turn";
     "turns.list", Read, list_turns,

@@ -8,7 +8,8 @@ use crate::{
     core::SessionKey,
     error::Result,
     turn::{
-        BeginParams, Begun, ClaimParams, Claimed, CommitParams, Committed, TurnList, TurnShown,
+        BeginParams, Begun, ClaimParams, Claimed, CommitParams, Committed, RecordParams,
+        RefreshParams, Refreshed, TurnList, TurnShown,
     },
 };
 
@@ -37,6 +38,14 @@ impl Threadmend {
 
     pub(super) async fn commit_turn(&self, params: CommitParams) -> Result<Committed> {
         self.turns.commit(params).await
+    }
+
+    pub(super) async fn record_turn(&self, params: RecordParams) -> Result<Committed> {
+        self.turns.record(params).await
+    }
+
+    pub(super) async fn refresh_turn(&self, params: RefreshParams) -> Result<Refreshed> {
+        self.turns.refresh(params).await
     }
 
     pub(super) async fn claim_turn(&self, params: ClaimParams) -> Result<Claimed> {

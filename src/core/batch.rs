@@ -73,6 +73,15 @@ pub struct Batch {
     /// That conversation had the model's reasoning.
     #[serde(skip_serializing_if = "is_default")]
     pub keep_reasoning: bool,
+    /// It goes on past the trigger, to the newest message.
+    #[serde(skip_serializing_if = "is_default")]
+    pub up_to_now: bool,
+    /// With `up_to_now`, the message that its turns stand after, unless that is the trigger.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub after: Option<MessageId>,
+    /// An earlier turn for its trigger had recorded steps, and was never committed.
+    #[serde(skip_serializing_if = "is_default")]
+    pub resumed: bool,
 }
 
 /// The message that woke the bot.
@@ -157,17 +166,24 @@ impl Cut {
 }
 
 impl Batch {
-    /// Whether the batch had room for this message: it is before the trigger, and not excluded.
-    pub fn covers(&self, message: &MessageState) -> bool {
+    /// The place before which its messages stand.
+    pub fn end(&self) -> SortKey {
+        let trigger = self.trigger.as_ref().filter(|_| !self.up_to_now);
+        trigger
+            .and_then(|trigger| trigger.order)
+            .unwrap_or(SortKey::END)
+    }
+
+    pub fn is_trigger(&self, message: &MessageState) -> bool {
+        self.trigger
+            .as_ref()
+            .is_some_and(|trigger| message.id.as_ref() == Some(&trigger.id))
+    }
+
+    /// Whether the message is within the batch's reach, and neither its trigger nor excluded.
+    pub fn reaches(&self, message: &MessageState) -> bool {
         let Some(id) = &message.id else { return false };
-        let is_before_trigger = match &self.trigger {
-            None => true,
-            Some(Trigger {
-                order: Some(order), ..
-            }) => message.order < *order,
-            Some(trigger) => trigger.id != *id,
-        };
-        is_before_trigger && !self.exclude.contains(id)
+        message.order < self.end() && !self.is_trigger(message) && !self.exclude.contains(id)
     }
 
     /// Whether the transcript held the message at the time.

@@ -12,11 +12,11 @@ use super::{MessageId, SortKey, time::Millis};
 #[strum(serialize_all = "lowercase")]
 #[non_exhaustive]
 pub enum Claim {
-    /// A commit has acknowledged the trigger.
+    /// A commit has answered the trigger.
     Answered,
     /// This caller holds the session.
     Granted,
-    /// Another caller holds it for the same trigger.
+    /// Another caller will answer the trigger.
     Duplicate,
     /// Another caller holds it for another trigger. Call again.
     Busy,
@@ -44,6 +44,9 @@ pub struct Claimant {
     pub trigger: MessageId,
     /// The trigger's place, if it is known.
     pub order: Option<SortKey>,
+    /// A hash of its asker's id, if that is known and its turn will take in their later messages.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gathers_for: Option<u64>,
 }
 
 impl Claimant {
@@ -80,7 +83,39 @@ impl Term {
 struct Tenure {
     claimant: Claimant,
     term: Term,
+    /// The other messages that a holder's turn will answer.
+    #[serde(default)]
+    covers: Vec<MessageId>,
 }
+
+impl Tenure {
+    fn new(claimant: &Claimant, term: Term) -> Self {
+        Self {
+            claimant: claimant.clone(),
+            term,
+            covers: Vec::new(),
+        }
+    }
+
+    fn will_answer(&self, trigger: &MessageId) -> bool {
+        self.claimant.trigger == *trigger || self.covers.contains(trigger)
+    }
+}
+
+/// A trigger whose caller was sent away, because another waits for the same asker.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Handover {
+    trigger: MessageId,
+    /// The trigger of the caller that waits, by which it is known when it calls again.
+    to: MessageId,
+    term: Term,
+}
+
+/// Longer than any caller goes on calling.
+const HANDOVER_LASTS: Millis = 24 * 3_600_000;
+
+/// Tells whether a commit has answered a message.
+pub type IsAnswered<'a> = &'a dyn Fn(&MessageId) -> bool;
 
 /// One session's claims.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -88,6 +123,8 @@ pub struct Claims {
     holder: Option<Tenure>,
     /// In the order in which they came. Each must keep asking, so one that has died drops out.
     waiters: Vec<Tenure>,
+    #[serde(default)]
+    handovers: Vec<Handover>,
 }
 
 impl Claims {
@@ -96,70 +133,71 @@ impl Claims {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.holder.is_none() && self.waiters.is_empty()
+        *self == Self::default()
     }
 
     /// If the session is busy and there is a `wait`, the claimant keeps a place for that long.
     pub fn request(
         &mut self,
         claimant: &Claimant,
-        is_answered: bool,
+        is_answered: IsAnswered,
         hold: Term,
         wait: Option<Term>,
     ) -> Claim {
-        self.expire(hold.from);
-        let claim = match &self.holder {
-            _ if is_answered => Claim::Answered,
-            Some(holder) if holder.claimant.is(claimant) => Claim::Granted,
-            Some(holder) if holder.claimant.trigger == claimant.trigger => Claim::Duplicate,
-            Some(_) => Claim::Busy,
-            None if self.is_next(claimant) => Claim::Granted,
-            None => Claim::Busy,
-        };
+        let claim = self.decide(claimant, is_answered, hold.from);
         match (claim, wait) {
-            (Claim::Busy, Some(term)) => self.keep_place(Tenure {
-                claimant: claimant.clone(),
-                term,
-            }),
-            _ => {
-                self.holder.take_if(|holder| holder.claimant.is(claimant));
-                self.waiters.retain(|waiter| !waiter.claimant.is(claimant));
-            }
-        }
-        if claim == Claim::Granted {
-            self.holder = Some(Tenure {
-                claimant: claimant.clone(),
-                term: hold,
-            });
+            (Claim::Granted, _) => self.hold(claimant, hold),
+            (Claim::Busy, Some(term)) => self.keep_place(Tenure::new(claimant, term)),
+            _ => self.leave(claimant),
         }
         claim
     }
 
-    /// Asks again as a call ends. A call whose repeat has taken its claim does not get it back.
-    pub fn confirm(&mut self, claimant: &Claimant, is_answered: bool, hold: Term) -> Claim {
-        let is_repeat = |other: &Claimant| other.is(claimant) && other.ticket != claimant.ticket;
-        match &self.holder {
-            Some(holder) if is_repeat(&holder.claimant) && !is_answered => Claim::Duplicate,
-            _ => self.request(claimant, is_answered, hold, None),
+    /// For a claimant that is not ready to hold the session. `Busy` means that it has its place.
+    pub fn stand_by(&mut self, claimant: &Claimant, is_answered: IsAnswered, wait: Term) -> Claim {
+        let claim = self.decide(claimant, is_answered, wait.from);
+        self.holder.take_if(|holder| holder.claimant.is(claimant));
+        if let Claim::Answered | Claim::Duplicate = claim {
+            self.leave(claimant);
+            return claim;
         }
+        self.keep_place(Tenure::new(claimant, wait));
+        Claim::Busy
+    }
+
+    /// Asks again as a call ends, and tells what else its turn will answer. A call whose repeat has
+    /// taken its claim does not get it back.
+    pub fn confirm(
+        &mut self,
+        claimant: &Claimant,
+        is_answered: IsAnswered,
+        hold: Term,
+        covers: Vec<MessageId>,
+    ) -> Claim {
+        let is_repeat = |holder: &Tenure| {
+            holder.claimant.is(claimant) && holder.claimant.ticket != claimant.ticket
+        };
+        if self.holder.as_ref().is_some_and(is_repeat) && !is_answered(&claimant.trigger) {
+            return Claim::Duplicate;
+        }
+        let claim = self.request(claimant, is_answered, hold, None);
+        if let (Claim::Granted, Some(holder)) = (claim, &mut self.holder) {
+            holder.covers = covers;
+        }
+        claim
     }
 
     /// A claim that has run out can be renewed, as long as nobody else has taken the session.
-    pub fn renew(&mut self, claimant: &Claimant, is_answered: bool, hold: Term) -> Renewal {
+    pub fn renew(&mut self, claimant: &Claimant, is_answered: IsAnswered, hold: Term) -> Renewal {
         self.expire(hold.from);
-        // A renewal does not repeat the `callId`, and a repeat of the call must still be known.
-        let own = self
-            .holder
-            .take_if(|holder| holder.claimant.ticket == claimant.ticket);
-        let claimant = own.as_ref().map_or(claimant, |own| &own.claimant);
-        self.release(claimant.ticket);
-        if is_answered || self.holder.is_some() {
+        let is_another = |holder: &Tenure| holder.claimant.ticket != claimant.ticket;
+        if self.holder.as_ref().is_some_and(is_another)
+            || self.unanswered(claimant, is_answered).is_empty()
+        {
+            self.release(claimant.ticket);
             return Renewal::Lost;
         }
-        self.holder = Some(Tenure {
-            claimant: claimant.clone(),
-            term: hold,
-        });
+        self.hold(claimant, hold);
         self.expire(hold.from);
         Renewal::Granted
     }
@@ -171,9 +209,89 @@ impl Claims {
             .retain(|waiter| waiter.claimant.ticket != ticket);
     }
 
+    /// A commit releases its claim, and settles what was handed over to its trigger.
+    pub fn finish(&mut self, ticket: u64, trigger: Option<&MessageId>, is_answered: IsAnswered) {
+        self.release(ticket);
+        self.handovers
+            .retain(|handover| Some(&handover.to) != trigger && !is_answered(&handover.trigger));
+    }
+
+    fn decide(&mut self, claimant: &Claimant, is_answered: IsAnswered, now: Millis) -> Claim {
+        self.expire(now);
+        let triggers = self.unanswered(claimant, is_answered);
+        match &self.holder {
+            _ if triggers.is_empty() => return Claim::Answered,
+            Some(holder) if holder.claimant.is(claimant) => return Claim::Granted,
+            Some(holder) if triggers.iter().all(|id| holder.will_answer(id)) => {
+                return Claim::Duplicate;
+            }
+            _ => {}
+        }
+        if let Some(to) = self.waiter_for_same_asker(claimant) {
+            self.hand_over(triggers, to, now);
+            return Claim::Duplicate;
+        }
+        match self.holder.is_none() && self.is_next(claimant) {
+            true => Claim::Granted,
+            false => Claim::Busy,
+        }
+    }
+
+    /// Its own trigger, and those that it has taken over.
+    fn unanswered(&self, claimant: &Claimant, is_answered: IsAnswered) -> Vec<MessageId> {
+        let taken_over = self
+            .handovers
+            .iter()
+            .filter(|handover| handover.to == claimant.trigger);
+        let triggers = taken_over
+            .map(|handover| &handover.trigger)
+            .chain([&claimant.trigger]);
+        triggers.filter(|id| !is_answered(id)).cloned().collect()
+    }
+
+    /// The trigger of a caller that came earlier.
+    fn waiter_for_same_asker(&self, claimant: &Claimant) -> Option<MessageId> {
+        let asker = claimant.gathers_for?;
+        let waiters = self.waiters.iter().map(|waiter| &waiter.claimant);
+        let mut earlier = waiters.take_while(|waiter| !waiter.is(claimant));
+        earlier
+            .find(|waiter| waiter.gathers_for == Some(asker))
+            .map(|waiter| waiter.trigger.clone())
+    }
+
+    fn hand_over(&mut self, triggers: Vec<MessageId>, to: MessageId, now: Millis) {
+        self.handovers
+            .retain(|handover| !triggers.contains(&handover.trigger));
+        let term = Term::new(now, HANDOVER_LASTS);
+        let others = triggers.into_iter().filter(|trigger| *trigger != to);
+        self.handovers.extend(others.map(|trigger| Handover {
+            trigger,
+            to: to.clone(),
+            term,
+        }));
+    }
+
+    /// One who holds it already keeps what is known of it, such as its `callId`.
+    fn hold(&mut self, claimant: &Claimant, term: Term) {
+        let own = self
+            .holder
+            .take()
+            .filter(|holder| holder.claimant.ticket == claimant.ticket);
+        self.leave(claimant);
+        self.holder =
+            Some(own.map_or_else(|| Tenure::new(claimant, term), |own| Tenure { term, ..own }));
+    }
+
+    fn leave(&mut self, claimant: &Claimant) {
+        self.holder.take_if(|holder| holder.claimant.is(claimant));
+        self.waiters.retain(|waiter| !waiter.claimant.is(claimant));
+    }
+
     fn expire(&mut self, now: Millis) {
         self.holder.take_if(|holder| !holder.term.holds_at(now));
         self.waiters.retain(|waiter| waiter.term.holds_at(now));
+        self.handovers
+            .retain(|handover| handover.term.holds_at(now));
     }
 
     fn keep_place(&mut self, lease: Tenure) {
@@ -202,10 +320,13 @@ mod tests {
     use super::{Claim::*, *};
     use crate::core::testing::given;
 
+    const NONE: IsAnswered = &|_| false;
+
     fn claimant(ticket: u64, order: u64) -> Claimant {
         Claimant {
             ticket,
             call: None,
+            gathers_for: None,
             trigger: given(order).id,
             order: Some(SortKey(order)),
         }
@@ -214,7 +335,7 @@ mod tests {
     fn ask(claims: &mut Claims, ticket: u64, order: u64, now: Millis) -> Claim {
         claims.request(
             &claimant(ticket, order),
-            false,
+            NONE,
             Term::new(now, 100),
             Some(Term::new(now, 50)),
         )
@@ -240,11 +361,42 @@ mod tests {
             ..claimant(ticket, 10)
         };
         let (mut claims, hold) = (Claims::default(), Term::new(0, 100));
-        claims.request(&call(1), false, hold, None);
-        claims.request(&call(2), false, hold, None);
-        assert_eq!(claims.confirm(&call(2), false, hold), Granted);
-        assert_eq!(claims.confirm(&call(1), false, hold), Duplicate);
-        assert_eq!(claims.renew(&call(2), false, hold), Renewal::Granted);
+        claims.request(&call(1), NONE, hold, None);
+        claims.request(&call(2), NONE, hold, None);
+        assert_eq!(claims.confirm(&call(2), NONE, hold, Vec::new()), Granted);
+        assert_eq!(claims.confirm(&call(1), NONE, hold, Vec::new()), Duplicate);
+        assert_eq!(claims.renew(&call(2), NONE, hold), Renewal::Granted);
+    }
+
+    #[test]
+    fn a_waiter_answers_for_the_triggers_that_it_has_taken_over_also_after_busy() {
+        let by_ines = |ticket, order| Claimant {
+            gathers_for: Some(1),
+            ..claimant(ticket, order)
+        };
+        let (mut claims, term) = (Claims::default(), Term::new(0, 100));
+        claims.confirm(&by_ines(1, 10), NONE, term, Vec::new());
+        assert_eq!(
+            claims.request(&by_ines(2, 20), NONE, term, Some(term)),
+            Busy
+        );
+        assert_eq!(
+            claims.request(&by_ines(3, 30), NONE, term, Some(term)),
+            Duplicate
+        );
+        assert_eq!(claims.request(&by_ines(2, 20), NONE, term, None), Busy);
+
+        // The holder takes in the waiter's own trigger, and not the one after it.
+        claims.confirm(&by_ines(1, 10), NONE, term, vec![given(20).id]);
+        assert_eq!(claims.request(&by_ines(4, 20), NONE, term, None), Busy);
+        let all_but_the_last: IsAnswered = &|id| *id != given(30).id;
+        claims.finish(1, Some(&given(10).id), all_but_the_last);
+        assert_eq!(
+            claims.request(&by_ines(5, 20), all_but_the_last, term, None),
+            Granted
+        );
+        claims.finish(5, Some(&given(20).id), all_but_the_last);
+        assert!(claims.is_empty());
     }
 
     #[test]
@@ -256,7 +408,7 @@ mod tests {
         );
         assert_eq!(ask(&mut claims, 3, 30, 100), Granted);
         assert_eq!(
-            claims.renew(&claimant(1, 10), false, Term::new(101, 100)),
+            claims.renew(&claimant(1, 10), NONE, Term::new(101, 100)),
             Renewal::Lost
         );
     }

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 use super::{
     Content, ContentBlock, Message, MessageId, Origin, Position, Role, SortKey, ThreadRef,
     batch::Batch,
-    entry::{Commit, Entry, Meta, Native, Progress, Revision, RevisionKind},
+    entry::{Commit, CommitKind, Entry, Meta, Native, Progress, Revision, RevisionKind, TurnStage},
     merge::text_hash,
     state::{MessageState, SessionState},
     steps::{StepPart, TurnShape, is_step_block, step_parts, without_steps},
@@ -48,6 +48,8 @@ impl NewTurn {
 }
 
 pub struct CommitRequest {
+    pub kind: CommitKind,
+    pub stage: Option<TurnStage>,
     pub thread: ThreadRef,
     pub batch: Option<Batch>,
     /// The transcript still has the entries that the batch was made from. After a restore from
@@ -72,6 +74,25 @@ pub struct CommitPlan {
 }
 
 impl CommitRequest {
+    /// One that records and acknowledges nothing.
+    pub fn new(kind: CommitKind, thread: ThreadRef, now: Millis) -> Self {
+        Self {
+            kind,
+            stage: None,
+            thread,
+            batch: None,
+            batch_is_intact: false,
+            turns: Vec::new(),
+            seen: Vec::new(),
+            seen_through: None,
+            receipts: Vec::new(),
+            share: false,
+            meta: None,
+            now,
+            order_now: None,
+        }
+    }
+
     pub fn is_repeat(&self, state: &SessionState) -> bool {
         self.receipts
             .iter()
@@ -85,7 +106,10 @@ impl CommitRequest {
             is_posted: turn.id.is_some(),
             has_tools: !turn.tool_blocks().is_empty(),
         });
-        let mut parts = step_parts(&shapes.collect::<Vec<_>>()).into_iter();
+        let trigger = self.batch.as_ref().and_then(|batch| batch.trigger.as_ref());
+        // The action may have been a command.
+        let is_private = trigger.is_some_and(|trigger| trigger.id.is_of_an_action());
+        let mut parts = step_parts(&shapes.collect::<Vec<_>>(), is_private).into_iter();
         self.turns.retain_mut(|turn| {
             turn.native = None;
             turn.content = without_steps(&turn.content);
@@ -105,6 +129,8 @@ pub fn plan(state: &SessionState, mut request: CommitRequest) -> CommitPlan {
     let corrections = take_recorded(state, &mut request.turns);
 
     let mut commit = Commit {
+        kind: request.kind,
+        stage: request.stage,
         receipts: request.receipts.clone(),
         ..Commit::default()
     };
@@ -141,9 +167,17 @@ pub fn plan(state: &SessionState, mut request: CommitRequest) -> CommitPlan {
     let entry = |turn| turn_entry(turn, &request.thread, request.now, order_without_id);
     entries.extend(request.turns.into_iter().map(entry));
 
-    commit.batch = request.batch;
+    commit.batch = request.batch.map(|batch| match request.kind {
+        CommitKind::Final => batch,
+        // Only where its turns stand is of any use later.
+        CommitKind::Interim | CommitKind::Inherited => Batch {
+            trigger: batch.trigger,
+            after: batch.after,
+            ..Batch::default()
+        },
+    });
     commit.meta = request.meta;
-    commit.share = request.share && recorded > 0;
+    commit.share = request.share && (recorded > 0 || request.stage.is_some());
     if recorded > 0 || !state.has_commit() || commit != Commit::default() {
         entries.push(Entry::Commit(Box::new(commit)));
     }
@@ -200,7 +234,11 @@ fn correction(stored: &MessageState, content: Content) -> Option<Entry> {
 }
 
 fn acknowledge_batch(state: &SessionState, request: &CommitRequest, commit: &mut Commit) {
-    let Some(batch) = request.batch.as_ref().filter(|_| request.batch_is_intact) else {
+    let Some(batch) = request
+        .batch
+        .as_ref()
+        .filter(|_| request.batch_is_intact && request.kind == CommitKind::Final)
+    else {
         return;
     };
     commit.as_of = Some(batch.at);
@@ -214,6 +252,8 @@ fn acknowledge_batch(state: &SessionState, request: &CommitRequest, commit: &mut
             commit.omitted.extend(offer.message.id.clone());
         }
     }
+    // They are listed, since nothing tells who asked once the trigger is erased.
+    commit.answered = state.covered_by(batch);
 }
 
 /// The bot has the trigger, the turns that it records and what it names in `seen`. But it may have
@@ -223,13 +263,14 @@ fn acknowledge_named(state: &SessionState, request: &CommitRequest, commit: &mut
         .batch
         .as_ref()
         .and_then(|batch| batch.trigger.as_ref())
-        .map(|trigger| &trigger.id);
+        .map(|trigger| &trigger.id)
+        .filter(|_| request.kind == CommitKind::Final);
     // A message that only an earlier session named is `named` here too, but the bot does not have
     // it.
     let is_seen = |id| {
-        state
-            .named(id)
-            .is_some_and(|message| message.delivery.named && message.delivery.direct)
+        state.named(id).is_some_and(|message| {
+            message.delivery.named && message.delivery.direct && message.delivery.answered
+        })
     };
     let mut named = HashSet::new();
     let seen = request.seen.iter().map(|given| &given.id).chain(trigger);

@@ -22,6 +22,7 @@ pub struct Exhaustive {
 impl Exhaustive {
     fn would_list(&self, message: &MessageState) -> bool {
         message.is_placed
+            && message.is_posted()
             && match message.placement {
                 Placement::Root => self.includes_root,
                 Placement::LeadIn => false,

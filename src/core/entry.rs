@@ -271,6 +271,14 @@ pub struct Commit {
     pub seen_through: Option<MessageId>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub seen_through_order: Option<SortKey>,
+    /// Messages that it answers besides its trigger and those that it names.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub answered: Vec<MessageId>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub kind: CommitKind,
+    /// Set in each entry of a turn that has recorded something or has been refreshed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stage: Option<TurnStage>,
     /// Messages of which the bot has an older version.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub outdated: Vec<MessageId>,
@@ -286,6 +294,29 @@ pub struct Commit {
     /// The bot's own note on the turn.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub meta: Option<Map<String, Value>>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum CommitKind {
+    /// `turn.commit`
+    #[default]
+    Final,
+    /// `turn.record` or `turn.refresh`. The turn goes on, and has answered nothing yet.
+    Interim,
+    /// It brings along the turn that answered a thread's root in the channel's session.
+    Inherited,
+}
+
+/// How far a running turn has come.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TurnStage {
+    /// It is the same in all of the turn's batches.
+    pub turn: u64,
+    /// How many batches the turn had before this one.
+    pub refreshes: u32,
+    /// How many turns this batch has been given to record.
+    pub recorded: usize,
 }
 
 impl Commit {

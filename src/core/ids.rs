@@ -14,6 +14,22 @@ const MAX_KEY_BYTES: usize = 512;
 pub struct MessageId(Arc<str>);
 
 impl MessageId {
+    const OF_AN_ACTION: &str = "action-";
+
+    /// The id of a click, a command or a reaction, from what tells it from all others.
+    pub(crate) fn of_action(identity: &[&str]) -> Self {
+        let hash = super::text::sha256_hex(identity.join("\n").as_bytes());
+        Self::new(&format!("{}{hash:.24}", Self::OF_AN_ACTION))
+    }
+
+    /// No platform knows such an id.
+    pub(crate) fn is_of_an_action(&self) -> bool {
+        let hash = self.as_str().strip_prefix(Self::OF_AN_ACTION);
+        hash.is_some_and(|hash| {
+            hash.len() == 24 && hash.bytes().all(|byte| byte.is_ascii_hexdigit())
+        })
+    }
+
     /// `canonical` must be the one spelling that the platform's adapter gives this id.
     pub(crate) fn new(canonical: &str) -> Self {
         Self(canonical.into())

@@ -77,6 +77,9 @@ pub struct Origin {
     /// The message that it answers, where the platform says so.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reply_to: Option<MessageId>,
+    /// It is no message on the platform, but something that its author did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub action: Option<Interaction>,
     /// Its author has changed it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub edited: bool,
@@ -93,10 +96,36 @@ impl Origin {
             adopted: false,
             author: None,
             reply_to: None,
+            action: None,
             edited: false,
             deleted: false,
         }
     }
+}
+
+/// A click, a command or a reaction.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Interaction {
+    /// Which of them it is.
+    pub kind: InteractionKind,
+    /// The message that has the button or the reaction.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub on: Option<MessageId>,
+}
+
+/// What someone did. More kinds may be added.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, IntoStaticStr)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+#[non_exhaustive]
+pub enum InteractionKind {
+    /// They pressed a button, or chose from a menu.
+    Click,
+    /// They typed a slash command, which nobody else has seen.
+    Command,
+    /// They added an emoji to a message.
+    Reaction,
 }
 
 /// Who wrote a message.

@@ -34,7 +34,7 @@ pub use content::{
     tree_or_text,
 };
 pub use ids::{MessageId, Position, Seq, SessionKey, SortKey};
-pub use message::{Author, AuthorKind, Message, Origin, Role};
+pub use message::{Author, AuthorKind, Interaction, InteractionKind, Message, Origin, Role};
 pub use post::{Accounting, FileRef, Mention, Page, Placement, Post, Sender, ThreadStats};
 pub(crate) use status::Sign;
 pub use status::{Reason, ReasonCode, Status, Unread, Verdict};

@@ -19,14 +19,16 @@ pub struct TurnShape {
     pub has_tools: bool,
 }
 
-/// How much of each turn of one commit is a step.
-pub fn step_parts(turns: &[TurnShape]) -> Vec<StepPart> {
+/// How much of each turn of one commit is a step. `answers_a_command` makes a step of all that was
+/// not posted.
+pub fn step_parts(turns: &[TurnShape], answers_a_command: bool) -> Vec<StepPart> {
     let commit_has_tools = turns.iter().any(|turn| turn.has_tools);
     let mut parts = Vec::with_capacity(turns.len());
     // Some APIs give a call and the text beside it as two messages.
     for side in turns.chunk_by(|one, next| one.role == next.role) {
         let side_has_tools = side.iter().any(|turn| turn.has_tools);
         parts.extend(side.iter().map(|turn| match turn.role {
+            _ if answers_a_command && !turn.is_posted => StepPart::Whole,
             Role::User if turn.has_tools => StepPart::Whole,
             // A bot may pass on what a tool gave, such as a screenshot, as a user's message.
             Role::User if commit_has_tools && !turn.is_posted => StepPart::Whole,
@@ -72,6 +74,9 @@ mod tests {
             is_posted,
             has_tools,
         });
-        assert_eq!(step_parts(&shapes), [Blocks, Whole, Whole, Whole, Blocks]);
+        assert_eq!(
+            step_parts(&shapes, false),
+            [Blocks, Whole, Whole, Whole, Blocks]
+        );
     }
 }

@@ -151,6 +151,8 @@ impl MemoryTranscript {
             id: order.map(given),
         };
         let request = CommitRequest {
+            kind: super::entry::CommitKind::Final,
+            stage: None,
             thread: THREAD.clone(),
             batch: None,
             batch_is_intact: false,

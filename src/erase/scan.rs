@@ -65,6 +65,7 @@ impl Eraser {
 
     /// Whether a file may be served: some message shows it, or none has ever withdrawn it.
     pub fn is_shown(&self, hash: &str) -> Result<bool> {
+        self.catch_up()?;
         if !self.files.is_withdrawn(hash)? {
             return Ok(true);
         }

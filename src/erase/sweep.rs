@@ -183,7 +183,27 @@ impl<'a> Sweep<'a> {
         earlier: Option<SweptRow>,
         totals: &mut Totals,
     ) -> Result<SweptRow> {
-        let (policy, files) = (self.policy, files_on(store, thread)?);
+        loop {
+            let files = files_on(store, thread)?;
+            let count = files.len();
+            match self.transcripts(store, thread, files, job.as_deref_mut(), earlier, totals) {
+                // Another sweep or a purge has removed one of them meanwhile.
+                Err(_) if files_on(store, thread)?.len() < count => {}
+                swept => return swept,
+            }
+        }
+    }
+
+    fn transcripts(
+        &self,
+        store: &Store,
+        thread: &ThreadRef,
+        files: Vec<Arc<SessionFile>>,
+        mut job: Option<&mut ErasureJob>,
+        earlier: Option<SweptRow>,
+        totals: &mut Totals,
+    ) -> Result<SweptRow> {
+        let policy = self.policy;
         // If the sweep changes a transcript, these no longer hold, and the next one looks again.
         let premises = self.premises(store, &files)?;
         let row = |oldest: Option<Millis>| SweptRow {

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     clock,
-    core::{SessionKey, ThreadRef},
+    core::{SessionKey, ThreadRef, state::author_hash},
     error::{Error, Result},
     http::{Context, Priority},
     platforms::{Hint, News, Source},
@@ -38,6 +38,11 @@ impl Followers {
             ))
         };
         for hint in cx.bound(source.hints(event, &cx)).await.map_err(untraced)? {
+            let posted = event.as_object().filter(|_| hint.news == News::Posted);
+            if let Some(post) = posted.and_then(|event| source.read_event(&hint.thread, event)) {
+                let author = author_hash(post.sender.id());
+                self.syncer.heard.note(&hint.thread, &post.id, Some(author));
+            }
             is_accepted |= self.take_hint(follower, hint).await?;
         }
         Ok(is_accepted)

@@ -8,6 +8,7 @@ use serde_json::{Map, Value};
 use tokio::sync::mpsc;
 use url::Url;
 
+use super::adapter::action::{EventAction, Lacking, person};
 use super::{recording::Replay, *};
 use crate::{
     clock,
@@ -90,6 +91,18 @@ impl Platform for Fake {
 
     fn target_of(&self, _: &Map<String, Value>) -> Option<EventTarget> {
         None
+    }
+
+    fn action_in(&self, event: &Value) -> Option<Result<EventAction, Lacking>> {
+        Some(Ok(EventAction {
+            id: MessageId::of_action(&[event["click"].as_str()?]),
+            path: String::new(),
+            kind: crate::core::InteractionKind::Click,
+            on: None,
+            sender: person(event["by"].as_str()?, None),
+            text: "Go on".into(),
+            position: None,
+        }))
     }
 
     fn open(&self, setup: Setup) -> Arc<dyn Source> {

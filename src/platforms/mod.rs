@@ -14,7 +14,9 @@ use url::Url;
 
 #[cfg(any(test, fuzzing))]
 pub use adapter::names::Names;
-pub use adapter::{places::*, platform::*, recording, source::*, stage};
+pub use adapter::{
+    action::EventAction, places::*, platform::EventTarget, platform::*, recording, source::*, stage,
+};
 
 use crate::{
     core::{MessageId, ThreadRef, is_plain_name, text::quoted},

@@ -11,7 +11,7 @@ use super::{element::Stamper, loader::Loader, unit::Unit};
 use crate::{
     core::{
         SortKey,
-        batch::{Cut, Place, Trigger},
+        batch::{Batch, Cut, Place},
         state::{Item, MessageIndex, MessageState, PlacedItem},
     },
     error::Result,
@@ -22,7 +22,7 @@ const GAP: &str = "[Some messages here were never read.]";
 
 pub struct Budget<'a> {
     pub loader: &'a Loader<'a>,
-    pub trigger: Option<&'a Trigger>,
+    pub batch: &'a Batch,
     pub max_chars: usize,
     /// What the fixed lines take.
     pub reserved: usize,
@@ -40,11 +40,12 @@ pub struct Fitted {
     brief: Unit,
 }
 
-/// What comes before the trigger.
+/// All but the trigger.
 pub struct Selection {
     pub cut: Option<Cut>,
     /// Oldest first.
-    pub units: Vec<Unit>,
+    pub before: Vec<Unit>,
+    pub after: Vec<Unit>,
     pub chars: usize,
 }
 
@@ -90,8 +91,9 @@ impl<'a> Budget<'a> {
     pub fn select(&self, trigger_chars: usize) -> Result<Selection> {
         let cuts = self.loader.reader.state.cuts();
         // A turn for an old trigger has no use for a cut that was made after it.
-        let usable =
-            |cut: Option<Cut>| cut.filter(|cut| cut.from.max(cut.details_from).order < self.end());
+        let usable = |cut: Option<Cut>| {
+            cut.filter(|cut| cut.from.max(cut.details_from).order < self.batch.end())
+        };
         let earlier_cuts = match cuts.of_asker(self.loader.asker, self.max_chars) {
             Some(own) => [usable(own.cut), None],
             // A new asker can share the prompt cache of the others.
@@ -121,21 +123,9 @@ impl<'a> Budget<'a> {
         self.collect(cut, usize::MAX)
     }
 
-    /// The trigger's place, or else one after every message.
-    fn end(&self) -> SortKey {
-        self.trigger
-            .and_then(|trigger| trigger.order)
-            .unwrap_or(SortKey::END)
-    }
-
     /// Newest first.
     fn candidates(&self) -> impl Iterator<Item = BudgetItem<'a>> + use<'a> {
-        let mut items = self
-            .loader
-            .reader
-            .state
-            .items_before(self.trigger)
-            .peekable();
+        let mut items = self.loader.reader.state.items_of(self.batch).peekable();
         std::iter::from_fn(move || {
             let mut first = items.next()?;
             let mut left_out = Vec::new();
@@ -157,9 +147,7 @@ impl<'a> Budget<'a> {
         let root = state
             .root()
             .filter(|root| root.is_shown() && root.stands_alone())?;
-        let is_earlier = self
-            .trigger
-            .is_none_or(|trigger| root.id.as_ref() != Some(&trigger.id) && root.order < self.end());
+        let is_earlier = !self.batch.is_trigger(root) && root.order < self.batch.end();
         is_earlier.then_some(BudgetItem {
             first: PlacedItem {
                 place: Place::of(root.order),
@@ -215,12 +203,12 @@ impl<'a> Budget<'a> {
     fn gap_ends(&self) -> Vec<SortKey> {
         let stretches = self.loader.reader.state.stretches();
         let starts = stretches.skip(1).map(|stretch| stretch.from);
-        starts.filter(|&from| from <= self.end()).collect()
+        starts.filter(|&from| from <= self.batch.end()).collect()
     }
 
     /// All that a cut keeps. It stops early once that is more than `room`.
     fn collect(&self, cut: Option<Cut>, room: usize) -> Result<Selection> {
-        let (mut units, mut chars) = (Vec::new(), 0);
+        let (mut before, mut after, mut chars) = (Vec::new(), Vec::new(), 0);
         let mut gap_ends = self.gap_ends();
         let mut root = self.root();
         let mut is_omitting = false;
@@ -228,7 +216,12 @@ impl<'a> Budget<'a> {
             if chars > room {
                 break;
             }
-            let (placed, kept_before) = (candidate.first, units.len());
+            let placed = candidate.first;
+            let units = match self.loader.reader.state.follows_trigger(placed, self.batch) {
+                true => &mut after,
+                false => &mut before,
+            };
+            let kept_before = units.len();
             let is_kept = placed.is_root()
                 || cut.is_none_or(|cut| cut.keeps(placed.place, placed.is_other_bot()));
             if is_kept {
@@ -245,16 +238,23 @@ impl<'a> Budget<'a> {
             }
         }
         if let Some(root) = root {
-            units.push(self.load_under(cut, &root)?);
+            before.push(self.load_under(cut, &root)?);
         }
-        units.reverse();
+        before.reverse();
+        after.reverse();
 
         let mut stamper = Stamper::default();
-        let chars = units
+        let chars = before
             .iter()
+            .chain(&after)
             .map(|unit| unit.stamped_chars(&mut stamper))
             .sum();
-        Ok(Selection { cut, units, chars })
+        Ok(Selection {
+            cut,
+            before,
+            after,
+            chars,
+        })
     }
 
     /// Gives the room, newest first, to people's messages and the bot's own turns. If all of those
@@ -294,8 +294,8 @@ impl<'a> Budget<'a> {
         Ok(cut)
     }
 
-    /// The root and the message before the trigger are kept whatever they cost. It gives the place
-    /// of that message.
+    /// The root and the newest item are kept whatever they cost. It gives the place
+    /// of that item.
     fn take_pinned(&self, room: &mut Room) -> Result<Place> {
         let (mut pinned, mut kept_from) = (Vec::new(), Place::START);
         for candidate in self

@@ -9,7 +9,9 @@ use super::{
     element::{Element, Quoted, Stamper},
     formats,
     loader::Loader,
+    markup::safe_name,
     neutral::ModelTurn,
+    reader::author_of,
     unit::Unit,
 };
 use crate::{
@@ -24,6 +26,9 @@ use crate::{
 const OPENING: &str = "[The conversation begins.]";
 const CLOSING: &str = "[Nothing more has been said.]";
 const NO_TRIGGER: &str = "[The message to answer is not available.]";
+
+const RESUMED: &str =
+    "[An earlier attempt at this answer was interrupted. What it did is above; do not repeat it.]";
 
 /// The trigger as the bot's event has it.
 pub struct EventMessage {
@@ -62,6 +67,8 @@ struct Question {
     unit: Unit,
     /// The message that it replies to.
     answered: Option<MessageId>,
+    /// The fixed line that says whom and what to answer.
+    reminder: Option<String>,
 }
 
 /// A unit's turns.
@@ -69,6 +76,7 @@ struct Passage {
     turns: Vec<ModelTurn>,
     /// It has the message that the trigger replies to.
     is_asked_about: bool,
+    is_trigger: bool,
 }
 
 pub fn build(request: &ConversationRequest) -> Result<ModelConversation> {
@@ -79,15 +87,29 @@ pub fn build(request: &ConversationRequest) -> Result<ModelConversation> {
         format: request.format,
         keep_reasoning: batch.keep_reasoning,
         asker: reader.state.asker(batch.trigger.as_ref()),
+        clicked_calls: reader.state.clicked_calls(batch),
     };
     let question = question(request, loader)?;
     let warning = batch.reading.as_ref().and_then(warning);
 
-    let fixed_lines = [OPENING, CLOSING].into_iter().chain(warning.as_deref());
+    let may_go_on = batch.up_to_now || batch.resumed;
+    let reminder = question
+        .as_ref()
+        .and_then(|question| question.reminder.clone())
+        .filter(|_| may_go_on);
+    let resumed = batch.resumed.then_some(RESUMED);
+    let fixed_lines = [
+        Some(OPENING),
+        reminder.as_deref().or(Some(CLOSING)),
+        resumed,
+        warning.as_deref(),
+    ]
+    .into_iter()
+    .flatten();
     let reserved = fixed_lines.map(|line| Unit::note(line).chars()).sum();
     let budget = Budget {
         loader,
-        trigger: batch.trigger.as_ref(),
+        batch,
         max_chars: batch.max_chars,
         reserved,
         fitted: Default::default(),
@@ -105,8 +127,25 @@ pub fn build(request: &ConversationRequest) -> Result<ModelConversation> {
         .as_ref()
         .and_then(|question| question.answered.clone());
     let trigger = question.map(|question| question.unit.fitted(room));
+    let ends_with_question = selection.after.last().is_none_or(|last| {
+        let covered = reader.state.covered_by(&Batch {
+            cut: selection.cut,
+            ..batch.clone()
+        });
+        last.is_element() && last.ids.iter().any(|id| covered.contains(id))
+    });
+    let reminder = reminder.as_deref().filter(|_| !ends_with_question);
+    let last_lines: Vec<&str> = resumed.into_iter().chain(reminder).collect();
+
+    let trigger_at = trigger.is_some().then_some(selection.before.len());
+    let units = selection
+        .before
+        .into_iter()
+        .chain(trigger)
+        .chain(selection.after);
     let mut passages = passages(
-        selection.units.into_iter().chain(trigger),
+        units.chain(last_lines.into_iter().map(Unit::note)),
+        trigger_at,
         answered.as_ref(),
     );
     inline_pictures(&mut passages, request)?;
@@ -130,10 +169,14 @@ fn question(request: &ConversationRequest, loader: &Loader) -> Result<Option<Que
         .stored(&trigger.id)
         .filter(|stored| stored.adopted.is_some() || stored.stands_alone());
     Ok(Some(match (stored, request.event) {
-        (Some(stored), _) => Question {
-            unit: loader.message(stored)?,
-            answered: reader.answered(&reader.message(stored)?).cloned(),
-        },
+        (Some(stored), _) => {
+            let message = loader.read(stored)?;
+            Question {
+                unit: loader.message(stored)?,
+                answered: reader.answered(&message).cloned(),
+                reminder: Some(reminder(&message)),
+            }
+        }
         (
             None,
             Some(EventMessage {
@@ -152,13 +195,29 @@ fn question(request: &ConversationRequest, loader: &Loader) -> Result<Option<Que
                 .map(|(id, quote)| Quoted { id, quote });
             let element = Element::new(message, None, quoted, mentions, request.inliner);
             let unit = Unit::of_element(vec![trigger.id.clone()], element);
-            Question { unit, answered }
+            Question {
+                unit,
+                answered,
+                reminder: Some(reminder(message)),
+            }
         }
         (None, None) => Question {
             unit: Unit::note(NO_TRIGGER),
             answered: None,
+            reminder: None,
         },
     }))
+}
+
+fn reminder(trigger: &Message) -> String {
+    let author = author_of(trigger);
+    let whom = format!("{} ({})", safe_name(&author.name), safe_name(&author.id));
+    match safe_name(&trigger.text()) {
+        start if start.is_empty() => format!("[Now answer {whom}.]"),
+        start => format!(
+            "[Now answer {whom}: their message that begins \"{start}\", and any that they wrote since.]"
+        ),
+    }
 }
 
 fn warning(reading: &Reading) -> Option<String> {
@@ -171,25 +230,28 @@ fn warning(reading: &Reading) -> Option<String> {
     })
 }
 
-fn passages(units: impl Iterator<Item = Unit>, answered: Option<&MessageId>) -> Vec<Passage> {
+fn passages(
+    units: impl Iterator<Item = Unit>,
+    trigger_at: Option<usize>,
+    answered: Option<&MessageId>,
+) -> Vec<Passage> {
     let (mut previous_ids, mut stamper) = (Vec::new(), Stamper::default());
-    let passage = |unit: Unit| {
+    let passage = |(number, unit): (usize, Unit)| {
         let previous = std::mem::replace(&mut previous_ids, unit.ids.clone());
         Passage {
+            is_trigger: trigger_at == Some(number),
             is_asked_about: answered.is_some_and(|id| unit.ids.contains(id)),
             turns: unit.into_turns(&previous, &mut stamper),
         }
     };
-    units.map(passage).collect()
+    units.enumerate().map(passage).collect()
 }
 
 /// The trigger's pictures come first, then those of the message that it replies to, and then the
 /// newest.
 fn inline_pictures(passages: &mut [Passage], request: &ConversationRequest) -> Result<()> {
     let mut by_rank: Vec<&mut Passage> = passages.iter_mut().rev().collect();
-    if let Some(earlier) = by_rank.get_mut(1..) {
-        earlier.sort_by_key(|passage| !passage.is_asked_about);
-    }
+    by_rank.sort_by_key(|passage| (!passage.is_trigger, !passage.is_asked_about));
     let turns = by_rank
         .into_iter()
         .flat_map(|passage| passage.turns.iter_mut().rev());

@@ -227,6 +227,13 @@ fn tag(message: &Message) -> String {
     if !author.id.is_empty() {
         tag += &markup::attribute("author-id", &author.id, LONGEST_ID);
     }
+    if let Some(action) = message
+        .origin
+        .as_ref()
+        .and_then(|origin| origin.action.as_ref())
+    {
+        tag += &markup::attribute("action", action.kind.into(), LONGEST_ID);
+    }
     if author.kind == AuthorKind::Bot {
         tag += r#" kind="bot""#;
     }

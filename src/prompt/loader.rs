@@ -1,5 +1,7 @@
 //! Loads the items of a conversation as one asker's model may see them.
 
+use std::collections::HashSet;
+
 use serde_json::Value;
 
 use super::{
@@ -18,7 +20,7 @@ use crate::{
         batch::Format,
         entry::Native,
         json::Json,
-        state::{Asker, BlockRef, MessageState, TurnGroup},
+        state::{Asker, BlockRef, Call, MessageIndex, MessageState, TurnGroup},
         steps::{StepPart, is_step_block},
         text::{count, printable_line},
     },
@@ -34,11 +36,13 @@ pub struct Loader<'a> {
     pub format: Format,
     pub keep_reasoning: bool,
     pub asker: Asker,
+    /// The calls that the asker is asked to approve.
+    pub clicked_calls: Vec<&'a Call>,
 }
 
 impl Loader<'_> {
     /// The message, without its content if it has been deleted by now.
-    fn read(&self, stored: &MessageState) -> Result<Message> {
+    pub fn read(&self, stored: &MessageState) -> Result<Message> {
         let mut message = self.reader.message(stored)?;
         self.reader.hide_removed_files(stored, &mut message)?;
         if let Some(origin) = message
@@ -84,7 +88,7 @@ impl Loader<'_> {
 
     /// The line for some replies of other bots, which are given newest first.
     pub fn left_out(&self, replies: &[&MessageState]) -> Result<Unit> {
-        let mut authors = std::collections::HashSet::new();
+        let mut authors = HashSet::new();
         let firsts = replies
             .iter()
             .rev()
@@ -113,7 +117,11 @@ impl Loader<'_> {
         let turns = if state.shares_steps(group, self.asker) && !is_withdrawn {
             self.with_steps(group)?
         } else {
-            self.without_steps(group)?
+            let mut turns = self.without_steps(group)?;
+            if !is_withdrawn {
+                turns.splice(..0, self.clicked_steps(group)?);
+            }
+            turns
         };
         let ids = group
             .turns
@@ -171,6 +179,7 @@ impl Loader<'_> {
     fn with_steps(&self, group: &TurnGroup) -> Result<Vec<ModelTurn>> {
         let state = self.reader.state;
         let (mut turns, mut late) = (Vec::new(), Vec::new());
+        let own: HashSet<MessageIndex> = group.turns.iter().copied().collect();
         for stored in group.turns.iter().map(|&turn| state.at(turn)) {
             let content = self.reader.recorded_content(stored)?;
             turns.push(self.turn(stored, &content, self.keep_reasoning)?);
@@ -179,7 +188,14 @@ impl Loader<'_> {
                     turn: stored.index,
                     position,
                 };
-                late.extend(self.late_result(block, group)?);
+                let call = state
+                    .calls()
+                    .of_block(block)
+                    .filter(|call| call.block == block);
+                let result = call.and_then(|call| call.result);
+                if let Some(result) = result.filter(|result| !own.contains(&result.turn)) {
+                    late.extend(self.result_in(result)?);
+                }
             }
         }
         turns.retain(|turn| !turn.is_empty());
@@ -187,15 +203,32 @@ impl Loader<'_> {
         Ok(turns)
     }
 
-    /// The result of the call in this block, if a later commit holds it.
-    fn late_result(&self, block: BlockRef, group: &TurnGroup) -> Result<Option<ToolResult>> {
-        let state = self.reader.state;
-        let result = state.calls().of_block(block).and_then(|call| call.result);
-        let Some(result) = result.filter(|result| state.at(result.turn).since > Some(group.seq))
-        else {
-            return Ok(None);
-        };
-        let stored = state.at(result.turn);
+    /// Of these turns' steps, only the calls that the asker has clicked on, with their results.
+    fn clicked_steps(&self, group: &TurnGroup) -> Result<Vec<ModelTurn>> {
+        let (mut calls, mut results) = (Vec::new(), Vec::new());
+        for call in self
+            .clicked_calls
+            .iter()
+            .filter(|call| group.turns.contains(&call.block.turn))
+        {
+            let stored = self.reader.state.at(call.block.turn);
+            let parts = self
+                .part_reader(stored)
+                .read(&self.reader.recorded_content(stored)?);
+            let is_it = |part: &Part| matches!(part, Part::Call(made) if made.id == call.id);
+            calls.extend(parts.into_iter().find(is_it));
+            if let Some(result) = call.result {
+                results.extend(self.result_in(result)?);
+            }
+        }
+        let mut turns = vec![ModelTurn::new(Role::Assistant, calls)];
+        turns.retain(|turn| !turn.is_empty());
+        pair(&mut turns, results);
+        Ok(turns)
+    }
+
+    fn result_in(&self, result: BlockRef) -> Result<Option<ToolResult>> {
+        let stored = self.reader.state.at(result.turn);
         let content = self.reader.recorded_content(stored)?;
         let block = content.get(result.position);
         Ok(block.and_then(|block| {

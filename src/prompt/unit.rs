@@ -58,6 +58,11 @@ impl Unit {
         self.chars() + usize::from(has_time) * Stamper::CHARS
     }
 
+    /// Whether it is someone else's message.
+    pub fn is_element(&self) -> bool {
+        matches!(self.body, UnitContent::Element(_))
+    }
+
     fn time(&self) -> Option<Millis> {
         match &self.body {
             UnitContent::Element(element) => Some(element.time),

@@ -21,7 +21,7 @@ use crate::{
 const CLAIM_MS: u64 = 8000;
 
 /// A call may fail only for a read that was made to fail, or for resets that keep coming.
-fn expect_trouble(error: &Error) {
+pub(super) fn expect_trouble(error: &Error) {
     let message = error.to_string();
     assert!(
         message.contains("ulimit -n") || message.contains("keeps being reset"),
@@ -49,6 +49,7 @@ impl World {
             self.talk(threadmend),
             self.operate(threadmend),
             self.make_copies(threadmend),
+            self.run_agent(threadmend),
             self.make_trouble()
         );
     }
@@ -76,7 +77,7 @@ impl World {
     }
 
     /// One of the newest messages that people have posted and not deleted.
-    fn some_message(&self, newest: usize) -> Option<FakeMessage> {
+    pub(super) fn some_message(&self, newest: usize) -> Option<FakeMessage> {
         let messages = self.chat.lock().messages.clone();
         let live = messages
             .into_iter()
@@ -316,7 +317,7 @@ impl World {
                 .filter(|rival| rival.resets_ended == model.resets_begun);
             assert_eq!(rival, None, "I11: two callers hold the session");
         }
-        let returned = model.tick();
+        let (returned, resets_begun) = (model.tick(), model.resets_begun);
         model.turns.push(TurnRecord {
             began,
             returned,
@@ -325,6 +326,8 @@ impl World {
                 .batch
                 .at,
             trigger: trigger.map(|trigger| trigger.number),
+            knew_its_asker: trigger.is_some_and(|trigger| promise.held.contains(&trigger.number))
+                && promise.resets_ended == resets_begun,
             required: promise
                 .before
                 .iter()

@@ -24,6 +24,8 @@ pub struct Promise {
     pub before: Vec<FakeMessage>,
     /// The messages whose edits and deletions it covers.
     revisions: BTreeMap<Number, EditCount>,
+    /// What the session held before the call.
+    pub held: HashSet<Number>,
     own_posts: bool,
     pub resets_ended: usize,
 }
@@ -119,6 +121,7 @@ impl World {
         Promise {
             before,
             revisions,
+            held: held.into_keys().collect(),
             own_posts,
             resets_ended,
         }
@@ -272,6 +275,9 @@ impl World {
                 .lines()
                 .map(|line| serde_json::from_str(line).unwrap())
                 .collect();
+            if lines[0]["sessionKey"] == super::agent::AGENT_KEY {
+                continue;
+            }
             let is_second = lines[0]["sessionKey"] == super::copies::SECOND_KEY;
             fresh_sessions += usize::from(lines[0]["previousSessionId"].is_null() && !is_second);
             let mut adopted = HashSet::new();
@@ -391,8 +397,15 @@ impl World {
                     "I6: {turn:?} repeats {earlier:?}"
                 );
                 // Of an erased message, only a commit that had it as its trigger is remembered.
-                let was_told = |trigger| {
-                    earlier.told.contains_key(&trigger) && !self.may_be_erased(&chat[trigger])
+                let was_told = |trigger: Number| {
+                    let is_for_its_author = earlier.trigger.is_none_or(|other| {
+                        chat[other].author == chat[trigger].author
+                            && earlier.knew_its_asker
+                            && !self.may_be_erased(&chat[other])
+                    });
+                    earlier.told.contains_key(&trigger)
+                        && is_for_its_author
+                        && !self.may_be_erased(&chat[trigger])
                 };
                 let is_answered = turn
                     .trigger

@@ -6,6 +6,7 @@
 //! `SIMULATION_SEEDS=20000` runs more seeds, and `SIMULATION_FIRST_SEED` starts at a given one.
 
 mod actors;
+mod agent;
 mod checks;
 mod copies;
 mod disk_faults;

@@ -24,6 +24,7 @@ pub struct Model {
     pub announced: BTreeMap<Number, EditCount>,
     /// The holder of the claim, as far as the replicas know.
     pub holder: Option<ClaimHolder>,
+    pub agent: super::agent::AgentLog,
     pub erased: BTreeMap<&'static str, ErasureReach>,
 }
 
@@ -51,6 +52,8 @@ pub struct TurnRecord {
     /// The last entry of the transcript that the batch was made from.
     pub at: Seq,
     pub trigger: Option<Number>,
+    /// The transcript had the trigger, and so its author.
+    pub knew_its_asker: bool,
     /// What was posted before the call and before the trigger, if the read was complete.
     pub required: Vec<Number>,
     /// What the bot has from this turn: its batch, and its trigger as that was first posted.

@@ -1,7 +1,10 @@
 //! What one read learns of a message holds for every copy of it: in other sessions, in archives, in
 //! lead-ins and in quotations.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 use tokio::time::Instant;
 
@@ -76,8 +79,10 @@ fn after_every_entry(time: Millis) -> FetchStart {
 #[derive(Default)]
 struct Missing {
     gone: Vec<MessageId>,
-    /// They may have been posted after the listing was made.
-    newer: Vec<MessageId>,
+    /// They may have been posted after the listing was made, or be answers that stand elsewhere.
+    in_doubt: Vec<MessageId>,
+    /// What each of those answers was for.
+    triggers: HashMap<MessageId, MessageId>,
 }
 
 impl Covered {
@@ -100,8 +105,16 @@ impl Covered {
             let order = state.order_of(id).unwrap_or(SortKey::END);
             match self.seen.last().is_some_and(|&newest| order < newest) {
                 true => missing.gone.push(id.clone()),
-                false => missing.newer.push(id.clone()),
+                false => missing.in_doubt.push(id.clone()),
             }
+        }
+        for id in comparison.unlisted_answers() {
+            missing.in_doubt.push(id.clone());
+            missing.triggers.extend(
+                state
+                    .trigger_of_answer(id)
+                    .map(|trigger| (id.clone(), trigger.clone())),
+            );
         }
     }
 }
@@ -176,9 +189,14 @@ impl Run<'_> {
             }
             Ok(missing)
         };
-        let Missing { mut gone, newer } = blocking(compare).await?;
+        let Missing {
+            mut gone,
+            in_doubt,
+            triggers,
+        } = blocking(compare).await?;
         gone.retain(|id| !self.writer.has_fetched(id));
-        self.doubts.add(newer);
+        self.doubts.add(in_doubt);
+        self.doubts.triggers.extend(triggers);
         // Where the order is by listing, another transcript's places need not agree with ours.
         if is_ordered_by_listing(&self.writer.request.thread) && !thread_is_gone {
             self.doubts.add(gone);

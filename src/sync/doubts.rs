@@ -1,6 +1,8 @@
 //! Messages that a read lacks. A listing proves that some are gone. The others are in doubt, and
 //! the platform is asked for each of them.
 
+use std::collections::HashMap;
+
 use super::{copies::Covered, run::Run, writer::Stop};
 use crate::{
     core::{
@@ -20,6 +22,8 @@ const MOST_ASKED: usize = 20;
 #[derive(Default)]
 pub struct Doubts {
     ids: Vec<MessageId>,
+    /// The triggers of those that are answers in other transcripts.
+    pub triggers: HashMap<MessageId, MessageId>,
     /// It then says of a hidden message that it is gone, so nothing is asked for.
     pub platform_hides_messages: bool,
 }
@@ -106,6 +110,27 @@ impl Run<'_> {
         Ok(())
     }
 
+    /// A channel's walks never list a message that was adopted for a reply to it, from before all
+    /// that they cover.
+    pub async fn doubt_unlisted(&mut self) -> Result<(), Stop> {
+        let outside = |state: &SessionState| -> Vec<MessageId> {
+            let is_covered = |order| state.stretches().any(|stretch| stretch.contains(order));
+            let messages = state.between(SortKey::START, SortKey::END);
+            let live = messages.filter(|message| message.is_sighted && !message.is_deleted());
+            live.filter(|message| !is_covered(message.order))
+                .filter_map(|message| message.id.clone())
+                .collect()
+        };
+        let ids = self.look(outside).await?;
+        // Once each has been asked for, the round begins again.
+        let asked = &mut self.mark.unlisted;
+        if ids.iter().all(|id| asked.contains(id)) {
+            asked.retain(|id| !ids.contains(id));
+        }
+        self.doubts.add(ids);
+        Ok(())
+    }
+
     async fn note_gone(&mut self, ids: Vec<MessageId>, start: FetchStart) -> Result<(), Stop> {
         if ids.is_empty() {
             return Ok(());
@@ -146,7 +171,7 @@ impl Run<'_> {
         };
         self.look(move |state| {
             let messages = orders.iter().flat_map(|&order| state.between(order, order));
-            let live = messages.filter(|message| !message.is_deleted());
+            let live = messages.filter(|message| message.is_posted() && !message.is_deleted());
             live.filter_map(|message| message.id.clone()).collect()
         })
         .await
@@ -158,7 +183,8 @@ impl Run<'_> {
         let held = self
             .look(move |state| Holding::in_state(state, &wanted))
             .await?;
-        let found = match self.find(conversation, &id, held.trigger).await {
+        let trigger = held.trigger.or_else(|| self.doubts.triggers.remove(&id));
+        let found = match self.find(conversation, &id, trigger).await {
             // An answer that neither has the message nor says that it is gone proves nothing.
             Err(Stop::Platform(reason)) if reason.code == ReasonCode::Unreadable => return Ok(()),
             found => found?,
@@ -223,13 +249,10 @@ impl Holding {
     fn in_state(state: &SessionState, id: &MessageId) -> Self {
         let stored = state.stored(id);
         let is_sighted = stored.is_some_and(|stored| stored.is_sighted);
-        let turn = state.turns().iter().rfind(|turn| turn.answers.contains(id));
         Self {
             is_stored: stored.is_some(),
             is_sighted,
-            trigger: turn
-                .and_then(|turn| turn.trigger.clone())
-                .filter(|_| !is_sighted),
+            trigger: state.trigger_of_answer(id).cloned().filter(|_| !is_sighted),
         }
     }
 }

@@ -6,6 +6,7 @@ mod context_messages;
 mod copies;
 mod doubts;
 mod explain;
+mod heard;
 mod lead_ins;
 mod pages;
 mod places;
@@ -62,6 +63,7 @@ pub struct Syncer {
     accounts: Arc<Accounts>,
     /// In a daemon a walk outlives the caller that began it.
     is_daemon: AtomicBool,
+    pub heard: heard::Heard,
     flights: single_flight::Flights,
     completions: completion::InProgress,
     states: state::SyncStates,
@@ -154,8 +156,8 @@ impl Syncer {
             metrics,
             accounts,
             is_daemon: AtomicBool::new(false),
+            heard: heard::Heard::default(),
             flights: single_flight::Flights::default(),
-
             completions: completion::InProgress::default(),
             states: state::SyncStates::default(),
         }

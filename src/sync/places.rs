@@ -57,7 +57,9 @@ impl KnownPlaces for SessionPlaces {
                 .between(SortKey::START, SortKey::END)
                 .rfind(|message| message.is_sighted);
             SessionEnd {
-                place: state.newest_order(),
+                place: state
+                    .last(|message| message.action.is_none())
+                    .map_or(SortKey::START, |message| message.order),
                 read: read.map_or(SortKey::START, |message| message.order),
             }
         })

@@ -53,6 +53,10 @@ pub struct Synced {
     pub(crate) unread: Option<Unread>,
     /// The transcript after the sync's last write.
     #[serde(skip)]
+    pub(crate) container: Option<String>,
+    #[serde(skip)]
+    pub(crate) root_is_unanswered: bool,
+    #[serde(skip)]
     pub(crate) checkpoint: Checkpoint,
 }
 
@@ -74,6 +78,8 @@ impl Synced {
             our_latest: None,
             dropped_triggers: Vec::new(),
             unread: None,
+            container: None,
+            root_is_unanswered: false,
             checkpoint: Checkpoint::default(),
         }
     }

@@ -378,6 +378,9 @@ impl Run<'_> {
         context_messages::place_triggers(self, &conversation).await?;
         context_messages::check_askers(self, &conversation).await?;
         self.read_lead_in(&conversation).await?;
+        if self.has_walked_in_full && conversation.kind == ConversationKind::Channel {
+            self.doubt_unlisted().await?;
+        }
         self.compare_copies().await?;
         self.resolve_doubts(&conversation).await?;
         self.mark.read_at = began_at;

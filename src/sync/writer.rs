@@ -76,6 +76,7 @@ pub struct SessionView {
     pub lacks_own_posts: bool,
     pub container: Option<String>,
     pub root: Option<SortKey>,
+    pub root_is_unanswered: bool,
     /// Where its newest conversation began, if that was cut.
     pub shown_from: Option<SortKey>,
     pub takes_lead_in: bool,
@@ -97,6 +98,7 @@ impl SessionView {
             own_posts: state.own_posts(),
             lacks_own_posts: state.lacks_own_posts(),
             container: state.container().map(str::to_owned),
+            root_is_unanswered: state.root().is_some_and(|root| !root.delivery.answered),
             root: state.root().map(|root| root.order),
             shown_from: state.cuts().shown_from(),
             takes_lead_in: !state.has_commit() && !state.has_lead_in(),
@@ -179,6 +181,8 @@ impl<'a> SessionWriter<'a> {
         self.progress.send_modify(|progress| {
             progress.synced.session_id = Some(session.id.clone());
             progress.synced.checkpoint = session.checkpoint;
+            progress.synced.container.clone_from(&session.container);
+            progress.synced.root_is_unanswered = session.root_is_unanswered;
         });
         self.session = Some(session);
     }
@@ -319,6 +323,8 @@ impl<'a> SessionWriter<'a> {
 
         let config = self.config.clone();
         let write = move |locked: &mut Locked| {
+            // Another process may have removed it.
+            syncer.accounts.refresh()?;
             if source.transport().is_removed() {
                 return Err(Error::conflict("the account was removed during the sync"));
             }

@@ -400,13 +400,18 @@ impl Locked<'_> {
 
     /// A family is ordered by its headers' times, so they must rise even if the clock does not.
     pub(super) fn next_header(&self, thread: &ThreadRef) -> Result<Header> {
-        let newest = self.store.catalog(|catalog| {
-            catalog
-                .family(self.key)
-                .last()
-                .map(|file| file.header.created())
-        })?;
-        let created = clock::now().max(newest.map_or(0, |newest| newest + 1));
+        let last = self
+            .store
+            .catalog(|catalog| catalog.family(self.key).last().cloned())?;
+        // A deleted session's archives are still read under its key.
+        if let Some(last) = last.as_ref().filter(|last| last.header.thread != *thread) {
+            return Err(Error::conflict(format!(
+                "the key {} has archives of {}, not of {thread}; use another sessionKey, or purge them",
+                quoted(self.key.as_str()),
+                last.header.thread
+            )));
+        }
+        let created = clock::now().max(last.map_or(0, |last| last.header.created() + 1));
         let id = KeyTag::of(self.key).new_session_id();
         Ok(Header::new(id, self.key.clone(), thread.clone(), created))
     }

@@ -1,13 +1,13 @@
 //! A batch id carries its whole [`Batch`], so `turn.begin` stores nothing for it.
 
-use std::fmt;
+use std::{fmt, time::Duration};
 
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use serde::{Deserialize, Serialize};
 
 use crate::{
     core::{
-        SessionKey, ThreadRef,
+        Seq, SessionKey, ThreadRef,
         batch::Batch,
         entry::Header,
         state::{Checkpoint, SessionState},
@@ -30,11 +30,31 @@ pub struct BatchId {
     /// With the batch's entry, the transcript's checkpoint.
     #[serde(rename = "c")]
     chain: u64,
-    /// It makes the id unique, and is the ticket of its claim.
+    /// It is the same in all batches of one turn, and is the ticket of its claim.
     #[serde(rename = "n")]
     pub nonce: u64,
     #[serde(rename = "b")]
     pub batch: Batch,
+    #[serde(rename = "t", default)]
+    pub terms: Terms,
+}
+
+/// What a refresh needs to know of its turn, besides the batch.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Terms {
+    /// How many batches the turn had before this one.
+    #[serde(rename = "r")]
+    pub refreshes: u32,
+    /// The entry of the turn's first batch, if this is a later one.
+    #[serde(rename = "a")]
+    pub began_at: Option<Seq>,
+    #[serde(rename = "i")]
+    pub max_images: usize,
+    #[serde(rename = "c")]
+    pub claim: Option<Duration>,
+    /// `deadlineMs`. The wait for a claim and the read each have this long.
+    #[serde(rename = "p")]
+    pub patience: Duration,
 }
 
 fn owner(key: &SessionKey, thread: &ThreadRef) -> u64 {
@@ -53,6 +73,7 @@ impl BatchId {
         session: Option<&Session>,
         nonce: u64,
         batch: Batch,
+        terms: Terms,
     ) -> Self {
         Self {
             owner: owner(key, thread),
@@ -60,6 +81,7 @@ impl BatchId {
             chain: Session::state_or_empty(session).checkpoint().chain,
             nonce,
             batch,
+            terms,
         }
     }
 
@@ -95,6 +117,16 @@ impl BatchId {
         match &self.session_id {
             Some(id) => active.is_some_and(|header| header.id == *id),
             None => active.is_none_or(|header| !header.reset),
+        }
+    }
+
+    /// An error if the session has been reset or deleted since.
+    pub fn check_session(&self, active: Option<&Session>) -> Result<()> {
+        match self.is_of(active.map(Session::header)) {
+            true => Ok(()),
+            false => Err(Error::conflict(
+                "the session was reset or deleted after this batch; drop the turn and begin again",
+            )),
         }
     }
 

@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 use tokio::time::Instant;
 
 use super::{
-    BeginParams, Turns,
+    BeginParams, PendingCall, Turns,
     batch_id::new_nonce,
     claims::{Attempt, Contender},
     params::TurnRequest,
@@ -70,6 +70,15 @@ pub struct Begun {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<Vec<ModelMessage>>")]
     pub conversation: Option<Vec<Value>>,
+    /// With `upToNow`: the asker's unanswered messages that the commit will answer, the trigger
+    /// included.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub covers: Option<Vec<MessageId>>,
+    /// An earlier turn for this trigger recorded steps, and was never committed.
+    pub resumed: bool,
+    /// The calls that earlier turns left without a result: the asker's own, and for a click those
+    /// of the turn whose post it is on.
+    pub pending: Vec<PendingCall>,
     /// With `claimMs`: whether this caller is the one to answer.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub claim: Option<Claim>,
@@ -87,12 +96,21 @@ pub struct ModelMessage {
 
 impl Turns {
     pub async fn begin(self: &Arc<Self>, params: BeginParams) -> Result<Begun> {
-        let wanted = TurnRequest::new(params, &self.accounts)?;
+        let wanted = TurnRequest::new(params, &self.accounts).await?;
         self.eraser
             .catch_up_on(&self.store, &wanted.sync.thread)
             .await?;
+        if let Some(trigger) = &wanted.trigger {
+            self.syncer
+                .heard
+                .note(&wanted.sync.thread, &trigger.id, wanted.asker());
+        }
+        let is_dropped = !self.store_action(&wanted).await? || self.drops_asker(&wanted);
         let nonce = new_nonce();
         let begun = match Contender::new(&wanted, nonce) {
+            Some(contender) if is_dropped => {
+                self.turn_away(&wanted, Claim::Answered, &contender).await?
+            }
             Some(contender) => self.begin_with_claim(wanted, contender).await?,
             None => {
                 let synced = self.read(&wanted).await?;
@@ -129,17 +147,14 @@ impl Turns {
         mut wanted: TurnRequest,
         contender: &mut Contender,
     ) -> Result<Begun> {
-        let mut attempt = match self.drops_asker(&wanted) {
-            true => Attempt::Decided(Claim::Answered),
-            false => self.wait_for_claim(contender).await?,
-        };
+        let mut attempt = self.wait_for_claim(contender).await?;
         // A name that turns out to be a reply's leads to another thread, and that to no other.
         for _ in 0..2 {
             match attempt {
                 Attempt::Decided(Claim::Granted) | Attempt::OtherThread => {}
                 Attempt::Decided(_) | Attempt::LockTimedOut => break,
             }
-            wanted.sync.deadline = deadline_in(wanted.patience);
+            wanted.sync.deadline = deadline_in(wanted.terms.patience);
             let synced = self.read(&wanted).await?;
             if synced.thread == contender.thread {
                 return self.offer_to_holder(&wanted, synced, contender).await;
@@ -157,7 +172,7 @@ impl Turns {
         }
     }
 
-    async fn offer_to_holder(
+    pub(super) async fn offer_to_holder(
         self: &Arc<Self>,
         wanted: &TurnRequest,
         synced: Synced,
@@ -173,7 +188,10 @@ impl Turns {
         let begun = self
             .offer_after(wanted, synced, contender.claimant.ticket)
             .await?;
-        match self.confirm(contender).await? {
+        match self
+            .confirm(contender, begun.covers.clone().unwrap_or_default())
+            .await?
+        {
             // A claim that could not be confirmed is still held, only for a little longer.
             Attempt::Decided(Claim::Granted) | Attempt::LockTimedOut => Ok(Begun {
                 claim: Some(Claim::Granted),
@@ -195,6 +213,7 @@ impl Turns {
     ) -> Result<Begun> {
         let wanted = TurnRequest {
             format: None,
+            up_to_now: false,
             ..wanted.clone()
         };
         let begun = self
@@ -215,8 +234,15 @@ impl Turns {
             .is_some_and(|post| admission.drops(&post.sender))
     }
 
-    async fn read(&self, wanted: &TurnRequest) -> Result<Synced> {
+    pub(super) async fn read(self: &Arc<Self>, wanted: &TurnRequest) -> Result<Synced> {
+        let began_at = Instant::now();
         let synced = self.syncer.sync(wanted.sync.clone()).await?;
+        if synced.status == Status::Complete {
+            self.syncer
+                .heard
+                .note_read(&synced.thread, &synced.session_key, began_at);
+        }
+        self.inherit(wanted.platform, &synced).await?;
         // Without a conversation, only the trigger's files are waited for.
         let is_awaited = |id: &MessageId| {
             wanted.format.is_some()
@@ -235,7 +261,7 @@ impl Turns {
 
     /// Offers from the session that was synced. If that has been replaced since, its successor has
     /// not been read, and is synced first.
-    async fn offer_after(
+    pub(super) async fn offer_after(
         self: &Arc<Self>,
         wanted: &TurnRequest,
         mut synced: Synced,

@@ -15,12 +15,13 @@ use crate::{
     accounts::label_of,
     clock,
     core::{
-        SessionKey, ThreadRef,
-        claim::{Claim, Claimant, Claims, Renewal, Term},
+        MessageId, SessionKey, ThreadRef,
+        claim::{Claim, Claimant, Claims, IsAnswered, Renewal, Term},
+        state::SessionState,
         time,
     },
     error::{Error, Result},
-    sync::LONGEST_WAIT,
+    sync::{LONGEST_WAIT, deadline_in},
     transcript::{Locked, Session},
 };
 
@@ -28,6 +29,8 @@ use crate::{
 const ASK_EVERY: Duration = Duration::from_millis(100);
 /// One who has not asked for this long has died, and loses its place.
 const PLACE_KEPT_FOR: Duration = Duration::from_secs(2);
+/// Someone who never stops writing is answered after this many times `settleMs`.
+const MOST_SETTLES: u32 = 5;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -55,6 +58,8 @@ pub struct Contender {
     /// How long it may wait for the claim, and then for its read.
     patience: Duration,
     deadline: Instant,
+    up_to_now: bool,
+    settle: Duration,
 }
 
 /// What asking for a claim has come to.
@@ -68,21 +73,35 @@ pub enum Attempt {
 
 impl Contender {
     pub fn new(wanted: &TurnRequest, ticket: u64) -> Option<Self> {
-        let (length, trigger) = wanted.claim.zip(wanted.trigger.as_ref())?;
+        let (length, trigger) = wanted.terms.claim.zip(wanted.trigger.as_ref())?;
         Some(Self {
             key: wanted.sync.key(),
             thread: wanted.sync.thread.clone(),
             claimant: Claimant {
                 ticket,
                 call: wanted.call,
+                gathers_for: wanted.asker().filter(|_| wanted.up_to_now),
                 trigger: trigger.id.clone(),
                 order: trigger.position.map(|position| position.order),
             },
             length,
-            patience: wanted.patience.min(LONGEST_WAIT),
+            patience: wanted.terms.patience.min(LONGEST_WAIT),
             deadline: wanted.sync.deadline,
+            up_to_now: wanted.up_to_now,
+            settle: wanted.settle,
         })
     }
+}
+
+fn is_answered(state: &SessionState, claimant: &Claimant, id: &MessageId) -> bool {
+    if *id == claimant.trigger {
+        return state.is_answered(id, claimant.order);
+    }
+    // A message that was taken over needs no answer once it is gone.
+    let is_gone = state
+        .named(id)
+        .is_some_and(|message| message.is_deleted() || message.is_erased);
+    is_gone || state.is_answered(id, state.order_of(id))
 }
 
 fn term(length: Duration) -> Term {
@@ -92,12 +111,23 @@ fn term(length: Duration) -> Term {
 impl Turns {
     /// Asks until the session is no longer busy, or the deadline has passed. A claim that is granted
     /// lasts for the read too, until it is confirmed.
-    pub(super) async fn wait_for_claim(self: &Arc<Self>, contender: &Contender) -> Result<Attempt> {
+    pub(super) async fn wait_for_claim(
+        self: &Arc<Self>,
+        contender: &mut Contender,
+    ) -> Result<Attempt> {
+        if !contender.settle.is_zero() {
+            match self.settle(contender).await? {
+                Attempt::Decided(Claim::Busy) => {}
+                attempt => return Ok(attempt),
+            }
+            (contender.settle, contender.deadline) =
+                (Duration::ZERO, deadline_in(contender.patience));
+        }
         loop {
             let released = self.claims.released.notified();
             let goes_on = Instant::now() < contender.deadline;
             let hold = contender.length + contender.patience;
-            let ask = move |claims: &mut Claims, claimant: &Claimant, is_answered| {
+            let ask = move |claims: &mut Claims, claimant: &Claimant, is_answered: IsAnswered| {
                 let wait = goes_on.then(|| term(PLACE_KEPT_FOR));
                 claims.request(claimant, is_answered, term(hold), wait)
             };
@@ -110,26 +140,51 @@ impl Turns {
         }
     }
 
+    /// Keeps a place among those who wait until the asker has been quiet. It then gives `Busy`.
+    async fn settle(self: &Arc<Self>, contender: &Contender) -> Result<Attempt> {
+        let began_at = Instant::now();
+        let latest = began_at + contender.settle * MOST_SETTLES;
+        loop {
+            let stand_by = |claims: &mut Claims, claimant: &Claimant, is_answered: IsAnswered| {
+                claims.stand_by(claimant, is_answered, term(PLACE_KEPT_FOR))
+            };
+            let attempt = self.decide(contender, stand_by).await?;
+            let asker = contender.claimant.gathers_for;
+            let heard_at =
+                asker.and_then(|asker| self.syncer.heard.last_from(&contender.thread, asker));
+            let quiet_at =
+                latest.min(heard_at.unwrap_or(began_at).max(began_at) + contender.settle);
+            if !matches!(attempt, Attempt::Decided(Claim::Busy)) || Instant::now() >= quiet_at {
+                return Ok(attempt);
+            }
+            tokio::time::sleep_until(quiet_at.min(Instant::now() + ASK_EVERY)).await;
+        }
+    }
+
     /// Starts the claim's time as the call returns, unless it has been lost meanwhile.
-    pub(super) async fn confirm(self: &Arc<Self>, contender: &Contender) -> Result<Attempt> {
+    pub(super) async fn confirm(
+        self: &Arc<Self>,
+        contender: &Contender,
+        covers: Vec<MessageId>,
+    ) -> Result<Attempt> {
         let hold = contender.length;
-        let confirm = move |claims: &mut Claims, claimant: &Claimant, is_answered| {
-            claims.confirm(claimant, is_answered, term(hold))
+        let confirm = move |claims: &mut Claims, claimant: &Claimant, is_answered: IsAnswered| {
+            claims.confirm(claimant, is_answered, term(hold), covers)
         };
         self.decide(contender, confirm).await
     }
 
-    /// `rule` is also told whether the trigger is answered.
     async fn decide(
         self: &Arc<Self>,
         contender: &Contender,
-        rule: impl FnOnce(&mut Claims, &Claimant, bool) -> Claim + Send + 'static,
+        rule: impl FnOnce(&mut Claims, &Claimant, IsAnswered) -> Claim + Send + 'static,
     ) -> Result<Attempt> {
         let turns = self.clone();
         let Contender {
             key,
             thread,
             mut claimant,
+            up_to_now,
             ..
         } = contender.clone();
         let request = move |locked: &mut Locked| {
@@ -138,8 +193,13 @@ impl Turns {
             };
             let state = Session::state_or_empty(session);
             claimant.order = claimant.order.or_else(|| state.order_of(&claimant.trigger));
-            let is_answered = state.is_answered(&claimant.trigger, claimant.order);
-            let decide = |claims: &mut Claims| rule(claims, &claimant, is_answered);
+            if up_to_now && claimant.gathers_for.is_none() {
+                claimant.gathers_for = state
+                    .named(&claimant.trigger)
+                    .and_then(|trigger| trigger.author_hash);
+            }
+            let is_answered = |id: &MessageId| is_answered(state, &claimant, id);
+            let decide = |claims: &mut Claims| rule(claims, &claimant, &is_answered);
             turns.claims.change(&key, decide).map(Attempt::Decided)
         };
         let attempt = self
@@ -177,6 +237,7 @@ impl Turns {
         let claimant = Claimant {
             ticket: id.nonce,
             call: None,
+            gathers_for: None,
             trigger: trigger.id,
             order: trigger.order,
         };
@@ -185,10 +246,10 @@ impl Turns {
         let renew = move |locked: &mut Locked| {
             Session::on(locked.session(), &own_thread)?;
             let has_ended = !id.is_of(locked.session().map(Session::header));
-            let is_answered = Session::state_or_empty(locked.session())
-                .is_answered(&claimant.trigger, claimant.order);
+            let state = Session::state_or_empty(locked.session());
+            let is_over = |id: &MessageId| has_ended || is_answered(state, &claimant, id);
             turns.claims.change(&locked_key, |claims| {
-                claims.renew(&claimant, is_answered || has_ended, term(length))
+                claims.renew(&claimant, &is_over, term(length))
             })
         };
         let claim = self.store.write(&key, renew).await?;

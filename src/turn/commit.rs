@@ -1,4 +1,4 @@
-//! `turn.commit`: records turns and acknowledges messages, whole or not at all.
+//! `turn.commit` and `turn.record`. Each records turns and acknowledges messages, whole or not at all.
 
 use std::sync::Arc;
 
@@ -16,9 +16,10 @@ use crate::{
     blocking::blocking,
     clock,
     core::{
-        Role, SessionKey, ThreadRef,
+        MessageId, Role, SessionKey, ThreadRef,
         batch::{Format, Trigger, TriggerAuthor},
         commit::{self, CommitRequest, GivenId, NewTurn},
+        entry::{CommitKind, TurnStage},
         state::SessionState,
         text::{quoted, short_hash},
     },
@@ -75,7 +76,44 @@ impl CommitParams {
     }
 }
 
-/// The result of `turn.commit`.
+/// The parameters of `turn.record`.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[non_exhaustive]
+pub struct RecordParams {
+    /// As `turn.begin` returned it.
+    pub thread: String,
+    /// By default the thread's name.
+    pub session_key: Option<SessionKey>,
+    /// The turn's newest batch.
+    pub batch_id: String,
+    /// How many turns this batch has recorded before.
+    pub index: usize,
+    /// What the bot has done since.
+    pub turns: Vec<Turn>,
+    /// The turns are this API's messages, tool calls and results included.
+    pub format: Option<Format>,
+    /// Messages to acknowledge without content, such as a placeholder.
+    pub seen: Option<Vec<String>>,
+    /// Let every asker's model see this turn's tool calls and results, and not only its own asker's.
+    pub share: Option<bool>,
+}
+
+impl RecordParams {
+    /// These turns, after the `index` that the batch has recorded.
+    pub fn of(batch: &super::Begun, index: usize, turns: Vec<Turn>) -> Self {
+        Self {
+            thread: batch.thread.to_string(),
+            session_key: Some(batch.session_key.clone()),
+            batch_id: batch.batch_id.clone(),
+            index,
+            turns,
+            ..Self::default()
+        }
+    }
+}
+
+/// The result of `turn.commit` and of `turn.record`.
 #[derive(Debug, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
@@ -90,6 +128,28 @@ pub struct Committed {
 
 impl Turns {
     pub async fn commit(self: &Arc<Self>, params: CommitParams) -> Result<Committed> {
+        self.append(params, None).await
+    }
+
+    pub async fn record(self: &Arc<Self>, params: RecordParams) -> Result<Committed> {
+        let as_commit = CommitParams {
+            session_key: params.session_key,
+            batch_id: Some(params.batch_id),
+            turns: Some(params.turns),
+            format: params.format,
+            seen: params.seen,
+            share: params.share,
+            ..CommitParams::new(params.thread)
+        };
+        self.append(as_commit, Some(params.index)).await
+    }
+
+    /// With an `index` it is a record, after which the turn goes on.
+    async fn append(
+        self: &Arc<Self>,
+        params: CommitParams,
+        index: Option<usize>,
+    ) -> Result<Committed> {
         let named = self.accounts.resolve(&params.thread)?;
         self.check_account(&named.thread)?;
         let key = params
@@ -103,21 +163,18 @@ impl Turns {
             .transpose()?;
         let (account, platform) = (label_of(&named.thread), named.platform);
         let has_format = params.format.is_some();
-        let mut request = blocking(move || checked(params, named)).await?;
+        let mut request = blocking(move || checked(params, named, index)).await?;
 
         let (turns, session_key) = (self.clone(), key.clone());
         let write = move |locked: &mut Locked| {
             let thread = request.thread.clone();
-            // Under the lock, so that a removal either finds this commit or refuses it.
-            turns.accounts.refresh()?;
-            turns.check_account(&thread)?;
+            turns.check_account_anew(&thread)?;
             let session = Session::on(locked.session(), &thread)?;
             let state = Session::state_or_empty(session);
             if let Some(id) = &batch_id {
-                if !id.is_of(session.map(Session::header)) {
-                    return Err(Error::conflict(
-                        "the session was reset or deleted after this batch; drop the commit and begin again",
-                    ));
+                id.check_session(session)?;
+                if !request.is_repeat(state) {
+                    request.stage = next_stage(id, state, index, request.turns.len())?;
                 }
                 request.batch_is_intact = id.is_intact(state);
                 request.batch = Some(id.batch.clone());
@@ -130,9 +187,17 @@ impl Turns {
             request.order_now = platform.order_at(request.now);
 
             let plan = commit::plan(state, request);
-            let session_id = locked.append(&thread, &plan.entries)?.header().id.clone();
-            if let Some(Err(error)) =
-                batch_id.map(|id| turns.claims.release(&session_key, id.nonce))
+            let session = locked.append(&thread, &plan.entries)?;
+            let (session_id, state) = (session.header().id.clone(), session.state());
+            let is_answered = |id: &MessageId| state.is_answered(id, None);
+            if let Some(id) = batch_id.filter(|_| index.is_none())
+                && let Err(error) = turns.claims.change(&session_key, |claims| {
+                    claims.finish(
+                        id.nonce,
+                        id.batch.trigger.as_ref().map(|trigger| &trigger.id),
+                        &is_answered,
+                    )
+                })
             {
                 tracing::warn!("the turn's claim lasts until it runs out: {error}");
             }
@@ -144,18 +209,30 @@ impl Turns {
         };
         let committed = self.store.write(&key, write).await?;
         self.syncer.note_activity(&committed.session_id);
-        self.metrics.count_commit(&account);
+        if index.is_none() {
+            self.metrics.count_commit(&account);
+        }
         Ok(committed)
     }
 
     /// A turn that was running must not bring back the data of an account that has been removed.
-    fn check_account(&self, thread: &ThreadRef) -> Result<()> {
+    pub(super) fn check_account(&self, thread: &ThreadRef) -> Result<()> {
         self.accounts.of(thread).map(drop).map_err(Error::not_found)
+    }
+
+    /// Call it under the key's lock, so that a removal either finds the write or refuses it.
+    pub(super) fn check_account_anew(&self, thread: &ThreadRef) -> Result<()> {
+        self.accounts.refresh()?;
+        self.check_account(thread)
     }
 
     /// Drops the turns that are too old, or that another transcript of the thread knows as erased,
     /// and the steps of a turn whose asker was erased while it ran.
-    fn drop_erased(&self, request: &mut CommitRequest, state: &SessionState) -> Result<()> {
+    pub(super) fn drop_erased(
+        &self,
+        request: &mut CommitRequest,
+        state: &SessionState,
+    ) -> Result<()> {
         let erasures = self.eraser.erasures()?;
         let given = request
             .turns
@@ -198,6 +275,41 @@ impl Turns {
     }
 }
 
+/// Where the turn stands once it has `count` more turns. None if this is its only entry.
+fn next_stage(
+    id: &BatchId,
+    state: &SessionState,
+    index: Option<usize>,
+    count: usize,
+) -> Result<Option<TurnStage>> {
+    let running = state.running(id.nonce);
+    let refreshes = id.terms.refreshes;
+    if running.is_some_and(|running| running.stage.refreshes > refreshes) {
+        return Err(Error::conflict(
+            "a refresh has replaced this batch; pass the batchId that turn.refresh gave",
+        ));
+    }
+    let is_committed = running.is_some_and(|running| running.is_committed);
+    let own_stage = running
+        .map(|running| running.stage)
+        .filter(|stage| stage.refreshes == refreshes);
+    let recorded = own_stage.map_or(0, |stage| stage.recorded);
+    match index {
+        Some(_) if is_committed => Err(Error::conflict(
+            "this turn has been committed; commit further turns without a batchId",
+        )),
+        Some(index) if index != recorded => Err(Error::conflict(format!(
+            "index is {index}, but this batch has recorded {recorded} turn(s); send each step once, in order"
+        ))),
+        None if is_committed || running.is_none() => Ok(None),
+        _ => Ok(Some(TurnStage {
+            turn: id.nonce,
+            refreshes,
+            recorded: recorded + count,
+        })),
+    }
+}
+
 /// No API takes a result without its call. The call may be one that an earlier commit left open.
 fn check_results(request: &CommitRequest, state: &SessionState) -> Result<()> {
     let tools: Vec<_> = request.turns.iter().map(NewTurn::tool_blocks).collect();
@@ -211,7 +323,11 @@ fn check_results(request: &CommitRequest, state: &SessionState) -> Result<()> {
 }
 
 /// All that can be checked without the transcript.
-fn checked(params: CommitParams, Named { thread, platform }: Named) -> Result<CommitRequest> {
+fn checked(
+    params: CommitParams,
+    Named { thread, platform }: Named,
+    index: Option<usize>,
+) -> Result<CommitRequest> {
     if params
         .meta
         .as_ref()
@@ -227,8 +343,17 @@ fn checked(params: CommitParams, Named { thread, platform }: Named) -> Result<Co
         hash: turns_hash,
     } = read_turns(given, params.format, platform)?;
 
+    // Two records may have the same turns, or none.
+    let of_batch = index.map_or("batch".to_owned(), |index| {
+        format!("record {index} {:?} {:?}", params.seen, params.share)
+    });
+    let kind = if index.is_some() {
+        CommitKind::Interim
+    } else {
+        CommitKind::Final
+    };
     let names = [
-        ("batch", &params.batch_id),
+        (of_batch.as_str(), &params.batch_id),
         ("key", &params.idempotency_key),
     ];
     let receipt = |(kind, name): (&str, &Option<String>)| {
@@ -237,9 +362,6 @@ fn checked(params: CommitParams, Named { thread, platform }: Named) -> Result<Co
         ))
     };
     Ok(CommitRequest {
-        thread,
-        batch: None,
-        batch_is_intact: false,
         turns,
         seen: params
             .seen
@@ -254,7 +376,6 @@ fn checked(params: CommitParams, Named { thread, platform }: Named) -> Result<Co
         receipts: names.into_iter().filter_map(receipt).collect(),
         share: params.share.unwrap_or(false),
         meta: params.meta,
-        now: 0,
-        order_now: None,
+        ..CommitRequest::new(kind, thread, 0)
     })
 }

@@ -1,14 +1,18 @@
 //! A bot's turn: what it has not seen, the claim on answering, the commit, and the record of it.
 
+mod actions;
 mod batch_id;
 mod begin;
 mod claims;
 mod commit;
 mod family;
 mod given;
+mod inheritance;
 mod offer;
 mod params;
-mod record;
+mod past;
+mod pending;
+mod refresh;
 
 use std::sync::Arc;
 
@@ -16,10 +20,12 @@ use std::sync::Arc;
 pub use batch_id::BatchId;
 pub use begin::Begun;
 pub use claims::{ClaimParams, Claimed};
-pub use commit::{CommitParams, Committed};
+pub use commit::{CommitParams, Committed, RecordParams};
 pub use given::{MAX_TURNS, Turn};
 pub use params::BeginParams;
-pub use record::{TurnList, TurnRow, TurnShown};
+pub use past::{TurnList, TurnRow, TurnShown};
+pub use pending::PendingCall;
+pub use refresh::{RefreshParams, Refreshed};
 
 use crate::{
     accounts::Accounts,

@@ -2,7 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use super::{Begun, Turns, batch_id::BatchId, family::EarlierTurns, params::TurnRequest};
+use super::{
+    Begun, Turns, batch_id::BatchId, family::EarlierTurns, params::TurnRequest,
+    pending::pending_calls,
+};
 use crate::{
     core::{
         Attachment, AuthorKind, ContentBlock, Message, MessageId, Placement, Post, SortKey, Status,
@@ -98,8 +101,21 @@ impl Turns {
             max_chars: wanted.max_chars,
             format: wanted.format,
             keep_reasoning: wanted.keep_reasoning,
+            up_to_now: wanted.up_to_now,
+            resumed: wanted.terms.refreshes == 0
+                && wanted
+                    .trigger
+                    .as_ref()
+                    .is_some_and(|trigger| state.was_interrupted(&trigger.id)),
             ..Batch::default()
         };
+        if batch.up_to_now {
+            let trigger_order = batch.trigger.as_ref().and_then(|trigger| trigger.order);
+            let newest = state.last(|message| message.id.is_some());
+            batch.after = newest
+                .filter(|newest| Some(newest.order) >= trigger_order && !batch.is_trigger(newest))
+                .and_then(|newest| newest.id.clone());
+        }
 
         let event = wanted
             .event
@@ -125,7 +141,7 @@ impl Turns {
                 inliner: &Inliner::new(&self.files, &self.media, deadline),
                 batch: &batch,
                 format,
-                max_images: wanted.max_images,
+                max_images: wanted.terms.max_images,
                 event: event.as_ref(),
                 cutting: Cutting::Anew,
             })?;
@@ -143,9 +159,13 @@ impl Turns {
         let our_posts = [our_latest, state.our_latest()].into_iter().flatten();
         Ok(Begun {
             r#where: wanted.platform.where_to_post(&thread),
+            covers: batch.up_to_now.then(|| covers(state, &batch)),
+            resumed: batch.resumed,
+            pending: pending_calls(reader, &batch)?,
             dropped: batch.dropped.unwrap_or(omitted),
             trigger_files: trigger_files(reader, trigger.as_ref(), event.as_ref())?,
-            batch_id: BatchId::new(&session_key, &thread, session, nonce, batch).to_string(),
+            batch_id: BatchId::new(&session_key, &thread, session, nonce, batch, wanted.terms)
+                .to_string(),
             trigger_seen: trigger.as_ref().is_some_and(|trigger| {
                 state.delivery_of(&trigger.id, trigger.order).told.is_some()
             }),
@@ -259,6 +279,17 @@ impl Turns {
             omitted_through,
         })
     }
+}
+
+/// In the thread's order.
+fn covers(state: &SessionState, batch: &Batch) -> Vec<MessageId> {
+    let mut covers = state.covered_by(batch);
+    if let Some(trigger) = &batch.trigger {
+        let end = trigger.order.unwrap_or(SortKey::END);
+        let place = covers.partition_point(|id| state.order_of(id) < Some(end));
+        covers.insert(place, trigger.id.clone());
+    }
+    covers
 }
 
 /// The event's author, unless the transcript knows who wrote the message.

@@ -6,14 +6,18 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use super::{
+    actions,
+    batch_id::{BatchId, Terms},
+};
 use crate::{
     accounts::{Accounts, Named},
     core::{
         MessageId, Post, SessionKey, ThreadRef, batch::Format, commit::GivenId, is_plain_name,
-        text::short_hash,
+        state::author_hash, text::short_hash,
     },
     error::{Error, Result},
-    platforms::{self, Platform},
+    platforms::{self, EventAction, EventTarget, Platform},
     sync::{LONGEST_WAIT, MAX_LEAD_IN, SyncRequest, deadline_in},
 };
 
@@ -24,6 +28,7 @@ const DEADLINE_MS: u64 = 3000;
 const MAX_EXCLUDED: usize = 1000;
 const IMAGES: usize = 4;
 const MAX_IMAGES: usize = 20;
+const MAX_SETTLE_MS: u64 = 10_000;
 const MAX_CALL_ID_BYTES: usize = 128;
 
 /// The parameters of `turn.begin`. It needs `thread`, or else `platform` and `event`.
@@ -41,8 +46,8 @@ pub struct BeginParams {
     pub platform: Option<String>,
     /// The account that got `event`.
     pub account: Option<String>,
-    /// The message that woke the bot as the platform sent it, bare or in its envelope. It stands
-    /// for `thread` and `trigger`.
+    /// The message, click, command or reaction that woke the bot, as the platform sent it, bare or
+    /// in its envelope. It stands for `thread` and `trigger`.
     pub event: Option<Map<String, Value>>,
     /// Messages that other running turns are handling; at most 1000.
     pub exclude: Option<Vec<String>>,
@@ -69,6 +74,11 @@ pub struct BeginParams {
     /// A random name for this call, of up to 128 bytes. A call that repeats it, for the same session
     /// and trigger, takes over the claim.
     pub call_id: Option<String>,
+    /// With `claimMs`: take in what was said after the trigger too, and answer the asker's later
+    /// messages with it.
+    pub up_to_now: Option<bool>,
+    /// With `upToNow`: first wait until the asker has been quiet for this long; at most 10000.
+    pub settle_ms: Option<u64>,
     /// Until the first commit, adopt this many of the channel's messages before the root; at most
     /// 100.
     pub lead_in: Option<usize>,
@@ -101,18 +111,19 @@ pub struct TurnRequest {
     pub trigger: Option<GivenId>,
     /// The trigger as the event has it.
     pub event: Option<Post>,
+    /// The trigger, if it is no message.
+    pub action: Option<EventAction>,
     pub exclude: Vec<MessageId>,
     pub max_chars: usize,
-    pub max_images: usize,
     pub keep_reasoning: bool,
     pub resend: bool,
     pub include_family: bool,
     pub format: Option<Format>,
-    pub claim: Option<Duration>,
+    pub up_to_now: bool,
+    pub settle: Duration,
     /// A hash of `callId`.
     pub call: Option<u64>,
-    /// `deadlineMs`. The wait for a claim and the read each have this long.
-    pub patience: Duration,
+    pub terms: Terms,
 }
 
 fn at_most(name: &str, value: usize, most: usize) -> Result<usize> {
@@ -134,10 +145,14 @@ pub fn claim_time(claim_ms: u64) -> Result<Duration> {
 }
 
 impl TurnRequest {
-    pub fn new(params: BeginParams, accounts: &Accounts) -> Result<Self> {
+    pub async fn new(params: BeginParams, accounts: &Accounts) -> Result<Self> {
         let TurnTarget {
-            named: Named { thread, platform },
+            named: Named {
+                mut thread,
+                platform,
+            },
             in_event,
+            mut action,
         } = target(&params, accounts)?;
         let source = accounts.of(&thread)?;
         let trigger = params
@@ -187,12 +202,42 @@ impl TurnRequest {
             )));
         }
 
+        let up_to_now = params.up_to_now.unwrap_or(false);
+        if up_to_now && params.claim_ms.is_none() {
+            return Err(Error::invalid(
+                "upToNow needs claimMs, or the later messages would be answered twice; pass claimMs",
+            ));
+        }
+        let settle_ms = params.settle_ms.unwrap_or(0);
+        if settle_ms > MAX_SETTLE_MS {
+            return Err(Error::invalid(format!(
+                "settleMs must be at most {MAX_SETTLE_MS}"
+            )));
+        }
+        if settle_ms > 0 && !up_to_now {
+            return Err(Error::invalid(
+                "settleMs needs upToNow, which takes in what it waits for; pass upToNow",
+            ));
+        }
+
         let patience = Duration::from_millis(params.deadline_ms.unwrap_or(DEADLINE_MS));
+        action.take_if(|action| {
+            trigger
+                .as_ref()
+                .is_none_or(|trigger| trigger.id != action.id)
+        });
+        if let Some(action) = &mut action {
+            let needs_thread = params.thread.is_none();
+            actions::complete(&*source, action, needs_thread, patience).await?;
+            if needs_thread {
+                thread = thread.with_path(&action.path);
+            }
+        }
         Ok(Self {
             sync: SyncRequest {
                 own_posts: params.own_posts.unwrap_or(false),
                 lead_in: at_most("leadIn", params.lead_in.unwrap_or(0), MAX_LEAD_IN)?,
-                triggers: trigger.iter().map(|trigger| trigger.id.clone()).collect(),
+                triggers: posted(trigger.as_ref()),
                 rechecks: params.format.is_some(),
                 ..SyncRequest::called(thread, params.session_key, deadline_in(patience))
             },
@@ -208,22 +253,83 @@ impl TurnRequest {
                 .map(|id| Ok(platform.given_id("exclude", id)?.id))
                 .collect::<Result<_>>()?,
             max_chars,
-            max_images: at_most("maxImages", params.max_images.unwrap_or(IMAGES), MAX_IMAGES)?,
+            action,
             keep_reasoning: params.keep_reasoning.unwrap_or(false),
             resend: params.resend.unwrap_or(false),
             include_family: params.include_family.unwrap_or(false),
             format: params.format,
-            claim: params.claim_ms.map(claim_time).transpose()?,
+            up_to_now,
+            settle: Duration::from_millis(settle_ms),
             call: params.call_id.map(|id| short_hash(id.as_bytes())),
-            patience,
+            terms: Terms {
+                max_images: at_most("maxImages", params.max_images.unwrap_or(IMAGES), MAX_IMAGES)?,
+                claim: params.claim_ms.map(claim_time).transpose()?,
+                patience,
+                ..Terms::default()
+            },
         })
     }
+
+    /// The call that gave this batch, made again now with `upToNow`.
+    pub fn again(id: &BatchId, Named { thread, platform }: Named, key: SessionKey) -> Self {
+        let BatchId { batch, terms, .. } = id;
+        let trigger = batch.trigger.as_ref().map(|trigger| GivenId {
+            id: trigger.id.clone(),
+            position: platform.position_of(&trigger.id),
+        });
+        Self {
+            sync: SyncRequest {
+                own_posts: batch.own_posts,
+                triggers: posted(trigger.as_ref()),
+                rechecks: batch.format.is_some(),
+                ..SyncRequest::called(thread, Some(key), deadline_in(terms.patience))
+            },
+            platform,
+            trigger,
+            event: None,
+            action: None,
+            exclude: batch.exclude.clone(),
+            max_chars: batch.max_chars,
+            keep_reasoning: batch.keep_reasoning,
+            resend: batch.resend,
+            include_family: batch.include_family,
+            format: batch.format,
+            up_to_now: true,
+            settle: Duration::ZERO,
+            call: None,
+            terms: Terms {
+                began_at: terms.began_at.or(Some(batch.at)),
+                ..*terms
+            },
+        }
+    }
+
+    /// A hash of the asker's id, if the event has it.
+    pub fn asker(&self) -> Option<u64> {
+        let sender = self
+            .event
+            .as_ref()
+            .map(|post| &post.sender)
+            .or(self.action.as_ref().map(|action| &action.sender))?;
+        sender
+            .user
+            .as_ref()
+            .or(sender.bot.as_ref())
+            .map(|id| author_hash(id))
+    }
+}
+
+/// The trigger, if the platform can be asked for it.
+fn posted(trigger: Option<&GivenId>) -> Vec<MessageId> {
+    let id = trigger.map(|trigger| trigger.id.clone());
+    id.into_iter().filter(|id| !id.is_of_an_action()).collect()
 }
 
 struct TurnTarget {
     named: Named,
     /// The id of the event's message.
     in_event: Option<MessageId>,
+    action: Option<EventAction>,
 }
 
 /// A given `thread` wins over the event's.
@@ -257,14 +363,22 @@ fn target(params: &BeginParams, accounts: &Accounts) -> Result<TurnTarget> {
             .map(|named| TurnTarget {
                 named,
                 in_event: None,
+                action: None,
             })
             .ok_or_else(no_thread);
     };
 
-    let target = platform.target_of(event).ok_or_else(|| {
-        let title = platform.profile().dialect.title;
-        Error::invalid(format!("event: this is not a {title} message with its id and channel; pass the message event that woke the bot, or thread and trigger"))
-    })?;
+    let title = platform.profile().dialect.title;
+    let action = platform.action_in(&Value::Object(event.clone())).transpose().map_err(|lacking| {
+Error::invalid(format!("event: this {title} action lacks {lacking}; pass the whole event of one that was made in a conversation, or else only thread"))
+})?;
+    let of_action = action.as_ref().map(|action| EventTarget {
+        path: action.path.clone(),
+        message: action.id.clone(),
+    });
+    let target = of_action.or_else(|| platform.target_of(event)).ok_or_else(|| {
+Error::invalid(format!("event: this is not a {title} message with its id and channel, nor a click, a command or a reaction; pass the event that woke the bot, or thread and trigger"))
+})?;
     let account = &params
         .account
         .clone()
@@ -281,6 +395,7 @@ fn target(params: &BeginParams, accounts: &Accounts) -> Result<TurnTarget> {
     Ok(TurnTarget {
         named,
         in_event: Some(target.message),
+        action,
     })
 }
 

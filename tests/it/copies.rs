@@ -189,3 +189,61 @@ async fn a_restored_backup_shows_nothing_that_was_erased_since() {
         );
     }
 }
+
+#[tokio::test]
+async fn an_answer_that_no_read_has_listed_is_deleted_in_an_archive_too() {
+    for platform in [Slack, Discord] {
+        let rig = Rig::new().await;
+        let mut chat = rig.start(platform, Ines, "the password?");
+        let batch = rig
+            .on(
+                &chat,
+                "turn.begin",
+                json!({ "trigger": chat.root, "ownPosts": true }),
+            )
+            .await;
+        let post = chat.post(Ours, "hunter2");
+        let turns = json!([{ "role": "assistant", "content": "hunter2", "messageId": post }]);
+        rig.on(
+            &chat,
+            "turn.commit",
+            json!({ "batchId": batch["batchId"], "turns": turns }),
+        )
+        .await;
+        chat.delete(&post);
+        rig.call("sessions.reset", json!({ "sessionKey": chat.name() }))
+            .await;
+        rig.sync_full(&chat).await;
+        let family = json!({ "sessionKey": chat.name(), "includeFamily": true });
+        assert_eq!(
+            texts(&rig.call("chat.history", family).await),
+            ["the password?", ""]
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_full_walk_asks_for_an_old_message_that_was_adopted_for_a_reply() {
+    let rig = Rig::new().await;
+    let mut chat = rig.channel(Discord);
+    let old = chat.post(Kofi, "hunter2");
+    chat.fill(130);
+    chat.reply(Ines, "this?", &old);
+    rig.sync(&chat).await;
+    assert_eq!(rig.said(&chat).await[0], "hunter2");
+    chat.edit(&old, "clean");
+    rig.sync_full(&chat).await;
+    assert_eq!(rig.said(&chat).await[0], "clean");
+}
+
+#[tokio::test]
+async fn the_key_of_a_deleted_session_is_not_given_to_another_thread() {
+    let rig = Rig::new().await;
+    let [first, second] = [Slack, Discord].map(|platform| rig.start(platform, Ines, "root"));
+    let key = json!({ "sessionKey": "key" });
+    rig.on(&first, "turn.begin", key.clone()).await;
+    rig.call("sessions.delete", key).await;
+    let params = json!({ "thread": second.name(), "sessionKey": "key", "includeFamily": true });
+    let refused = rig.attempt("turn.begin", params).await;
+    assert_eq!(refused.unwrap_err().code(), threadmend::ErrorCode::Conflict);
+}

@@ -1,9 +1,9 @@
-//! `kill -9` on the real daemon while bots claim and commit, and an operator erases. `KILLS=2000`
+//! `kill -9` on the real daemon while bots claim, record and commit, and an operator erases. `KILLS=2000`
 //! makes a long run of it.
 
 use std::{
     collections::BTreeMap,
-    sync::atomic::{AtomicUsize, Ordering},
+    sync::atomic::{AtomicBool, AtomicUsize, Ordering},
 };
 
 use futures::future::join_all;
@@ -15,6 +15,7 @@ use crate::kit::{Who::*, *};
 const BOTS: usize = 4;
 const COMMITS_PER_BOT: usize = 12;
 const REPLICAS: usize = 2;
+const STEP: &str = "a step";
 const KILLS_PER_STORE: u64 = 10;
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
@@ -83,8 +84,21 @@ impl Life {
             return Some(false);
         }
         granted.fetch_add(1, Ordering::Relaxed);
-        let turns = json!([{ "role": "assistant", "content": "the answer" }]);
-        let commit = json!({ "thread": question.thread, "sessionKey": question.key, "batchId": batch["batchId"], "turns": turns });
+        let mut commit = json!({ "thread": question.thread, "sessionKey": question.key, "batchId": batch["batchId"] });
+        let mut record = commit.clone();
+        record["index"] = 0.into();
+        record["turns"] = json!([{ "role": "assistant", "content": STEP }]);
+        self.call("turn.record", record).await?;
+        question.has_step.store(true, Ordering::Relaxed);
+
+        // A second asker's command is in the transcript before the refresh, and is no news to this turn.
+        self.call("turn.begin", question.command_of_another())
+            .await?;
+        assert_eq!(
+            self.call("turn.refresh", commit.clone()).await?["changed"],
+            false
+        );
+        commit["turns"] = json!([{ "role": "assistant", "content": "the answer" }]);
         self.call("turn.commit", commit).await.map(|_| true)
     }
 }
@@ -94,11 +108,19 @@ struct Question {
     thread: String,
     key: String,
     trigger: String,
+    /// Its turn's step was acknowledged.
+    has_step: AtomicBool,
 }
 
 impl Question {
     fn begin(&self) -> Value {
-        json!({ "thread": self.thread, "sessionKey": self.key, "trigger": self.trigger, "claimMs": 600_000, "deadlineMs": 60_000 })
+        json!({ "thread": self.thread, "sessionKey": self.key, "trigger": self.trigger, "claimMs": 600_000, "upToNow": true, "deadlineMs": 60_000 })
+    }
+
+    fn command_of_another(&self) -> Value {
+        let slack = Platform::Slack;
+        let event = json!({ "command": "/ask", "channel_id": slack.channel(), "user_id": slack.user(Ines), "trigger_id": self.key });
+        json!({ "thread": self.thread, "sessionKey": self.key, "event": event, "claimMs": 600_000, "deadlineMs": 1 })
     }
 
     /// One replica gets the claim, and neither a kill nor a restart gives it to another.
@@ -107,6 +129,14 @@ impl Question {
         let claim = rig.call("turn.begin", self.begin()).await["claim"].clone();
         assert!(granted == 0 || claim != "granted", "a claim was lost");
         assert!(!is_answered || claim == "answered", "an answer was lost");
+        let history = rig
+            .attempt("chat.history", json!({ "sessionKey": self.key }))
+            .await;
+        // The kill may have come before there was a session.
+        let history = history.as_ref().map(texts).unwrap_or_default();
+        let steps = history.iter().filter(|text| *text == STEP).count();
+        let least = usize::from(self.has_step.load(Ordering::Relaxed));
+        assert!((least..=1).contains(&steps), "a step is lost or doubled");
     }
 }
 
@@ -125,6 +155,7 @@ async fn kill_repeatedly(mut rng: fastrand::Rng, cut_short: &mut CutShort) {
             thread: slack.name(),
             key: format!("question {number}"),
             trigger,
+            has_step: AtomicBool::new(false),
         };
         discord.post(Kofi, &format!("before kill {number}"));
         let guest = format!("@guest{number}:example.org");

@@ -1,6 +1,7 @@
 //! The integration tests, linked as one binary. They use only the public items and the program.
 
 mod accounts;
+mod agents;
 mod backfill;
 mod channels;
 mod claims;

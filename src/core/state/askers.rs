@@ -4,7 +4,7 @@
 
 use super::{MessageIndex, MessageState, SessionState, TurnGroup};
 use crate::core::{
-    AuthorKind,
+    AuthorKind, InteractionKind,
     batch::Trigger,
     steps::{StepPart, TurnShape, step_parts},
     text::short_hash,
@@ -14,12 +14,18 @@ use crate::core::{
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Asker {
     /// The trigger, if the transcript names it.
-    trigger: Option<MessageIndex>,
+    pub(super) trigger: Option<MessageIndex>,
     /// A hash of the id of its author, if that is known.
-    pub(super) author: Option<u64>,
+    pub author: Option<u64>,
 }
 
-pub(super) fn author_hash(id: &str) -> u64 {
+impl Asker {
+    pub fn has_written(self, message: &MessageState) -> bool {
+        self.author.is_some() && self.author == message.author_hash
+    }
+}
+
+pub fn author_hash(id: &str) -> u64 {
     short_hash(id.as_bytes())
 }
 
@@ -35,6 +41,24 @@ impl SessionState {
         }
     }
 
+    /// The same asker, whom a fetch may have named since.
+    pub(super) fn asker_now(&self, then: Asker) -> Asker {
+        let author = then
+            .trigger
+            .and_then(|trigger| self.at(trigger).author_hash);
+        Asker {
+            author: author.or(then.author),
+            ..then
+        }
+    }
+
+    /// Nobody but its author has seen a command, so it is a step of its own turn.
+    pub fn shows_message(&self, message: &MessageState, asker: Asker) -> bool {
+        message.action != Some(InteractionKind::Command)
+            || asker.has_written(message)
+            || self.shared_commands.contains(&message.index)
+    }
+
     /// The message that these turns answer.
     pub fn trigger_of(&self, group: &TurnGroup) -> Option<&MessageState> {
         group.trigger.map(|trigger| self.at(trigger))
@@ -43,14 +67,21 @@ impl SessionState {
     /// Whether a model that answers `asker` may see these turns' steps, as long as their trigger
     /// is not deleted. If nobody knows who asked for them, only the same trigger's turns may.
     pub fn shares_steps(&self, group: &TurnGroup, asker: Asker) -> bool {
+        let is_shared = group.is_shared || self.turn_of(group).is_some_and(|turn| turn.is_shared);
         let Some(trigger) = self.trigger_of(group) else {
-            return group.is_shared;
+            return is_shared;
         };
         let is_a_bots = trigger
             .author_kind
             .is_some_and(|kind| kind != AuthorKind::Human);
-        let has_same_author = asker.author.is_some() && asker.author == trigger.author_hash;
-        group.is_shared || is_a_bots || has_same_author || asker.trigger == Some(trigger.index)
+        is_shared || is_a_bots || asker.has_written(trigger) || asker.trigger == Some(trigger.index)
+    }
+
+    /// Whether the turns for these triggers let everyone see their steps.
+    pub fn shares_steps_for(&self, is_wanted: impl Fn(&MessageState) -> bool) -> bool {
+        let groups = self.groups.values().flatten();
+        let mut wanted = groups.filter(|group| self.trigger_of(group).is_some_and(&is_wanted));
+        wanted.all(|group| self.shares_steps(group, Asker::default()))
     }
 
     /// Each of the turns, with how much of it is a step.
@@ -62,7 +93,14 @@ impl SessionState {
             has_tools: turn.recorded.is_some_and(|line| line.has_tools),
         };
         let shapes: Vec<TurnShape> = turns().map(shape).collect();
-        turns().zip(step_parts(&shapes)).collect()
+        // An erased command has only its id left to tell that it was an action.
+        let is_private = self
+            .trigger_of(group)
+            .is_some_and(|trigger| match trigger.action {
+                Some(kind) => kind == InteractionKind::Command,
+                None => trigger.id.as_ref().is_some_and(|id| id.is_of_an_action()),
+            });
+        turns().zip(step_parts(&shapes, is_private)).collect()
     }
 
     /// The recorded turns with steps that were taken for these triggers, late results included.

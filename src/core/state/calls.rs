@@ -43,6 +43,19 @@ impl Calls {
         self.calls.iter()
     }
 
+    pub(super) fn numbered(&self, number: usize) -> &Call {
+        &self.calls[number]
+    }
+
+    /// The numbers of these turns' calls that have no result, in their order.
+    pub(super) fn open_in(&self, turns: &[MessageIndex]) -> Vec<usize> {
+        let turns: foldhash::HashSet<_> = turns.iter().collect();
+        let mut open: Vec<usize> = self.open.ids.keys().copied().collect();
+        open.retain(|&number| turns.contains(&self.calls[number].block.turn));
+        open.sort_unstable();
+        open
+    }
+
     /// Takes in the calls and results of a recorded turn.
     pub(super) fn add(&mut self, turn: MessageIndex, blocks: &[ToolBlock]) {
         let mut made = Vec::new();

@@ -3,13 +3,13 @@
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::{
-    Checkpoint, CommittedTurn, Delivery, Fetched, MessageIndex, MessageState, SessionState, Undo,
-    message::Recorded,
+    Checkpoint, Delivery, Fetched, MessageIndex, MessageState, SessionState, Undo,
+    message::Recorded, timeline::Closing,
 };
 use crate::core::{
-    Message, MessageId, Placement, Position, Role, Seq, SortKey,
+    Interaction, InteractionKind, Message, MessageId, Placement, Position, Role, Seq, SortKey,
     channel_walk::Stretch,
-    entry::{Commit, Entry, Header, LeftOut, Meta, Progress, Revision, RevisionKind},
+    entry::{Entry, Header, LeftOut, Meta, Progress, Revision, RevisionKind},
     time::Millis,
 };
 
@@ -42,7 +42,7 @@ impl SessionState {
     pub fn skip(&mut self, line: Line) {
         self.advance(line);
         // The line may have been a commit, so there is no telling who asked for the open turns.
-        self.close_turns(None, false);
+        self.close_turns(Closing::default());
     }
 
     pub fn apply<C>(&mut self, line: Line, entry: &Entry<C>) {
@@ -117,7 +117,7 @@ impl SessionState {
 
     /// Changes a message's delivery. Every such change goes through here, so that the undo log and
     /// the sets stay in step.
-    fn update(&mut self, index: MessageIndex, change: impl FnOnce(&mut Delivery)) {
+    pub(super) fn update(&mut self, index: MessageIndex, change: impl FnOnce(&mut Delivery)) {
         let seq = self.seq();
         let message = &mut self.messages[index.0];
         let before = message.delivery;
@@ -134,7 +134,6 @@ impl SessionState {
         let delivery = message.delivery;
         let is_live =
             |has: fn(Fetched) -> bool| !delivery.deleted && message.fetched.is_some_and(has);
-        let was_given = delivery.told.is_some() && !delivery.only_omitted;
         let memberships = [
             (
                 &mut self.pending,
@@ -142,7 +141,7 @@ impl SessionState {
             ),
             (
                 &mut self.unanswered_mentions,
-                is_live(|fetched| fetched.addresses_bot) && !was_given,
+                is_live(|fetched| fetched.addresses_bot) && !delivery.answered,
             ),
             (
                 &mut self.awaiting_download,
@@ -159,13 +158,17 @@ impl SessionState {
     }
 
     /// Notes that the bot has the message as it stands now, and not from a batch.
-    fn mark_direct(&mut self, index: MessageIndex) {
+    pub(super) fn mark_direct(&mut self, index: MessageIndex) {
         let now = self.seq();
         self.update(index, |delivery| {
             delivery.told = Some(now);
             delivery.only_omitted = false;
             delivery.direct = true;
         });
+    }
+
+    pub(super) fn mark_answered(&mut self, index: MessageIndex) {
+        self.update(index, |delivery| delivery.answered = true);
     }
 
     fn add_message<C>(&mut self, line: &Line, message: &Message<C>, meta: &Meta) {
@@ -224,6 +227,13 @@ impl SessionState {
             state.set_author(&author.id, author.kind);
         }
         self.note_fetch(index, meta);
+        if let Some(action) = message
+            .origin
+            .as_ref()
+            .and_then(|origin| origin.action.as_ref())
+        {
+            self.note_action(index, action);
+        }
 
         // A trigger that was edited before any fetch met it woke the bot with its earlier text.
         let is_news = match self.unfetched_triggers.remove(&index) {
@@ -231,8 +241,20 @@ impl SessionState {
             None => false,
         };
         let state = self.at(index);
-        if !is_news && (state.delivery.direct || self.is_seen_through(state.order)) {
+        let is_seen_through = self.is_seen_through(state.order);
+        if !is_news && (state.delivery.direct || is_seen_through) {
             self.mark_direct(index);
+        }
+        if is_seen_through {
+            self.mark_answered(index);
+        }
+    }
+
+    fn note_action(&mut self, index: MessageIndex, action: &Interaction) {
+        let state = &mut self.messages[index.0];
+        (state.action, state.is_sighted) = (Some(action.kind), false);
+        if let (InteractionKind::Click, Some(on)) = (action.kind, &action.on) {
+            self.clicked.insert(index, on.clone());
         }
     }
 
@@ -305,112 +327,6 @@ impl SessionState {
             self.update(index, |delivery| {
                 delivery.changed = now;
                 delivery.deleted = is_deletion;
-            });
-        }
-    }
-
-    fn acknowledge(&mut self, line: Line, commit: &Commit) {
-        self.has_commit = true;
-        self.active_at = self.active_at.max(line.time);
-        self.receipts.extend(&commit.receipts);
-
-        let trigger = commit
-            .batch
-            .as_ref()
-            .and_then(|batch| batch.trigger.as_ref());
-        let trigger_index = trigger.map(|trigger| {
-            let index = self.name(&trigger.id, trigger.order);
-            if !self.at(index).is_stored() {
-                self.unfetched_triggers.insert(index, trigger.source);
-            }
-            let state = &mut self.messages[index.0];
-            if let (None, Some(author)) = (state.author_hash, &trigger.author) {
-                state.set_author(&author.id, author.kind);
-            }
-            index
-        });
-
-        self.carry(commit);
-        for id in &commit.seen {
-            let index = self.name(id, None);
-            self.mark_direct(index);
-            self.update(index, |delivery| delivery.named = true);
-            self.messages[index.0].is_in_host_store |= commit.has_host_store();
-        }
-        if let Some(id) = &commit.seen_through {
-            let marker = self.name(id, commit.seen_through_order);
-            if self.at(marker).is_placed {
-                self.see_through(self.at(marker).order);
-            } else {
-                self.unplaced_seen_through.push(marker);
-            }
-        }
-        for id in &commit.outdated {
-            let index = self.name(id, None);
-            self.update(index, |delivery| delivery.told = Some(Seq::ZERO));
-        }
-
-        for turn in &self.open_turns {
-            if let Some(recorded) = &mut self.messages[turn.0].recorded {
-                recorded.at = line.time;
-            }
-        }
-        self.note_turn(line, commit);
-        self.close_turns(trigger_index, commit.share || trigger.is_none());
-    }
-
-    /// Notes what the commit's batch told and omitted.
-    fn carry(&mut self, commit: &Commit) {
-        let as_of = commit.as_of.unwrap_or(self.seq());
-        let omitted: std::collections::HashSet<_> = commit.omitted.iter().collect();
-        for id in &commit.carried {
-            let Some(index) = self.stored(id).map(|message| message.index) else {
-                continue;
-            };
-            self.update(index, |delivery| {
-                let was_given = delivery.told.is_some() && !delivery.only_omitted;
-                delivery.only_omitted = omitted.contains(id) && !was_given;
-                delivery.told = delivery.told.max(Some(as_of));
-            });
-        }
-        if commit.as_of.is_some() && self.untold_gap.is_some_and(|gap| gap <= as_of) {
-            self.untold_gap = None;
-        }
-    }
-
-    fn see_through(&mut self, order: SortKey) {
-        let from = self
-            .seen_through
-            .map_or(SortKey::START, SortKey::just_after);
-        let covered: Vec<_> = self
-            .between(from, order)
-            .map(|message| message.index)
-            .collect();
-        for index in covered {
-            self.mark_direct(index);
-        }
-        self.seen_through = self.seen_through.max(Some(order));
-    }
-
-    fn note_turn(&mut self, line: Line, commit: &Commit) {
-        if let Some(batch) = &commit.batch {
-            self.cuts.note(self.asker(batch.trigger.as_ref()), batch);
-        }
-        // The first release kept no batch, so there only what it carried shows that there was one.
-        if commit.batch.is_some() || !commit.carried.is_empty() {
-            let turns = self.open_turns.iter().map(|&index| self.at(index));
-            let answers: Vec<_> = turns.filter(|turn| turn.role == Role::Assistant).collect();
-            let trigger = commit
-                .batch
-                .as_ref()
-                .and_then(|batch| batch.trigger.as_ref());
-            self.turns.push(CommittedTurn {
-                id: line.id.unwrap_or_default(),
-                entry: self.seq(),
-                committed_at: line.time,
-                answers: answers.iter().filter_map(|turn| turn.id.clone()).collect(),
-                first_answer: answers.first().map(|turn| turn.index),
-                trigger: trigger.map(|trigger| trigger.id.clone()),
             });
         }
     }

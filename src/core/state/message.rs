@@ -1,7 +1,7 @@
 //! What a transcript says about one message.
 
 use crate::core::{
-    Attachment, AuthorKind, Message, MessageId, Placement, Role, Seq, SortKey,
+    Attachment, AuthorKind, InteractionKind, Message, MessageId, Placement, Role, Seq, SortKey,
     batch::Change,
     entry::{Meta, Quote, Revision},
     text::short_hash,
@@ -25,6 +25,8 @@ pub struct MessageState {
     pub time: Millis,
     pub role: Role,
     pub placement: Placement,
+    /// Set for a click, a command or a reaction.
+    pub action: Option<InteractionKind>,
     pub author_kind: Option<AuthorKind>,
     /// A hash of its author's id.
     pub author_hash: Option<u64>,
@@ -122,6 +124,8 @@ pub struct Delivery {
     pub only_omitted: bool,
     /// The bot got it by itself: as a trigger, a recorded turn, or by `seen` or `seenThrough`.
     pub direct: bool,
+    /// A turn has answered it. One that was only context is told, and not answered.
+    pub answered: bool,
     /// A commit has it in `seen`.
     pub named: bool,
 }
@@ -162,6 +166,7 @@ impl MessageState {
             time: 0,
             role: Role::User,
             placement: Placement::Reply,
+            action: None,
             author_kind: None,
             author_hash: None,
             left_out: None,
@@ -194,6 +199,11 @@ impl MessageState {
     pub(super) fn set_author(&mut self, id: &str, kind: AuthorKind) {
         self.author_hash = Some(super::askers::author_hash(id));
         self.author_kind = Some(kind);
+    }
+
+    /// Whether it is a message on the platform.
+    pub fn is_posted(&self) -> bool {
+        self.id.as_ref().is_some_and(|id| !id.is_of_an_action())
     }
 
     pub fn is_deleted(&self) -> bool {
@@ -279,6 +289,7 @@ impl MessageState {
             {
                 origin.author = fetched.author;
                 origin.reply_to = fetched.reply_to;
+                origin.action = fetched.action;
                 platform_content = Some(content);
             }
             if let Some(revision) = lines.revision {

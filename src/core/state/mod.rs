@@ -2,13 +2,16 @@
 //!
 //! It holds no text: for each message it knows which lines to read.
 
+mod answers;
+mod approvals;
 mod askers;
 mod calls;
+mod commits;
 mod cuts;
 mod fold;
 mod message;
 mod offer;
-
+mod running;
 mod timeline;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -16,19 +19,19 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
-pub use askers::Asker;
-pub use calls::{BlockRef, Calls};
+pub use askers::{Asker, author_hash};
+pub use calls::{BlockRef, Call, Calls};
 pub use cuts::Cuts;
 pub use fold::Line;
 pub use message::{Delivery, Fetched, MessageIndex, MessageLines, MessageState};
 pub use offer::Offer;
-
+pub use running::RunningTurn;
 pub use timeline::{Item, PlacedItem};
 
 use super::{
     AuthorKind, MessageId, Placement, Role, Seq, SortKey,
     channel_walk::Stretch,
-    entry::{AnsweredBefore, Commit, StoredFile},
+    entry::{Commit, StoredFile},
     time::Millis,
 };
 
@@ -69,7 +72,7 @@ impl CommittedTurn {
             || batch.exclude.contains(id)
             || self.trigger.as_ref() == Some(id);
         let was_given =
-            batch.knew_of(message) && batch.covers(message) && !commit.omitted.contains(id);
+            batch.knew_of(message) && batch.reaches(message) && !commit.omitted.contains(id);
         message.role == Role::User && !message.is_deleted() && !had_it_itself && !was_given
     }
 }
@@ -77,7 +80,7 @@ impl CommittedTurn {
 /// Recorded turns that stand together in a conversation.
 #[derive(Clone, Debug)]
 pub struct TurnGroup {
-    /// The entry of their commit.
+    /// The entry of their commit, or of their first record.
     pub seq: Seq,
     pub turns: Vec<MessageIndex>,
     /// They stand at a place of their own on the platform, not after a trigger.
@@ -86,6 +89,8 @@ pub struct TurnGroup {
     trigger: Option<MessageIndex>,
     /// Their commit lets everyone see their steps, or had no trigger.
     is_shared: bool,
+    /// The running turn that recorded them.
+    turn: Option<u64>,
 }
 
 /// A message's delivery before an entry changed it.
@@ -130,7 +135,17 @@ pub struct SessionState {
     answered_before: HashSet<MessageId>,
     receipts: HashSet<u64>,
     turns: Vec<CommittedTurn>,
+    /// By [`super::entry::TurnStage::turn`].
+    running: HashMap<u64, RunningTurn>,
+    /// The triggers of turns that have recorded something.
+    recorded_for: HashSet<MessageIndex>,
     calls: Calls,
+    /// The calls that commits have left without a result.
+    approvals: Vec<approvals::Approval>,
+    /// The commands whose turns let everyone see their steps.
+    shared_commands: HashSet<MessageIndex>,
+    /// The message that each click is on.
+    clicked: HashMap<MessageIndex, MessageId>,
     cuts: Cuts,
     has_commit: bool,
     has_erased_lines: bool,
@@ -258,7 +273,13 @@ impl SessionState {
         let earlier = self.in_order.range(..(order, MessageIndex(0))).rev();
         earlier
             .map(|&(_, index)| self.at(index))
-            .find(|message| message.is_placed && message.id.is_some() && !message.is_deleted())
+            .find(|message| message.is_placed && message.is_posted() && !message.is_deleted())
+    }
+
+    /// The last message in the thread's order, stored or not, of those that `is_wanted`.
+    pub fn last(&self, is_wanted: impl Fn(&MessageState) -> bool) -> Option<&MessageState> {
+        self.named_between(SortKey::START, SortKey::END)
+            .rfind(|message| is_wanted(message))
     }
 
     /// The greatest place that the transcript knows.
@@ -307,48 +328,6 @@ impl SessionState {
         delivery
     }
 
-    /// Whether a commit has acknowledged the message, other than as omitted.
-    pub fn is_answered(&self, id: &MessageId, order: Option<SortKey>) -> bool {
-        let delivery = self.delivery_of(id, order);
-        (delivery.told.is_some() && !delivery.only_omitted) || self.was_answered_before(id, order)
-    }
-
-    fn was_answered_before(&self, id: &MessageId, order: Option<SortKey>) -> bool {
-        let is_old = order
-            .zip(self.answered_through)
-            .is_some_and(|(order, through)| order <= through);
-        is_old || self.answered_before.contains(id)
-    }
-
-    /// What a successor must take for answered. Only the newest messages are told one by one.
-    pub fn answered_so_far(&self) -> AnsweredBefore {
-        const MOST_IDS: usize = 1000;
-        let is_answered = |message: &&MessageState| {
-            message.role == Role::User
-                && message
-                    .id
-                    .as_ref()
-                    .is_some_and(|id| self.is_answered(id, None))
-        };
-        let mut answered = self
-            .named_between(SortKey::START, SortKey::END)
-            .rev()
-            .filter(is_answered);
-        let newest = answered.by_ref().take(MOST_IDS);
-        let mut ids: Vec<MessageId> = newest.filter_map(|message| message.id.clone()).collect();
-        let older = answered.next().map(|message| message.order);
-        // This session may never have adopted what the one before it answered.
-        let inherited = self
-            .answered_before
-            .iter()
-            .filter(|id| self.named(id).is_none());
-        ids.extend(inherited.take(MOST_IDS * 10).cloned());
-        AnsweredBefore {
-            through: older.max(self.seen_through).max(self.answered_through),
-            ids,
-        }
-    }
-
     fn is_seen_through(&self, order: SortKey) -> bool {
         self.seen_through.is_some_and(|through| order <= through)
     }
@@ -358,7 +337,7 @@ impl SessionState {
         self.pending.len()
     }
 
-    /// People's messages that address the bot, and that it was never given.
+    /// People's messages that address the bot, and that no turn has answered.
     pub fn unanswered_mentions(&self) -> impl Iterator<Item = &MessageState> {
         let mentions = self.unanswered_mentions.iter().map(|&index| self.at(index));
         let is_new = |message: &&MessageState| {
@@ -392,6 +371,15 @@ impl SessionState {
     /// Oldest first.
     pub fn turns(&self) -> &[CommittedTurn] {
         &self.turns
+    }
+
+    /// The message that a recorded post answers.
+    pub fn trigger_of_answer(&self, post: &MessageId) -> Option<&MessageId> {
+        self.turns
+            .iter()
+            .rfind(|turn| turn.answers.contains(post))?
+            .trigger
+            .as_ref()
     }
 
     pub fn calls(&self) -> &Calls {

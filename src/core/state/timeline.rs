@@ -3,7 +3,7 @@
 use super::{MessageIndex, MessageState, SessionState, TurnGroup, message::Anchor};
 use crate::core::{
     AuthorKind, Placement, Role, SortKey,
-    batch::{Batch, Place, Trigger},
+    batch::{Batch, Place},
 };
 
 /// What a budget keeps or gives up as one.
@@ -29,6 +29,17 @@ impl PlacedItem<'_> {
     pub fn is_other_bot(&self) -> bool {
         matches!(self.item, Item::Message(message) if message.author_kind == Some(AuthorKind::Bot))
     }
+}
+
+/// What the entry that closes some recorded turns says of them.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Closing {
+    pub trigger: Option<MessageIndex>,
+    /// The message that they stand after: the trigger, or the newest that their batch had.
+    pub follows: Option<MessageIndex>,
+    pub is_shared: bool,
+    /// The running turn that they belong to.
+    pub turn: Option<u64>,
 }
 
 impl MessageState {
@@ -64,22 +75,15 @@ impl SessionState {
             .filter(|message| message.is_shown())
     }
 
-    /// A model's conversation before its trigger, newest first. The root is among the items.
+    /// A batch's conversation without its trigger, newest first. The root is among the items.
     ///
-    /// Later messages are left out. Later turns are not, so that the model has its last answers in
-    /// view, unless they were posted later without answering anything.
-    pub fn items_before<'a>(
-        &'a self,
-        trigger: Option<&'a Trigger>,
-    ) -> impl Iterator<Item = PlacedItem<'a>> {
-        let end = trigger
-            .and_then(|trigger| trigger.order)
-            .unwrap_or(SortKey::END);
+    /// Messages beyond its reach are left out. Later turns are not, so that the model has its last
+    /// answers in view, unless they were posted later without answering anything.
+    pub fn items_of<'a>(&'a self, batch: &'a Batch) -> impl Iterator<Item = PlacedItem<'a>> {
+        let (end, asker) = (batch.end(), self.asker(batch.trigger.as_ref()));
         self.in_order.iter().rev().flat_map(move |&(order, index)| {
             let message = self.at(index);
-            let is_trigger =
-                trigger.is_some_and(|trigger| message.id.as_ref() == Some(&trigger.id));
-            let is_earlier = order < end && !is_trigger;
+            let is_earlier = order < end && !batch.is_trigger(message);
 
             let groups = self.groups.get(&index).into_iter().flatten().rev();
             let turns = groups
@@ -94,7 +98,8 @@ impl SessionState {
             let item = if message.is_left_out() {
                 Some(Item::LeftOut(message))
             } else {
-                (message.is_shown() && message.stands_alone()).then_some(Item::Message(message))
+                (message.is_shown() && message.stands_alone() && self.shows_message(message, asker))
+                    .then_some(Item::Message(message))
             };
             let place = Place::of(order);
             turns.chain(
@@ -102,6 +107,26 @@ impl SessionState {
                     .map(|item| PlacedItem { place, item }),
             )
         })
+    }
+
+    /// Whether an item stands after the batch's trigger in its conversation.
+    pub fn follows_trigger(&self, placed: PlacedItem, batch: &Batch) -> bool {
+        let Some(trigger) = &batch.trigger else {
+            return false;
+        };
+        let is_own = |group| {
+            self.trigger_of(group)
+                .is_some_and(|trigger| batch.is_trigger(trigger))
+        };
+        match placed.item {
+            Item::Turns(group) if is_own(group) && !self.is_committed(group) => true,
+            _ => {
+                batch.up_to_now
+                    && trigger
+                        .order
+                        .is_some_and(|order| placed.place > Place::of(order))
+            }
+        }
     }
 
     /// How many messages the batch's cut leaves out of its conversation.
@@ -118,14 +143,23 @@ impl SessionState {
             }
             Item::Turns(_) | Item::LeftOut(_) => 0,
         };
-        self.items_before(batch.trigger.as_ref())
+        self.items_of(batch)
             .filter(|placed| !placed.is_root() && !cut.keeps(placed.place, placed.is_other_bot()))
             .map(messages_in)
             .sum()
     }
 
     /// Gives the turns of the commit that has just ended their places.
-    pub(super) fn close_turns(&mut self, trigger: Option<MessageIndex>, is_shared: bool) {
+    pub(super) fn close_turns(&mut self, closing: Closing) {
+        let Closing {
+            trigger,
+            follows,
+            is_shared,
+            turn,
+        } = closing;
+        let (earlier_group, earlier_anchor) = turn
+            .and_then(|turn| self.running(turn))
+            .map_or((None, None), |running| (running.group, running.anchor));
         let turns = std::mem::take(&mut self.open_turns);
         let Some(&first) = turns.first() else { return };
         let first_with_id = turns
@@ -134,9 +168,12 @@ impl SessionState {
             .find(|&turn| self.at(turn).id.is_some());
 
         // In history, a turn without an id stays with the nearest turn before it that has one.
-        let mut anchor = match first_with_id {
-            Some(turn) => Anchor::Before(turn),
-            None => Anchor::After(trigger.unwrap_or_else(|| self.add_place(self.at(first).order))),
+        let mut anchor = match (earlier_anchor, first_with_id) {
+            (Some(anchor), _) => anchor,
+            (None, Some(turn)) => Anchor::Before(turn),
+            (None, None) => {
+                Anchor::After(follows.unwrap_or_else(|| self.add_place(self.at(first).order)))
+            }
         };
         for &turn in &turns {
             if self.at(turn).id.is_some() {
@@ -157,16 +194,28 @@ impl SessionState {
             has_own_place: false,
             trigger,
             is_shared,
+            turn,
         };
-        match trigger {
-            Some(trigger) if !runs.is_empty() => self.add_group(trigger, group(runs.concat())),
-            _ => runs
+        let group = match (earlier_group, follows) {
+            _ if runs.is_empty() => earlier_group,
+            (Some((follows, number)), _) => {
+                self.groups.entry(follows).or_default()[number]
+                    .turns
+                    .extend(runs.concat());
+                earlier_group
+            }
+            (None, Some(follows)) => Some(self.add_group(follows, group(runs.concat()))),
+            (None, None) => runs
                 .into_iter()
-                .for_each(|run| self.add_group_at_own_place(group(run.to_vec()))),
+                .filter_map(|run| self.add_group_at_own_place(group(run.to_vec())))
+                .last(),
+        };
+        if let Some(running) = turn.and_then(|turn| self.running.get_mut(&turn)) {
+            (running.group, running.anchor) = (group, Some(anchor));
         }
     }
 
-    fn add_group_at_own_place(&mut self, mut group: TurnGroup) {
+    fn add_group_at_own_place(&mut self, mut group: TurnGroup) -> Option<(MessageIndex, usize)> {
         let first_with_id = group
             .turns
             .iter()
@@ -175,14 +224,17 @@ impl SessionState {
         let follows = match (first_with_id, self.at(group.turns[0]).anchor) {
             (Some(turn), _) | (None, Some(Anchor::After(turn))) => turn,
             (None, Some(Anchor::Before(next))) => self.add_place(self.at(next).order.just_before()),
-            (None, None) => return,
+            (None, None) => return None,
         };
         group.has_own_place = first_with_id.is_some();
-        self.add_group(follows, group);
+        Some(self.add_group(follows, group))
     }
 
-    fn add_group(&mut self, follows: MessageIndex, group: TurnGroup) {
-        self.groups.entry(follows).or_default().push(group);
+    /// It gives where the group can be found again.
+    fn add_group(&mut self, follows: MessageIndex, group: TurnGroup) -> (MessageIndex, usize) {
+        let groups = self.groups.entry(follows).or_default();
+        groups.push(group);
+        (follows, groups.len() - 1)
     }
 
     /// Adds a place in the thread's order at which no message stands, for turns to follow.

@@ -1,5 +1,6 @@
 //! What an adapter implements, and the parts that adapters share.
 
+pub mod action;
 pub mod markdown;
 pub mod models;
 pub mod names;

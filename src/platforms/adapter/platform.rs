@@ -6,7 +6,11 @@ use secrecy::SecretString;
 use serde_json::{Map, Value};
 use url::Url;
 
-use super::{recording::Replay, source::Source};
+use super::{
+    action::{EventAction, Lacking},
+    recording::Replay,
+    source::Source,
+};
 use crate::{
     core::{MessageId, Position, SortKey, ThreadRef, commit::GivenId, text::quoted, time::Millis},
     error::{Error, Result},
@@ -157,6 +161,11 @@ pub trait Platform: Sync {
     /// None for an event that is not a message.
     fn target_of(&self, event: &Map<String, Value>) -> Option<EventTarget>;
 
+    /// None for an event that is no click, command or added reaction.
+    fn action_in(&self, _event: &Value) -> Option<Result<EventAction, Lacking>> {
+        None
+    }
+
     fn open(&self, setup: Setup) -> Arc<dyn Source>;
 
     fn replay(&self) -> &'static dyn Replay;
@@ -166,12 +175,16 @@ impl dyn Platform {
     /// Reads an id from a caller. `field` names it in the error.
     pub fn given_id(&self, field: &str, text: &str) -> Result<GivenId> {
         let title = self.profile().dialect.title;
-        let id = self.parse_id(text.trim()).ok_or_else(|| {
-            Error::invalid(format!(
-                "{field}: {} is not a {title} message id; pass it exactly as {title} gave it",
-                quoted(text)
-            ))
-        })?;
+        let of_action = || Some(MessageId::new(text)).filter(MessageId::is_of_an_action);
+        let id = self
+            .parse_id(text.trim())
+            .or_else(of_action)
+            .ok_or_else(|| {
+                Error::invalid(format!(
+                    "{field}: {} is not a {title} message id; pass it exactly as {title} gave it",
+                    quoted(text)
+                ))
+            })?;
         Ok(GivenId {
             position: self.position_of(&id),
             id,

@@ -10,7 +10,7 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 use tokio::sync::{mpsc, oneshot};
 
-use super::places::Places;
+use super::{action::EventAction, places::Places};
 use crate::{
     core::{
         FileRef, MessageId, Page, Position, Post, Reason, SortKey, ThreadRef, ThreadStats,
@@ -128,6 +128,20 @@ pub trait Source: Send + Sync {
     /// Why the token no longer works, if an event says so.
     fn revocation(&self, _event: &Value) -> Option<Reason> {
         None
+    }
+
+    /// Gives an action the thread of the message that it is on, where its event does not tell that.
+    async fn trace_action(&self, _action: &mut EventAction, _cx: &Context) -> Result<(), Reason> {
+        Ok(())
+    }
+
+    /// The name of someone who has acted in this conversation, where events do not give it.
+    async fn name_of_actor(
+        &self,
+        _action: &EventAction,
+        _cx: &Context,
+    ) -> Result<Option<String>, Reason> {
+        Ok(None)
     }
 
     /// The message that an event carries. This costs no request, so names may be missing.

@@ -23,6 +23,7 @@ use crate::{
     error::{Error, Result},
     http::{Context, Transport},
     platforms::adapter::{
+        action::EventAction,
         names::{NameCache, Patience, unnamed_originals},
         platform::Setup,
         source::*,
@@ -208,6 +209,24 @@ impl Source for Bot {
 
     async fn hints(&self, event: &Value, _: &Context) -> Result<Vec<Hint>, Reason> {
         Ok(events::hints(event, self.account(), &self.known_identity()))
+    }
+
+    /// A reaction in a DM has only the user's id.
+    async fn name_of_actor(
+        &self,
+        action: &EventAction,
+        cx: &Context,
+    ) -> Result<Option<String>, Reason> {
+        if action.sender.name != action.sender.id() {
+            return Ok(None);
+        }
+        let key = format!("@{}", action.sender.id());
+        self.names
+            .one(
+                &key,
+                directory::name_of(self, None, key.clone(), cx.clone()),
+            )
+            .await
     }
 
     fn read_event(&self, thread: &ThreadRef, event: &Map<String, Value>) -> Option<Post> {

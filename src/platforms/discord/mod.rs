@@ -1,5 +1,6 @@
 //! Discord, through serenity's routes on our own transport.
 
+mod actions;
 mod api;
 mod bot;
 mod channel;
@@ -30,6 +31,7 @@ pub fn read_alone(message: &Value, names: &mut super::Names) -> Option<crate::co
     message::read(message, &surroundings, &super::Identity::default(), names)
 }
 
+use super::adapter::action::{EventAction, Lacking};
 use super::adapter::{
     platform::{
         EventTarget, Ordering, Platform, Profile, Setting, SettingKind, Setup, is_under, segments,
@@ -148,6 +150,10 @@ impl Platform for Discord {
 
     fn target_of(&self, event: &Map<String, Value>) -> Option<EventTarget> {
         events::target(event)
+    }
+
+    fn action_in(&self, event: &Value) -> Option<Result<EventAction, Lacking>> {
+        actions::read(event)
     }
 
     fn open(&self, setup: Setup) -> Arc<dyn Source> {

@@ -26,6 +26,7 @@ use crate::{
         MessageId, Page, Position, Post, Reason, ReasonCode, Sign, SortKey, ThreadRef, json::Json,
     },
     http::{Context, Transport},
+    platforms::adapter::action::EventAction,
     platforms::adapter::{names::NameCache, places::Places, platform::Setup, source::*},
 };
 
@@ -299,6 +300,24 @@ impl Source for Homeserver {
     }
 
     /// Only a listing tells a place, and the message that woke the bot is taken to be the newest.
+    async fn trace_action(&self, action: &mut EventAction, cx: &Context) -> Result<(), Reason> {
+        super::actions::trace(self, action, cx).await
+    }
+
+    async fn name_of_actor(
+        &self,
+        action: &EventAction,
+        cx: &Context,
+    ) -> Result<Option<String>, Reason> {
+        let Some(Address { room, .. }) = Address::parse(&action.path) else {
+            return Ok(None);
+        };
+        let key = message::name_key(action.sender.id(), room);
+        self.names
+            .one(&key, self.display_name(key.clone(), cx.clone()))
+            .await
+    }
+
     fn read_event(&self, thread: &ThreadRef, event: &Map<String, Value>) -> Option<Post> {
         let surroundings = self.surroundings(Address::parse(thread.path())?, self.known_identity());
         let event = Value::Object(event.clone());

@@ -2,6 +2,7 @@
 //!
 //! It only asks for history. It never calls `/sync`, which belongs to the bot.
 
+mod actions;
 mod api;
 mod disguise;
 mod doctor;
@@ -24,6 +25,7 @@ use ruma_common::matrix_uri::MatrixId;
 use serde_json::{Map, Value};
 use url::Url;
 
+use super::adapter::action::{EventAction, Lacking};
 use super::adapter::{
     platform::{EventTarget, Ordering, Platform, Profile, Setting, SettingKind, Setup},
     recording::Replay,
@@ -155,6 +157,10 @@ impl Platform for Matrix {
 
     fn target_of(&self, event: &Map<String, Value>) -> Option<EventTarget> {
         events::target(&Value::Object(event.clone()))
+    }
+
+    fn action_in(&self, event: &Value) -> Option<Result<EventAction, Lacking>> {
+        actions::read(event)
     }
 
     fn open(&self, setup: Setup) -> Arc<dyn Source> {

@@ -1,5 +1,6 @@
 //! Slack, through slack-morphism's client on our own transport.
 
+mod actions;
 mod api;
 mod attachments;
 mod blocks;
@@ -30,6 +31,7 @@ use url::Url;
 #[cfg(any(test, fuzzing))]
 pub use message::read as read_message;
 
+use super::adapter::action::{EventAction, Lacking};
 use super::adapter::{
     platform::{EventTarget, Ordering, Platform, Profile, Setting, SettingKind, Setup},
     recording::Replay,
@@ -145,6 +147,10 @@ impl Platform for Slack {
 
     fn target_of(&self, event: &Map<String, Value>) -> Option<EventTarget> {
         events::target(event)
+    }
+
+    fn action_in(&self, event: &Value) -> Option<Result<EventAction, Lacking>> {
+        actions::read(event)
     }
 
     fn open(&self, setup: Setup) -> Arc<dyn Source> {

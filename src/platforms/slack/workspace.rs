@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 use tokio::sync::{OnceCell, mpsc};
 
 use super::{
-    APP_TOKEN, SIGNING_SECRET,
+    APP_TOKEN, SIGNING_SECRET, actions,
     api::{Api, HISTORY, REPLIES},
     directory, doctor, events,
     ids::Address,
@@ -20,6 +20,7 @@ use crate::{
     error::{Error, Result},
     http::{Context, Transport},
     platforms::adapter::{
+        action::EventAction,
         names::{NameCache, Patience, unnamed_originals},
         places::Places,
         platform::{Options, Setup},
@@ -214,6 +215,22 @@ impl Source for Workspace {
 
     fn revocation(&self, event: &Value) -> Option<Reason> {
         events::revocation(event, self.identity.get().map(|identity| &**identity))
+    }
+
+    async fn trace_action(&self, action: &mut EventAction, cx: &Context) -> Result<(), Reason> {
+        actions::trace(self, action, cx).await
+    }
+
+    /// An event has at most the handle, and messages show the display name.
+    async fn name_of_actor(
+        &self,
+        action: &EventAction,
+        cx: &Context,
+    ) -> Result<Option<String>, Reason> {
+        let id = action.sender.id();
+        self.names
+            .one(id, directory::name_of(&self.api, id.to_owned(), cx.clone()))
+            .await
     }
 
     fn read_event(&self, thread: &ThreadRef, event: &Map<String, Value>) -> Option<Post> {
