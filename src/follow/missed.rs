@@ -1,4 +1,4 @@
-//! `threads.missed`: people's mentions of the bot that no session has acknowledged.
+//! `threads.missed`: people's mentions of the bot that no session has answered.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap, HashSet},
@@ -72,7 +72,7 @@ pub struct Missed {
     pub bot_posted_after: bool,
 }
 
-/// A mention that its own session has not acknowledged.
+/// A mention that its own session has not answered.
 struct OpenMention {
     row: Missed,
     order: SortKey,
@@ -221,7 +221,7 @@ impl Followers {
             )
         })?;
         self.add_unlisted(account, &mut unchecked);
-        self.drop_acknowledged(&mut candidates, &mut unchecked)?;
+        self.drop_answered(&mut candidates, &mut unchecked)?;
         Ok(MissedMentions {
             missed: each_once(candidates),
             unchecked: unchecked.keys().cloned().collect(),
@@ -287,8 +287,8 @@ impl Followers {
         }
     }
 
-    /// Drops what any other transcript of the same conversations has acknowledged.
-    fn drop_acknowledged(
+    /// Drops what any other transcript of the same conversations has answered.
+    fn drop_answered(
         &self,
         candidates: &mut Vec<OpenMention>,
         unchecked: &mut Reasons,

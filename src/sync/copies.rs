@@ -21,7 +21,7 @@ use crate::{
         MessageId, Post, Seq, SortKey, ThreadRef,
         admit::Rules,
         deletions::{Comparison, Exhaustive, deletions, deletions_of_thread},
-        entry::{Entry, RevisionKind},
+        entry::{Entry, Header, RevisionKind},
         merge::{FetchStart, Merger},
         state::SessionState,
         time::Millis,
@@ -174,9 +174,15 @@ impl Run<'_> {
             .session
             .as_ref()
             .map(|session| session.id.clone());
+        // A turn that begins a session must not wait for all of the thread's other sessions to be read.
+        let family = self.is_first_read.then(|| self.writer.key.clone());
         let compare = move || {
             let mut missing = Missing::default();
-            for other in syncer.other_transcripts(&thread, own_id.as_deref())? {
+            let is_other = |header: &Header| {
+                Some(&header.id) != own_id.as_ref()
+                    && family.as_ref().is_none_or(|key| header.session_key == *key)
+            };
+            for other in syncer.transcripts_on(&thread, is_other)? {
                 for covered in &covered {
                     covered.add_missing(other.state(), &mut missing);
                 }
@@ -234,17 +240,17 @@ impl Run<'_> {
 }
 
 impl Syncer {
-    /// Opens the thread's transcripts but for one, each in its turn. `doctor` finds any that cannot
+    /// Opens some of the thread's transcripts, each in its turn. `doctor` finds any that cannot
     /// be read. It blocks.
-    pub(super) fn other_transcripts(
+    pub(super) fn transcripts_on<F: Fn(&Header) -> bool>(
         &self,
         thread: &ThreadRef,
-        own_id: Option<&str>,
-    ) -> Result<impl Iterator<Item = Session> + use<'_>> {
+        is_wanted: F,
+    ) -> Result<impl Iterator<Item = Session> + use<'_, F>> {
         let mut files: Vec<_> = self
             .store
             .catalog(|catalog| catalog.files_on(thread).cloned().collect())?;
-        files.retain(|file: &Arc<SessionFile>| Some(file.header.id.as_str()) != own_id);
+        files.retain(|file: &Arc<SessionFile>| is_wanted(&file.header));
         Ok(files
             .into_iter()
             .filter_map(|file| self.store.open_file(&file).ok()))

@@ -36,7 +36,7 @@ impl Doubts {
 
 /// What the transcript has in a stretch that a reading lacks.
 #[derive(Default)]
-struct Lacking {
+struct Absent {
     missing: Vec<MessageId>,
     unlisted_answers: Vec<MessageId>,
 }
@@ -60,7 +60,7 @@ impl Run<'_> {
         stretch: Exhaustive,
         seen: Vec<SortKey>,
         start: FetchStart,
-    ) -> Result<Lacking, Stop> {
+    ) -> Result<Absent, Stop> {
         self.look(move |state| {
             let comparison = Comparison {
                 state,
@@ -68,7 +68,7 @@ impl Run<'_> {
                 start,
                 was_seen: |order| seen.binary_search(&order).is_ok(),
             };
-            Lacking {
+            Absent {
                 missing: comparison.missing().cloned().collect(),
                 unlisted_answers: comparison.unlisted_answers().cloned().collect(),
             }

@@ -119,7 +119,9 @@ impl Run<'_> {
             own.clone(),
         );
         let gather = move || {
-            for other in syncer.other_transcripts(&thread, own_id.as_deref())? {
+            for other in
+                syncer.transcripts_on(&thread, |header| Some(&header.id) != own_id.as_ref())?
+            {
                 all.extend(places_of_lead_in(other.state()));
             }
             // This also mends a table that a restored backup has left behind.

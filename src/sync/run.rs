@@ -51,6 +51,8 @@ pub struct Run<'a> {
     /// The thread as the platform last described it.
     pub conversation: Option<Conversation>,
     pub has_walked_in_full: bool,
+    /// It walks in full only because the session has no watermark yet.
+    pub is_first_read: bool,
     pub doubts: Doubts,
     last_sync: Option<LastSync>,
     saved_at: Instant,
@@ -80,6 +82,7 @@ pub async fn run(
         hint: None,
         conversation: None,
         has_walked_in_full: false,
+        is_first_read: false,
         doubts: Doubts::default(),
         last_sync: None,
         saved_at: Instant::now(),
@@ -349,6 +352,7 @@ impl Run<'_> {
             unfinished: self.mark.unfinished.as_ref().map(Walk::purpose),
             hinted: self.hinted(conversation.kind),
         };
+        self.is_first_read = self.need == Need::New && self.mark.cursor.is_none();
         let mut last = None;
         loop {
             let step = next_step(situation, last);

@@ -96,7 +96,12 @@ async fn a_turn_answers_its_askers_later_messages_and_nobody_elses() {
         let rig = Rig::new().await;
         let mut chat = rig.start(platform, Kofi, "root");
         let asked = ["deploy", "stop"].map(|text| chat.post(Ines, text));
-        let other = chat.post(Kofi, &format!("{} and lunch?", platform.mention()));
+        let mentions = json!({ "mentions": [{ "id": platform.user(Ours) }] });
+        let other = chat.post_with(
+            Kofi,
+            &format!("{} and lunch?", platform.mention()),
+            mentions,
+        );
         let batch = claim(&rig, &chat, &asked[0]).await;
         assert_eq!(batch["covers"], json!(asked));
         assert_in_order(

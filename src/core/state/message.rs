@@ -203,7 +203,7 @@ impl MessageState {
 
     /// Whether it is a message on the platform.
     pub fn is_posted(&self) -> bool {
-        self.id.as_ref().is_some_and(|id| !id.is_of_an_action())
+        self.action.is_none() && self.id.as_ref().is_some_and(|id| !id.is_of_an_action())
     }
 
     pub fn is_deleted(&self) -> bool {

@@ -73,7 +73,7 @@ const NAME_FIELDS: [&str; 9] = [
 const PROFILE_FIELDS: [&str; 3] = ["author", "user_profile", "bot_profile"];
 
 fn is_id_field(key: &str) -> bool {
-    const NAMED: [&str; 18] = [
+    const NAMED: [&str; 19] = [
         "dismissed",
         "container",
         "id",
@@ -85,6 +85,7 @@ fn is_id_field(key: &str) -> bool {
         "thread",
         "messageId",
         "replyTo",
+        "on",
         "after",
         "seen",
         "seenThrough",

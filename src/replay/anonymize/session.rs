@@ -156,10 +156,11 @@ fn replace_text(line: &mut Map<String, Value>, anonymizer: &mut Anonymizer) {
         match key.as_str() {
             "message" | "after" => anonymizer.replace(value, key),
             "data" => {
-                let pointers = IN_DATA
-                    .iter()
-                    .map(|key| format!("/{key}"))
-                    .chain(["/batch/trigger/id".into(), "/batch/exclude".into()]);
+                let pointers = IN_DATA.iter().map(|key| format!("/{key}")).chain([
+                    "/batch/trigger/id".into(),
+                    "/batch/exclude".into(),
+                    "/batch/after".into(),
+                ]);
                 for pointer in pointers {
                     if let Some(field) = value.pointer_mut(&pointer) {
                         anonymizer.replace(field, pointer.rsplit('/').next().unwrap_or_default());
