@@ -141,6 +141,23 @@ impl GivenThread {
     }
 }
 
+/// The channel that a thread is in. A channel is its own.
+pub fn channel_of(thread: &ThreadRef, container: Option<&str>) -> ThreadRef {
+    let of_root = |platform: &dyn Platform| {
+        platform
+            .also_in(thread, container, &platform.root_of(thread)?)
+            .pop()
+    };
+    of(thread)
+        .and_then(of_root)
+        .unwrap_or_else(|| thread.clone())
+}
+
+/// The thread that a channel's message has, or would have.
+pub fn thread_under(channel: &ThreadRef, message: &crate::core::MessageId) -> Option<ThreadRef> {
+    of(channel)?.also_in(channel, None, message).pop()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -201,21 +218,4 @@ mod tests {
             );
         }
     }
-}
-
-/// The channel that a thread is in. A channel is its own.
-pub fn channel_of(thread: &ThreadRef, container: Option<&str>) -> ThreadRef {
-    let of_root = |platform: &dyn Platform| {
-        platform
-            .also_in(thread, container, &platform.root_of(thread)?)
-            .pop()
-    };
-    of(thread)
-        .and_then(of_root)
-        .unwrap_or_else(|| thread.clone())
-}
-
-/// The thread that a channel's message has, or would have.
-pub fn thread_under(channel: &ThreadRef, message: &crate::core::MessageId) -> Option<ThreadRef> {
-    of(channel)?.also_in(channel, None, message).pop()
 }

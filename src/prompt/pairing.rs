@@ -41,7 +41,7 @@ fn is_paired(turns: &[ModelTurn]) -> bool {
     open.is_empty()
 }
 
-fn take_results(turns: &mut Vec<ModelTurn>) -> HashMap<String, ToolResult> {
+fn take_results(turns: &mut [ModelTurn]) -> HashMap<String, ToolResult> {
     let mut results = HashMap::new();
     for turn in turns.iter_mut().filter(|turn| turn.role == Role::User) {
         turn.native = None;

@@ -150,7 +150,8 @@ impl<'a> PartReader<'a> {
         // No API takes an empty text, or an error that says nothing.
         let is_error = block.flag("is_error");
         let has_blank = texts.iter().any(|text| text.trim().is_empty());
-        self.is_exact &= !has_blank && !(is_error && texts.is_empty());
+        let is_bare_error = is_error && texts.is_empty();
+        self.is_exact &= !has_blank && !is_bare_error;
         texts.retain(|text| !text.trim().is_empty());
         Some(ToolResult {
             id,
