@@ -18,8 +18,8 @@ client.on(Events.MessageCreate, async (message) => {
   await tm.turn("discord", message, { format: "ai-sdk" }, async (turn) => {
     const answer = await askModel(turn.conversation);
     const text = answer.text.slice(0, LONGEST_POST);
-    turn.add(...answer.steps);
-    turn.posted(await message.channel.send(text), text);
+    await turn.add(...answer.steps);
+    await turn.posted(await message.channel.send(text), text);
   });
 });
 // Without a listener, one failed turn would end the process.

@@ -11,8 +11,8 @@ async function onMessage({ event, say }) {
   if ("bot_id" in event) return; // Two bots would answer each other for ever.
   await tm.turn("slack", event, { format: "ai-sdk", leadIn: 20 }, async (turn) => {
     const { text, steps } = await askModel(turn.conversation);
-    turn.add(...steps);
-    turn.posted(await say({ text, ...turn.where }), text);
+    await turn.add(...steps);
+    await turn.posted(await say({ text, ...turn.where }), text);
   });
 }
 

@@ -37,8 +37,8 @@ async def on_message(event: dict[str, Any], say: AsyncSay) -> None:
         config = RunConfig(model_settings=settings)
         result = await Runner.run(agent, turn.conversation, run_config=config)
         # The answer goes in too: OpenAI refuses a reasoning item without the item that followed it.
-        turn.add(*(item.to_input_item() for item in result.new_items))
-        turn.posted(await say(result.final_output, **turn.where), result.final_output)
+        await turn.add(*(item.to_input_item() for item in result.new_items))
+        await turn.posted(await say(result.final_output, **turn.where), result.final_output)
 
 
 async def is_dm(event: dict[str, Any]) -> bool:

@@ -26,8 +26,8 @@ async def on_message(message: discord.Message) -> None:
             return
         answer = await ask_gpt(turn.conversation)
         text = answer.text[:LONGEST_POST]
-        turn.add(*answer.steps)
-        turn.posted(await message.channel.send(text), text)
+        await turn.add(*answer.steps)
+        await turn.posted(await message.channel.send(text), text)
 
 
 if __name__ == "__main__":

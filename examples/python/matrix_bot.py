@@ -46,8 +46,8 @@ async def reply_to(message: dict[str, Any]) -> None:
     async with tm.turn("matrix", message, format="openai") as turn:
         if not turn.skip:
             answer = await ask_gpt(turn.conversation)
-            turn.add(*answer.steps)
-            turn.posted(await post(message["room_id"], answer.text, turn.where), answer.text)
+            await turn.add(*answer.steps)
+            await turn.posted(await post(message["room_id"], answer.text, turn.where), answer.text)
 
 
 async def post(room_id: str, text: str, relation: dict[str, Any]) -> object:

@@ -35,8 +35,9 @@ def save(thread: str, prompt: str, answer: str) -> None:
 def on_message(event: dict[str, Any], say: Say) -> None:
     if "bot_id" in event:
         return  # Two bots would answer each other for ever.
-    # The store has the bot's replies, so threadmend must never offer them.
-    with tm.turn("slack", event, own_posts=False) as turn:
+    # The store has the bot's replies, so threadmend must never offer them. The prompt ends
+    # with the event's text, so the turn must take in nothing that was said after it.
+    with tm.turn("slack", event, own_posts=False, up_to_now=False) as turn:
         if turn.skip:
             return
         prompt = f"{turn.text}\n\n{event['text']}".strip()
@@ -46,7 +47,7 @@ def on_message(event: dict[str, Any], say: Say) -> None:
 
 
 if __name__ == "__main__":
-    app = App()
+    app = App(listener_executor=tm.executor)
     app.event("app_mention")(on_message)
     app.message(matchers=[lambda event: event["channel_type"] == "im"])(on_message)
     SocketModeHandler(app).start()

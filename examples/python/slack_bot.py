@@ -23,7 +23,7 @@ def on_message(event: dict[str, Any], say: Say) -> None:
 
 
 if __name__ == "__main__":
-    app = App()
+    app = App(listener_executor=tm.executor)
     app.event("app_mention")(on_message)
     app.message(matchers=[lambda event: event["channel_type"] == "im"])(on_message)
     SocketModeHandler(app).start()

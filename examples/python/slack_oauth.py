@@ -78,7 +78,7 @@ def make_app(tm: Threadmend, folder: Path, slack: WebClient) -> App:
         installation_store_bot_only=True,
         state_store=FileOAuthStateStore(expiration_seconds=600, base_dir=str(folder / "states")),
     )
-    app = App(client=slack, oauth_settings=settings)
+    app = App(client=slack, oauth_settings=settings, listener_executor=tm.executor)
     app.enable_token_revocation_listeners()
 
     @app.event("app_mention")

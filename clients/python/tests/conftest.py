@@ -2,7 +2,7 @@ import pytest
 from slack_sdk import WebClient
 
 from relay import Relay
-from scene import DATA
+from scene import DATA, TIMEOUT_MS
 from threadmend import AsyncThreadmend, Threadmend
 
 
@@ -28,13 +28,13 @@ def relay(replay):
 @pytest.fixture
 def tm(replay, relay):
     """A client that goes through the relay. `replay.client` is its replica, and goes directly."""
-    with Threadmend(relay.url, replay.env["THREADMEND_TOKEN"]) as client:
+    with Threadmend(relay.url, replay.env["THREADMEND_TOKEN"], timeout_ms=TIMEOUT_MS) as client:
         yield client
 
 
 @pytest.fixture
 def async_tm(replay, relay):
-    return AsyncThreadmend(relay.url, replay.env["THREADMEND_TOKEN"])
+    return AsyncThreadmend(relay.url, replay.env["THREADMEND_TOKEN"], timeout_ms=TIMEOUT_MS)
 
 
 @pytest.fixture

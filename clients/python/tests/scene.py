@@ -4,6 +4,8 @@ import time
 from pathlib import Path
 
 DATA = Path(__file__).parents[2] / "testdata"
+# Each test of an outage waits this long before its turn goes offline.
+TIMEOUT_MS = 1000
 ROOT = "1770000000.000100"
 THREAD = f"slack:C0OPS:{ROOT}"
 IN_THREAD = {"type": "message", "channel": "C0OPS", "thread_ts": ROOT}
@@ -50,3 +52,15 @@ def eventually(condition):
     while not condition():
         assert time.monotonic() < end, "it did not happen in 10 seconds"
         time.sleep(0.01)
+
+
+def click(on, user="U0INES", label="Approve"):
+    """A click on a post in the thread, as Bolt's `body`."""
+    button = {"action_ts": "1770000090.000100", "text": {"text": label}}
+    return {
+        "type": "block_actions",
+        "user": {"id": user},
+        "channel": {"id": "C0OPS"},
+        "container": {"message_ts": on, "thread_ts": ROOT},
+        "actions": [button],
+    }

@@ -66,9 +66,9 @@ def test_an_edit_is_answered_only_if_the_daemon_says_that_it_is_open(tm, relay):
 @pytest.mark.parametrize(
     ("platform", "event", "cure"),
     [
-        ("slack", {"type": "reaction_added"}, "app_mention"),
-        ("slack", None, "app_mention"),
-        ("discord", {"t": "TYPING_START", "d": {}}, "on_message"),
+        ("slack", {"type": "reaction_added"}, "`body`"),
+        ("slack", None, "`body`"),
+        ("discord", {"t": "TYPING_START", "d": {}}, "a Message"),
         ("matrix", {"event_id": "$a", "content": {}}, "room_id"),
         ("teams", {}, "slack, discord"),
     ],
@@ -103,3 +103,19 @@ def test_a_push_says_whether_the_thread_is_followed(tm, relay):
     assert not tm.push("discord", '{"t": "PRESENCE_UPDATE", "d": {}}')
     assert len(relay.sent("events.push")) == 3
     assert "secret" not in json.dumps(relay.calls)
+
+
+def test_in_thread_opens_a_thread_under_a_message_that_is_in_none(tm, relay):
+    def where_of(platform, event):
+        with tm.turn(platform, event, in_thread=True) as turn:
+            return turn.where
+
+    dm = {"type": "message", "channel": "D0INES", "ts": "1770000100.000100", "user": "U0INES"}
+    in_a_room = next(case["event"] for case in CASES if case["name"] == "a Matrix room")
+    assert where_of("slack", dm) == {"channel": "D0INES", "thread_ts": dm["ts"]}
+    assert where_of("slack", QUESTION) == {"channel": "C0OPS", "thread_ts": ROOT}
+    with pytest.raises(ValueError, match="Slack and Matrix"):
+        where_of("discord", {"id": "2", "channel_id": "1", "author": {"id": "3"}})
+    relay.faults["*"] = "cut"
+    relation = {"rel_type": "m.thread", "event_id": "$b"}
+    assert where_of("matrix", in_a_room) == {"m.relates_to": relation}

@@ -7,7 +7,7 @@ import discord
 from slack_bolt import App, BoltRequest
 from slack_sdk import WebClient
 
-from scene import DATA, bot_words, recorded
+from scene import DATA, QUESTION, ROOT, bot_words, eventually, recorded
 
 DISCORD_THREAD = "discord:1470000000000000000"
 DISCORD_QUESTION = "1470000041943040000"
@@ -90,3 +90,52 @@ def test_the_daemon_reads_a_discord_py_message_as_it_reads_the_gateway_s(
     with_discord_message(replay, monkeypatch, listener)
     assert conversations[0] == conversations[1]
     assert all(part in json.dumps(conversations[0]) for part in ("Mika", "Which job failed?"))
+
+
+def test_the_daemon_reads_discord_py_s_actions_as_it_reads_the_gateway_s(
+    threadmend_replay, monkeypatch
+):
+    replay = threadmend_replay(DATA / "discord-thread.json", until=DISCORD_QUESTION)
+    cases = json.loads((DATA / "actions.json").read_text())
+    command, click, reaction = (c["event"]["d"] for c in cases if c["platform"] == "discord")
+
+    async def listener(message):
+        emoji = discord.PartialEmoji.from_dict(reaction["emoji"])
+        on_message = discord.Reaction(message=message, data={"me": False}, emoji=emoji)
+        raw_event = discord.RawReactionActionEvent(reaction, emoji, "REACTION_ADD")
+        state = message._state
+        actions = [
+            (command, discord.Interaction(data=command, state=state), "/build rerun job:lint"),
+            (click, discord.Interaction(data=click, state=state), "Run it again"),
+            (raw_event, (on_message, message.author), ":shipit:"),
+        ]
+        for raw, given, text in actions:
+            with replay.client.turn("discord", given, format="openai") as turn:
+                assert text in json.dumps(turn.conversation[-1])
+            with replay.client.turn("discord", raw) as again:
+                assert again.skip
+
+    with_discord_message(replay, monkeypatch, listener)
+
+
+def test_a_busy_thread_does_not_hold_up_bolt_s_other_listeners(tm, slack, relay, replay):
+    app = App(client=slack, request_verification_enabled=False, listener_executor=tm.executor)
+    answered = []
+
+    @app.event("message")
+    def answer(event):
+        with tm.turn("slack", event) as turn:
+            thread = turn.thread
+        answered.append(thread)
+
+    def deliver(event):
+        body = {"type": "event_callback", "event": event}
+        app.dispatch(BoltRequest(body=body, mode="socket_mode"))
+
+    with replay.client.turn("slack", QUESTION):
+        for n in range(6):
+            deliver(QUESTION | {"ts": f"177000003{n}.000100", "user": f"U0ASKER{n}"})
+        eventually(lambda: len(relay.sent("turn.begin")) >= 5)
+        deliver({"type": "message", "channel": "D0INES", "ts": ROOT, "user": "U0INES"})
+        eventually(lambda: answered == ["slack:D0INES"])
+    eventually(lambda: len(answered) == 7)

@@ -1,10 +1,22 @@
 """A bot whose daemon is away."""
 
 import json
+import subprocess
+import sys
 
 import pytest
 
-from scene import CALL, FOLLOW_UP, QUESTION, RESULT, bot_words, eventually, is_answered, recorded
+from scene import (
+    CALL,
+    FOLLOW_UP,
+    QUESTION,
+    RESULT,
+    TIMEOUT_MS,
+    bot_words,
+    eventually,
+    is_answered,
+    recorded,
+)
 from threadmend import Threadmend, ThreadmendError, Unavailable, outbox
 
 
@@ -98,7 +110,7 @@ def test_the_oldest_commits_are_given_up_when_too_many_wait(tm, relay, monkeypat
     relay.faults.clear()
     assert tm.flush(1000)
     assert recorded(tm, "slack:D0INES") == ["post 1", "post 2"]
-    assert "too many commits wait" in caplog.text
+    assert "too many turns wait" in caplog.text
 
 
 def test_closing_says_what_is_lost_and_no_log_has_the_token(tm, relay, replay, caplog):
@@ -106,7 +118,7 @@ def test_closing_says_what_is_lost_and_no_log_has_the_token(tm, relay, replay, c
     relay.faults["*"] = "cut"
     tm.record_post("slack", {"channel": "D0INES", "ts": "1770000100.000100"}, "Good morning.")
     tm.close()
-    assert "1 commits are given up" in caplog.text
+    assert "given up: 1 write(s) in slack:D0INES (posts: 1770000100.000100)" in caplog.text
     assert replay.env["THREADMEND_TOKEN"] not in caplog.text
 
 
@@ -121,3 +133,44 @@ def test_a_wrong_token_is_an_error_and_no_outage(relay):
     with pytest.raises(ThreadmendError) as refusal:
         Threadmend(relay.url, "wrong").turn("slack", QUESTION).__enter__()
     assert refusal.value.code == "unauthorized"
+
+
+def test_a_turn_waits_through_a_restart(tm, relay):
+    relay.next_faults += ["lose the answer", "cut", "bad gateway", "cut"]
+    with tm.turn("slack", QUESTION) as turn:
+        assert (turn.offline, turn.skip) == (False, False)
+    assert len({params["callId"] for params in relay.sent("turn.begin")}) == 1
+
+
+@pytest.mark.parametrize(("fault", "call"), [("cut", "turn.begin"), ("hang", "accounts.list")])
+def test_an_outage_that_lasts_costs_later_turns_one_quick_call(tm, relay, fault, call):
+    def is_offline():
+        with tm.turn("slack", QUESTION, deadline_ms=200) as turn:
+            return turn.offline
+
+    relay.faults["*"] = fault
+    assert is_offline()
+    relay.calls.clear()
+    assert is_offline()
+    assert [method for method, _ in relay.calls] == [call]
+    relay.faults.clear()
+    assert not is_offline()
+
+
+def run_a_job(relay, replay):
+    """Records a post and exits. Gives what it logged."""
+    job = f"""from threadmend import Threadmend
+post = {{"channel": "D0INES", "ts": "1770000100.000100"}}
+Threadmend(timeout_ms={TIMEOUT_MS}).record_post("slack", post, "Good morning.")"""
+    env = replay.env | {"THREADMEND_URL": relay.url}
+    command = [sys.executable, "-c", job]
+    return subprocess.run(command, env=env, capture_output=True, text=True, timeout=30).stderr
+
+
+def test_the_outbox_is_flushed_at_exit_or_says_what_it_gives_up(relay, replay):
+    relay.faults["*"] = "cut"
+    assert "given up: 1 write(s) in slack:D0INES" in run_a_job(relay, replay)
+    relay.faults.clear()
+    relay.next_faults += ["cut", "cut"]
+    assert "given up" not in run_a_job(relay, replay)
+    assert recorded(replay.client, "slack:D0INES") == ["Good morning."]

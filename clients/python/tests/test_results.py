@@ -17,7 +17,7 @@ def replay(threadmend_replay):
 
 
 def test_the_result_counts_what_a_cut_left_out(tm):
-    with tm.turn("slack", FIRST, format="anthropic") as turn:
+    with tm.turn("slack", FIRST, format="anthropic", up_to_now=False) as turn:
         assert (turn.result["dropped"], turn.result["omitted"]) == (0, 0)
 
     with tm.turn("slack", WITH_LOG, format="anthropic", max_chars=1000) as turn:

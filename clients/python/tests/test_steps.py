@@ -45,7 +45,7 @@ def test_another_person_sees_the_steps_only_if_they_are_shared(
 
 def test_the_asker_sees_the_steps_and_the_reasoning_only_on_request(tm, say, ask_again):
     thoughtful_call = CALL | {"content": [THINKING, *CALL["content"]]}
-    with tm.turn("slack", QUESTION, format="anthropic") as turn:
+    with tm.turn("slack", QUESTION, format="anthropic", up_to_now=False) as turn:
         turn.add(thoughtful_call, RESULT)
         turn.posted(say(turn, "Nearly full."))
 

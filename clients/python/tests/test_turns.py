@@ -112,10 +112,10 @@ def test_an_abandoned_turn_can_be_taken_again_at_once(tm):
 def test_a_refused_commit_is_raised_but_its_posts_are_kept(tm, say):
     def listener():
         with tm.turn("slack", QUESTION, format="anthropic") as turn:
-            turn.add(RESULT)
+            turn.meta["notes"] = "too long " * 1000
             turn.posted(say(turn, "Nearly full."))
 
-    with pytest.raises(ThreadmendError, match="call_1") as refusal:
+    with pytest.raises(ThreadmendError, match="4 KiB") as refusal:
         listener()
     assert refusal.value.code == "invalid_params"
     assert is_answered(tm, QUESTION)

@@ -10,10 +10,10 @@ const RENEWALS_PER_CLAIM = 3;
 export class Claim {
   readonly #connection: Connection;
   readonly #log: Logger;
-  readonly #begun: Result<"turn.begin">;
   readonly #claimMs: number;
   readonly #onLost: () => void;
   readonly #timer: ReturnType<typeof setInterval>;
+  #begun: Result<"turn.begin">;
   #renewal: Promise<void> | undefined;
   #isOver = false;
 
@@ -35,6 +35,12 @@ export class Claim {
     await this.#renewal;
   }
 
+  /** Goes on under the batch that a refresh gave. */
+  follow(refreshed: Result<"turn.begin">): void {
+    this.#begun = refreshed;
+    if (refreshed.claim !== "granted") this.#lose();
+  }
+
   async stop(): Promise<void> {
     this.#isOver = true;
     clearInterval(this.#timer);
@@ -48,7 +54,10 @@ export class Claim {
   }
 
   async #renewNow(): Promise<void> {
-    if ((await this.#send(this.#claimMs)) !== "lost") return;
+    if ((await this.#send(this.#claimMs)) === "lost") this.#lose();
+  }
+
+  #lose(): void {
     this.#log.warn(`another turn has taken over in ${this.#begun.thread}`);
     this.#isOver = true;
     this.#onLost();

@@ -1,17 +1,18 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { Connection, type ConnectionOptions, wasCutOff } from "./connection.js";
-import { postTurn } from "./draft.js";
+import { Backlog } from "./backlog.js";
+import { Connection, type ConnectionOptions, REPEAT_PAUSE_MS } from "./connection.js";
 import { ThreadmendError, Unavailable } from "./errors.js";
-import type { Fields } from "./json.js";
 import { consoleLogger, type Logger } from "./logger.js";
+import { postTurn } from "./messages.js";
 import type { Method, Params, Result } from "./methods.js";
 import { type TurnOptions, type TurnRequest, turnRequest } from "./options.js";
 import { Outbox } from "./outbox.js";
 import { adapterFor, type Platform, readPost, textOf, threadName } from "./platforms/index.js";
-import { RunningTurn, type Turn } from "./turn.js";
+import { RunningTurn } from "./running-turn.js";
+import type { Turn } from "./turn.js";
 
-/** The daemon does the waiting. This only keeps a tiny deadline from making a hot loop. */
-const REPEAT_PAUSE_MS = 20;
+/** A daemon that hung must answer a cheap call this soon before a turn waits for it again. */
+const PROBE_TIMEOUT_MS = 1000;
 /** Slack wants its acknowledgement within three seconds, and a push may come before that. */
 const PUSH_TIMEOUT_MS = 1000;
 
@@ -37,7 +38,7 @@ export class Threadmend {
   constructor(options: ClientOptions = {}) {
     this.#connection = new Connection(options);
     this.#log = options.logger ?? consoleLogger;
-    this.#outbox = new Outbox(this.#connection, this.#log);
+    this.#outbox = new Outbox(this.#connection.outage, this.#log);
   }
 
   /** Calls any of the daemon's methods. */
@@ -46,7 +47,7 @@ export class Threadmend {
   }
 
   /**
-   * Claims the event's message, runs `answer`, and commits what that recorded. `answer` is not run if the message is
+   * Claims the event's message or action, runs `answer`, and marks it as answered. `answer` is not run if it is
    * answered, if a replica is answering it, or if the event is only a notice.
    */
   async turn<P extends Platform, T>(
@@ -88,7 +89,8 @@ export class Threadmend {
     if (!thread) throw new TypeError(`the post ${post.id} does not say where it is; pass the thread option`);
     const posts = [postTurn(post.id, textOf(post, text))];
     const idempotencyKey = crypto.randomUUID();
-    await this.#outbox.send({ thread, sessionKey: options.sessionKey, idempotencyKey, turns: posts, posts, seen: [] });
+    const commit = { thread, sessionKey: options.sessionKey, idempotencyKey, turns: posts, posts, seen: [] };
+    await this.#outbox.send(new Backlog(this.#connection, thread), commit);
   }
 
   /** Passes an event on, and says whether its thread is followed. A failure is only logged. */
@@ -103,21 +105,18 @@ export class Threadmend {
     }
   }
 
-  /** Sends the commits that wait for the daemon, and says whether none is left. */
+  /** Sends the writes that wait for the daemon, and says whether none is left. */
   flush(waitMs = 0): Promise<boolean> {
     return this.#outbox.flush(waitMs);
   }
 
-  /** Tries the waiting commits once more, and gives up the rest. */
-  async close(): Promise<void> {
-    await this.flush();
-    this.#outbox.discard();
+  /** Waits out a restart for the writes that wait, and gives up the rest. So does the program's end. */
+  close(): Promise<void> {
+    return this.#outbox.close();
   }
 
   /** Gives nothing if the daemon is away. */
   async #begin(request: TurnRequest): Promise<Result<"turn.begin"> | undefined> {
-    // The turns taken during an outage belong in this one's conversation.
-    await this.#outbox.retry(request.thread);
     try {
       return await this.#waitForClaim(request);
     } catch (error) {
@@ -127,27 +126,24 @@ export class Threadmend {
     }
   }
 
-  async #waitForClaim({ params, waitMs, trigger }: TurnRequest): Promise<Result<"turn.begin">> {
+  async #waitForClaim(request: TurnRequest): Promise<Result<"turn.begin">> {
+    const { waitMs, trigger } = request;
     const end = performance.now() + waitMs;
     while (true) {
-      const begun = await this.#callBegin(params);
+      const begun = await this.#connection.throughRestart(() => this.#callBegin(request));
       if (begun.claim !== "busy") return begun;
       if (performance.now() >= end) {
-        const cause = `another turn held ${begun.thread} for ${waitMs} ms, so ${trigger.id} is not answered`;
+        const cause = `another turn held ${begun.thread} for ${waitMs} ms, so ${trigger.id || "the action"} is not answered`;
         throw new ThreadmendError("busy", `${cause}; raise waitMs, or end turns sooner`);
       }
       await sleep(REPEAT_PAUSE_MS);
     }
   }
 
-  /** Calls again for an answer that may be lost. Two in a row are an outage. */
-  async #callBegin(params: Fields): Promise<Result<"turn.begin">> {
-    try {
-      return await this.#connection.call("turn.begin", params);
-    } catch (error) {
-      if (!wasCutOff(error)) throw error;
-      await sleep(REPEAT_PAUSE_MS);
-      return await this.#connection.call("turn.begin", params);
-    }
+  async #callBegin({ thread, params }: TurnRequest): Promise<Result<"turn.begin">> {
+    if (this.#connection.outage.isHanging) await this.#connection.call("accounts.list", {}, PROBE_TIMEOUT_MS);
+    // The turns taken during an outage belong in this one's conversation.
+    await this.#outbox.retry(thread);
+    return await this.#connection.call("turn.begin", params);
   }
 }

@@ -1,7 +1,13 @@
-/** A turn.commit call, and the smaller ones that stand in for it if the daemon refuses. */
+/** One write to the daemon, and the smaller ones that stand in for it if the daemon refuses. */
 
 import type { ThreadmendError } from "./errors.js";
 import type { Fields } from "./json.js";
+
+/** The daemon's name for a running turn, and how many turns it has recorded under it. */
+export interface Batch {
+  id: string;
+  recorded: number;
+}
 
 export interface Commit {
   thread: string;
@@ -14,25 +20,29 @@ export interface Commit {
   format?: string;
   share?: boolean;
   meta?: Fields;
-  batchId?: string;
+  /** The turn goes on after this one. */
+  isInterim?: boolean;
   /** The message that this commit marks as answered. */
   trigger?: string;
 }
 
-export function paramsOf({ posts, trigger, seen, ...commit }: Commit): Fields {
-  // Only a batch names the asker. Without one, the daemon would show the steps to everyone.
-  const turns = commit.batchId || commit.share ? commit.turns : posts;
-  // A batch acknowledges its own trigger.
-  return { ...commit, turns, seen: trigger && !commit.batchId ? [...seen, trigger] : seen };
+export function callFor(commit: Commit, batch?: Batch): [method: "turn.record" | "turn.commit", params: Fields] {
+  const { posts, trigger, isInterim, meta, idempotencyKey, ...params } = commit;
+  if (batch && isInterim) return ["turn.record", { ...params, batchId: batch.id, index: batch.recorded }];
+  if (batch) return ["turn.commit", { ...params, meta, idempotencyKey, batchId: batch.id }];
+  // Only a batch names the asker. Without one, everyone would be shown the steps.
+  const turns = commit.share ? commit.turns : posts;
+  const seen = trigger ? [...commit.seen, trigger] : commit.seen;
+  return ["turn.commit", { ...params, meta, idempotencyKey, turns, seen }];
+}
+
+export function postsOnly(commit: Commit): Commit {
+  return { ...commit, turns: commit.posts, format: undefined, meta: undefined };
 }
 
 /** What to send instead, so that the posts are known and are not answered again. */
 export function fallbackFor(commit: Commit, refusal: ThreadmendError): Commit | undefined {
-  const postsOnly = { ...commit, turns: commit.posts, format: undefined, meta: undefined };
-  if (refusal.code === "conflict" && commit.batchId) {
-    // The session was reset during the turn, and the new one gets only what people saw.
-    return { ...postsOnly, batchId: undefined };
-  }
   const isBadContent = refusal.code === "invalid_params" || refusal.code === "too_large";
-  return isBadContent && commit.turns !== commit.posts ? postsOnly : undefined;
+  const isWorthSending = commit.posts.length > 0 || !commit.isInterim;
+  return isBadContent && isWorthSending && commit.turns !== commit.posts ? postsOnly(commit) : undefined;
 }

@@ -1,63 +1,58 @@
-/** What the bot did in a turn, collected for its commit. */
+/** Decides what a turn records, so that an answer stands once, however it is posted. */
 
-import { copy, type Fields, fields, isFields } from "./json.js";
+import type { Fields } from "./json.js";
+import { isAnswer, postTurn, textIn, withText } from "./messages.js";
 
-export function postTurn(messageId: string, text: string): Fields {
-  return { role: "assistant", content: text, messageId };
+/** Reformatting changes markup, links and mentions, but leaves at least this share of the words. */
+const SHARE_OF_WORDS_KEPT = 0.8;
+
+function wordsOf(text: string): string[] {
+  return text.match(/[\p{L}\p{N}]+/gu) ?? text.trim().split(/\s+/);
 }
 
-function wordsOf(content: unknown): string {
-  if (!Array.isArray(content)) return typeof content === "string" ? content : "";
-  const isText = (part: Fields) => part.type === "text" || part.type === "output_text";
-  const parts = content.map(fields).filter(isText);
-  return parts.map((part) => part.text).join("");
-}
-
-/** Whether this is the model's message that `text` was taken from, and is not posted yet. */
-function isAnswer(message: Fields, text: string): boolean {
-  return message.role === "assistant" && !message.messageId && wordsOf(message.content).trim() === text.trim();
-}
-
+/**
+ * Each method gives the turns that are ready to be recorded. A recorded turn cannot be given a post's id later. So the
+ * model's answer is held until it is posted, and then recorded as that post.
+ */
 export class Draft {
-  turns: Fields[] = [];
+  #answer: Fields | undefined;
   readonly #texts = new Map<string, string>();
-  readonly #seen: string[] = [];
 
-  add(given: unknown): void {
-    if (!isFields(given)) {
-      throw new TypeError("add() takes each message as an argument; for an array, write add(...array)");
+  add(messages: Fields[]): Fields[] {
+    const ready: Fields[] = [];
+    for (const message of messages) {
+      ready.push(...this.takeAnswer());
+      if (isAnswer(message)) this.#answer = message;
+      else ready.push(message);
     }
-    // Anthropic's whole response has fields that its API refuses in a request.
-    this.turns.push(copy("stop_reason" in given ? { role: given.role, content: given.content } : given));
+    return ready;
   }
 
-  post(messageId: string, text: string): void {
-    // A post that was edited stands once, with its last text.
-    this.turns = this.turns.filter((turn) => turn.messageId !== messageId);
+  post(messageId: string, text: string): Fields {
     this.#texts.set(messageId, text);
-    const last = this.turns.at(-1);
-    if (last && isAnswer(last, text)) {
-      this.turns.splice(-1, 1, { ...last, messageId });
-    } else {
-      this.turns.push(postTurn(messageId, text));
-    }
+    const answer = this.#answer;
+    this.dropAnswer();
+    return answer ? { ...withText(answer, text), messageId } : postTurn(messageId, text);
   }
 
-  see(messageId: string): void {
-    this.#seen.push(messageId);
+  /** The answer that is held, unless it was posted before it was added, as a stream is. */
+  takeAnswer(): Fields[] {
+    const answer = this.#answer;
+    this.dropAnswer();
+    return answer && !this.#wasPosted(textIn(answer)) ? [answer] : [];
   }
 
-  /** A placeholder that was edited into the answer is a post, so it is left out. */
-  get seen(): string[] {
-    return this.#seen.filter((messageId) => !this.#texts.has(messageId));
+  dropAnswer(): void {
+    this.#answer = undefined;
   }
 
   get posts(): Fields[] {
     return [...this.#texts].map(([messageId, text]) => postTurn(messageId, text));
   }
 
-  /** What came after it may be an answer that nobody got, or a call without its result. */
-  throughLastPost(): Fields[] {
-    return this.turns.slice(0, this.turns.findLastIndex((turn) => turn.messageId) + 1);
+  #wasPosted(text: string): boolean {
+    const posted = new Set([...this.#texts.values()].flatMap(wordsOf));
+    const words = wordsOf(text);
+    return words.filter((word) => posted.has(word)).length >= SHARE_OF_WORDS_KEPT * words.length;
   }
 }

@@ -11,6 +11,11 @@ export function fields(value: unknown): Fields {
   return isFields(value) ? value : {};
 }
 
+/** Anything that is no array has no items. */
+export function list(value: unknown): unknown[] {
+  return Array.isArray(value) ? value : [];
+}
+
 export function text(value: unknown): string | undefined {
   return typeof value === "string" && value !== "" ? value : undefined;
 }

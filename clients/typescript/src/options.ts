@@ -8,12 +8,16 @@ import { adapterFor, type Platform, threadName } from "./platforms/index.js";
 const DEFAULT_CLAIM_MS = 30_000;
 const DEFAULT_WAIT_MS = 300_000;
 
-type SetByClient = "platform" | "event" | "trigger" | "exclude" | "callId" | "claimMs" | "ownPosts";
+type SetByClient = "platform" | "event" | "trigger" | "exclude" | "callId" | "claimMs" | "ownPosts" | "upToNow";
 
 /** turn.begin's parameters, less those that the event gives. */
 export interface TurnOptions extends Omit<Params<"turn.begin">, SetByClient> {
   /** True by default: the bot's posts that no turn recorded join the conversation. */
   ownPosts?: boolean;
+  /** True by default: the turn also answers what the asker has said since the trigger. */
+  upToNow?: boolean;
+  /** On Slack and Matrix, `turn.where` opens a thread under a message that is in none. */
+  inThread?: boolean;
   /** Show this turn's tool calls and results in other people's turns too, not only the asker's. */
   share?: boolean;
   /** How long a crashed bot holds up its thread: 30 seconds by default. */
@@ -27,6 +31,8 @@ export interface TurnRequest<P extends Platform = Platform> {
   platform: P;
   trigger: Trigger;
   thread: string;
+  /** The fields that open a thread under the trigger, if the turn is to do that. */
+  newThread?: Fields;
   sessionKey?: string;
   format?: string;
   share?: boolean;
@@ -36,19 +42,24 @@ export interface TurnRequest<P extends Platform = Platform> {
 }
 
 export function turnRequest<P extends Platform>(platform: P, event: unknown, options: TurnOptions): TurnRequest<P> {
-  const { waitMs = DEFAULT_WAIT_MS, claimMs = DEFAULT_CLAIM_MS, ownPosts = true, share, ...rest } = options;
+  const { waitMs = DEFAULT_WAIT_MS, claimMs = DEFAULT_CLAIM_MS, share, inThread, ...given } = options;
+  const { ownPosts = true, upToNow = true } = given;
   if (!(claimMs > 0)) throw new RangeError("claimMs must be above 0; leave it out for 30 seconds");
-  const trigger = adapterFor(platform).readTrigger(event);
+  const adapter = adapterFor(platform);
+  const trigger = adapter.readTrigger(event);
+  // No thread can grow under an action.
+  const opensThread = inThread && trigger.kind !== "action";
   return {
     platform,
     trigger,
     thread: options.thread ?? threadName(platform, options.account ?? undefined, trigger.path),
+    newThread: opensThread ? adapter.threadUnder(trigger.id) : undefined,
     sessionKey: options.sessionKey ?? undefined,
     format: options.format ?? undefined,
     share,
     claimMs,
     waitMs,
     // By the callId the daemon knows a repeated call, and hands it the claim of the first.
-    params: { ...rest, platform, event: trigger.event, claimMs, ownPosts, callId: crypto.randomUUID() },
+    params: { ...given, platform, event: trigger.event, claimMs, ownPosts, upToNow, callId: crypto.randomUUID() },
   };
 }

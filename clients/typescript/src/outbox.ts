@@ -1,55 +1,48 @@
-/** Sends commits, and keeps those that the daemon could not take for another try. */
+/** Sends writes, and keeps those that the daemon could not take for another try. */
 
 import { setTimeout as sleep } from "node:timers/promises";
-import { type Commit, fallbackFor, paramsOf } from "./commit.js";
-import type { Connection } from "./connection.js";
-import { ThreadmendError, Unavailable } from "./errors.js";
+import type { Backlog } from "./backlog.js";
+import type { Commit } from "./commit.js";
+import { Unavailable } from "./errors.js";
 import type { Logger } from "./logger.js";
+import type { Outage } from "./outage.js";
 
 const MAX_WAITING = 1000;
 const FIRST_PAUSE_MS = 250;
 const LONGEST_PAUSE_MS = 15_000;
 
-/** Two retries may send one commit at once: its idempotency key makes that harmless. */
 export class Outbox {
-  readonly #connection: Connection;
+  readonly #outage: Outage;
   readonly #log: Logger;
-  readonly #waiting = new Set<Commit>();
+  readonly #waiting = new Set<Backlog>();
   #isRetrying = false;
 
-  constructor(connection: Connection, log: Logger) {
-    this.#connection = connection;
+  constructor(outage: Outage, log: Logger) {
+    this.#outage = outage;
     this.#log = log;
   }
 
-  holds(thread: string): boolean {
-    return [...this.#waiting].some((commit) => commit.thread === thread);
-  }
-
   /** Rejects if the daemon refuses it, but not if the daemon is away. */
-  async send(commit: Commit): Promise<void> {
+  async send(backlog: Backlog, commit: Commit): Promise<void> {
+    backlog.commits.push(commit);
     try {
-      await this.#deliver(commit);
+      if (!this.#outage.isHanging) await backlog.deliver();
     } catch (error) {
       if (!(error instanceof Unavailable)) throw error;
-      this.#log.warn(`a commit in ${commit.thread} will be sent again: ${error.message}`);
-      this.#keep(commit);
+      this.#log.warn(`a write in ${backlog.thread} will be sent again: ${error.message}`);
+    } finally {
+      if (backlog.commits.length > 0) this.#keep(backlog);
     }
   }
 
   /** Tries once more what waits, oldest first. */
   async retry(thread?: string): Promise<void> {
-    const commits = [...this.#waiting].filter((commit) => thread === undefined || commit.thread === thread);
-    for (const commit of commits) {
-      try {
-        await this.#deliver(commit);
-      } catch (error) {
-        // An internal error may concern one session only, so the others get their try.
-        if (error instanceof Unavailable && error.code === "internal") continue;
-        if (error instanceof Unavailable) return;
-        this.#log.error(`a commit in ${commit.thread} was refused: ${error}`);
-      }
-      this.#waiting.delete(commit);
+    const backlogs = [...this.#waiting].filter((backlog) => thread === undefined || backlog.thread === thread);
+    for (const backlog of backlogs) {
+      const failure = await this.#deliverPastRefusals(backlog);
+      if (backlog.commits.length === 0) this.#waiting.delete(backlog);
+      // An internal error may concern one session only, so the others get their try.
+      if (failure && failure.code !== "internal") return;
     }
   }
 
@@ -63,40 +56,51 @@ export class Outbox {
     return this.#waiting.size === 0;
   }
 
-  discard(): void {
-    if (this.#waiting.size > 0) this.#log.error(`${this.#waiting.size} commits are given up, as threadmend is away`);
-    this.#waiting.clear();
-  }
+  /** Waits for a daemon that may only be restarting, and gives up the rest. */
+  readonly close = async (): Promise<void> => {
+    await this.flush(this.#outage.msLeft);
+    this.#discard();
+  };
 
-  async #deliver(commit: Commit): Promise<void> {
-    try {
-      await this.#connection.call("turn.commit", paramsOf(commit));
-    } catch (error) {
-      if (!(error instanceof ThreadmendError)) throw error;
-      const fallback = fallbackFor(commit, error);
-      if (fallback) await this.#deliver(fallback);
-      // A reset is no mistake of the bot's.
-      if (!fallback || error.code !== "conflict") throw error;
+  readonly #discard = (): void => {
+    for (const backlog of this.#waiting) {
+      this.#log.error(`threadmend is away, so this is given up: ${backlog.describe()}`);
     }
+    this.#waiting.clear();
+  };
+
+  async #deliverPastRefusals(backlog: Backlog): Promise<Unavailable | undefined> {
+    while (backlog.commits.length > 0) {
+      try {
+        await backlog.deliver();
+      } catch (error) {
+        if (error instanceof Unavailable) return error;
+        this.#log.error(`a write in ${backlog.thread} was refused: ${error}`);
+      }
+    }
+    return undefined;
   }
 
-  #keep(commit: Commit): void {
-    this.#waiting.add(commit);
+  #keep(backlog: Backlog): void {
+    this.#waiting.add(backlog);
     const [oldest] = this.#waiting;
     if (oldest && this.#waiting.size > MAX_WAITING) {
       this.#waiting.delete(oldest);
-      this.#log.error(`too many commits wait, so one in ${oldest.thread} is given up`);
+      this.#log.error(`too many turns wait, so this is given up: ${oldest.describe()}`);
     }
     if (!this.#isRetrying) void this.#drain();
   }
 
   async #drain(): Promise<void> {
     this.#isRetrying = true;
+    // After process.exit() nothing can be sent any more, only reported.
+    process.once("beforeExit", this.close).once("exit", this.#discard);
     for (let pause = FIRST_PAUSE_MS; this.#waiting.size > 0; pause = Math.min(pause * 2, LONGEST_PAUSE_MS)) {
       // Waiting for the daemon must not keep a finished program alive.
       await sleep(pause, undefined, { ref: false });
       await this.retry();
     }
+    process.off("beforeExit", this.close).off("exit", this.#discard);
     this.#isRetrying = false;
   }
 }

@@ -144,6 +144,46 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/turn.record": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Stores the steps of a turn that is still running
+         * @description Needs the write token.
+         */
+        post: operations["turn.record"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/turn.refresh": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Tells a running turn what has happened since its batch
+         * @description Needs the write token.
+         */
+        post: operations["turn.refresh"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/turn.claim": {
         parameters: {
             query?: never;
@@ -759,8 +799,8 @@ export interface components {
             /** @description The account that got `event`. */
             account?: string | null;
             /**
-             * @description The message that woke the bot as the platform sent it, bare or in its envelope. It stands
-             *     for `thread` and `trigger`.
+             * @description The message, click, command or reaction that woke the bot, as the platform sent it, bare or
+             *     in its envelope. It stands for `thread` and `trigger`.
              */
             event?: {
                 [key: string]: unknown;
@@ -808,6 +848,16 @@ export interface components {
              *     and trigger, takes over the claim.
              */
             callId?: string | null;
+            /**
+             * @description With `claimMs`: take in what was said after the trigger too, and answer the asker's later
+             *     messages with it.
+             */
+            upToNow?: boolean | null;
+            /**
+             * Format: uint64
+             * @description With `upToNow`: first wait until the asker has been quiet for this long; at most 10000.
+             */
+            settleMs?: number | null;
             /**
              * Format: uint
              * @description Until the first commit, adopt this many of the channel's messages before the root; at most
@@ -859,6 +909,18 @@ export interface components {
             gap: boolean;
             /** @description With `format`: the session up to and including the trigger, for the model. */
             conversation?: components["schemas"]["ModelMessage"][] | null;
+            /**
+             * @description With `upToNow`: the asker's unanswered messages that the commit will answer, the trigger
+             *     included.
+             */
+            covers?: string[] | null;
+            /** @description An earlier turn for this trigger recorded steps, and was never committed. */
+            resumed: boolean;
+            /**
+             * @description The calls that earlier turns left without a result: the asker's own, and for a click those
+             *     of the turn whose post it is on.
+             */
+            pending: components["schemas"]["PendingCall"][];
             /** @description With `claimMs`: whether this caller is the one to answer. */
             claim?: components["schemas"]["Claim"] | null;
         };
@@ -931,11 +993,22 @@ export interface components {
             author?: components["schemas"]["Author"] | null;
             /** @description The message that it answers, where the platform says so. */
             replyTo?: string | null;
+            /** @description It is no message on the platform, but something that its author did. */
+            action?: components["schemas"]["Interaction"] | null;
             /** @description Its author has changed it. */
             edited?: boolean;
             /** @description It is gone from the platform. */
             deleted?: boolean;
         };
+        /** @description A click, a command or a reaction. */
+        Interaction: {
+            /** @description Which of them it is. */
+            kind: components["schemas"]["InteractionKind"];
+            /** @description The message that has the button or the reaction. */
+            on?: string | null;
+        };
+        /** @description What someone did. More kinds may be added. */
+        InteractionKind: "click" | "command" | "reaction";
         /** @description What is new to the bot about a message. */
         Change: "new" | "edited" | "deleted";
         /** @description A message or an item of the model API that `format` names. */
@@ -944,6 +1017,15 @@ export interface components {
             role?: string | null;
         } & {
             [key: string]: unknown;
+        };
+        /** @description A tool call that an earlier turn committed without a result, as for an approval. */
+        PendingCall: {
+            /** @description The id that its result must name. */
+            id: string;
+            /** @description The tool's name. */
+            name: string;
+            /** @description Its arguments. */
+            input: unknown;
         };
         /** @description What became of a request for a claim. */
         Claim: "answered" | "granted" | "duplicate" | "busy";
@@ -981,7 +1063,7 @@ export interface components {
             messageId?: string | null;
         };
         TurnContent: string | components["schemas"]["ContentBlock"][];
-        /** @description The result of `turn.commit`. */
+        /** @description The result of `turn.commit` and of `turn.record`. */
         Committed: {
             /** @description The session's key. */
             sessionKey: string;
@@ -992,6 +1074,100 @@ export interface components {
              * @description How many turns this call added.
              */
             recorded: number;
+        };
+        /** @description The parameters of `turn.record`. */
+        RecordParams: {
+            /** @description As `turn.begin` returned it. */
+            thread: string;
+            /** @description By default the thread's name. */
+            sessionKey?: string | null;
+            /** @description The turn's newest batch. */
+            batchId: string;
+            /**
+             * Format: uint
+             * @description How many turns this batch has recorded before.
+             */
+            index: number;
+            /** @description What the bot has done since. */
+            turns: components["schemas"]["Turn"][];
+            /** @description The turns are this API's messages, tool calls and results included. */
+            format?: components["schemas"]["Format"] | null;
+            /** @description Messages to acknowledge without content, such as a placeholder. */
+            seen?: string[] | null;
+            /** @description Let every asker's model see this turn's tool calls and results, and not only its own asker's. */
+            share?: boolean | null;
+        };
+        /** @description The parameters of `turn.refresh`. */
+        RefreshParams: {
+            /** @description As `turn.begin` returned it. */
+            thread: string;
+            /** @description By default the thread's name. */
+            sessionKey?: string | null;
+            /** @description The turn's newest batch. */
+            batchId: string;
+            /** @description Read the platform, even if no call or event has named anything new. */
+            read?: boolean | null;
+        };
+        /** @description The result of `turn.refresh`. */
+        Refreshed: {
+            /** @description Others have posted, edited or deleted, or a pending call has been given its result. */
+            changed: boolean;
+            /** @description What has happened to the trigger since the turn began. */
+            triggerChange?: components["schemas"]["Change"] | null;
+            /** @description The thread's canonical name. Commit under this name. */
+            thread?: string;
+            /** @description The session's key. */
+            sessionKey?: string;
+            /** @description The arguments with which the platform's own library sends a post to this conversation. */
+            where?: {
+                [key: string]: unknown;
+            };
+            /** @description Pass it to `turn.commit`. */
+            batchId?: string;
+            /** @description How much of the thread this call read. */
+            status?: components["schemas"]["Status"];
+            /** @description Why not all of it, and what to do. */
+            reason?: components["schemas"]["Reason"] | null;
+            /** @description The messages and changes before the trigger that no commit has acknowledged. */
+            messages?: components["schemas"]["Offered"][];
+            /** @description The same as a block, to put in front of the next user turn. */
+            text?: string;
+            /**
+             * Format: uint
+             * @description How many messages the budget left out: of `conversation` if there is one, else of `text`.
+             */
+            dropped?: number;
+            /**
+             * Format: uint
+             * @description How many of those no commit has acknowledged.
+             */
+            omitted?: number;
+            /** @description The message that woke the bot. */
+            trigger?: string | null;
+            /** @description The trigger's attachment blocks, for a bot that takes the trigger from its own event. */
+            triggerFiles?: components["schemas"]["ContentBlock"][];
+            /** @description A commit has already acknowledged the trigger. */
+            triggerSeen?: boolean;
+            /** @description The bot has posted since the trigger. */
+            botPostedAfter?: boolean;
+            /** @description A stretch of the channel was never read, and no committed batch has said so. */
+            gap?: boolean;
+            /** @description With `format`: the session up to and including the trigger, for the model. */
+            conversation?: components["schemas"]["ModelMessage"][] | null;
+            /**
+             * @description With `upToNow`: the asker's unanswered messages that the commit will answer, the trigger
+             *     included.
+             */
+            covers?: string[] | null;
+            /** @description An earlier turn for this trigger recorded steps, and was never committed. */
+            resumed?: boolean;
+            /**
+             * @description The calls that earlier turns left without a result: the asker's own, and for a click those
+             *     of the turn whose post it is on.
+             */
+            pending?: components["schemas"]["PendingCall"][];
+            /** @description With `claimMs`: whether this caller is the one to answer. */
+            claim?: components["schemas"]["Claim"] | null;
         };
         ClaimParams: {
             /** @description As `turn.begin` returned it. */
@@ -1738,6 +1914,72 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["Committed"];
+                };
+            };
+            /** @description An error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    "turn.record": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["RecordParams"];
+            };
+        };
+        responses: {
+            /** @description The result */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Committed"];
+                };
+            };
+            /** @description An error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    "turn.refresh": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["RefreshParams"];
+            };
+        };
+        responses: {
+            /** @description The result */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Refreshed"];
                 };
             };
             /** @description An error */

@@ -62,9 +62,9 @@ test("a deletion is skipped, and an edit is answered only if the daemon says tha
 
 test("an event that is no message is refused", async (t) => {
   const { tm } = await scene(t);
-  await assert.rejects(tm.turn("slack", { type: "reaction_added" }, {}, assert.fail), /app_mention/);
-  await assert.rejects(tm.turn("slack", undefined, {}, assert.fail), /app_mention/);
-  await assert.rejects(tm.turn("discord", { t: "TYPING_START", d: {} }, {}, assert.fail), /messageCreate/);
+  await assert.rejects(tm.turn("slack", { type: "reaction_added" }, {}, assert.fail), /`body`/);
+  await assert.rejects(tm.turn("slack", undefined, {}, assert.fail), /`body`/);
+  await assert.rejects(tm.turn("discord", { t: "TYPING_START", d: {} }, {}, assert.fail), /a Message/);
   await assert.rejects(tm.turn("matrix", { event_id: "$a", content: {} }, {}, assert.fail), /room_id/);
   await assert.rejects(tm.turn("teams", {}, {}, assert.fail), /slack, discord/);
 });
@@ -95,4 +95,16 @@ test("a push says whether the thread is followed", async (t) => {
   assert.equal(await tm.push("discord", { t: "PRESENCE_UPDATE", d: {} }), false);
   assert.equal(relay.sent("events.push").length, 2);
   assert.doesNotMatch(JSON.stringify(relay.calls), /secret/);
+});
+
+test("inThread opens a thread under a message that is in none", async (t) => {
+  const { tm, relay } = await scene(t);
+  const whereOf = (platform, event) => tm.turn(platform, event, { inThread: true }, (turn) => turn.where);
+  const dm = { type: "message", channel: "D0INES", ts: "1770000100.000100", user: "U0INES", text: "hello" };
+  const inARoom = { type: "m.room.message", room_id: "!ops:example.org", event_id: "$b", content: { body: "hello" } };
+  assert.deepEqual(await whereOf("slack", dm), { channel: "D0INES", thread_ts: dm.ts });
+  assert.deepEqual(await whereOf("slack", QUESTION), { channel: "C0OPS", thread_ts: ROOT });
+  await assert.rejects(whereOf("discord", { id: "2", channel_id: "1", author: { id: "3" } }), /Slack and Matrix/);
+  relay.faults.set("*", "cut");
+  assert.deepEqual(await whereOf("matrix", inARoom), { "m.relates_to": { rel_type: "m.thread", event_id: "$b" } });
 });

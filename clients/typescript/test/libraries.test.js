@@ -1,10 +1,11 @@
 /** The real Bolt and discord.js, against the replay server. */
 
 import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
 import { test } from "node:test";
 import { App } from "@slack/bolt";
-import { Client } from "discord.js";
-import { AI_SDK, botWords, play, recorded } from "./scene.js";
+import { ButtonInteraction, ChatInputCommandInteraction, Client, MessageReaction } from "discord.js";
+import { AI_SDK, botWords, data, play, recorded } from "./scene.js";
 
 const DISCORD_THREAD = "discord:1470000000000000000";
 
@@ -64,4 +65,23 @@ test("the daemon reads a discord.js message as it reads the gateway's", async (t
   const conversation = await conversationOf(message);
   assert.equal(conversation, await conversationOf(replay.event));
   assert.match(conversation, /Mika.*Which job failed/);
+});
+
+test("the daemon reads discord.js's actions as it reads the gateway's", async (t) => {
+  const { tm, message } = await discordScene(t);
+  const [command, click, reaction] = JSON.parse(readFileSync(data("actions.json"), "utf8"))
+    .filter((each) => each.platform === "discord")
+    .map((each) => each.event.d);
+  const { author } = message;
+  const thumbsUp = { ...reaction, emoji: { id: null, name: "👍" } };
+  const actions = [
+    [command, new ChatInputCommandInteraction(message.client, command), "/build rerun job:lint"],
+    [click, new ButtonInteraction(message.client, click), "Run it again"],
+    [thumbsUp, [new MessageReaction(message.client, thumbsUp, message), author], "👍"],
+  ];
+  for (const [raw, given, text] of actions) {
+    const last = await tm.turn("discord", given, AI_SDK, (turn) => JSON.stringify(turn.conversation.at(-1)));
+    assert.ok(last.includes(text), last);
+    await tm.turn("discord", raw, {}, assert.fail);
+  }
 });

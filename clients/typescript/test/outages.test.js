@@ -16,6 +16,7 @@ import {
   recorded,
   SHARED,
   scene,
+  TIMEOUT_MS,
   transcript,
 } from "./scene.js";
 
@@ -99,15 +100,49 @@ test("closing says what is lost, and no log has the token", async (t) => {
   assert.ok(!logged.join().includes(settings.token));
 });
 
-test("a waiting commit does not keep a finished program alive", async (t) => {
-  const { relay, settings } = await scene(t);
-  relay.faults.set("*", "cut");
+/** Records a post and ends. Gives what it logged. */
+async function runAJob({ url, token }, ending = "") {
   const job = `import { Threadmend } from "threadmend";
-    await new Threadmend().recordPost("slack", { channel: "D0INES", ts: "1770000100.000100" }, "Good morning.");`;
-  const options = { env: { THREADMEND_URL: relay.url, THREADMEND_TOKEN: settings.token }, timeout: 10_000 };
-  const { stderr } = await promisify(execFile)(process.execPath, ["--input-type=module", "--eval", job], options);
-  assert.match(stderr, /will be sent again/);
+    const post = { channel: "D0INES", ts: "1770000100.000100" };
+    await new Threadmend({ timeoutMs: ${TIMEOUT_MS} }).recordPost("slack", post, "Good morning.");${ending}`;
+  const options = { env: { THREADMEND_URL: url, THREADMEND_TOKEN: token }, timeout: 30_000 };
+  return (await promisify(execFile)(process.execPath, ["--input-type=module", "--eval", job], options)).stderr;
+}
+
+test("the outbox is flushed at exit, or says what it gives up", async (t) => {
+  const { relay, replica, settings } = await scene(t);
+  relay.faults.set("*", "cut");
+  assert.match(await runAJob(settings), /given up: 1 write\(s\) in slack:D0INES/);
+  assert.match(await runAJob(settings, "process.exit();"), /given up/);
+  relay.faults.clear();
+  relay.nextFaults.push("cut", "cut");
+  assert.doesNotMatch(await runAJob(settings), /given up/);
+  assert.deepEqual(await recorded(replica, "slack:D0INES"), ["Good morning."]);
 });
+
+test("a turn waits through a restart", async (t) => {
+  const { tm, relay } = await scene(t);
+  relay.nextFaults.push("lose the answer", "cut", "bad gateway", "cut");
+  assert.equal(await tm.turn("slack", QUESTION, {}, (turn) => turn.offline), false);
+  assert.equal(new Set(relay.sent("turn.begin").map((params) => params.callId)).size, 1);
+});
+
+for (const [fault, call] of Object.entries({ cut: "turn.begin", hang: "accounts.list" })) {
+  test(`an outage that lasts costs later turns one quick call (${fault})`, async (t) => {
+    const { tm, relay } = await scene(t);
+    const isOffline = () => tm.turn("slack", QUESTION, { deadlineMs: 200 }, (turn) => turn.offline);
+    relay.faults.set("*", fault);
+    assert.ok(await isOffline());
+    relay.calls.length = 0;
+    assert.ok(await isOffline());
+    assert.deepEqual(
+      relay.calls.map(({ method }) => method),
+      [call],
+    );
+    relay.faults.clear();
+    assert.equal(await isOffline(), false);
+  });
+}
 
 test("a plain call rejects, and a push does not", async (t) => {
   const { tm, relay } = await scene(t);

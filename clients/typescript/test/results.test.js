@@ -10,11 +10,11 @@ const WITH_LOG = { ...QUESTION, ts: "1770000030.000100", text: "What does this s
 
 test("the result counts what a cut left out", async (t) => {
   const { client } = await play(t, "slack-long-thread.json");
-  const whole = await client.turn("slack", FIRST, AI_SDK, (turn) => turn.result);
+  const whole = await client.turn("slack", FIRST, { ...AI_SDK, upToNow: false }, (turn) => turn.result);
 
   const cut = await client.turn("slack", WITH_LOG, { ...AI_SDK, maxChars: 1000 }, (turn) => turn.result);
 
-  const missing = ATTEMPTS - JSON.stringify(cut.conversation).match(/Attempt/g).length;
+  const missing = ATTEMPTS - [...JSON.stringify(cut.conversation).matchAll(/Attempt/g)].length;
   assert.ok(missing > 0);
   assert.deepEqual([whole.dropped, whole.omitted, cut.dropped, cut.omitted], [0, 0, missing, 0]);
 });

@@ -6,6 +6,8 @@ import { Threadmend } from "threadmend";
 import { startReplay } from "threadmend/testing";
 import { startRelay } from "./relay.js";
 
+/** Each test of an outage waits this long before its turn goes offline. */
+export const TIMEOUT_MS = 1000;
 export const ROOT = "1770000000.000100";
 export const THREAD = `slack:C0OPS:${ROOT}`;
 const IN_THREAD = { type: "message", channel: "C0OPS", thread_ts: ROOT };
@@ -36,7 +38,7 @@ export async function scene(t) {
   const relay = await startRelay(replay.env.THREADMEND_URL);
   const logged = [];
   const logger = { warn: (line) => logged.push(line), error: (line) => logged.push(line) };
-  const settings = { url: relay.url, token: replay.env.THREADMEND_TOKEN, logger };
+  const settings = { url: relay.url, token: replay.env.THREADMEND_TOKEN, timeoutMs: TIMEOUT_MS, logger };
   const tm = new Threadmend(settings);
   t.after(() => {
     relay.close();
@@ -89,4 +91,15 @@ export async function eventually(condition) {
     assert.ok(performance.now() < end, "it did not happen in 10 seconds");
     await sleep(10);
   }
+}
+
+/** A click on a post in the thread, as Bolt's `body`. */
+export function click(on, { user = "U0INES", label = "Approve" } = {}) {
+  return {
+    type: "block_actions",
+    user: { id: user },
+    channel: { id: "C0OPS" },
+    container: { message_ts: on, thread_ts: ROOT },
+    actions: [{ action_ts: "1770000090.000100", text: { text: label } }],
+  };
 }

@@ -35,7 +35,7 @@ for (const ending of ["committed", "abandoned", "offline"]) {
 test("the asker sees the steps, and the reasoning only on request", async (t) => {
   const { tm, say } = await scene(t);
   const thoughtfulCall = { ...CALL, content: [REASONING, ...CALL.content] };
-  await tm.turn("slack", QUESTION, AI_SDK, async (turn) => {
+  await tm.turn("slack", QUESTION, { ...AI_SDK, upToNow: false }, async (turn) => {
     turn.add(thoughtfulCall, RESULT);
     turn.posted(await say(turn, "Nearly full."));
   });

@@ -67,7 +67,7 @@ test("a placeholder is left out, unless it is edited into an answer", async (t) 
   const { tm, say, slack } = await scene(t);
   await tm.turn("slack", QUESTION, {}, async (turn) => {
     turn.seen(await say(turn, "Thinking..."));
-    const { channel, ts } = turn.seen(await say(turn, "Writing..."));
+    const { channel, ts } = await turn.seen(await say(turn, "Writing..."));
     for (const text of ["Nearly", "Nearly full."]) turn.posted(await slack("chat.update", { channel, ts, text }));
   });
   await tm.call("threads.sync", { thread: THREAD });

@@ -15,7 +15,7 @@ export function fitsBolt(app: App, tm: Threadmend): void {
 
 export async function fitsDiscordJs(message: Message<true>, tm: Threadmend): Promise<string | undefined> {
   return tm.turn("discord", message, { format: "openai" }, async (turn) => {
-    return turn.posted(await message.channel.send({ content: "Done.", ...turn.where })).id;
+    return (await turn.posted(await message.channel.send({ content: "Done.", ...turn.where }))).id;
   });
 }
 

@@ -1,9 +1,10 @@
 """Gives a chat bot its whole conversation, through the threadmend daemon."""
 
+from .async_turn import AsyncTurn
 from .client import AsyncThreadmend, Threadmend
 from .errors import ThreadmendError, Unavailable
 from .options import TurnOptions
-from .turn import AsyncTurn, Turn
+from .turn import Turn
 
 __all__ = [
     "AsyncThreadmend",

@@ -31,8 +31,14 @@ class Claim:
             if self._stopped.is_set() or self.lost:
                 return
             if self._send(self._claim_ms) == "lost":
-                log.warning("another turn has taken over in %s", self._begun["thread"])
-                self.lost = True
+                self._lose()
+
+    def follow(self, refreshed: Begun) -> None:
+        """Goes on under the batch that a refresh gave."""
+        with self._sending:
+            self._begun = refreshed
+            if refreshed.get("claim") != "granted":
+                self._lose()
 
     def stop(self) -> None:
         with self._sending:
@@ -41,6 +47,10 @@ class Claim:
     def release(self) -> None:
         self.stop()
         self._send(0)
+
+    def _lose(self) -> None:
+        log.warning("another turn has taken over in %s", self._begun["thread"])
+        self.lost = True
 
     def _keep(self) -> None:
         while not self._stopped.wait(self._claim_ms / 1000 / RENEWALS_PER_CLAIM):

@@ -4,32 +4,47 @@ import asyncio
 import logging
 import time
 from collections.abc import AsyncIterator, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, contextmanager
-from typing import Any, Self, Unpack
+from typing import Any, ClassVar, Self, Unpack
 
 from . import platforms, types
+from .async_turn import AsyncTurn
+from .backlog import Backlog
 from .commit import Commit
-from .connection import DEFAULT_TIMEOUT_MS, AsyncConnection, Connection, Endpoint
+from .connection import (
+    DEFAULT_TIMEOUT_MS,
+    REPEAT_PAUSE_SECONDS,
+    AsyncConnection,
+    Connection,
+    Endpoint,
+)
 from .errors import ThreadmendError, Unavailable
+from .messages import post_turn
 from .methods import AsyncMethods, Methods
 from .options import TurnOptions, TurnRequest
 from .outbox import Outbox
-from .turn import AsyncTurn, Turn
+from .turn import Turn
 
 log = logging.getLogger("threadmend")
 
-# The daemon does the waiting. This only keeps a tiny deadline from making a hot loop.
-REPEAT_PAUSE_SECONDS = 0.02
 # Slack wants its acknowledgement within three seconds, and a push may come before that.
 PUSH_TIMEOUT_MS = 1000
+# A daemon that hung must answer a cheap call this soon before a turn waits for it again.
+PROBE_TIMEOUT_MS = 1000
+# Threads start only when they are needed, so this is merely a bound.
+MAX_LISTENERS = 1000
 
 
 class Threadmend(Methods):
     """A client of the daemon, which threads may share.
 
     `url` and `token` default to $THREADMEND_URL and $THREADMEND_TOKEN. `timeout_ms` is how long
-    the daemon may take beyond a call's own deadline.
+    the daemon may take beyond a call's own deadline, or to restart.
     """
+
+    executor: ClassVar = ThreadPoolExecutor(MAX_LISTENERS, thread_name_prefix="threadmend-listener")
+    """For Bolt's `listener_executor`. Its own has five workers, which one busy thread can fill."""
 
     def __init__(
         self,
@@ -38,8 +53,10 @@ class Threadmend(Methods):
         *,
         timeout_ms: int = DEFAULT_TIMEOUT_MS,
     ) -> None:
-        self._connection = Connection(Endpoint.resolve(url, token, timeout_ms))
-        self._outbox = Outbox(self._connection)
+        endpoint = Endpoint.resolve(url, token, timeout_ms)
+        self._outage = endpoint.outage
+        self._connection = Connection(endpoint)
+        self._outbox = Outbox(self._outage)
 
     def call(self, method: str, params: Mapping[str, Any] | None = None) -> Any:
         """Calls any method by its name. Each also has a typed function, such as chat_history."""
@@ -47,8 +64,8 @@ class Threadmend(Methods):
 
     @contextmanager
     def turn(self, platform: str, event: Any, **options: Unpack[TurnOptions]) -> Iterator[Turn]:
-        """Claims the event's message, and commits what the block records when it ends."""
-        request = TurnRequest(platform, event, options)
+        """Claims the event's message or action, and marks it as answered when the block ends."""
+        request = TurnRequest(platform, event, options, self._outage)
         turn = Turn(request, self._begin(request), self._connection, self._outbox)
         has_failed = True
         try:
@@ -68,7 +85,8 @@ class Threadmend(Methods):
         session_key: str | None = None,
     ) -> None:
         """Records a post made outside a turn, from what the library returned for it."""
-        self._outbox.send(_post_commit(platform, sent, text, account, thread, session_key))
+        commit = _post_commit(platform, sent, text, account, thread, session_key)
+        self._outbox.send(Backlog(self._connection, commit.thread), commit)
 
     def push(self, platform: str, event: Any, *, account: str | None = None) -> bool:
         """Passes an event on, and says whether its thread is followed. A failure is only logged."""
@@ -82,13 +100,12 @@ class Threadmend(Methods):
             return False
 
     def flush(self, wait_ms: int = 0) -> bool:
-        """Sends the commits that wait for the daemon, and says whether none is left."""
+        """Sends the writes that wait for the daemon, and says whether none is left."""
         return self._outbox.flush(wait_ms)
 
     def close(self) -> None:
-        """Tries the waiting commits once more, and gives up the rest."""
-        self.flush()
-        self._outbox.discard()
+        """Waits out a restart for the writes that wait, and gives up the rest. So does an exit."""
+        self._outbox.close()
 
     def __enter__(self) -> Self:
         return self
@@ -99,10 +116,12 @@ class Threadmend(Methods):
     def _begin(self, request: TurnRequest) -> types.Begun | None:
         if request.trigger.kind == "notice":
             return None
-        # The turns taken during an outage belong in this one's conversation.
-        self._outbox.retry(request.thread)
         while True:
             try:
+                if self._outage.is_hanging:
+                    self._connection.call("accounts.list", {}, PROBE_TIMEOUT_MS)
+                # The turns taken during an outage belong in this one's conversation.
+                self._outbox.retry(request.thread)
                 begun = self.call("turn.begin", request.params)
                 if not request.must_wait(begun):
                     return _reported(begun)
@@ -126,7 +145,8 @@ class AsyncThreadmend(AsyncMethods):
         endpoint = Endpoint.resolve(url, token, timeout_ms)
         self._connection = AsyncConnection(endpoint)
         self._blocking = Connection(endpoint)
-        self._outbox = Outbox(self._blocking)
+        self._outage = endpoint.outage
+        self._outbox = Outbox(self._outage)
 
     async def call(self, method: str, params: Mapping[str, Any] | None = None) -> Any:
         """Calls any method by its name. Each also has a typed function, such as chat_history."""
@@ -136,15 +156,15 @@ class AsyncThreadmend(AsyncMethods):
     async def turn(
         self, platform: str, event: Any, **options: Unpack[TurnOptions]
     ) -> AsyncIterator[AsyncTurn]:
-        """Claims the event's message, and commits what the block records when it ends."""
-        request = TurnRequest(platform, event, options)
+        """Claims the event's message or action, and marks it as answered when the block ends."""
+        request = TurnRequest(platform, event, options, self._outage)
         turn = AsyncTurn(request, await self._begin(request), self._blocking, self._outbox)
         has_failed = True
         try:
             yield turn
             has_failed = False
         finally:
-            await asyncio.shield(asyncio.to_thread(turn._end, has_failed=has_failed))
+            await turn._end_after_writes(has_failed=has_failed)
 
     async def record_post(
         self,
@@ -158,7 +178,8 @@ class AsyncThreadmend(AsyncMethods):
     ) -> None:
         """Records a post made outside a turn, from what the library returned for it."""
         commit = _post_commit(platform, sent, text, account, thread, session_key)
-        await asyncio.shield(asyncio.to_thread(self._outbox.send, commit))
+        backlog = Backlog(self._blocking, commit.thread)
+        await asyncio.shield(asyncio.to_thread(self._outbox.send, backlog, commit))
 
     async def push(self, platform: str, event: Any, *, account: str | None = None) -> bool:
         """Passes an event on, and says whether its thread is followed. A failure is only logged."""
@@ -173,13 +194,12 @@ class AsyncThreadmend(AsyncMethods):
         return bool(pushed["accepted"])
 
     async def flush(self, wait_ms: int = 0) -> bool:
-        """Sends the commits that wait for the daemon, and says whether none is left."""
+        """Sends the writes that wait for the daemon, and says whether none is left."""
         return await asyncio.to_thread(self._outbox.flush, wait_ms)
 
     async def close(self) -> None:
-        """Tries the waiting commits once more, and gives up the rest."""
-        await self.flush()
-        self._outbox.discard()
+        """Waits out a restart for the writes that wait, and gives up the rest. So does an exit."""
+        await asyncio.to_thread(self._outbox.close)
 
     async def __aenter__(self) -> Self:
         return self
@@ -190,10 +210,12 @@ class AsyncThreadmend(AsyncMethods):
     async def _begin(self, request: TurnRequest) -> types.Begun | None:
         if request.trigger.kind == "notice":
             return None
-        if self._outbox.holds(request.thread):
-            await asyncio.to_thread(self._outbox.retry, request.thread)
         while True:
             try:
+                if self._outage.is_hanging:
+                    await self._connection.call("accounts.list", {}, PROBE_TIMEOUT_MS)
+                if self._outbox.holds(request.thread):
+                    await asyncio.to_thread(self._outbox.retry, request.thread)
                 begun = await self.call("turn.begin", request.params)
                 if not request.must_wait(begun):
                     return _reported(begun)
@@ -225,7 +247,7 @@ def _post_commit(
         if post.path is None:
             raise ValueError(f"the post {post.id} does not say where it is; pass thread=")
         thread = platforms.thread_name(platform, account, post.path)
-    turns = [{"role": "assistant", "content": platforms.text_of(post, text), "messageId": post.id}]
+    turns = [post_turn(post.id, platforms.text_of(post, text))]
     return Commit(thread, session_key, turns=turns, posts=turns)
 
 

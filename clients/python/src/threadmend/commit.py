@@ -1,10 +1,18 @@
-"""A turn.commit call, and the smaller ones that stand in for it if the daemon refuses."""
+"""One write to the daemon, and the smaller ones that stand in for it if the daemon refuses."""
 
 import uuid
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .errors import ThreadmendError
+
+
+@dataclass
+class Batch:
+    """The daemon's name for a running turn, and how many turns it has recorded under it."""
+
+    id: str
+    recorded: int = 0
 
 
 @dataclass(frozen=True)
@@ -18,37 +26,40 @@ class Commit:
     format: str | None = None
     share: bool = False
     meta: dict[str, Any] | None = None
-    batch_id: str | None = None
+    # The turn goes on after this one.
+    is_interim: bool = False
     # The message that this commit marks as answered.
     trigger: str | None = None
     idempotency_key: str = field(default_factory=lambda: str(uuid.uuid4()))
 
-    def params(self) -> dict[str, Any]:
-        # A batch acknowledges its own trigger.
-        names_trigger = self.trigger and not self.batch_id
-        # Only a batch names the asker. Without one, the daemon would show the steps to everyone.
-        may_hold_steps = self.batch_id or self.share
-        params = {
+    def call(self, batch: Batch | None) -> tuple[str, dict[str, Any]]:
+        """The method and its parameters."""
+        params: dict[str, Any] = {
             "thread": self.thread,
             "sessionKey": self.session_key,
-            "batchId": self.batch_id,
             "format": self.format,
-            "turns": self.turns if may_hold_steps else self.posts,
+            "turns": self.turns,
             "share": self.share,
-            "seen": [*self.seen, self.trigger] if names_trigger else self.seen,
-            "meta": self.meta,
-            "idempotencyKey": self.idempotency_key,
+            "seen": self.seen,
         }
-        return {name: value for name, value in params.items() if value}
+        if batch and self.is_interim:
+            return "turn.record", params | {"batchId": batch.id, "index": batch.recorded}
+        params |= {"meta": self.meta, "idempotencyKey": self.idempotency_key}
+        if batch:
+            return "turn.commit", params | {"batchId": batch.id}
+        return "turn.commit", params | {
+            # Only a batch names the asker. Without one, everyone would be shown the steps.
+            "turns": self.turns if self.share else self.posts,
+            "seen": [*self.seen, self.trigger] if self.trigger else self.seen,
+        }
+
+    def posts_only(self) -> "Commit":
+        return replace(self, turns=self.posts, format=None, meta=None)
 
     def fallback(self, refusal: ThreadmendError) -> "Commit | None":
         """What to send instead, so that the posts are known and are not answered again."""
-        if refusal.code == "conflict" and self.batch_id:
-            # The session was reset during the turn, and the new one gets only what people saw.
-            return replace(self._posts_only(), batch_id=None)
-        if refusal.code in ("invalid_params", "too_large") and self != self._posts_only():
-            return self._posts_only()
+        is_bad_content = refusal.code in ("invalid_params", "too_large")
+        is_worth_sending = bool(self.posts) or not self.is_interim
+        if is_bad_content and is_worth_sending and self != self.posts_only():
+            return self.posts_only()
         return None
-
-    def _posts_only(self) -> "Commit":
-        return replace(self, turns=self.posts, format=None, meta=None)

@@ -40,6 +40,14 @@ class Methods(ABC):
         """Records turns and acknowledges a batch."""
         return cast(types.Committed, self.call("turn.commit", params))
 
+    def turn_record(self, **params: Unpack[types.RecordParams]) -> types.Committed:
+        """Stores the steps of a turn that is still running."""
+        return cast(types.Committed, self.call("turn.record", params))
+
+    def turn_refresh(self, **params: Unpack[types.RefreshParams]) -> types.Refreshed:
+        """Tells a running turn what has happened since its batch."""
+        return cast(types.Refreshed, self.call("turn.refresh", params))
+
     def turn_claim(self, **params: Unpack[types.ClaimParams]) -> types.Claimed:
         """Renews or releases the claim of a turn."""
         return cast(types.Claimed, self.call("turn.claim", params))
@@ -148,6 +156,14 @@ class AsyncMethods(ABC):
     async def turn_commit(self, **params: Unpack[types.CommitParams]) -> types.Committed:
         """Records turns and acknowledges a batch."""
         return cast(types.Committed, await self.call("turn.commit", params))
+
+    async def turn_record(self, **params: Unpack[types.RecordParams]) -> types.Committed:
+        """Stores the steps of a turn that is still running."""
+        return cast(types.Committed, await self.call("turn.record", params))
+
+    async def turn_refresh(self, **params: Unpack[types.RefreshParams]) -> types.Refreshed:
+        """Tells a running turn what has happened since its batch."""
+        return cast(types.Refreshed, await self.call("turn.refresh", params))
 
     async def turn_claim(self, **params: Unpack[types.ClaimParams]) -> types.Claimed:
         """Renews or releases the claim of a turn."""

@@ -7,6 +7,7 @@ from typing import Any, Literal, TypedDict
 from . import platforms, types
 from .connection import was_cut_off
 from .errors import ThreadmendError, Unavailable
+from .outage import Outage, Patience
 
 DEFAULT_CLAIM_MS = 30_000
 DEFAULT_WAIT_MS = 300_000
@@ -26,6 +27,12 @@ class TurnOptions(TypedDict, total=False):
     """Show this turn's tool calls and results in other people's turns too, not only the asker's."""
     keep_reasoning: bool
     """Give earlier turns' reasoning back. Claude refuses it once anything before it has changed."""
+    up_to_now: bool
+    """True by default: the turn also answers what the asker has said since the trigger."""
+    settle_ms: int
+    """First wait until the asker has been quiet for this long."""
+    in_thread: bool
+    """On Slack and Matrix, `turn.where` opens a thread under a message that is in none."""
     max_chars: int
     max_images: int
     lead_in: int
@@ -47,7 +54,7 @@ def _camel_case(name: str) -> str:
 class TurnRequest:
     """A turn that has not begun yet."""
 
-    def __init__(self, platform: str, event: Any, options: TurnOptions) -> None:
+    def __init__(self, platform: str, event: Any, options: TurnOptions, outage: Outage) -> None:
         known = TurnOptions.__annotations__
         if unknown := sorted(options.keys() - known.keys()):
             raise TypeError(f"turn() has no option {unknown[0]}; it takes {', '.join(known)}")
@@ -58,35 +65,40 @@ class TurnRequest:
         self._wait_ms: int = given.pop("wait_ms", DEFAULT_WAIT_MS)
         self.share: bool = given.pop("share", False)
         self._started = time.monotonic()
-        self._was_cut_off = False
+        self._outage = outage
+        self._patience = Patience(outage)
 
         self.platform = platform
-        self.trigger = platforms.adapter_for(platform).read_trigger(event)
+        adapter = platforms.adapter_for(platform)
+        self.trigger = adapter.read_trigger(event)
+        # No thread can grow under an action.
+        opens_thread = given.pop("in_thread", False) and self.trigger.kind != "action"
+        self.new_thread = adapter.thread_under(self.trigger.id) if opens_thread else {}
         self.format = options.get("format")
         self.session_key = options.get("session_key")
         self.thread = options.get("thread") or platforms.thread_name(
             platform, options.get("account"), self.trigger.path
         )
-        self.params = {"platform": platform, "event": dict(self.trigger.event), "ownPosts": True}
+        self.params: dict[str, Any] = {"platform": platform, "event": dict(self.trigger.event)}
+        self.params |= {"ownPosts": True, "upToNow": True}
         self.params |= {_camel_case(name): value for name, value in given.items()}
         # By this the daemon knows a repeated call, and hands it the claim of the first.
         self.params["callId"] = str(uuid.uuid4())
 
     def may_repeat(self, error: Unavailable) -> bool:
-        """Whether to call again for an answer that may be lost. Two in a row are an outage."""
-        is_first = not self._was_cut_off
-        self._was_cut_off = True
-        return is_first and was_cut_off(error)
+        """Whether to call again for a daemon that may only be restarting."""
+        return was_cut_off(error) and self._patience.is_left()
 
     def must_wait(self, begun: types.Begun) -> bool:
         """Whether to call turn.begin again. Raises once the wait has been too long."""
-        self._was_cut_off = False
+        self._patience = Patience(self._outage)
         if begun.get("claim") != "busy":
             return False
         if (time.monotonic() - self._started) * 1000 >= self._wait_ms:
             raise ThreadmendError(
                 "busy",
                 f"another turn held {begun['thread']} for {self._wait_ms} ms, so "
-                f"{self.trigger.id} is not answered; raise wait_ms, or end turns sooner",
+                f"{self.trigger.id or 'the action'} is not answered; raise wait_ms, or end turns "
+                "sooner",
             )
         return True

@@ -1,12 +1,14 @@
-"""Sends commits, and keeps those that the daemon could not take for another try."""
+"""Sends writes, and keeps those that the daemon could not take for another try."""
 
+import atexit
 import logging
 import threading
 import time
 
+from .backlog import Backlog
 from .commit import Commit
-from .connection import Connection
 from .errors import ThreadmendError, Unavailable
+from .outage import Outage
 
 log = logging.getLogger("threadmend")
 
@@ -16,44 +18,43 @@ LONGEST_PAUSE_SECONDS = 15.0
 
 
 class Outbox:
-    """Two threads may send one commit at once: its idempotency key makes that harmless."""
-
-    def __init__(self, connection: Connection) -> None:
-        self._connection = connection
-        self._waiting: dict[str, Commit] = {}
+    def __init__(self, outage: Outage) -> None:
+        self._outage = outage
+        self._waiting: list[Backlog] = []
         self._lock = threading.Lock()
         self._is_retrying = False
 
     def holds(self, thread: str) -> bool:
         with self._lock:
-            return any(commit.thread == thread for commit in self._waiting.values())
+            return any(each.thread == thread and each.commits for each in self._waiting)
 
-    def send(self, commit: Commit) -> None:
+    def send(self, backlog: Backlog, commit: Commit) -> None:
         """Raises if the daemon refuses it, but not if the daemon is away."""
+        backlog.commits.append(commit)
         try:
-            self._deliver(commit)
+            if not self._outage.is_hanging:
+                backlog.deliver()
         except Unavailable as error:
-            log.warning("a commit in %s will be sent again: %s", commit.thread, error)
-            self._keep(commit)
+            log.warning("a write in %s will be sent again: %s", backlog.thread, error)
+        finally:
+            if backlog.commits:
+                self._keep(backlog)
 
     def retry(self, thread: str | None = None) -> None:
         """Tries once more what waits, oldest first."""
         with self._lock:
-            commits = [each for each in self._waiting.values() if thread in (None, each.thread)]
-        for commit in commits:
+            backlogs = [each for each in self._waiting if thread in (None, each.thread)]
+        for backlog in backlogs:
             try:
-                self._deliver(commit)
+                _deliver_past_refusals(backlog)
             except Unavailable as error:
                 # An internal error may concern one session only, so the others get their try.
-                if error.code == "internal":
-                    continue
-                return
-            except ThreadmendError as error:
-                log.error("a commit in %s was refused: %s", commit.thread, error)
-            with self._lock:
-                self._waiting.pop(commit.idempotency_key, None)
+                if error.code != "internal":
+                    break
+        with self._lock:
+            self._waiting = [each for each in self._waiting if each.commits]
 
-    def flush(self, wait_ms: int) -> bool:
+    def flush(self, wait_ms: float) -> bool:
         end = time.monotonic() + wait_ms / 1000
         self.retry()
         while self._waiting and time.monotonic() < end:
@@ -61,31 +62,24 @@ class Outbox:
             self.retry()
         return not self._waiting
 
-    def discard(self) -> None:
+    def close(self) -> None:
+        """Waits for a daemon that may only be restarting, and gives up the rest."""
+        self.flush(self._outage.seconds_left * 1000)
         with self._lock:
-            if self._waiting:
-                log.error("%d commits are given up, as threadmend is away", len(self._waiting))
+            for backlog in self._waiting:
+                log.error("threadmend is away, so this is given up: %s", backlog.describe())
             self._waiting.clear()
 
-    def _deliver(self, commit: Commit) -> None:
-        try:
-            self._connection.call("turn.commit", commit.params())
-        except ThreadmendError as error:
-            fallback = commit.fallback(error)
-            if fallback is not None:
-                self._deliver(fallback)
-            # A reset is no mistake of the bot's.
-            if fallback is None or error.code != "conflict":
-                raise
-
-    def _keep(self, commit: Commit) -> None:
+    def _keep(self, backlog: Backlog) -> None:
         with self._lock:
-            self._waiting[commit.idempotency_key] = commit
+            if backlog not in self._waiting:
+                self._waiting.append(backlog)
             if len(self._waiting) > MAX_WAITING:
-                oldest = self._waiting.pop(next(iter(self._waiting)))
-                log.error("too many commits wait, so one in %s is given up", oldest.thread)
+                oldest = self._waiting.pop(0)
+                log.error("too many turns wait, so this is given up: %s", oldest.describe())
             if not self._is_retrying:
                 self._is_retrying = True
+                atexit.register(self.close)
                 threading.Thread(target=self._drain, name="threadmend-outbox", daemon=True).start()
 
     def _drain(self) -> None:
@@ -96,5 +90,16 @@ class Outbox:
             with self._lock:
                 if not self._waiting:
                     self._is_retrying = False
+                    atexit.unregister(self.close)
                     return
             pause = min(pause * 2, LONGEST_PAUSE_SECONDS)
+
+
+def _deliver_past_refusals(backlog: Backlog) -> None:
+    while backlog.commits:
+        try:
+            backlog.deliver()
+        except Unavailable:
+            raise
+        except ThreadmendError as error:
+            log.error("a write in %s was refused: %s", backlog.thread, error)

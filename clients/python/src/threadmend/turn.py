@@ -1,18 +1,20 @@
 """One answer of the bot, from the claim to the commit."""
 
-import asyncio
 import logging
-from dataclasses import replace
-from typing import Any, TypeVar
+import time
+from typing import Any, Literal, TypeVar, cast
 
 from . import offline, platforms, types
+from .backlog import Backlog
 from .claim import Claim
 from .commit import Commit
-from .connection import Connection
-from .draft import Draft, as_json
-from .errors import ThreadmendError
+from .connection import REPEAT_PAUSE_SECONDS, Connection, was_cut_off
+from .errors import ThreadmendError, Unavailable
+from .messages import as_json, read_message
 from .options import TurnRequest
+from .outage import Patience
 from .outbox import Outbox
+from .recorder import Recorder
 
 log = logging.getLogger("threadmend")
 
@@ -21,16 +23,20 @@ Sent = TypeVar("Sent")
 
 class BaseTurn:
     result: types.Begun | None
-    """All that turn.begin gave, or None if the daemon was not heard."""
+    """All that turn.begin or the last refresh gave, or None if the daemon was not heard."""
     thread: str
     trigger: str
-    """The id of the message to answer."""
+    """The id of the message to answer. An action has none while the turn is offline."""
     where: dict[str, Any]
     """Keyword arguments that send a post to this turn's thread."""
     offline: bool
     """The daemon is away: the conversation holds the event alone, and nothing is claimed."""
     skip: bool
     """Do not answer: that is done, a replica is doing it, or the event is only a notice."""
+    resumed: bool
+    """An earlier try at this trigger broke off. The conversation has what it recorded."""
+    trigger_change: Literal["edited", "deleted"] | None
+    """What a refresh has found to have happened to the trigger."""
     meta: dict[str, Any]
     """Up to 4 KiB of the bot's own notes on this turn, which turns.list shows."""
 
@@ -43,16 +49,22 @@ class BaseTurn:
     ) -> None:
         self.result = result
         self.thread = result["thread"] if result else request.thread
-        self.trigger = request.trigger.id
-        self.where = result["where"] if result else offline.where_to_post(request)
+        self.trigger = (result.get("trigger") if result else None) or request.trigger.id
+        place = result["where"] if result else offline.where_to_post(request)
+        self.where = request.new_thread | place
         self.offline = result is None and request.trigger.kind != "notice"
         # Only the daemon can tell whether an edited message has been answered.
-        self.skip = result.get("claim") != "granted" if result else request.trigger.kind != "new"
+        is_news = request.trigger.kind in ("new", "action")
+        self.skip = result.get("claim") != "granted" if result else not is_news
+        self.resumed = result is not None and result["resumed"]
+        self.trigger_change = None
         self.meta = {}
 
         self._request = request
+        self._connection = connection
         self._outbox = outbox
-        self._draft = Draft()
+        self._backlog = Backlog(connection, self.thread, result["batchId"] if result else None)
+        self._recorder = Recorder(request, self.thread, is_offline=result is None)
         self._is_abandoned = False
         self._has_ended = False
         self._claim: Claim | None = None
@@ -62,7 +74,7 @@ class BaseTurn:
 
     @property
     def conversation(self) -> list[Any]:
-        """The session up to the trigger, to pass to the model as it is."""
+        """The session so far, to pass to the model as it is."""
         self._check_not_skipped()
         if self._request.format is None:
             raise RuntimeError("this turn has no conversation; pass format= to turn()")
@@ -77,32 +89,35 @@ class BaseTurn:
         return self.result["text"] if self.result else ""
 
     @property
+    def pending(self) -> list[types.PendingCall]:
+        """The calls that earlier turns left without a result, as for an approval."""
+        return self.result["pending"] if self.result else []
+
+    @property
     def lost(self) -> bool:
-        """At the last renewal, another turn had taken over. Do not post then."""
+        """At the last renewal or refresh, another turn had taken over. Do not post then."""
         return self._claim is not None and self._claim.lost
-
-    def add(self, *messages: Any) -> None:
-        """Records the model's tool calls and their results, in the turn's format."""
-        self._check_open()
-        for message in messages:
-            self._draft.add(message)
-
-    def posted(self, sent: Sent, text: str | None = None) -> Sent:
-        """Records a post, from what the library returned for it or from its id."""
-        self._check_open()
-        post = platforms.read_post(self._request.platform, sent)
-        self._draft.post(post.id, platforms.text_of(post, text))
-        return sent
-
-    def seen(self, sent: Sent) -> Sent:
-        """Names a post that is no part of the conversation, such as "Thinking..."."""
-        self._check_open()
-        self._draft.see(platforms.read_post(self._request.platform, sent).id)
-        return sent
 
     def abandon(self) -> None:
         """Leaves the trigger unanswered when the turn ends, as an exception would."""
         self._is_abandoned = True
+
+    def _add(self, messages: tuple[Any, ...]) -> Commit | None:
+        self._check_open()
+        return self._recorder.add([read_message(message) for message in messages])
+
+    def _post(self, sent: Any, text: str | None) -> Commit | None:
+        self._check_open()
+        post = platforms.read_post(self._request.platform, sent)
+        return self._recorder.post(post.id, platforms.text_of(post, text))
+
+    def _see(self, sent: Any) -> Commit | None:
+        self._check_open()
+        return self._recorder.see(platforms.read_post(self._request.platform, sent).id)
+
+    def _write(self, commit: Commit | None) -> None:
+        if commit:
+            self._outbox.send(self._backlog, commit)
 
     def _check_not_skipped(self) -> None:
         if self.skip:
@@ -118,6 +133,42 @@ class BaseTurn:
             self._claim.renew()
         return not self.lost
 
+    def _refresh(self, *, read: bool) -> bool:
+        self._check_open()
+        if self._claim is None:
+            return False
+        news = self._ask_for_news(read=read)
+        if not news["changed"]:
+            return False
+        self._claim.follow(cast(types.Begun, news))
+        if not self.lost:
+            self.result = cast(types.Begun, news)
+        change = news.get("triggerChange")
+        if change in ("edited", "deleted"):
+            self.trigger_change = change
+        # An answer that is not posted yet was written without the news.
+        self._recorder.draft.drop_answer()
+        return True
+
+    def _ask_for_news(self, *, read: bool) -> types.Refreshed:
+        params = {"sessionKey": self._request.session_key, "read": read}
+        # The daemon reads for a refresh as long as it did for the turn's beginning.
+        timeout_ms = self._connection.endpoint.limit_ms("turn.begin", self._request.params)
+        outage = self._connection.endpoint.outage
+        patience = Patience(outage)
+        while not outage.is_hanging:
+            try:
+                return self._backlog.refresh(params, timeout_ms)
+            except ThreadmendError as error:
+                # A conflict means a reset, after which this turn's session has no more news.
+                if not isinstance(error, Unavailable) and error.code != "conflict":
+                    raise
+                if not (was_cut_off(error) and patience.is_left()):
+                    log.warning("the turn in %s was not refreshed: %s", self.thread, error)
+                    break
+            time.sleep(REPEAT_PAUSE_SECONDS)
+        return {"changed": False}
+
     def _end(self, *, has_failed: bool) -> None:
         self._has_ended = True
         if self.skip:
@@ -125,54 +176,49 @@ class BaseTurn:
         if self._claim:
             self._claim.stop()
         # A turn that holds the claim may choose silence. Without it, silence settles nothing.
-        is_settled = bool(self._draft.posts) or not (self.offline or self.lost)
+        is_settled = bool(self._recorder.draft.posts) or not (self.offline or self.lost)
         try:
             if is_settled and not has_failed and not self._is_abandoned:
-                self._outbox.send(self._whole_commit())
+                self._write(self._recorder.finish(self.trigger, as_json(self.meta) or None))
             else:
-                self._record_posts()
+                self._leave_open()
         finally:
-            # While a commit waits, the claim keeps replicas from answering again.
-            if self._claim and not self._outbox.holds(self.thread):
+            # While a write waits, the claim keeps replicas from doing the work again.
+            if self._claim and not self._backlog.commits:
                 self._claim.release()
 
-    def _record_posts(self) -> None:
-        if not self._draft.posts and not self._draft.seen:
-            return
+    def _leave_open(self) -> None:
         try:
-            self._outbox.send(self._commit_of_posts())
+            self._write(self._recorder.give_up())
         except ThreadmendError as error:
             # Raising here would hide the bot's own exception.
             log.error("a failed turn in %s was not recorded whole: %s", self.thread, error)
 
-    def _commit_of_posts(self) -> Commit:
-        return Commit(
-            thread=self.thread,
-            session_key=self._request.session_key,
-            turns=self._draft.through_last_post(),
-            posts=self._draft.posts,
-            seen=self._draft.seen,
-            format=self._request.format,
-            share=self._request.share,
-        )
-
-    def _whole_commit(self) -> Commit:
-        return replace(
-            self._commit_of_posts(),
-            turns=self._draft.turns,
-            batch_id=self.result["batchId"] if self.result else None,
-            trigger=self.trigger,
-            meta=as_json(self.meta),
-        )
-
 
 class Turn(BaseTurn):
+    """What `add`, `posted` and `seen` record is on disk when they return, or in the outbox."""
+
+    def add(self, *messages: Any) -> None:
+        """Records the model's tool calls and their results, in the turn's format."""
+        self._write(self._add(messages))
+
+    def posted(self, sent: Sent, text: str | None = None) -> Sent:
+        """Records a post, from what the library returned for it or from its id."""
+        self._write(self._post(sent, text))
+        return sent
+
+    def seen(self, sent: Sent) -> Sent:
+        """Names a post that is no part of the conversation, such as "Thinking..."."""
+        self._write(self._see(sent))
+        return sent
+
+    def refresh(self, *, read: bool = False) -> bool:
+        """Takes in what has happened meanwhile. True means that `conversation` is new.
+
+        With `read`, the daemon asks the platform even if no event has told it of news.
+        """
+        return self._refresh(read=read)
+
     def renew(self) -> bool:
         """Asks the daemon now. False means that another turn has taken over."""
         return self._renew()
-
-
-class AsyncTurn(BaseTurn):
-    async def renew(self) -> bool:
-        """Asks the daemon now. False means that another turn has taken over."""
-        return await asyncio.to_thread(self._renew)

@@ -176,6 +176,9 @@ class KnownBlock5(TypedDict):
 KnownBlock: TypeAlias = KnownBlock1 | KnownBlock2 | KnownBlock3 | KnownBlock4 | KnownBlock5
 
 
+InteractionKind: TypeAlias = Literal["click", "command", "reaction"]
+
+
 Change: TypeAlias = Literal["new", "edited", "deleted"]
 
 
@@ -188,12 +191,27 @@ class ModelMessage(TypedDict):
     """An item of the Responses API that is no message has none."""
 
 
+class PendingCall(TypedDict):
+    """
+    A tool call that an earlier turn committed without a result, as for an approval.
+    """
+
+    id: str
+    """The id that its result must name."""
+
+    name: str
+    """The tool's name."""
+
+    input: Any
+    """Its arguments."""
+
+
 Claim: TypeAlias = Literal["answered", "granted", "duplicate", "busy"]
 
 
 class Committed(TypedDict):
     """
-    The result of `turn.commit`.
+    The result of `turn.commit` and of `turn.record`.
     """
 
     sessionKey: str
@@ -204,6 +222,24 @@ class Committed(TypedDict):
 
     recorded: int
     """How many turns this call added."""
+
+
+class RefreshParams(TypedDict):
+    """
+    The parameters of `turn.refresh`.
+    """
+
+    thread: str
+    """As `turn.begin` returned it."""
+
+    sessionKey: NotRequired[str | None]
+    """By default the thread's name."""
+
+    batchId: str
+    """The turn's newest batch."""
+
+    read: NotRequired[bool | None]
+    """Read the platform, even if no call or event has named anything new."""
 
 
 class ClaimParams(TypedDict):
@@ -584,8 +620,8 @@ class BeginParams(TypedDict):
 
     event: NotRequired[dict[str, Any] | None]
     """
-    The message that woke the bot as the platform sent it, bare or in its envelope. It stands
-    for `thread` and `trigger`.
+    The message, click, command or reaction that woke the bot, as the platform sent it, bare or
+    in its envelope. It stands for `thread` and `trigger`.
     """
 
     exclude: NotRequired[list[str] | None]
@@ -630,6 +666,15 @@ class BeginParams(TypedDict):
     and trigger, takes over the claim.
     """
 
+    upToNow: NotRequired[bool | None]
+    """
+    With `claimMs`: take in what was said after the trigger too, and answer the asker's later
+    messages with it.
+    """
+
+    settleMs: NotRequired[int | None]
+    """With `upToNow`: first wait until the asker has been quiet for this long; at most 10000."""
+
     leadIn: NotRequired[int | None]
     """
     Until the first commit, adopt this many of the channel's messages before the root; at most
@@ -640,31 +685,16 @@ class BeginParams(TypedDict):
 ContentBlock: TypeAlias = KnownBlock | ContentBlock1
 
 
-class Origin(TypedDict):
+class Interaction(TypedDict):
     """
-    Ties a message to the platform.
+    A click, a command or a reaction.
     """
 
-    thread: str
-    """The session's thread."""
+    kind: InteractionKind
+    """Which of them it is."""
 
-    messageId: str
-    """The platform's id."""
-
-    adopted: bool
-    """True if a fetch found it, false if the bot recorded it."""
-
-    author: NotRequired[Author | None]
-    """Who wrote it, once a fetch has met it."""
-
-    replyTo: NotRequired[str | None]
-    """The message that it answers, where the platform says so."""
-
-    edited: NotRequired[bool]
-    """Its author has changed it."""
-
-    deleted: NotRequired[bool]
-    """It is gone from the platform."""
+    on: NotRequired[str | None]
+    """The message that has the button or the reaction."""
 
 
 TurnContent: TypeAlias = str | list[ContentBlock]
@@ -768,24 +798,6 @@ class HistoryParams(TypedDict):
     """All agents by default."""
 
 
-class HistoryMessage(TypedDict):
-    """
-    A message of either store.
-    """
-
-    role: str
-    """`user` or `assistant`. OpenClaw's store has others too, such as `toolResult`."""
-
-    timestamp: int
-    """Epoch milliseconds."""
-
-    content: list[ContentBlock]
-    """Its blocks. A deleted message has none."""
-
-    origin: NotRequired[Origin | None]
-    """Which platform message it is, if threadmend knows that."""
-
-
 class Archive(TypedDict):
     archivedFileName: str
     archivedAt: int
@@ -798,18 +810,6 @@ class Archive(TypedDict):
 
 class Archives(TypedDict):
     archived: list[Archive]
-
-
-class ArchiveContent(TypedDict):
-    archivedFileName: str
-    archivedAt: int
-    reason: ArchiveReason
-    sessionId: str
-    sizeBytes: int
-    agentId: str
-    store: StoreKind
-    messages: list[HistoryMessage]
-    totalMessages: int
 
 
 class AccountRow(TypedDict):
@@ -864,25 +864,6 @@ class Match(TypedDict):
 
     author: NotRequired[Person | None]
     """Who wrote it, if the transcript says."""
-
-
-class Shown(TypedDict):
-    path: str
-    agentId: str
-    store: StoreKind
-    sessionKey: NotRequired[str | None]
-    """For one of our own transcripts."""
-
-    line: int
-    """The line of the message in the middle."""
-
-    messages: list[HistoryMessage]
-    """Each is a message with its `line`."""
-
-    earlier: int
-    """How many messages come before these, and after them."""
-
-    later: int
 
 
 class Synced(TypedDict):
@@ -954,6 +935,144 @@ class MissedMentions(TypedDict):
     """The same, each with its reason."""
 
 
+class Origin(TypedDict):
+    """
+    Ties a message to the platform.
+    """
+
+    thread: str
+    """The session's thread."""
+
+    messageId: str
+    """The platform's id."""
+
+    adopted: bool
+    """True if a fetch found it, false if the bot recorded it."""
+
+    author: NotRequired[Author | None]
+    """Who wrote it, once a fetch has met it."""
+
+    replyTo: NotRequired[str | None]
+    """The message that it answers, where the platform says so."""
+
+    action: NotRequired[Interaction | None]
+    """It is no message on the platform, but something that its author did."""
+
+    edited: NotRequired[bool]
+    """Its author has changed it."""
+
+    deleted: NotRequired[bool]
+    """It is gone from the platform."""
+
+
+class PlainTurn(TypedDict):
+    """
+    A turn of a commit without `format`.
+    """
+
+    role: Role
+    content: TurnContent
+    messageId: NotRequired[str | None]
+
+
+class TurnList(TypedDict):
+    turns: list[TurnRow]
+    """Newest first."""
+
+    total: int
+
+
+class HistoryMessage(TypedDict):
+    """
+    A message of either store.
+    """
+
+    role: str
+    """`user` or `assistant`. OpenClaw's store has others too, such as `toolResult`."""
+
+    timestamp: int
+    """Epoch milliseconds."""
+
+    content: list[ContentBlock]
+    """Its blocks. A deleted message has none."""
+
+    origin: NotRequired[Origin | None]
+    """Which platform message it is, if threadmend knows that."""
+
+
+class SessionRow(TypedDict):
+    key: str
+    sessionId: str
+    agentId: str
+    store: StoreKind
+    thread: NotRequired[str | None]
+    """The canonical name of a thread or channel"""
+
+    updatedAt: int
+    archivedTranscripts: list[Archive]
+    """Newest first."""
+
+    title: str
+    """The start of the first message. If nothing has been said since a reset, it is from before."""
+
+    lastMessageAt: NotRequired[int | None]
+    """Null if there is no message."""
+
+    people: list[str]
+    """The names of up to eight who wrote near its start or its end."""
+
+    unreadable: NotRequired[str | None]
+    """Why the transcript could not be read."""
+
+
+class ArchiveContent(TypedDict):
+    archivedFileName: str
+    archivedAt: int
+    reason: ArchiveReason
+    sessionId: str
+    sizeBytes: int
+    agentId: str
+    store: StoreKind
+    messages: list[HistoryMessage]
+    totalMessages: int
+
+
+class Matches(TypedDict):
+    total: int
+    matches: list[Match]
+
+
+class Shown(TypedDict):
+    path: str
+    agentId: str
+    store: StoreKind
+    sessionKey: NotRequired[str | None]
+    """For one of our own transcripts."""
+
+    line: int
+    """The line of the message in the middle."""
+
+    messages: list[HistoryMessage]
+    """Each is a message with its `line`."""
+
+    earlier: int
+    """How many messages come before these, and after them."""
+
+    later: int
+
+
+class Explained(TypedDict):
+    thread: str
+    """The canonical name of a thread or channel"""
+
+    sessionKey: str
+    """Any text of up to 512 bytes; by default the thread's name"""
+
+    status: Status
+    reason: NotRequired[Reason | None]
+    messages: list[Explanation]
+
+
 class Offered(TypedDict):
     """
     A message of a batch.
@@ -975,21 +1094,115 @@ class Offered(TypedDict):
     """What is new to the bot about it."""
 
 
-class PlainTurn(TypedDict):
+Turn: TypeAlias = PlainTurn | ModelMessage
+
+
+class RecordParams(TypedDict):
     """
-    A turn of a commit without `format`.
+    The parameters of `turn.record`.
     """
 
-    role: Role
-    content: TurnContent
-    messageId: NotRequired[str | None]
+    thread: str
+    """As `turn.begin` returned it."""
+
+    sessionKey: NotRequired[str | None]
+    """By default the thread's name."""
+
+    batchId: str
+    """The turn's newest batch."""
+
+    index: int
+    """How many turns this batch has recorded before."""
+
+    turns: list[Turn]
+    """What the bot has done since."""
+
+    format: NotRequired[Format | None]
+    """The turns are this API's messages, tool calls and results included."""
+
+    seen: NotRequired[list[str] | None]
+    """Messages to acknowledge without content, such as a placeholder."""
+
+    share: NotRequired[bool | None]
+    """Let every asker's model see this turn's tool calls and results, and not only its own asker's."""
 
 
-class TurnList(TypedDict):
-    turns: list[TurnRow]
-    """Newest first."""
+class Refreshed(TypedDict):
+    """
+    The result of `turn.refresh`.
+    """
 
-    total: int
+    changed: bool
+    """Others have posted, edited or deleted, or a pending call has been given its result."""
+
+    triggerChange: NotRequired[Change | None]
+    """What has happened to the trigger since the turn began."""
+
+    thread: NotRequired[str]
+    """The thread's canonical name. Commit under this name."""
+
+    sessionKey: NotRequired[str]
+    """The session's key."""
+
+    where: NotRequired[dict[str, Any]]
+    """The arguments with which the platform's own library sends a post to this conversation."""
+
+    batchId: NotRequired[str]
+    """Pass it to `turn.commit`."""
+
+    status: NotRequired[Status]
+    """How much of the thread this call read."""
+
+    reason: NotRequired[Reason | None]
+    """Why not all of it, and what to do."""
+
+    messages: NotRequired[list[Offered]]
+    """The messages and changes before the trigger that no commit has acknowledged."""
+
+    text: NotRequired[str]
+    """The same as a block, to put in front of the next user turn."""
+
+    dropped: NotRequired[int]
+    """How many messages the budget left out: of `conversation` if there is one, else of `text`."""
+
+    omitted: NotRequired[int]
+    """How many of those no commit has acknowledged."""
+
+    trigger: NotRequired[str | None]
+    """The message that woke the bot."""
+
+    triggerFiles: NotRequired[list[ContentBlock]]
+    """The trigger's attachment blocks, for a bot that takes the trigger from its own event."""
+
+    triggerSeen: NotRequired[bool]
+    """A commit has already acknowledged the trigger."""
+
+    botPostedAfter: NotRequired[bool]
+    """The bot has posted since the trigger."""
+
+    gap: NotRequired[bool]
+    """A stretch of the channel was never read, and no committed batch has said so."""
+
+    conversation: NotRequired[list[ModelMessage] | None]
+    """With `format`: the session up to and including the trigger, for the model."""
+
+    covers: NotRequired[list[str] | None]
+    """
+    With `upToNow`: the asker's unanswered messages that the commit will answer, the trigger
+    included.
+    """
+
+    resumed: NotRequired[bool]
+    """An earlier turn for this trigger recorded steps, and was never committed."""
+
+    pending: NotRequired[list[PendingCall]]
+    """
+    The calls that earlier turns left without a result: the asker's own, and for a click those
+    of the turn whose post it is on.
+    """
+
+    claim: NotRequired[Claim | None]
+    """With `claimMs`: whether this caller is the one to answer."""
 
 
 class History(TypedDict):
@@ -1025,46 +1238,9 @@ class History(TypedDict):
     """Pass it back to get the page before this one."""
 
 
-class SessionRow(TypedDict):
-    key: str
-    sessionId: str
-    agentId: str
-    store: StoreKind
-    thread: NotRequired[str | None]
-    """The canonical name of a thread or channel"""
-
-    updatedAt: int
-    archivedTranscripts: list[Archive]
-    """Newest first."""
-
-    title: str
-    """The start of the first message. If nothing has been said since a reset, it is from before."""
-
-    lastMessageAt: NotRequired[int | None]
-    """Null if there is no message."""
-
-    people: list[str]
-    """The names of up to eight who wrote near its start or its end."""
-
-    unreadable: NotRequired[str | None]
-    """Why the transcript could not be read."""
-
-
-class Matches(TypedDict):
+class Sessions(TypedDict):
+    sessions: list[SessionRow]
     total: int
-    matches: list[Match]
-
-
-class Explained(TypedDict):
-    thread: str
-    """The canonical name of a thread or channel"""
-
-    sessionKey: str
-    """Any text of up to 512 bytes; by default the thread's name"""
-
-    status: Status
-    reason: NotRequired[Reason | None]
-    messages: list[Explanation]
 
 
 class Begun(TypedDict):
@@ -1120,16 +1296,23 @@ class Begun(TypedDict):
     conversation: NotRequired[list[ModelMessage] | None]
     """With `format`: the session up to and including the trigger, for the model."""
 
+    covers: NotRequired[list[str] | None]
+    """
+    With `upToNow`: the asker's unanswered messages that the commit will answer, the trigger
+    included.
+    """
+
+    resumed: bool
+    """An earlier turn for this trigger recorded steps, and was never committed."""
+
+    pending: list[PendingCall]
+    """
+    The calls that earlier turns left without a result: the asker's own, and for a click those
+    of the turn whose post it is on.
+    """
+
     claim: NotRequired[Claim | None]
     """With `claimMs`: whether this caller is the one to answer."""
-
-
-Turn: TypeAlias = PlainTurn | ModelMessage
-
-
-class Sessions(TypedDict):
-    sessions: list[SessionRow]
-    total: int
 
 
 class CommitParams(TypedDict):

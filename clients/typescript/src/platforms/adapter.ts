@@ -1,6 +1,6 @@
 /** What the client must know of a platform. */
 
-import type { Fields } from "../json.js";
+import { type Fields, text } from "../json.js";
 
 /** As much of the message that woke the bot as a turn needs while the daemon is away. */
 export interface Trigger {
@@ -11,7 +11,12 @@ export interface Trigger {
   authorId: string;
   text: string;
   /** A notice, such as that of a deletion, has no message to answer. */
-  kind: "new" | "edit" | "notice";
+  kind: "new" | "edit" | "notice" | "action";
+}
+
+/** A click, a command or a reaction. Only the daemon can give it an id. */
+export function actionTrigger(event: Fields, path: string, author: unknown, said: string): Trigger {
+  return { event, path, id: "", authorId: text(author) ?? "", text: said, kind: "action" };
 }
 
 /** A message that the bot posted. A bare id tells neither its thread nor its text. */
@@ -31,7 +36,7 @@ export interface Where {
 }
 
 export interface Adapter<W> {
-  /** Throws if the event is about no message. */
+  /** Throws if the event is neither about a message nor an action with a place. */
   readTrigger(event: unknown): Trigger;
   /** Takes what the platform's library returned for a post. */
   readPost(sent: unknown): Post | undefined;
@@ -39,4 +44,6 @@ export interface Adapter<W> {
   readHint(event: unknown): Fields | undefined;
   /** The fields that send an offline turn's post to this thread. */
   where(path: string): W;
+  /** The fields that open a thread under this message. */
+  threadUnder(messageId: string): Fields;
 }

@@ -2,6 +2,7 @@
 
 import { type Fields, fields, text } from "../json.js";
 import type { Adapter, Where } from "./adapter.js";
+import { rawUser, readAction } from "./discord-actions.js";
 
 const HINTS = new Set<unknown>([
   "MESSAGE_CREATE",
@@ -42,10 +43,6 @@ function isMessage(given: unknown): given is Message {
   return typeof channelId === "string" && Boolean(author) && attachments instanceof Map;
 }
 
-function rawUser({ id, username, globalName, bot }: User): Fields {
-  return { id, username, global_name: globalName, bot };
-}
-
 /** discord.js does not keep the gateway's JSON, so this puts it together again. */
 function rawMessage(message: Message): Fields {
   const repliesTo = message.reference?.messageId;
@@ -80,6 +77,8 @@ function dispatchOf(given: unknown): Fields {
 
 export const discord: Adapter<Where["discord"]> = {
   readTrigger(given) {
+    const action = readAction(given);
+    if (action) return action;
     const { t, d } = dispatchOf(given);
     const message = fields(d);
     const id = text(message.id);
@@ -87,7 +86,8 @@ export const discord: Adapter<Where["discord"]> = {
     const authorId = text(fields(message.author).id);
     if ((t !== "MESSAGE_CREATE" && t !== "MESSAGE_UPDATE") || !id || !path || !authorId) {
       throw new TypeError(
-        "this is no Discord message; pass the Message that messageCreate gets, or a MESSAGE_CREATE dispatch",
+        "this is no Discord message or action; pass a Message, the interaction of a click or a command, " +
+          "[reaction, user], or the dispatch of one of them",
       );
     }
     const kind = t === "MESSAGE_CREATE" ? "new" : "edit";
@@ -107,4 +107,8 @@ export const discord: Adapter<Where["discord"]> = {
   },
 
   where: () => ({}),
+
+  threadUnder() {
+    throw new TypeError("inThread is for Slack and Matrix; on Discord, post in a thread you create");
+  },
 };

@@ -1,7 +1,7 @@
 /** Matrix, as the client-server API's JSON. */
 
 import { fields, text } from "../json.js";
-import type { Adapter, Where } from "./adapter.js";
+import { type Adapter, actionTrigger, type Trigger, type Where } from "./adapter.js";
 
 const REDACTION = "m.room.redaction";
 const TYPES: unknown[] = ["m.room.message", "m.sticker", REDACTION];
@@ -14,11 +14,26 @@ function read(given: unknown) {
   return room && id && TYPES.includes(event.type) ? { event, room, id } : undefined;
 }
 
+function readReaction(given: unknown): Trigger | undefined {
+  const event = fields(given);
+  const room = text(event.room_id);
+  const key = text(fields(fields(event.content)["m.relates_to"]).key);
+  return event.type === "m.reaction" && room && key ? actionTrigger(event, room, event.sender, key) : undefined;
+}
+
+function threadUnder(messageId: string): Where["matrix"] {
+  return { "m.relates_to": { rel_type: "m.thread", event_id: messageId } };
+}
+
 export const matrix: Adapter<Where["matrix"]> = {
   readTrigger(given) {
+    const reaction = readReaction(given);
+    if (reaction) return reaction;
     const found = read(given);
     if (!found) {
-      throw new TypeError("this is no Matrix message; pass the JSON of an m.room.message, with `room_id` added");
+      throw new TypeError(
+        "this is no Matrix message or reaction; pass the JSON of an m.room.message or an m.reaction, with `room_id` added",
+      );
     }
     const { event, room, id } = found;
     const content = fields(event.content);
@@ -49,6 +64,8 @@ export const matrix: Adapter<Where["matrix"]> = {
   where(path) {
     // Either id may hold a slash, so the root is found by its sigil.
     const slash = path.indexOf("/$");
-    return slash < 0 ? {} : { "m.relates_to": { rel_type: "m.thread", event_id: path.slice(slash + 1) } };
+    return slash < 0 ? {} : threadUnder(path.slice(slash + 1));
   },
+
+  threadUnder,
 };

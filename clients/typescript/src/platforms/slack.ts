@@ -1,7 +1,7 @@
 /** Slack, as Bolt and its WebClient hand it over. */
 
-import { type Fields, fields, text } from "../json.js";
-import type { Adapter, Trigger, Where } from "./adapter.js";
+import { type Fields, fields, list, text } from "../json.js";
+import { type Adapter, actionTrigger, type Trigger, type Where } from "./adapter.js";
 
 const KINDS = new Map<unknown, Trigger["kind"]>([
   ["message_changed", "edit"],
@@ -10,9 +10,13 @@ const KINDS = new Map<unknown, Trigger["kind"]>([
 ]);
 
 /** Takes a bare event, an Events API envelope, or a Socket Mode frame around that. */
-function messageEvent(given: unknown): Fields | undefined {
+function unwrap(given: unknown): Fields {
   const envelope = fields(given).payload ?? given;
-  const event = fields(fields(envelope).event ?? envelope);
+  return fields(fields(envelope).event ?? envelope);
+}
+
+function messageEvent(given: unknown): Fields | undefined {
+  const event = unwrap(given);
   return event.type === "message" || event.type === "app_mention" ? event : undefined;
 }
 
@@ -23,15 +27,46 @@ function pathOf(channel: string, message: Fields, channelType?: unknown): string
   return root ? `${channel}:${root}` : channel;
 }
 
+function readClick(event: Fields): Trigger {
+  const [container, message] = [fields(event.container), fields(event.message)];
+  const channel = text(fields(event.channel).id) ?? text(container.channel_id);
+  if (!channel) throw new TypeError("this click is in no conversation, as in a modal or the home tab");
+  // No thread grows under an ephemeral message.
+  const ts = container.is_ephemeral ? undefined : (container.message_ts ?? message.ts);
+  const path = pathOf(channel, { ts, thread_ts: container.thread_ts ?? message.thread_ts });
+  const action = fields(list(event.actions)[0]);
+  const chosen = fields(action.selected_option ?? action);
+  const label = text(fields(chosen.text).text) ?? text(chosen.value) ?? "click";
+  return actionTrigger(event, path, fields(event.user).id, label);
+}
+
+function readAction(event: Fields): Trigger | undefined {
+  if (event.type === "block_actions") return readClick(event);
+  const item = fields(event.item);
+  const channel = text(event.channel_id) ?? text(item.channel);
+  if (channel && event.type === "reaction_added") {
+    return actionTrigger(event, pathOf(channel, item), event.user, `:${event.reaction}:`);
+  }
+  if (channel && text(event.command)) {
+    return actionTrigger(event, channel, event.user_id, `${event.command} ${event.text ?? ""}`.trimEnd());
+  }
+  return undefined;
+}
+
 export const slack: Adapter<Where["slack"]> = {
   readTrigger(given) {
+    const action = readAction(unwrap(given));
+    if (action) return action;
     const event = messageEvent(given) ?? {};
     const kind = KINDS.get(event.subtype) ?? "new";
     const message = kind === "edit" ? fields(event.message) : event;
     const channel = text(event.channel);
     const id = text(message.ts);
     if (!channel || !id) {
-      throw new TypeError("this is no Slack message; pass the `event` or `body` of a message or app_mention listener");
+      throw new TypeError(
+        "this is no Slack message or action; pass the `body` of a listener for a message, a mention, a click, " +
+          "a command or a reaction to a message",
+      );
     }
     return {
       event,
@@ -60,4 +95,6 @@ export const slack: Adapter<Where["slack"]> = {
     const [channel = path, root] = path.split(":");
     return root ? { channel, thread_ts: root } : { channel };
   },
+
+  threadUnder: (messageId) => ({ thread_ts: messageId }),
 };

@@ -18,7 +18,12 @@ class Trigger:
     author_id: str
     text: str
     # A notice, such as that of a deletion, has no message to answer.
-    kind: Literal["new", "edit", "notice"] = "new"
+    kind: Literal["new", "edit", "notice", "action"] = "new"
+
+    @classmethod
+    def of_action(cls, event: Mapping[str, Any], path: str, author_id: str, text: str) -> "Trigger":
+        """A click, a command or a reaction. Only the daemon can give it an id."""
+        return cls(event, path, id="", author_id=author_id, text=text, kind="action")
 
 
 @dataclass(frozen=True)
@@ -34,7 +39,7 @@ class Adapter(Protocol):
     """A module of this package."""
 
     def read_trigger(self, event: Any) -> Trigger:
-        """Raises ValueError if the event is about no message."""
+        """Raises ValueError if the event is neither about a message nor an action with a place."""
 
     def read_post(self, sent: Any) -> Post | None:
         """Takes what the platform's library returned for a post."""
@@ -44,3 +49,6 @@ class Adapter(Protocol):
 
     def where(self, path: str) -> dict[str, Any]:
         """The arguments that send an offline turn's post to this thread."""
+
+    def thread_under(self, message_id: str) -> dict[str, Any]:
+        """The arguments that open a thread under this message."""

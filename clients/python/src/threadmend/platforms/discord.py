@@ -5,20 +5,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from .base import Post, Trigger
+from .discord_actions import raw_user, read_action
 
 HINTS = (
     *("MESSAGE_CREATE", "MESSAGE_UPDATE", "MESSAGE_DELETE", "MESSAGE_DELETE_BULK"),
     *("THREAD_CREATE", "THREAD_UPDATE", "THREAD_DELETE"),
 )
-
-
-def _raw_user(user: Any) -> dict[str, Any]:
-    return {
-        "id": str(user.id),
-        "username": user.name,
-        "global_name": user.global_name,
-        "bot": user.bot,
-    }
 
 
 def _raw_message(message: Any) -> dict[str, Any]:
@@ -27,11 +19,11 @@ def _raw_message(message: Any) -> dict[str, Any]:
         "id": str(message.id),
         "channel_id": str(message.channel.id),
         "type": message.type.value,
-        "author": _raw_user(message.author),
+        "author": raw_user(message.author),
         "content": message.content,
         "timestamp": message.created_at.isoformat(),
         "edited_timestamp": message.edited_at and message.edited_at.isoformat(),
-        "mentions": [_raw_user(user) for user in message.mentions],
+        "mentions": [raw_user(user) for user in message.mentions],
         "attachments": [file.to_dict() | {"id": str(file.id)} for file in message.attachments],
         "embeds": [embed.to_dict() for embed in message.embeds],
     }
@@ -46,10 +38,13 @@ def _is_message(given: Any) -> bool:
     return all(hasattr(given, name) for name in ("id", "channel", "author", "content"))
 
 
+def _parsed(given: Any) -> Any:
+    return json.loads(given) if isinstance(given, str) and given.startswith("{") else given
+
+
 def _dispatch(given: Any) -> Mapping[str, Any]:
     """Any event in the gateway's form. One that is not understood has no `t`."""
-    if isinstance(given, str) and given.startswith("{"):
-        given = json.loads(given)
+    given = _parsed(given)
     if isinstance(given, Mapping):
         return {"t": "MESSAGE_CREATE", "d": given} if "author" in given else given
     if _is_message(given):
@@ -72,6 +67,8 @@ def _dispatch(given: Any) -> Mapping[str, Any]:
 
 
 def read_trigger(event: Any) -> Trigger:
+    if action := read_action(_parsed(event)):
+        return action
     match _dispatch(event):
         case {
             "t": "MESSAGE_CREATE" | "MESSAGE_UPDATE" as kind,
@@ -87,8 +84,8 @@ def read_trigger(event: Any) -> Trigger:
             )
         case _:
             raise ValueError(
-                "this is no Discord message; pass the Message that on_message gets, or a "
-                "MESSAGE_CREATE dispatch"
+                "this is no Discord message or action; pass a Message, the Interaction of a click "
+                "or a command, what on_raw_reaction_add gets, or the dispatch of one of them"
             )
 
 
@@ -108,3 +105,7 @@ def read_hint(event: Any) -> Mapping[str, Any] | None:
 def where(path: str) -> dict[str, Any]:
     """A thread is a channel of its own, so `message.channel.send` needs nothing more."""
     return {}
+
+
+def thread_under(message_id: str) -> dict[str, Any]:
+    raise ValueError("in_thread is for Slack and Matrix; on Discord, post in a thread you create")

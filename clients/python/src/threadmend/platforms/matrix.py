@@ -23,10 +23,26 @@ def _is_about_a_message(event: Mapping[str, Any]) -> bool:
     return has_place and event.get("type") in TYPES
 
 
+def _read_reaction(event: Any) -> Trigger | None:
+    match event:
+        case {
+            "type": "m.reaction",
+            "room_id": str(room),
+            "sender": str(sender),
+            "content": {"m.relates_to": {"key": str(key)}},
+        }:
+            return Trigger.of_action(event, room, sender, key)
+        case _:
+            return None
+
+
 def read_trigger(event: Any) -> Trigger:
+    if reaction := _read_reaction(event):
+        return reaction
     if not _is_about_a_message(_fields(event)):
         raise ValueError(
-            "this is no Matrix message; pass the JSON of an m.room.message, with `room_id` added"
+            "this is no Matrix message or reaction; pass the JSON of an m.room.message or an "
+            "m.reaction, with `room_id` added"
         )
     content = _fields(event.get("content"))
     relation = _fields(content.get("m.relates_to"))
@@ -57,4 +73,8 @@ def where(path: str) -> dict[str, Any]:
     """These are fields of the new event's content."""
     # Either id may hold a slash, so the root is found by its sigil.
     _, _, root = path.partition("/$")
-    return {"m.relates_to": {"rel_type": "m.thread", "event_id": f"${root}"}} if root else {}
+    return thread_under(f"${root}") if root else {}
+
+
+def thread_under(message_id: str) -> dict[str, Any]:
+    return {"m.relates_to": {"rel_type": "m.thread", "event_id": message_id}}

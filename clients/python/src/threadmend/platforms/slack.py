@@ -13,29 +13,61 @@ KINDS: dict[str, Literal["edit", "notice"]] = {
 }
 
 
-def _message_event(given: Any) -> Mapping[str, Any] | None:
+def _unwrap(given: Any) -> Mapping[str, Any]:
     """Takes a bare event, an Events API envelope, or a Socket Mode frame around that."""
     for wrapper in ("payload", "event"):
         if isinstance(given, Mapping):
             given = given.get(wrapper, given)
-    return given if isinstance(given, Mapping) and given.get("type") in MESSAGE_EVENTS else None
+    return given if isinstance(given, Mapping) else {}
+
+
+def _message_event(given: Any) -> Mapping[str, Any] | None:
+    bare = _unwrap(given)
+    return bare if bare.get("type") in MESSAGE_EVENTS else None
 
 
 def _path(channel: str, message: Mapping[str, Any], channel_type: str | None = None) -> str:
     """A top-level message belongs to the whole DM, or in a channel to a thread of its own."""
     is_direct = channel.startswith("D") or channel_type in ("im", "mpim")
-    root = message.get("thread_ts") or (None if is_direct else message["ts"])
+    root = message.get("thread_ts") or (None if is_direct else message.get("ts"))
     return f"{channel}:{root}" if root else channel
 
 
+def _read_action(event: Mapping[str, Any]) -> Trigger | None:
+    match event:
+        case {"type": "block_actions", "user": {"id": user}, "actions": [action, *_]}:
+            container, message = event.get("container") or {}, event.get("message") or {}
+            channel = (event.get("channel") or {}).get("id") or container.get("channel_id")
+            if not channel:
+                raise ValueError("this click is in no conversation, as in a modal or the home tab")
+            ts = container.get("message_ts") or message.get("ts")
+            on = {
+                # No thread grows under an ephemeral message.
+                "ts": None if container.get("is_ephemeral") else ts,
+                "thread_ts": container.get("thread_ts") or message.get("thread_ts"),
+            }
+            chosen = action.get("selected_option") or action
+            label = (chosen.get("text") or {}).get("text") or chosen.get("value") or "click"
+            return Trigger.of_action(event, _path(channel, on), user, label)
+        case {"command": command, "channel_id": channel, "user_id": user}:
+            typed = f"{command} {event.get('text') or ''}".rstrip()
+            return Trigger.of_action(event, channel, user, typed)
+        case {"type": "reaction_added", "item": {"channel": channel} as on, "user": user}:
+            return Trigger.of_action(event, _path(channel, on), user, f":{event.get('reaction')}:")
+        case _:
+            return None
+
+
 def read_trigger(event: Any) -> Trigger:
+    if action := _read_action(_unwrap(event)):
+        return action
     bare = _message_event(event) or {}
     kind: Literal["new", "edit", "notice"] = KINDS.get(bare.get("subtype", ""), "new")
     message = bare.get("message", {}) if kind == "edit" else bare
     if not bare.get("channel") or not message.get("ts"):
         raise ValueError(
-            "this is no Slack message; pass the `event` or `body` of a message or app_mention "
-            "listener"
+            "this is no Slack message or action; pass the `body` of a listener for a message, a "
+            "mention, a click, a command or a reaction to a message"
         )
     return Trigger(
         event=bare,
@@ -65,3 +97,7 @@ def read_hint(event: Any) -> Mapping[str, Any] | None:
 def where(path: str) -> dict[str, Any]:
     channel, _, root = path.partition(":")
     return {"channel": channel, "thread_ts": root} if root else {"channel": channel}
+
+
+def thread_under(message_id: str) -> dict[str, Any]:
+    return {"thread_ts": message_id}

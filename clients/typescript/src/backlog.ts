@@ -1,0 +1,79 @@
+/** Delivers one turn's writes in the order in which they were made. */
+
+import { type Batch, type Commit, callFor, fallbackFor, postsOnly } from "./commit.js";
+import type { Connection } from "./connection.js";
+import { ThreadmendError, Unavailable } from "./errors.js";
+import type { Fields } from "./json.js";
+import type { Result } from "./methods.js";
+
+/** A write gets its batch and index only as it is sent, so a refused one leaves no hole. */
+export class Backlog {
+  readonly thread: string;
+  readonly commits: Commit[] = [];
+  readonly #connection: Connection;
+  #batch: Batch | undefined;
+  #sending: Promise<unknown> = Promise.resolve();
+
+  constructor(connection: Connection, thread: string, batchId?: string) {
+    this.#connection = connection;
+    this.thread = thread;
+    this.#batch = batchId ? { id: batchId, recorded: 0 } : undefined;
+  }
+
+  /** Rejects at the first failure. A write that was refused is dropped, and any other stays. */
+  deliver(): Promise<void> {
+    return this.#inOrder(() => this.#sendAll());
+  }
+
+  /** Calls turn.refresh after all that waits, because its new batch ends the old one. */
+  refresh(params: Fields, timeoutMs: number): Promise<Result<"turn.refresh">> {
+    return this.#inOrder(async () => {
+      await this.#sendAll();
+      const named = { ...params, thread: this.thread, batchId: this.#batch?.id };
+      const news = await this.#connection.call("turn.refresh", named, timeoutMs);
+      if (news.batchId) this.#batch = { id: news.batchId, recorded: 0 };
+      return news;
+    });
+  }
+
+  /** Says what waits, and nothing of its content. */
+  describe(): string {
+    const posts = new Set(this.commits.flatMap((commit) => commit.posts).map((post) => post.messageId));
+    return `${this.commits.length} write(s) in ${this.thread} (posts: ${[...posts].join(", ") || "none"})`;
+  }
+
+  #inOrder<T>(work: () => Promise<T>): Promise<T> {
+    const done = this.#sending.then(work);
+    this.#sending = Promise.allSettled([done]);
+    return done;
+  }
+
+  async #sendAll(): Promise<void> {
+    while (this.commits[0]) {
+      try {
+        await this.#send(this.commits[0]);
+      } catch (error) {
+        if (!(error instanceof Unavailable)) this.commits.shift();
+        throw error;
+      }
+      this.commits.shift();
+    }
+  }
+
+  async #send(commit: Commit): Promise<void> {
+    try {
+      await this.#connection.call(...callFor(commit, this.#batch));
+      if (this.#batch) this.#batch.recorded += commit.turns.length;
+    } catch (error) {
+      if (!(error instanceof ThreadmendError)) throw error;
+      if (error.code === "conflict" && this.#batch) {
+        // The session was reset during the turn, and the new one gets only what people saw.
+        await this.#connection.call(...callFor(postsOnly(commit)));
+        return;
+      }
+      const fallback = fallbackFor(commit, error);
+      if (fallback) await this.#send(fallback);
+      throw error;
+    }
+  }
+}

@@ -1,0 +1,188 @@
+/** One answer of the bot, from the claim to the commit. */
+
+import { Backlog } from "./backlog.js";
+import { Claim } from "./claim.js";
+import type { Commit } from "./commit.js";
+import type { Connection } from "./connection.js";
+import { ThreadmendError, Unavailable } from "./errors.js";
+import { copy } from "./json.js";
+import type { Logger } from "./logger.js";
+import { readMessage } from "./messages.js";
+import type { Result, Schemas } from "./methods.js";
+import { conversationFrom, whereToPost } from "./offline.js";
+import type { TurnRequest } from "./options.js";
+import type { Outbox } from "./outbox.js";
+import type { Where } from "./platforms/adapter.js";
+import { type Platform, readPost, textOf } from "./platforms/index.js";
+import { Recorder } from "./recorder.js";
+import type { ModelMessage, Turn } from "./turn.js";
+
+export interface Services {
+  connection: Connection;
+  outbox: Outbox;
+  log: Logger;
+}
+
+export class RunningTurn<P extends Platform> implements Turn<P> {
+  result: Result<"turn.begin"> | undefined;
+  triggerChange: Turn["triggerChange"];
+  readonly thread: string;
+  readonly trigger: string;
+  readonly offline: boolean;
+  readonly resumed: boolean;
+  readonly where: Where[P];
+  readonly signal: AbortSignal;
+  readonly meta: Record<string, unknown> = {};
+
+  readonly #request: TurnRequest<P>;
+  readonly #services: Services;
+  readonly #offlineConversation: ModelMessage[];
+  readonly #claim: Claim | undefined;
+  readonly #backlog: Backlog;
+  readonly #recorder: Recorder;
+  /** Settles once all writes so far have, with the first refusal among them. */
+  #writes: Promise<unknown> = Promise.resolve();
+  #isAbandoned = false;
+  #hasEnded = false;
+
+  constructor(request: TurnRequest<P>, result: Result<"turn.begin"> | undefined, services: Services) {
+    this.result = result;
+    this.thread = result?.thread ?? request.thread;
+    this.trigger = result?.trigger ?? request.trigger.id;
+    this.offline = !result;
+    this.resumed = result?.resumed ?? false;
+    this.where = { ...request.newThread, ...(result ? (result.where as Where[P]) : whereToPost(request)) };
+
+    this.#request = request;
+    this.#services = services;
+    this.#offlineConversation = conversationFrom(request.trigger);
+    this.#backlog = new Backlog(services.connection, this.thread, result?.batchId);
+    this.#recorder = new Recorder(request, this.thread, { isOffline: this.offline });
+
+    const loss = new AbortController();
+    const onLost = () => loss.abort(new DOMException(`another turn has taken over in ${this.thread}`, "AbortError"));
+    this.signal = loss.signal;
+    this.#claim = result && new Claim(services.connection, services.log, result, request.claimMs, onLost);
+  }
+
+  get conversation(): ModelMessage[] {
+    if (!this.#request.format) throw new Error("this turn has no conversation; pass a format to turn()");
+    return this.result?.conversation ?? this.#offlineConversation;
+  }
+
+  get text(): string {
+    return this.result?.text ?? "";
+  }
+
+  get pending(): Schemas["PendingCall"][] {
+    return this.result?.pending ?? [];
+  }
+
+  get lost(): boolean {
+    return this.signal.aborted;
+  }
+
+  add(...messages: object[]): Promise<void> {
+    this.#checkOpen();
+    return this.#startWriting(this.#recorder.add(messages.map(readMessage)), undefined);
+  }
+
+  posted<Sent>(sent: Sent, text?: string): Promise<Sent> {
+    this.#checkOpen();
+    const post = readPost(this.#request.platform, sent);
+    return this.#startWriting(this.#recorder.post(post.id, textOf(post, text)), sent);
+  }
+
+  seen<Sent>(sent: Sent): Promise<Sent> {
+    this.#checkOpen();
+    return this.#startWriting(this.#recorder.see(readPost(this.#request.platform, sent).id), sent);
+  }
+
+  async refresh({ read }: { read?: boolean } = {}): Promise<boolean> {
+    this.#checkOpen();
+    if (!this.#claim) return false;
+    const news = await this.#askForNews(read);
+    if (!news?.changed) return false;
+    const begun = news as Result<"turn.begin">;
+    this.#claim.follow(begun);
+    if (!this.lost) this.result = begun;
+    if (news.triggerChange === "edited" || news.triggerChange === "deleted") this.triggerChange = news.triggerChange;
+    // An answer that is not posted yet was written without the news.
+    this.#recorder.draft.dropAnswer();
+    return true;
+  }
+
+  async renew(): Promise<boolean> {
+    await this.#claim?.renew();
+    return !this.lost;
+  }
+
+  abandon(): void {
+    this.#isAbandoned = true;
+  }
+
+  async end({ hasFailed }: { hasFailed: boolean }): Promise<void> {
+    this.#hasEnded = true;
+    const refusal = await this.#writes;
+    await this.#claim?.stop();
+    // A turn that holds the claim may choose silence. Without it, silence settles nothing.
+    const isSettled = this.#recorder.draft.posts.length > 0 || !(this.offline || this.lost);
+    try {
+      if (isSettled && !hasFailed && !this.#isAbandoned) {
+        const meta = Object.keys(this.meta).length > 0 ? copy(this.meta) : undefined;
+        await this.#write(this.#recorder.finish(this.trigger, meta));
+      } else {
+        await this.#leaveOpen();
+      }
+    } finally {
+      // While a write waits, the claim keeps replicas from doing the work again.
+      if (this.#backlog.commits.length === 0) await this.#claim?.release();
+    }
+    // The bot may not have awaited the write that was refused.
+    if (refusal && !hasFailed) throw refusal;
+  }
+
+  #checkOpen(): void {
+    if (this.#hasEnded) throw new Error("this turn has ended; await its posts inside the callback");
+  }
+
+  async #write(commit: Commit | undefined): Promise<void> {
+    if (commit) await this.#services.outbox.send(this.#backlog, commit);
+  }
+
+  #startWriting<T>(commit: Commit | undefined, value: T): Promise<T> {
+    const written = this.#write(commit).then(() => value);
+    const refusal = written.then(
+      () => undefined,
+      (error: unknown) => error,
+    );
+    this.#writes = Promise.all([this.#writes, refusal]).then(([earlier, own]) => earlier ?? own);
+    return written;
+  }
+
+  async #askForNews(read: boolean | undefined): Promise<Result<"turn.refresh"> | undefined> {
+    const { connection, log } = this.#services;
+    if (connection.outage.isHanging) return undefined;
+    const params = { sessionKey: this.#request.sessionKey, read };
+    // The daemon reads for a refresh as long as it did for the turn's beginning.
+    const timeoutMs = connection.limitMs("turn.begin", this.#request.params);
+    try {
+      return await connection.throughRestart(() => this.#backlog.refresh(params, timeoutMs));
+    } catch (error) {
+      // A conflict means a reset, after which this turn's session has no more news.
+      const wasReset = error instanceof ThreadmendError && error.code === "conflict";
+      if (!(error instanceof Unavailable) && !wasReset) throw error;
+      log.warn(`the turn in ${this.thread} was not refreshed: ${error}`);
+      return undefined;
+    }
+  }
+
+  async #leaveOpen(): Promise<void> {
+    try {
+      await this.#write(this.#recorder.giveUp());
+    } catch (error) {
+      // Throwing here would hide the bot's own exception.
+      this.#services.log.error(`a failed turn in ${this.thread} was not recorded whole: ${error}`);
+    }
+  }
+}
