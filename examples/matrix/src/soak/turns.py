@@ -1,5 +1,6 @@
 """Checks what the model was given, and which questions the bot answered."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,15 +17,22 @@ DELETED = "[deleted]"
 # How the notes begin that tell the model of something that it lacks.
 OFFLINE = "The rest of this conversation could not be loaded"
 WARNINGS = (OFFLINE, "[Reading the thread", "[Some messages")
+# The last line of a prompt that does not end with the asker's own words.
+REMINDER = re.compile(r'\[Now answer .*: their message that begins "(.*)", and any')
 
 
 @dataclass(frozen=True)
 class Turn:
     exchange: Exchange
-    # None if it was deleted before the daemon read it.
+    # The newest message that it answers, or the one that it is told to. None if that was deleted
+    # before the daemon read it.
     question: Message | None
     # None if the bot was killed before it posted.
     post: Message | None
+
+    @property
+    def has_deletions(self) -> bool:
+        return any(line.text == DELETED for line in self.exchange.lines)
 
     def has_note(self, *beginnings: str) -> bool:
         notes = [line.text for line in self.exchange.lines if line.kind == "note"]
@@ -35,10 +43,15 @@ def read_turns(exchanges: list[Exchange], timeline: Timeline) -> list[Turn]:
     turns = []
     for exchange in exchanges:
         if exchange.answer:
-            last = [line for line in exchange.lines if line.kind in ("user", "note")][-1]
-            question = timeline.by_text.get(last.text)
+            question = timeline.by_text.get(asked_in(exchange.lines))
             turns.append(Turn(exchange, question, timeline.by_text.get(exchange.answer)))
     return turns
+
+
+def asked_in(lines: list[Line]) -> str:
+    last = [line for line in lines if line.kind in ("user", "note")][-1]
+    reminder = REMINDER.match(last.text)
+    return reminder[1] if reminder else last.text
 
 
 def check_prompt(turn: Turn, timeline: Timeline) -> Iterator[Finding]:
@@ -50,8 +63,10 @@ def check_prompt(turn: Turn, timeline: Timeline) -> Iterator[Finding]:
     people = [each.message for each in shown if not each.message.is_ours]
     yield from order(people)
 
-    if turn.question and not turn.question.sent.is_question:
-        yield Finding("out of order", f"{describe(turn.question)} is last, and is no question")
+    # A turn also answers what its asker wrote after the question.
+    askers = {message.sender for message in people if message.sent.is_question}
+    if turn.question and turn.question.sender not in askers and not turn.has_deletions:
+        yield Finding("out of order", f"{describe(turn.question)} is last, and by no asker")
     located = turn.question or turn.post
     if located is None:
         return
