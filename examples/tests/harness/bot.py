@@ -56,16 +56,21 @@ SLACK_PYTHON = Example("Bolt for Python", "python/slack_bot.py", FakeSlack)
 SLACK_JAVASCRIPT = Example("Bolt for JavaScript", "javascript/slack-bot.js", FakeSlack)
 DISCORD_PYTHON = Example("discord.py", "python/discord_bot.py", FakeDiscord)
 DISCORD_JAVASCRIPT = Example("discord.js", "javascript/discord-bot.js", FakeDiscord)
+DISCORD_COMMAND = Example("A slash command", "python/discord_command.py", FakeDiscord)
 LANGGRAPH = Example("LangGraph", "python/langgraph_bot.py", FakeSlack)
 AGENTS_SDK = Example("Agents SDK", "python/agents_sdk_bot.py", FakeSlack)
+GEMINI = Example("Gemini", "python/gemini_bot.py", FakeSlack)
 OWN_STORE = Example("Own store", "python/own_store_bot.py", FakeSlack)
 PLAIN = Example("Plain bot", "python/plain_bot.py", FakeSlack)
 README = PrintedExample("The README's bot", "../README.md", FakeSlack, has_tool=False)
+AGENT_PYTHON = Example("Agent in Python", "python/slack_agent.py", FakeSlack)
+AGENT_JAVASCRIPT = Example("Agent in JavaScript", "javascript/slack-agent.js", FakeSlack)
 # It needs no fake: matrix/tests runs it on a real server.
 MATRIX = Example("matrix-nio", "python/matrix_bot.py", None)
 
 BOTS = [SLACK_PYTHON, SLACK_JAVASCRIPT, DISCORD_PYTHON, DISCORD_JAVASCRIPT]
-RECIPES = [LANGGRAPH, AGENTS_SDK]
+AGENTS = [AGENT_PYTHON, AGENT_JAVASCRIPT]
+RECIPES = [LANGGRAPH, AGENTS_SDK, GEMINI]
 
 
 class Bot:
@@ -81,6 +86,8 @@ class Bot:
             "ANTHROPIC_API_KEY": "example",
             "OPENAI_API_KEY": "example",
             "OPENAI_BASE_URL": f"{model.url}/v1",
+            "GEMINI_API_KEY": "example",
+            "GEMINI_BASE_URL": f"{model.url}/v1beta/openai/",
             "OPENAI_AGENTS_DISABLE_TRACING": "1",
         }
         script = example.script(folder)

@@ -19,6 +19,7 @@ class Post:
     text: str
     picture: bytes | None = None
     edited: bool = False
+    buttons: list[dict] = field(default_factory=list)
 
 
 @dataclass
@@ -91,8 +92,9 @@ class FakeChat(Server):
             for socket in sockets or list(self.sockets):
                 await socket.send_json(frame)
 
-    async def accept_answer(self, place, text):
+    async def accept_answer(self, place, text, buttons=()):
         post = self.store(place, BOT, text)
+        post.buttons = list(buttons)
         self.answers.append((place, post))
         await self.send(self.post_event(place, post))
         await self.receipt.passed()

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import time
 from datetime import UTC, datetime
 
 from aiohttp import web
@@ -45,6 +46,8 @@ class FakeDiscord(FakeChat):
     def __init__(self):
         super().__init__()
         self._sequence = itertools.count(1)
+        # Where each interaction took place, by its token.
+        self._interactions = {}
 
     def id_at(self, ms):
         return str((ms - EPOCH_MS) << 22)
@@ -74,9 +77,37 @@ class FakeDiscord(FakeChat):
         deleted = {"id": post.id, "channel_id": place.id} | guild_of(place)
         return self._frame("MESSAGE_DELETE", deleted)
 
+    def command(self, place, person, name, **options):
+        interaction_id = self.id_at(time.time_ns() // 1_000_000)
+        token = f"token-{interaction_id}"
+        self._interactions[token] = place
+        values = [{"type": 3, "name": key, "value": value} for key, value in options.items()]
+        interaction = guild_of(place) | {
+            "id": interaction_id,
+            "type": 2,
+            "version": 1,
+            "application_id": USERS[BOT],
+            "token": token,
+            "attachment_size_limit": 0,
+            "channel": self._channel(place),
+            "member": {"user": user(person), "roles": [], "flags": 0},
+            "data": {"id": "1", "type": 1, "name": name, "options": values},
+        }
+        self.run(self.send(self._frame("INTERACTION_CREATE", interaction)))
+
     def routes(self):
         api = web.route("*", "/api/v10/{path:.*}", self._api)
-        return [*super().routes(), api, web.get("/gateway", self._gateway)]
+        defer = web.post("/api/v10/interactions/{id}/{token}/callback", self._defer)
+        follow_up = web.post("/api/v10/webhooks/{application}/{token}", self._follow_up)
+        return [*super().routes(), defer, follow_up, api, web.get("/gateway", self._gateway)]
+
+    async def _defer(self, request):
+        return respond({"interaction": {"id": request.match_info["id"], "type": 2}})
+
+    async def _follow_up(self, request):
+        place = self._interactions[request.match_info["token"]]
+        post = await self.accept_answer(place, (await request.json())["content"])
+        return respond(self._message(place, post))
 
     def _announce(self, event, place):
         self.run(self.send(self._frame(event, self._channel(place))))
@@ -123,6 +154,8 @@ class FakeDiscord(FakeChat):
                 limit = {"total": 1000, "remaining": 1000, "reset_after": 1, "max_concurrency": 1}
                 gateway = {"url": f"ws://{self.address}/gateway", "shards": 1}
                 return gateway | {"session_start_limit": limit}
+            case "PUT", ["applications", _, "commands"]:
+                return []
             case "POST", ["channels", channel_id, "messages"]:
                 place = self.places[channel_id]
                 post = await self.accept_answer(place, (await request.json())["content"])

@@ -1,15 +1,17 @@
-"""A model behind the APIs of Anthropic and OpenAI. It keeps prompts, and numbers its answers.
+"""A model behind the APIs of Anthropic, OpenAI and Gemini. It keeps prompts, and numbers answers.
 
 Like the real ones, it thinks before each reply, and refuses what breaks its provider's rules.
 """
 
 from dataclasses import dataclass
+from itertools import takewhile
 
 from aiohttp import web
 
 from .loopback import Hold, Server
 from .prompt import from_anthropic, from_chat_completions, from_responses
 from .provider_rules import Thinking, objections
+from .streaming import events_of
 
 THOUGHT = "Let me think about that."
 
@@ -32,15 +34,20 @@ class FakeModel(Server):
         self.refusals = []
         # Set this, and the next reply calls the bot's first tool.
         self.wants_tool = False
+        # The names of the tools that the next replies call, one each.
+        self.next_tools = []
         # Set this, and it is the next answer.
         self.next_text = None
         self.thinking = Hold()
+        # Holds only a request that ends with a tool's result.
+        self.reading_a_result = Hold()
 
     def routes(self):
         return [
             self._route("/v1/messages", AnthropicMessages),
             self._route("/v1/chat/completions", ChatCompletions),
             self._route("/v1/responses", Responses),
+            self._route("/v1beta/openai/chat/completions", Gemini),
         ]
 
     def _route(self, path, api):
@@ -50,9 +57,14 @@ class FakeModel(Server):
                 self.refusals.append(reason)
                 error = {"type": "invalid_request_error", "message": reason}
                 return web.json_response({"type": "error", "error": error}, status=400)
-            reply = self._reply_to(api.read(body))
+            prompt = api.read(body)
+            reply = self._reply_to(prompt)
+            if prompt.parts[-1].kind == "result":
+                await self.reading_a_result.passed()
             await self.thinking.passed()
             answer = {"id": reply.id, "model": body["model"]} | api.write(reply, body)
+            if body.get("stream"):
+                return web.Response(text=events_of(answer), content_type="text/event-stream")
             return web.json_response(answer)
 
         return web.post(path, handle)
@@ -61,6 +73,8 @@ class FakeModel(Server):
         self.prompts.append(prompt)
         number = len(self.prompts)
         tool = prompt.tools[0] if self.wants_tool else None
+        if self.next_tools:
+            tool = self.next_tools.pop(0)
         reply = Reply(f"reply_{number}", f"Answer number {number}.", tool)
         self.wants_tool = False
         if self.next_text and not tool:
@@ -112,6 +126,25 @@ class ChatCompletions:
         reason = "tool_calls" if reply.tool else "stop"
         choice = {"index": 0, "message": message, "finish_reason": reason}
         return {"object": "chat.completion", "created": 1, "choices": [choice]}
+
+
+class Gemini(ChatCompletions):
+    """It signs each call, and wants those since the user's last message back with that."""
+
+    @staticmethod
+    def objections(request):
+        this_turn = takewhile(lambda message: message["role"] != "user", request["messages"][::-1])
+        calls = [call for message in this_turn for call in message.get("tool_calls", [])]
+        unsigned = [call["id"] for call in calls if "extra_content" not in call]
+        missing = [f"{call_id} is missing a thought_signature" for call_id in unsigned]
+        return [*ChatCompletions.objections(request), *missing]
+
+    @staticmethod
+    def write(reply, request):
+        completion = ChatCompletions.write(reply, request)
+        for call in completion["choices"][0]["message"].get("tool_calls", []):
+            call["extra_content"] = {"google": {"thought_signature": f"signed-{reply.id}"}}
+        return completion
 
 
 class Responses:

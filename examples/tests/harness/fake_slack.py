@@ -1,5 +1,7 @@
 """As much of Slack's Web API and Socket Mode as Bolt and threadmend use."""
 
+import json
+import time
 import uuid
 from decimal import Decimal
 
@@ -22,6 +24,16 @@ class SlackError(Exception):
 
 def channel_of(place):
     return place.parent or place
+
+
+def list_in(params, name):
+    """Bolt for JavaScript sends a form, with each list as JSON."""
+    value = params.get(name) or []
+    return json.loads(value) if isinstance(value, str) else value
+
+
+def streamed_text(params):
+    return "".join(chunk["text"] for chunk in list_in(params, "chunks"))
 
 
 class FakeSlack(FakeChat):
@@ -56,6 +68,20 @@ class FakeSlack(FakeChat):
     def delete_event(self, place, post):
         change = {"subtype": "message_deleted", "deleted_ts": post.id}
         return self._dm_event(place, change | {"ts": self.id_at(self._last_ms + 1)})
+
+    def click(self, place, post, person, action_id):
+        [button] = [button for button in post.buttons if button["action_id"] == action_id]
+        payload = {
+            "type": "block_actions",
+            "team": {"id": TEAM},
+            "user": {"id": USERS[person], "name": person},
+            "channel": {"id": channel_of(place).id},
+            "container": {"type": "message", "message_ts": post.id},
+            "message": self._message(place, post),
+            "actions": [button | {"action_ts": f"{time.time():.6f}"}],
+        }
+        frame = {"type": "interactive", "envelope_id": uuid.uuid4().hex, "payload": payload}
+        self.run(self.send(frame))
 
     def routes(self):
         api = web.route("*", "/api/{method}", self._api)
@@ -106,11 +132,27 @@ class FakeSlack(FakeChat):
                 return {"url": f"ws://{self.address}/link"}
             case "chat.postMessage":
                 place = self._find(params["channel"], params.get("thread_ts"))
-                post = await self.accept_answer(place, params["text"])
+                rows = [block for block in list_in(params, "blocks") if block["type"] == "actions"]
+                buttons = [button for row in rows for button in row["elements"]]
+                post = await self.accept_answer(place, params["text"], buttons)
                 message = self._message(place, post)
                 return {"channel": params["channel"], "ts": post.id, "message": message}
+            case "chat.startStream":
+                place = self._find(params["channel"], params["thread_ts"])
+                post = self.store(place, BOT, streamed_text(params))
+                return {"channel": params["channel"], "ts": post.id}
+            case "chat.appendStream" | "chat.stopStream":
+                return self._stream_on(params, is_last=method == "chat.stopStream")
         self.reads.append(method)
         return self._read(method, params)
+
+    def _stream_on(self, params, is_last):
+        posts = ((place, post) for place in list(self.places.values()) for post in place.posts)
+        place, post = next(found for found in posts if found[1].id == params["ts"])
+        post.text += streamed_text(params)
+        if is_last:
+            self.answers.append((place, post))
+        return {"channel": params["channel"], "ts": post.id}
 
     def _read(self, method, params):
         match method:

@@ -67,3 +67,9 @@ class Stage:
             return any(answer.id in turn["answers"] for turn in turns)
 
         self.bot.wait_until(is_committed, "the turn is committed")
+
+    def wait_for_turns(self, place, count):
+        def committed():
+            return self.daemon.call("turns.list", sessionKey=self.chat.name_of(place))["total"]
+
+        self.bot.wait_until(lambda: committed() >= count, f"{count} turns are committed")
