@@ -106,7 +106,13 @@ pub fn build(request: &ConversationRequest) -> Result<ModelConversation> {
     ]
     .into_iter()
     .flatten();
-    let reserved = fixed_lines.map(|line| Unit::note(line).chars()).sum();
+    let clicked = |turns| Unit::of_turns(Vec::new(), turns).fitted(batch.max_chars / 8);
+    // A call that is being approved stays, also if a cut takes the rest of its turn.
+    let room_for_clicked = clicked(loader.clicked_steps(|_| true)?).chars();
+    let reserved = room_for_clicked
+        + fixed_lines
+            .map(|line| Unit::note(line).chars())
+            .sum::<usize>();
     let budget = Budget {
         loader,
         batch,
@@ -117,10 +123,18 @@ pub fn build(request: &ConversationRequest) -> Result<ModelConversation> {
     let trigger_chars = question
         .as_ref()
         .map_or(0, |question| question.unit.chars() + Stamper::CHARS);
-    let selection = match request.cutting {
+    let mut selection = match request.cutting {
         Cutting::Anew => budget.select(trigger_chars)?,
         Cutting::AsRecorded => budget.with_cut(batch.cut)?,
     };
+
+    let kept = || selection.before.iter().chain(&selection.after);
+    let cut_away = loader.clicked_steps(|call| !kept().any(|unit| unit.has_call(&call.id)))?;
+    if !cut_away.is_empty() {
+        selection
+            .before
+            .push(clicked(cut_away).fitted(room_for_clicked));
+    }
 
     let room = batch.max_chars.saturating_sub(reserved + selection.chars);
     let answered = question

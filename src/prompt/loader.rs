@@ -119,7 +119,10 @@ impl Loader<'_> {
         } else {
             let mut turns = self.without_steps(group)?;
             if !is_withdrawn {
-                turns.splice(..0, self.clicked_steps(group)?);
+                turns.splice(
+                    ..0,
+                    self.clicked_steps(|call| group.turns.contains(&call.block.turn))?,
+                );
             }
             turns
         };
@@ -203,14 +206,10 @@ impl Loader<'_> {
         Ok(turns)
     }
 
-    /// Of these turns' steps, only the calls that the asker has clicked on, with their results.
-    fn clicked_steps(&self, group: &TurnGroup) -> Result<Vec<ModelTurn>> {
+    /// Some of the calls that the asker has clicked on, with their results.
+    pub fn clicked_steps(&self, is_wanted: impl Fn(&Call) -> bool) -> Result<Vec<ModelTurn>> {
         let (mut calls, mut results) = (Vec::new(), Vec::new());
-        for call in self
-            .clicked_calls
-            .iter()
-            .filter(|call| group.turns.contains(&call.block.turn))
-        {
+        for call in self.clicked_calls.iter().filter(|call| is_wanted(call)) {
             let stored = self.reader.state.at(call.block.turn);
             let parts = self
                 .part_reader(stored)

@@ -63,6 +63,10 @@ impl Unit {
         matches!(self.body, UnitContent::Element(_))
     }
 
+    pub fn has_call(&self, id: &str) -> bool {
+        matches!(&self.body, UnitContent::Turns(turns) if turns.iter().flat_map(ModelTurn::calls).any(|call| call.id == id))
+    }
+
     fn time(&self) -> Option<Millis> {
         match &self.body {
             UnitContent::Element(element) => Some(element.time),

@@ -161,7 +161,7 @@ impl Turns {
             r#where: wanted.platform.where_to_post(&thread),
             covers: batch.up_to_now.then(|| covers(state, &batch)),
             resumed: batch.resumed,
-            pending: pending_calls(reader, &batch)?,
+            pending: pending_calls(&self.store, reader, &batch)?,
             dropped: batch.dropped.unwrap_or(omitted),
             trigger_files: trigger_files(reader, trigger.as_ref(), event.as_ref())?,
             batch_id: BatchId::new(&session_key, &thread, session, nonce, batch, wanted.terms)

@@ -6,12 +6,15 @@ use serde_json::Value;
 
 use crate::{
     core::{
+        SessionKey,
         batch::Batch,
         json::{self, Json},
         state::Call,
     },
     error::Result,
+    platforms,
     prompt::MessageReader,
+    transcript::{Session, Store},
 };
 
 /// A tool call that an earlier turn committed without a result, as for an approval.
@@ -26,7 +29,11 @@ pub struct PendingCall {
     pub input: Value,
 }
 
-pub fn pending_calls(reader: MessageReader, batch: &Batch) -> Result<Vec<PendingCall>> {
+pub fn pending_calls(
+    store: &Store,
+    reader: MessageReader,
+    batch: &Batch,
+) -> Result<Vec<PendingCall>> {
     let read = |call: &Call| {
         let content = reader.recorded_content(reader.state.at(call.block.turn))?;
         let block = content
@@ -39,10 +46,34 @@ pub fn pending_calls(reader: MessageReader, batch: &Batch) -> Result<Vec<Pending
             input: block["input"].clone(),
         })
     };
-    reader
-        .state
-        .pending_calls(batch)
-        .into_iter()
-        .map(read)
-        .collect()
+    let mut pending = Vec::new();
+    for call in reader.state.pending_calls(batch) {
+        if !has_moved_to_thread(store, reader, call)? {
+            pending.push(read(call)?);
+        }
+    }
+    Ok(pending)
+}
+
+/// Once a thread has begun with the call's turn, the call is pending only there. Otherwise it could
+/// be approved in both places, and run twice.
+fn has_moved_to_thread(store: &Store, reader: MessageReader, call: &Call) -> Result<bool> {
+    let trigger = call
+        .trigger()
+        .and_then(|trigger| reader.state.at(trigger).id.as_ref());
+    let Some((header, trigger)) = reader.session.map(Session::header).zip(trigger) else {
+        return Ok(false);
+    };
+    let is_default = header.session_key == SessionKey::default_for(&header.thread);
+    let thread = platforms::thread_under(&header.thread, trigger);
+    let Some(thread) = thread.filter(|thread| is_default && *thread != header.thread) else {
+        return Ok(false);
+    };
+    let key = SessionKey::default_for(&thread);
+    for file in store.catalog(|catalog| catalog.family(&key).to_vec())? {
+        if store.open_file(&file)?.state().has_inherited() {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }

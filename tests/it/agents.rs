@@ -407,3 +407,54 @@ async fn a_thread_begins_with_the_turn_that_answered_its_root_in_the_channel() {
         assert!(rig.files_with("97 percent").is_empty());
     }
 }
+
+#[tokio::test]
+async fn an_approved_call_keeps_its_result_through_a_namesake_a_cut_and_the_approvers_erasure() {
+    let rig = Rig::new().await;
+    let mut chat = rig.start(Slack, Ines, "refund me");
+    let hers = claim(&rig, &chat, &chat.root).await;
+    let card = answer(&rig, &mut chat, &hers, &[call("a")], "May I?").await;
+    let trigger = chat.post(Kofi, "and me");
+    let his = claim(&rig, &chat, &trigger).await;
+    answer(&rig, &mut chat, &his, &[call("a")], "And for you?").await;
+    chat.fill(200);
+
+    let click =
+        json!({ "platform": "slack", "event": slack_click(&chat, &card, Kofi), "maxChars": 4000 });
+    let approval = begin(&rig, click).await;
+    rig.call("turn.record", record(&approval, 0, &[result("a", "R-77")]))
+        .await;
+    let approval = rig.call("turn.refresh", of(&approval, json!({}))).await;
+    assert!(approval["dropped"] != 0 && heard(&approval).contains("R-77"));
+    assert_eq!(column(&approval["pending"], "id"), json!(["a_2"]));
+    rig.call("turn.commit", of(&approval, json!({}))).await;
+
+    let erasure = json!({ "platform": "slack", "userId": Slack.user(Kofi) });
+    rig.call("users.erase", erasure).await;
+    let trigger = chat.post(Ines, "paid?");
+    let later = claim(&rig, &chat, &trigger).await;
+    assert_eq!(
+        (heard(&later).contains("R-77"), &later["pending"]),
+        (true, &json!([]))
+    );
+}
+
+#[tokio::test]
+async fn a_call_that_a_thread_has_taken_along_is_pending_only_there() {
+    for platform in PLATFORMS {
+        let rig = Rig::new().await;
+        let mut chat = rig.start(platform, Ines, "refund me");
+        let channel = format!("{}:{}", platform.key(), platform.channel());
+        let in_channel = json!({ "thread": channel, "event": chat.event(&chat.root) });
+        let batch = begin(&rig, in_channel.clone()).await;
+        answer(&rig, &mut chat, &batch, &[call("a")], "May I?").await;
+        let pending_in_channel =
+            async || rig.call("turn.begin", in_channel.clone()).await["pending"].take();
+        assert_eq!(column(&pending_in_channel().await, "id"), json!(["a"]));
+
+        let trigger = chat.post(Ines, "yes");
+        let in_thread = claim(&rig, &chat, &trigger).await;
+        assert_eq!(column(&in_thread["pending"], "id"), json!(["a"]));
+        assert_eq!(pending_in_channel().await, json!([]));
+    }
+}

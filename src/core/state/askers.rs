@@ -114,13 +114,16 @@ impl SessionState {
             .flat_map(|group| self.step_parts(group))
             .map(|(turn, part)| (turn.index, part))
             .collect();
-        let results: Vec<MessageIndex> = self
+        // A late result is a step of its call's turn, whoever has recorded it.
+        let results = self
             .calls
             .iter()
-            .filter(|call| steps.contains_key(&call.block.turn))
-            .filter_map(|call| Some(call.result?.turn))
-            .collect();
-        steps.extend(results.into_iter().map(|turn| (turn, StepPart::Whole)));
+            .filter_map(|call| Some((call.result?.turn, steps.contains_key(&call.block.turn))));
+        let (own, of_others): (Vec<_>, Vec<_>) = results.partition(|&(_, is_wanted)| is_wanted);
+        for (turn, _) in of_others {
+            steps.remove(&turn);
+        }
+        steps.extend(own.into_iter().map(|(turn, _)| (turn, StepPart::Whole)));
         steps
     }
 }

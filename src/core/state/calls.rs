@@ -5,7 +5,7 @@
 
 use foldhash::HashMap;
 
-use super::MessageIndex;
+use super::{Asker, MessageIndex};
 use crate::core::tools::{self, ToolBlock, ToolSide};
 
 /// A block of a recorded turn.
@@ -21,6 +21,15 @@ pub struct Call {
     pub id: String,
     pub block: BlockRef,
     pub result: Option<BlockRef>,
+    asker: Asker,
+}
+
+/// The turn that records calls and results.
+#[derive(Default)]
+pub(super) struct Recorder {
+    pub asker: Asker,
+    /// The calls that its asker has clicked on.
+    pub clicked: Vec<BlockRef>,
 }
 
 #[derive(Default)]
@@ -31,6 +40,13 @@ pub struct Calls {
     /// By each id in its portable form, how many calls were given it.
     uses: HashMap<String, u32>,
     open: OpenCalls,
+}
+
+impl Call {
+    /// The trigger of its turn.
+    pub fn trigger(&self) -> Option<MessageIndex> {
+        self.asker.trigger
+    }
 }
 
 impl Calls {
@@ -57,14 +73,14 @@ impl Calls {
     }
 
     /// Takes in the calls and results of a recorded turn.
-    pub(super) fn add(&mut self, turn: MessageIndex, blocks: &[ToolBlock]) {
+    pub(super) fn add(&mut self, turn: MessageIndex, blocks: &[ToolBlock], by: &Recorder) {
         let mut made = Vec::new();
         for ToolBlock { position, side, id } in blocks {
             let position = *position;
             let block = BlockRef { turn, position };
             match side {
-                ToolSide::Call => made.push((id, self.add_call(id, block))),
-                ToolSide::Result => self.add_result(id, block),
+                ToolSide::Call => made.push((id, self.add_call(id, block, by.asker))),
+                ToolSide::Result => self.add_result(id, block, by),
             }
         }
         // Results come in the order of their calls, so within a turn the first call is on top.
@@ -73,7 +89,7 @@ impl Calls {
         }
     }
 
-    fn add_call(&mut self, given_id: &str, block: BlockRef) -> usize {
+    fn add_call(&mut self, given_id: &str, block: BlockRef, asker: Asker) -> usize {
         let number = self.calls.len();
         let id = self.unique_id(given_id);
         self.by_block.insert(block, number);
@@ -81,12 +97,23 @@ impl Calls {
             id,
             block,
             result: None,
+            asker,
         });
         number
     }
 
-    fn add_result(&mut self, id: &str, block: BlockRef) {
-        let Some(number) = self.open.close(id) else {
+    /// Two askers' open calls may have been given one id, and neither may get the other's result.
+    fn add_result(&mut self, id: &str, block: BlockRef, by: &Recorder) {
+        let nearness = |number: usize| {
+            let call: &Call = &self.calls[number];
+            let is_own = by.asker.trigger.is_some() && call.asker.trigger == by.asker.trigger;
+            (
+                is_own,
+                by.clicked.contains(&call.block),
+                call.asker.author == by.asker.author,
+            )
+        };
+        let Some(number) = self.open.close(id, nearness) else {
             return;
         };
         self.calls[number].result = Some(block);
@@ -119,7 +146,7 @@ impl Calls {
                 match side {
                     ToolSide::Call => *open += 1,
                     ToolSide::Result if *open > 0 => *open -= 1,
-                    ToolSide::Result if earlier.close(id).is_some() => {}
+                    ToolSide::Result if earlier.close(id, |_| ()).is_some() => {}
                     ToolSide::Result => return Some((turn, id)),
                 }
             }
@@ -145,9 +172,13 @@ impl OpenCalls {
         self.ids.insert(number, ids);
     }
 
-    /// Takes out the newest open call with this id.
-    fn close(&mut self, id: &str) -> Option<usize> {
-        let number = *self.by_id.get(&tools::portable(id))?.last()?;
+    /// Takes out the newest of the nearest open calls with this id.
+    fn close<N: Ord>(&mut self, id: &str, nearness: impl Fn(usize) -> N) -> Option<usize> {
+        // A bot may leave any number of calls with one id open, and a result must not cost a pass over all.
+        const MOST_COMPARED: usize = 256;
+        let open = self.by_id.get(&tools::portable(id))?;
+        let newest = &open[open.len().saturating_sub(MOST_COMPARED)..];
+        let number = *newest.iter().max_by_key(|&&number| nearness(number))?;
         for id in self.ids.remove(&number)? {
             let numbers = self.by_id.get_mut(&id)?;
             numbers.remove(numbers.iter().rposition(|&open| open == number)?);
@@ -180,7 +211,7 @@ mod tests {
     fn calls(turns: &[&str]) -> Calls {
         let mut calls = Calls::default();
         for (number, turn) in turns.iter().enumerate() {
-            calls.add(MessageIndex(number), &blocks(turn));
+            calls.add(MessageIndex(number), &blocks(turn), &Recorder::default());
         }
         calls
     }

@@ -1,8 +1,11 @@
 //! How the entry that closes a commit or a record changes the state.
 
-use super::{Asker, CommittedTurn, Line, MessageIndex, SessionState, timeline::Closing};
+use super::{
+    Asker, CommittedTurn, Line, MessageIndex, SessionState, calls::Recorder, timeline::Closing,
+};
 use crate::core::{
     InteractionKind, Role, Seq, SortKey,
+    batch::Batch,
     entry::{Commit, CommitKind},
 };
 
@@ -28,6 +31,8 @@ impl SessionState {
             index
         });
 
+        self.has_inherited |= commit.kind == CommitKind::Inherited;
+        self.add_calls(commit.batch.as_ref());
         let asker = self.asker(trigger);
         self.carry(commit, trigger.map(|_| asker));
         for id in &commit.seen {
@@ -83,6 +88,24 @@ impl SessionState {
             }
         }
         self.close_turns(closing);
+    }
+
+    pub(super) fn add_calls(&mut self, batch: Option<&Batch>) {
+        let turns = std::mem::take(&mut self.open_tools);
+        let recorder =
+            batch
+                .filter(|_| !turns.is_empty())
+                .map_or_else(Recorder::default, |batch| Recorder {
+                    asker: self.asker(batch.trigger.as_ref()),
+                    clicked: self
+                        .clicked_calls(batch)
+                        .iter()
+                        .map(|call| call.block)
+                        .collect(),
+                });
+        for (turn, blocks) in turns {
+            self.calls.add(turn, &blocks, &recorder);
+        }
     }
 
     /// If the entry ends its turn, this gives all that the turn has recorded.

@@ -42,6 +42,7 @@ impl SessionState {
     pub fn skip(&mut self, line: Line) {
         self.advance(line);
         // The line may have been a commit, so there is no telling who asked for the open turns.
+        self.add_calls(None);
         self.close_turns(Closing::default());
     }
 
@@ -213,7 +214,9 @@ impl SessionState {
             // The bot's own words replace whatever a fetch has found of its post so far.
             state.rewritten &= message.role == Role::User;
             state.role = message.role;
-            self.calls.add(index, &meta.tools);
+            if !meta.tools.is_empty() {
+                self.open_tools.push((index, meta.tools.clone()));
+            }
             self.mark_direct(index);
             self.open_turns.push(index);
         }

@@ -114,6 +114,10 @@ pub struct SessionState {
     quoted: HashSet<MessageId>,
     /// Recorded turns whose commit entry comes next.
     open_turns: Vec<MessageIndex>,
+    /// Their calls and results, which are paired once that entry has told whose they are.
+    open_tools: Vec<(MessageIndex, Vec<super::tools::ToolBlock>)>,
+    /// It began with a turn from its channel's session.
+    has_inherited: bool,
     root: Option<MessageIndex>,
 
     // These three sets keep the cost of a turn independent of the transcript's length.
@@ -362,6 +366,10 @@ impl SessionState {
 
     pub fn has_receipt(&self, receipt: u64) -> bool {
         self.receipts.contains(&receipt)
+    }
+
+    pub fn has_inherited(&self) -> bool {
+        self.has_inherited
     }
 
     pub fn has_commit(&self) -> bool {
