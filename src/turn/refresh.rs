@@ -9,7 +9,7 @@ use super::{Begun, Turns, batch_id::BatchId, claims::Contender, params::TurnRequ
 use crate::{
     clock,
     core::{
-        SessionKey,
+        Reason, SessionKey,
         batch::Change,
         commit::{self, CommitRequest},
         entry::{CommitKind, TurnStage},
@@ -59,6 +59,10 @@ pub struct Refreshed {
     /// If anything has changed, the turn's new batch. The old one can no longer be committed.
     #[serde(flatten)]
     pub batch: Option<Begun>,
+    /// If nothing is known to have changed, why this call's read may have missed something.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)] // The batch's own `reason` describes it.
+    pub reason: Option<Reason>,
 }
 
 /// The turn's next batch is due.
@@ -86,7 +90,8 @@ impl Turns {
             Ok(session.is_some_and(|session| syncer.has_unread(session)))
         };
         let has_unread = self.store.read(&key, look).await?;
-        let synced = match has_unread || params.read == Some(true) {
+        let reads = has_unread || params.read == Some(true);
+        let synced = match reads {
             true => self.read(&wanted).await?,
             false => as_last_read(&wanted, &id),
         };
@@ -96,7 +101,10 @@ impl Turns {
             trigger_change,
         }) = self.advance(&wanted, id.clone()).await?
         else {
-            return Ok(Refreshed::default());
+            return Ok(Refreshed {
+                reason: synced.reason.filter(|_| reads),
+                ..Refreshed::default()
+            });
         };
         wanted.terms.refreshes = refreshes;
         let batch = match Contender::new(&wanted, id.nonce) {
@@ -107,6 +115,7 @@ impl Turns {
             changed: true,
             trigger_change,
             batch: Some(batch),
+            reason: None,
         })
     }
 

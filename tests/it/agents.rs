@@ -458,3 +458,16 @@ async fn a_call_that_a_thread_has_taken_along_is_pending_only_there() {
         assert_eq!(pending_in_channel().await, json!([]));
     }
 }
+
+#[tokio::test]
+async fn a_refresh_whose_read_fails_says_why() {
+    let rig = Rig::new().await;
+    let chat = rig.start(Slack, Ines, "go");
+    let batch = claim(&rig, &chat, &chat.root).await;
+    rig.server
+        .fail(threadmend::Fault::answer(404, "").on("replies"));
+    let refreshed = rig
+        .call("turn.refresh", of(&batch, json!({ "read": true })))
+        .await;
+    assert!(refreshed["changed"] == false && refreshed["reason"]["code"].is_string());
+}

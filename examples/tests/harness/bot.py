@@ -60,6 +60,7 @@ DISCORD_COMMAND = Example("A slash command", "python/discord_command.py", FakeDi
 LANGGRAPH = Example("LangGraph", "python/langgraph_bot.py", FakeSlack)
 AGENTS_SDK = Example("Agents SDK", "python/agents_sdk_bot.py", FakeSlack)
 GEMINI = Example("Gemini", "python/gemini_bot.py", FakeSlack)
+PYDANTIC_AI = Example("Pydantic AI", "python/pydantic_ai_bot.py", FakeSlack)
 OWN_STORE = Example("Own store", "python/own_store_bot.py", FakeSlack)
 PLAIN = Example("Plain bot", "python/plain_bot.py", FakeSlack)
 README = PrintedExample("The README's bot", "../README.md", FakeSlack, has_tool=False)
@@ -70,7 +71,7 @@ MATRIX = Example("matrix-nio", "python/matrix_bot.py", None)
 
 BOTS = [SLACK_PYTHON, SLACK_JAVASCRIPT, DISCORD_PYTHON, DISCORD_JAVASCRIPT]
 AGENTS = [AGENT_PYTHON, AGENT_JAVASCRIPT]
-RECIPES = [LANGGRAPH, AGENTS_SDK, GEMINI]
+RECIPES = [LANGGRAPH, AGENTS_SDK, GEMINI, PYDANTIC_AI]
 
 
 class Bot:
