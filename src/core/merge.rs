@@ -188,6 +188,18 @@ impl Merger<'_> {
         }
     }
 
+    /// The author of a trigger that only an event has brought, unless the rules keep it from the
+    /// model. Another bot's is let through, because our bot has chosen to answer it.
+    pub fn admit_trigger(&self, post: &Post) -> Option<Author> {
+        let author = self.rules.author(&post.sender);
+        let is_admitted = matches!(
+            self.rules.verdict(post, &author),
+            Verdict::Adopt | Verdict::BotReply
+        );
+        (is_admitted && author.kind != AuthorKind::Ours && !self.state.is_erased(&post.id))
+            .then_some(author)
+    }
+
     /// The model is told that another bot has replied, or it would take the silence for none.
     fn note_of_reply(&self, post: &Post, author: Author) -> Option<Entry> {
         let is_noted = self

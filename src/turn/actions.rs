@@ -6,7 +6,7 @@ use super::{Turns, params::TurnRequest};
 use crate::{
     clock,
     core::{
-        AuthorKind, Position, Verdict,
+        Position,
         admit::Rules,
         entry::Entry,
         merge::{FetchStart, FileState, Merger, Rendition},
@@ -75,15 +75,6 @@ impl Turns {
                 after: state.after(),
                 own_posts: false,
             };
-            let author = rules.author(&post.sender);
-            // Another bot's is let through, because our bot has chosen to answer it.
-            let is_admitted = matches!(
-                rules.verdict(&post, &author),
-                Verdict::Adopt | Verdict::BotReply
-            );
-            if !is_admitted || author.kind == AuthorKind::Ours || state.is_erased(&action.id) {
-                return Ok(false);
-            }
             let merger = Merger {
                 rules,
                 state,
@@ -92,6 +83,9 @@ impl Turns {
                     seq: state.seq(),
                 },
                 file_state: &|_| FileState::Wanted,
+            };
+            let Some(author) = merger.admit_trigger(&post) else {
+                return Ok(false);
             };
             let Rendition { content, meta } = merger.render(&post);
             let mut message = merger.message(&post, author, content);

@@ -47,13 +47,11 @@ impl Turns {
         if channel == thread {
             return Ok(());
         }
-        let own_root = root.clone();
+        let (channel_key, own_root) = (SessionKey::default_for(&channel), root.clone());
         let look = move |session: Option<&Session>| {
             let session = session.filter(|session| session.header().thread == channel);
             session.map_or(Ok(None), |session| bequest(session, &own_root, platform))
         };
-        let channel_key =
-            SessionKey::default_for(&platforms::channel_of(&thread, synced.container.as_deref()));
         // A channel's transcript that cannot be read must not fail every turn in its threads.
         let found = self.store.read(&channel_key, look).await;
         let Ok(Some(Bequest { turns, is_shared })) = found.inspect_err(|error| {

@@ -8,8 +8,7 @@ use super::{
 };
 use crate::{
     core::{
-        Attachment, AuthorKind, ContentBlock, Message, MessageId, Placement, Post, SortKey, Status,
-        Verdict,
+        Attachment, ContentBlock, Message, MessageId, Placement, Post, SortKey, Status,
         admit::Rules,
         batch::{Batch, Change, Reading, Trigger, TriggerAuthor},
         entry::Quote,
@@ -187,25 +186,15 @@ impl Turns {
         })
     }
 
-    /// The event's message, unless the rules keep it from the model. Another bot's is let through,
-    /// because our bot has chosen to answer it.
+    /// The event's message, unless the rules keep it from the model.
     fn event_message(post: &Post, state: &SessionState, rules: Rules) -> Option<EventMessage> {
-        let author = rules.author(&post.sender);
-        if author.kind == AuthorKind::Ours
-            || state.is_erased(&post.id)
-            || !matches!(
-                rules.verdict(post, &author),
-                Verdict::Adopt | Verdict::BotReply
-            )
-        {
-            return None;
-        }
         let merger = Merger {
             rules,
             state,
             start: FetchStart::default(),
             file_state: &|_| FileState::Wanted,
         };
+        let author = merger.admit_trigger(post)?;
         let Rendition { content, meta } = merger.render(post);
         Some(EventMessage {
             message: merger.message(post, author, content),

@@ -1,43 +1,35 @@
 //! One sync: it finds its session, takes the steps that `core::plan` gives, and saves its place.
 
-use std::{sync::Arc, time::Duration};
+mod leasing;
+mod outcome;
+
+use std::sync::Arc;
 
 use tokio::{sync::watch, time::Instant};
 use tracing::Instrument;
 
 use super::{
-    Cause, LastSync, SyncProgress, SyncRequest, SyncState, Syncer, channel, completion,
-    context_messages,
+    Cause, LastSync, SyncProgress, SyncRequest, Syncer, channel, completion, context_messages,
     doubts::Doubts,
     progress::SyncPhase,
     state::Saved,
     thread,
-    writer::{SessionView, SessionWriter, Stop, ended, locked_out},
+    writer::{SessionView, SessionWriter, Stop, ended},
 };
 use crate::{
-    blocking::blocking,
     cache::ChangeHint,
     core::{
-        Reason, ReasonCode, SortKey, Status, ThreadRef, Verdict,
+        SortKey, ThreadRef,
         deletions::deletions_of_thread,
         plan::{Finished, Hinted, Need, Purpose, Situation, Step, next_step},
         time::Millis,
-        watermark::{Premises, Walk, Watermark},
+        watermark::{Walk, Watermark},
     },
-    error::{Error, ErrorCode},
-    http::{Context, HUNG_AFTER, Priority},
+    http::Context,
     platforms::{Conversation, ConversationKind, PageRequest, ReadError},
-    transcript::{Lease, Session, Urgency},
+    transcript::Session,
 };
 
-/// How often a long walk saves its place, in case the process is killed.
-const SAVE_EVERY: Duration = Duration::from_secs(10);
-/// A sync starts again when its session is reset under it, but not for ever.
-const ATTEMPTS: usize = 5;
-/// Opening the file of leases is worth this wait, even past the deadline.
-const TIME_TO_OPEN: Duration = Duration::from_millis(200);
-/// A request that someone is still waiting for has this long, before it makes way for another.
-const PATIENCE_WITH_A_REQUEST: Duration = Duration::from_secs(8);
 /// The platform's clock, by which it dates edits, may be this far behind ours.
 const CLOCK_TOLERANCE: Millis = 60_000;
 
@@ -89,7 +81,7 @@ pub async fn run(
     };
 
     let work = async {
-        let (mut run, phase) = read_until_done(new_run, request).await;
+        let (mut run, phase) = leasing::read_until_done(new_run, request).await;
         let goes_on = matches!(phase, SyncPhase::Downloading);
         progress.send_modify(|progress| progress.phase = phase);
         walked();
@@ -105,109 +97,7 @@ pub async fn run(
     work.instrument(span).await;
 }
 
-/// Reads with the session's lease held. It starts again after a reset, and goes on after it has
-/// made way for a turn.
-async fn read_until_done<'a>(
-    new_run: impl Fn(Need) -> Run<'a>,
-    request: &SyncRequest,
-) -> (Run<'a>, SyncPhase) {
-    let began = Instant::now();
-    let is_routine_audit = request.need > Need::New && request.priority < Priority::Waiting;
-    let mut urgency = if is_routine_audit {
-        Urgency::Patient
-    } else {
-        Urgency::InAHurry
-    };
-    let (mut need, mut attempts) = (request.need, 1);
-    loop {
-        let mut run = new_run(need);
-        let lease = match run.hold_lease(urgency).await {
-            Ok(lease) => lease,
-            Err(stop) => {
-                let phase = run.give_up(stop);
-                return (run, phase);
-            }
-        };
-        let outcome = run.read_holding(&lease).await;
-        let is_awaited = need > Need::New || run.cx.priority() == Priority::Waiting;
-        match outcome {
-            Err(Stop::Replaced) if attempts < ATTEMPTS => {
-                attempts += 1;
-                run.writer.progress.send_replace(SyncProgress::new(request));
-            }
-            Err(Stop::Platform(_)) if run.cx.is_interrupted() && is_awaited => {
-                run.save(run.mark.clone(), None, None).await;
-                urgency = Urgency::Patient;
-                // Its own walk began after the call, so going on with that serves any need.
-                if run.has_walked_in_full && run.writer.has_fetched_any() {
-                    need = need.min(Need::Audit);
-                }
-            }
-            outcome => {
-                let phase = run.conclude(outcome, began).await;
-                return (run, phase);
-            }
-        }
-    }
-}
-
-/// Interrupts a run once another reader is in a hurry, unless the run serves a turn and goes well.
-async fn make_way(lease: &Lease, cx: &Context, need: Need) {
-    loop {
-        lease.wanted().await;
-        let is_awaited = cx.priority() == Priority::Waiting;
-        // A turn's read that nobody waits for any more may be waiting long for quota.
-        if need > Need::New || (!is_awaited && cx.is_delayed()) {
-            return cx.interrupt();
-        }
-        // A run that has just displaced another is slow to go, or on a slow platform none would end.
-        let patience = if is_awaited || lease.was_awaited {
-            PATIENCE_WITH_A_REQUEST
-        } else {
-            HUNG_AFTER
-        };
-        if cx.has_been_unanswered_for(patience) {
-            return cx.interrupt();
-        }
-        tokio::time::sleep(Duration::from_millis(50)).await;
-    }
-}
-
 impl Run<'_> {
-    async fn hold_lease(&self, urgency: Urgency) -> Result<Lease, Stop> {
-        let lease = self.writer.syncer.store.lease(&self.writer.key, urgency);
-        let held =
-            tokio::time::timeout_at(self.cx.deadline().max(Instant::now() + TIME_TO_OPEN), lease)
-                .await;
-        Ok(held.map_err(|_| locked_out())??)
-    }
-
-    /// Ends a run that never held the lease, and so must leave the watermark alone.
-    fn give_up(&self, stop: Stop) -> SyncPhase {
-        let reason = match stop {
-            Stop::Broken(error) => return SyncPhase::Broken(error),
-            Stop::Platform(reason) => reason,
-            _ => locked_out(),
-        };
-        self.writer
-            .progress
-            .send_modify(|progress| progress.conclude(Some(reason)));
-        SyncPhase::Done
-    }
-
-    async fn read_holding(&mut self, lease: &Lease) -> Result<(), Stop> {
-        let (cx, need) = (self.cx.clone(), self.need);
-        let watch = async {
-            make_way(lease, &cx, need).await;
-            std::future::pending().await
-        };
-        tokio::select! {
-            biased;
-            outcome = self.read() => outcome,
-            never = watch => never,
-        }
-    }
-
     async fn read(&mut self) -> Result<(), Stop> {
         self.find_session().await?;
         let start = self.writer.fetch_start();
@@ -425,162 +315,5 @@ impl Run<'_> {
             .send_modify(|SyncProgress { synced, .. }| {
                 synced.our_latest = synced.our_latest.max(order)
             });
-    }
-
-    /// Saves a walk's place now and then.
-    pub async fn save_place(&mut self, walk: impl FnOnce() -> Walk) {
-        if self.saved_at.elapsed() > SAVE_EVERY {
-            self.save(
-                Watermark {
-                    unfinished: Some(walk()),
-                    ..self.mark.clone()
-                },
-                None,
-                None,
-            )
-            .await;
-            self.saved_at = Instant::now();
-        }
-    }
-
-    async fn save(
-        &self,
-        mut mark: Watermark,
-        last_sync: Option<&LastSync>,
-        settled: Option<ChangeHint>,
-    ) {
-        let Some(session) = &self.writer.session else {
-            return;
-        };
-        mark.checkpoint = session.checkpoint;
-        let (syncer, source, session_id) = (
-            self.writer.syncer.clone(),
-            self.writer.source.clone(),
-            session.id.clone(),
-        );
-        let (own_posts, config) = (self.writer.own_posts, self.writer.config.clone());
-        let last_sync = last_sync.and_then(|last| serde_json::to_string(last).ok());
-        // Most syncs change nothing, and leave the summary as it is.
-        let summary = (session.checkpoint != self.mark.checkpoint)
-            .then(|| session.summary(session.checkpoint));
-        let save = move || {
-            syncer.cache.save_summaries(summary.as_slice());
-            let saved = mark.save(&Premises {
-                session_id: &session_id,
-                admission: &config.admission,
-                self_ids: &source.account().self_ids,
-                own_posts,
-            });
-            syncer.cache.save_session(&session_id, saved, last_sync);
-            if let Some(hint) = settled {
-                syncer.cache.settle_hint(&session_id, hint);
-            }
-            Ok(())
-        };
-        blocking(save).await.ok();
-    }
-
-    /// Records how the sync went, whatever ended it.
-    async fn conclude(&mut self, outcome: Result<(), Stop>, began: Instant) -> SyncPhase {
-        let request = self.writer.request;
-        let (reason, phase) = match outcome {
-            Ok(()) => (None, SyncPhase::Downloading),
-            Err(Stop::Platform(reason) | Stop::Gone(reason)) => {
-                (Some(reason), SyncPhase::Downloading)
-            }
-            Err(Stop::Moved(thread)) => {
-                let advice = format!(
-                    "the name is of a reply in {thread}; commit under that name, as turn.begin returns it"
-                );
-                let phase = if request.cause == Cause::Called {
-                    SyncPhase::Moved(thread)
-                } else {
-                    SyncPhase::Done
-                };
-                (Some(Reason::new(ReasonCode::NotAThread, advice)), phase)
-            }
-            Err(Stop::Replaced) => {
-                return SyncPhase::Broken(Error::conflict(
-                    "the session keeps being reset; call again",
-                ));
-            }
-            Err(Stop::Broken(error)) if error.code() != ErrorCode::Internal => {
-                return SyncPhase::Broken(error);
-            }
-            Err(Stop::Broken(error)) => (
-                Some(Reason::new(ReasonCode::Unreadable, error.to_string())),
-                SyncPhase::Broken(error),
-            ),
-        };
-        let mut progress = self.writer.progress.borrow().clone();
-        if matches!(phase, SyncPhase::Broken(_)) {
-            progress.pages = 0;
-        }
-        progress.conclude(reason);
-
-        let syncer = self.writer.syncer;
-        let last_sync = LastSync::after(
-            self.last_sync.as_ref(),
-            &progress.synced,
-            request.cause,
-            self.writer.session.as_ref(),
-            &self.mark,
-        );
-        match &self.writer.session {
-            Some(session) => syncer.update_state(
-                &session.id,
-                SyncState::new(
-                    &self.mark,
-                    Some(last_sync.clone()),
-                    &session.summary(session.checkpoint),
-                ),
-            ),
-            None => {
-                syncer
-                    .note_failure_to_open(&self.writer.key, &last_sync)
-                    .await
-            }
-        }
-        let settled = self
-            .hint
-            .clone()
-            .filter(|_| progress.synced.status == Status::Complete);
-        self.save(self.mark.clone(), Some(&last_sync), settled)
-            .await;
-        if !matches!(phase, SyncPhase::Moved(_)) && !self.writer.source.transport().is_removed() {
-            self.report(&progress, &phase, began);
-        }
-        self.writer.progress.send_replace(progress);
-        phase
-    }
-
-    fn report(
-        &self,
-        SyncProgress { synced, .. }: &SyncProgress,
-        phase: &SyncPhase,
-        began: Instant,
-    ) {
-        let (metrics, account) = (
-            &self.writer.syncer.metrics,
-            self.writer.source.account().label(),
-        );
-        metrics.count_sync(synced.status, began.elapsed());
-        metrics.count_verdict(Verdict::Adopt, synced.adopted);
-        for (&verdict, &count) in &synced.skipped {
-            metrics.count_verdict(verdict, count);
-        }
-        match (phase, &synced.reason) {
-            (SyncPhase::Broken(_), _) => metrics.count_sync_failure(&account, "storage"),
-            (_, Some(reason)) => metrics.count_sync_failure(&account, reason.code),
-            (_, None) => {}
-        }
-        if synced.adopted + synced.edited + synced.deleted > 0 {
-            tracing::info!(
-                adopted = synced.adopted,
-                edited = synced.edited,
-                deleted = synced.deleted,
-                "synced"
-            );
-        }
     }
 }
