@@ -60,6 +60,7 @@ mod clock;
 mod disk;
 mod metrics;
 mod recent;
+mod shelf;
 
 // Rules
 mod core;

@@ -1,8 +1,6 @@
 //! Finds what needs a person: in the settings, the accounts, the data folder and the cache.
 
-use std::{
-    cmp::Reverse, collections::HashSet, os::unix::fs::PermissionsExt, sync::Arc, time::Duration,
-};
+use std::{cmp::Reverse, collections::HashSet, sync::Arc, time::Duration};
 
 use serde::Serialize;
 
@@ -11,7 +9,7 @@ use crate::{
     clock,
     core::{ThreadRef, text::quoted},
     disk,
-    error::{Error, IoContext, Result},
+    error::{Error, Result},
     http::{Context, Priority},
     platforms::{self, Finding, Source},
     transcript::SessionFile,
@@ -125,19 +123,12 @@ impl Threadmend {
 
     fn examine_data_folder(&self) -> Result<Vec<Finding>> {
         let (folder, store) = (&self.config().data_dir, &self.parts.store);
-        for folder in [folder.as_path(), store.folder()] {
-            disk::create_folder(folder)?;
-            let probe = tempfile::tempfile_in(folder).cannot("write in", folder)?;
-            disk::write(&probe, folder, b"probe").and_then(|()| disk::sync(&probe, folder))?;
-        }
+        disk::probe(folder)?;
+        let mut troubles = store.examine()?;
         self.parts.eraser.erasures()?;
-        let mut troubles = Vec::new();
         let (sessions, files) = store.catalog(|catalog| {
             troubles.extend(catalog.unusable().map(|(_, error)| error.to_string()));
-            let foreign = catalog
-                .foreign()
-                .iter()
-                .map(|name| store.folder().join(name));
+            let foreign = catalog.foreign().iter().map(|name| store.path_of(name));
             troubles.extend(foreign.map(|path| {
                 format!(
                     "{} is not one of our transcripts; move it away",
@@ -154,23 +145,6 @@ impl Threadmend {
             )
         })?;
         troubles.extend(files.iter().filter_map(|file| self.trouble_in(file)));
-        if store
-            .folder()
-            .metadata()
-            .cannot("read", store.folder())?
-            .permissions()
-            .mode()
-            & 0o077
-            != 0
-        {
-            troubles.insert(
-                0,
-                format!(
-                    "others may read the transcripts; run chmod 700 {}",
-                    store.folder().display()
-                ),
-            );
-        }
         let fine = Finding::fine(format!(
             "{} is writable, and has {sessions} active session(s)",
             folder.display()

@@ -34,7 +34,7 @@ use crate::{
     metrics::Metrics,
     recall::Recall,
     sync::{Parts, Synced, Syncer},
-    transcript::Stores,
+    transcript::{DataFolder, Stores},
     turn::{
         BeginParams, Begun, CommitParams, Committed, RecordParams, RefreshParams, Refreshed, Turns,
     },
@@ -69,7 +69,7 @@ impl Threadmend {
 
     pub(crate) fn new(config: Config) -> Self {
         let cache = Arc::new(Cache::new(&config.data_dir));
-        let stores = Arc::new(Stores::new(&config.data_dir));
+        let stores = Arc::new(Stores::new(Arc::new(DataFolder::new(&config.data_dir))));
         let files = Arc::new(Files::new(&config.data_dir));
         let metrics = Arc::new(Metrics::new());
         let settings = Arc::new(Settings::new(config));

@@ -211,6 +211,32 @@ fn take_recorded(state: &SessionState, turns: &mut Vec<NewTurn>) -> Vec<Entry> {
     corrections
 }
 
+/// What an earlier transcript gains from a commit that corrects posts which it has recorded.
+pub fn corrections_of_copy(state: &SessionState, posts: &[(MessageId, Content)]) -> Vec<Entry> {
+    let correct = |(id, content): &(MessageId, Content)| {
+        let stored = state
+            .stored(id)
+            .filter(|stored| stored.is_recorded_answer())?;
+        correction(
+            stored,
+            content
+                .iter()
+                .filter(|block| !is_step_block(block))
+                .cloned()
+                .collect(),
+        )
+    };
+    let mut entries: Vec<Entry> = posts.iter().filter_map(correct).collect();
+    if !entries.is_empty() {
+        let closing = Commit {
+            kind: CommitKind::Interim,
+            ..Commit::default()
+        };
+        entries.push(Entry::Commit(Box::new(closing)));
+    }
+    entries
+}
+
 fn correction(stored: &MessageState, content: Content) -> Option<Entry> {
     let text = text_hash(&text_of(&content));
     let shown = match stored.fetched.filter(|_| stored.shows_platform_content()) {

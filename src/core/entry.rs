@@ -37,6 +37,9 @@ pub struct Header {
     /// A reset began this session, even if there was none before it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub reset: bool,
+    /// That reset has noted what was answered before it. Earlier releases did not.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub has_earlier_answers: bool,
     /// Messages up to this one are not adopted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub after: Option<MessageId>,
@@ -56,6 +59,7 @@ impl Header {
             thread,
             previous_session_id: None,
             reset: false,
+            has_earlier_answers: false,
             after: None,
             after_order: None,
         }
@@ -351,6 +355,9 @@ pub struct Progress {
     /// What the key's earlier sessions have answered.
     #[serde(skip_serializing_if = "is_default")]
     pub answered: AnsweredBefore,
+    /// `answered` makes up for a reset that did not note them.
+    #[serde(skip_serializing_if = "is_default")]
+    pub has_earlier_answers: bool,
     /// Deleted messages that have no line here, and that a reply quotes or a commit names.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub gone: Vec<MessageId>,

@@ -59,6 +59,13 @@ pub fn create_folder(path: &Path) -> Result<()> {
     sync_folder(parent(path))
 }
 
+/// An error unless files can be written in the folder, which is created if need be.
+pub fn probe(folder: &Path) -> Result<()> {
+    create_folder(folder)?;
+    let probe = tempfile::tempfile_in(folder).cannot("write in", folder)?;
+    write(&probe, folder, b"probe").and_then(|()| sync(&probe, folder))
+}
+
 /// Opens a lock file, creating it and its folder if need be.
 pub fn lock_file(path: &Path) -> Result<File> {
     private_file().open(path).or_else(|_| {

@@ -55,16 +55,16 @@ impl Eraser {
         if marks.is_empty() {
             return Ok(());
         }
+        let thread = only.as_ref().map(|(_, thread)| thread.clone());
         let stores = self.stores.all()?;
         let outside_changes = stores
             .iter()
-            .map(|store| store.outside_changes())
+            .map(|store| store.outside_changes(thread.as_ref()))
             .sum::<Result<_>>()?;
         let premises = Circumstances {
             marks,
             outside_changes,
         };
-        let thread = only.as_ref().map(|(_, thread)| thread.clone());
         if self.caught_up.has(&premises, thread.as_ref()) {
             return Ok(());
         }

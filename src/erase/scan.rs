@@ -10,7 +10,7 @@ use crate::{
     core::{Attachment, Message, ThreadRef, erasure::Erasures, forwards, time::Millis},
     error::Result,
     files::hashes_in,
-    transcript::{RawLine, Store, Version},
+    transcript::{LogListing, RawLine, Store, Version},
 };
 
 /// Whether any id in the line is that of someone who has been erased, at any time.
@@ -53,10 +53,10 @@ impl Eraser {
     pub(super) fn all_transcripts(&self) -> Result<Vec<ListedTranscript>> {
         let mut all = Vec::new();
         for store in self.stores.all()? {
-            let listed = |(name, version)| ListedTranscript {
+            let listed = |LogListing { name, stamp, .. }| ListedTranscript {
                 store: store.clone(),
                 name,
-                version,
+                version: stamp.into(),
             };
             all.extend(store.list()?.into_iter().map(listed));
         }

@@ -140,7 +140,7 @@ impl Outline {
             _ => None,
         };
         let fold = match body {
-            Body::File(file) => Fold::Growing(FollowedFold::of(file, known)?),
+            Body::Stored(stored) => Fold::Growing(FollowedFold::of(stored, known)?),
             Body::Memory(_) => Fold::Once(Folded::read(body.reader()?)?),
         };
         let folded = fold.folded();

@@ -9,7 +9,7 @@ use std::{
 use rayon::prelude::*;
 use serde_json::Value;
 
-use super::{Agent, Library, Location, Scope, StoreKind, TranscriptFile, lineage};
+use super::{Agent, Home, Library, Location, Scope, StoreKind, TranscriptFile, lineage};
 use crate::{
     core::{
         SessionKey, ThreadRef,
@@ -17,7 +17,7 @@ use crate::{
     },
     error::Result,
     openclaw::{self, Database},
-    transcript::{Archival, ArchiveReason, FileName, SessionFile, first_line},
+    transcript::{Archival, ArchiveReason, FileName, SessionFile},
 };
 
 #[derive(Clone, Debug)]
@@ -34,7 +34,7 @@ pub struct FamilyMember {
 impl FamilyMember {
     pub fn ours(agent: &Agent, file: &SessionFile) -> Self {
         Self {
-            location: Location::File(agent.sessions_folder().join(&file.name)),
+            location: agent.location_of(&file.name),
             session_id: file.header.id.clone(),
             archival: file.archival,
             created: Some(file.header.created()),
@@ -159,9 +159,12 @@ impl Library {
     }
 
     fn openclaw_families(&self, agent: &Arc<Agent>, only: Option<&str>) -> Result<Vec<Family>> {
+        let Home::Openclaw(folder) = &agent.home else {
+            return Ok(Vec::new());
+        };
         let (registry, path) = (
-            agent.sessions_folder().join("sessions.json"),
-            Database::path_in(&agent.folder),
+            folder.join("sessions/sessions.json"),
+            Database::path_in(folder),
         );
         let mut database = self.database_of(agent);
         let mut entries = database
@@ -186,7 +189,7 @@ impl Library {
         }
 
         let mut ties: HashMap<String, Vec<String>> = HashMap::new();
-        for (key, session_id) in openclaw::read_ties(&agent.folder) {
+        for (key, session_id) in openclaw::read_ties(folder) {
             ties.entry(key).or_default().push(session_id);
         }
         let mut known = lineage::AgentTranscripts::default();
@@ -242,10 +245,7 @@ impl Library {
 }
 
 fn read_header(source: &TranscriptFile) -> io::Result<FamilyMember> {
-    let Location::File(path) = &source.location else {
-        return Err(io::ErrorKind::InvalidInput.into());
-    };
-    let line = first_line(path)?;
+    let line = source.location.first_line()?;
     let first: Value = serde_json::from_str(&line).unwrap_or_default();
     if !(first["type"].is_string() || first["message"].is_object()) {
         return Err(io::Error::other(if line.is_empty() {

@@ -100,17 +100,25 @@ impl Scope {
     }
 }
 
-/// One agent's folder in one store.
-#[derive(Debug)]
+/// One agent in one store.
 pub struct Agent {
     pub store: StoreKind,
     pub id: String,
-    folder: PathBuf,
+    home: Home,
+}
+
+enum Home {
+    Ours(Arc<Store>),
+    /// The agent's folder.
+    Openclaw(PathBuf),
 }
 
 impl Agent {
-    fn sessions_folder(&self) -> PathBuf {
-        self.folder.join("sessions")
+    fn location_of(&self, name: &str) -> Location {
+        match &self.home {
+            Home::Ours(store) => Location::ours(store, name),
+            Home::Openclaw(folder) => Location::File(folder.join("sessions").join(name)),
+        }
     }
 }
 
@@ -154,45 +162,42 @@ impl Library {
         // Every reading begins here.
         (self.catch_up_on_erasures)()?;
         let config = self.settings.get();
-        let roots = [
-            (StoreKind::Threadmend, Some(&config.data_dir)),
-            (StoreKind::Openclaw, config.openclaw_dir.as_ref()),
-        ];
+        let reads = |store| scope.store.is_none_or(|wanted| wanted == store);
         let mut agents = Vec::new();
-        for (store, root) in roots
-            .into_iter()
-            .filter(|(store, _)| scope.store.is_none_or(|wanted| wanted == *store))
-            .filter(|(store, _)| scope.account.is_none() || *store == StoreKind::Threadmend)
-        {
-            let Some(folder) = root.map(|root| root.join("agents")) else {
-                continue;
-            };
-            for (id, entry) in self.entries(store, &folder)? {
-                if is_plain_name(&id)
-                    && scope.agent.as_ref().is_none_or(|wanted| *wanted == id)
-                    && entry.path().is_dir()
-                {
-                    agents.push(Arc::new(Agent {
-                        store,
-                        id,
-                        folder: entry.path(),
-                    }));
-                }
-            }
+        if reads(StoreKind::Threadmend) {
+            agents.extend(self.stores.all()?.into_iter().map(|store| Agent {
+                store: StoreKind::Threadmend,
+                id: store.agent.clone(),
+                home: Home::Ours(store),
+            }));
         }
+        if let Some(root) = &config.openclaw_dir
+            && reads(StoreKind::Openclaw)
+            && scope.account.is_none()
+        {
+            let mut folders = self.openclaws_entries(&root.join("agents"));
+            folders.retain(|(id, entry)| is_plain_name(id) && entry.path().is_dir());
+            agents.extend(folders.into_iter().map(|(id, entry)| Agent {
+                store: StoreKind::Openclaw,
+                id,
+                home: Home::Openclaw(entry.path()),
+            }));
+        }
+        agents.retain(|agent| {
+            scope
+                .agent
+                .as_ref()
+                .is_none_or(|wanted| *wanted == agent.id)
+        });
         agents
             .sort_by_cached_key(|agent| (agent.store, agent.id != config.agent, agent.id.clone()));
-        Ok(agents)
+        Ok(agents.into_iter().map(Arc::new).collect())
     }
 
-    /// A folder of ours that cannot be listed is an error. Another program's must not hide ours.
-    fn entries(&self, store: StoreKind, folder: &Path) -> Result<Vec<(String, DirEntry)>> {
-        match store {
-            StoreKind::Threadmend => disk::entries(folder),
-            StoreKind::Openclaw => Ok(self
-                .or_skip(folder.display(), disk::entries(folder))
-                .unwrap_or_default()),
-        }
+    /// Another program's folder that cannot be listed must not hide our own transcripts.
+    fn openclaws_entries(&self, folder: &Path) -> Vec<(String, DirEntry)> {
+        self.or_skip(folder.display(), disk::entries(folder))
+            .unwrap_or_default()
     }
 
     pub fn store_of(&self, agent: &str) -> Arc<Store> {

@@ -39,7 +39,7 @@ impl Library {
                 earlier.by_ref().take(paging.limit).cloned().collect();
             page.reverse();
             let more_before = earlier.next().and(page.first()).map(|oldest| oldest.line);
-            Ok(Some((session.excerpt(page)?, more_before)))
+            Ok(Some((session.excerpt(page), more_before)))
         };
         // The lines are read once the session is free again, so that no turn waits for them.
         let Some((page, more_before)) = self.store_of(&family.agent.id).read_now(&key, find)?

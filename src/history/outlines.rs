@@ -30,10 +30,10 @@ impl Outlines {
             StoreKind::Openclaw => Outline::of_either(body, earlier).map(Arc::new),
         };
         // A body that is in memory is small enough to read again.
-        let (Some(path), Body::File(file)) = (location.plain_file(), body) else {
+        let (Some(path), Body::Stored(stored)) = (location.plain_file(), body) else {
             return read(None);
         };
-        let stamp = Stamp::from(&file.metadata()?);
+        let stamp = stored.stamp;
         let (path, mut all) = (path.to_owned(), self.0.lock());
         if let Some(kept) = all.get(&path).filter(|kept| kept.stamp == stamp) {
             return Ok(kept.outline.clone());

@@ -86,6 +86,7 @@ impl SessionFilter {
 impl Family {
     fn updated_at(&self) -> Millis {
         let modified = || match &self.active.as_ref()?.location {
+            Location::Ours(stored) => Some(stored.listing()?.written_at),
             Location::File(path) => Some(time::of_system(path.metadata().ok()?.modified().ok()?)),
             Location::Window { .. } => None,
         };
@@ -205,11 +206,7 @@ impl Library {
                         (files, _) => files.to_vec(),
                     }
                 })?;
-                locations.extend(
-                    files
-                        .iter()
-                        .map(|file| Location::File(agent.sessions_folder().join(&file.name))),
-                );
+                locations.extend(files.iter().map(|file| agent.location_of(&file.name)));
             }
         }
         Ok(locations)

@@ -2,24 +2,31 @@
 
 use std::{
     borrow::Cow,
-    fmt, fs, io,
+    fmt, fs,
+    hash::{Hash, Hasher},
+    io,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
 use rayon::prelude::*;
 
-use super::{Agent, Library, Scope, StoreKind};
+use super::{Agent, Home, Library, Scope};
 use crate::{
     core::text::quoted,
     disk::Stamp,
     error::{Error, Result},
     openclaw::Database,
-    transcript::{Archival, Body, FileName, is_packed},
+    transcript::{
+        Archival, Body, FileName, LogListing, OpenTranscript, Store, first_line_in, is_packed,
+        open_even_if_archived,
+    },
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Location {
+    Ours(StoredTranscript),
+    /// A file of OpenClaw's.
     File(PathBuf),
     /// A session id's events in OpenClaw's database.
     Window {
@@ -28,10 +35,69 @@ pub enum Location {
     },
 }
 
+/// One of our transcripts, by the name that it had when it was listed.
+#[derive(Clone)]
+pub struct StoredTranscript {
+    store: Arc<Store>,
+    path: PathBuf,
+}
+
+impl StoredTranscript {
+    fn name(&self) -> &str {
+        self.path
+            .file_name()
+            .and_then(|name| name.to_str())
+            .unwrap_or_default()
+    }
+
+    /// None if it is gone, or cannot be looked at.
+    pub(super) fn listing(&self) -> Option<LogListing> {
+        self.store.find(self.name()).ok()?
+    }
+}
+
+impl PartialEq for StoredTranscript {
+    fn eq(&self, other: &Self) -> bool {
+        self.path == other.path
+    }
+}
+
+impl Eq for StoredTranscript {}
+
+impl Hash for StoredTranscript {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.path.hash(state);
+    }
+}
+
+impl fmt::Debug for StoredTranscript {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.path.fmt(f)
+    }
+}
+
 impl Location {
+    pub fn ours(store: &Arc<Store>, name: &str) -> Self {
+        Self::Ours(StoredTranscript {
+            store: store.clone(),
+            path: store.path_of(name),
+        })
+    }
+
+    /// Its bytes as they are stored, which may be packed.
+    pub fn open_raw(&self) -> io::Result<OpenTranscript> {
+        match self {
+            Self::Ours(stored) => stored.store.open(stored.name()),
+            Self::File(path) => OpenTranscript::of_file(open_even_if_archived(path)?),
+            Self::Window { .. } => Err(io::ErrorKind::InvalidInput.into()),
+        }
+    }
+
     pub fn open(&self) -> io::Result<Body> {
         match self {
-            Self::File(path) => Body::open(path),
+            Self::Ours(StoredTranscript { path, .. }) | Self::File(path) => {
+                Body::of(self.open_raw()?, path)
+            }
             Self::Window {
                 database,
                 session_id,
@@ -43,18 +109,26 @@ impl Location {
 
     /// [`Self::open`], for reading a few lines only.
     pub fn open_lazily(&self) -> io::Result<Body> {
-        self.plain_file()
-            .map_or_else(|| self.open(), Body::open_lazily)
+        match self.plain_file() {
+            Some(_) => self.open_raw().map(Body::Stored),
+            None => self.open(),
+        }
+    }
+
+    pub(super) fn first_line(&self) -> io::Result<String> {
+        first_line_in(self.open_raw()?.bytes_from(0), Path::new(&*self.path()))
     }
 
     pub fn unreadable(&self, error: io::Error) -> Error {
         Error::io("read", Path::new(&self.to_string()), error)
     }
 
-    /// Its path, if it is JSONL as it stands on disk.
+    /// Its path, if it is JSONL as it is stored.
     pub fn plain_file(&self) -> Option<&Path> {
         match self {
-            Self::File(path) if !is_packed(path) => Some(path),
+            Self::Ours(StoredTranscript { path, .. }) | Self::File(path) if !is_packed(path) => {
+                Some(path)
+            }
             _ => None,
         }
     }
@@ -62,6 +136,7 @@ impl Location {
     /// None if it is no file, or cannot be looked at.
     pub fn stamp(&self) -> Option<Stamp> {
         match self {
+            Self::Ours(stored) => Some(stored.listing()?.stamp),
             Self::File(path) => Some(Stamp::from(&path.metadata().ok()?)),
             Self::Window { .. } => None,
         }
@@ -70,7 +145,7 @@ impl Location {
     /// As results give it.
     pub fn path(&self) -> Cow<'_, str> {
         match self {
-            Self::File(path) => path.to_string_lossy(),
+            Self::Ours(StoredTranscript { path, .. }) | Self::File(path) => path.to_string_lossy(),
             Self::Window {
                 database,
                 session_id,
@@ -80,6 +155,7 @@ impl Location {
 
     pub fn file_name(&self) -> Option<&str> {
         match self {
+            Self::Ours(stored) => Some(stored.name()),
             Self::File(path) => path.file_name()?.to_str(),
             Self::Window { .. } => None,
         }
@@ -92,7 +168,7 @@ impl fmt::Display for Location {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct TranscriptFile {
     pub agent: Arc<Agent>,
     pub location: Location,
@@ -106,7 +182,10 @@ impl Library {
         let mut sources = Vec::new();
         for agent in self.agents(scope)? {
             sources.append(&mut self.files_of(&agent)?);
-            let path = Database::path_in(&agent.folder);
+            let Home::Openclaw(folder) = &agent.home else {
+                continue;
+            };
+            let path = Database::path_in(folder);
             let stamps = self
                 .database_of(&agent)
                 .and_then(|mut database| self.or_skip(path.display(), database.stamps()));
@@ -135,13 +214,23 @@ impl Library {
         agent: &Arc<Agent>,
         is_wanted: impl Fn(&FileName) -> bool + Sync,
     ) -> Result<Vec<TranscriptFile>> {
-        // A listing that ran beside a reset could miss the file that it renames.
-        let _no_renames = match agent.store {
-            StoreKind::Threadmend => self.store_of(&agent.id).hold_still()?,
-            StoreKind::Openclaw => None,
+        let folder = match &agent.home {
+            Home::Openclaw(folder) => folder.join("sessions"),
+            Home::Ours(store) => {
+                let source = |listing: LogListing| {
+                    let archival = FileName::parse(&listing.name).filter(&is_wanted)?.archival;
+                    let location = Location::ours(store, &listing.name);
+                    Some(TranscriptFile {
+                        agent: agent.clone(),
+                        location,
+                        archival,
+                        stamp: listing.stamp,
+                    })
+                };
+                return Ok(store.list()?.into_iter().filter_map(source).collect());
+            }
         };
-        let folder = agent.sessions_folder();
-        let entries = self.entries(agent.store, &folder)?;
+        let entries = self.openclaws_entries(&folder);
         let source = |(name, entry): (String, fs::DirEntry)| {
             let archival = FileName::parse(&name).filter(&is_wanted)?.archival;
             let path = folder.join(name);
@@ -167,34 +256,34 @@ impl Library {
     }
 
     pub(super) fn database_of(&self, agent: &Agent) -> Option<Database> {
-        let path =
-            (agent.store == StoreKind::Openclaw).then(|| Database::path_in(&agent.folder))?;
+        let Home::Openclaw(folder) = &agent.home else {
+            return None;
+        };
+        let path = Database::path_in(folder);
         self.or_skip(path.display(), Database::open(&path))?
     }
 
     /// The transcript at a path that a listing would give. No other is ever read.
     pub fn source_at(&self, path: &str, scope: &Scope) -> Result<TranscriptFile> {
         let given = Path::new(path);
-        let name = given
-            .file_name()
-            .and_then(|name| name.to_str())
-            .and_then(FileName::parse);
+        let file_name = given.file_name().and_then(|name| name.to_str());
+        let name = file_name.and_then(FileName::parse);
         // Most paths are of a plain file, which needs no listing.
         for agent in self.agents(scope)? {
-            if given.parent() == Some(&agent.sessions_folder())
-                && let Some(name) = name
-                && let Some(metadata) = given.symlink_metadata().ok().filter(fs::Metadata::is_file)
+            let Some((file_name, name)) = file_name.zip(name) else {
+                break;
+            };
+            let location = agent.location_of(file_name);
+            // A link is followed only by a listing, which knows where it may lead.
+            if location.path() == path
+                && !given.is_symlink()
+                && let Some(stamp) = location.stamp()
             {
-                let location = Location::File(
-                    agent
-                        .sessions_folder()
-                        .join(given.file_name().unwrap_or_default()),
-                );
                 return Ok(TranscriptFile {
                     agent,
                     location,
                     archival: name.archival,
-                    stamp: Stamp::from(&metadata),
+                    stamp,
                 });
             }
         }

@@ -6,12 +6,12 @@ use serde_json::Value;
 
 use crate::{
     core::json::Json,
-    transcript::{Body, Lines},
+    transcript::{Body, BodyBuilder, Lines},
 };
 
 /// The events as JSONL. An archive that cannot be read is an error, never an empty conversation.
 /// `embedded` is the archive itself, which a database that was restored from a backup holds.
-pub fn read(folder: &Path, name: &str, embedded: Option<Vec<u8>>) -> io::Result<Body> {
+pub fn read(folder: &Path, name: &str, embedded: Option<Vec<u8>>) -> io::Result<BodyBuilder> {
     let archive = match embedded {
         Some(packed) => Body::from_packed(&packed[..]),
         None => Body::open(&folder.join(Path::new(name).file_name().unwrap_or_default())),
@@ -21,12 +21,9 @@ pub fn read(folder: &Path, name: &str, embedded: Option<Vec<u8>>) -> io::Result<
     })
 }
 
-fn events(archive: &Body) -> io::Result<Body> {
-    let (mut lines, mut events, mut is_empty) = (
-        Lines::new(archive.reader()?),
-        Body::Memory(Vec::new()),
-        true,
-    );
+fn events(archive: &Body) -> io::Result<BodyBuilder> {
+    let (mut lines, mut events, mut is_empty) =
+        (Lines::new(archive.reader()?), BodyBuilder::default(), true);
     while let Some(line) = lines.next()? {
         let record: Value = serde_json::from_slice(line.bytes)?;
         // Each record is a row of one of the session's tables.

@@ -14,7 +14,7 @@ use super::{RegistryEntry, cold};
 use crate::{
     core::text::short_hash,
     disk::Stamp,
-    transcript::{Body, MAX_LINE_BYTES, MAX_UNPACKED_BYTES},
+    transcript::{Body, BodyBuilder, MAX_LINE_BYTES, MAX_UNPACKED_BYTES},
 };
 
 const NEEDED: [(&str, &[&str]); 3] = [
@@ -203,7 +203,7 @@ impl Database {
             .contains_key(session_id)
             .then(serde_json::Value::default);
         let read = |line: &[u8]| header = Some(serde_json::from_slice(line).unwrap_or_default());
-        self.events(Body::Memory(Vec::new()), session_id, 1)
+        self.events(BodyBuilder::default(), session_id, 1)
             .ok()?
             .for_each_line(read)
             .ok()?;
@@ -217,7 +217,7 @@ impl Database {
                 let embedded = self.embedded_archive(session_id)?;
                 cold::read(&self.cold_folder, &name, embedded)?
             }
-            None => Body::Memory(Vec::new()),
+            None => BodyBuilder::default(),
         };
         self.events(older, session_id, u32::MAX)
     }
@@ -238,7 +238,12 @@ impl Database {
     }
 
     /// Adds them to `body`.
-    fn events(&mut self, mut body: Body, session_id: &str, most_events: u32) -> io::Result<Body> {
+    fn events(
+        &mut self,
+        mut body: BodyBuilder,
+        session_id: &str,
+        most_events: u32,
+    ) -> io::Result<Body> {
         let sql = if self.has_packed_events {
             "SELECT CAST(event_json AS BLOB), event_zstd FROM transcript_events WHERE session_id = ? ORDER BY seq LIMIT ?"
         } else {
@@ -263,7 +268,7 @@ impl Database {
             line.push(b'\n');
             body.push(&line)?;
         }
-        Ok(body)
+        body.finish()
     }
 }
 

@@ -3,9 +3,7 @@
 
 use std::{
     collections::HashSet,
-    fs::File,
     io::{self, Read},
-    path::Path,
 };
 
 use memchr::memmem::Finder;
@@ -13,7 +11,7 @@ use regex::bytes::{Regex, RegexBuilder};
 
 use crate::{
     core::{entry::Header, text::decode},
-    history::{StoreKind, TranscriptFile},
+    history::{Location, StoreKind, TranscriptFile},
     transcript::{FileName, KeyTag},
 };
 
@@ -54,11 +52,11 @@ impl Prefilter {
     /// scratch space.
     pub fn may_matter(
         &self,
-        path: &Path,
+        location: &Location,
         may_correct: bool,
         buffer: &mut Vec<u8>,
     ) -> io::Result<bool> {
-        let mut file = File::open(path)?;
+        let mut file = location.open_raw()?.bytes_from(0);
         buffer.resize(BLOCK, 0);
         let (mut kept, mut is_first) = (0, true);
         loop {

@@ -256,10 +256,12 @@ impl Recall {
         let archived = LazyLock::new(|| ArchivedKeys::among(&sources));
         let subjects = self.subjects(&sources, &snapshot, |source, buffer| {
             let may_correct = archived.may_be_corrected_by(source);
-            let filterable = prefilter.as_ref().zip(source.location.plain_file());
-            let is_ruled_out = filterable.is_some_and(|(prefilter, path)| {
+            let filterable = prefilter
+                .as_ref()
+                .filter(|_| source.location.plain_file().is_some());
+            let is_ruled_out = filterable.is_some_and(|prefilter| {
                 prefilter
-                    .may_matter(path, may_correct, buffer)
+                    .may_matter(&source.location, may_correct, buffer)
                     .is_ok_and(|matters| !matters)
             });
             (!is_ruled_out).then(|| search.read_file(source, prefilter.as_ref(), buffer))

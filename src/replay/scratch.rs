@@ -20,7 +20,7 @@ use crate::{
     history::{HistoryMessage, HistoryPaging, Scope},
     platforms,
     sync::{SyncRequest, deadline_in},
-    transcript::{Body, HeaderError, Store, first_line, parse_header},
+    transcript::{Body, DataFolder, HeaderError, Storage, first_line, parse_header},
 };
 
 #[derive(Serialize)]
@@ -195,9 +195,9 @@ fn settings(folder: &Path, url: &str, recording: &Recording) -> Result<Config> {
 }
 
 fn furnish(config: &Config, session: &RecordedSession, recording: &Recording) -> Result<()> {
-    let transcript = Store::new(&config.data_dir, &config.agent)
-        .folder()
-        .join("copy.jsonl");
+    let transcript = DataFolder::new(&config.data_dir)
+        .log(&config.agent)
+        .path_of("copy.jsonl");
     disk::replace_file(&transcript, session.to_jsonl().as_bytes())?;
     let folder = Files::new(&config.data_dir).folder();
     for bytes in recording

@@ -135,11 +135,11 @@ async fn fail_each_step(
                 );
             }
             assert_eq!(json!(family(&threadmend).await), after, "{step}");
-            let files = crate::disk::entries(threadmend.parts.store.folder()).unwrap();
+            let files = threadmend.parts.store.list().unwrap();
             assert_eq!(
                 files
                     .iter()
-                    .filter(|(name, _)| name.ends_with(".jsonl"))
+                    .filter(|file| file.name.ends_with(".jsonl"))
                     .count(),
                 usize::from(after != json!([])),
                 "{step}"

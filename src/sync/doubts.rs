@@ -10,6 +10,7 @@ use crate::{
         deletions::{Comparison, Exhaustive, deletions},
         entry::{Progress, Sighting},
         merge::FetchStart,
+        plan::Need,
         state::SessionState,
     },
     platforms::{self, Conversation, ConversationKind, ReadError},
@@ -152,9 +153,15 @@ impl Run<'_> {
         if self.doubts.platform_hides_messages {
             return Ok(());
         }
+        // A caller who asks for everything is not told `complete` while any doubt is left.
+        let most = if self.writer.request.need == Need::Everything {
+            usize::MAX
+        } else {
+            MOST_ASKED
+        };
         let mut asked = 0;
         for id in ids {
-            if asked < MOST_ASKED
+            if asked < most
                 && !self.writer.has_fetched(&id)
                 && !self.writer.learned.gone.contains(&id)
             {

@@ -1,25 +1,21 @@
-//! Which transcripts a sessions folder of ours holds, as their headers tell it.
+//! Which transcripts a log holds, as their headers tell it.
 
 use std::{
     collections::HashMap,
-    fs::{DirEntry, File},
     io::{self, Read},
-    os::unix::fs::DirEntryExt,
-    path::Path,
     sync::Arc,
 };
 
 use rayon::prelude::*;
 
 use super::{
-    Archival, ArchiveReason, FileName, first_line,
+    Archival, ArchiveReason, FileName, Log,
     header::{HeaderError, KeyTag},
     parse_header,
 };
 use crate::{
     core::{SessionKey, ThreadRef, entry::Header},
-    disk,
-    error::{Error, IoContext, Result},
+    error::{Error, Result},
 };
 
 /// How much of a file with a damaged header is searched for whose it is.
@@ -30,17 +26,18 @@ pub struct SessionFile {
     pub name: String,
     pub header: Header,
     pub archival: Option<Archival>,
-    inode: u64,
+    /// It changes when another transcript takes the name. It is 0 if it is not known.
+    identity: u64,
 }
 
 impl SessionFile {
-    pub(super) fn new(name: String, header: Header) -> Self {
+    pub fn new(name: String, header: Header) -> Self {
         let archival = FileName::parse(&name).and_then(|name| name.archival);
         Self {
             name,
             header,
             archival,
-            inode: 0,
+            identity: 0,
         }
     }
 }
@@ -148,8 +145,11 @@ impl Catalog {
             .map_or(&[], Vec::as_slice)
     }
 
-    /// Drops files that have just been removed.
-    pub(super) fn remove(&mut self, key: &SessionKey, removed: &[Arc<SessionFile>]) {
+    /// Drops files of one key that have just been removed.
+    pub fn remove(&mut self, removed: &[Arc<SessionFile>]) {
+        let Some(key) = removed.first().map(|file| &file.header.session_key) else {
+            return;
+        };
         let Some(family) = self.families.get_mut(key) else {
             return;
         };
@@ -195,7 +195,7 @@ impl Catalog {
         &self.foreign
     }
 
-    pub(super) fn insert(&mut self, file: Arc<SessionFile>) {
+    pub fn insert(&mut self, file: Arc<SessionFile>) {
         let key = file.header.session_key.clone();
         let thread = &file.header.thread;
         if !self.knows(thread) {
@@ -218,68 +218,50 @@ impl Catalog {
             .push(file);
     }
 
-    /// Renames an active file to its archive name.
-    pub(super) fn archive(
-        &mut self,
-        folder: &Path,
-        file: &SessionFile,
-        archival: Archival,
-    ) -> Result<String> {
-        let name = archival.rename(&file.name);
-        let path = folder.join(&name);
-        if path.try_exists().cannot("read", &path)? {
-            return Err(Error::conflict(format!(
-                "{name} exists beside {}; move one of them away",
-                file.name
-            )));
-        }
-        disk::rename(&folder.join(&file.name), &path)?;
+    /// Gives an active file its archive name.
+    pub fn archive(&mut self, file: &SessionFile, archival: Archival) {
         let family = self
             .families
             .get_mut(&file.header.session_key)
             .into_iter()
             .flatten();
         for member in family.filter(|member| member.name == file.name) {
-            *member = Arc::new(SessionFile::new(name.clone(), file.header.clone()));
+            *member = Arc::new(SessionFile::new(
+                archival.rename(&file.name),
+                file.header.clone(),
+            ));
         }
-        Ok(name)
     }
 
-    /// Whether a file that could not be used now can. Mending one leaves no mark on the folder.
-    pub(super) fn has_mended_file(&self, folder: &Path) -> bool {
-        let is_readable = |file: &Unusable| {
-            first_line(&folder.join(&file.name)).is_ok_and(|line| parse_header(&line).is_ok())
-        };
-        self.unusable.iter().any(is_readable)
-    }
-
-    /// Lists the folder again. Only the headers of files that are new to it are read.
-    pub(super) fn rescan(&mut self, folder: &Path) -> Result<()> {
-        let mut entries = disk::entries(folder)?;
-        entries
-            .retain(|(name, entry)| FileName::parse(name).is_some() && !is_link_or_folder(entry));
+    /// Takes in all of a log's names, each with its identity. Only the first lines of those that
+    /// are new are asked for.
+    pub fn rebuild(
+        &mut self,
+        log: &dyn Log,
+        names: Vec<(String, u64)>,
+        first_line: impl Fn(&str) -> io::Result<String> + Sync,
+    ) {
         let known: HashMap<&str, &Arc<SessionFile>> = self
             .families
             .values()
             .flatten()
             .map(|file| (file.name.as_str(), file))
             .collect();
-        let identify = |(name, entry): (String, DirEntry)| {
+        let identify = |(name, identity): (String, u64)| {
             let found = match known
                 .get(name.as_str())
-                .filter(|file| file.inode == entry.ino())
+                .filter(|file| file.identity == identity)
             {
                 Some(&file) => Identified::Ours(file.clone()),
-                None => identify(folder, &name, entry.ino()),
+                None => identify(log, &name, identity, first_line(&name)),
             };
             (name, found)
         };
-        let found: Vec<(String, Identified)> = entries
+        let found: Vec<(String, Identified)> = names
             .into_par_iter()
             .with_min_len(256)
             .map(identify)
             .collect();
-
         let before = std::mem::take(self);
         for (name, found) in found {
             match found {
@@ -292,7 +274,7 @@ impl Catalog {
                 }
                 Identified::Foreign => {
                     if !before.foreign.contains(&name) {
-                        tracing::warn!(path = ?folder.join(&name), "skipped a file: {}", HeaderError::NotOurs);
+                        tracing::warn!(path = ?log.path_of(&name), "skipped a file: {}", HeaderError::NotOurs);
                     }
                     self.foreign.push(name);
                 }
@@ -307,12 +289,10 @@ impl Catalog {
                 )
             });
         }
-        self.finish_resets(folder);
-        Ok(())
     }
 
     /// A file that has a successor but still its active name belongs to a reset that was cut short.
-    fn finish_resets(&mut self, folder: &Path) {
+    pub fn unfinished_resets(&self) -> Vec<(Arc<SessionFile>, Archival)> {
         let mut cut_short = Vec::new();
         for pair in self.families.values().flat_map(|family| family.windows(2)) {
             let (file, next) = (&pair[0], &pair[1].header);
@@ -327,23 +307,17 @@ impl Catalog {
                 ));
             }
         }
-        for (file, archival) in cut_short {
-            match self.archive(folder, &file, archival) {
-                Ok(name) => tracing::warn!(archive = name, "finished a reset that was cut short"),
-                Err(error) => {
-                    tracing::warn!("a reset that was cut short stays unfinished: {error}")
-                }
-            }
-        }
+        cut_short
     }
 }
 
-fn is_link_or_folder(entry: &DirEntry) -> bool {
-    entry.file_type().is_ok_and(|kind| !kind.is_file())
-}
-
-fn identify(folder: &Path, name: &str, inode: u64) -> Identified {
-    let path = folder.join(name);
+fn identify(
+    log: &dyn Log,
+    name: &str,
+    identity: u64,
+    first_line: io::Result<String>,
+) -> Identified {
+    let path = log.path_of(name);
     let file_name = FileName::parse(name);
     let tag_in_name = file_name.and_then(|name| KeyTag::in_session_id(name.stem));
     let unusable = |owner, error| {
@@ -357,14 +331,14 @@ fn identify(folder: &Path, name: &str, inode: u64) -> Identified {
     };
     let failed = |error: io::Error| unusable(tag_in_name, Error::io("read", &path, error));
 
-    let header = match first_line(&path) {
+    let header = match first_line {
         Ok(line) => parse_header(&line),
         Err(error) if error.kind() == io::ErrorKind::InvalidData => Err(HeaderError::NotOurs),
         Err(error) => return failed(error),
     };
     match header {
         Ok(header) => Identified::Ours(Arc::new(SessionFile {
-            inode,
+            identity,
             ..SessionFile::new(name.to_owned(), header)
         })),
         Err(HeaderError::Newer { key, why }) => {
@@ -373,9 +347,12 @@ fn identify(folder: &Path, name: &str, inode: u64) -> Identified {
         }
         Err(HeaderError::NotOurs) => {
             let mut start = Vec::new();
-            if let Err(error) =
-                File::open(&path).and_then(|file| file.take(SALVAGE_BYTES).read_to_end(&mut start))
-            {
+            if let Err(error) = log.open(name).and_then(|opened| {
+                opened
+                    .bytes_from(0)
+                    .take(SALVAGE_BYTES)
+                    .read_to_end(&mut start)
+            }) {
                 return failed(error);
             }
             let owner = tag_in_name.or_else(|| KeyTag::in_bytes(&start));

@@ -79,7 +79,7 @@ struct Plea<'a> {
 }
 
 impl Leases {
-    pub fn new(path: PathBuf) -> Self {
+    pub fn among_processes(path: PathBuf) -> Self {
         let table = OnceLock::new();
         Self { path, table }
     }
@@ -260,7 +260,7 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn one_reader_holds_a_session_and_one_in_a_hurry_goes_before_a_patient_one() {
         let folder = tempfile::tempdir().unwrap();
-        let [one, other] = [(); 2].map(|()| Leases::new(folder.path().join("readers")));
+        let [one, other] = [(); 2].map(|()| Leases::among_processes(folder.path().join("readers")));
         let [key, another_key]: [SessionKey; 2] = ["a", "b"].map(|key| key.parse().unwrap());
         let first = one.hold(&key, Urgency::Patient).await.unwrap();
         other.hold(&another_key, Urgency::Patient).await.unwrap();

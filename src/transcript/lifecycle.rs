@@ -1,13 +1,14 @@
-//! Reset, delete and purge. Each is ordered so that a crash leaves a state that a repeat finishes.
+//! Reset, delete and purge.
 
-use std::{path::PathBuf, sync::Arc};
+use std::sync::Arc;
 
 use super::{Archival, ArchiveReason, FileName, Locked, Session, SessionFile, Store};
 use crate::{
     clock,
-    core::{ThreadRef, commit::GivenId, entry::Progress, text::sha256_hex, time::Millis},
-    disk,
-    error::{IoContext, Result},
+    core::{
+        SessionKey, ThreadRef, commit::GivenId, entry::Progress, text::sha256_hex, time::Millis,
+    },
+    error::Result,
 };
 
 /// What a reset or a delete has done.
@@ -26,8 +27,7 @@ impl Store {
         self.catalog(|catalog| threads.retain(|thread| !catalog.knows(thread)))?;
         let mut undiscovered = Vec::new();
         for thread in threads {
-            let marker = self.purge_marker(&thread);
-            if !marker.try_exists().cannot("read", &marker)? {
+            if self.shelf.stamp(&self.purge_marker(&thread))?.is_none() {
                 undiscovered.push(thread);
             }
         }
@@ -36,7 +36,7 @@ impl Store {
 
     /// The key's transcripts, oldest first. It is an error if there are none, or if a file that may
     /// be one of them cannot be read.
-    pub fn whole_family(&self, key: &crate::core::SessionKey) -> Result<Vec<Arc<SessionFile>>> {
+    pub fn whole_family(&self, key: &SessionKey) -> Result<Vec<Arc<SessionFile>>> {
         let family = self.catalog(|catalog| catalog.checked_family(key).map(<[_]>::to_vec))??;
         if family.is_empty() {
             Err(key.unknown())
@@ -45,27 +45,42 @@ impl Store {
         }
     }
 
+    /// Keeps what an unfinished write has left at a transcript's end, for a person to look at.
+    pub(super) fn set_aside(&self, name: &str, torn_end: &[u8]) -> Result<()> {
+        let aside = format!("{}/{name}.torn-{}", self.torn_ends(), clock::now());
+        self.shelf.put(&aside, torn_end)?;
+        tracing::warn!(path = ?self.path_of(name), kept_in = ?self.shelf.path_of(&aside), "set aside the torn end of an unfinished write");
+        Ok(())
+    }
+
     /// Removes the torn ends that were set aside. `is_doomed` gets the stem of their transcript's
     /// name, and when each was set aside.
     pub fn remove_torn_ends(&self, is_doomed: impl Fn(&str, Millis) -> bool) -> Result<()> {
-        for (name, entry) in disk::entries(self.folder())? {
+        for name in self.shelf.names_in(&self.torn_ends())? {
             let Some((transcript, time)) = name.rsplit_once(".torn-") else {
                 continue;
             };
             if FileName::parse(transcript)
                 .is_some_and(|transcript| is_doomed(transcript.stem, time.parse().unwrap_or(0)))
             {
-                disk::remove(&entry.path())?;
+                self.shelf.remove(&format!("{}/{name}", self.torn_ends()))?;
             }
         }
         Ok(())
     }
 
-    /// An empty file, named by a hash so that it does not tell what was purged.
-    fn purge_marker(&self, thread: &ThreadRef) -> PathBuf {
-        self.agent_folder
-            .join("purged")
-            .join(sha256_hex(thread.as_str().as_bytes()))
+    fn torn_ends(&self) -> String {
+        format!("agents/{}/sessions", self.agent)
+    }
+
+    /// It holds the time of the purge, and is named by a hash so that it does not tell what was
+    /// purged.
+    fn purge_marker(&self, thread: &ThreadRef) -> String {
+        format!(
+            "agents/{}/purged/{}",
+            self.agent,
+            sha256_hex(thread.as_str().as_bytes())
+        )
     }
 }
 
@@ -75,7 +90,7 @@ impl Locked<'_> {
         let Some(mut session) = self.session.take() else {
             return Ok(None);
         };
-        session.append(&[])?;
+        session.append(self.store, self.lock, &[])?;
         self.store
             .catalog(|catalog| catalog.active(self.key).cloned())
     }
@@ -104,28 +119,48 @@ impl Locked<'_> {
         };
         let mut header = self.next_header(thread)?;
         header.reset = true;
+        header.has_earlier_answers = true;
         header.after_order = after.as_ref().and_then(|after| after.order(state));
         header.after = after.map(|after| after.id);
-
         let old = self.close()?;
         header.previous_session_id = old.as_ref().map(|old| old.header.id.clone());
-        let (new, _) = self.write_draft(header, inherited.into_entry().as_slice())?;
-        let archive = self.store.restructure(|catalog| {
-            // The successor comes first. From then on the reset has happened, whatever becomes of
-            // the rename.
-            self.publish(catalog, &new)?;
-            let archival = Archival {
-                reason: ArchiveReason::Reset,
-                at: new.header.created(),
-            };
-            old.map(|old| catalog.archive(self.store.folder(), &old, archival))
-                .transpose()
-        })?;
+        let archival = Archival {
+            reason: ArchiveReason::Reset,
+            at: header.created(),
+        };
+        let succeeds = old.as_deref().map(|old| (old, archival));
+        let new = self.create(header, inherited.into_entry().as_slice(), succeeds)?;
         Ok(Archived {
-            ended: new.header.previous_session_id.clone(),
-            archive,
-            successor: Some(new.header.id.clone()),
+            ended: new.header().previous_session_id.clone(),
+            archive: old.map(|old| archival.rename(&old.name)),
+            successor: Some(new.header().id.clone()),
         })
+    }
+
+    /// A reset by an earlier release did not note what had been answered, so the archives are asked
+    /// before the session's first write.
+    pub(super) fn carry_over_answers(&mut self) -> Result<()> {
+        let Some(session) = self
+            .session()
+            .filter(|session| session.state().lacks_earlier_answers())
+        else {
+            return Ok(());
+        };
+        let thread = session.header().thread.clone();
+        let mut carried = Progress {
+            has_earlier_answers: true,
+            ..Progress::default()
+        };
+        for file in self.family()?.iter().filter(|file| file.archival.is_some()) {
+            // An archive that cannot be read must not stop the session, and `doctor` finds it.
+            if let Ok(archive) = self.store.open_file(file) {
+                let answered = archive.state().answered_so_far();
+                carried.answered.through = carried.answered.through.max(answered.through);
+                carried.answered.ids.extend(answered.ids);
+            }
+        }
+        self.append(&thread, carried.into_entry().as_slice())
+            .map(drop)
     }
 
     pub fn delete(&mut self) -> Result<Archived> {
@@ -135,12 +170,10 @@ impl Locked<'_> {
             reason: ArchiveReason::Deleted,
             at,
         };
-        let name = self
-            .store
-            .restructure(|catalog| catalog.archive(self.store.folder(), &file, archival))?;
+        self.lock.archive(&file, archival)?;
         Ok(Archived {
             ended: Some(file.header.id.clone()),
-            archive: Some(name),
+            archive: Some(archival.rename(&file.name)),
             successor: None,
         })
     }
@@ -154,16 +187,11 @@ impl Locked<'_> {
                 .any(|file| file.header.id == session.header().id)
         });
         for file in files {
-            disk::replace_file(&self.store.purge_marker(&file.header.thread), b"")?;
+            let marker = self.store.purge_marker(&file.header.thread);
+            self.store
+                .shelf
+                .put(&marker, clock::now().to_string().as_bytes())?;
         }
-        disk::remove(&self.draft)?;
-        let folder = self.store.folder();
-        self.store.restructure(|catalog| {
-            for file in files {
-                disk::remove(&folder.join(&file.name))?;
-            }
-            catalog.remove(self.key, files);
-            disk::sync_folder(folder)
-        })
+        self.lock.remove(files)
     }
 }

@@ -3,14 +3,13 @@
 use std::{
     borrow::Cow,
     fs::File,
-    io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write},
-    os::unix::fs::FileExt,
+    io::{self, BufRead, BufReader, Read, Write},
     path::Path,
 };
 
 use serde::{Deserialize, Serialize};
 
-use super::FileName;
+use super::{FileName, OpenTranscript};
 use crate::{core::json::decode, disk};
 
 pub const MAX_LINE_BYTES: usize = 64 << 20;
@@ -147,7 +146,11 @@ pub fn open_even_if_archived(path: &Path) -> io::Result<File> {
 
 /// The first line that is not blank. It is empty if there is none, or if it is not text.
 pub fn first_line(path: &Path) -> io::Result<String> {
-    let file = open_even_if_archived(path)?;
+    first_line_in(open_even_if_archived(path)?, path)
+}
+
+/// [`first_line`], of what has been opened at this path.
+pub fn first_line_in(file: impl Read, path: &Path) -> io::Result<String> {
     let reader: Box<dyn Read> = if is_packed(path) {
         Box::new(zstd::Decoder::new(file)?)
     } else {
@@ -156,12 +159,6 @@ pub fn first_line(path: &Path) -> io::Result<String> {
     let mut lines = Lines::new(BufReader::with_capacity(1024, reader));
     let text = lines.next()?.and_then(|line| line.text());
     Ok(text.unwrap_or_default().into_owned())
-}
-
-pub fn read_span(file: &File, span: Span) -> io::Result<Vec<u8>> {
-    let mut bytes = vec![0; span.len as usize];
-    file.read_exact_at(&mut bytes, span.offset)?;
-    Ok(bytes)
 }
 
 /// Something whose lines can be read again, one at a time.
@@ -173,22 +170,49 @@ fn line_text(bytes: &[u8]) -> io::Result<Cow<'_, str>> {
     decode(bytes.trim_ascii()).ok_or_else(|| invalid("a line is not text"))
 }
 
-impl LineSource for File {
+impl LineSource for OpenTranscript {
     fn line(&self, span: Span) -> io::Result<Cow<'_, str>> {
-        Ok(line_text(&read_span(self, span)?)?.into_owned().into())
+        Ok(line_text(&self.read_span(span)?)?.into_owned().into())
     }
 }
 
 /// A transcript's bytes, ready for a pass over its lines and for reading single ones again.
 pub enum Body {
     Memory(Vec<u8>),
-    File(File),
+    Stored(OpenTranscript),
+}
+
+/// Collects a body, which moves to a nameless file when it grows large.
+#[derive(Default)]
+pub struct BodyBuilder {
+    held: Vec<u8>,
+    file: Option<File>,
+}
+
+impl BodyBuilder {
+    pub fn push(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.held.extend_from_slice(bytes);
+        if self.held.len() > IN_MEMORY_BYTES {
+            let file = self.file.take().map_or_else(tempfile::tempfile, Ok)?;
+            self.file.insert(file).write_all(&self.held)?;
+            self.held.clear();
+        }
+        Ok(())
+    }
+
+    pub fn finish(self) -> io::Result<Body> {
+        let Some(mut file) = self.file else {
+            return Ok(Body::Memory(self.held));
+        };
+        file.write_all(&self.held)?;
+        OpenTranscript::of_file(file).map(Body::Stored)
+    }
 }
 
 impl LineSource for Body {
     fn line(&self, span: Span) -> io::Result<Cow<'_, str>> {
         match self {
-            Self::File(file) => file.line(span),
+            Self::Stored(stored) => stored.line(span),
             Self::Memory(bytes) => {
                 let line = bytes.get(span.offset as usize..span.end() as usize);
                 line_text(line.ok_or(io::ErrorKind::UnexpectedEof)?)
@@ -199,25 +223,27 @@ impl LineSource for Body {
 
 impl Body {
     pub fn open(path: &Path) -> io::Result<Self> {
-        let mut file = open_even_if_archived(path)?;
-        if is_packed(path) {
-            return Self::from_packed(file);
-        }
-        let len = file.metadata()?.len();
-        if len > IN_MEMORY_BYTES as u64 {
-            return Ok(Self::File(file));
-        }
-        let mut bytes = Vec::with_capacity(len as usize + 1);
-        file.read_to_end(&mut bytes)?;
-        Ok(Self::Memory(bytes))
+        Self::of(OpenTranscript::of_file(open_even_if_archived(path)?)?, path)
     }
 
-    /// [`Self::open`], for reading a few lines only.
-    pub fn open_lazily(path: &Path) -> io::Result<Self> {
+    /// The content of what has been opened at this path.
+    pub fn of(opened: OpenTranscript, path: &Path) -> io::Result<Self> {
+        match Self::lazy(opened, path)? {
+            Self::Stored(stored) if stored.stamp.len <= IN_MEMORY_BYTES as u64 => {
+                let mut bytes = Vec::with_capacity(stored.stamp.len as usize + 1);
+                stored.bytes_from(0).read_to_end(&mut bytes)?;
+                Ok(Self::Memory(bytes))
+            }
+            body => Ok(body),
+        }
+    }
+
+    /// [`Self::of`], for reading a few lines only.
+    pub fn lazy(opened: OpenTranscript, path: &Path) -> io::Result<Self> {
         if is_packed(path) {
-            Self::open(path)
+            Self::from_packed(opened.bytes_from(0))
         } else {
-            open_even_if_archived(path).map(Self::File)
+            Ok(Self::Stored(opened))
         }
     }
 
@@ -226,7 +252,7 @@ impl Body {
     }
 
     fn unpack(packed: impl Read, limit: u64) -> io::Result<Self> {
-        let mut body = Self::Memory(Vec::new());
+        let mut body = BodyBuilder::default();
         let mut reader = BufReader::new(packed.take(limit + 1));
         let (mut line, mut total) = (Vec::new(), 0);
         // Line by line, so that a bomb of one endless line is refused at 64 MiB.
@@ -245,35 +271,13 @@ impl Body {
             body.push(&line)?;
             line.clear();
         }
-        Ok(body)
-    }
-
-    /// Adds bytes to a body that is being built, which moves to a nameless file when it grows
-    /// large.
-    pub fn push(&mut self, bytes: &[u8]) -> io::Result<()> {
-        match self {
-            Self::File(file) => file.write_all(bytes)?,
-            Self::Memory(held) if held.len() + bytes.len() <= IN_MEMORY_BYTES => {
-                held.extend_from_slice(bytes)
-            }
-            Self::Memory(held) => {
-                let mut file = tempfile::tempfile()?;
-                file.write_all(held)?;
-                file.write_all(bytes)?;
-                *self = Self::File(file);
-            }
-        }
-        Ok(())
+        body.finish()
     }
 
     pub fn reader(&self) -> io::Result<Box<dyn BufRead + '_>> {
         Ok(match self {
             Self::Memory(bytes) => Box::new(&bytes[..]),
-            Self::File(file) => {
-                let mut file = file;
-                file.seek(SeekFrom::Start(0))?;
-                Box::new(BufReader::with_capacity(256 << 10, file))
-            }
+            Self::Stored(stored) => Box::new(stored.lines_from(0)),
         })
     }
 

@@ -7,11 +7,13 @@ mod entries;
 mod file_name;
 mod first_release;
 mod folded;
+mod folder;
 mod header;
 mod leases;
 mod lifecycle;
 mod lines;
-mod locks;
+mod locked;
+mod log;
 mod rewrite;
 mod scanning;
 mod session;
@@ -22,15 +24,18 @@ pub use catalog::{Catalog, SessionFile};
 pub use entries::{Entries, Spans};
 pub use file_name::{Archival, ArchiveReason, FileName};
 pub use folded::Folded;
+pub use folder::DataFolder;
 pub use header::{HeaderError, KeyTag, parse_header};
-pub use leases::{Lease, Urgency};
+pub use leases::{Lease, Leases, Urgency};
 pub use lifecycle::Archived;
 pub use lines::{
-    Body, LineSource, Lines, MAX_LINE_BYTES, MAX_UNPACKED_BYTES, RawLine, Span, first_line,
-    is_packed, read_span,
+    Body, BodyBuilder, LineSource, Lines, MAX_LINE_BYTES, MAX_UNPACKED_BYTES, RawLine, Span,
+    first_line, first_line_in, is_packed, open_even_if_archived,
 };
-pub use rewrite::{Fate, LineView};
+pub use locked::Locked;
+pub use log::{KeyLock, Log, LogListing, OpenTranscript, Storage};
+pub use rewrite::{Draft, Fate, LineView};
 pub use scanning::Version;
 pub use session::{FollowedFold, Session};
-pub use store::{Locked, Store};
+pub use store::{LOCK_COUNT, Store, lock_number};
 pub use stores::Stores;

@@ -4,14 +4,14 @@
 use std::{
     collections::BTreeMap,
     fs::File,
-    io::{self, BufReader, Read, Seek},
+    io::{self, Read},
     path::{Path, PathBuf},
 };
 
 use serde::{Serialize, de::IgnoredAny};
 use serde_json::{Map, Value, json};
 
-use super::{Body, Lines, Locked, RawLine, Session, SessionFile, Store, codec, first_release};
+use super::{Body, Lines, RawLine, Session, Store, codec, first_release};
 use crate::{
     core::{
         Attachment, Content, ContentBlock, Seq, content_in,
@@ -69,9 +69,9 @@ impl LineView<'_> {
 
 /// A transcript's new content, which is on disk but does not have its name yet.
 pub struct Draft {
-    path: PathBuf,
-    /// The file that it was made from.
-    original: Stamp,
+    pub(super) path: PathBuf,
+    /// The transcript that it was made from.
+    pub(super) original: Stamp,
 }
 
 impl Store {
@@ -82,7 +82,7 @@ impl Store {
         of: &Session,
         fate: impl Fn(&LineView) -> Fate,
     ) -> Result<Draft> {
-        disk::create_folder(&self.work_folder())?;
+        disk::create_folder(&self.log.work_folder())?;
         of.draft(&self.draft_path(owner), fate)
     }
 
@@ -91,7 +91,7 @@ impl Store {
     }
 
     fn draft_path(&self, owner: &str) -> PathBuf {
-        self.work_folder().join(format!("{owner}.rewrite"))
+        self.log.work_folder().join(format!("{owner}.rewrite"))
     }
 }
 
@@ -109,9 +109,7 @@ impl Session {
         fate: impl Fn(&LineView) -> Fate,
         mut take: impl FnMut(Fate, &RawLine) -> Result<()>,
     ) -> Result<()> {
-        let mut file = self.file();
-        file.rewind().cannot("read", self.path())?;
-        let mut lines = Lines::new(BufReader::new(file.take(self.end())));
+        let mut lines = Lines::new(self.file().lines_from(0).take(self.end()));
         let mut is_header = true;
         while let Some(line) = lines.next().cannot("read", self.path())? {
             if std::mem::take(&mut is_header) {
@@ -311,54 +309,5 @@ impl LineParts {
             fields: self.fields,
             holder: holder.into_iter().collect(),
         })
-    }
-}
-
-impl Locked<'_> {
-    /// The key's transcript with this session id, under the name that it has now.
-    pub fn file_of(&self, session_id: &str) -> Result<Option<std::sync::Arc<SessionFile>>> {
-        self.store.catalog(|catalog| {
-            catalog
-                .family(self.key)
-                .iter()
-                .find(|file| file.header.id == session_id)
-                .cloned()
-        })
-    }
-
-    /// Puts the draft in the file's place. It gives false, and does nothing, if the file has
-    /// changed since the draft was made.
-    pub fn replace(&mut self, file: &SessionFile, draft: &Draft) -> Result<bool> {
-        let path = self.store.folder().join(&file.name);
-        if Stamp::from(&path.metadata().cannot("read", &path)?) != draft.original {
-            return Ok(false);
-        }
-        self.session
-            .take_if(|session| session.header().id == file.header.id);
-        self.store
-            .restructure(|_| disk::rename(&draft.path, &path))?;
-        Ok(true)
-    }
-
-    /// Appends to any of the key's transcripts. An archive gains nothing but edits and deletions.
-    pub fn append_to(
-        &mut self,
-        file: &SessionFile,
-        plan: impl FnOnce(&Session) -> Result<Vec<Entry>>,
-    ) -> Result<()> {
-        if let Some(active) = self
-            .session
-            .as_mut()
-            .filter(|session| session.header().id == file.header.id)
-        {
-            return active.append(&plan(active)?);
-        }
-        let entries = plan(&self.store.open_file(file)?)?;
-        if entries.is_empty() {
-            return Ok(());
-        }
-        let path = self.store.folder().join(&file.name);
-        let opened = super::store::writable().open(&path).cannot("open", &path)?;
-        Session::new(path, opened, None)?.append(&entries)
     }
 }

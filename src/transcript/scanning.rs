@@ -4,12 +4,9 @@ use std::io;
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Body, FileName, Folded, Lines, RawLine, Store};
+use super::{Body, Folded, Lines, LogListing, OpenTranscript, RawLine, Store};
 use crate::{
-    core::{
-        Message,
-        time::{self, Millis},
-    },
+    core::{Message, time::Millis},
     disk::{self, Stamp},
     error::{IoContext, Result},
 };
@@ -26,35 +23,32 @@ impl From<Stamp> for Version {
 }
 
 impl Store {
-    /// The name and the version of all that looks like a transcript, whether or not it can be used.
-    pub fn list(&self) -> Result<Vec<(String, Version)>> {
-        let _no_renames = self.hold_still()?;
-        let mut all = Vec::new();
-        for (name, entry) in disk::entries(self.folder())? {
-            if FileName::parse(&name).is_none() {
-                continue;
-            }
-            let metadata = entry.metadata().cannot("read", &entry.path())?;
-            if metadata.is_file() {
-                all.push((name, Stamp::from(&metadata).into()));
-            }
-        }
-        Ok(all)
+    /// All that is named like a transcript, whether or not it can be used.
+    pub fn list(&self) -> Result<Vec<LogListing>> {
+        self.log.list()
+    }
+
+    /// None if it is gone.
+    pub fn find(&self, name: &str) -> Result<Option<LogListing>> {
+        self.log.find(name)
     }
 
     /// None if it is gone.
     pub fn version(&self, name: &str) -> Result<Option<Version>> {
-        let path = self.folder().join(name);
-        let metadata = disk::if_present(path.metadata()).cannot("read", &path)?;
-        Ok(metadata.map(|metadata| Stamp::from(&metadata).into()))
+        Ok(self.find(name)?.map(|listing| listing.stamp.into()))
     }
 
     /// [`Self::version`], but none if it was last written before that time.
     pub fn version_since(&self, name: &str, since: Millis) -> Result<Option<Version>> {
-        let path = self.folder().join(name);
-        let metadata = path.metadata().cannot("read", &path)?;
-        let written_at = time::of_system(metadata.modified().cannot("read", &path)?);
-        Ok((written_at >= since).then(|| Stamp::from(&metadata).into()))
+        let listing = self
+            .find(name)?
+            .filter(|listing| listing.written_at >= since);
+        Ok(listing.map(|listing| listing.stamp.into()))
+    }
+
+    /// Its bytes as they are stored.
+    pub fn open(&self, name: &str) -> io::Result<OpenTranscript> {
+        self.log.open(name)
     }
 
     /// Whether any line is the one. A transcript that has been removed since it was listed has none.
@@ -84,8 +78,9 @@ impl Store {
     }
 
     fn search(&self, name: &str, search: impl FnOnce(&Body) -> io::Result<bool>) -> Result<bool> {
-        let path = self.folder().join(name);
-        let body = disk::if_present(Body::open(&path)).cannot("read", &path)?;
+        let path = self.path_of(name);
+        let body = disk::if_present(self.open(name).and_then(|opened| Body::of(opened, &path)))
+            .cannot("read", &path)?;
         body.as_ref()
             .map_or(Ok(false), search)
             .cannot("read", &path)

@@ -2,25 +2,25 @@
 
 use std::{
     cell::Cell,
-    fs::File,
-    io::{self, BufReader, Seek, SeekFrom},
+    io,
     path::{Path, PathBuf},
+    sync::LazyLock,
 };
 
-use super::{Entries, Folded, Span, Spans, Version, codec, lines::read_span};
+use super::{Entries, Folded, KeyLock, OpenTranscript, Span, Spans, Store, Version, codec};
 use crate::{
     clock,
     core::{
-        Author, Content, Mention, Message, Seq,
+        Author, Content, Mention, Message, Seq, ThreadRef,
         entry::{Commit, Entry, Header, LeftOut, Meta, Native, Quote},
         state::{CommittedTurn, MessageState, SessionState},
+        text::quoted,
     },
-    disk::{self, Stamp},
-    error::{IoContext, Result},
+    disk::Stamp,
+    error::{Error, IoContext, Result},
 };
 
 const PROBE_BYTES: u32 = 128;
-const BUFFER_BYTES: usize = 64 << 10;
 
 /// What is kept of a transcript between calls, so that each reads only what is new.
 pub struct FollowedFold {
@@ -33,8 +33,9 @@ pub struct FollowedFold {
 }
 
 impl FollowedFold {
-    fn new(folded: Folded, file: &File, stamp: Stamp) -> io::Result<Self> {
-        let probe = read_span(file, probe_span(&folded))?;
+    fn new(folded: Folded, file: &OpenTranscript) -> io::Result<Self> {
+        let stamp = file.stamp;
+        let probe = file.read_span(probe_span(&folded))?;
         Ok(Self {
             folded,
             stamp,
@@ -44,29 +45,29 @@ impl FollowedFold {
     }
 
     /// The transcript as it is now. Only what `known` lacks is read.
-    pub fn of(file: &File, known: Option<Self>) -> io::Result<Self> {
-        let stamp = Stamp::from(&file.metadata()?);
+    pub fn of(file: &OpenTranscript, known: Option<Self>) -> io::Result<Self> {
         match known {
-            Some(known) => known.catch_up(file, stamp),
-            None => Self::read(file, stamp),
+            Some(known) => known.catch_up(file),
+            None => Self::read(file),
         }
     }
 
-    fn read(file: &File, stamp: Stamp) -> io::Result<Self> {
-        Self::new(Folded::read(reader_at(file, 0)?)?, file, stamp)
+    fn read(file: &OpenTranscript) -> io::Result<Self> {
+        Self::new(Folded::read(file.lines_from(0))?, file)
     }
 
-    fn catch_up(mut self, file: &File, stamp: Stamp) -> io::Result<Self> {
+    fn catch_up(mut self, file: &OpenTranscript) -> io::Result<Self> {
+        let stamp = file.stamp;
         // A torn end may have been replaced within one tick of the file's clock, so it is reread.
         if stamp == self.stamp && stamp.len == self.folded.end() {
             return Ok(self);
         }
         let grew = stamp.inode == self.stamp.inode && stamp.len > self.folded.end();
-        if !grew || read_span(file, probe_span(&self.folded))? != self.probe {
-            return Self::read(file, stamp);
+        if !grew || file.read_span(probe_span(&self.folded))? != self.probe {
+            return Self::read(file);
         }
-        self.folded.read_more(reader_at(file, self.folded.end())?)?;
-        Self::new(self.folded, file, stamp)
+        self.folded.read_more(file.lines_from(self.folded.end()))?;
+        Self::new(self.folded, file)
     }
 }
 
@@ -77,26 +78,24 @@ fn probe_span(folded: &Folded) -> Span {
     }
 }
 
-fn reader_at(mut file: &File, offset: u64) -> io::Result<BufReader<&File>> {
-    file.seek(SeekFrom::Start(offset))?;
-    Ok(BufReader::with_capacity(BUFFER_BYTES, file))
-}
-
 pub struct Session {
     cached: FollowedFold,
     path: PathBuf,
-    file: File,
+    file: OpenTranscript,
     /// A line was not what the state says, so the state is not kept for the next call.
     is_suspect: Cell<bool>,
 }
 
 impl Session {
-    pub(super) fn new(path: PathBuf, file: File, cached: Option<FollowedFold>) -> Result<Self> {
+    pub(super) fn new(
+        path: PathBuf,
+        file: OpenTranscript,
+        cached: Option<FollowedFold>,
+    ) -> Result<Self> {
         let damaged_before = cached
             .as_ref()
             .map_or(0, |cached| cached.folded.damaged_lines);
-        let read = disk::read_fault(&path).and_then(|()| FollowedFold::of(&file, cached));
-        let cached = read.cannot("read", &path)?;
+        let cached = FollowedFold::of(&file, cached).cannot("read", &path)?;
         let lines = cached.folded.damaged_lines;
         if lines > damaged_before {
             tracing::warn!(path = ?path, lines, "skipped unreadable lines; they stay in the file");
@@ -110,10 +109,8 @@ impl Session {
     }
 
     /// A transcript that this process has just written and synced.
-    pub(super) fn created(path: PathBuf, file: File, folded: Folded) -> Result<Self> {
-        let cached = file
-            .metadata()
-            .and_then(|metadata| FollowedFold::new(folded, &file, Stamp::from(&metadata)));
+    pub(super) fn created(path: PathBuf, file: OpenTranscript, folded: Folded) -> Result<Self> {
+        let cached = FollowedFold::new(folded, &file);
         let cached = FollowedFold {
             needs_sync: false,
             ..cached.cannot("read", &path)?
@@ -151,16 +148,16 @@ impl Session {
     }
 
     /// Keeps some messages readable after the session has been given back.
-    pub fn excerpt(&self, messages: Vec<MessageState>) -> Result<DetachedMessages> {
-        Ok(DetachedMessages {
-            file: self.file.try_clone().cannot("open", &self.path)?,
+    pub fn excerpt(&self, messages: Vec<MessageState>) -> DetachedMessages {
+        DetachedMessages {
+            file: self.file.clone(),
             path: self.path.clone(),
             spans: self.spans().of_messages(&messages),
             messages,
-        })
+        }
     }
 
-    pub(super) fn file(&self) -> &File {
+    pub(super) fn file(&self) -> &OpenTranscript {
         &self.file
     }
 
@@ -215,7 +212,7 @@ impl Session {
 
     /// The state as it was when `last` was the last entry. This reads the file again.
     pub fn state_at(&self, last: Seq) -> Result<SessionState> {
-        let folded = reader_at(&self.file, 0).and_then(|reader| Folded::read_through(reader, last));
+        let folded = Folded::read_through(self.file.lines_from(0), last);
         Ok(self.checked(folded)?.state)
     }
 
@@ -260,65 +257,63 @@ impl Session {
             .cannot("read", &self.path)
     }
 
-    /// Appends all of `entries` or none. Afterwards the whole transcript is on disk, even if there
-    /// were none. The caller holds the key's lock.
-    pub(super) fn append(&mut self, entries: &[Entry]) -> Result<()> {
-        self.set_aside_torn_end()?;
-        if entries.is_empty() && !self.cached.needs_sync {
+    /// Appends all of `entries` or none. Afterwards the whole transcript is durable, even if there
+    /// were none.
+    pub(super) fn append(
+        &mut self,
+        store: &Store,
+        lock: &dyn KeyLock,
+        entries: &[Entry],
+    ) -> Result<()> {
+        let (stamp, end) = (self.file.stamp, self.end());
+        if entries.is_empty() && !self.cached.needs_sync && stamp.len == end {
             return Ok(());
         }
+        let name = self.path.file_name().unwrap_or_default().to_string_lossy();
+        let torn_end = self.checked(
+            self.file
+                .read_exact(end, stamp.len.saturating_sub(end) as usize),
+        )?;
+        if !torn_end.trim_ascii().is_empty() {
+            store.set_aside(&name, &torn_end)?;
+        }
         let mut encoded = codec::encode(entries, self.state(), clock::now())?;
-        let end = self.cached.folded.end();
         let mut offset = end;
         if !self.cached.folded.ends_in_newline && !entries.is_empty() {
             encoded.bytes.insert(0, b'\n');
             offset += 1;
         }
-        let written = disk::write(&self.file, &self.path, &encoded.bytes)
-            .and_then(|()| disk::sync(&self.file, &self.path));
-        if let Err(error) = written {
-            // If this fails too, the next writer finds the torn end.
-            disk::truncate(&self.file, &self.path, end).ok();
-            return Err(error);
-        }
+        self.file = lock.append(&name, stamp, end, &encoded.bytes)?;
         self.cached.needs_sync = false;
+        self.cached.folded.is_torn = false;
         self.cached.folded.add(entries, encoded.lines, offset);
-        self.restamp()
-    }
-
-    fn restamp(&mut self) -> Result<()> {
-        self.cached.probe = self.checked(read_span(&self.file, probe_span(&self.cached.folded)))?;
-        self.cached.stamp = Stamp::from(&self.checked(self.file.metadata())?);
+        self.cached.stamp = self.file.stamp;
+        self.cached.probe = self.checked(self.file.read_span(probe_span(&self.cached.folded)))?;
         Ok(())
     }
 
-    fn set_aside_torn_end(&mut self) -> Result<()> {
-        let end = self.cached.folded.end();
-        let torn_len = self.cached.stamp.len.saturating_sub(end);
-        if torn_len == 0 {
-            return Ok(());
+    /// Refuses a session that belongs to another thread.
+    pub fn on<'a>(session: Option<&'a Self>, thread: &ThreadRef) -> Result<Option<&'a Self>> {
+        match session.map(Self::header) {
+            Some(header) if header.thread != *thread => Err(Error::conflict(format!(
+                "the session {} belongs to {}, not to {thread}; use another sessionKey",
+                quoted(header.session_key.as_str()),
+                header.thread
+            ))),
+            _ => Ok(session),
         }
-        let span = Span {
-            offset: end,
-            len: u32::try_from(torn_len).unwrap_or(u32::MAX),
-        };
-        let torn = self.checked(read_span(&self.file, span))?;
-        if !torn.trim_ascii().is_empty() {
-            let aside = self
-                .path
-                .with_added_extension(format!("torn-{}", clock::now()));
-            disk::write_file(&aside, &torn)?;
-            tracing::warn!(path = ?self.path, kept_in = ?aside, "set aside the torn end of an unfinished write");
-        }
-        disk::truncate(&self.file, &self.path, end)?;
-        self.cached.folded.is_torn = false;
-        self.restamp()
+    }
+
+    /// The session's state, or that of an empty one.
+    pub fn state_or_empty(session: Option<&Self>) -> &SessionState {
+        static EMPTY: LazyLock<SessionState> = LazyLock::new(SessionState::default);
+        session.map_or(&EMPTY, Self::state)
     }
 }
 
 /// Some messages of a transcript, which can be read even if it is archived or replaced meanwhile.
 pub struct DetachedMessages {
-    file: File,
+    file: OpenTranscript,
     path: PathBuf,
     spans: Spans,
     messages: Vec<MessageState>,

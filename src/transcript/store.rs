@@ -1,39 +1,21 @@
-//! One agent's transcripts, which any number of processes may share.
-//!
-//! Writers take locks in one order: a key's, then the downloads', then the folder's. Readers need
-//! no key's lock, because a transcript only grows and an unfinished write does not count.
+//! One agent's sessions. It keeps the states of recent ones, so that a call reads only what their
+//! transcripts have gained.
 
-use std::{
-    fs::{self, File, OpenOptions},
-    io,
-    os::unix::fs::FileExt,
-    path::{Path, PathBuf},
-    sync::{Arc, LazyLock},
-    time::Duration,
-};
+use std::{io, path::PathBuf, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::{
-    Catalog, Folded, Session, SessionFile, codec,
-    header::KeyTag,
-    leases::{Lease, Leases, Urgency},
-    locks::{KeyLocks, lock_within},
-    session::FollowedFold,
-};
+use super::{Catalog, FollowedFold, Lease, Locked, Log, Session, SessionFile, Storage, Urgency};
 use crate::{
     blocking::blocking,
-    clock,
     core::{
         SessionKey, ThreadRef,
-        entry::{Entry, Header},
-        state::SessionState,
-        text::quoted,
+        text::{quoted, short_hash},
     },
-    disk::{self, Stamp},
     error::{Error, IoContext, Result},
     recent::Recent,
+    shelf::Shelf,
 };
 
 /// The states that stay in memory: of this many sessions, with this many entries in all.
@@ -43,63 +25,54 @@ const CACHED_ENTRIES: usize = 500_000;
 const LONGEST_LOCK_WAIT: Duration = Duration::from_secs(60);
 /// What has been fetched is worth this wait, even past the deadline.
 const SHORTEST_LOCK_WAIT: Duration = Duration::from_millis(200);
-/// A reader looks again when a reset has renamed the file under it, but not for ever.
+/// A reader looks again when a purge has removed the transcript under it, but not for ever.
 const OPEN_ATTEMPTS: usize = 10;
+/// Keys share this many locks. It is part of the layout: processes must agree on it.
+pub const LOCK_COUNT: usize = 64;
+
+pub fn lock_number(key: &SessionKey) -> usize {
+    (short_hash(key.as_str().as_bytes()) % LOCK_COUNT as u64) as usize
+}
 
 pub struct Store {
     pub agent: String,
-    pub(super) agent_folder: PathBuf,
-    folder: PathBuf,
-    locks: KeyLocks,
-    leases: Leases,
-    catalog: Mutex<CachedCatalog>,
+    pub(super) log: Box<dyn Log>,
+    pub(super) shelf: Arc<dyn Shelf>,
+    /// Callers of one process wait here for a lock, so that they take no thread while they do.
+    queues: Vec<Arc<tokio::sync::Mutex<()>>>,
     /// Callers of one key take turns at its state.
     states: Mutex<Recent<SessionKey, Arc<Mutex<Option<FollowedFold>>>>>,
 }
 
-#[derive(Default)]
-struct CachedCatalog {
-    catalog: Catalog,
-    /// None if the catalog must be read again in any case.
-    version: Option<FolderVersion>,
-    rescans: u64,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-struct FolderVersion {
-    /// A count of threadmend's changes, which a coarse file clock could hide.
-    changes: u64,
-    /// For everyone else's changes.
-    stamp: Stamp,
-}
-
 impl Store {
-    pub fn new(data_dir: &Path, agent: &str) -> Self {
-        let agent_folder = data_dir.join("agents").join(agent);
+    pub fn new(storage: &dyn Storage, agent: &str) -> Self {
         Self {
-            folder: agent_folder.join("sessions"),
-            locks: KeyLocks::new(agent_folder.join("locks")),
-            leases: Leases::new(agent_folder.join("locks/readers")),
             agent: agent.to_owned(),
-            agent_folder,
-            catalog: Mutex::default(),
+            log: storage.log(agent),
+            shelf: storage.shelf(),
+            queues: (0..LOCK_COUNT).map(|_| Arc::default()).collect(),
             states: Mutex::new(Recent::new(CACHED_SESSIONS, CACHED_ENTRIES)),
         }
     }
 
-    pub fn folder(&self) -> &Path {
-        &self.folder
+    /// What results and errors call a transcript.
+    pub fn path_of(&self, name: &str) -> PathBuf {
+        self.log.path_of(name)
     }
 
     /// Waits until nobody else reads the platform for this key.
     pub async fn lease(&self, key: &SessionKey, urgency: Urgency) -> Result<Lease> {
-        self.leases.hold(key, urgency).await
+        self.log.leases().hold(key, urgency).await
     }
 
-    /// How often the folder has been found changed by someone else, as by a restore from backup.
-    pub fn outside_changes(&self) -> Result<u64> {
-        self.catalog(|_| ())?;
-        Ok(self.catalog.lock().rescans)
+    /// See [`Log::outside_changes`].
+    pub fn outside_changes(&self, thread: Option<&ThreadRef>) -> Result<u64> {
+        self.log.outside_changes(thread)
+    }
+
+    /// What an operator should mend, apart from the transcripts themselves.
+    pub fn examine(&self) -> Result<Vec<String>> {
+        self.log.examine()
     }
 
     /// Looks at the key's active session as it is now. It blocks.
@@ -108,9 +81,7 @@ impl Store {
         key: &SessionKey,
         look: impl FnOnce(Option<&Session>) -> Result<T>,
     ) -> Result<T> {
-        self.with_session(key, OpenOptions::new().read(true), |session| {
-            look(session.as_ref())
-        })
+        self.with_session(key, |session| look(session.as_ref()))
     }
 
     /// [`Self::read_now`], off the async runtime.
@@ -132,7 +103,7 @@ impl Store {
         let done = self
             .write_by(key, Instant::now() + LONGEST_LOCK_WAIT, work)
             .await?;
-        done.ok_or_else(|| stuck(&self.locks.path(key)))
+        done.ok_or_else(|| stuck(key))
     }
 
     /// [`Self::write`], for a thread that may block.
@@ -142,43 +113,7 @@ impl Store {
         work: impl FnOnce(&mut Locked) -> Result<T>,
     ) -> Result<T> {
         self.write_within(key, LONGEST_LOCK_WAIT, work)?
-            .ok_or_else(|| stuck(&self.locks.path(key)))
-    }
-
-    fn write_within<T>(
-        &self,
-        key: &SessionKey,
-        wait: Duration,
-        work: impl FnOnce(&mut Locked) -> Result<T>,
-    ) -> Result<Option<T>> {
-        let lock_path = self.locks.path(key);
-        let Some(_lock) = lock_within(&lock_path, wait)? else {
-            return Ok(None);
-        };
-        let draft = lock_path.with_extension("draft");
-        self.with_session(key, &writable(), |session| {
-            work(&mut Locked {
-                store: self,
-                key,
-                session,
-                draft,
-            })
-            .map(Some)
-        })
-    }
-
-    /// Waits for each write that is under way, and removes the drafts that crashes have left.
-    pub fn wait_for_writers(&self) -> Result<()> {
-        for path in self.locks.all_paths().filter(|path| path.exists()) {
-            let _lock = lock_within(&path, LONGEST_LOCK_WAIT)?.ok_or_else(|| stuck(&path))?;
-            disk::remove(&path.with_extension("draft"))?;
-        }
-        Ok(())
-    }
-
-    /// A folder for files that will be renamed into the sessions folder.
-    pub(super) fn work_folder(&self) -> PathBuf {
-        self.agent_folder.join("locks")
+            .ok_or_else(|| stuck(key))
     }
 
     /// [`Self::write`], but it gives nothing if the lock cannot be had by the deadline.
@@ -189,8 +124,8 @@ impl Store {
         work: impl FnOnce(&mut Locked) -> Result<T> + Send + 'static,
     ) -> Result<Option<T>> {
         let deadline = deadline.max(Instant::now() + SHORTEST_LOCK_WAIT);
-        let Ok(place_in_queue) = tokio::time::timeout_at(deadline, self.locks.queue(key)).await
-        else {
+        let queue = self.queues[lock_number(key)].clone().lock_owned();
+        let Ok(place_in_queue) = tokio::time::timeout_at(deadline, queue).await else {
             return Ok(None);
         };
         let wait = deadline.saturating_duration_since(Instant::now());
@@ -202,16 +137,41 @@ impl Store {
         .await
     }
 
+    fn write_within<T>(
+        &self,
+        key: &SessionKey,
+        wait: Duration,
+        work: impl FnOnce(&mut Locked) -> Result<T>,
+    ) -> Result<Option<T>> {
+        let Some(lock) = self.log.lock(key, wait)? else {
+            return Ok(None);
+        };
+        self.with_session(key, |session| {
+            let mut locked = Locked {
+                store: self,
+                key,
+                session,
+                lock: &*lock,
+            };
+            locked.carry_over_answers()?;
+            work(&mut locked).map(Some)
+        })
+    }
+
+    /// Waits for each write that is under way.
+    pub fn wait_for_writers(&self) -> Result<()> {
+        self.log.wait_for_writers(LONGEST_LOCK_WAIT)
+    }
+
     /// Opens the key's active session, with the state that the last call left if there is one.
     fn with_session<T>(
         &self,
         key: &SessionKey,
-        options: &OpenOptions,
         work: impl FnOnce(&mut Option<Session>) -> Result<T>,
     ) -> Result<T> {
         let slot = self.states.lock().get_or_default(key);
         let mut cached = slot.lock();
-        let mut session = self.open(key, options, cached.take())?;
+        let mut session = self.open_active(key, cached.take())?;
         let result = work(&mut session);
         *cached = session.and_then(Session::into_cached);
         let entries = cached
@@ -222,10 +182,9 @@ impl Store {
         result
     }
 
-    fn open(
+    fn open_active(
         &self,
         key: &SessionKey,
-        options: &OpenOptions,
         cached: Option<FollowedFold>,
     ) -> Result<Option<Session>> {
         let mut attempts_left = OPEN_ATTEMPTS;
@@ -233,24 +192,24 @@ impl Store {
             let Some(active) = self.catalog(|catalog| catalog.checked_active(key))?? else {
                 return Ok(None);
             };
-            let path = self.folder.join(&active.name);
             attempts_left -= 1;
-            match options.open(&path) {
+            match self.log.open(&active.name) {
                 Err(error) if error.kind() == io::ErrorKind::NotFound && attempts_left > 0 => {}
                 opened => {
+                    let path = self.path_of(&active.name);
+                    let opened = opened.cannot("open", &path)?;
                     let cached =
                         cached.filter(|cached| cached.folded.header.id == active.header.id);
-                    return Session::new(path.clone(), opened.cannot("open", &path)?, cached)
-                        .map(Some);
+                    return Session::new(path, opened, cached).map(Some);
                 }
             }
         }
     }
 
-    /// Opens any transcript of the folder for reading. It blocks.
+    /// Opens any of the agent's transcripts for reading. It blocks.
     pub fn open_file(&self, file: &SessionFile) -> Result<Session> {
-        let path = self.folder.join(&file.name);
-        let opened = super::lines::open_even_if_archived(&path).cannot("open", &path)?;
+        let path = self.path_of(&file.name);
+        let opened = self.log.open(&file.name).cannot("open", &path)?;
         Session::new(path, opened, None)
     }
 
@@ -263,180 +222,18 @@ impl Store {
         blocking(move || store.catalog(look)).await
     }
 
-    /// Looks at the folder as it is now. This needs no right to write.
+    /// Looks at which transcripts there are now. It blocks.
     pub fn catalog<T>(&self, look: impl FnOnce(&Catalog) -> T) -> Result<T> {
-        let mut cached = self.catalog.lock();
-        let lock = self.hold_still()?;
-        self.refresh(&mut cached, lock.as_ref())?;
-        Ok(look(&cached.catalog))
-    }
-
-    /// No file is added, renamed or removed until the result is dropped. There is no lock in a
-    /// folder that has never been written to.
-    pub fn hold_still(&self) -> Result<Option<File>> {
-        let path = self.folder_lock();
-        let lock = disk::if_present(File::open(&path)).cannot("open", &path)?;
-        lock.as_ref()
-            .map(File::lock_shared)
-            .transpose()
-            .cannot("lock", &path)?;
-        Ok(lock)
-    }
-
-    /// Adds, renames or removes files. `change` keeps the catalog in step, or calls `rescan`.
-    pub(super) fn restructure<T>(
-        &self,
-        change: impl FnOnce(&mut Catalog) -> Result<T>,
-    ) -> Result<T> {
-        disk::create_folder(&self.folder)?;
-        let path = self.folder_lock();
-        let mut cached = self.catalog.lock();
-        let lock = disk::lock(&path)?;
-        self.refresh(&mut cached, Some(&lock))?;
-        let changes = cached.version.take().map_or(0, |version| version.changes);
-        lock.write_all_at(&changes.wrapping_add(1).to_le_bytes(), 0)
-            .cannot("write", &path)?;
-        let result = change(&mut cached.catalog)?;
-        cached.version = self.folder_version(Some(&lock));
-        Ok(result)
-    }
-
-    fn refresh(&self, cached: &mut CachedCatalog, lock: Option<&File>) -> Result<()> {
-        let version = self.folder_version(lock);
-        if version.is_some()
-            && version == cached.version
-            && !cached.catalog.has_mended_file(&self.folder)
-        {
-            return Ok(());
-        }
-        cached.version = None;
-        cached.rescans += 1;
-        cached.catalog.rescan(&self.folder)?;
-        cached.version = version;
-        Ok(())
-    }
-
-    /// A failure here only means that the folder is listed again.
-    fn folder_version(&self, lock: Option<&File>) -> Option<FolderVersion> {
-        let mut changes = [0; 8];
-        if let Some(lock) = lock {
-            lock.read_at(&mut changes, 0).ok()?;
-        }
-        let stamp = Stamp::from(&fs::metadata(&self.folder).ok()?);
-        Some(FolderVersion {
-            changes: u64::from_le_bytes(changes),
-            stamp,
-        })
-    }
-
-    fn folder_lock(&self) -> PathBuf {
-        self.agent_folder.join("locks/folder")
+        let (mut look, mut found) = (Some(look), None);
+        self.log
+            .catalog(&mut |catalog| found = look.take().map(|look| look(catalog)))?;
+        found.ok_or_else(|| Error::internal("the store gave no catalog"))
     }
 }
 
-fn stuck(lock: &Path) -> Error {
+fn stuck(key: &SessionKey) -> Error {
     Error::internal(format!(
-        "another process keeps the lock {}; end it if it is stuck",
-        lock.display()
+        "another process keeps the session {} locked; end it if it is stuck",
+        quoted(key.as_str())
     ))
-}
-
-pub(super) fn writable() -> OpenOptions {
-    let mut options = OpenOptions::new();
-    options.read(true).append(true);
-    options
-}
-
-/// A key that no other thread or process can change meanwhile.
-pub struct Locked<'a> {
-    pub(super) store: &'a Store,
-    pub(super) key: &'a SessionKey,
-    pub(super) session: &'a mut Option<Session>,
-    /// Where a new transcript is written before it gets its name.
-    pub(super) draft: PathBuf,
-}
-
-impl Session {
-    /// Refuses a session that belongs to another thread.
-    pub fn on<'a>(session: Option<&'a Self>, thread: &ThreadRef) -> Result<Option<&'a Self>> {
-        match session.map(Self::header) {
-            Some(header) if header.thread != *thread => Err(Error::conflict(format!(
-                "the session {} belongs to {}, not to {thread}; use another sessionKey",
-                quoted(header.session_key.as_str()),
-                header.thread
-            ))),
-            _ => Ok(session),
-        }
-    }
-
-    /// The session's state, or that of an empty one.
-    pub fn state_or_empty(session: Option<&Self>) -> &SessionState {
-        static EMPTY: LazyLock<SessionState> = LazyLock::new(SessionState::default);
-        session.map_or(&EMPTY, Self::state)
-    }
-}
-
-impl Locked<'_> {
-    pub fn session(&self) -> Option<&Session> {
-        self.session.as_ref()
-    }
-
-    /// Appends to the active session, or creates one that holds `entries` from the start.
-    pub fn append(&mut self, thread: &ThreadRef, entries: &[Entry]) -> Result<&Session> {
-        Session::on(self.session(), thread)?;
-        let session = match self.session.take() {
-            Some(mut session) => session.append(entries).map(|()| session)?,
-            None => {
-                let (file, folded) = self.write_draft(self.next_header(thread)?, entries)?;
-                self.store
-                    .restructure(|catalog| self.publish(catalog, &file))?;
-                let path = self.store.folder.join(&file.name);
-                let opened = writable().open(&path).cannot("open", &path)?;
-                Session::created(path, opened, folded)?
-            }
-        };
-        Ok(self.session.insert(session))
-    }
-
-    /// A family is ordered by its headers' times, so they must rise even if the clock does not.
-    pub(super) fn next_header(&self, thread: &ThreadRef) -> Result<Header> {
-        let last = self
-            .store
-            .catalog(|catalog| catalog.family(self.key).last().cloned())?;
-        // A deleted session's archives are still read under its key.
-        if let Some(last) = last.as_ref().filter(|last| last.header.thread != *thread) {
-            return Err(Error::conflict(format!(
-                "the key {} has archives of {}, not of {thread}; use another sessionKey, or purge them",
-                quoted(self.key.as_str()),
-                last.header.thread
-            )));
-        }
-        let created = clock::now().max(last.map_or(0, |last| last.header.created() + 1));
-        let id = KeyTag::of(self.key).new_session_id();
-        Ok(Header::new(id, self.key.clone(), thread.clone(), created))
-    }
-
-    pub(super) fn write_draft(
-        &self,
-        header: Header,
-        entries: &[Entry],
-    ) -> Result<(Arc<SessionFile>, Folded)> {
-        let mut bytes = serde_json::to_vec(&header).map_err(Error::unexpected)?;
-        bytes.push(b'\n');
-        let mut folded = Folded::read(&bytes[..]).map_err(Error::unexpected)?;
-        let mut encoded = codec::encode(entries, &folded.state, clock::now())?;
-        folded.add(entries, encoded.lines, bytes.len() as u64);
-        bytes.append(&mut encoded.bytes);
-        disk::write_file(&self.draft, &bytes)?;
-        Ok((
-            Arc::new(SessionFile::new(format!("{}.jsonl", header.id), header)),
-            folded,
-        ))
-    }
-
-    pub(super) fn publish(&self, catalog: &mut Catalog, file: &Arc<SessionFile>) -> Result<()> {
-        disk::rename(&self.draft, &self.store.folder.join(&file.name))?;
-        catalog.insert(file.clone());
-        Ok(())
-    }
 }

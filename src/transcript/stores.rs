@@ -1,31 +1,27 @@
-//! The stores of all agents in one data folder.
+//! The stores of all agents.
 
-use std::{
-    collections::HashMap,
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::{collections::HashMap, sync::Arc};
 
 use parking_lot::Mutex;
 
-use super::Store;
-use crate::{core::is_plain_name, disk, error::Result};
+use super::{Storage, Store};
+use crate::error::Result;
 
 pub struct Stores {
-    data_dir: PathBuf,
+    storage: Arc<dyn Storage>,
     by_agent: Mutex<HashMap<String, Arc<Store>>>,
 }
 
 impl Stores {
-    pub fn new(data_dir: &Path) -> Self {
+    pub fn new(storage: Arc<dyn Storage>) -> Self {
         Self {
-            data_dir: data_dir.to_owned(),
+            storage,
             by_agent: Mutex::default(),
         }
     }
 
     pub fn of(&self, agent: &str) -> Arc<Store> {
-        let open = || Arc::new(Store::new(&self.data_dir, agent));
+        let open = || Arc::new(Store::new(&*self.storage, agent));
         self.by_agent
             .lock()
             .entry(agent.to_owned())
@@ -35,10 +31,11 @@ impl Stores {
 
     /// It blocks.
     pub fn all(&self) -> Result<Vec<Arc<Store>>> {
-        let agents = disk::entries(&self.data_dir.join("agents"))?.into_iter();
-        Ok(agents
-            .filter(|(name, entry)| is_plain_name(name) && entry.path().is_dir())
-            .map(|(name, _)| self.of(&name))
+        Ok(self
+            .storage
+            .agents()?
+            .iter()
+            .map(|agent| self.of(agent))
             .collect())
     }
 }

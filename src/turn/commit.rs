@@ -16,7 +16,7 @@ use crate::{
     blocking::blocking,
     clock,
     core::{
-        MessageId, Role, SessionKey, ThreadRef,
+        Content, MessageId, Role, SessionKey, ThreadRef,
         batch::{Format, Trigger, TriggerAuthor},
         commit::{self, CommitRequest, GivenId, NewTurn},
         entry::{CommitKind, TurnStage},
@@ -186,7 +186,10 @@ impl Turns {
             request.now = clock::now();
             request.order_now = platform.order_at(request.now);
 
+            let older_posts =
+                session.map_or_else(Vec::new, |session| posts_from_before(session, &request));
             let plan = commit::plan(state, request);
+            correct_archives(locked, &older_posts)?;
             let session = locked.append(&thread, &plan.entries)?;
             let (session_id, state) = (session.header().id.clone(), session.state());
             let is_answered = |id: &MessageId| state.is_answered(id, None);
@@ -273,6 +276,44 @@ impl Turns {
         }
         Ok(())
     }
+}
+
+/// The bot's posts among the turns that may be from before the session's reset.
+fn posts_from_before(session: &Session, request: &CommitRequest) -> Vec<(MessageId, Content)> {
+    let (header, state) = (session.header(), session.state());
+    let is_older = |given: &&GivenId| match given.position {
+        Some(position) => position.time < header.created(),
+        // A turn's own answer is new. A correction comes by itself, or names a post that is known.
+        None => request.batch.is_none() || state.named(&given.id).is_some(),
+    };
+    let posts = request
+        .turns
+        .iter()
+        .filter(|turn| header.reset && turn.role == Role::Assistant);
+    let older = |turn: &NewTurn| {
+        Some((
+            turn.id.as_ref().filter(is_older)?.id.clone(),
+            turn.content.clone(),
+        ))
+    };
+    posts.filter_map(older).collect()
+}
+
+fn correct_archives(locked: &mut Locked, posts: &[(MessageId, Content)]) -> Result<()> {
+    if posts.is_empty() {
+        return Ok(());
+    }
+    for file in locked
+        .family()?
+        .iter()
+        .filter(|file| file.archival.is_some())
+    {
+        let correct = |archive: &Session| Ok(commit::corrections_of_copy(archive.state(), posts));
+        if let Err(error) = locked.append_to(file, correct) {
+            tracing::warn!("an archive lacks a correction until the next audit: {error}");
+        }
+    }
+    Ok(())
 }
 
 /// Where the turn stands once it has `count` more turns. None if this is its only entry.

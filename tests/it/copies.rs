@@ -247,3 +247,101 @@ async fn the_key_of_a_deleted_session_is_not_given_to_another_thread() {
     let refused = rig.attempt("turn.begin", params).await;
     assert_eq!(refused.unwrap_err().code(), threadmend::ErrorCode::Conflict);
 }
+
+#[tokio::test]
+async fn a_correction_that_is_committed_after_a_reset_reaches_the_archive() {
+    for platform in PLATFORMS {
+        let rig = Rig::new().await;
+        let mut chat = rig.start(platform, Ines, "deploy");
+        let post = chat.post(Ours, "it is running");
+        rig.on(&chat, "turn.commit", answer("it is running", &post))
+            .await;
+        rig.call("sessions.reset", json!({ "sessionKey": chat.name() }))
+            .await;
+        rig.on(&chat, "turn.commit", answer("it has failed", &post))
+            .await;
+        let shown = everything(&rig).await;
+        assert!(
+            !shown.contains("it is running") && shown.contains("it has failed"),
+            "{platform:?}: {shown}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_transcript_that_is_written_over_while_we_run_shows_nothing_erased() {
+    let rig = Rig::new().await;
+    let mut chat = rig.start(Slack, Kofi, "the secret word");
+    let path = rig.transcript(&rig.sync(&chat).await);
+    let backup = std::fs::read(&path).unwrap();
+    rig.call(
+        "users.erase",
+        json!({ "platform": "slack", "userId": Slack.user(Kofi) }),
+    )
+    .await;
+    assert!(!everything(&rig).await.contains("secret word"));
+
+    std::fs::write(&path, &backup).unwrap();
+    assert!(!everything(&rig).await.contains("secret word"));
+    std::fs::write(&path, &backup).unwrap();
+    assert!(
+        !heard(&rig, &mut chat, json!({}))
+            .await
+            .contains("secret word")
+    );
+}
+
+#[tokio::test]
+async fn a_restored_download_of_an_erased_message_is_not_served() {
+    let rig = Rig::new().await;
+    let chat = rig.start(Slack, Kofi, "see the file");
+    let path = rig.transcript(&rig.sync(&chat).await);
+    let hash = "ab".repeat(32);
+    let file = json!({ "type": "attachment", "name": "a.txt", "mediaType": "text/plain", "path": format!("files/{hash}") });
+    let stored = std::fs::read_to_string(&path).unwrap();
+    let backup = stored.replace(r#""content":["#, &format!(r#""content":[{file},"#));
+    rig.call(
+        "users.erase",
+        json!({ "platform": "slack", "userId": Slack.user(Kofi) }),
+    )
+    .await;
+    let daemon = rig.daemon().await;
+    daemon.ready().await;
+
+    rig.write(&format!("data/files/{hash}"), "the secret word");
+    assert_eq!(daemon.get(&format!("/files/{hash}")).await.status(), 200);
+    std::fs::write(&path, backup).unwrap();
+    assert_eq!(daemon.get(&format!("/files/{hash}")).await.status(), 404);
+}
+
+#[tokio::test]
+async fn what_was_answered_before_an_earlier_releases_reset_stays_answered() {
+    let mut rig = Rig::new().await;
+    let mut chat = rig.start(Slack, Ines, "root");
+    let asked = chat.post(Ines, "drop the table");
+    rig.take_turn(&chat, json!({ "trigger": asked })).await;
+    let reset = rig
+        .call("sessions.reset", json!({ "sessionKey": chat.name() }))
+        .await;
+    rig.restart().await;
+
+    // That release wrote only the header, and without this field.
+    let path = rig.transcript(&reset);
+    let stored = std::fs::read_to_string(&path).unwrap();
+    let header = stored
+        .lines()
+        .next()
+        .unwrap()
+        .replace(r#","hasEarlierAnswers":true"#, "");
+    assert!(!header.contains("hasEarlierAnswers"));
+    std::fs::write(&path, header + "\n").unwrap();
+
+    let again = rig
+        .on(
+            &chat,
+            "turn.begin",
+            json!({ "trigger": asked, "claimMs": 60000 }),
+        )
+        .await;
+    assert_eq!(again["claim"], "answered");
+}

@@ -14,7 +14,7 @@ use crate::kit::files_under;
 const TOP_DOWN: &str = "cli daemon web mcp replay server api \
     follow turn sync erase prompt recall history accounts \
     config openclaw media files transcript platforms http cache \
-    metrics recent disk blocking clock core error";
+    metrics recent shelf disk blocking clock core error";
 
 fn root() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("src")
@@ -142,6 +142,24 @@ fn only_a_platforms_own_folder_knows_its_name() {
                 "{}",
                 path.display()
             );
+        }
+    }
+}
+
+#[test]
+fn only_the_folders_own_module_knows_the_folders_layout() {
+    let of_the_folder = Regex::new(r"\bFolderLog\b|hold_still|locks/").unwrap();
+    let opens_a_file = Regex::new(r"OpenOptions|File::open\(|fs::(read|write|rename)").unwrap();
+    for module in ["transcript", "history", "erase", "api"] {
+        for (path, code) in code_of(module) {
+            // History reads OpenClaw's files, and an erasure locks a marker.
+            let may_open = ["lines.rs", "job.rs"]
+                .iter()
+                .any(|name| path.ends_with(name));
+            let is_inside = path.starts_with(root().join("transcript/folder"));
+            let is_clean =
+                !of_the_folder.is_match(&code) && (may_open || !opens_a_file.is_match(&code));
+            assert!(is_inside || is_clean, "{}", path.display());
         }
     }
 }

@@ -49,6 +49,11 @@ impl SessionState {
         is_old || self.answered_before.contains(id)
     }
 
+    /// Whether it began with a reset that did not note what had been answered.
+    pub fn lacks_earlier_answers(&self) -> bool {
+        self.lacks_earlier_answers
+    }
+
     /// What a successor must take for answered. Only the newest messages are told one by one.
     pub fn answered_so_far(&self) -> AnsweredBefore {
         const MOST_IDS: usize = 1000;

@@ -31,6 +31,8 @@ impl SessionState {
         state.advance(line);
         // The first entry has no parent.
         state.tip = None;
+        state.lacks_earlier_answers =
+            header.previous_session_id.is_some() && !header.has_earlier_answers;
         state.after = header
             .after
             .as_ref()
@@ -341,6 +343,7 @@ impl SessionState {
         }
         self.lacks_own_posts &= !progress.own_posts_read;
         self.has_lead_in |= progress.lead_in;
+        self.lacks_earlier_answers &= !progress.has_earlier_answers;
         if progress.container.is_some() {
             self.container.clone_from(&progress.container);
         }

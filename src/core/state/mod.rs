@@ -137,6 +137,7 @@ pub struct SessionState {
     /// What the key's earlier sessions have answered: all up to a place, and these.
     answered_through: Option<SortKey>,
     answered_before: HashSet<MessageId>,
+    lacks_earlier_answers: bool,
     receipts: HashSet<u64>,
     turns: Vec<CommittedTurn>,
     /// By [`super::entry::TurnStage::turn`].

@@ -21,10 +21,7 @@ use super::{
     pattern::Pattern,
     reuse::Borrowed,
 };
-use crate::{
-    disk::Stamp,
-    transcript::{Span, read_span},
-};
+use crate::disk::Stamp;
 
 /// It ends each message. No UTF-8 has it, so no match spans two.
 const END: u8 = 0xff;
@@ -128,8 +125,9 @@ impl Segment {
             .checked_sub(offset)
             .and_then(|len| u32::try_from(len).ok())
             .ok_or(io::ErrorKind::InvalidData)?;
-        let table = postcard::from_bytes(&read_span(&file, Span { offset, len })?)
-            .map_err(io::Error::other)?;
+        let mut bytes = vec![0; len as usize];
+        file.read_exact_at(&mut bytes, offset)?;
+        let table = postcard::from_bytes(&bytes).map_err(io::Error::other)?;
         Ok(Self { path, file, table })
     }
 
