@@ -19,7 +19,7 @@ use crate::{
     core::entry::StoredFile,
     disk,
     error::{IoContext, Result},
-    http::ByteStream,
+    http::{ByteStream, DownloadFailure},
 };
 
 const PREFIX: &str = "files/";
@@ -67,9 +67,8 @@ impl Files {
         is_sha256(sha256).then(|| self.folder().join(sha256))
     }
 
-    /// Writes a download to a temporary file. The error is the reason that the message shows in the
-    /// file's place.
-    pub async fn receive(&self, mut bytes: ByteStream) -> Result<Download, String> {
+    /// Writes a download to a temporary file.
+    pub async fn receive(&self, mut bytes: ByteStream) -> Result<Download, DownloadFailure> {
         let folder = self.folder();
         let created = blocking(move || {
             disk::create_folder(&folder)?;
@@ -80,9 +79,11 @@ impl Files {
         });
         let (file, temporary) = created
             .await
-            .map_err(|error| error.to_string())?
+            .map_err(DownloadFailure::passing)?
             .into_parts();
-        let unwritten = |error: std::io::Error| format!("it could not be written: {error}");
+        let unwritten = |error: std::io::Error| {
+            DownloadFailure::passing(format!("it could not be written: {error}"))
+        };
         let (mut file, mut hash, mut size) = (tokio::fs::File::from_std(file), Sha256::new(), 0);
         while let Some(chunk) = bytes.next().await.transpose()? {
             size += chunk.len() as u64;

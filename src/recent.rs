@@ -50,6 +50,10 @@ impl<K: Clone + Eq + Hash, V> Recent<K, V> {
         })
     }
 
+    pub fn retain(&mut self, mut keep: impl FnMut(&K) -> bool) {
+        self.0.retain(|key, _| keep(key));
+    }
+
     pub fn take(&mut self, key: &K) -> Option<V> {
         self.0.pop(key).map(|(value, _)| value)
     }

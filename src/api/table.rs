@@ -79,9 +79,9 @@ methods! {
     "threads.list", Read, threads,
         "Lists the sessions' threads, those in trouble first";
     "threads.missed", Read, missed,
-        "Lists people's mentions of the bot that no commit has acknowledged";
+        "Finds people's mentions of the bot that no turn has answered";
     "events.push", Write, push,
-        "Takes a platform event as a hint to fetch its thread";
+        "Takes a platform event as a hint to fetch its thread, and keeps it for turns that cannot read";
     "turn.begin", Write, begin_turn,
         "Syncs a thread and gives what the bot has not seen, or its whole conversation";
     "turn.commit", Write, commit_turn,

@@ -17,6 +17,7 @@ use crate::{
 };
 
 const SYNC_DEADLINE_MS: u64 = 120_000;
+const MISSED_DEADLINE_MS: u64 = 10_000;
 
 /// The parameters of `threads.sync`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -68,7 +69,9 @@ pub struct ThreadsParams {
 pub struct MissedParams {
     /// A day by default.
     pub max_age_ms: Option<u64>,
-    /// False spends no request, and so `botPostedAfter` may be out of date.
+    /// How long to wait for the search: 10000 by default. In a daemon it then goes on.
+    pub deadline_ms: Option<u64>,
+    /// False spends no request, and looks only at the sessions as they are stored.
     pub reread: Option<bool>,
     /// Only this account's mentions.
     pub account: Option<String>,
@@ -143,7 +146,12 @@ impl Threadmend {
         let since = clock::now().saturating_sub_unsigned(max_age);
         match params.reread {
             Some(false) => self.followers.missed_as_stored(since, params.account).await,
-            _ => self.followers.missed(since, params.account).await,
+            _ => {
+                let wait = Duration::from_millis(params.deadline_ms.unwrap_or(MISSED_DEADLINE_MS));
+                self.followers
+                    .missed(since, params.account, deadline_in(wait))
+                    .await
+            }
         }
     }
 

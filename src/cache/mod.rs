@@ -4,6 +4,7 @@
 mod claims;
 mod connection;
 mod lead_ins;
+mod quiet;
 mod summaries;
 mod swept;
 
@@ -15,6 +16,7 @@ use sqlx::SqliteConnection;
 
 pub use claims::ClaimStore;
 pub use lead_ins::{LeadInRow, thread_hash};
+pub use quiet::QuietRow;
 pub use summaries::SessionSummary;
 pub use swept::SweptRow;
 
@@ -47,12 +49,6 @@ pub struct ChangeHint {
     pub orders: Vec<SortKey>,
     /// It changes with each event, so a walk settles only the events from before it began.
     pub token: i64,
-}
-
-impl ChangeHint {
-    pub fn oldest(&self) -> SortKey {
-        self.orders.iter().copied().min().unwrap_or_default()
-    }
 }
 
 #[derive(sqlx::FromRow)]

@@ -107,12 +107,16 @@ impl ChannelWalk {
         let known: Vec<Stretch> = state.stretches().collect();
         let phase = match known.last() {
             None => WalkPhase::New {
-                room: allowance.window,
+                // The window opens before the messages that events have brought meanwhile.
+                room: allowance.window + state.unconfirmed().count(),
                 overlap_from: SortKey::START,
             },
             Some(_) => WalkPhase::New {
                 room: allowance.catch_up,
-                overlap_from: overlap_from(state, allowance.overlap),
+                overlap_from: state
+                    .unconfirmed()
+                    .map(|message| message.order)
+                    .fold(overlap_from(state, allowance.overlap), SortKey::min),
             },
         };
         Self {

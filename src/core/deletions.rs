@@ -25,6 +25,12 @@ impl Exhaustive {
             && message.is_posted()
             && match message.placement {
                 Placement::Root => self.includes_root,
+                _ if message.is_unconfirmed
+                    && message.recorded.is_none()
+                    && !message.is_sighted =>
+                {
+                    true
+                }
                 Placement::LeadIn => false,
                 Placement::TopLevel | Placement::Reply => {
                     message.is_sighted
@@ -52,7 +58,7 @@ impl<'a, S: Fn(SortKey) -> bool> Comparison<'a, S> {
             .filter(move |message| {
                 known_since(message).is_some_and(|since| since <= self.start.seq)
             })
-            .filter(|message| !message.is_deleted() && !self.start.is_outdated_for(message))
+            .filter(|message| !message.is_gone() && !self.start.is_outdated_for(message))
             .filter(|message| !message.is_placed || !(self.was_seen)(message.order))
     }
 
@@ -88,7 +94,7 @@ pub fn deletions<'a>(
     for id in ids {
         match state.named(id) {
             Some(message)
-                if message.is_deleted() || message.is_erased || start.is_outdated_for(message) => {}
+                if message.is_gone() || message.is_erased || start.is_outdated_for(message) => {}
             Some(message) if message.is_stored() => entries.extend(deletion(message, start)),
             Some(reply) if reply.is_left_out() => {
                 entries.extend(end_of_note(reply));

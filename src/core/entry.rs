@@ -174,6 +174,12 @@ pub struct Meta {
     /// One of its files has yet to be downloaded.
     #[serde(skip_serializing_if = "is_default")]
     pub awaits_download: bool,
+    /// One of its downloads has met a fault that may pass.
+    #[serde(skip_serializing_if = "is_default")]
+    pub retries_download: bool,
+    /// Only an event has said this. The next read confirms or corrects it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub unconfirmed: bool,
     /// Downloads, by the platform's file id.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub files: BTreeMap<String, StoredFile>,

@@ -24,6 +24,8 @@ const STREAMING_MARGIN: Millis = 5000;
 pub enum FileState {
     Stored(StoredFile),
     Unavailable(String),
+    /// Its download has met a fault that may pass.
+    Failed(String),
     /// It is worth a download.
     Wanted,
 }
@@ -146,7 +148,7 @@ impl Merger<'_> {
         let stored = self
             .state
             .stored(&post.id)
-            .filter(|stored| !stored.is_deleted())?;
+            .filter(|stored| !stored.is_deleted() && !stored.is_unconfirmed)?;
         let known = stored
             .fetched
             .filter(|known| known.source == Some(post.source))?;
@@ -154,7 +156,8 @@ impl Merger<'_> {
         rendition.meta.fetched_at = stored.fetched_at;
         let fetched = Fetched::from(&rendition.meta);
         let is_news = fetched.missing_parts < known.missing_parts
-            || known.awaits_download != fetched.awaits_download;
+            || known.awaits_download != fetched.awaits_download
+            || known.retries_download != fetched.retries_download;
         let author = self.rules.author(&post.sender);
         is_news.then(|| {
             revision(
@@ -240,7 +243,7 @@ impl Merger<'_> {
         post
     }
 
-    fn adoption(&self, post: &Post, author: Author) -> Entry {
+    pub(super) fn adoption(&self, post: &Post, author: Author) -> Entry {
         let Rendition { content, meta } = self.render(post);
         Entry::Message {
             message: self.message(post, author, content),
@@ -254,7 +257,7 @@ impl Merger<'_> {
             return None;
         }
         if post.tombstone {
-            return (!stored.is_deleted()).then(|| deletion(stored, self.start))?;
+            return (!stored.is_gone()).then(|| deletion(stored, self.start))?;
         }
         if stored.is_recorded_answer() {
             return self.revision_of_answer(stored, post, author);
@@ -268,8 +271,12 @@ impl Merger<'_> {
         let verdict = rules.verdict(post, &author);
         let is_recorded_bot =
             verdict == Verdict::BotReply && stored.recorded.is_some() && !post.sender.ours;
-        if verdict != Verdict::Adopt && !is_recorded_bot {
-            return None;
+        let has_other_side =
+            stored.recorded.is_none() && post.sender.ours != (stored.role == Role::Assistant);
+        if (verdict != Verdict::Adopt && !is_recorded_bot) || (has_other_side && !stored.is_sighted)
+        {
+            // A false event has let it in.
+            return (stored.is_unconfirmed).then(|| deletion(stored, self.start))?;
         }
 
         let rendition = self.render(post);
@@ -279,7 +286,7 @@ impl Merger<'_> {
             RevisionKind::Restored
         } else if is_edit {
             RevisionKind::Edited
-        } else if !post.damaged && fills_in(stored, &fetched) {
+        } else if stored.is_unconfirmed || (!post.damaged && fills_in(stored, &fetched)) {
             RevisionKind::Completed
         } else {
             return None;
@@ -385,8 +392,9 @@ impl Merger<'_> {
                 block.size_bytes = Some(stored.size);
                 meta.files.insert(file.id.clone(), stored);
             }
-            FileState::Unavailable(why) => {
-                block.unavailable = Some(why);
+            FileState::Unavailable(ref why) | FileState::Failed(ref why) => {
+                meta.retries_download |= matches!(state, FileState::Failed(_));
+                block.unavailable = Some(why.clone());
                 meta.missing_parts = meta.missing_parts.saturating_add(1);
             }
             FileState::Wanted => {
@@ -430,7 +438,7 @@ pub fn text_hash(text: &str) -> u64 {
     short_hash(text.trim().as_bytes())
 }
 
-fn revision(
+pub(super) fn revision(
     post: &Post,
     author: Author,
     kind: RevisionKind,
@@ -452,7 +460,7 @@ fn revision(
 }
 
 /// An edit changes both what the author wrote and how it reads.
-fn is_edit(stored: &MessageState, fetched: &Fetched) -> bool {
+pub(super) fn is_edit(stored: &MessageState, fetched: &Fetched) -> bool {
     let Some(known) = stored.fetched else {
         // A recorded turn has no source to compare with, so the platform's edit mark decides.
         let differs = stored
@@ -461,7 +469,7 @@ fn is_edit(stored: &MessageState, fetched: &Fetched) -> bool {
         return fetched.edited_at.is_some() && differs;
     };
     let is_older = match (fetched.edited_at, known.edited_at) {
-        (Some(fetched), Some(known)) => fetched < known,
+        (Some(fetched), Some(known)) => fetched < known && !stored.is_unconfirmed,
         _ => false,
     };
     known.source.is_some()

@@ -86,6 +86,9 @@ pub struct Origin {
     /// It is gone from the platform.
     #[serde(default, skip_serializing_if = "is_default")]
     pub deleted: bool,
+    /// Only an event has shown it as it stands here, and no read has yet.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unconfirmed: bool,
 }
 
 impl Origin {
@@ -97,6 +100,7 @@ impl Origin {
             author: None,
             reply_to: None,
             action: None,
+            unconfirmed: false,
             edited: false,
             deleted: false,
         }

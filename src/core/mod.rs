@@ -27,6 +27,7 @@ mod thread;
 pub mod thread_walk;
 pub mod time;
 pub mod tools;
+pub mod unconfirmed;
 pub mod watermark;
 
 pub use content::{

@@ -34,7 +34,7 @@ pub struct ThreadWalk {
     oldest_reply_at: Option<Millis>,
     our_latest: Option<SortKey>,
     page_size: Option<usize>,
-    hides_messages: bool,
+    pub hides_messages: bool,
     defect: Option<Reason>,
 }
 

@@ -158,6 +158,12 @@ impl Watermark {
         serde_json::from_str(&saved.state).ok()
     }
 
+    /// Takes a reply out of the count that the platform is expected to give.
+    pub fn discount(&mut self, order: SortKey) {
+        self.recent.remove(&order);
+        self.stats.replies = self.stats.replies.map(|replies| replies.saturating_sub(1));
+    }
+
     /// The place after which a read starts, to take in the newest `overlap` messages again.
     pub fn start_with_overlap(&self, overlap: usize) -> SortKey {
         // The page must have room for what is new: half of a small one, and a tenth of a large one.

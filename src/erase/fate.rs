@@ -106,7 +106,7 @@ impl Findings {
             } else if erasures.is_expired(message.time) {
                 self.erased.insert(id.clone());
                 self.newest_expired = self.newest_expired.max(Some(message.time));
-            } else if message.is_deleted() || message.was_edited() {
+            } else if !message.is_unconfirmed && (message.is_deleted() || message.was_edited()) {
                 let text = message
                     .fetched
                     .map(|fetched| fetched.text)
@@ -158,7 +158,7 @@ impl Findings {
     /// Whether another transcript has found the message to be deleted since this one last saw it.
     pub fn is_deleted_elsewhere(&self, message: &MessageState) -> bool {
         let change = message.id.as_ref().and_then(|id| self.changed.get(id));
-        !message.is_deleted()
+        !message.is_gone()
             && change.is_some_and(|change| {
                 change.text.is_none() && change.fetched_at >= message.fetched_at
             })
@@ -361,5 +361,7 @@ fn is_withdrawn(message: &MessageState, line: &LineView, meta: &Meta) -> bool {
     let is_deletion = matches!(line.entry, Some(Entry::Revision { revision, .. }) if revision.kind == RevisionKind::Deleted);
     let is_blank = is_deletion || (meta.text == 0 && meta.source.is_none());
     let is_in_use = [message.content_entry(), message.fetched_entry()].contains(&Some(line.seq));
-    !is_blank && (message.is_deleted() || (message.rewritten || message.shows_edit()) && !is_in_use)
+    !is_blank
+        && !message.is_unconfirmed
+        && (message.is_deleted() || (message.rewritten || message.shows_edit()) && !is_in_use)
 }

@@ -1,5 +1,5 @@
-//! Live events. An event only says which thread to fetch, so a lost, repeated or forged one costs
-//! requests at most.
+//! Live events. While reads work, an event only says which thread to fetch. What it says is kept for
+//! a turn that cannot read.
 
 use std::{sync::Arc, time::Duration};
 
@@ -29,6 +29,7 @@ impl Followers {
             source.transport().revoke(reason).await;
             return Ok(true);
         }
+        self.syncer.unconfirmed.note(source.announcements(event));
         let follower = &self.of(source);
         let mut is_accepted = false;
         let cx = Context::new(Priority::Waiting, TIME_TO_TRACE);

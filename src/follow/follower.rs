@@ -8,13 +8,14 @@ use tokio::{
     task::JoinSet,
 };
 
+use super::patrol::Patrol;
 use super::schedule::{Facts, Intervals, Job, JobResult, LaneName, Rank, Schedule, Subject, Work};
 use crate::{
     blocking::blocking,
     clock,
     core::{Reason, ReasonCode, SessionKey, ThreadRef, entry::Header, plan::Need, time::Millis},
     error::{ErrorCode, Result},
-    http::{Context, Priority, Share},
+    http::{Context, Priority, WiderShare},
     metrics::Metrics,
     platforms::{ListRequest, ListedThread, Source},
     sync::{Cause, LastSync, Parts, SyncRequest, SyncState, Syncer, deadline_in},
@@ -29,6 +30,8 @@ pub struct Follower {
     pub schedule: Mutex<Schedule>,
     /// The schedule has been told something new.
     pub wake: Notify,
+    /// The search for missed mentions whose end no call has reported yet.
+    pub patrol: Mutex<Option<Arc<Patrol>>>,
     store: Arc<Store>,
     syncer: Arc<Syncer>,
     metrics: Arc<Metrics>,
@@ -55,6 +58,7 @@ impl Follower {
                 clock::steady(),
             )),
             wake: Notify::new(),
+            patrol: Mutex::default(),
             source: source.clone(),
             store: parts.store.clone(),
             syncer: syncer.clone(),
@@ -64,7 +68,7 @@ impl Follower {
     }
 
     pub async fn run(self: Arc<Self>) {
-        self.source.transport().set_share(Share::Half);
+        let start_up_share = self.source.transport().widen_share();
         if self.source.account().is_in_use() {
             self.source.transport().recall().await;
         }
@@ -77,11 +81,11 @@ impl Follower {
                 self.observe_all().await;
             }
         };
-        tokio::join!(observe, self.start_jobs());
+        tokio::join!(observe, self.start_jobs(start_up_share));
     }
 
-    async fn start_jobs(self: &Arc<Self>) {
-        let (mut jobs, mut is_starting_up) = (JoinSet::new(), true);
+    async fn start_jobs(self: &Arc<Self>, start_up_share: WiderShare) {
+        let (mut jobs, mut start_up_share) = (JoinSet::new(), Some(start_up_share));
         loop {
             let now = clock::steady();
             let wake_at = {
@@ -91,10 +95,7 @@ impl Follower {
                 {
                     jobs.spawn(self.clone().work(job));
                 }
-                if is_starting_up && !schedule.is_starting_up() {
-                    is_starting_up = false;
-                    self.source.transport().set_share(Share::Quarter);
-                }
+                start_up_share.take_if(|_| !schedule.is_starting_up());
                 schedule
                     .next_wake(now)
                     .unwrap_or(now + self.intervals.tick())

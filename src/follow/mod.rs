@@ -2,8 +2,11 @@
 
 mod events;
 mod follower;
+mod mentions;
 mod missed;
+mod patrol;
 mod schedule;
+mod settled;
 mod threads;
 
 use std::{
@@ -17,7 +20,8 @@ use std::{
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-pub use missed::{Missed, MissedMentions};
+pub use mentions::Missed;
+pub use missed::MissedMentions;
 pub use threads::{FailingChannel, ThreadRow, Threads};
 
 use crate::{
@@ -95,9 +99,13 @@ impl Followers {
 
     /// Drops all that is kept of the accounts that have been removed.
     pub fn forget_removed(&self) {
-        self.by_account
-            .lock()
-            .retain(|_, follower| !follower.source.transport().is_removed());
+        let is_removed =
+            |_: &Name, follower: &mut Arc<Follower>| follower.source.transport().is_removed();
+        for (_, removed) in self.by_account.lock().extract_if(is_removed) {
+            self.syncer
+                .unconfirmed
+                .forget(|thread| removed.source.account().owns(thread));
+        }
     }
 
     /// Whether the start-up pass has tried every followed thread, or waits only for quota. Once it

@@ -15,7 +15,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const IDLE_CONNECTIONS_PER_HOST: usize = 32;
 /// Each takes an open file, and a download two. Further ones wait.
 const MOST_REQUESTS: usize = 192;
-const MOST_DOWNLOADS: usize = 48;
+pub const MOST_DOWNLOADS: usize = 48;
 
 pub struct SharedByAccounts {
     pub cache: Arc<Cache>,

@@ -46,6 +46,17 @@ struct ContextState {
     sent_at: Option<Instant>,
     /// What the work is waiting out.
     delay: Option<Reason>,
+    /// Its next request cannot go before this time, however urgent it is.
+    held_until: Option<Instant>,
+}
+
+/// A request is held back until this is dropped.
+pub(super) struct HeldBack<'a>(&'a ContextInner);
+
+impl Drop for HeldBack<'_> {
+    fn drop(&mut self) {
+        self.0.state.lock().held_until = None;
+    }
 }
 
 /// A caller is waiting for the work until this is dropped.
@@ -66,6 +77,7 @@ impl Context {
             requests: 0,
             sent_at: None,
             delay: None,
+            held_until: None,
         };
         let shared = ContextInner {
             state: Mutex::new(state),
@@ -199,6 +211,20 @@ impl Context {
     /// Whether it is waiting out a quota, a pause or a fault.
     pub fn is_delayed(&self) -> bool {
         self.shared.state.lock().delay.is_some()
+    }
+
+    pub(super) fn hold_back(&self, until: Instant) -> HeldBack<'_> {
+        self.shared.state.lock().held_until = Some(until);
+        HeldBack(&self.shared)
+    }
+
+    /// Whether the work waits for quota, or for the end of a pause, that comes after this time.
+    pub fn is_held_past(&self, time: Instant) -> bool {
+        self.shared
+            .state
+            .lock()
+            .held_until
+            .is_some_and(|until| until > time)
     }
 
     pub fn set_delay(&self, reason: Option<Reason>) {

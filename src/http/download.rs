@@ -14,8 +14,33 @@ const MAX_REDIRECTS: usize = 5;
 const STALL: Duration = Duration::from_secs(30);
 const STALLED: &str = "the download stalled";
 
-/// A file's bytes. An error is the reason that the message shows in the file's place.
-pub type ByteStream = BoxStream<'static, Result<Bytes, String>>;
+pub type ByteStream = BoxStream<'static, Result<Bytes, DownloadFailure>>;
+
+#[derive(Clone)]
+pub struct DownloadFailure {
+    /// The message shows it in the file's place.
+    pub why: String,
+    /// Another try may go better.
+    pub is_passing: bool,
+}
+
+impl DownloadFailure {
+    pub fn passing(why: impl ToString) -> Self {
+        Self {
+            why: why.to_string(),
+            is_passing: true,
+        }
+    }
+}
+
+impl From<String> for DownloadFailure {
+    fn from(why: String) -> Self {
+        Self {
+            why,
+            is_passing: false,
+        }
+    }
+}
 
 impl Transport {
     /// Where to fetch a file, or why the settings rule that out.
@@ -44,8 +69,11 @@ impl Transport {
             && Url::parse(&account.base_url).is_ok_and(|base| base.origin() == url.origin())
     }
 
-    pub async fn download(&self, file: &FileRef) -> Result<ByteStream, String> {
-        let room = self.shared.downloads.clone().acquire_owned().await;
+    pub async fn download(&self, file: &FileRef) -> Result<ByteStream, DownloadFailure> {
+        let room = (
+            self.downloads.clone().acquire_owned().await,
+            self.shared.downloads.clone().acquire_owned().await,
+        );
         let response = self.follow_redirects(file).await?;
         let (platform, limit) = (self.account().dialect.title, self.transfer.files.max_bytes);
         check_size(response.content_length().unwrap_or(0), limit)?;
@@ -54,8 +82,10 @@ impl Transport {
             futures::stream::try_unfold((response, 0), move |(mut response, size)| async move {
                 let chunk = tokio::time::timeout(STALL, response.chunk())
                     .await
-                    .map_err(|_| STALLED)?;
-                let Some(chunk) = chunk.map_err(|error| unreachable(platform, error).message)?
+                    .map_err(|_| DownloadFailure::passing(STALLED))?;
+                let Some(chunk) = chunk.map_err(|error| {
+                    DownloadFailure::passing(unreachable(platform, error).message)
+                })?
                 else {
                     return Ok(None);
                 };
@@ -72,7 +102,7 @@ impl Transport {
             .boxed())
     }
 
-    async fn follow_redirects(&self, file: &FileRef) -> Result<Response, String> {
+    async fn follow_redirects(&self, file: &FileRef) -> Result<Response, DownloadFailure> {
         let mut url = self.file_url(file)?;
         let cure = self.account().dialect.web_page_cure;
 
@@ -89,39 +119,37 @@ impl Transport {
             }
             let sent = tokio::time::timeout(STALL, request.send())
                 .await
-                .map_err(|_| STALLED)?;
-            let response = sent.map_err(|error| self.unreachable(error).message)?;
+                .map_err(|_| DownloadFailure::passing(STALLED))?;
+            let response =
+                sent.map_err(|error| DownloadFailure::passing(self.unreachable(error).message))?;
             if response.status().is_redirection() {
                 let target = url.join(header_of(&response, header::LOCATION));
                 let explained = |why| {
                     format!("it was redirected, and {why}; if that is a sign-in page, {cure}")
                 };
                 url = self
-                    .check_origin(target.map_err(|_| "a redirect led nowhere")?)
+                    .check_origin(target.map_err(|_| "a redirect led nowhere".to_owned())?)
                     .map_err(explained)?;
                 continue;
             }
-            if matches!(
-                response.status(),
-                StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN
-            ) {
-                return Err(format!(
-                    "the download was answered with {}; {cure}",
-                    response.status()
-                ));
-            }
-            if response.status() != StatusCode::OK {
-                return Err(format!(
-                    "the download was answered with {}",
-                    response.status()
-                ));
-            }
-            if is_another_page(&response, file) {
-                return Err(format!("a web page came instead of the file; {cure}"));
-            }
-            return Ok(response);
+            let status = response.status();
+            let answered = format!("the download was answered with {status}");
+            return match status {
+                StatusCode::OK if is_another_page(&response, file) => {
+                    Err(format!("a web page came instead of the file; {cure}").into())
+                }
+                StatusCode::OK => Ok(response),
+                StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
+                    Err(format!("{answered}; {cure}").into())
+                }
+                StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS => {
+                    Err(DownloadFailure::passing(answered))
+                }
+                _ if status.is_server_error() => Err(DownloadFailure::passing(answered)),
+                _ => Err(answered.into()),
+            };
         }
-        Err("it was redirected too often".into())
+        Err("it was redirected too often".to_owned().into())
     }
 }
 

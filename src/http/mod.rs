@@ -13,11 +13,9 @@ mod transport;
 pub use account::{AccountConfig, Dialect, FileLimits, TokenSource, Transfer};
 pub use clients::SharedByAccounts;
 pub use context::{Context, HUNG_AFTER, Priority};
-pub use download::ByteStream;
-pub use pacing::Backlog;
+pub use download::{ByteStream, DownloadFailure};
 #[cfg(test)]
 pub use pacing::Pacer;
-
-pub use quota::Share;
+pub use pacing::{Backlog, WiderShare};
 
 pub use transport::{Answer, Judgement, Route, Transport, deepest_cause};

@@ -5,6 +5,7 @@ use std::{
     cmp::Reverse,
     collections::{BTreeSet, HashMap},
     num::NonZeroU32,
+    sync::Arc,
     time::Duration,
 };
 
@@ -64,7 +65,8 @@ pub struct Pacer {
 struct PacerState {
     lanes: HashMap<&'static str, QuotaQueue>,
     pauses: HashMap<String, Instant>,
-    share: Share,
+    /// How many pieces of work have asked for the wider share.
+    widenings: usize,
     arrivals: u64,
 }
 
@@ -110,7 +112,7 @@ impl Waiter<'_> {
     fn try_go(&mut self, bucket: &str, priority: Priority) -> Result<(), Wait> {
         let now = Instant::now();
         let mut state = self.pacer.state.lock();
-        let (paused_until, share) = (state.paused_until(bucket, now), state.share);
+        let (paused_until, share) = (state.paused_until(bucket, now), state.share());
         let lane = state.lane(self.lane, self.pacer.per_minute);
         let was_first = lane.queue.first() == Some(&self.ticket);
         lane.queue.remove(&self.ticket);
@@ -146,7 +148,23 @@ impl Waiter<'_> {
     }
 }
 
+/// Background work may take half of the quota until this is dropped.
+pub struct WiderShare(Arc<Pacer>);
+
+impl Drop for WiderShare {
+    fn drop(&mut self) {
+        self.0.state.lock().widenings -= 1;
+    }
+}
+
 impl PacerState {
+    fn share(&self) -> Share {
+        if self.widenings > 0 {
+            Share::Half
+        } else {
+            Share::Quarter
+        }
+    }
     fn lane(&mut self, name: &'static str, per_minute: NonZeroU32) -> &mut QuotaQueue {
         self.lanes.entry(name).or_insert_with(|| QuotaQueue {
             quota: Quota::new(per_minute),
@@ -175,7 +193,7 @@ impl Pacer {
             state: Mutex::new(PacerState {
                 lanes: HashMap::new(),
                 pauses: HashMap::new(),
-                share: Share::Quarter,
+                widenings: 0,
                 arrivals: 0,
             }),
             changed: Notify::new(),
@@ -204,7 +222,10 @@ impl Pacer {
         };
         loop {
             let (others_moved, priority_changed) = (self.changed.notified(), cx.priority_changed());
-            let until = match waiter.try_go(bucket, cx.priority()) {
+            let priority = cx.priority();
+            let verdict = waiter.try_go(bucket, priority);
+            let is_certain = priority == Priority::Waiting && !matches!(verdict, Err(Wait::Turn));
+            let until = match verdict {
                 Ok(()) => return Ok(()),
                 Err(Wait::Turn) => cx.deadline(),
                 Err(Wait::Pause(until)) => {
@@ -214,6 +235,7 @@ impl Pacer {
                     delay(cx, until, "requests_per_minute allows no more", "raise")?
                 }
             };
+            let _held_back = is_certain.then(|| cx.hold_back(until));
             tokio::select! {
                 () = others_moved => {}
                 () = priority_changed => {}
@@ -233,9 +255,19 @@ impl Pacer {
         *until = (now + time).max(*until);
     }
 
-    pub fn set_share(&self, share: Share) {
-        self.state.lock().share = share;
+    pub fn widen_share(self: &Arc<Self>) -> WiderShare {
+        self.state.lock().widenings += 1;
         self.changed.notify_waiters();
+        WiderShare(self.clone())
+    }
+
+    /// Counts a retry after a fault, if there is room for one.
+    pub fn allows_retry(&self, lane: &'static str) -> bool {
+        self.state
+            .lock()
+            .lane(lane, self.per_minute)
+            .quota
+            .take_retry(Instant::now())
     }
 
     pub fn note_success(&self, lane: &'static str) {
@@ -259,7 +291,7 @@ impl Pacer {
     pub fn backlog(&self, lane: &'static str) -> Backlog {
         let now = Instant::now();
         let mut state = self.state.lock();
-        let share = state.share;
+        let share = state.share();
         let is_paused = state.paused_until(lane, now).is_some();
         let lane = state.lane(lane, self.per_minute);
         let is_spent = lane.quota.free_at(Priority::Background, share, now) > now;

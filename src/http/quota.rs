@@ -38,6 +38,7 @@ pub struct Quota {
     per_minute: usize,
     all: LastMinute,
     background: LastMinute,
+    retries: LastMinute,
     /// Routine work may go again from this time on.
     next_routine: Option<Instant>,
     /// When a waiting call last needed this quota.
@@ -51,7 +52,7 @@ pub struct Quota {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Share {
     Quarter,
-    /// For the start-up pass.
+    /// For the start-up pass, and the search for missed mentions.
     Half,
 }
 
@@ -68,6 +69,7 @@ impl Quota {
             per_minute: per_minute.get() as usize,
             all: LastMinute::default(),
             background: LastMinute::default(),
+            retries: LastMinute::default(),
             next_routine: None,
             last_call: None,
             served: [None; 2],
@@ -109,6 +111,13 @@ impl Quota {
             let per_minute = self.background_limit(Share::Quarter) as f64 * 0.8;
             self.next_routine = Some(now + MINUTE.div_f64(per_minute));
         }
+    }
+
+    /// Retries get a quarter, so that the quota is not gone when the platform comes back.
+    pub fn take_retry(&mut self, now: Instant) -> bool {
+        let has_room = self.retries.len(now) < self.background_limit(Share::Quarter);
+        self.retries.0.extend(has_room.then_some(now));
+        has_room
     }
 
     pub fn note_call(&mut self, now: Instant) {

@@ -8,7 +8,7 @@ use secrecy::ExposeSecret;
 use tokio::sync::{OnceCell, Semaphore};
 
 use super::{
-    AccountConfig, Backlog, Context, Priority, Share, SharedByAccounts, TokenSource, Transfer,
+    AccountConfig, Backlog, Context, Priority, SharedByAccounts, TokenSource, Transfer, WiderShare,
     health::Health,
     pacing::{EVERY_BUCKET, Pacer},
     refusals::Refusals,
@@ -111,6 +111,7 @@ pub struct Transport {
     cache_loaded: OnceCell<()>,
     refusals: Refusals,
     requests: Semaphore,
+    pub(super) downloads: Arc<Semaphore>,
 }
 
 impl Transport {
@@ -138,6 +139,7 @@ impl Transport {
             cache_loaded: OnceCell::new(),
             refusals: Refusals::new(),
             requests: Semaphore::new(MOST_REQUESTS),
+            downloads: Arc::new(Semaphore::new(super::clients::MOST_DOWNLOADS / 2)),
         }
     }
 
@@ -149,8 +151,8 @@ impl Transport {
         self.transfer
     }
 
-    pub fn set_share(&self, share: Share) {
-        self.pacer.set_share(share);
+    pub fn widen_share(&self) -> WiderShare {
+        self.pacer.widen_share()
     }
 
     pub fn backlog(&self, lane: &'static str) -> Backlog {
@@ -308,7 +310,10 @@ impl Transport {
                 Judgement::Passing(reason) => {
                     let wait = (backoff * (1 << faults)).mul_f64(0.75 + fastrand::f64() / 2.0);
                     faults += 1;
-                    if faults > RETRIES || wait >= cx.remaining() {
+                    if faults > RETRIES
+                        || wait >= cx.remaining()
+                        || !self.pacer.allows_retry(route.lane)
+                    {
                         return Err(reason);
                     }
                     tracing::debug!(

@@ -9,7 +9,9 @@ use tokio::sync::mpsc;
 use url::Url;
 
 use super::adapter::action::{EventAction, Lacking, person};
-use super::{recording::Replay, *};
+use super::{
+    Announcement, Happening, ListedChannel, Reach, Survey, SurveyRequest, recording::Replay, *,
+};
 use crate::{
     clock,
     core::{
@@ -31,6 +33,7 @@ static PROFILE: Profile = Profile {
     dialect: AccountConfig::TEST_DIALECT,
     example_name: "fake:thread",
     has_replies: true,
+    marks_bots: true,
     ordering: Ordering::Fixed,
     token_env: "TOKEN",
     base_url: Some("http://127.0.0.1:9"),
@@ -138,9 +141,21 @@ impl FakeMessage {
         ![OUR_ID, OTHER_BOT].contains(&self.author)
     }
 
+    pub fn mentions_us(&self) -> bool {
+        self.is_from_person() && self.number.is_multiple_of(2)
+    }
+
     pub fn order(&self) -> SortKey {
         SortKey(10 * (self.number as u64 + 1))
     }
+}
+
+/// What an event says of a message, which may be false.
+#[derive(Clone, Copy, serde::Serialize, serde::Deserialize)]
+pub struct EventMessage {
+    pub number: usize,
+    pub version: usize,
+    pub is_deleted: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -154,6 +169,7 @@ pub struct Chat {
     pub messages: Vec<FakeMessage>,
     /// The channel's messages before the thread. Their texts are such as `lead1v0`.
     pub lead_in: [LeadInMessage; 3],
+    pub is_a_channel: bool,
     pub page_size: usize,
     /// Of a hundred requests, this many fail.
     pub failure_rate: u8,
@@ -166,6 +182,7 @@ impl Chat {
         Self {
             messages: Vec::new(),
             lead_in: Default::default(),
+            is_a_channel: false,
             page_size: 100,
             failure_rate: 0,
             requests: 0,
@@ -249,6 +266,7 @@ impl Chat {
             marked_bot: !message.is_from_person(),
             ours: message.author == OUR_ID,
         };
+        post.addresses_bot = message.mentions_us();
         post.text = message.text();
         post.source = text_hash(&post.text);
         post.edited_at = (message.version > 0).then_some(message.time + message.version as Millis);
@@ -466,7 +484,58 @@ impl Source for FakeSource {
         Ok(Vec::new())
     }
 
-    /// An event is `{path, revised?}`, where `revised` is a message's number.
+    async fn reach(&self, cx: &Context) -> Result<Reach, Reason> {
+        let is_a_channel = self.request(cx, |chat| chat.is_a_channel).await?;
+        let latest = (!is_a_channel).then_some(Position {
+            order: SortKey::START,
+            time: 0,
+        });
+        let channel = ListedChannel {
+            channel: self.account().thread(CHANNEL),
+            latest,
+            is_answered_in_place: true,
+        };
+        Ok(Reach {
+            channels: vec![channel],
+            ..Reach::default()
+        })
+    }
+
+    async fn survey(&self, _: &SurveyRequest, cx: &Context) -> Result<Survey, Reason> {
+        let stats = self
+            .request(cx, |chat| (!chat.is_a_channel).then(|| chat.stats()))
+            .await?;
+        let thread = self.account().thread(THREAD);
+        let listed = stats.map(|stats| ListedThread {
+            thread,
+            stats,
+            active_at: clock::now(),
+            discoverable: true,
+        });
+        Ok(Survey {
+            threads: Vec::from_iter(listed),
+            ..Survey::default()
+        })
+    }
+
+    fn announcements(&self, event: &Value) -> Vec<Announcement> {
+        let Ok(message) = serde_json::from_value::<EventMessage>(event["message"].clone()) else {
+            return Vec::new();
+        };
+        let happening = match message.version {
+            _ if message.is_deleted => Happening::Deleted,
+            0 => Happening::Posted(event["message"].clone()),
+            _ => Happening::Edited(event["message"].clone()),
+        };
+        let id = MessageId::new(&self.chat.lock().messages[message.number].id);
+        vec![Announcement {
+            thread: self.account().thread(event.text("path")),
+            id,
+            happening,
+        }]
+    }
+
+    /// An event is `{path, revised?, message?}`, where `revised` is a message's number.
     async fn hints(&self, event: &Value, _: &Context) -> Result<Vec<Hint>, Reason> {
         let revised = event["revised"]
             .as_u64()
@@ -478,8 +547,22 @@ impl Source for FakeSource {
         }])
     }
 
-    fn read_event(&self, _: &ThreadRef, _: &Map<String, Value>) -> Option<Post> {
-        None
+    fn read_event(&self, thread: &ThreadRef, event: &Map<String, Value>) -> Option<Post> {
+        let said: EventMessage = serde_json::from_value(event.clone().into()).ok()?;
+        let chat = self.chat.lock();
+        let message = FakeMessage {
+            version: said.version,
+            ..chat.messages[said.number].clone()
+        };
+        let kind = if thread.path() == CHANNEL {
+            ConversationKind::Channel
+        } else {
+            ConversationKind::Thread
+        };
+        Some(Post {
+            answered: None,
+            ..chat.read(&message, kind)
+        })
     }
 
     async fn examine(&self, _: &[ThreadRef], _: &Context) -> Vec<Finding> {

@@ -193,15 +193,15 @@ async fn read_files(
                 .await
                 .map_err(|error| error.to_string()),
             None => {
-                async {
+                let download = async {
                     source
                         .download(file)
                         .await?
                         .map_ok(Vec::from)
                         .try_concat()
                         .await
-                }
-                .await
+                };
+                download.await.map_err(|failure| failure.why)
             }
         };
         match bytes {

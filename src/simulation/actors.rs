@@ -68,7 +68,7 @@ impl World {
         });
     }
 
-    async fn make_trouble(&self) {
+    pub(super) async fn make_trouble(&self) {
         loop {
             self.chat.lock().failure_rate = [0, 0, 0, 30, 100][self.below(5)];
             self.pause(4000).await;

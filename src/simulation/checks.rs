@@ -33,18 +33,18 @@ pub struct Promise {
 /// What the active session holds.
 struct SessionContents {
     session: String,
-    reach: Reach,
+    reach: SessionReach,
     versions: BTreeMap<Number, EditCount>,
 }
 
 /// The part of the conversation that a session answers for.
-struct Reach {
+struct SessionReach {
     after: Option<Number>,
     /// None for a thread, which is read whole.
     stretches: Option<Vec<Stretch>>,
 }
 
-impl Reach {
+impl SessionReach {
     fn covers(&self, message: &FakeMessage) -> bool {
         let is_read = self
             .stretches
@@ -131,8 +131,8 @@ impl World {
         &self,
         folded_header: &crate::core::entry::Header,
         stretches: Vec<Stretch>,
-    ) -> Reach {
-        Reach {
+    ) -> SessionReach {
+        SessionReach {
             after: folded_header
                 .after
                 .as_ref()

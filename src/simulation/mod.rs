@@ -11,6 +11,7 @@ mod checks;
 mod copies;
 mod disk_faults;
 mod model;
+mod outages;
 
 use std::{
     fs,
@@ -77,6 +78,7 @@ impl World {
             has_large_pages: rng.bool(),
         };
         let mut chat = Chat::new(seed);
+        chat.is_a_channel = scenario.path == fake::CHANNEL;
         chat.page_size = if scenario.has_large_pages {
             1000
         } else {
@@ -227,6 +229,15 @@ fn mirror(from: &Path, to: &Path) {
 
 #[test]
 fn the_invariants_hold_under_every_fault() {
+    simulate_seeds(World::run);
+}
+
+#[test]
+fn events_stand_in_and_no_mention_is_lost_through_outages() {
+    simulate_seeds(World::run_outages);
+}
+
+fn simulate_seeds(run: fn(&mut World)) {
     let number =
         |variable, default| std::env::var(variable).map_or(default, |text| text.parse().unwrap());
     let first = number("SIMULATION_FIRST_SEED", 0);
@@ -238,7 +249,7 @@ fn the_invariants_hold_under_every_fault() {
         .unwrap();
     let simulate = |seed: u64| {
         let mut world = World::new(seed);
-        let outcome = std::panic::catch_unwind(AssertUnwindSafe(|| world.run()));
+        let outcome = std::panic::catch_unwind(AssertUnwindSafe(|| run(&mut world)));
         let transcripts = || {
             files_under(&world.path("data/agents/main/sessions"))
                 .iter()

@@ -56,7 +56,7 @@ pub async fn walk(
     run.mark.our_latest = run.mark.our_latest.max(walk.our_latest);
 
     // A new walk follows a resumed one in any case.
-    let mut hinted = run.hint.iter().flat_map(|hint| &hint.orders);
+    let mut hinted = run.hinted_places.iter();
     Ok(
         match step != Step::Resume && hinted.any(|&order| walk.has_passed_over(order)) {
             true => WalkOutcome::NeedsFullWalk,

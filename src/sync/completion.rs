@@ -22,7 +22,7 @@ use crate::{
         state::SessionState,
     },
     files::Download,
-    http::Context,
+    http::{Context, DownloadFailure},
     platforms::Source,
     transcript::Session,
 };
@@ -123,6 +123,16 @@ impl Syncer {
     }
 }
 
+/// Which failed downloads a sync tries again, of the messages that it has fetched.
+#[derive(Clone, Copy, PartialEq)]
+enum Retries {
+    None,
+    /// A turn tries those whose fault may have passed.
+    Passing,
+    /// A full walk tries them all.
+    All,
+}
+
 /// A message with files to download.
 struct AwaitedFiles {
     id: MessageId,
@@ -133,7 +143,7 @@ struct AwaitedFiles {
 struct Downloaded {
     post: Post,
     /// By the platform's file id. A file that the deadline cut short is not among them.
-    files: HashMap<String, Result<Download, String>>,
+    files: HashMap<String, Result<Download, DownloadFailure>>,
     _reservation: TaskGuard,
 }
 
@@ -149,8 +159,14 @@ async fn try_download_files(run: &mut Run<'_>) -> Result<(), Stop> {
     else {
         return Ok(());
     };
-    let retries_failures = run.has_walked_in_full && !run.writer.incomplete.is_empty();
-    if !session.awaits_download && !retries_failures {
+    let request = run.writer.request;
+    let retries = match run.has_walked_in_full {
+        _ if run.writer.incomplete.is_empty() => Retries::None,
+        true => Retries::All,
+        false if request.rechecks || !request.triggers.is_empty() => Retries::Passing,
+        false => Retries::None,
+    };
+    if !session.awaits_download && retries == Retries::None {
         return Ok(());
     }
     let (syncer, source, cx) = (run.writer.syncer, run.writer.source, &run.cx.clone());
@@ -159,7 +175,7 @@ async fn try_download_files(run: &mut Run<'_>) -> Result<(), Stop> {
         Ok(wanted(
             Session::state_or_empty(session),
             at_hand,
-            retries_failures,
+            retries,
             &*checker,
         ))
     };
@@ -208,14 +224,14 @@ async fn try_download_files(run: &mut Run<'_>) -> Result<(), Stop> {
 fn wanted(
     state: &SessionState,
     mut at_hand: HashMap<MessageId, Post>,
-    retries_failures: bool,
+    retries: Retries,
     source: &dyn Source,
 ) -> Vec<AwaitedFiles> {
     let mut ids: Vec<MessageId> = state
         .awaiting_download()
         .filter_map(|message| message.id.clone())
         .collect();
-    if retries_failures {
+    if retries != Retries::None {
         let lacks_file = |post: &&Post| {
             post.files.iter().any(|file| {
                 state.stored_file(&file.id).is_none() && source.check_file(file).is_ok()
@@ -225,7 +241,10 @@ fn wanted(
             state
                 .stored(&post.id)
                 .and_then(|stored| stored.fetched)
-                .is_some_and(|fetched| !fetched.awaits_download)
+                .is_some_and(|fetched| {
+                    !fetched.awaits_download
+                        && (retries == Retries::All || fetched.retries_download)
+                })
         };
         ids.extend(
             at_hand
@@ -249,7 +268,7 @@ async fn download_all(
     source: &dyn Source,
     files: &[FileRef],
     cx: &Context,
-) -> HashMap<String, Result<Download, String>> {
+) -> HashMap<String, Result<Download, DownloadFailure>> {
     let cx = &cx.within(TIME_FOR_ONE);
     let gives_up = cx.remaining() > TIME_FOR_ONE / 2;
     let download = |file: &'_ FileRef| {
@@ -260,7 +279,12 @@ async fn download_all(
                 Ok(result) => Some((file.id, result)),
                 // A caller's short deadline says nothing about the file, so a later sync tries
                 // again.
-                Err(_) => gives_up.then(|| (file.id, Err("the download took too long".into()))),
+                Err(_) => gives_up.then(|| {
+                    (
+                        file.id,
+                        Err(DownloadFailure::passing("the download took too long")),
+                    )
+                }),
             }
         }
     };
@@ -298,12 +322,13 @@ async fn store(run: &mut Run<'_>, mut downloaded: Vec<Downloaded>) -> Result<(),
             outcomes.insert(
                 id,
                 download
-                    .and_then(|download| files.keep(download).map_err(|error| error.to_string())),
+                    .and_then(|download| files.keep(download).map_err(DownloadFailure::passing)),
             );
         }
         let file_state = &|file: &FileRef| match outcomes.get(&file.id) {
             Some(Ok(stored)) => FileState::Stored(stored.clone()),
-            Some(Err(why)) => FileState::Unavailable(why.clone()),
+            Some(Err(failure)) if failure.is_passing => FileState::Failed(failure.why.clone()),
+            Some(Err(failure)) => FileState::Unavailable(failure.why.clone()),
             None => file_state(&*source, file),
         };
         let merger = Merger {

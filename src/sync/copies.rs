@@ -23,7 +23,7 @@ use crate::{
         deletions::{Comparison, Exhaustive, deletions, deletions_of_thread},
         entry::{Entry, Header, RevisionKind},
         merge::{FetchStart, Merger},
-        state::SessionState,
+        state::{MessageState, SessionState},
         time::Millis,
     },
     error::Result,
@@ -224,7 +224,7 @@ impl Run<'_> {
         if self.has_walked_in_full {
             // A crash may have come between this session's own entry and those of the copies.
             let deleted = |state: &SessionState| -> Vec<MessageId> {
-                let deleted = state.all().filter(|message| message.is_deleted());
+                let deleted = state.all().filter(|message| message.is_gone());
                 deleted.filter_map(|message| message.id.clone()).collect()
             };
             let known = self.look(deleted).await?;
@@ -382,11 +382,14 @@ pub fn withdraw_files(files: &Files, session: &Session, entries: &[Entry]) -> Re
         let Entry::Revision { revision, meta } = entry else {
             continue;
         };
-        let takes_away = matches!(revision.kind, RevisionKind::Deleted | RevisionKind::Edited);
+        let takes_away = |stored: &&MessageState| {
+            stored.is_unconfirmed
+                || matches!(revision.kind, RevisionKind::Deleted | RevisionKind::Edited)
+        };
         let Some(message) = session
             .state()
             .stored(&revision.message_id)
-            .filter(|_| takes_away)
+            .filter(takes_away)
         else {
             continue;
         };

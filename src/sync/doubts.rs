@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use super::{copies::Covered, run::Run, writer::Stop};
 use crate::{
     core::{
-        MessageId, Post, ReasonCode, SortKey,
+        MessageId, Post, ReasonCode, Seq, SortKey,
         deletions::{Comparison, Exhaustive, deletions},
         entry::{Progress, Sighting},
         merge::FetchStart,
@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// One sync asks for at most this many. Later ones go on with the rest.
-const MOST_ASKED: usize = 20;
+pub const MOST_ASKED: usize = 20;
 
 #[derive(Default)]
 pub struct Doubts {
@@ -145,11 +145,16 @@ impl Run<'_> {
     }
 
     /// Asks for each message that is in doubt, or that an event has named and no page has shown.
-    pub async fn resolve_doubts(&mut self, conversation: &Conversation) -> Result<(), Stop> {
+    pub async fn resolve_doubts(
+        &mut self,
+        conversation: &Conversation,
+        read_from: Seq,
+    ) -> Result<(), Stop> {
         let mut ids = std::mem::take(&mut self.doubts.ids);
         ids.retain(|id| !self.mark.unlisted.contains(id));
         ids.reverse();
-        ids.splice(..0, self.hinted_messages().await?);
+        let suspects = self.suspects(read_from).await?;
+        ids.splice(..0, suspects.into_iter().map(|(id, _)| id));
         if self.doubts.platform_hides_messages {
             return Ok(());
         }
@@ -172,14 +177,59 @@ impl Run<'_> {
         Ok(())
     }
 
-    async fn hinted_messages(&self) -> Result<Vec<MessageId>, Stop> {
-        let Some(orders) = self.hint.as_ref().map(|hint| hint.orders.clone()) else {
+    /// Asks for the replies up to this place that events have named. It gives the places of those
+    /// that are gone, which explain a count that has fallen.
+    pub async fn deleted_replies_through(
+        &mut self,
+        conversation: &Conversation,
+        last: SortKey,
+        read_from: Seq,
+    ) -> Result<Vec<SortKey>, Stop> {
+        let root = self
+            .writer
+            .session
+            .as_ref()
+            .and_then(|session| session.root);
+        let mut suspects = self.suspects(read_from).await?;
+        suspects.retain(|&(_, order)| order <= last && root.is_none_or(|root| order > root));
+        let mut gone = Vec::new();
+        for (id, order) in suspects.into_iter().take(MOST_ASKED) {
+            self.ask_for(conversation, id.clone()).await?;
+            gone.extend(self.writer.learned.gone.contains(&id).then_some(order));
+        }
+        Ok(gone)
+    }
+
+    /// The messages that events have named, and those that were unconfirmed before the read began.
+    async fn suspects(&self, read_from: Seq) -> Result<Vec<(MessageId, SortKey)>, Stop> {
+        let has_unconfirmed = self
+            .writer
+            .session
+            .as_ref()
+            .is_some_and(|session| session.oldest_unconfirmed.is_some());
+        let orders = self
+            .hint
+            .as_ref()
+            .map_or_else(Vec::new, |hint| hint.orders.clone());
+        if orders.is_empty() && !has_unconfirmed {
             return Ok(Vec::new());
-        };
+        }
         self.look(move |state| {
-            let messages = orders.iter().flat_map(|&order| state.between(order, order));
-            let live = messages.filter(|message| message.is_posted() && !message.is_deleted());
-            live.filter_map(|message| message.id.clone()).collect()
+            let hinted = orders
+                .iter()
+                .flat_map(|&order| state.named_between(order, order));
+            let hinted = hinted.filter(|message| {
+                (message.is_stored() || message.is_left_out()) && !message.is_unconfirmed
+            });
+            let unconfirmed = state
+                .unconfirmed()
+                .filter(|message| message.delivery.changed <= read_from);
+            let suspects = hinted
+                .chain(unconfirmed)
+                .filter(|message| message.is_posted() && !message.is_gone());
+            suspects
+                .filter_map(|message| Some((message.id.clone()?, message.order)))
+                .collect()
         })
         .await
     }
@@ -200,7 +250,7 @@ impl Run<'_> {
             return self.note_gone(vec![id], start).await;
         };
         self.mark.unlisted.push(id.clone());
-        if post.tombstone || held.is_sighted {
+        if post.tombstone || held.is_sighted || held.is_unconfirmed {
             return self.writer.merge(start, vec![post], |_| Vec::new()).await;
         }
         // It is not this session's to adopt, or to expect in a listing.
@@ -248,6 +298,7 @@ impl Run<'_> {
 struct Holding {
     is_stored: bool,
     is_sighted: bool,
+    is_unconfirmed: bool,
     /// For an answer that no read has listed, the message that it answers.
     trigger: Option<MessageId>,
 }
@@ -258,6 +309,7 @@ impl Holding {
         let is_sighted = stored.is_some_and(|stored| stored.is_sighted);
         Self {
             is_stored: stored.is_some(),
+            is_unconfirmed: stored.is_some_and(|stored| stored.is_unconfirmed),
             is_sighted,
             trigger: state.trigger_of_answer(id).cloned().filter(|_| !is_sighted),
         }

@@ -13,9 +13,11 @@ mod places;
 mod progress;
 mod run;
 mod single_flight;
+mod stand_in;
 mod state;
 mod summaries;
 mod thread;
+mod unconfirmed;
 mod whole;
 mod writer;
 
@@ -31,6 +33,7 @@ use tokio::{sync::watch, time::Instant};
 
 pub use explain::Explained;
 pub use lead_ins::MAX_LEAD_IN;
+pub use places::is_ordered_by_listing;
 pub use progress::{SyncProgress, Synced};
 pub use state::{LastSync, SyncState};
 
@@ -38,7 +41,7 @@ use crate::{
     accounts::Accounts,
     cache::Cache,
     config::Settings,
-    core::{MessageId, Reason, SessionKey, ThreadRef, plan::Need},
+    core::{MessageId, Post, Reason, SessionKey, ThreadRef, plan::Need},
     erase::Eraser,
     error::{Error, Result},
     files::Files,
@@ -64,6 +67,7 @@ pub struct Syncer {
     /// In a daemon a walk outlives the caller that began it.
     is_daemon: AtomicBool,
     pub heard: heard::Heard,
+    pub unconfirmed: unconfirmed::Unconfirmed,
     flights: single_flight::Flights,
     completions: completion::InProgress,
     states: state::SyncStates,
@@ -107,6 +111,8 @@ pub struct SyncRequest {
     pub triggers: Vec<MessageId>,
     /// Read again as much of the conversation as fits in the request.
     pub rechecks: bool,
+    /// Messages of a channel to adopt even if they are older than what the session reads.
+    pub mentions: Vec<Post>,
 }
 
 pub fn deadline_in(wait: Duration) -> Instant {
@@ -126,6 +132,7 @@ impl SyncRequest {
             lead_in: 0,
             triggers: Vec::new(),
             rechecks: false,
+            mentions: Vec::new(),
         }
     }
 
@@ -157,6 +164,7 @@ impl Syncer {
             accounts,
             is_daemon: AtomicBool::new(false),
             heard: heard::Heard::default(),
+            unconfirmed: unconfirmed::Unconfirmed::default(),
             flights: single_flight::Flights::default(),
             completions: completion::InProgress::default(),
             states: state::SyncStates::default(),

@@ -20,6 +20,10 @@ use crate::{
 /// After this, the run is saved and left to the scheduler.
 const RUN_TIME: Duration = Duration::from_mins(15);
 
+/// A page that has come may still be on its way to the disk, so one look is not enough.
+const LOOKS_BEFORE_LEAVING: usize = 3;
+const LOOK_EVERY: Duration = Duration::from_millis(100);
+
 /// Full walks are shared apart from turns, so that a waiting bot never has to join an audit.
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct FlightKey {
@@ -42,6 +46,31 @@ struct Flight {
     walked: CancellationToken,
 }
 
+impl Flight {
+    /// Its own run or, until that has begun, the one ahead.
+    fn working(&self) -> &Context {
+        let has_begun = self.request.lock().is_none();
+        self.ahead
+            .as_ref()
+            .filter(|_| !has_begun)
+            .unwrap_or(&self.cx)
+    }
+
+    /// Ends once it is plain that the walk cannot go on before this time.
+    async fn held_past(&self, deadline: Instant) {
+        let mut looks = 0;
+        while looks < LOOKS_BEFORE_LEAVING {
+            tokio::time::sleep(LOOK_EVERY).await;
+            let is_walking = matches!(self.progress.borrow().phase, SyncPhase::Walking);
+            looks = if is_walking && self.working().is_held_past(deadline) {
+                looks + 1
+            } else {
+                0
+            };
+        }
+    }
+}
+
 pub async fn join(syncer: &Arc<Syncer>, request: &SyncRequest) -> SyncProgress {
     let (flight, runner) = join_or_add(syncer, request);
     let _attendance =
@@ -54,19 +83,14 @@ pub async fn join(syncer: &Arc<Syncer>, request: &SyncRequest) -> SyncProgress {
         !matches!(progress.phase, SyncPhase::Walking | SyncPhase::Downloading)
     };
     let mut progress = flight.progress.subscribe();
-    tokio::time::timeout_at(request.deadline, progress.wait_for(is_over))
-        .await
-        .ok();
+    tokio::select! {
+        _ = tokio::time::timeout_at(request.deadline, progress.wait_for(is_over)) => {}
+        () = flight.held_past(request.deadline) => {}
+    }
 
     let mut outcome = flight.progress.borrow().clone();
     if matches!(outcome.phase, SyncPhase::Walking) {
-        let has_begun = flight.request.lock().is_none();
-        let working = flight
-            .ahead
-            .as_ref()
-            .filter(|_| !has_begun)
-            .unwrap_or(&flight.cx);
-        outcome.conclude(Some(working.why_late()));
+        outcome.conclude(Some(flight.working().why_late()));
     }
     outcome.synced.requests = flight.cx.requests();
     outcome
@@ -89,6 +113,7 @@ fn join_or_add(syncer: &Arc<Syncer>, request: &SyncRequest) -> (Arc<Flight>, Opt
         shared.own_posts |= request.own_posts;
         shared.rechecks |= request.rechecks;
         shared.lead_in = shared.lead_in.max(request.lead_in);
+        shared.mentions.extend(request.mentions.iter().cloned());
         shared.triggers.extend(request.triggers.iter().cloned());
         return (flight.clone(), None);
     }

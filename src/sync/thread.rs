@@ -37,7 +37,20 @@ pub async fn walk(
     // The watermark moves only once the deletions are on disk too.
     let mut mark = run.mark.clone();
     let known_root = run.writer.session.as_ref().and_then(|session| session.root);
-    let coverage = walk.conclude(&mut mark, known_root, run.writer.config.sync.recheck);
+    let recheck = run.writer.config.sync.recheck;
+    let mut coverage = walk.conclude(&mut mark, known_root, recheck);
+    if let Some(after) = walk
+        .after
+        .filter(|_| coverage == Coverage::Miscounted && !walk.hides_messages)
+    {
+        for order in run
+            .deleted_replies_through(conversation, after, walk.start.seq)
+            .await?
+        {
+            mark.discount(order);
+        }
+        coverage = walk.conclude(&mut mark, known_root, recheck);
+    }
     if walk.after.is_none() {
         mark.unfinished = None;
     }
@@ -98,10 +111,13 @@ fn first_state(run: &mut Run, step: Step, purpose: Purpose, start: FetchStart) -
         let furthest = run.mark.start_with_overlap(run.writer.config.sync.recheck);
         after = after.min(furthest.max(shown_from.unwrap_or_default().just_before()));
     }
-    if let Some(hint) = &run.hint {
-        after = after
-            .min(hint.oldest().just_before())
-            .max(run.mark.recent_after);
+    let unconfirmed = run
+        .writer
+        .session
+        .as_ref()
+        .and_then(|session| session.oldest_unconfirmed);
+    if let Some(oldest) = run.hinted_places.iter().copied().chain(unconfirmed).min() {
+        after = after.min(oldest.just_before()).max(run.mark.recent_after);
     }
     ThreadWalk::new(purpose, start, Some(after))
 }

@@ -82,6 +82,7 @@ pub struct SessionView {
     pub takes_lead_in: bool,
     pub unplaced_markers: Vec<MessageId>,
     pub awaits_download: bool,
+    pub oldest_unconfirmed: Option<SortKey>,
     /// The time of its newest mention of the bot that is not answered.
     pub unanswered_at: Option<Millis>,
 }
@@ -104,6 +105,7 @@ impl SessionView {
             takes_lead_in: !state.has_commit() && !state.has_lead_in(),
             unplaced_markers: state.unplaced_markers(),
             awaits_download: state.awaiting_download().next().is_some(),
+            oldest_unconfirmed: state.unconfirmed().map(|message| message.order).min(),
             unanswered_at: state
                 .unanswered_mentions()
                 .map(|mention| mention.time)

@@ -34,6 +34,31 @@ impl Store {
         Ok(undiscovered)
     }
 
+    /// When a session of the thread was last purged or deleted.
+    pub fn ended_at(&self, thread: &ThreadRef) -> Result<Option<Millis>> {
+        let marker = self.purge_marker(thread);
+        let written = self
+            .shelf
+            .get(&marker)?
+            .and_then(|time| str::from_utf8(&time).ok()?.parse().ok());
+        let purged_at = match written {
+            Some(time) => Some(time),
+            // Earlier releases left the marker empty.
+            None => self
+                .shelf
+                .stamp(&marker)?
+                .map(|stamp| stamp.changed / 1_000_000),
+        };
+        let deleted_at = self.catalog(|catalog| {
+            let archivals = catalog.files_on(thread).filter_map(|file| file.archival);
+            archivals
+                .filter(|archival| archival.reason == ArchiveReason::Deleted)
+                .map(|archival| archival.at)
+                .max()
+        })?;
+        Ok(purged_at.max(deleted_at))
+    }
+
     /// The key's transcripts, oldest first. It is an error if there are none, or if a file that may
     /// be one of them cannot be read.
     pub fn whole_family(&self, key: &SessionKey) -> Result<Vec<Arc<SessionFile>>> {

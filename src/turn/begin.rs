@@ -96,10 +96,13 @@ pub struct ModelMessage {
 
 impl Turns {
     pub async fn begin(self: &Arc<Self>, params: BeginParams) -> Result<Begun> {
-        let wanted = TurnRequest::new(params, &self.accounts).await?;
+        let mut wanted = TurnRequest::new(params, &self.accounts).await?;
         self.eraser
             .catch_up_on(&self.store, &wanted.sync.thread)
             .await?;
+        self.syncer
+            .unconfirmed
+            .note(std::mem::take(&mut wanted.announcements));
         if let Some(trigger) = &wanted.trigger {
             self.syncer
                 .heard
@@ -242,6 +245,7 @@ impl Turns {
                 .heard
                 .note_read(&synced.thread, &synced.session_key, began_at);
         }
+        let synced = self.syncer.stand_in(&wanted.sync, synced).await?;
         self.inherit(wanted.platform, &synced).await?;
         // Without a conversation, only the trigger's files are waited for.
         let is_awaited = |id: &MessageId| {

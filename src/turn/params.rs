@@ -17,7 +17,7 @@ use crate::{
         state::author_hash, text::short_hash,
     },
     error::{Error, Result},
-    platforms::{self, EventAction, EventTarget, Platform},
+    platforms::{self, Announcement, EventAction, EventTarget, Platform},
     sync::{LONGEST_WAIT, MAX_LEAD_IN, SyncRequest, deadline_in},
 };
 
@@ -111,6 +111,8 @@ pub struct TurnRequest {
     pub trigger: Option<GivenId>,
     /// The trigger as the event has it.
     pub event: Option<Post>,
+    /// What the event says, until it has been noted.
+    pub announcements: Vec<Announcement>,
     /// The trigger, if it is no message.
     pub action: Option<EventAction>,
     pub exclude: Vec<MessageId>,
@@ -253,6 +255,9 @@ impl TurnRequest {
                 .map(|id| Ok(platform.given_id("exclude", id)?.id))
                 .collect::<Result<_>>()?,
             max_chars,
+            announcements: params
+                .event
+                .map_or_else(Vec::new, |event| source.announcements(&event.into())),
             action,
             keep_reasoning: params.keep_reasoning.unwrap_or(false),
             resend: params.resend.unwrap_or(false),
@@ -287,6 +292,7 @@ impl TurnRequest {
             platform,
             trigger,
             event: None,
+            announcements: Vec::new(),
             action: None,
             exclude: batch.exclude.clone(),
             max_chars: batch.max_chars,

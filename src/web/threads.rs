@@ -83,7 +83,7 @@ pub async fn threads(
         threadmend.missed(MissedParams {
             max_age_ms: Some(days.saturating_mul(86_400_000)),
             reread: Some(false),
-            account: None
+            ..MissedParams::default()
         }),
         threadmend.list_accounts(NoParams {}),
     )?;

@@ -305,7 +305,7 @@ async fn when_the_platform_fails_the_trigger_comes_from_the_event() {
         last.contains("are you there?") && last.contains("failed"),
         "{last}"
     );
-    assert_eq!(rig.said(&chat).await, [""; 0]);
+    assert_eq!(rig.history(&chat).await[0]["origin"]["unconfirmed"], true);
 }
 
 #[tokio::test]

@@ -24,6 +24,7 @@ mod live;
 mod matrix;
 mod missed;
 mod openclaw;
+mod outages;
 mod prompts;
 mod properties;
 mod recall;

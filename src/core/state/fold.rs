@@ -142,6 +142,7 @@ impl SessionState {
                 &mut self.pending,
                 message.is_stored() && delivery.news(message.role).is_some(),
             ),
+            (&mut self.unconfirmed, message.is_unconfirmed),
             (
                 &mut self.unanswered_mentions,
                 is_live(|fetched| fetched.addresses_bot) && !delivery.answered,
@@ -267,7 +268,8 @@ impl SessionState {
         let state = &mut self.messages[index.0];
         state.fetched = Some(Fetched::from(meta));
         state.fetched_at = meta.fetched_at;
-        state.is_sighted = true;
+        state.is_sighted |= !meta.unconfirmed;
+        state.is_unconfirmed = meta.unconfirmed;
         // The first placement stays, so a message of the lead-in remains one.
         if state.placement == Placement::Reply {
             state.placement = meta.placement;
@@ -311,6 +313,7 @@ impl SessionState {
         let entry = self.seq();
         let state = &mut self.messages[index.0];
         state.rewritten = revision.rewritten;
+        state.is_unconfirmed = meta.unconfirmed;
         if is_deletion {
             // The hashes stay, to tell whether a message that reappears has also changed.
             state.fetched_at = meta.fetched_at;

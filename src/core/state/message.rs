@@ -44,6 +44,8 @@ pub struct MessageState {
     pub fetched: Option<Fetched>,
     /// It was erased. It has no lines then, and never gets any.
     pub is_erased: bool,
+    /// Its newest line comes from an event, and no read has confirmed that.
+    pub is_unconfirmed: bool,
     /// The platform has shown it.
     pub is_sighted: bool,
     /// The platform has given it when it was asked for by its id.
@@ -82,6 +84,7 @@ pub struct Fetched {
     pub edited_at: Option<Millis>,
     pub missing_parts: u16,
     pub awaits_download: bool,
+    pub retries_download: bool,
     pub addresses_bot: bool,
     pub has_mentions: bool,
     pub has_forwards: bool,
@@ -99,6 +102,7 @@ impl From<&Meta> for Fetched {
             edited_at: meta.edited_at,
             missing_parts: meta.missing_parts,
             awaits_download: meta.awaits_download,
+            retries_download: meta.retries_download,
             addresses_bot: meta.addresses_bot,
             has_mentions: !meta.mentions.is_empty(),
             has_forwards: !meta.forwards.is_empty(),
@@ -177,6 +181,7 @@ impl MessageState {
             revision: None,
             fetched: None,
             is_erased: false,
+            is_unconfirmed: false,
             is_sighted: false,
             was_looked_up: false,
             rewritten: false,
@@ -208,6 +213,11 @@ impl MessageState {
 
     pub fn is_deleted(&self) -> bool {
         self.delivery.deleted
+    }
+
+    /// Whether it is deleted on more evidence than an event's word.
+    pub fn is_gone(&self) -> bool {
+        self.is_deleted() && !self.is_unconfirmed
     }
 
     /// Whether the bot has recorded it as its own words.
@@ -300,6 +310,7 @@ impl MessageState {
         }
         origin.edited = self.shows_edit();
         origin.deleted = self.is_deleted();
+        origin.unconfirmed = self.is_unconfirmed;
         message.timestamp = self.time;
 
         let is_only_text = message.content.iter().all(|block| block.is("text"));

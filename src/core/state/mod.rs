@@ -120,10 +120,11 @@ pub struct SessionState {
     has_inherited: bool,
     root: Option<MessageIndex>,
 
-    // These three sets keep the cost of a turn independent of the transcript's length.
+    // These sets keep the cost of a turn independent of the transcript's length.
     pending: BTreeSet<MessageIndex>,
     unanswered_mentions: BTreeSet<MessageIndex>,
     awaiting_download: BTreeSet<MessageIndex>,
+    unconfirmed: BTreeSet<MessageIndex>,
     /// Every change of a delivery, oldest first. It answers questions about earlier entries.
     undo: Vec<Undo>,
 
@@ -359,6 +360,11 @@ impl SessionState {
     /// Messages with a file that has yet to be downloaded.
     pub fn awaiting_download(&self) -> impl Iterator<Item = &MessageState> {
         self.awaiting_download.iter().map(|&index| self.at(index))
+    }
+
+    /// Messages of which an event has said something that no read has confirmed.
+    pub fn unconfirmed(&self) -> impl Iterator<Item = &MessageState> {
+        self.unconfirmed.iter().map(|&index| self.at(index))
     }
 
     pub fn stored_file(&self, file_id: &str) -> Option<&StoredFile> {

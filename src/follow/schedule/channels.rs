@@ -34,7 +34,8 @@ impl ScheduledChannel {
     }
 }
 
-fn differs(known: Option<ThreadStats>, listed: ThreadStats) -> bool {
+/// Whether a listing shows a thread otherwise than its last complete sync did.
+pub fn differs(known: Option<ThreadStats>, listed: ThreadStats) -> bool {
     let Some(known) = known else { return true };
     let is_miscounted = known
         .replies

@@ -20,6 +20,7 @@ use std::{
     time::Duration,
 };
 
+pub use channels::differs;
 pub use intervals::Intervals;
 pub use sessions::Facts;
 

@@ -12,7 +12,7 @@ use tokio::time::Instant;
 
 use super::{tests::*, *};
 use crate::{
-    http::{Context, Pacer, Priority, Share},
+    http::{Context, Pacer, Priority},
     platforms::{ListedThread, Watch},
 };
 
@@ -108,7 +108,7 @@ impl SimulatedWorkspace {
     async fn run(&mut self, mut mentions: VecDeque<UnheardMention>, length: Millis) {
         let (mut schedule, pacer, start) = (
             schedule(),
-            Pacer::new(&AccountConfig::for_tests(40)),
+            Arc::new(Pacer::new(&AccountConfig::for_tests(40))),
             Instant::now(),
         );
         let now = || NOW + crate::core::time::millis(start.elapsed());
@@ -133,12 +133,9 @@ impl SimulatedWorkspace {
             |lane| pacer.backlog(lane).is_exhausted || pacer.backlog(lane).queued > 0;
         let mut running = FuturesUnordered::new();
         schedule.observe_all(self.sessions.clone(), NOW);
+        let mut start_up_share = Some(pacer.widen_share());
         while now() < NOW + length {
-            pacer.set_share(if schedule.is_starting_up() {
-                Share::Half
-            } else {
-                Share::Quarter
-            });
+            start_up_share.take_if(|_| !schedule.is_starting_up());
             while let Some(job) = schedule.start_next(now(), is_throttled) {
                 running.push(request(job));
             }

@@ -23,6 +23,8 @@ pub struct Profile {
     pub example_name: &'static str,
     /// Its messages reply to one another. Being in a thread does not make a message a reply.
     pub has_replies: bool,
+    /// A bot's message can be told from a person's before we know who our bot is.
+    pub marks_bots: bool,
     pub ordering: Ordering,
     pub token_env: &'static str,
     /// None if there is no one server, so that each account must name its own.

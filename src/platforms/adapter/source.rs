@@ -7,17 +7,17 @@ use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use reqwest::header::HeaderMap;
 use serde::Serialize;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, value::RawValue};
 use tokio::sync::{mpsc, oneshot};
 
 use super::{action::EventAction, places::Places};
 use crate::{
     core::{
         FileRef, MessageId, Page, Position, Post, Reason, SortKey, ThreadRef, ThreadStats,
-        channel_walk::Backward, time::Millis,
+        channel_walk::Backward, json::lenient, time::Millis,
     },
     error::{Error, Result},
-    http::{AccountConfig, ByteStream, Context, Transport},
+    http::{AccountConfig, ByteStream, Context, DownloadFailure, Transport},
 };
 
 #[async_trait]
@@ -103,7 +103,7 @@ pub trait Source: Send + Sync {
         self.transport().file_url(file).map(drop)
     }
 
-    async fn download(&self, file: &FileRef) -> Result<ByteStream, String> {
+    async fn download(&self, file: &FileRef) -> Result<ByteStream, DownloadFailure> {
         self.transport().download(file).await
     }
 
@@ -121,6 +121,26 @@ pub trait Source: Send + Sync {
         found: &mpsc::UnboundedSender<Vec<ListedThread>>,
         cx: &Context,
     ) -> Result<Vec<ThreadRef>, Reason>;
+
+    /// The conversations that the platform lists for the bot.
+    async fn reach(&self, cx: &Context) -> Result<Reach, Reason>;
+
+    /// Finds out what has happened lately in one of [`Self::reach`]'s channels.
+    async fn survey(&self, request: &SurveyRequest, cx: &Context) -> Result<Survey, Reason>;
+
+    /// What a live event says has happened. This costs no request.
+    fn announcements(&self, event: &Value) -> Vec<Announcement>;
+
+    /// Reads the messages that announcements have carried, with the names that can be had soon.
+    async fn read_announced(
+        &self,
+        thread: &ThreadRef,
+        messages: Vec<Box<RawValue>>,
+        _cx: &Context,
+    ) -> Result<Vec<Post>, Reason> {
+        let read = |raw: &RawValue| self.read_event(thread, lenient(raw).0.as_object()?);
+        Ok(messages.iter().filter_map(|raw| read(raw)).collect())
+    }
 
     /// Which threads a live event is about. It costs a request only if the event does not say.
     async fn hints(&self, event: &Value, cx: &Context) -> Result<Vec<Hint>, Reason>;
@@ -314,6 +334,62 @@ pub enum News {
     Revised(Vec<SortKey>),
     /// The same, where only a session can tell the message's place.
     RevisedById(MessageId),
+}
+
+/// What an event says of one message.
+#[derive(Clone)]
+pub struct Announcement {
+    /// The message's conversation or, where an event does not tell that, its channel.
+    pub thread: ThreadRef,
+    pub id: MessageId,
+    pub happening: Happening,
+}
+
+/// A message comes in the platform's own words.
+#[derive(Clone)]
+pub enum Happening {
+    Posted(Value),
+    Edited(Value),
+    Deleted,
+}
+
+/// Where the bot can be addressed.
+#[derive(Default)]
+pub struct Reach {
+    /// Channels, DMs and rooms.
+    pub channels: Vec<ListedChannel>,
+    /// The threads that the same listings have shown.
+    pub threads: Vec<ListedThread>,
+    /// Sentences on what the platform does not list.
+    pub not_covered: Vec<String>,
+}
+
+#[derive(Clone)]
+pub struct ListedChannel {
+    pub channel: ThreadRef,
+    /// Its newest message, if the listing tells.
+    pub latest: Option<Position>,
+    /// A message at its top level is answered there, and not in a thread under it.
+    pub is_answered_in_place: bool,
+}
+
+pub struct SurveyRequest {
+    pub channel: ThreadRef,
+    /// Older messages are of no interest.
+    pub since: Millis,
+    /// Threads with an older root need not be found.
+    pub roots_since: Millis,
+    /// The channel's threads that have a session.
+    pub watched: Vec<ThreadRef>,
+}
+
+#[derive(Default)]
+pub struct Survey {
+    pub threads: Vec<ListedThread>,
+    /// The watched threads about which only a direct read can tell.
+    pub unlisted: Vec<ThreadRef>,
+    /// The channel's own messages that address the bot. None if they must be read separately.
+    pub mentions: Option<Vec<Post>>,
 }
 
 /// What to do with a request from the platform.

@@ -33,6 +33,8 @@ pub enum Endpoint {
     Application,
     Gateway,
     User(Snowflake),
+    Guilds,
+    GuildChannels(Snowflake),
     Roles(Snowflake),
     ActiveThreads(Snowflake),
     Channel(Snowflake),
@@ -47,6 +49,10 @@ impl Endpoint {
             Self::Me => Path::UserMe,
             Self::Application => Path::Oauth2ApplicationCurrent,
             Self::Gateway => Path::GatewayBot,
+            Self::Guilds => Path::UserMeGuilds,
+            Self::GuildChannels(id) => Path::GuildChannels {
+                guild_id: id.0.into(),
+            },
             Self::User(id) => Path::User {
                 user_id: id.0.into(),
             },
@@ -79,6 +85,8 @@ impl Endpoint {
             Self::Application => ("applications/@me", None),
             Self::Gateway => ("gateway/bot", None),
             Self::User(_) => ("users", None),
+            Self::Guilds => ("users/@me/guilds", None),
+            Self::GuildChannels(guild) => ("guilds/channels", Some(guild)),
             Self::Roles(guild) => ("roles", Some(guild)),
             Self::ActiveThreads(guild) => ("threads/active", Some(guild)),
             Self::Channel(channel) => ("channels", Some(channel)),

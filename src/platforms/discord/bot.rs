@@ -17,6 +17,7 @@ use super::{
     listing::{self, Listings},
     message::{self, Surroundings},
     reading::{self, Reader},
+    survey,
 };
 use crate::{
     core::{MessageId, Page, Post, Reason, ThreadRef},
@@ -205,6 +206,18 @@ impl Source for Bot {
         cx: &Context,
     ) -> Result<Vec<ThreadRef>, Reason> {
         listing::list(self, request, found, cx).await
+    }
+
+    async fn reach(&self, cx: &Context) -> Result<Reach, Reason> {
+        survey::reach(self, cx).await
+    }
+
+    async fn survey(&self, request: &SurveyRequest, cx: &Context) -> Result<Survey, Reason> {
+        survey::survey(self, request, cx).await
+    }
+
+    fn announcements(&self, event: &Value) -> Vec<Announcement> {
+        events::announcements(event, self.account())
     }
 
     async fn hints(&self, event: &Value, _: &Context) -> Result<Vec<Hint>, Reason> {

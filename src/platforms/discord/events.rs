@@ -8,7 +8,7 @@ use crate::{
     http::AccountConfig,
     platforms::adapter::{
         platform::EventTarget,
-        source::{Hint, Identity, News},
+        source::{Announcement, Happening, Hint, Identity, News},
     },
 };
 
@@ -53,11 +53,7 @@ pub fn hints(dispatch: &Value, account: &AccountConfig, identity: &Identity) -> 
         "MESSAGE_CREATE" => Vec::new(),
         "MESSAGE_UPDATE" if is_preview => Vec::new(),
         "MESSAGE_UPDATE" | "MESSAGE_DELETE" => id.into_iter().collect(),
-        "MESSAGE_DELETE_BULK" => data
-            .list("ids")
-            .iter()
-            .filter_map(|id| Snowflake::parse(id.as_str()?))
-            .collect(),
+        "MESSAGE_DELETE_BULK" => deleted_in_bulk(data),
         "THREAD_CREATE" | "THREAD_UPDATE" => {
             let discoverable = data
                 .scalar("parent_id")
@@ -90,5 +86,42 @@ pub fn hints(dispatch: &Value, account: &AccountConfig, identity: &Identity) -> 
         .map(|channel| hint(channel, news))
         .into_iter()
         .chain(starters)
+        .collect()
+}
+
+/// A message is also announced in the thread that it may start, which has its id.
+pub fn announcements(dispatch: &Value, account: &AccountConfig) -> Vec<Announcement> {
+    let data = dispatch.get("d").unwrap_or(dispatch);
+    let is_whole = data["author"].is_object() && data["content"].is_string();
+    let own_id = || Vec::from_iter(Snowflake::in_field(data, "id"));
+    let (ids, happening): (Vec<Snowflake>, fn(Value) -> Happening) = match dispatch.text("t") {
+        "" | "MESSAGE_CREATE" if is_whole => (own_id(), Happening::Posted),
+        "MESSAGE_UPDATE" if is_whole => (own_id(), Happening::Edited),
+        "MESSAGE_DELETE" => (own_id(), |_| Happening::Deleted),
+        "MESSAGE_DELETE_BULK" => (deleted_in_bulk(data), |_| Happening::Deleted),
+        _ => return Vec::new(),
+    };
+    let Some(channel) = Snowflake::in_field(data, "channel_id") else {
+        return Vec::new();
+    };
+    let mut announcements = Vec::new();
+    for id in ids {
+        for thread in std::collections::BTreeSet::from([channel, id]) {
+            let (thread, happening) =
+                (account.thread(&thread.to_string()), happening(data.clone()));
+            announcements.push(Announcement {
+                thread,
+                id: id.id(),
+                happening,
+            });
+        }
+    }
+    announcements
+}
+
+/// Discord deletes at most 100 at once.
+fn deleted_in_bulk(data: &Value) -> Vec<Snowflake> {
+    let ids = data.list("ids").iter().take(100);
+    ids.filter_map(|id| Snowflake::parse(id.as_str()?))
         .collect()
 }

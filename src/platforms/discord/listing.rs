@@ -14,7 +14,8 @@ use super::{
     api::{self, Endpoint},
     bot::Bot,
     channel::{Channel, ChannelKind},
-    ids::{self, Container, Snowflake},
+    ids::{Container, Snowflake},
+    survey::listed_thread,
 };
 use crate::{
     clock,
@@ -137,13 +138,10 @@ impl ChannelScan<'_> {
             } else {
                 memory.dormant.remove(&id);
             }
-            let active_at = ids::time_of(thread.stats.latest.unwrap_or(id.order()));
-            listed.push(ListedThread {
-                thread: self.bot.account().thread(&id.to_string()),
-                stats: thread.stats,
-                active_at,
+            listed.extend(listed_thread(self.bot, thread).map(|listed| ListedThread {
                 discoverable,
-            });
+                ..listed
+            }));
         }
         // The receiver has gone only if the daemon is stopping.
         self.found.send(listed).ok();
@@ -162,28 +160,11 @@ impl ChannelScan<'_> {
             .copied();
         let since = listed_at.map_or(first_since, |listed_at| listed_at.min(began) - CLOCK_SLACK);
 
-        let mut query = vec![("limit", "100".to_owned())];
-        let mut reached = Millis::MAX;
-        for _ in 0..MOST_PAGES {
-            let answer: Value = api::get(
-                self.bot.transport(),
-                Endpoint::ArchivedThreads(self.channel),
-                &query,
-                cx,
-            )
-            .await?;
-            self.report(&threads_in(&answer)?, true);
-            let oldest = answer.list("threads").last().map_or("", |thread| {
-                thread["thread_metadata"].text("archive_timestamp")
-            });
-            let wants_more = answer.flag("has_more") && (self.discovers || !self.unseen.is_empty());
-            // A page that gets no further back than the last would be followed by itself.
-            match time::parse_iso(oldest) {
-                Some(at) if wants_more && at >= since && at < reached => reached = at,
-                _ => break,
-            }
-            query.truncate(1);
-            query.push(("before", oldest.to_owned()));
+        let mut pages = ArchivePages::new(self.channel, since);
+        while (self.discovers || !self.unseen.is_empty())
+            && let Some(threads) = pages.next(self.bot, cx).await?
+        {
+            self.report(&threads, true);
         }
         self.bot
             .listings
@@ -192,6 +173,55 @@ impl ChannelScan<'_> {
             .archive_listed_at
             .insert(self.channel, began);
         Ok(())
+    }
+}
+
+/// A channel's public threads that were archived since some time, newest first.
+pub struct ArchivePages {
+    channel: Snowflake,
+    since: Millis,
+    /// The next page is of threads that were archived before this, as Discord has written it.
+    before: Option<String>,
+    pages_left: usize,
+}
+
+impl ArchivePages {
+    pub fn new(channel: Snowflake, since: Millis) -> Self {
+        Self {
+            channel,
+            since,
+            before: None,
+            pages_left: MOST_PAGES,
+        }
+    }
+
+    pub async fn next(&mut self, bot: &Bot, cx: &Context) -> Result<Option<Vec<Channel>>, Reason> {
+        if self.pages_left == 0 {
+            return Ok(None);
+        }
+        let mut query = vec![("limit", "100".to_owned())];
+        query.extend(self.before.clone().map(|before| ("before", before)));
+        let answer: Value = api::get(
+            bot.transport(),
+            Endpoint::ArchivedThreads(self.channel),
+            &query,
+            cx,
+        )
+        .await?;
+        let oldest = answer.list("threads").last().map_or("", |thread| {
+            thread["thread_metadata"].text("archive_timestamp")
+        });
+        let reached = self
+            .before
+            .as_deref()
+            .and_then(time::parse_iso)
+            .unwrap_or(Millis::MAX);
+        // A page that gets no further back than the last would be followed by itself.
+        let goes_on = answer.flag("has_more")
+            && time::parse_iso(oldest).is_some_and(|at| (self.since..reached).contains(&at));
+        self.pages_left = if goes_on { self.pages_left - 1 } else { 0 };
+        self.before = Some(oldest.to_owned());
+        threads_in(&answer).map(Some)
     }
 }
 

@@ -18,6 +18,7 @@ mod reading;
 mod replay;
 mod rich;
 mod server;
+mod survey;
 mod uploads;
 
 use std::{num::NonZeroU32, sync::Arc};
@@ -59,6 +60,7 @@ static PROFILE: Profile = Profile {
     },
     example_name: "discord:1234567890123456789",
     has_replies: true,
+    marks_bots: true,
     ordering: Ordering::Fixed,
     token_env: "DISCORD_BOT_TOKEN",
     base_url: Some("https://discord.com"),

@@ -24,6 +24,7 @@ pub const LANE: &str = "matrix";
 pub enum Endpoint<'a> {
     Versions,
     WhoAmI,
+    JoinedRooms,
     State {
         room: &'a str,
         kind: &'a str,
@@ -58,6 +59,7 @@ impl<'a> Endpoint<'a> {
         match self {
             Self::Versions => vec!["versions"],
             Self::WhoAmI => vec!["v3", "account", "whoami"],
+            Self::JoinedRooms => vec!["v3", "joined_rooms"],
             Self::State { room, kind, key } => vec!["v3", "rooms", room, "state", kind, key],
             Self::Event { room, id } => vec!["v3", "rooms", room, "event", id],
             Self::Context { room, id } => vec!["v3", "rooms", room, "context", id],
@@ -75,6 +77,7 @@ impl<'a> Endpoint<'a> {
         let (method, subject) = match self {
             Self::Versions => ("versions", ""),
             Self::WhoAmI => ("whoami", ""),
+            Self::JoinedRooms => ("joined_rooms", ""),
             Self::State { room, .. } => ("state", room),
             Self::Event { id, .. } => ("event", id),
             Self::Context { id, .. } => ("context", id),

@@ -1,19 +1,21 @@
 //! What an event from the bot's own `/sync` is about. The bot must add its `room_id`.
 
-use serde_json::Value;
+use serde_json::{Value, value::RawValue};
 
 use super::{
     api::{Endpoint, optional},
     homeserver::Homeserver,
     ids::{self, Address},
-    message,
+    message, ranking,
 };
 use crate::{
-    core::{MessageId, Reason, json::Json},
-    http::Context,
+    clock,
+    core::{MessageId, Post, Reason, ThreadRef, json::Json},
+    http::{AccountConfig, Context},
     platforms::adapter::{
+        names::{Names, Patience},
         platform::EventTarget,
-        source::{Hint, News, Source},
+        source::{Announcement, Happening, Hint, News, Source},
     },
 };
 
@@ -66,6 +68,63 @@ pub async fn hints(
         as_root,
         hint(edited.as_ref().and_then(ids::thread_of), news),
     ])
+}
+
+/// An edit or a redaction does not tell its message's thread, so it is announced in the room.
+pub fn announcements(event: &Value, account: &AccountConfig) -> Vec<Announcement> {
+    let room = event.text("room_id");
+    if !ids::is_room(room) {
+        return Vec::new();
+    }
+    let announce = |root: Option<&str>, id: &str, happening| Announcement {
+        thread: account.thread(&Address { room, root }.to_string()),
+        id: MessageId::new(id),
+        happening,
+    };
+    if let Some(id) = redacted_by(event) {
+        return vec![announce(None, id, Happening::Deleted)];
+    }
+    let Some(own_id) = ids::id_of(event).filter(|_| message::is_spoken(event)) else {
+        return Vec::new();
+    };
+    if let Some(id) = ids::edited_by(event) {
+        // This is how a listing would show the edited message.
+        let mut edited = event.clone();
+        edited["event_id"] = id.into();
+        edited["content"] = event["content"]["m.new_content"].clone();
+        edited["unsigned"] = serde_json::json!({ "m.relations": { "m.replace": event } });
+        return vec![announce(None, id, Happening::Edited(edited))];
+    }
+    let id = own_id.as_str();
+    let roots = ids::thread_of(event).map_or_else(|| vec![None, Some(id)], |root| vec![Some(root)]);
+    roots
+        .into_iter()
+        .map(|root| announce(root, id, Happening::Posted(event.clone())))
+        .collect()
+}
+
+/// Each message gets the place that its date gives it. One that is dated in the future has none.
+pub async fn read_announced(
+    homeserver: &Homeserver,
+    thread: &ThreadRef,
+    messages: Vec<Box<RawValue>>,
+    cx: &Context,
+) -> Result<Vec<Post>, Reason> {
+    let surroundings = homeserver.surroundings(Address::of(thread)?, homeserver.known_identity());
+    let read = move |event: &Value, names: &mut Names| {
+        let id = ids::id_of(event)?;
+        let order = match surroundings.root.as_deref() == Some(id.as_str()) {
+            true => ranking::ROOT,
+            false => ranking::natural(&id, ids::time_of(event), clock::now())?,
+        };
+        message::read(event, order, &surroundings, names)
+    };
+    let look_up = |key, cx| homeserver.display_name(key, cx);
+    Ok(homeserver
+        .names
+        .render(messages, Patience::Brief, cx, read, look_up)
+        .await?
+        .posts)
 }
 
 /// Newer rooms name the redacted event in the content, and older ones beside it.

@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 use ruma_common::{EventId, RoomId};
 use serde::{Deserialize, de::IgnoredAny};
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value, json, value::RawValue};
 use tokio::sync::{OnceCell, mpsc};
 
 use super::{
@@ -293,6 +293,27 @@ impl Source for Homeserver {
         cx: &Context,
     ) -> Result<Vec<ThreadRef>, Reason> {
         listing::list(self, request, found, cx).await
+    }
+
+    async fn reach(&self, cx: &Context) -> Result<Reach, Reason> {
+        listing::reach(self, cx).await
+    }
+
+    async fn survey(&self, request: &SurveyRequest, cx: &Context) -> Result<Survey, Reason> {
+        listing::survey(self, request, cx).await
+    }
+
+    fn announcements(&self, event: &Value) -> Vec<Announcement> {
+        events::announcements(event, self.account())
+    }
+
+    async fn read_announced(
+        &self,
+        thread: &ThreadRef,
+        messages: Vec<Box<RawValue>>,
+        cx: &Context,
+    ) -> Result<Vec<Post>, Reason> {
+        events::read_announced(self, thread, messages, cx).await
     }
 
     async fn hints(&self, event: &Value, cx: &Context) -> Result<Vec<Hint>, Reason> {

@@ -19,9 +19,15 @@ use super::{
 };
 use crate::{
     blocking::blocking,
-    core::{MessageId, Reason, ReasonCode, ThreadRef, ThreadStats, json::lenient, time::Millis},
+    core::{
+        MessageId, Reason, ReasonCode, ThreadRef, ThreadStats,
+        json::{Json, lenient},
+        time::Millis,
+    },
     http::Context,
-    platforms::adapter::source::{ListRequest, ListedThread, Source},
+    platforms::adapter::source::{
+        ListRequest, ListedChannel, ListedThread, Reach, Source, Survey, SurveyRequest,
+    },
 };
 
 const PAGE: &str = "100";
@@ -76,29 +82,17 @@ pub async fn list(
         let may_discover_more = request.discover_since.is_some_and(is_recent);
         first_page.get_or_insert(newest_replies);
 
-        let mut listed = Vec::new();
-        for ThreadRoot {
-            root,
-            stats,
-            active_at,
-            ..
-        } in threads
-        {
-            let address = Address {
-                room,
-                root: Some(root.as_str()),
-            };
-            let thread = homeserver.account().thread(&address.to_string());
-            let discoverable = request.discover_since.is_some();
-            if unseen.remove(&thread) || discoverable {
-                listed.push(ListedThread {
-                    thread,
-                    stats,
-                    active_at,
-                    discoverable,
-                });
-            }
-        }
+        let (of_room, discoverable) = (
+            homeserver.account().thread(room),
+            request.discover_since.is_some(),
+        );
+        let listed = threads.into_iter().map(|thread| ListedThread {
+            discoverable,
+            ..thread.listed_in(&of_room)
+        });
+        let listed = listed
+            .filter(|listed| unseen.remove(&listed.thread) || discoverable)
+            .collect();
         // The receiver has gone only if the daemon is stopping.
         found.send(listed).ok();
 
@@ -114,6 +108,67 @@ pub async fn list(
         .lock()
         .insert(room.clone(), first_page.unwrap_or_default());
     Ok(Vec::new())
+}
+
+pub async fn reach(homeserver: &Homeserver, cx: &Context) -> Result<Reach, Reason> {
+    let answer = homeserver.get(Endpoint::JoinedRooms, cx).await?;
+    let rooms = answer
+        .list("joined_rooms")
+        .iter()
+        .filter_map(|room| room.as_str());
+    let listed = |room| ListedChannel {
+        channel: homeserver.account().thread(room),
+        latest: None,
+        is_answered_in_place: true,
+    };
+    Ok(Reach {
+        channels: rooms
+            .filter(|room| ids::is_room(room))
+            .map(listed)
+            .collect(),
+        ..Reach::default()
+    })
+}
+
+pub async fn survey(
+    homeserver: &Homeserver,
+    request: &SurveyRequest,
+    cx: &Context,
+) -> Result<Survey, Reason> {
+    let room = request.channel.path();
+    homeserver.check_room_once(room, cx).await?;
+    let (mut survey, mut token) = (Survey::default(), None);
+    for _ in 0..MOST_PAGES {
+        let (threads, next) = page(homeserver, room, token.as_deref(), cx).await?;
+        let may_have_more = threads
+            .iter()
+            .any(|thread| thread.active_at >= request.since);
+        survey.threads.extend(
+            threads
+                .into_iter()
+                .map(|thread| thread.listed_in(&request.channel)),
+        );
+        if !may_have_more || next.is_none() || next == token {
+            break;
+        }
+        token = next;
+    }
+    Ok(survey)
+}
+
+impl ThreadRoot {
+    fn listed_in(self, room: &ThreadRef) -> ListedThread {
+        let address = Address {
+            room: room.path(),
+            root: Some(self.root.as_str()),
+        };
+        ListedThread {
+            thread: room.with_path(&address.to_string()),
+            stats: self.stats,
+            active_at: self.active_at,
+            discoverable: true,
+        }
+    }
 }
 
 async fn page(

@@ -66,6 +66,7 @@ static PROFILE: Profile = Profile {
     },
     example_name: "matrix:!room:example.org/$root",
     has_replies: true,
+    marks_bots: false,
     ordering: Ordering::ByListing,
     token_env: "MATRIX_ACCESS_TOKEN",
     base_url: None,

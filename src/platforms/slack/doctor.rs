@@ -16,12 +16,23 @@ use crate::{
 
 /// Each with what it is for, and how much its lack matters. Many bots have no business in private
 /// channels or DMs.
-const SCOPES: [(&str, &str, Outcome); 8] = [
+const SCOPES: [(&str, &str, Outcome); 11] = [
     ("channels:history", "public channels", Outcome::Wrong),
     ("groups:history", "private channels", Outcome::Note),
     ("im:history", "DMs", Outcome::Note),
     ("mpim:history", "group DMs", Outcome::Note),
-    ("channels:read", "channels' names", Outcome::Note),
+    (
+        "channels:read",
+        "channels' names, and missed mentions in public channels",
+        Outcome::Note,
+    ),
+    (
+        "groups:read",
+        "missed mentions in private channels",
+        Outcome::Note,
+    ),
+    ("im:read", "missed DMs", Outcome::Note),
+    ("mpim:read", "missed mentions in group DMs", Outcome::Note),
     ("usergroups:read", "user groups' names", Outcome::Note),
     ("users:read", "people's names", Outcome::Wrong),
     ("files:read", "downloads", Outcome::Wrong),

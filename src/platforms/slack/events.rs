@@ -11,7 +11,7 @@ use crate::{
     http::AccountConfig,
     platforms::adapter::{
         platform::EventTarget,
-        source::{Hint, Identity, News},
+        source::{Announcement, Happening, Hint, Identity, News},
     },
 };
 
@@ -119,6 +119,32 @@ pub fn hints(envelope: &Value, account: &AccountConfig, identity: &Identity) -> 
         });
     }
     hints
+}
+
+/// The message is announced in each conversation that shows it.
+pub fn announcements(envelope: &Value, account: &AccountConfig) -> Vec<Announcement> {
+    let frame = envelope.get("payload").unwrap_or(envelope);
+    let event = frame.get("event").unwrap_or(frame);
+    let changed = &event["message"];
+    let (subject, happening): (&Value, fn(Value) -> Happening) = match event.text("subtype") {
+        "message_replied" => return Vec::new(),
+        "message_deleted" => (&event["previous_message"], |_| Happening::Deleted),
+        "message_changed" if changed["subtype"] == "tombstone" => (changed, |_| Happening::Deleted),
+        "message_changed" => (changed, Happening::Edited),
+        _ => (event, Happening::Posted),
+    };
+    let Some(ts) = Ts::in_field(event, "deleted_ts").or_else(|| Ts::in_field(subject, "ts")) else {
+        return Vec::new();
+    };
+    let announce = |hint: Hint| Announcement {
+        thread: hint.thread,
+        id: ts.id(),
+        happening: happening(subject.clone()),
+    };
+    hints(event, account, &Identity::default())
+        .into_iter()
+        .map(announce)
+        .collect()
 }
 
 /// `tokens_revoked` also comes when one person takes back a token of their own. `identity` is None

@@ -1,7 +1,7 @@
 //! Finds changed threads with `conversations.history`, which gives each root with its
 //! `latest_reply`.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 
 use tokio::sync::mpsc;
 
@@ -9,10 +9,11 @@ use super::{
     api::{Messages, stats_of},
     ids::{Address, Ts},
     message, methods,
+    survey::Cursors,
     workspace::Workspace,
 };
 use crate::{
-    core::{Reason, ReasonCode, ThreadRef, ThreadStats, json::lenient, time::Millis},
+    core::{Reason, ThreadRef, ThreadStats, json::lenient, time::Millis},
     http::Context,
     platforms::adapter::source::{Identity, ListRequest, ListedThread, Source},
 };
@@ -69,8 +70,8 @@ pub async fn list(
             .with_latest((*latest).into())
             .with_inclusive(true);
     }
-    let mut cursors = HashSet::new();
-    while cursors.len() < MOST_PAGES {
+    let mut cursors = Cursors::default();
+    for _ in 0..MOST_PAGES {
         let identity = workspace.identity(cx).await?;
         let body = workspace.api.post(&history, cx).await?;
         let page = workspace
@@ -105,13 +106,7 @@ pub async fn list(
         let Some(cursor) = page.next.filter(|_| is_worth_more) else {
             break;
         };
-        if !cursors.insert(cursor.clone()) {
-            return Err(Reason::new(
-                ReasonCode::Unreadable,
-                "Slack's pages go round in circles; check base_url and any proxy",
-            ));
-        }
-        history.cursor = Some(cursor.into());
+        history.cursor = Some(cursors.follow(&cursor)?.into());
     }
     Ok(unseen.into_iter().map(thread_under).collect())
 }

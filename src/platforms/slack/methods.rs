@@ -41,6 +41,22 @@ impl From<Ts> for SlackTs {
 #[derive(Serialize)]
 pub struct AuthTest {}
 
+/// slack-morphism's own request has `types` as a list, which a form cannot carry.
+#[derive(Serialize)]
+pub struct UsersConversations {
+    pub types: String,
+    pub exclude_archived: bool,
+    pub limit: u16,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cursor: Option<SlackCursorId>,
+}
+
+impl WebMethod for UsersConversations {
+    fn name(&self) -> &'static str {
+        "users.conversations"
+    }
+}
+
 impl WebMethod for AuthTest {
     fn name(&self) -> &'static str {
         "auth.test"

@@ -20,6 +20,7 @@ mod replay;
 mod rich_text;
 mod server;
 mod socket_mode;
+mod survey;
 mod webhook;
 mod workspace;
 
@@ -58,6 +59,7 @@ static PROFILE: Profile = Profile {
     },
     example_name: "slack:C0123ABCD:1712345678.000100",
     has_replies: false,
+    marks_bots: true,
     ordering: Ordering::Fixed,
     token_env: "SLACK_BOT_TOKEN",
     base_url: Some("https://slack.com"),

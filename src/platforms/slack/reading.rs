@@ -25,11 +25,11 @@ use crate::{
 };
 
 const REPLIES_PAGE: u16 = 1000;
-const HISTORY_PAGE: u16 = 999;
+pub const HISTORY_PAGE: u16 = 999;
 /// Empty pages are normal, but not this many in a row.
 const MOST_EMPTY_PAGES: usize = 50;
 /// Later than any message, even if our clock is behind Slack's.
-const A_YEAR: i64 = 365 * 86_400_000;
+pub const A_YEAR: i64 = 365 * 86_400_000;
 
 /// A page of replies, and the root if the page has it.
 struct Replies {

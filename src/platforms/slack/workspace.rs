@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use async_trait::async_trait;
 use futures::{FutureExt, future::BoxFuture};
 use reqwest::header::HeaderMap;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, value::RawValue};
 use tokio::sync::{OnceCell, mpsc};
 
 use super::{
@@ -13,7 +13,7 @@ use super::{
     api::{Api, HISTORY, REPLIES},
     directory, doctor, events,
     ids::Address,
-    listing, message, reading, socket_mode, webhook,
+    listing, message, reading, socket_mode, survey, webhook,
 };
 use crate::{
     core::{MessageId, Page, Post, Reason, ReasonCode, ThreadRef},
@@ -21,7 +21,7 @@ use crate::{
     http::{Context, Transport},
     platforms::adapter::{
         action::EventAction,
-        names::{NameCache, Patience, unnamed_originals},
+        names::{NameCache, Names, Patience, unnamed_originals},
         places::Places,
         platform::{Options, Setup},
         source::*,
@@ -207,6 +207,35 @@ impl Source for Workspace {
         cx: &Context,
     ) -> Result<Vec<ThreadRef>, Reason> {
         listing::list(self, request, found, cx).await
+    }
+
+    async fn reach(&self, cx: &Context) -> Result<Reach, Reason> {
+        survey::reach(self, cx).await
+    }
+
+    async fn survey(&self, request: &SurveyRequest, cx: &Context) -> Result<Survey, Reason> {
+        survey::survey(self, request, cx).await
+    }
+
+    fn announcements(&self, event: &Value) -> Vec<Announcement> {
+        events::announcements(event, self.account())
+    }
+
+    async fn read_announced(
+        &self,
+        thread: &ThreadRef,
+        messages: Vec<Box<RawValue>>,
+        cx: &Context,
+    ) -> Result<Vec<Post>, Reason> {
+        let (identity, thread) = (self.known_identity(), thread.clone());
+        let read =
+            move |raw: &Value, names: &mut Names| message::read(raw, &thread, &identity, names);
+        let look_up = |id, cx| directory::name_of(&self.api, id, cx);
+        Ok(self
+            .names
+            .render(messages, Patience::Brief, cx, read, look_up)
+            .await?
+            .posts)
     }
 
     async fn hints(&self, event: &Value, _: &Context) -> Result<Vec<Hint>, Reason> {

@@ -10,7 +10,7 @@ use tracing::Instrument;
 
 use super::{
     Cause, LastSync, SyncProgress, SyncRequest, Syncer, channel, completion, context_messages,
-    doubts::Doubts,
+    doubts::{Doubts, MOST_ASKED},
     progress::SyncPhase,
     state::Saved,
     thread,
@@ -22,6 +22,7 @@ use crate::{
         SortKey, ThreadRef,
         deletions::deletions_of_thread,
         plan::{Finished, Hinted, Need, Purpose, Situation, Step, next_step},
+        state::{MessageState, SessionState},
         time::Millis,
         watermark::{Walk, Watermark},
     },
@@ -40,6 +41,8 @@ pub struct Run<'a> {
     need: Need,
     pub mark: Watermark,
     pub hint: Option<ChangeHint>,
+    /// The hint's places that a walk must reach, since their messages cannot be asked for one by one.
+    pub hinted_places: Vec<SortKey>,
     /// The thread as the platform last described it.
     pub conversation: Option<Conversation>,
     pub has_walked_in_full: bool,
@@ -72,6 +75,7 @@ pub async fn run(
         need,
         mark: Watermark::default(),
         hint: None,
+        hinted_places: Vec::new(),
         conversation: None,
         has_walked_in_full: false,
         is_first_read: false,
@@ -228,7 +232,8 @@ impl Run<'_> {
 
     async fn take_steps(&mut self) -> Result<(), Stop> {
         let mut start = self.writer.fetch_start();
-        let began_at = start.time;
+        let began = start;
+        self.hinted_places = self.places_to_reach().await?;
         let mut conversation = self.resolve().await?;
         context_messages::place_markers(self, &conversation).await?;
 
@@ -276,8 +281,13 @@ impl Run<'_> {
             self.doubt_unlisted().await?;
         }
         self.compare_copies().await?;
-        self.resolve_doubts(&conversation).await?;
-        self.mark.read_at = began_at;
+        self.resolve_doubts(&conversation, began.seq).await?;
+        self.adopt_mentions().await?;
+        self.mark.read_at = began.time;
+        self.writer
+            .syncer
+            .unconfirmed
+            .discard_before(&conversation.thread, began.time);
         Ok(())
     }
 
@@ -289,8 +299,46 @@ impl Run<'_> {
         self.writer.session.as_ref().is_some_and(lacks)
     }
 
+    async fn places_to_reach(&self) -> Result<Vec<SortKey>, Stop> {
+        let mut orders = self
+            .hint
+            .as_ref()
+            .map_or_else(Vec::new, |hint| hint.orders.clone());
+        if orders.is_empty() || orders.len() > MOST_ASKED {
+            return Ok(orders);
+        }
+        self.look(move |state| {
+            let is_held = |message: &MessageState| message.is_stored() || message.is_left_out();
+            orders.retain(|&order| !state.named_between(order, order).any(is_held));
+            orders
+        })
+        .await
+    }
+
+    /// A turn can answer a mention only if its session has it, also from before a channel's window.
+    async fn adopt_mentions(&mut self) -> Result<(), Stop> {
+        let mut mentions = self.writer.request.mentions.clone();
+        if mentions.is_empty() {
+            return Ok(());
+        }
+        let outside = move |state: &SessionState| {
+            let is_read = |order| state.stretches().any(|stretch| stretch.contains(order));
+            let is_a_channel = state.stretches().next().is_some();
+            mentions.retain(|post| {
+                is_a_channel && state.stored(&post.id).is_none() && !is_read(post.order)
+            });
+            mentions.sort_by_key(|post| post.order);
+            mentions.dedup_by_key(|post| post.order);
+            mentions
+        };
+        let outside = self.look(outside).await?;
+        self.writer
+            .merge(self.writer.fetch_start(), outside, |_| Vec::new())
+            .await
+    }
+
     fn hinted(&self, kind: ConversationKind) -> Hinted {
-        let Some(hint) = &self.hint else {
+        let Some((hint, &oldest)) = self.hint.as_ref().zip(self.hinted_places.iter().min()) else {
             return Hinted::Nothing;
         };
         // The root is not always listed with the replies.
@@ -299,9 +347,8 @@ impl Run<'_> {
             .session
             .as_ref()
             .and_then(|session| session.root);
-        let is_unlisted_root =
-            root == Some(hint.oldest()) && !self.mark.recent.contains_key(&hint.oldest());
-        let is_old = hint.oldest() <= self.mark.recent_after || is_unlisted_root;
+        let is_unlisted_root = root == Some(oldest) && !self.mark.recent.contains_key(&oldest);
+        let is_old = oldest <= self.mark.recent_after || is_unlisted_root;
         match kind {
             ConversationKind::Thread if is_old => Hinted::Old { token: hint.token },
             // A channel's walk finds out for itself whether it has gone back far enough.

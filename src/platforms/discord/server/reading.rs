@@ -2,6 +2,8 @@
 
 use std::cmp::Reverse;
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json, value::RawValue};
 
 use super::{our_bot, unknown_message};
@@ -36,6 +38,31 @@ pub fn answer(stage: &Stage, segments: &[&str], request: &StageRequest) -> Optio
         json!({ "threads": channels().filter(is_wanted).collect::<Vec<_>>(), "members": [], "has_more": false })
     };
     let body = match *segments {
+        ["users", "@me", "guilds"] => {
+            let ids: BTreeSet<String> = channels()
+                .filter_map(|channel| channel.scalar("guild_id"))
+                .collect();
+            ids.into_iter()
+                .map(|id| json!({ "id": id, "name": "Replay" }))
+                .collect()
+        }
+        ["guilds", guild, "channels"] => {
+            let place_of = |channel: Value| match Channel::of(&channel).ok()?.container() {
+                Some(container) => Some(container.parent.to_string()),
+                None => channel.scalar("id"),
+            };
+            let ids: BTreeSet<String> = channels()
+                .filter(|channel| channel["guild_id"] == guild)
+                .filter_map(place_of)
+                .collect();
+            let describe = |id: &String| {
+                stage
+                    .get(KEY, id)
+                    .map(channel_object)
+                    .or_else(|| unrecorded_channel(stage, id))
+            };
+            ids.iter().filter_map(describe).collect()
+        }
         ["users", user] => {
             json!({ "id": user, "username": stage.name_of(KEY, &format!("@{user}"))? })
         }

@@ -21,6 +21,14 @@ pub fn answer(stage: &mut Stage, route: &str, request: &StageRequest) -> Reply {
     let answer = match (request.verb, &segments[..]) {
         ("GET", ["versions"]) => Some(Reply::ok(&json!({ "versions": ["v1.11"] }))),
         ("GET", [_, "account", "whoami"]) => Some(Reply::ok(&json!({ "user_id": our_bot(stage) }))),
+        ("GET", [_, "joined_rooms"]) => {
+            let addresses = stage
+                .of(KEY)
+                .filter_map(|recorded| super::ids::Address::parse(recorded.thread.path()));
+            let rooms: std::collections::BTreeSet<&str> =
+                addresses.map(|address| address.room).collect();
+            Some(Reply::ok(&json!({ "joined_rooms": rooms })))
+        }
         ("GET", [_, "media", "download", server, id]) => {
             file(stage, &format!("mxc://{server}/{id}"))
         }

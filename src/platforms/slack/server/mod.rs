@@ -15,8 +15,7 @@ use crate::platforms::adapter::{
 };
 
 pub const TEAM: &str = "T0REPLAY";
-const SCOPES: &str =
-    "channels:history,groups:history,im:history,mpim:history,channels:read,users:read,files:read";
+const SCOPES: &str = "channels:history,groups:history,im:history,mpim:history,channels:read,groups:read,im:read,mpim:read,users:read,files:read";
 
 /// Slack's name for an error.
 type ErrorName = &'static str;
@@ -37,6 +36,7 @@ pub fn answer(stage: &mut Stage, method: &str, request: &StageRequest) -> Reply 
                 .collect();
             Ok(Reply::ok(&json!({ "ok": true, "usergroups": groups })))
         }
+        "users.conversations" => Ok(conversations(stage, request)),
         "conversations.replies" => reading::replies(stage, request),
         "conversations.history" => reading::history(stage, request),
         "chat.postMessage" => posting::post(stage, request),
@@ -77,6 +77,25 @@ fn identity(stage: &Stage) -> Reply {
         headers: vec![("x-oauth-scopes", SCOPES)],
         ..Reply::ok(&body)
     }
+}
+
+fn conversations(stage: &Stage, request: &StageRequest) -> Reply {
+    let types = request.param("types");
+    let is_wanted = |address: &Address| {
+        let kind = if address.is_direct() {
+            "im"
+        } else {
+            "public_channel"
+        };
+        types.split(',').any(|wanted| wanted == kind)
+    };
+    let addresses = stage.of(KEY).map(|recorded| Address::of(&recorded.thread));
+    let ids: std::collections::BTreeSet<&str> = addresses
+        .filter(is_wanted)
+        .map(|address| address.channel)
+        .collect();
+    let channels: Vec<_> = ids.into_iter().map(|id| json!({ "id": id })).collect();
+    Reply::ok(&json!({ "ok": true, "channels": channels }))
 }
 
 fn name(stage: &Stage, request: &StageRequest, kind: &str) -> Option<Reply> {
