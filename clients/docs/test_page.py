@@ -6,6 +6,7 @@ import os
 import re
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import discord
@@ -23,8 +24,8 @@ def blocks(language):
 
 
 # A new block on the page fails here, until it has a test.
-PY_SLACK, PY_DISCORD, PY_OTHERS, PY_TEST = blocks("python")
-JS_SLACK, JS_OTHERS, JS_TEST = blocks("js")
+PY_SLACK, PY_DISCORD, PY_MISSED, PY_OTHERS, PY_TEST = blocks("python")
+JS_SLACK, JS_MISSED, JS_OTHERS, JS_TEST = blocks("js")
 SH_INSTALL, SH_RECORD = blocks("sh")
 
 JS_BEFORE = """
@@ -36,7 +37,7 @@ const ask = async (conversation) => `I read ${conversation.length} message.`;
 JS_AFTER = """
 const body = JSON.parse(process.env.EVENT);
 await app.processEvent({ body, ack: async () => {} });
-console.log(JSON.stringify(missed));
+console.log(threads[0].thread);
 """
 PY_BOT = """
 def answer(event, tm, slack):
@@ -105,14 +106,38 @@ def test_bolt_for_python(replay):
     exec(PY_SLACK + PY_OTHERS, names)
     assert app.dispatch(BoltRequest(body=mention(replay), mode="socket_mode")).status == 200
     assert_both_posts_are_recorded(replay)
-    assert names["missed"] == []
+    assert names["threads"][0]["thread"].startswith("slack:C0OPS:")
 
 
 def test_bolt_for_javascript(replay, project):
     (project / "bot.js").write_text(JS_BEFORE + JS_SLACK + JS_OTHERS + JS_AFTER)
     event = json.dumps(mention(replay))
-    assert run(project, "node", "bot.js", SLACK_URL=replay.slack_url, EVENT=event) == "[]\n"
+    printed = run(project, "node", "bot.js", SLACK_URL=replay.slack_url, EVENT=event)
+    assert printed.startswith("slack:C0OPS:")
     assert_both_posts_are_recorded(replay)
+
+
+@pytest.fixture
+def after_an_outage(play, tmp_path):
+    """Two people have mentioned the bot in the last minutes."""
+    recording = (CLIENTS / "testdata/slack-mentions.json").read_text()
+    recent = tmp_path / "recent.json"
+    recent.write_text(recording.replace("17700000", str(int(time.time()) // 100 - 2)))
+    replay = play(recent, until=None)
+    replay.client.threads_sync(thread=replay.threads[0])
+    return replay
+
+
+def test_missed_turns_in_python(after_an_outage):
+    app = App(client=WebClient("xoxb-test", base_url=after_an_outage.slack_url), signing_secret="s")
+    exec(PY_SLACK + PY_MISSED, {"app": app, "ask": lambda conversation: "Sorry for the wait."})
+    assert after_an_outage.posts() == ["Sorry for the wait."] * 2
+
+
+def test_missed_turns_in_javascript(after_an_outage, project):
+    (project / "bot.js").write_text(JS_BEFORE + JS_SLACK + JS_MISSED)
+    run(project, "node", "bot.js", SLACK_URL=after_an_outage.slack_url)
+    assert len(after_an_outage.posts()) == 2
 
 
 def test_discord_py(play, monkeypatch):

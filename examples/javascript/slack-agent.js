@@ -143,6 +143,7 @@ function resultOf(toolCallId, toolName, value) {
   return { role: "tool", content: [{ type: "tool-result", toolCallId, toolName, output: { type: "text", value } }] };
 }
 
+app.use(tm.boltMiddleware);
 app.event("app_mention", onMessage);
 app.message(async (slack) => {
   // Edits and deletions arrive as messages too, with subtypes of their own.

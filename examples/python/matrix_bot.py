@@ -4,15 +4,16 @@ import asyncio
 import logging
 import os
 from collections.abc import Coroutine
+from contextlib import AbstractAsyncContextManager
 from typing import Any
 
 import nio
-from threadmend import AsyncThreadmend
+from threadmend import AsyncThreadmend, AsyncTurn
 
 from gpt import ask_gpt
 
 CATCH_UP_SECONDS = 15
-OLDEST_QUESTION_MS = 3_600_000
+HOUR_MS = 3_600_000
 # By default a sync has only a room's last ten events.
 SYNC_FILTER = {"room": {"timeline": {"limit": 100}}}
 
@@ -25,9 +26,9 @@ running: set[asyncio.Task[Any]] = set()
 def on_event(room: nio.MatrixRoom, event: nio.Event) -> None:
     # A sync leaves the room's id out of its events.
     message = event.source | {"room_id": room.room_id}
-    in_background(tm.push("matrix", message))
+    tm.pass_on("matrix", message)
     if is_question(room, event):
-        in_background(reply_to(message))
+        in_background(reply(tm.turn("matrix", message, format="openai")))
 
 
 def is_question(room: nio.MatrixRoom, event: nio.Event) -> bool:
@@ -42,12 +43,12 @@ def is_question(room: nio.MatrixRoom, event: nio.Event) -> bool:
             return bool(room.member_count == 2)
 
 
-async def reply_to(message: dict[str, Any]) -> None:
-    async with tm.turn("matrix", message, format="openai") as turn:
+async def reply(question: AbstractAsyncContextManager[AsyncTurn]) -> None:
+    async with question as turn:
         if not turn.skip:
             answer = await ask_gpt(turn.conversation)
             await turn.add(*answer.steps)
-            await turn.posted(await post(message["room_id"], answer.text, turn.where), answer.text)
+            await turn.posted(await post(turn.channel, answer.text, turn.where), answer.text)
 
 
 async def post(room_id: str, text: str, relation: dict[str, Any]) -> object:
@@ -57,18 +58,16 @@ async def post(room_id: str, text: str, relation: dict[str, Any]) -> object:
 
 async def catch_up() -> None:
     """Answers what was asked while the bot was down, or was left by a replica that crashed."""
-    for missed in (await tm.threads_missed(maxAgeMs=OLDEST_QUESTION_MS))["missed"]:
-        room_id = missed["thread"].partition(":")[2].partition("/$")[0]
-        found = await client.room_get_event(room_id, missed["messageId"])
-        if isinstance(found, nio.RoomGetEventResponse):
-            in_background(reply_to(found.event.source))
+    async for missed in tm.missed_turns(platform="matrix", format="openai", max_age_ms=HOUR_MS):
+        in_background(reply(missed))
 
 
-def in_background(work: Coroutine[Any, Any, Any]) -> None:
+def in_background(work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
     """nio waits for a callback before it reads on, so a slow answer would hold up every room."""
     task = asyncio.create_task(work)
     running.add(task)
     task.add_done_callback(on_done)
+    return task
 
 
 def on_done(task: asyncio.Task[Any]) -> None:
@@ -88,7 +87,7 @@ async def main() -> None:
     async with asyncio.TaskGroup() as tasks:
         tasks.create_task(client.sync_forever(timeout=30_000, sync_filter=SYNC_FILTER))
         while True:
-            in_background(catch_up())
+            await asyncio.wait([in_background(catch_up())])
             await asyncio.sleep(CATCH_UP_SECONDS)
 
 

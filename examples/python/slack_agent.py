@@ -136,8 +136,11 @@ def result_of(call_id: str, text: str) -> MessageParam:
 
 if __name__ == "__main__":
     app = App(listener_executor=tm.executor)
+    app.use(tm.bolt_middleware)
     app.event("app_mention")(on_message)
     app.message(matchers=[lambda event: event["channel_type"] == "im"])(on_message)
+    # Bolt acknowledges only an event that has a listener.
+    app.event("message")(lambda: None)
     app.action("approve")(on_decision)
     app.action("decline")(on_decision)
     SocketModeHandler(app).start()

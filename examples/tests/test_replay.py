@@ -8,7 +8,6 @@ In this made-up thread, someone warns against a restart, and the bot advises one
 import importlib
 from pathlib import Path
 
-from slack_bolt import Say
 from slack_sdk import WebClient
 
 from harness.fake_model import FakeModel
@@ -20,15 +19,14 @@ QUESTION = "1795431948.862000"
 
 def test_the_model_hears_the_warning_before_it_advises(threadmend_replay, monkeypatch):
     replay = threadmend_replay(RECORDING, until=QUESTION)
-    event = replay.event["event"]
-    say = Say(WebClient("xoxb-any", base_url=replay.slack_url), event["channel"])
+    slack = WebClient("xoxb-any", base_url=replay.slack_url)
 
     with FakeModel() as model:
         settings = replay.env | {"ANTHROPIC_BASE_URL": model.url, "ANTHROPIC_API_KEY": "any"}
         for name, value in settings.items():
             monkeypatch.setenv(name, value)
         # The bot reads its settings when it is imported.
-        importlib.import_module("slack_bot").on_message(event, say)
+        importlib.import_module("slack_bot").on_message(replay.event["event"], slack)
 
     [seen] = model.prompts
     assert seen.in_order("The queue is stuck", "Do not restart", "What should I do?")

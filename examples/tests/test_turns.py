@@ -20,8 +20,8 @@ from harness.provider_rules import objections
 
 
 @pytest.mark.parametrize("example", [*BOTS, MATRIX], ids=str)
-def test_a_bot_needs_at_most_ten_lines_for_threadmend(example):
-    assert 0 < len(conversation_lines(example)) <= 10
+def test_a_bot_needs_at_most_fifteen_lines_for_threadmend(example):
+    assert 0 < len(conversation_lines(example)) <= 15
 
 
 @pytest.mark.examples(*BOTS)

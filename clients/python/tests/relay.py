@@ -11,6 +11,7 @@ class Relay(ThreadingHTTPServer):
     """`faults` maps a method, or "*", to "cut", "lose the answer", "bad gateway" or "hang".
 
     `next_faults` befall only the next calls, one each. `delay` holds each answer back, in seconds.
+    `next_changes` maps a method to the fields that replace those of its next results.
     """
 
     # With the default of 5, a burst of turns would find the relay away.
@@ -22,6 +23,7 @@ class Relay(ThreadingHTTPServer):
         self.daemon = httpx.Client(base_url=daemon_url, trust_env=False, timeout=30)
         self.faults = {}
         self.next_faults = []
+        self.next_changes = {}
         self.delay = 0
         self.calls = []
         self.closing = threading.Event()
@@ -56,7 +58,9 @@ class Handler(BaseHTTPRequestHandler):
             if fault != "lose the answer":
                 self.send_response(answer.status_code)
                 self.end_headers()
-                self.wfile.write(answer.content)
+                changes = relay.next_changes.get(method)
+                result = answer.json() | (changes.pop(0) if changes else {})
+                self.wfile.write(json.dumps(result).encode())
 
     def log_message(self, *arguments):
         pass

@@ -15,6 +15,7 @@ def assert_is_placed(tm, case):
         assert [turn.thread, turn.trigger, turn.where] == [
             case[key] for key in ("thread", "trigger", "where")
         ], case["name"]
+        assert turn.channel == case["channel"], case["name"]
         assert "hello" in json.dumps(turn.conversation[-1])
         turn.abandon()
     return turn

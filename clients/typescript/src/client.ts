@@ -1,20 +1,18 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import { Backlog } from "./backlog.js";
-import { Connection, type ConnectionOptions, REPEAT_PAUSE_MS } from "./connection.js";
-import { ThreadmendError, Unavailable } from "./errors.js";
-import { consoleLogger, type Logger } from "./logger.js";
+import { beginForEvent } from "./begin.js";
+import { Connection, type ConnectionOptions } from "./connection.js";
+import { EventQueue, PUSH_TIMEOUT_MS } from "./event-queue.js";
+import { copy } from "./json.js";
+import { consoleLogger, type Logger, warningOnce } from "./logger.js";
 import { postTurn } from "./messages.js";
 import type { Method, Params, Result } from "./methods.js";
-import { type TurnOptions, type TurnRequest, turnRequest } from "./options.js";
+import { type MissedOptions, type MissedTurn, missedTurns } from "./missed.js";
+import { type TurnOptions, turnRequest } from "./options.js";
 import { Outbox } from "./outbox.js";
 import { adapterFor, type Platform, readPost, textOf, threadName } from "./platforms/index.js";
-import { RunningTurn } from "./running-turn.js";
-import type { Turn } from "./turn.js";
-
-/** A daemon that hung must answer a cheap call this soon before a turn waits for it again. */
-const PROBE_TIMEOUT_MS = 1000;
-/** Slack wants its acknowledgement within three seconds, and a push may come before that. */
-const PUSH_TIMEOUT_MS = 1000;
+import { runTurn } from "./running-turn.js";
+import type { Services } from "./services.js";
+import { type Answer, checkAnswer } from "./turn.js";
 
 export interface ClientOptions extends ConnectionOptions {
   /** Hears of outages and lost claims. The console by default. */
@@ -31,19 +29,18 @@ export interface PostOptions {
 
 /** A client of the daemon. Make one, and share it. */
 export class Threadmend {
-  readonly #connection: Connection;
-  readonly #outbox: Outbox;
-  readonly #log: Logger;
+  readonly #services: Services;
 
   constructor(options: ClientOptions = {}) {
-    this.#connection = new Connection(options);
-    this.#log = options.logger ?? consoleLogger;
-    this.#outbox = new Outbox(this.#connection.outage, this.#log);
+    const connection = new Connection(options);
+    const log = options.logger ?? consoleLogger;
+    const outbox = new Outbox(connection.outage, log);
+    this.#services = { connection, log, outbox, events: new EventQueue(connection, log), warnOnce: warningOnce(log) };
   }
 
   /** Calls any of the daemon's methods. */
   call<M extends Method>(method: M, params: Params<M>): Promise<Result<M>> {
-    return this.#connection.call(method, params);
+    return this.#services.connection.call(method, params);
   }
 
   /**
@@ -54,32 +51,23 @@ export class Threadmend {
     platform: P,
     event: unknown,
     options: TurnOptions,
-    answer: (turn: Turn<P>) => T | Promise<T>,
+    answer: Answer<P, T>,
   ): Promise<T | undefined> {
-    if (typeof answer !== "function") {
-      throw new TypeError("turn() needs a callback; write turn(platform, event, { format }, async (turn) => { ... })");
-    }
-    const request = turnRequest(platform, event, options);
+    checkAnswer(answer);
+    const request = turnRequest(platform, adapterFor(platform).readTrigger(event), options);
     if (request.trigger.kind === "notice") return undefined;
-    const result = await this.#begin(request);
+    const result = await beginForEvent(request, this.#services);
     // Only the daemon can tell whether an edited message has been answered.
     const mustSkip = result ? result.claim !== "granted" : request.trigger.kind === "edit";
-    if (mustSkip) return undefined;
-    if (result?.reason) this.#log.warn(`the read of ${result.thread} is ${result.status}: ${result.reason.message}`);
+    return mustSkip ? undefined : await runTurn(request, result, this.#services, answer);
+  }
 
-    const turn = new RunningTurn(request, result, {
-      connection: this.#connection,
-      outbox: this.#outbox,
-      log: this.#log,
-    });
-    let hasFailed = true;
-    try {
-      const answered = await answer(turn);
-      hasFailed = false;
-      return answered;
-    } finally {
-      await turn.end({ hasFailed });
-    }
+  /**
+   * One turn for each asker and conversation whose mentions no turn has answered. It ends once the daemon has checked
+   * all that it can.
+   */
+  missedTurns<P extends Platform = Platform>(options: MissedOptions<P> = {}): AsyncGenerator<MissedTurn<P>, void> {
+    return missedTurns(options, this.#services);
   }
 
   /** Records a post made outside a turn, from what the library returned for it. */
@@ -90,60 +78,49 @@ export class Threadmend {
     const posts = [postTurn(post.id, textOf(post, text))];
     const idempotencyKey = crypto.randomUUID();
     const commit = { thread, sessionKey: options.sessionKey, idempotencyKey, turns: posts, posts, seen: [] };
-    await this.#outbox.send(new Backlog(this.#connection, thread), commit);
+    const { connection, outbox } = this.#services;
+    await outbox.send(new Backlog(connection, thread), commit);
   }
 
-  /** Passes an event on, and says whether its thread is followed. A failure is only logged. */
+  /** Queues an event for the daemon. It returns at once, and a failure is only logged. */
+  passOn(platform: Platform, event: unknown, { account }: { account?: string } = {}): void {
+    const { events } = this.#services;
+    try {
+      const hint = adapterFor(platform).readHint(event);
+      if (hint) events.put({ platform, account, event: copy(hint) });
+    } catch (error) {
+      // This runs in front of the bot's own listeners, which an odd event must still reach.
+      events.noteLoss(error);
+    }
+  }
+
+  /** Passes Bolt's events on: `app.use(tm.boltMiddleware)`. */
+  readonly boltMiddleware = ({ body, next }: { body: unknown; next(): Promise<void> }): Promise<void> => {
+    this.passOn("slack", body);
+    return next();
+  };
+
+  /** Like `passOn`, but waits up to a second, and says whether the thread is followed. */
   async push(platform: Platform, event: unknown, { account }: { account?: string } = {}): Promise<boolean> {
+    const { connection, log } = this.#services;
     const hint = adapterFor(platform).readHint(event);
     if (!hint) return false;
     try {
-      return (await this.#connection.call("events.push", { platform, account, event: hint }, PUSH_TIMEOUT_MS)).accepted;
+      return (await connection.call("events.push", { platform, account, event: hint }, PUSH_TIMEOUT_MS)).accepted;
     } catch (error) {
-      this.#log.warn(`an event was not passed on: ${error}`);
+      log.warn(`an event was not passed on: ${error}`);
       return false;
     }
   }
 
   /** Sends the writes that wait for the daemon, and says whether none is left. */
   flush(waitMs = 0): Promise<boolean> {
-    return this.#outbox.flush(waitMs);
+    return this.#services.outbox.flush(waitMs);
   }
 
   /** Waits out a restart for the writes that wait, and gives up the rest. So does the program's end. */
-  close(): Promise<void> {
-    return this.#outbox.close();
-  }
-
-  /** Gives nothing if the daemon is away. */
-  async #begin(request: TurnRequest): Promise<Result<"turn.begin"> | undefined> {
-    try {
-      return await this.#waitForClaim(request);
-    } catch (error) {
-      if (!(error instanceof Unavailable)) throw error;
-      this.#log.warn(`the turn in ${request.thread} has only its event: ${error.message}`);
-      return undefined;
-    }
-  }
-
-  async #waitForClaim(request: TurnRequest): Promise<Result<"turn.begin">> {
-    const { waitMs, trigger } = request;
-    const end = performance.now() + waitMs;
-    while (true) {
-      const begun = await this.#connection.throughRestart(() => this.#callBegin(request));
-      if (begun.claim !== "busy") return begun;
-      if (performance.now() >= end) {
-        const cause = `another turn held ${begun.thread} for ${waitMs} ms, so ${trigger.id || "the action"} is not answered`;
-        throw new ThreadmendError("busy", `${cause}; raise waitMs, or end turns sooner`);
-      }
-      await sleep(REPEAT_PAUSE_MS);
-    }
-  }
-
-  async #callBegin({ thread, params }: TurnRequest): Promise<Result<"turn.begin">> {
-    if (this.#connection.outage.isHanging) await this.#connection.call("accounts.list", {}, PROBE_TIMEOUT_MS);
-    // The turns taken during an outage belong in this one's conversation.
-    await this.#outbox.retry(thread);
-    return await this.#connection.call("turn.begin", params);
+  async close(): Promise<void> {
+    await this.#services.events.close();
+    await this.#services.outbox.close();
   }
 }

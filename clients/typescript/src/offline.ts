@@ -2,8 +2,8 @@
 
 import type { Fields } from "./json.js";
 import type { TurnRequest } from "./options.js";
-import type { Trigger, Where } from "./platforms/adapter.js";
-import { adapterFor, type Platform } from "./platforms/index.js";
+import type { Trigger } from "./platforms/adapter.js";
+import { pathOf } from "./platforms/index.js";
 
 const NOTICE = "The rest of this conversation could not be loaded. This is only its newest message.";
 
@@ -19,8 +19,7 @@ export function conversationFrom(trigger: Trigger): Fields[] {
   return [{ role: "user", content: `${NOTICE}\n${message}` }];
 }
 
-export function whereToPost<P extends Platform>({ platform, thread, trigger }: TurnRequest<P>): Where[P] {
+export function offlinePath({ thread, trigger }: TurnRequest): string {
   // Only the daemon can read a link, so the event's own place stands in for it.
-  const path = thread.startsWith("https:") ? trigger.path : thread.slice(thread.indexOf(":") + 1);
-  return adapterFor(platform).where(path);
+  return thread.startsWith("https:") ? trigger.path : pathOf(thread);
 }

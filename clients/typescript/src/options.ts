@@ -41,25 +41,24 @@ export interface TurnRequest<P extends Platform = Platform> {
   params: Fields;
 }
 
-export function turnRequest<P extends Platform>(platform: P, event: unknown, options: TurnOptions): TurnRequest<P> {
+export function turnRequest<P extends Platform>(platform: P, trigger: Trigger, options: TurnOptions): TurnRequest<P> {
   const { waitMs = DEFAULT_WAIT_MS, claimMs = DEFAULT_CLAIM_MS, share, inThread, ...given } = options;
   const { ownPosts = true, upToNow = true } = given;
   if (!(claimMs > 0)) throw new RangeError("claimMs must be above 0; leave it out for 30 seconds");
-  const adapter = adapterFor(platform);
-  const trigger = adapter.readTrigger(event);
+  const named = trigger.kind === "missed" ? { trigger: trigger.id } : { platform, event: trigger.event };
   // No thread can grow under an action.
   const opensThread = inThread && trigger.kind !== "action";
   return {
     platform,
     trigger,
     thread: options.thread ?? threadName(platform, options.account ?? undefined, trigger.path),
-    newThread: opensThread ? adapter.threadUnder(trigger.id) : undefined,
+    newThread: opensThread ? adapterFor(platform).threadUnder(trigger.id) : undefined,
     sessionKey: options.sessionKey ?? undefined,
     format: options.format ?? undefined,
     share,
     claimMs,
     waitMs,
     // By the callId the daemon knows a repeated call, and hands it the claim of the first.
-    params: { ...given, platform, event: trigger.event, claimMs, ownPosts, upToNow, callId: crypto.randomUUID() },
+    params: { ...given, ...named, claimMs, ownPosts, upToNow, callId: crypto.randomUUID() },
   };
 }

@@ -3,30 +3,42 @@
 import { Backlog } from "./backlog.js";
 import { Claim } from "./claim.js";
 import type { Commit } from "./commit.js";
-import type { Connection } from "./connection.js";
 import { ThreadmendError, Unavailable } from "./errors.js";
 import { copy } from "./json.js";
-import type { Logger } from "./logger.js";
 import { readMessage } from "./messages.js";
 import type { Result, Schemas } from "./methods.js";
-import { conversationFrom, whereToPost } from "./offline.js";
+import { conversationFrom, offlinePath } from "./offline.js";
 import type { TurnRequest } from "./options.js";
-import type { Outbox } from "./outbox.js";
 import type { Where } from "./platforms/adapter.js";
-import { type Platform, readPost, textOf } from "./platforms/index.js";
+import { adapterFor, type Platform, pathOf, readPost, textOf } from "./platforms/index.js";
 import { Recorder } from "./recorder.js";
-import type { ModelMessage, Turn } from "./turn.js";
+import type { Services } from "./services.js";
+import type { Answer, ModelMessage, Turn } from "./turn.js";
 
-export interface Services {
-  connection: Connection;
-  outbox: Outbox;
-  log: Logger;
+/** Runs the bot's callback, and ends the turn however that went. Without `result`, the turn is offline. */
+export async function runTurn<P extends Platform, T>(
+  request: TurnRequest<P>,
+  result: Result<"turn.begin"> | undefined,
+  services: Services,
+  answer: Answer<P, T>,
+): Promise<T> {
+  if (result?.reason) services.log.warn(`the read of ${result.thread} is ${result.status}: ${result.reason.message}`);
+  const turn = new RunningTurn(request, result, services);
+  let hasFailed = true;
+  try {
+    const answered = await answer(turn);
+    hasFailed = false;
+    return answered;
+  } finally {
+    await turn.end({ hasFailed });
+  }
 }
 
-export class RunningTurn<P extends Platform> implements Turn<P> {
+class RunningTurn<P extends Platform> implements Turn<P> {
   result: Result<"turn.begin"> | undefined;
   triggerChange: Turn["triggerChange"];
   readonly thread: string;
+  readonly channel: string;
   readonly trigger: string;
   readonly offline: boolean;
   readonly resumed: boolean;
@@ -51,7 +63,10 @@ export class RunningTurn<P extends Platform> implements Turn<P> {
     this.trigger = result?.trigger ?? request.trigger.id;
     this.offline = !result;
     this.resumed = result?.resumed ?? false;
-    this.where = { ...request.newThread, ...(result ? (result.where as Where[P]) : whereToPost(request)) };
+    const adapter = adapterFor(request.platform);
+    const path = result ? pathOf(result.thread) : offlinePath(request);
+    this.channel = adapter.channelOf(path);
+    this.where = { ...request.newThread, ...(result ? (result.where as Where[P]) : adapter.where(path)) };
 
     this.#request = request;
     this.#services = services;
@@ -101,6 +116,7 @@ export class RunningTurn<P extends Platform> implements Turn<P> {
   async refresh({ read }: { read?: boolean } = {}): Promise<boolean> {
     this.#checkOpen();
     if (!this.#claim) return false;
+    await this.#services.events.catchUp();
     const news = await this.#askForNews(read);
     if (!news?.changed) return false;
     const begun = news as Result<"turn.begin">;

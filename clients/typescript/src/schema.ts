@@ -74,7 +74,7 @@ export interface paths {
         get?: never;
         put?: never;
         /**
-         * Lists people's mentions of the bot that no commit has acknowledged
+         * Finds people's mentions of the bot that no turn has answered
          * @description Needs the read token or the write token.
          */
         post: operations["threads.missed"];
@@ -94,7 +94,7 @@ export interface paths {
         get?: never;
         put?: never;
         /**
-         * Takes a platform event as a hint to fetch its thread
+         * Takes a platform event as a hint to fetch its thread, and keeps it for turns that cannot read
          * @description Needs the write token.
          */
         post: operations["events.push"];
@@ -738,7 +738,12 @@ export interface components {
              * @description A day by default.
              */
             maxAgeMs?: number | null;
-            /** @description False spends no request, and so `botPostedAfter` may be out of date. */
+            /**
+             * Format: uint64
+             * @description How long to wait for the search: 10000 by default. In a daemon it then goes on.
+             */
+            deadlineMs?: number | null;
+            /** @description False spends no request, and looks only at the sessions as they are stored. */
             reread?: boolean | null;
             /** @description Only this account's mentions. */
             account?: string | null;
@@ -746,10 +751,14 @@ export interface components {
         MissedMentions: {
             /** @description Oldest first. */
             missed: components["schemas"]["Missed"][];
-            /** @description The threads and channels that could not be read, and so may hold more. */
+            /** @description The threads and channels that are not read yet or could not be read, and so may hold more. */
             unchecked: string[];
             /** @description The same, each with its reason. */
             uncheckedReasons: components["schemas"]["Unchecked"][];
+            /** @description Sentences on what was not looked for, or cannot be listed. */
+            notCovered: string[];
+            /** @description False while the search goes on in the background. Call again for the rest. */
+            finished: boolean;
         };
         Missed: {
             /** @description The canonical name of a thread or channel */
@@ -764,9 +773,14 @@ export interface components {
             timestamp: number;
             /** @description The bot has posted in the thread since. That may be a placeholder, or answer something else. */
             botPostedAfter: boolean;
+            /** @description No commit or record names one of those posts, so the bot may have answered and then crashed. */
+            answeredUnrecorded: boolean;
         };
         Unchecked: {
-            /** @description For a transcript that does not tell its thread, this is the file's name. */
+            /**
+             * @description It is an account's name if its conversations are not listed, and a file's if a transcript does
+             *     not tell its thread.
+             */
             thread: string;
             reason: components["schemas"]["Reason"];
         };
@@ -999,6 +1013,8 @@ export interface components {
             edited?: boolean;
             /** @description It is gone from the platform. */
             deleted?: boolean;
+            /** @description Only an event has shown it as it stands here, and no read has yet. */
+            unconfirmed?: boolean;
         };
         /** @description A click, a command or a reaction. */
         Interaction: {

@@ -16,6 +16,8 @@ export interface Turn<P extends Platform = Platform> {
   /** The fields that send a post to this turn's thread. */
   readonly where: Where[P];
   readonly thread: string;
+  /** The id of the channel, DM or room. On Discord, a thread is a channel of its own. */
+  readonly channel: string;
   /** The id of the message to answer. An action has none while the turn is offline. */
   readonly trigger: string;
   /** All that turn.begin or the last refresh gave, unless the turn is offline. */
@@ -50,4 +52,13 @@ export interface Turn<P extends Platform = Platform> {
   renew(): Promise<boolean>;
   /** Leaves the trigger unanswered when the turn ends, as an exception would. */
   abandon(): void;
+}
+
+export type Answer<P extends Platform, T> = (turn: Turn<P>) => T | Promise<T>;
+
+/** Fails before anything is claimed, for callers that have no types. */
+export function checkAnswer(answer: unknown): void {
+  if (typeof answer !== "function") {
+    throw new TypeError("turn() needs a callback; write turn(platform, event, { format }, async (turn) => { ... })");
+  }
 }

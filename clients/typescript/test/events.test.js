@@ -5,12 +5,13 @@ import { AI_SDK, data, isGranted, play, QUESTION, ROOT, recorded, scene, THREAD 
 
 const CASES = JSON.parse(readFileSync(data("events.json"), "utf8"));
 
-async function assertIsPlaced(tm, { name, platform, event, thread, trigger, where }, { offline }) {
+async function assertIsPlaced(tm, { name, platform, event, thread, trigger, where, channel }, { offline }) {
   const turn = await tm.turn(platform, event, AI_SDK, (turn) => {
     turn.abandon();
     return turn;
   });
   assert.deepEqual([turn.thread, turn.trigger, turn.where, turn.offline], [thread, trigger, where, offline], name);
+  assert.equal(turn.channel, channel, name);
   assert.match(JSON.stringify(turn.conversation.at(-1)), /hello/);
 }
 

@@ -7,11 +7,13 @@ import { setTimeout as sleep } from "node:timers/promises";
 
 /**
  * `faults` maps a method, or "*", to "cut", "lose the answer", "bad gateway" or "hang", or to milliseconds of delay.
- * `nextFaults` befall only the next calls, one each.
+ * `nextFaults` befall only the next calls, one each. `nextChanges` maps a method to the fields that replace those of its
+ * next results.
  */
 export async function startRelay(daemonUrl) {
   const faults = new Map();
   const nextFaults = [];
+  const nextChanges = new Map();
   const calls = [];
 
   async function pass(request, response) {
@@ -25,7 +27,7 @@ export async function startRelay(daemonUrl) {
     if (fault === "bad gateway") return response.writeHead(502).end("<h1>Bad Gateway</h1>");
     const headers = { authorization: request.headers.authorization, "content-type": "application/json" };
     const answer = await fetch(daemonUrl + request.url, { method: "POST", headers, body });
-    const result = await answer.text();
+    const result = JSON.stringify({ ...(await answer.json()), ...nextChanges.get(method)?.shift() });
     return fault === "lose the answer" ? response.destroy() : response.writeHead(answer.status).end(result);
   }
 
@@ -35,6 +37,7 @@ export async function startRelay(daemonUrl) {
     url: `http://127.0.0.1:${server.address().port}`,
     faults,
     nextFaults,
+    nextChanges,
     calls,
     sent: (method) => calls.filter((call) => call.method === method).map((call) => call.params),
     close() {

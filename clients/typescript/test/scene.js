@@ -33,8 +33,8 @@ export async function play(t, name, options) {
 }
 
 /** `tm` goes through the relay. `replica` goes to the daemon directly. */
-export async function scene(t) {
-  const replay = await play(t, "slack-thread.json");
+export async function scene(t, recording = "slack-thread.json") {
+  const replay = await play(t, recording);
   const relay = await startRelay(replay.env.THREADMEND_URL);
   const logged = [];
   const logger = { warn: (line) => logged.push(line), error: (line) => logged.push(line) };

@@ -13,6 +13,13 @@ export function fitsBolt(app: App, tm: Threadmend): void {
   });
 }
 
+export async function catchesUpOnBolt(app: App, tm: Threadmend): Promise<void> {
+  app.use(tm.boltMiddleware);
+  for await (const missed of tm.missedTurns({ platform: "slack", format: "ai-sdk" })) {
+    await missed.turn(async (turn) => turn.posted(await app.client.chat.postMessage({ text: "Done.", ...turn.where })));
+  }
+}
+
 export async function fitsDiscordJs(message: Message<true>, tm: Threadmend): Promise<string | undefined> {
   return tm.turn("discord", message, { format: "openai" }, async (turn) => {
     return (await turn.posted(await message.channel.send({ content: "Done.", ...turn.where }))).id;

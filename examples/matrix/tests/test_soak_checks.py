@@ -99,6 +99,7 @@ def evidence(prompt=RIGHT, transcript=RIGHT, after_full_read=RIGHT):
             Exchange(20, as_prompt(prompt), "answer 2"),
         ],
         outages=[],
+        passed_over=set(),
         closing_question="$second",
         transcripts={THREAD: as_transcript(transcript)},
         transcripts_after_full_read={THREAD: as_transcript(after_full_read)},
@@ -127,9 +128,12 @@ def test_an_older_messages_edit_may_be_late_only_if_a_crash_lost_its_event(monke
     assert kinds(replace(late, outages=[Outage("the daemon", 14, 16)])) == set()
 
 
-def test_a_question_that_no_turn_saw_is_a_fault():
+def test_a_question_that_no_turn_saw_is_a_fault_unless_it_was_passed_over():
     right = evidence()
-    assert kinds(replace(right, exchanges=right.exchanges[1:])) == {"unanswered"}
+    unseen = replace(right, exchanges=right.exchanges[1:])
+
+    assert kinds(unseen) == {"unanswered"}
+    assert kinds(replace(unseen, passed_over=set(right.journal))) == set()
 
 
 def test_a_second_answer_is_a_fault_unless_a_crash_came_between():

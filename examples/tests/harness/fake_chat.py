@@ -40,6 +40,10 @@ class FakeChat(Server):
         self.sockets = []
         # Every request that read something, by a bot or by threadmend. Signing in is not counted.
         self.reads = []
+        # While it is set, those requests get a 503.
+        self.reads_fail = False
+        # Whether a Slack app subscribes to its channels' messages. A Discord bot always hears them.
+        self.hears_channels = False
         # What the bots posted, with the place of each post.
         self.answers = []
         # While it holds, a bot's post is stored but the bot is not told so.

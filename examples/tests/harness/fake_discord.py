@@ -161,10 +161,16 @@ class FakeDiscord(FakeChat):
                 post = await self.accept_answer(place, (await request.json())["content"])
                 return self._message(place, post)
         self.reads.append("/".join(part for part in path if not part.isdigit()))
+        if self.reads_fail:
+            raise web.HTTPServiceUnavailable
         return self._read(path, request.query)
 
     def _read(self, path, query):
         match path:
+            case ["users", "@me", "guilds"]:
+                return [] if query.get("after") == GUILD else [{"id": GUILD, "name": "Example"}]
+            case ["guilds", _, "channels"]:
+                return self._channels("channel")
             case ["guilds", _, "roles"]:
                 return [EVERYONE]
             case ["guilds", _, "threads", "active"]:

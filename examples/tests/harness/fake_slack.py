@@ -12,6 +12,7 @@ from .fake_chat import BOT, FakeChat
 USERS = {BOT: "U1MENDER", "Ines": "U1INES", "Kofi": "U1KOFI"}
 BOT_ID = "B1MENDER"
 TEAM = "T1EXAMPLE"
+TYPES = {"channel": "public_channel", "dm": "im"}
 SCOPES = (
     "channels:history,groups:history,im:history,mpim:history,"
     "channels:read,groups:read,im:read,mpim:read,users:read,files:read"
@@ -53,21 +54,22 @@ class FakeSlack(FakeChat):
     def place_for_answer(self, place, question):
         return self.thread_under(place, question) if place.kind == "channel" else place
 
-    # The app subscribes to app_mention and message.im, so it hears nothing else.
+    # The app subscribes to app_mention and message.im, and only on request to message.channels.
 
     def post_event(self, place, post):
         message = self._message(place, post)
         if place.kind != "dm" and self.bot_mention in post.text:
             return self._envelope(message | {"type": "app_mention"}, place)
-        return self._dm_event(place, message)
+        return self._message_event(place, message)
 
     def edit_event(self, place, post):
         change = {"subtype": "message_changed", "message": self._message(place, post)}
-        return self._dm_event(place, change | {"ts": self.id_at(self._last_ms + 1)})
+        return self._message_event(place, change | {"ts": self.id_at(self._last_ms + 1)})
 
     def delete_event(self, place, post):
         change = {"subtype": "message_deleted", "deleted_ts": post.id}
-        return self._dm_event(place, change | {"ts": self.id_at(self._last_ms + 1)})
+        change["previous_message"] = self._message(place, post)
+        return self._message_event(place, change | {"ts": self.id_at(self._last_ms + 1)})
 
     def click(self, place, post, person, action_id):
         [button] = [button for button in post.buttons if button["action_id"] == action_id]
@@ -92,10 +94,11 @@ class FakeSlack(FakeChat):
             return web.Response(text="<html>Sign in</html>", content_type="text/html")
         return await super().download(request)
 
-    def _dm_event(self, place, event):
-        if place.kind != "dm":
+    def _message_event(self, place, event):
+        if place.kind != "dm" and not self.hears_channels:
             return None
-        return self._envelope(event | {"type": "message", "channel_type": "im"}, place)
+        channel_type = "im" if place.kind == "dm" else "channel"
+        return self._envelope(event | {"type": "message", "channel_type": channel_type}, place)
 
     def _envelope(self, event, place):
         event = event | {"channel": channel_of(place).id, "event_ts": event["ts"]}
@@ -144,6 +147,8 @@ class FakeSlack(FakeChat):
             case "chat.appendStream" | "chat.stopStream":
                 return self._stream_on(params, is_last=method == "chat.stopStream")
         self.reads.append(method)
+        if self.reads_fail:
+            raise web.HTTPServiceUnavailable
         return self._read(method, params)
 
     def _stream_on(self, params, is_last):
@@ -165,9 +170,11 @@ class FakeSlack(FakeChat):
                 channel = self._find(params["channel"])
                 return self._page(channel, channel.posts[::-1], params, default_limit=100)
             case "conversations.info":
-                channel = self._find(params["channel"])
-                kind = {"is_im": True} if channel.kind == "dm" else {"name": "ops"}
-                return {"channel": {"id": channel.id, "is_member": True} | kind}
+                return {"channel": self._channel(self._find(params["channel"]))}
+            case "users.conversations":
+                types = params.get("types", "public_channel").split(",")
+                places = [p for p in list(self.places.values()) if TYPES.get(p.kind) in types]
+                return {"channels": [self._channel(place) for place in places]}
             case "users.info":
                 name = next(name for name, user in USERS.items() if user == params["user"])
                 profile = {"display_name": name, "real_name": name}
@@ -175,6 +182,10 @@ class FakeSlack(FakeChat):
             case "bots.info":
                 return {"bot": {"id": BOT_ID, "name": BOT, "user_id": USERS[BOT]}}
         raise SlackError("unknown_method")
+
+    def _channel(self, place):
+        kind = {"is_im": True, "user": USERS["Ines"]} if place.kind == "dm" else {"name": "ops"}
+        return {"id": place.id, "is_member": True} | kind
 
     def _find(self, channel_id, ts=None):
         if channel_id not in self.places:

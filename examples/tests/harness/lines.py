@@ -7,8 +7,6 @@ from .bot import PLAIN
 DOCSTRING = re.compile(r'""".*?"""', re.DOTALL)
 COMMENT = ("#", "//", "/*", "*")
 USES_THREADMEND = re.compile(r"(?i:threadmend)|\btm\b|\bturn\b")
-# These only end the statement that an earlier line began.
-ENDING = ("return", "});")
 
 
 def code_lines(example):
@@ -23,13 +21,7 @@ def conversation_lines(example):
 
 
 def threadmend_lines(example):
-    counted, is_in_turn = [], False
-    for line in code_lines(example):
-        is_in_turn = is_in_turn or "tm.turn(" in line
-        if USES_THREADMEND.search(line) or (is_in_turn and line.strip() in ENDING):
-            counted.append(line)
-        is_in_turn = is_in_turn and line.startswith(" ") and line.strip() != "});"
-    return counted
+    return [line for line in code_lines(example) if USES_THREADMEND.search(line)]
 
 
 def fetching_lines():

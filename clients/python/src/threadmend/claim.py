@@ -2,6 +2,7 @@
 
 import logging
 import threading
+from typing import Any
 
 from .connection import Connection
 from .errors import ThreadmendError
@@ -11,6 +12,16 @@ log = logging.getLogger("threadmend")
 
 # Two renewals in a row may fail before the claim runs out.
 RENEWALS_PER_CLAIM = 3
+
+
+def claim_params(begun: Begun, claim_ms: int) -> dict[str, Any]:
+    """For turn.claim, where 0 releases the claim."""
+    return {
+        "thread": begun["thread"],
+        "sessionKey": begun["sessionKey"],
+        "batchId": begun["batchId"],
+        "claimMs": claim_ms,
+    }
 
 
 class Claim:
@@ -58,12 +69,7 @@ class Claim:
 
     def _send(self, claim_ms: int) -> str | None:
         """Returns how the claim stands, or None if the daemon did not say."""
-        params = {
-            "thread": self._begun["thread"],
-            "sessionKey": self._begun["sessionKey"],
-            "batchId": self._begun["batchId"],
-            "claimMs": claim_ms,
-        }
+        params = claim_params(self._begun, claim_ms)
         try:
             return str(self._connection.call("turn.claim", params)["claim"])
         except ThreadmendError as error:

@@ -1,42 +1,34 @@
-"""The two clients. They differ only in how they wait."""
+"""The client for a bot that works in threads."""
 
-import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager, contextmanager
-from typing import Any, ClassVar, Self, Unpack
+from contextlib import contextmanager
+from typing import Any, ClassVar, Self, TypeVar, Unpack
 
-from . import platforms, types
-from .async_turn import AsyncTurn
+from . import types
 from .backlog import Backlog
-from .commit import Commit
-from .connection import (
-    DEFAULT_TIMEOUT_MS,
-    REPEAT_PAUSE_SECONDS,
-    AsyncConnection,
-    Connection,
-    Endpoint,
-)
+from .base_client import PROBE_TIMEOUT_MS, BaseClient, post_commit, push_params
+from .claim import claim_params
+from .connection import DEFAULT_TIMEOUT_MS, Endpoint
 from .errors import ThreadmendError, Unavailable
-from .messages import post_turn
-from .methods import AsyncMethods, Methods
+from .event_queue import PUSH_TIMEOUT_MS
+from .methods import Methods
+from .missed import POLL_PAUSE_SECONDS, MissedRequest, MissedTurn, Question, Search
 from .options import TurnOptions, TurnRequest
-from .outbox import Outbox
+from .services import Services
 from .turn import Turn
 
 log = logging.getLogger("threadmend")
 
-# Slack wants its acknowledgement within three seconds, and a push may come before that.
-PUSH_TIMEOUT_MS = 1000
-# A daemon that hung must answer a cheap call this soon before a turn waits for it again.
-PROBE_TIMEOUT_MS = 1000
 # Threads start only when they are needed, so this is merely a bound.
 MAX_LISTENERS = 1000
 
+T = TypeVar("T")
 
-class Threadmend(Methods):
+
+class Threadmend(Methods, BaseClient):
     """A client of the daemon, which threads may share.
 
     `url` and `token` default to $THREADMEND_URL and $THREADMEND_TOKEN. `timeout_ms` is how long
@@ -53,10 +45,8 @@ class Threadmend(Methods):
         *,
         timeout_ms: int = DEFAULT_TIMEOUT_MS,
     ) -> None:
-        endpoint = Endpoint.resolve(url, token, timeout_ms)
-        self._outage = endpoint.outage
-        self._connection = Connection(endpoint)
-        self._outbox = Outbox(self._outage)
+        self._services = Services(Endpoint.resolve(url, token, timeout_ms))
+        self._connection = self._services.connection
 
     def call(self, method: str, params: Mapping[str, Any] | None = None) -> Any:
         """Calls any method by its name. Each also has a typed function, such as chat_history."""
@@ -65,14 +55,31 @@ class Threadmend(Methods):
     @contextmanager
     def turn(self, platform: str, event: Any, **options: Unpack[TurnOptions]) -> Iterator[Turn]:
         """Claims the event's message or action, and marks it as answered when the block ends."""
-        request = TurnRequest(platform, event, options, self._outage)
-        turn = Turn(request, self._begin(request), self._connection, self._outbox)
-        has_failed = True
-        try:
+        request = TurnRequest.for_event(platform, event, options, self._services.outage)
+        with self._run(request) as turn:
             yield turn
-            has_failed = False
-        finally:
-            turn._end(has_failed=has_failed)
+
+    def missed_turns(
+        self,
+        *,
+        platform: str | None = None,
+        max_age_ms: int | None = None,
+        **options: Unpack[TurnOptions],
+    ) -> Iterator[MissedTurn]:
+        """One turn for each asker and conversation whose mentions no turn has answered.
+
+        It ends once the daemon has checked all that it can. `max_age_ms` is a day by default.
+        """
+        search = Search(platform, max_age_ms, options)
+        while True:
+            listing = self._connection.call_through_restart("threads.missed", search.params)
+            for question in search.new_questions(listing):
+                yield MissedTurn(question.trigger, self._missed_turn(question))
+            if listing["finished"]:
+                for line in search.gaps_in(listing):
+                    self._services.warn_once(line)
+                return
+            time.sleep(POLL_PAUSE_SECONDS)
 
     def record_post(
         self,
@@ -85,12 +92,17 @@ class Threadmend(Methods):
         session_key: str | None = None,
     ) -> None:
         """Records a post made outside a turn, from what the library returned for it."""
-        commit = _post_commit(platform, sent, text, account, thread, session_key)
-        self._outbox.send(Backlog(self._connection, commit.thread), commit)
+        commit = post_commit(platform, sent, text, account, thread, session_key)
+        self._services.outbox.send(Backlog(self._connection, commit.thread), commit)
+
+    def bolt_middleware(self, body: Any, next: Callable[[], T]) -> T:
+        """Passes Bolt's events on: `app.use(tm.bolt_middleware)`."""
+        self.pass_on("slack", body)
+        return next()
 
     def push(self, platform: str, event: Any, *, account: str | None = None) -> bool:
-        """Passes an event on, and says whether its thread is followed. A failure is only logged."""
-        params = _push_params(platform, event, account)
+        """Like `pass_on`, but waits up to a second, and says whether the thread is followed."""
+        params = push_params(platform, event, account)
         if params is None:
             return False
         try:
@@ -101,11 +113,11 @@ class Threadmend(Methods):
 
     def flush(self, wait_ms: int = 0) -> bool:
         """Sends the writes that wait for the daemon, and says whether none is left."""
-        return self._outbox.flush(wait_ms)
+        return self._services.outbox.flush(wait_ms)
 
     def close(self) -> None:
         """Waits out a restart for the writes that wait, and gives up the rest. So does an exit."""
-        self._outbox.close()
+        self._services.close()
 
     def __enter__(self) -> Self:
         return self
@@ -113,146 +125,39 @@ class Threadmend(Methods):
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _begin(self, request: TurnRequest) -> types.Begun | None:
-        if request.trigger.kind == "notice":
-            return None
-        while True:
-            try:
-                if self._outage.is_hanging:
-                    self._connection.call("accounts.list", {}, PROBE_TIMEOUT_MS)
-                # The turns taken during an outage belong in this one's conversation.
-                self._outbox.retry(request.thread)
-                begun = self.call("turn.begin", request.params)
-                if not request.must_wait(begun):
-                    return _reported(begun)
-            except Unavailable as error:
-                if not request.may_repeat(error):
-                    log.warning("the turn in %s has only its event: %s", request.thread, error)
-                    return None
-            time.sleep(REPEAT_PAUSE_SECONDS)
+    @contextmanager
+    def _missed_turn(self, question: Question) -> Iterator[Turn]:
+        with self._run(MissedRequest(question, self._services.outage)) as turn:
+            yield turn
 
-
-class AsyncThreadmend(AsyncMethods):
-    """Threadmend for asyncio. Commits and renewals run in threads, where no cancelling reaches."""
-
-    def __init__(
-        self,
-        url: str | None = None,
-        token: str | None = None,
-        *,
-        timeout_ms: int = DEFAULT_TIMEOUT_MS,
-    ) -> None:
-        endpoint = Endpoint.resolve(url, token, timeout_ms)
-        self._connection = AsyncConnection(endpoint)
-        self._blocking = Connection(endpoint)
-        self._outage = endpoint.outage
-        self._outbox = Outbox(self._outage)
-
-    async def call(self, method: str, params: Mapping[str, Any] | None = None) -> Any:
-        """Calls any method by its name. Each also has a typed function, such as chat_history."""
-        return await self._connection.call(method, params or {})
-
-    @asynccontextmanager
-    async def turn(
-        self, platform: str, event: Any, **options: Unpack[TurnOptions]
-    ) -> AsyncIterator[AsyncTurn]:
-        """Claims the event's message or action, and marks it as answered when the block ends."""
-        request = TurnRequest(platform, event, options, self._outage)
-        turn = AsyncTurn(request, await self._begin(request), self._blocking, self._outbox)
+    @contextmanager
+    def _run(self, request: TurnRequest) -> Iterator[Turn]:
+        turn = Turn(request, self._begin(request), self._services)
         has_failed = True
         try:
             yield turn
             has_failed = False
         finally:
-            await turn._end_after_writes(has_failed=has_failed)
+            turn._end(has_failed=has_failed)
 
-    async def record_post(
-        self,
-        platform: str,
-        sent: Any,
-        text: str | None = None,
-        *,
-        account: str | None = None,
-        thread: str | None = None,
-        session_key: str | None = None,
-    ) -> None:
-        """Records a post made outside a turn, from what the library returned for it."""
-        commit = _post_commit(platform, sent, text, account, thread, session_key)
-        backlog = Backlog(self._blocking, commit.thread)
-        await asyncio.shield(asyncio.to_thread(self._outbox.send, backlog, commit))
-
-    async def push(self, platform: str, event: Any, *, account: str | None = None) -> bool:
-        """Passes an event on, and says whether its thread is followed. A failure is only logged."""
-        params = _push_params(platform, event, account)
-        if params is None:
-            return False
-        try:
-            pushed = await self._connection.call("events.push", params, PUSH_TIMEOUT_MS)
-        except ThreadmendError as error:
-            log.warning("an event was not passed on: %s", error)
-            return False
-        return bool(pushed["accepted"])
-
-    async def flush(self, wait_ms: int = 0) -> bool:
-        """Sends the writes that wait for the daemon, and says whether none is left."""
-        return await asyncio.to_thread(self._outbox.flush, wait_ms)
-
-    async def close(self) -> None:
-        """Waits out a restart for the writes that wait, and gives up the rest. So does an exit."""
-        await asyncio.to_thread(self._outbox.close)
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *exception: object) -> None:
-        await self.close()
-
-    async def _begin(self, request: TurnRequest) -> types.Begun | None:
+    def _begin(self, request: TurnRequest) -> types.Begun | None:
         if request.trigger.kind == "notice":
             return None
+        self._services.events.catch_up()
         while True:
             try:
-                if self._outage.is_hanging:
-                    await self._connection.call("accounts.list", {}, PROBE_TIMEOUT_MS)
-                if self._outbox.holds(request.thread):
-                    await asyncio.to_thread(self._outbox.retry, request.thread)
-                begun = await self.call("turn.begin", request.params)
+                if self._services.outage.is_hanging:
+                    self._connection.call("accounts.list", {}, PROBE_TIMEOUT_MS)
+                # The turns taken during an outage belong in this one's conversation.
+                self._services.outbox.retry(request.thread)
+                begun: types.Begun = self.call("turn.begin", request.params)
+                if request.was_answered_unrecorded(begun):
+                    self.call("turn.claim", claim_params(begun, claim_ms=0))
+                    return {**begun, "claim": "answered"}
                 if not request.must_wait(begun):
-                    return _reported(begun)
+                    return begun
             except Unavailable as error:
                 if not request.may_repeat(error):
-                    log.warning("the turn in %s has only its event: %s", request.thread, error)
+                    request.do_without_daemon(error)
                     return None
-            await asyncio.sleep(REPEAT_PAUSE_SECONDS)
-
-
-def _reported(begun: types.Begun) -> types.Begun:
-    """Logs why a thread was not read whole: the reason says how to mend it."""
-    reason = begun.get("reason")
-    if reason and begun.get("claim") == "granted":
-        log.warning("the read of %s is %s: %s", begun["thread"], begun["status"], reason["message"])
-    return begun
-
-
-def _post_commit(
-    platform: str,
-    sent: Any,
-    text: str | None,
-    account: str | None,
-    thread: str | None,
-    session_key: str | None,
-) -> Commit:
-    post = platforms.read_post(platform, sent)
-    if thread is None:
-        if post.path is None:
-            raise ValueError(f"the post {post.id} does not say where it is; pass thread=")
-        thread = platforms.thread_name(platform, account, post.path)
-    turns = [post_turn(post.id, platforms.text_of(post, text))]
-    return Commit(thread, session_key, turns=turns, posts=turns)
-
-
-def _push_params(platform: str, event: Any, account: str | None) -> dict[str, Any] | None:
-    hint = platforms.adapter_for(platform).read_hint(event)
-    if hint is None:
-        return None
-    return {"platform": platform, "event": hint} | ({"account": account} if account else {})
+            time.sleep(request.pause_seconds)

@@ -1,8 +1,10 @@
 """One method call over HTTP."""
 
+import asyncio
 import json
 import os
 import re
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,7 +12,7 @@ from typing import Any
 import httpx
 
 from .errors import ThreadmendError, Unavailable
-from .outage import Outage
+from .outage import Outage, Patience
 
 DEFAULT_URL = "http://127.0.0.1:7411"
 DEFAULT_TIMEOUT_MS = 10_000
@@ -134,6 +136,19 @@ class Connection:
             raise self.endpoint.failure(error, method) from error
         return self.endpoint.result(response)
 
+    def call_through_restart(
+        self, method: str, params: Mapping[str, Any], timeout_ms: int | None = None
+    ) -> Any:
+        """Repeats the call for as long as the daemon may only be restarting."""
+        patience = Patience(self.endpoint.outage)
+        while True:
+            try:
+                return self.call(method, params, timeout_ms)
+            except Unavailable as error:
+                if not (was_cut_off(error) and patience.is_left()):
+                    raise
+            time.sleep(REPEAT_PAUSE_SECONDS)
+
 
 class AsyncConnection:
     def __init__(self, endpoint: Endpoint) -> None:
@@ -148,3 +163,14 @@ class AsyncConnection:
         except httpx.RequestError as error:
             raise self.endpoint.failure(error, method) from error
         return self.endpoint.result(response)
+
+    async def call_through_restart(self, method: str, params: Mapping[str, Any]) -> Any:
+        """Repeats the call for as long as the daemon may only be restarting."""
+        patience = Patience(self.endpoint.outage)
+        while True:
+            try:
+                return await self.call(method, params)
+            except Unavailable as error:
+                if not (was_cut_off(error) and patience.is_left()):
+                    raise
+            await asyncio.sleep(REPEAT_PAUSE_SECONDS)

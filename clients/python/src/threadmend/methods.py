@@ -25,11 +25,11 @@ class Methods(ABC):
         return cast(types.Threads, self.call("threads.list", params))
 
     def threads_missed(self, **params: Unpack[types.MissedParams]) -> types.MissedMentions:
-        """Lists people's mentions of the bot that no commit has acknowledged."""
+        """Finds people's mentions of the bot that no turn has answered."""
         return cast(types.MissedMentions, self.call("threads.missed", params))
 
     def events_push(self, **params: Unpack[types.PushParams]) -> types.Pushed:
-        """Takes a platform event as a hint to fetch its thread."""
+        """Takes a platform event as a hint to fetch its thread, and keeps it for turns that cannot read."""
         return cast(types.Pushed, self.call("events.push", params))
 
     def turn_begin(self, **params: Unpack[types.BeginParams]) -> types.Begun:
@@ -142,11 +142,11 @@ class AsyncMethods(ABC):
         return cast(types.Threads, await self.call("threads.list", params))
 
     async def threads_missed(self, **params: Unpack[types.MissedParams]) -> types.MissedMentions:
-        """Lists people's mentions of the bot that no commit has acknowledged."""
+        """Finds people's mentions of the bot that no turn has answered."""
         return cast(types.MissedMentions, await self.call("threads.missed", params))
 
     async def events_push(self, **params: Unpack[types.PushParams]) -> types.Pushed:
-        """Takes a platform event as a hint to fetch its thread."""
+        """Takes a platform event as a hint to fetch its thread, and keeps it for turns that cannot read."""
         return cast(types.Pushed, await self.call("events.push", params))
 
     async def turn_begin(self, **params: Unpack[types.BeginParams]) -> types.Begun:

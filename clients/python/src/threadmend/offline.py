@@ -3,8 +3,8 @@
 from html import escape
 from typing import Any
 
+from . import platforms
 from .options import TurnRequest
-from .platforms import adapter_for
 from .platforms.base import Trigger
 
 NOTICE = "The rest of this conversation could not be loaded. This is only its newest message."
@@ -18,8 +18,7 @@ def conversation_from(trigger: Trigger) -> list[Any]:
     return [{"role": "user", "content": f"{NOTICE}\n{message}"}]
 
 
-def where_to_post(request: TurnRequest) -> dict[str, Any]:
+def path_of(request: TurnRequest) -> str:
     # Only the daemon can read a link, so the event's own place stands in for it.
     is_link = request.thread.startswith("https:")
-    path = request.trigger.path if is_link else request.thread.partition(":")[2]
-    return adapter_for(request.platform).where(path)
+    return request.trigger.path if is_link else platforms.path_of(request.thread)

@@ -1,13 +1,17 @@
 """A turn's options, and the turn.begin call that they make."""
 
+import logging
 import time
 import uuid
 from typing import Any, Literal, TypedDict
 
 from . import platforms, types
-from .connection import was_cut_off
+from .connection import REPEAT_PAUSE_SECONDS, was_cut_off
 from .errors import ThreadmendError, Unavailable
 from .outage import Outage, Patience
+from .platforms.base import Trigger
+
+log = logging.getLogger("threadmend")
 
 DEFAULT_CLAIM_MS = 30_000
 DEFAULT_WAIT_MS = 300_000
@@ -51,54 +55,87 @@ def _camel_case(name: str) -> str:
     return first + "".join(word.title() for word in rest)
 
 
+def check_options(options: TurnOptions) -> None:
+    known = TurnOptions.__annotations__
+    if unknown := sorted(options.keys() - known.keys()):
+        raise TypeError(f"turn() has no option {unknown[0]}; it takes {', '.join(known)}")
+    claim_ms = options.get("claim_ms")
+    if claim_ms is not None and claim_ms <= 0:
+        raise ValueError("claim_ms must be above 0; leave it out for 30 seconds")
+
+
 class TurnRequest:
     """A turn that has not begun yet."""
 
-    def __init__(self, platform: str, event: Any, options: TurnOptions, outage: Outage) -> None:
-        known = TurnOptions.__annotations__
-        if unknown := sorted(options.keys() - known.keys()):
-            raise TypeError(f"turn() has no option {unknown[0]}; it takes {', '.join(known)}")
+    # Between two calls of turn.begin.
+    pause_seconds = REPEAT_PAUSE_SECONDS
+
+    def __init__(
+        self, platform: str, trigger: Trigger, options: TurnOptions, outage: Outage
+    ) -> None:
         given: dict[str, Any] = {key: value for key, value in options.items() if value is not None}
         self.claim_ms: int = given.setdefault("claim_ms", DEFAULT_CLAIM_MS)
-        if self.claim_ms <= 0:
-            raise ValueError("claim_ms must be above 0; leave it out for 30 seconds")
-        self._wait_ms: int = given.pop("wait_ms", DEFAULT_WAIT_MS)
+        self.wait_ms: int = given.pop("wait_ms", DEFAULT_WAIT_MS)
         self.share: bool = given.pop("share", False)
         self._started = time.monotonic()
         self._outage = outage
         self._patience = Patience(outage)
 
         self.platform = platform
+        self.trigger = trigger
         adapter = platforms.adapter_for(platform)
-        self.trigger = adapter.read_trigger(event)
         # No thread can grow under an action.
-        opens_thread = given.pop("in_thread", False) and self.trigger.kind != "action"
-        self.new_thread = adapter.thread_under(self.trigger.id) if opens_thread else {}
+        opens_thread = given.pop("in_thread", False) and trigger.kind != "action"
+        self.new_thread = adapter.thread_under(trigger.id) if opens_thread else {}
         self.format = options.get("format")
         self.session_key = options.get("session_key")
         self.thread = options.get("thread") or platforms.thread_name(
-            platform, options.get("account"), self.trigger.path
+            platform, options.get("account"), trigger.path
         )
-        self.params: dict[str, Any] = {"platform": platform, "event": dict(self.trigger.event)}
-        self.params |= {"ownPosts": True, "upToNow": True}
+        self.params = self.trigger_params() | {"ownPosts": True, "upToNow": True}
         self.params |= {_camel_case(name): value for name, value in given.items()}
         # By this the daemon knows a repeated call, and hands it the claim of the first.
         self.params["callId"] = str(uuid.uuid4())
+
+    @staticmethod
+    def for_event(platform: str, event: Any, options: TurnOptions, outage: Outage) -> "TurnRequest":
+        check_options(options)
+        trigger = platforms.adapter_for(platform).read_trigger(event)
+        return TurnRequest(platform, trigger, options, outage)
 
     def may_repeat(self, error: Unavailable) -> bool:
         """Whether to call again for a daemon that may only be restarting."""
         return was_cut_off(error) and self._patience.is_left()
 
     def must_wait(self, begun: types.Begun) -> bool:
-        """Whether to call turn.begin again. Raises once the wait has been too long."""
+        """Whether to call turn.begin again."""
         self._patience = Patience(self._outage)
-        if begun.get("claim") != "busy":
+        if not self.is_blocked(begun):
             return False
-        if (time.monotonic() - self._started) * 1000 >= self._wait_ms:
-            raise ThreadmendError(
-                "busy",
-                f"another turn held {begun['thread']} for {self._wait_ms} ms, so "
-                f"{self.trigger.id or 'the action'} is not answered; raise wait_ms, or end turns "
-                "sooner",
-            )
-        return True
+        if (time.monotonic() - self._started) * 1000 < self.wait_ms:
+            return True
+        self.stop_waiting(begun)
+        return False
+
+    # A missed mention's turn differs in the methods below.
+
+    def trigger_params(self) -> dict[str, Any]:
+        return {"platform": self.platform, "event": dict(self.trigger.event)}
+
+    def is_blocked(self, begun: types.Begun) -> bool:
+        return begun.get("claim") == "busy"
+
+    def stop_waiting(self, begun: types.Begun) -> None:
+        raise ThreadmendError(
+            "busy",
+            f"another turn held {begun['thread']} for {self.wait_ms} ms, so "
+            f"{self.trigger.id or 'the action'} is not answered; raise wait_ms, or end turns "
+            "sooner",
+        )
+
+    def do_without_daemon(self, error: Unavailable) -> None:
+        log.warning("the turn in %s has only its event: %s", self.thread, error)
+
+    def was_answered_unrecorded(self, begun: types.Begun) -> bool:
+        """An event is answered whatever else the bot has posted since."""
+        return False

@@ -11,7 +11,9 @@ from typing import IO, Any, Literal, Self, TypedDict
 
 import httpx
 
-from .client import AsyncThreadmend, Threadmend
+from .async_client import AsyncThreadmend
+from .client import Threadmend
+from .platforms import platform_of
 
 START_SECONDS = 30
 STOP_SECONDS = 10
@@ -82,7 +84,7 @@ class Replay:
 
     @property
     def platform(self) -> str:
-        return self.threads[0].partition(":")[0].partition("@")[0]
+        return platform_of(self.threads[0])
 
     @property
     def event(self) -> dict[str, Any]:

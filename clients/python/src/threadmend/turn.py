@@ -8,13 +8,13 @@ from . import offline, platforms, types
 from .backlog import Backlog
 from .claim import Claim
 from .commit import Commit
-from .connection import REPEAT_PAUSE_SECONDS, Connection, was_cut_off
+from .connection import REPEAT_PAUSE_SECONDS, was_cut_off
 from .errors import ThreadmendError, Unavailable
 from .messages import as_json, read_message
 from .options import TurnRequest
 from .outage import Patience
-from .outbox import Outbox
 from .recorder import Recorder
+from .services import Services
 
 log = logging.getLogger("threadmend")
 
@@ -27,6 +27,8 @@ class BaseTurn:
     thread: str
     trigger: str
     """The id of the message to answer. An action has none while the turn is offline."""
+    channel: str
+    """The id of the channel, DM or room. On Discord, a thread is a channel of its own."""
     where: dict[str, Any]
     """Keyword arguments that send a post to this turn's thread."""
     offline: bool
@@ -41,17 +43,15 @@ class BaseTurn:
     """Up to 4 KiB of the bot's own notes on this turn, which turns.list shows."""
 
     def __init__(
-        self,
-        request: TurnRequest,
-        result: types.Begun | None,
-        connection: Connection,
-        outbox: Outbox,
+        self, request: TurnRequest, result: types.Begun | None, services: Services
     ) -> None:
         self.result = result
         self.thread = result["thread"] if result else request.thread
         self.trigger = (result.get("trigger") if result else None) or request.trigger.id
-        place = result["where"] if result else offline.where_to_post(request)
-        self.where = request.new_thread | place
+        adapter = platforms.adapter_for(request.platform)
+        path = platforms.path_of(self.thread) if result else offline.path_of(request)
+        self.channel = adapter.channel_of(path)
+        self.where = request.new_thread | (result["where"] if result else adapter.where(path))
         self.offline = result is None and request.trigger.kind != "notice"
         # Only the daemon can tell whether an edited message has been answered.
         is_news = request.trigger.kind in ("new", "action")
@@ -61,15 +61,19 @@ class BaseTurn:
         self.meta = {}
 
         self._request = request
-        self._connection = connection
-        self._outbox = outbox
-        self._backlog = Backlog(connection, self.thread, result["batchId"] if result else None)
+        self._services = services
+        batch_id = result["batchId"] if result else None
+        self._backlog = Backlog(services.connection, self.thread, batch_id)
         self._recorder = Recorder(request, self.thread, is_offline=result is None)
         self._is_abandoned = False
         self._has_ended = False
         self._claim: Claim | None = None
         if result and not self.skip:
-            self._claim = Claim(connection, result, request.claim_ms)
+            self._claim = Claim(services.connection, result, request.claim_ms)
+            # The reason says how to mend it.
+            if reason := result.get("reason"):
+                status = result["status"]
+                log.warning("the read of %s is %s: %s", self.thread, status, reason["message"])
         self._offline_conversation = offline.conversation_from(request.trigger)
 
     @property
@@ -117,7 +121,7 @@ class BaseTurn:
 
     def _write(self, commit: Commit | None) -> None:
         if commit:
-            self._outbox.send(self._backlog, commit)
+            self._services.outbox.send(self._backlog, commit)
 
     def _check_not_skipped(self) -> None:
         if self.skip:
@@ -137,6 +141,7 @@ class BaseTurn:
         self._check_open()
         if self._claim is None:
             return False
+        self._services.events.catch_up()
         news = self._ask_for_news(read=read)
         if not news["changed"]:
             return False
@@ -153,8 +158,8 @@ class BaseTurn:
     def _ask_for_news(self, *, read: bool) -> types.Refreshed:
         params = {"sessionKey": self._request.session_key, "read": read}
         # The daemon reads for a refresh as long as it did for the turn's beginning.
-        timeout_ms = self._connection.endpoint.limit_ms("turn.begin", self._request.params)
-        outage = self._connection.endpoint.outage
+        timeout_ms = self._services.connection.endpoint.limit_ms("turn.begin", self._request.params)
+        outage = self._services.outage
         patience = Patience(outage)
         while not outage.is_hanging:
             try:

@@ -82,8 +82,11 @@ class MissedParams(TypedDict):
     maxAgeMs: NotRequired[int | None]
     """A day by default."""
 
+    deadlineMs: NotRequired[int | None]
+    """How long to wait for the search: 10000 by default. In a daemon it then goes on."""
+
     reread: NotRequired[bool | None]
-    """False spends no request, and so `botPostedAfter` may be out of date."""
+    """False spends no request, and looks only at the sessions as they are stored."""
 
     account: NotRequired[str | None]
     """Only this account's mentions."""
@@ -590,10 +593,16 @@ class Missed(TypedDict):
     botPostedAfter: bool
     """The bot has posted in the thread since. That may be a placeholder, or answer something else."""
 
+    answeredUnrecorded: bool
+    """No commit or record names one of those posts, so the bot may have answered and then crashed."""
+
 
 class Unchecked(TypedDict):
     thread: str
-    """For a transcript that does not tell its thread, this is the file's name."""
+    """
+    It is an account's name if its conversations are not listed, and a file's if a transcript does
+    not tell its thread.
+    """
 
     reason: Reason
 
@@ -929,10 +938,16 @@ class MissedMentions(TypedDict):
     """Oldest first."""
 
     unchecked: list[str]
-    """The threads and channels that could not be read, and so may hold more."""
+    """The threads and channels that are not read yet or could not be read, and so may hold more."""
 
     uncheckedReasons: list[Unchecked]
     """The same, each with its reason."""
+
+    notCovered: list[str]
+    """Sentences on what was not looked for, or cannot be listed."""
+
+    finished: bool
+    """False while the search goes on in the background. Call again for the rest."""
 
 
 class Origin(TypedDict):
@@ -963,6 +978,9 @@ class Origin(TypedDict):
 
     deleted: NotRequired[bool]
     """It is gone from the platform."""
+
+    unconfirmed: NotRequired[bool]
+    """Only an event has shown it as it stands here, and no read has yet."""
 
 
 class PlainTurn(TypedDict):

@@ -10,8 +10,8 @@ export interface Trigger {
   id: string;
   authorId: string;
   text: string;
-  /** A notice, such as that of a deletion, has no message to answer. */
-  kind: "new" | "edit" | "notice" | "action";
+  /** A notice, such as that of a deletion, has no message to answer. A missed mention has no event. */
+  kind: "new" | "edit" | "notice" | "action" | "missed";
 }
 
 /** A click, a command or a reaction. Only the daemon can give it an id. */
@@ -42,6 +42,8 @@ export interface Adapter<W> {
   readPost(sent: unknown): Post | undefined;
   /** The event as events.push takes it, or nothing if it says nothing about a thread. */
   readHint(event: unknown): Fields | undefined;
+  /** The id that the platform's library posts to. */
+  channelOf(path: string): string;
   /** The fields that send an offline turn's post to this thread. */
   where(path: string): W;
   /** The fields that open a thread under this message. */

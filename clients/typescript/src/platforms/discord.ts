@@ -106,6 +106,8 @@ export const discord: Adapter<Where["discord"]> = {
     return HINTS.has(t) ? { t, d } : undefined;
   },
 
+  channelOf: (path) => path,
+
   where: () => ({}),
 
   threadUnder() {

@@ -20,6 +20,14 @@ export function threadName(platform: Platform, account: string | undefined, path
   return account ? `${platform}@${account}:${path}` : `${platform}:${path}`;
 }
 
+export function platformOf(thread: string): string {
+  return thread.slice(0, thread.search(/[@:]/));
+}
+
+export function pathOf(thread: string): string {
+  return thread.slice(thread.indexOf(":") + 1);
+}
+
 export function readPost(platform: Platform, sent: unknown): Post {
   const post = typeof sent === "string" && sent !== "" ? { id: sent } : adapterFor(platform).readPost(sent);
   if (!post) {

@@ -61,6 +61,8 @@ export const matrix: Adapter<Where["matrix"]> = {
     return read(given)?.event;
   },
 
+  channelOf: (path) => path.split("/$")[0] ?? path,
+
   where(path) {
     // Either id may hold a slash, so the root is found by its sigil.
     const slash = path.indexOf("/$");

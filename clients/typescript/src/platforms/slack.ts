@@ -91,6 +91,8 @@ export const slack: Adapter<Where["slack"]> = {
     return event && { type: "event_callback", event };
   },
 
+  channelOf: (path) => path.split(":")[0] ?? path,
+
   where(path) {
     const [channel = path, root] = path.split(":");
     return root ? { channel, thread_ts: root } : { channel };

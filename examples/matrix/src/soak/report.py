@@ -48,7 +48,7 @@ def judge(evidence: Evidence) -> Report:
         note(f"{place.name} after a full read", findings)
     note("the room", check_repeats(turns, evidence.outages))
     closing = timeline.by_id[evidence.closing_question].position
-    note("the room", check_questions(turns, timeline, before=closing))
+    note("the room", check_questions(turns, timeline, closing, evidence.passed_over))
 
     faults = [
         Finding(finding.kind, f"{finding.detail}, in {where}")

@@ -18,6 +18,7 @@ from .transcripts import read_transcript
 ACTIONS_PER_SECOND = 2
 THINKING_SECONDS = 1.0
 SECONDS_BETWEEN_CRASHES = 15
+HOUR_MS = 3_600_000
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ class Evidence:
     outages: list[Outage]
     # The first of the questions that were asked after the crashes, one in each conversation.
     closing_question: str
+    # The questions that the bot took for answered, because a crash left a later post unrecorded.
+    passed_over: set[str]
     transcripts: dict[Place, list[Json]]
     transcripts_after_full_read: dict[Place, list[Json]]
 
@@ -43,6 +46,7 @@ def run(stage: Stage, seconds: int, seed: int) -> Evidence:
     stage.model.thinking_seconds = 0
     client = stage.daemon.client
     wait_until(lambda: has_caught_up(stage), "the bot has answered all that it missed", pause=2)
+    passed_over = {row["messageId"] for row in client.threads_missed(maxAgeMs=HOUR_MS)["missed"]}
 
     places = [stage.room, *crowd.threads]
     closing_questions = []
@@ -68,6 +72,7 @@ def run(stage: Stage, seconds: int, seed: int) -> Evidence:
         journal=crowd.journal,
         exchanges=stage.model.exchanges,
         outages=outages,
+        passed_over=passed_over,
         closing_question=closing_questions[0],
     )
 
@@ -98,5 +103,5 @@ def be_busy(stage: Stage, crowd: Crowd, seconds: int, seed: int) -> list[Outage]
 
 
 def has_caught_up(stage: Stage) -> bool:
-    result = stage.daemon.client.threads_missed(maxAgeMs=3_600_000)
-    return not result["missed"] and not result["unchecked"]
+    result = stage.daemon.client.threads_missed(maxAgeMs=HOUR_MS)
+    return all(row["answeredUnrecorded"] for row in result["missed"]) and not result["unchecked"]

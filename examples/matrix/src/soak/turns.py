@@ -128,7 +128,9 @@ def check_repeats(turns: list[Turn], outages: list[Outage]) -> Iterator[Finding]
             yield Finding("answered twice", f"{first.exchange.answer} {second.exchange.answer}")
 
 
-def check_questions(turns: list[Turn], timeline: Timeline, before: int) -> Iterator[Finding]:
+def check_questions(
+    turns: list[Turn], timeline: Timeline, before: int, passed_over: set[str]
+) -> Iterator[Finding]:
     """Each question was answered, or shown in a later turn that was, before that position."""
     heard = {
         timeline.by_text[line.text].id
@@ -141,5 +143,5 @@ def check_questions(turns: list[Turn], timeline: Timeline, before: int) -> Itera
         # The bot does not catch up on a question that says it is years old.
         is_due = message.sent.is_question and not message.sent.is_backdated
         stands = message.position < before and message.text_at(timeline.end) is not None
-        if is_due and stands and message.id not in heard:
+        if is_due and stands and message.id not in heard | passed_over:
             yield Finding("unanswered", describe(message))

@@ -18,6 +18,14 @@ def thread_name(platform: str, account: str | None, path: str) -> str:
     return f"{platform}@{account}:{path}" if account else f"{platform}:{path}"
 
 
+def platform_of(thread: str) -> str:
+    return thread.partition(":")[0].partition("@")[0]
+
+
+def path_of(thread: str) -> str:
+    return thread.partition(":")[2]
+
+
 def read_post(platform: str, sent: Any) -> Post:
     if isinstance(sent, str | int) and sent:
         return Post(str(sent))

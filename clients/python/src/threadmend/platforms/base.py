@@ -17,8 +17,8 @@ class Trigger:
     id: str
     author_id: str
     text: str
-    # A notice, such as that of a deletion, has no message to answer.
-    kind: Literal["new", "edit", "notice", "action"] = "new"
+    # A notice, such as that of a deletion, has no message to answer. A missed mention has no event.
+    kind: Literal["new", "edit", "notice", "action", "missed"] = "new"
 
     @classmethod
     def of_action(cls, event: Mapping[str, Any], path: str, author_id: str, text: str) -> "Trigger":
@@ -46,6 +46,9 @@ class Adapter(Protocol):
 
     def read_hint(self, event: Any) -> Mapping[str, Any] | None:
         """The event as events.push takes it, or None if it says nothing about a thread."""
+
+    def channel_of(self, path: str) -> str:
+        """The id that the platform's library posts to."""
 
     def where(self, path: str) -> dict[str, Any]:
         """The arguments that send an offline turn's post to this thread."""

@@ -102,6 +102,10 @@ def read_hint(event: Any) -> Mapping[str, Any] | None:
     return {"t": dispatch["t"], "d": dispatch.get("d")} if dispatch.get("t") in HINTS else None
 
 
+def channel_of(path: str) -> str:
+    return path
+
+
 def where(path: str) -> dict[str, Any]:
     """A thread is a channel of its own, so `message.channel.send` needs nothing more."""
     return {}

@@ -69,6 +69,10 @@ def read_hint(event: Any) -> Mapping[str, Any] | None:
     return event if _is_about_a_message(_fields(event)) else None
 
 
+def channel_of(path: str) -> str:
+    return path.partition("/$")[0]
+
+
 def where(path: str) -> dict[str, Any]:
     """These are fields of the new event's content."""
     # Either id may hold a slash, so the root is found by its sigil.

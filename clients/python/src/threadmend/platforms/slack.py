@@ -94,6 +94,10 @@ def read_hint(event: Any) -> Mapping[str, Any] | None:
     return bare and {"type": "event_callback", "event": bare}
 
 
+def channel_of(path: str) -> str:
+    return path.partition(":")[0]
+
+
 def where(path: str) -> dict[str, Any]:
     channel, _, root = path.partition(":")
     return {"channel": channel, "thread_ts": root} if root else {"channel": channel}

@@ -1,0 +1,26 @@
+"""What a client and all its turns share."""
+
+import logging
+from functools import lru_cache
+
+from .connection import Connection, Endpoint
+from .event_queue import EventQueue
+from .outbox import Outbox
+
+MAX_REMEMBERED_WARNINGS = 1000
+
+
+class Services:
+    """These block, or work in threads, also for an async client."""
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        self.outage = endpoint.outage
+        self.connection = Connection(endpoint)
+        self.outbox = Outbox(self.outage)
+        self.events = EventQueue(self.connection)
+        # For what a bot that catches up on a timer would be told each time.
+        self.warn_once = lru_cache(MAX_REMEMBERED_WARNINGS)(logging.getLogger("threadmend").warning)
+
+    def close(self) -> None:
+        self.events.catch_up()
+        self.outbox.close()
