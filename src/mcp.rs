@@ -15,7 +15,7 @@ use schemars::generate::SchemaSettings;
 use serde_json::{Map, Value};
 
 use crate::{
-    api::{Method, Threadmend},
+    api::{Method, Threadmend, reading::Readership},
     core::text::prefix,
     error::{Error, ErrorCode, Result},
 };
@@ -50,7 +50,7 @@ const TOOLS: [ToolSpec; 4] = [
         name: "sessions_search",
         method: "recall.search",
         rows: "matches",
-        advice: "Use it before saying that you do not remember something.",
+        advice: "Use it before saying that you do not remember something. For a question, set ranked.",
     },
     ToolSpec {
         name: "sessions_show",
@@ -64,12 +64,32 @@ struct McpServer {
     threadmend: Threadmend,
     /// The only agent whose transcripts may be read.
     agent: Option<String>,
+    /// What each answer says of the part of our store that the tools do not read.
+    confinement: Option<&'static str>,
 }
 
-pub async fn serve(threadmend: Threadmend, agent: Option<String>) -> Result<()> {
-    let running = McpServer { threadmend, agent }
-        .serve(rmcp::transport::stdio())
-        .await;
+pub async fn serve(
+    threadmend: &Threadmend,
+    agent: Option<String>,
+    readership: Readership,
+) -> Result<()> {
+    let confinement = match readership {
+        Readership::Operator => None,
+        Readership::ReadersOf(_) => Some(
+            "Of threadmend's store, only this conversation's channel is read, without tool calls.",
+        ),
+        Readership::Strangers => Some(
+            "threadmend's own store is not read, since it holds many people's DMs. Its operator can start mcp with --thread or --all.",
+        ),
+    };
+    let threadmend = threadmend.serving(readership);
+    let running = McpServer {
+        threadmend,
+        agent,
+        confinement,
+    }
+    .serve(rmcp::transport::stdio())
+    .await;
     let running = running.map_err(|error| {
         Error::invalid(format!(
             "this command is for an MCP client to start: {error}"
@@ -154,6 +174,9 @@ impl McpServer {
             if !cuts.is_empty() {
                 result["truncated"] = cuts.join(" ").into();
             }
+            if let Some(confinement) = self.confinement {
+                result["note"] = confinement.into();
+            }
             if self.threadmend.recall.wants_index() {
                 let recall = self.threadmend.recall.clone();
                 tokio::task::spawn_blocking(move || recall.update_index());
@@ -228,7 +251,11 @@ impl ServerHandler for McpServer {
             match self.run(tool, request.arguments.unwrap_or_default()).await {
                 Ok(result) => CallToolResult::success(vec![ContentBlock::text(result.to_string())]),
                 Err(error) => {
-                    CallToolResult::error(vec![ContentBlock::text(error.to_json().to_string())])
+                    let mut refusal = error.to_json();
+                    if let Some(confinement) = self.confinement {
+                        refusal["note"] = confinement.into();
+                    }
+                    CallToolResult::error(vec![ContentBlock::text(refusal.to_string())])
                 }
             }
             .into(),

@@ -55,6 +55,7 @@ pub struct Threadmend {
     pub(crate) library: Arc<Library>,
     pub(crate) recall: Arc<Recall>,
     pub(crate) followers: Arc<Followers>,
+    readership: reading::Readership,
 }
 
 impl Threadmend {
@@ -102,6 +103,7 @@ impl Threadmend {
             turns: Arc::new(Turns::new(parts.clone(), syncer.clone())),
             followers: Arc::new(Followers::new(parts.clone(), syncer.clone())),
             recall: Arc::new(Recall::new(&parts.settings.get(), library.clone())),
+            readership: reading::Readership::Operator,
             stores,
             library,
             syncer,

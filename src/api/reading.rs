@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Threadmend, limit};
 use crate::{
-    core::{SessionKey, time::Millis},
+    core::{SessionKey, ThreadRef, time::Millis},
     error::{Error, Result},
     history::{
         Archive, ArchiveContent, History, HistoryPaging, Scope, SessionFilter, Sessions, StoreKind,
@@ -33,7 +33,7 @@ macro_rules! scoped {
 
         impl $name {
             fn scope(&self) -> Scope {
-                Scope { store: self.store, agent: self.agent_id.clone(), account: None }
+                Scope { store: self.store, agent: self.agent_id.clone(), ..Scope::default() }
             }
         }
     )*};
@@ -77,7 +77,9 @@ scoped! {
         /// Find the query as a reader sees it: across markup and line breaks, with any kind of
         /// quotation marks.
         phrase: Option<bool>,
-        /// Only this person's messages: an id, a name, or one word of a name.
+        /// Take the query as a question or keywords, of which a match needs only some. The best come first.
+        ranked: Option<bool>,
+        /// Only this person's messages: an id or a part of a name, or `assistant` for the bot's own.
         author: Option<String>,
         /// Only this session's transcripts and archives: its key, or a link to its thread.
         #[serde(alias = "sessionKey")]
@@ -104,15 +106,21 @@ scoped! {
 
 impl SearchParams {
     pub fn pattern(&self) -> Result<Pattern> {
-        let matching = match (self.words, self.phrase) {
-            (Some(true), Some(true)) => {
-                return Err(Error::invalid("words cannot be combined with phrase"));
-            }
-            (Some(true), _) => Matching::Words,
-            (_, Some(true)) => Matching::Phrase,
-            _ => Matching::Substring,
-        };
-        Pattern::new(&self.query, matching)
+        let flags = [
+            (self.words, Matching::Words),
+            (self.phrase, Matching::Phrase),
+            (self.ranked, Matching::Ranked),
+        ];
+        let mut chosen = flags
+            .into_iter()
+            .filter(|(flag, _)| *flag == Some(true))
+            .map(|(_, matching)| matching);
+        match (chosen.next(), chosen.next()) {
+            (matching, None) => Pattern::new(&self.query, matching.unwrap_or(Matching::Substring)),
+            _ => Err(Error::invalid(
+                "words cannot be combined with phrase, nor either with ranked",
+            )),
+        }
     }
 }
 
@@ -197,7 +205,37 @@ fn query(
     })
 }
 
+/// Whom the reading methods serve.
+#[derive(Clone, Default)]
+pub enum Readership {
+    #[default]
+    Operator,
+    /// Of our own store, they see what that conversation's readers may.
+    ReadersOf(ThreadRef),
+    /// They see nothing of our own store.
+    Strangers,
+}
+
 impl Threadmend {
+    /// The same store, as `chat.history`, `sessions.list`, `recall.search` and `recall.show` give it
+    /// to someone else.
+    pub(crate) fn serving(&self, readership: Readership) -> Self {
+        Self {
+            readership,
+            ..self.clone()
+        }
+    }
+
+    /// It blocks.
+    fn confine(&self, scope: Scope) -> Result<Scope> {
+        let files = match &self.readership {
+            Readership::Operator => return Ok(scope),
+            Readership::ReadersOf(thread) => self.syncer.readable_from(thread)?,
+            Readership::Strangers => Vec::new(),
+        };
+        Ok(scope.confined_to(&self.parts.store.agent, &files))
+    }
+
     pub(super) async fn read_history(&self, params: HistoryParams) -> Result<History> {
         let include_family = params.include_family == Some(true);
         if include_family && params.offset.is_some() {
@@ -215,10 +253,13 @@ impl Threadmend {
         let scope = Scope {
             store: params.store,
             agent: params.agent_id,
-            account: None,
+            ..Scope::default()
         };
-        self.blocking(move |this| this.library.history(&params.session_key, &scope, &paging))
-            .await
+        self.blocking(move |this| {
+            this.library
+                .history(&params.session_key, &this.confine(scope)?, &paging)
+        })
+        .await
     }
 
     pub(crate) async fn sessions(&self, params: SessionsParams) -> Result<Sessions> {
@@ -227,10 +268,10 @@ impl Threadmend {
             limit(params.limit, 100, MAX_ROWS)?,
         );
         self.blocking(move |this| {
-            let scope = Scope {
+            let scope = this.confine(Scope {
                 account: params.account.clone(),
                 ..params.scope()
-            };
+            })?;
             let text = params.filter.as_deref().unwrap_or_default();
             let mut filter = SessionFilter::new(text);
             if filter.is_words() {
@@ -297,7 +338,13 @@ impl Threadmend {
                 author: params.author,
                 session: params.session,
             };
-            this.recall.search(&wanted, &query)
+            this.recall.search(
+                &wanted,
+                &Query {
+                    scope: this.confine(query.scope)?,
+                    ..query
+                },
+            )
         })
         .await
     }
@@ -306,8 +353,13 @@ impl Threadmend {
         let [before, after] =
             [params.before, params.after].map(|count| count.unwrap_or(5).min(MAX_MESSAGES));
         self.blocking(move |this| {
-            this.recall
-                .show(&params.path, params.line, &params.scope(), before, after)
+            this.recall.show(
+                &params.path,
+                params.line,
+                &this.confine(params.scope())?,
+                before,
+                after,
+            )
         })
         .await
     }

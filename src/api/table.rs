@@ -92,6 +92,9 @@ methods! {
         "Tells a running turn what has happened since its batch";
     "turn.claim", Write, claim_turn,
         "Renews or releases the claim of a turn";
+    "turn.recall", Read, recall_for_turn, "Finds earlier messages for a model, among those that the conversation's readers may read";
+    "summary.begin", Write, begin_summary, "Gives the dropped messages that no summary covers, for the bot's model to summarize";
+    "summary.commit", Write, commit_summary, "Stores a summary, which then stands for those messages in conversations";
     "turns.list", Read, list_turns,
         "Lists a session's committed turns, with the messages that each was given";
     "turns.show", Read, show_turn,

@@ -8,8 +8,9 @@ use crate::{
     core::SessionKey,
     error::Result,
     turn::{
-        BeginParams, Begun, ClaimParams, Claimed, CommitParams, Committed, RecordParams,
-        RefreshParams, Refreshed, TurnList, TurnShown,
+        BeginParams, Begun, ClaimParams, Claimed, CommitParams, Committed, RecallParams, Recalled,
+        RecordParams, RefreshParams, Refreshed, SummaryBeginParams, SummaryBegun,
+        SummaryCommitParams, SummaryCommitted, TurnList, TurnShown,
     },
 };
 
@@ -50,6 +51,29 @@ impl Threadmend {
 
     pub(super) async fn claim_turn(&self, params: ClaimParams) -> Result<Claimed> {
         self.turns.claim(params).await
+    }
+
+    pub(super) async fn recall_for_turn(&self, params: RecallParams) -> Result<Recalled> {
+        let (thread, limit) = (
+            self.parts.accounts.resolve(&params.thread)?.thread,
+            limit(params.limit, 10, 100)?,
+        );
+        self.blocking(move |this| {
+            this.turns
+                .recall(&this.recall, &thread, &params.query, limit)
+        })
+        .await
+    }
+
+    pub(super) async fn begin_summary(&self, params: SummaryBeginParams) -> Result<SummaryBegun> {
+        self.turns.begin_summary(params).await
+    }
+
+    pub(super) async fn commit_summary(
+        &self,
+        params: SummaryCommitParams,
+    ) -> Result<SummaryCommitted> {
+        self.turns.commit_summary(params).await
     }
 
     pub(super) async fn list_turns(&self, params: TurnsParams) -> Result<TurnList> {

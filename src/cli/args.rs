@@ -176,8 +176,15 @@ pub enum Command {
     #[command(after_help = example!("index"))]
     Index,
     /// Serve history and search to an agent, as MCP tools on standard input and output
-    #[command(after_help = example!("mcp --agent main"))]
+    #[command(after_help = example!("mcp --thread slack:C0123ABCD"))]
     Mcp {
+        /// Of threadmend's own store, read what the readers of this conversation may. Without this or
+        /// --all, only OpenClaw's store is read
+        #[arg(long, value_name = "NAME", value_parser = thread_name)]
+        thread: Option<String>,
+        /// Read all of threadmend's own store, with everyone's DMs and tool calls
+        #[arg(long, conflicts_with = "thread")]
+        all: bool,
         /// Confine the tools to this agent's transcripts
         #[arg(long, value_name = "ID")]
         agent: Option<String>,
@@ -287,7 +294,10 @@ pub struct SearchFlags {
     /// Find the phrase as a reader sees it, across markup and line breaks
     #[arg(long, conflicts_with = "words")]
     pub phrase: bool,
-    /// Only this person's messages: an id, a name, or one word of a name
+    /// Take the query as a question or keywords, and give the best matches first
+    #[arg(long, conflicts_with_all = ["words", "phrase"])]
+    pub ranked: bool,
+    /// Only this person's messages: an id or a part of a name, or "assistant" for the bot's own
     #[arg(long, value_name = "PERSON")]
     pub author: Option<String>,
     /// Only this session's transcripts and archives

@@ -25,7 +25,7 @@ use tokio::{
 use tracing_subscriber::{Layer, filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
 use crate::{
-    api::{self, Threadmend},
+    api::{self, Threadmend, reading::Readership},
     config::{Config, Env},
     core::text::printable,
     daemon,
@@ -176,9 +176,19 @@ async fn run_locally(threadmend: &Threadmend, command: Command) -> Result<Report
                 .map(|()| Report::nothing())
         }
         Command::Index => recall::index(threadmend).await,
-        Command::Mcp { agent } => mcp::serve(threadmend.clone(), agent)
-            .await
-            .map(|()| Report::nothing()),
+        Command::Mcp { agent, thread, all } => {
+            threadmend.refresh_accounts().await?;
+            let readership = match thread {
+                Some(thread) => {
+                    Readership::ReadersOf(threadmend.parts.accounts.resolve(&thread)?.thread)
+                }
+                None if all => Readership::Operator,
+                None => Readership::Strangers,
+            };
+            mcp::serve(threadmend, agent, readership)
+                .await
+                .map(|()| Report::nothing())
+        }
         Command::Record(args) => replay::record(threadmend, args).await,
         command => run_calls(&Client::Local(threadmend.clone()), command).await,
     }

@@ -115,12 +115,14 @@ pub async fn search(
     params["query"] = query.into();
     params["words"] = search.words.into();
     params["phrase"] = search.phrase.into();
+    params["ranked"] = search.ranked.into();
     params["author"] = json!(search.author);
     params["session"] = json!(search.session);
     let wanted = SearchParams {
         query: query.into(),
         words: Some(search.words),
         phrase: Some(search.phrase),
+        ranked: Some(search.ranked),
         ..SearchParams::default()
     };
     let pattern = wanted.pattern()?;

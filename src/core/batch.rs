@@ -155,6 +155,10 @@ pub struct Cut {
 }
 
 impl Cut {
+    /// False if it only empties tool results and files.
+    pub fn drops_any(&self) -> bool {
+        self.bots_from > Place::START
+    }
     pub fn keeps(&self, place: Place, is_other_bot: bool) -> bool {
         place
             >= if is_other_bot {

@@ -97,6 +97,21 @@ pub enum Entry<C = Content> {
     Progress(Progress),
     Erased(Erased),
     LeftOut(LeftOut),
+    Summary(SummaryEntry),
+}
+
+/// What the bot's model made of messages that a budget has dropped.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SummaryEntry {
+    /// The entry of the summary that it carries on. It covers all that that one does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub previous: Option<Seq>,
+    /// The further messages that it covers, each by the entry that first held it.
+    pub covers: Vec<Seq>,
+    /// The model was given them as they stood at this entry.
+    pub as_of: Seq,
+    pub text: String,
 }
 
 impl<C> Entry<C> {
@@ -355,6 +370,9 @@ pub struct Progress {
     /// Where the platform keeps the thread, in its adapter's terms.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub container: Option<String>,
+    /// Who our bot is. The turns that it records do not say.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bot: Option<Mention>,
     /// Posts that an earlier session's commits named without recording them, such as placeholders.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub dismissed: Vec<MessageId>,

@@ -49,6 +49,8 @@ pub struct Findings {
     pub erased: HashSet<MessageId>,
     /// Messages that forward an erased one.
     forwarding: HashSet<MessageId>,
+    /// Those of them that still have its text.
+    forwards_due: HashSet<MessageId>,
     /// The latest word on each message that was edited or deleted.
     changed: HashMap<MessageId, LatestFetch>,
     /// The time of the newest message that goes for its age.
@@ -90,11 +92,17 @@ impl Findings {
             };
             if erasures.has_people() && message.fetched.is_some_and(|fetched| fetched.has_forwards)
             {
-                let is_gone = |forward: &Forward| {
-                    forward.author_id.is_none()
-                        || forward.is_due(|author, time| policy.takes(thread, author, time))
+                let is_due = |forward: &Forward| {
+                    forward.is_due(|author, time| policy.takes(thread, author, time))
                 };
-                if session.fetched_meta(message)?.forwards.iter().any(is_gone) {
+                let forwards = session.fetched_meta(message)?.forwards;
+                if forwards.iter().any(is_due) {
+                    self.forwards_due.insert(id.clone());
+                }
+                if forwards
+                    .iter()
+                    .any(|forward| forward.author_id.is_none() || is_due(forward))
+                {
                     self.forwarding.insert(id.clone());
                 }
             }
@@ -180,6 +188,34 @@ impl Findings {
     }
 }
 
+/// The entries of the summaries that cover a message whose text leaves the disk, or has left it.
+fn doomed_summaries(
+    state: &SessionState,
+    policy: &Policy,
+    findings: &Findings,
+    is_archive: bool,
+) -> HashSet<Seq> {
+    let all = state.summaries().all();
+    let (mut kept, mut doomed) = (HashSet::new(), HashSet::new());
+    for summary in all {
+        let goes = |message: &MessageState| {
+            let is_named = |id| findings.erased.contains(id) || findings.forwards_due.contains(id);
+            let has_changed = (message.delivery.changed > summary.as_of && !message.is_unconfirmed)
+                || (is_archive && findings.is_edited_elsewhere(message));
+            message.id.as_ref().is_some_and(is_named)
+                || policy.erasures.is_expired(message.time)
+                || (policy.erases_deleted && has_changed)
+        };
+        let is_doomed = summary.has_lost_a_source
+            || summary
+                .previous
+                .is_some_and(|previous| !kept.contains(&previous))
+            || summary.covers.iter().any(|&index| goes(state.at(index)));
+        if is_doomed { &mut doomed } else { &mut kept }.insert(summary.entry);
+    }
+    doomed
+}
+
 /// Decides on the lines of one transcript.
 pub struct LineJudge<'a> {
     policy: &'a Policy,
@@ -190,6 +226,7 @@ pub struct LineJudge<'a> {
     is_archive: bool,
     /// The turns with steps for an erased trigger, by their entries.
     steps: HashMap<Seq, StepPart>,
+    doomed_summaries: HashSet<Seq>,
 }
 
 impl<'a> LineJudge<'a> {
@@ -213,6 +250,7 @@ impl<'a> LineJudge<'a> {
             thread: &session.header().thread,
             state,
             is_archive,
+            doomed_summaries: doomed_summaries(state, policy, findings, is_archive),
             steps: state
                 .steps_for(is_erased)
                 .into_iter()
@@ -246,6 +284,9 @@ impl<'a> LineJudge<'a> {
             },
             Some(Entry::Revision { revision, meta }) => {
                 self.fate_of_message(line, &revision.message_id, revision.reply_to.as_ref(), meta)
+            }
+            Some(Entry::Summary(_)) if self.doomed_summaries.contains(&line.seq) => {
+                Fate::Erase(Erased::default())
             }
             Some(Entry::Commit(commit)) => {
                 let meta = is_expired && commit.meta.is_some();
@@ -293,7 +334,9 @@ impl<'a> LineJudge<'a> {
             .keys()
             .filter(|_| self.policy.erases_deleted);
         let mut ids = self.findings.erased.iter().chain(changed);
-        super::scan::names_erased_person(bytes, self.thread, &self.policy.erasures)
+        // There is no telling whose words a damaged summary has.
+        memmem::find(bytes, b"threadmend.summary").is_some()
+            || super::scan::names_erased_person(bytes, self.thread, &self.policy.erasures)
             || ids.any(|id| memmem::find(bytes, id.as_str().as_bytes()).is_some())
     }
 

@@ -35,12 +35,15 @@ pub struct MessageRef {
     pub is_deleted: bool,
     /// OpenClaw's own transcript has the same message.
     pub is_in_host_store: bool,
+    /// It is a command, or a turn's step of which nothing was posted.
+    pub is_step: bool,
     pub(super) index: Option<MessageIndex>,
 }
 
 impl MessageRef {
-    fn ours(message: &MessageState, spans: &Spans) -> Self {
+    fn ours(message: &MessageState, spans: &Spans, is_step: bool) -> Self {
         Self {
+            is_step,
             line: message.line,
             span: message
                 .content_entry()
@@ -144,7 +147,7 @@ impl Outline {
             Body::Memory(_) => Fold::Once(Folded::read(body.reader()?)?),
         };
         let folded = fold.folded();
-        let shown = folded.state.shown();
+        let (shown, steps) = (folded.state.shown(), folded.state.unposted_steps());
         let numbers: foldhash::HashMap<MessageIndex, u32> =
             shown.iter().map(|message| message.index).zip(0..).collect();
         let history = folded.state.history();
@@ -156,7 +159,9 @@ impl Outline {
             }],
             messages: shown
                 .into_iter()
-                .map(|message| MessageRef::ours(message, &folded.spans))
+                .map(|message| {
+                    MessageRef::ours(message, &folded.spans, steps.contains(&message.index))
+                })
                 .collect(),
             asides: Vec::new(),
             damaged_lines: folded.damaged_lines + usize::from(folded.is_torn),
@@ -181,6 +186,7 @@ impl Outline {
             is_edited: false,
             is_deleted: false,
             is_in_host_store: false,
+            is_step: false,
             index: None,
         });
         Ok(Self {

@@ -73,7 +73,7 @@ impl Family {
     fn ours(agent: &Arc<Agent>, files: &[Arc<SessionFile>]) -> Option<Self> {
         let (active, earlier) = files
             .split_last()
-            .filter(|(newest, _)| newest.archival.is_none())?;
+            .filter(|(newest, _)| newest.archival.is_none() && agent.shows(&newest.name))?;
         let transcript = |file: &Arc<SessionFile>| FamilyMember::ours(agent, file);
         Some(Self {
             agent: agent.clone(),
@@ -81,7 +81,11 @@ impl Family {
             session_id: active.header.id.clone(),
             thread: Some(active.header.thread.clone()),
             updated_at: None,
-            earlier: earlier.iter().map(transcript).collect(),
+            earlier: earlier
+                .iter()
+                .filter(|file| agent.shows(&file.name))
+                .map(transcript)
+                .collect(),
             active: Some(transcript(active)),
         })
     }

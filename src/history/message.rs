@@ -4,7 +4,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::core::{Content, ContentBlock, Message, Origin, json::Json, text_of, time::Millis};
+use crate::core::{
+    Content, ContentBlock, Message, Origin, json::Json, steps::without_steps, text_of, time::Millis,
+};
 
 /// A message of either store.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -52,6 +54,11 @@ impl HistoryMessage {
     /// Its text blocks, a line each.
     pub fn text(&self) -> String {
         text_of(&self.content)
+    }
+
+    /// Takes out the calls and the reasoning that stand beside a posted text.
+    pub(crate) fn hide_steps(&mut self) {
+        self.content = without_steps(&self.content);
     }
 
     /// Its author's name, or else its role.

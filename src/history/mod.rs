@@ -45,7 +45,7 @@ use crate::{
     core::{ThreadRef, is_plain_name, text::quoted},
     disk,
     error::{Error, Result},
-    transcript::{Store, Stores},
+    transcript::{SessionFile, Store, Stores},
 };
 
 /// Whose transcripts.
@@ -81,6 +81,16 @@ pub struct Scope {
     pub agent: Option<String>,
     /// Only our own transcripts have one.
     pub account: Option<String>,
+    /// For a reader who is not the operator.
+    pub confinement: Option<Arc<Confinement>>,
+}
+
+/// All of our own store that a reader may see. They see no steps and no commands there.
+#[derive(Debug)]
+pub struct Confinement {
+    agent: String,
+    /// The names of its transcripts.
+    names: HashSet<String>,
 }
 
 impl Scope {
@@ -89,7 +99,18 @@ impl Scope {
         Self {
             store: Some(StoreKind::Threadmend),
             agent: Some(agent.to_owned()),
-            account: None,
+            ..Self::default()
+        }
+    }
+
+    pub fn confined_to(self, agent: &str, files: &[Arc<SessionFile>]) -> Self {
+        let names = files.iter().map(|file| file.name.clone()).collect();
+        Self {
+            confinement: Some(Arc::new(Confinement {
+                agent: agent.to_owned(),
+                names,
+            })),
+            ..self
         }
     }
 
@@ -105,6 +126,7 @@ pub struct Agent {
     pub store: StoreKind,
     pub id: String,
     home: Home,
+    confinement: Option<Arc<Confinement>>,
 }
 
 enum Home {
@@ -114,6 +136,16 @@ enum Home {
 }
 
 impl Agent {
+    pub fn hides_steps(&self) -> bool {
+        self.confinement.is_some()
+    }
+
+    fn shows(&self, name: &str) -> bool {
+        self.confinement
+            .as_ref()
+            .is_none_or(|confinement| confinement.names.contains(name))
+    }
+
     fn location_of(&self, name: &str) -> Location {
         match &self.home {
             Home::Ours(store) => Location::ours(store, name),
@@ -165,7 +197,15 @@ impl Library {
         let reads = |store| scope.store.is_none_or(|wanted| wanted == store);
         let mut agents = Vec::new();
         if reads(StoreKind::Threadmend) {
-            agents.extend(self.stores.all()?.into_iter().map(|store| Agent {
+            let mut stores = self.stores.all()?;
+            stores.retain(|store| {
+                scope
+                    .confinement
+                    .as_ref()
+                    .is_none_or(|confinement| confinement.agent == store.agent)
+            });
+            agents.extend(stores.into_iter().map(|store| Agent {
+                confinement: scope.confinement.clone(),
                 store: StoreKind::Threadmend,
                 id: store.agent.clone(),
                 home: Home::Ours(store),
@@ -181,6 +221,7 @@ impl Library {
                 store: StoreKind::Openclaw,
                 id,
                 home: Home::Openclaw(entry.path()),
+                confinement: None,
             }));
         }
         agents.retain(|agent| {

@@ -65,7 +65,7 @@ impl Overview {
         let said = || {
             outline
                 .part(part)
-                .filter(|message| message.role.is_some() && !message.is_deleted)
+                .filter(|message| message.role.is_some() && !message.is_deleted && !message.is_step)
         };
         overview.last_message_at = said().rev().take(SAMPLE).map(|message| message.time).max();
         for message in said().take(SAMPLE) {

@@ -127,7 +127,8 @@ impl Library {
             transcripts.drain(..transcripts.len().saturating_sub(1));
             1
         };
-        let wants_newest = cursor.is_none() && !paging.include_family;
+        let wants_newest =
+            cursor.is_none() && !paging.include_family && !family.agent.hides_steps();
         if wants_newest
             && family.agent.store == StoreKind::Threadmend
             && let Some((active, _)) = transcripts.last()
@@ -144,7 +145,8 @@ impl Library {
         }
 
         let window = self.window(family.agent.store, transcripts, size)?;
-        let items = window.items();
+        let mut items = window.items();
+        items.retain(|item| !(family.agent.hides_steps() && item.first.message.is_step));
 
         let (end, window_end) = match &cursor {
             None => (items.len(), WindowEnd::Open),
@@ -168,6 +170,9 @@ impl Library {
         let mut messages = Vec::new();
         for item in &items[page.clone()] {
             messages.extend(self.unless_ours(family.agent.store, key, item.read())?);
+        }
+        if family.agent.hides_steps() {
+            messages.iter_mut().for_each(HistoryMessage::hide_steps);
         }
         let resets = if paging.include_family {
             resets(&window, &items, page, window_end)

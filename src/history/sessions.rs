@@ -175,6 +175,7 @@ impl Library {
                 store: Some(agent.store),
                 agent: Some(agent.id.clone()),
                 account: None,
+                ..scope.clone()
             };
             match self.family(key, &narrow, false) {
                 Ok(family) => locations.extend(

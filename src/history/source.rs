@@ -227,7 +227,15 @@ impl Library {
                         stamp: listing.stamp,
                     })
                 };
-                return Ok(store.list()?.into_iter().filter_map(source).collect());
+                let listings = match &agent.confinement {
+                    None => store.list()?,
+                    Some(confinement) => confinement
+                        .names
+                        .iter()
+                        .filter_map(|name| store.find(name).transpose())
+                        .collect::<Result<_>>()?,
+                };
+                return Ok(listings.into_iter().filter_map(source).collect());
             }
         };
         let entries = self.openclaws_entries(&folder);
@@ -276,6 +284,7 @@ impl Library {
             let location = agent.location_of(file_name);
             // A link is followed only by a listing, which knows where it may lead.
             if location.path() == path
+                && agent.shows(file_name)
                 && !given.is_symlink()
                 && let Some(stamp) = location.stamp()
             {

@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 use super::contents::{MessageRef, Outline};
 use crate::{
     core::{
-        content_in,
+        Role, content_in,
         text::{one_line, prefix, shortened},
         text_of,
     },
@@ -155,6 +155,16 @@ impl Outline {
         let mut spoken = Spoken::in_line(&line);
         if let Some(span) = self.author_line(message) {
             spoken.author = Spoken::in_line(&body.line(span)?).author.or(spoken.author);
+        }
+        if let Some(bot) = self
+            .state()
+            .and_then(|state| state.bot())
+            .filter(|_| message.role == Some(Role::Assistant))
+        {
+            spoken.author.get_or_insert_with(|| Person {
+                id: bot.id.clone(),
+                name: bot.name.clone(),
+            });
         }
         Ok(take(spoken))
     }

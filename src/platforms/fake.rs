@@ -367,6 +367,7 @@ impl Source for FakeSource {
     async fn identity(&self, _: &Context) -> Result<Arc<Identity>, Reason> {
         Ok(Arc::new(Identity {
             token_owner: None,
+            workspace: None,
             name: OUR_ID.into(),
             ids: vec![OUR_ID.into()],
         }))

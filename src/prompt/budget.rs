@@ -26,6 +26,8 @@ pub struct Budget<'a> {
     pub max_chars: usize,
     /// What the fixed lines take.
     pub reserved: usize,
+    /// It stands for the dropped messages that it covers.
+    pub summary: Option<Unit>,
     /// A new cut looks at each item several times, and an item may take megabytes to read.
     pub fitted: RefCell<BTreeMap<ItemKey, Rc<Fitted>>>,
 }
@@ -211,8 +213,12 @@ impl<'a> Budget<'a> {
         let (mut before, mut after, mut chars) = (Vec::new(), Vec::new(), 0);
         let mut gap_ends = self.gap_ends();
         let mut root = self.root();
-        let mut is_omitting = false;
-        for candidate in self.candidates() {
+        let (mut is_omitting, mut has_dropped) = (false, false);
+        let is_summarized = |candidate: &BudgetItem| {
+            self.summary.is_some() && self.loader.reader.state.is_summarized(candidate.first.item)
+        };
+        let mut candidates = self.candidates();
+        while let Some(candidate) = candidates.next() {
             if chars > room {
                 break;
             }
@@ -228,15 +234,24 @@ impl<'a> Budget<'a> {
                 units.extend(passes_gap(&mut gap_ends, placed.place).then(|| Unit::note(GAP)));
                 units.push(self.load_under(cut, &candidate)?);
                 root = root.filter(|_| !placed.is_root());
-            } else if !is_omitting {
-                units.push(Unit::note(OMITTED));
+                is_omitting = false;
             }
-            is_omitting = !is_kept;
+            let ends_here = !is_kept && cut.is_some_and(|cut| placed.place < cut.from);
+            if !is_kept && !is_omitting {
+                // Only what no summary covers is marked.
+                let is_marked =
+                    |earlier: BudgetItem| !earlier.first.is_root() && !is_summarized(&earlier);
+                is_omitting =
+                    !is_summarized(&candidate) || (ends_here && candidates.any(is_marked));
+                units.extend(is_omitting.then(|| Unit::note(OMITTED)));
+            }
+            has_dropped |= !is_kept;
             chars += units[kept_before..].iter().map(Unit::chars).sum::<usize>();
-            if !is_kept && cut.is_some_and(|cut| placed.place < cut.from) {
+            if ends_here {
                 break;
             }
         }
+        before.extend(self.summary.clone().filter(|_| has_dropped));
         if let Some(root) = root {
             before.push(self.load_under(cut, &root)?);
         }
@@ -267,7 +282,9 @@ impl<'a> Budget<'a> {
         } else {
             self.max_chars / 4 * 3
         };
-        let marks = Unit::note(OMITTED).chars() + Unit::note(GAP).chars();
+        let marks = Unit::note(OMITTED).chars()
+            + Unit::note(GAP).chars()
+            + self.summary.as_ref().map_or(0, Unit::chars);
         let mut room = Room {
             chars: target.saturating_sub(self.reserved + trigger_chars + marks),
             stamper: Stamper::default(),

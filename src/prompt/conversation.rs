@@ -7,7 +7,7 @@ use super::{
     block::what_is_missing,
     budget::Budget,
     element::{Element, Quoted, Stamper},
-    formats,
+    excerpts, formats,
     loader::Loader,
     markup::safe_name,
     neutral::ModelTurn,
@@ -118,6 +118,7 @@ pub fn build(request: &ConversationRequest) -> Result<ModelConversation> {
         batch,
         max_chars: batch.max_chars,
         reserved,
+        summary: summary(reader, batch.max_chars, reserved)?,
         fitted: Default::default(),
     };
     let trigger_chars = question
@@ -172,6 +173,17 @@ pub fn build(request: &ConversationRequest) -> Result<ModelConversation> {
         messages: formats::render(request.format, framed(turns, warning)),
         cut: selection.cut,
     })
+}
+
+/// It has at most a quarter of the budget. The root and the newest message may take half, and the
+/// trigger must still have some room.
+fn summary(reader: MessageReader, max_chars: usize, reserved: usize) -> Result<Option<Unit>> {
+    const LEFT_TO_THE_TRIGGER: usize = 250;
+    let room = (max_chars / 4).min((max_chars / 2).saturating_sub(reserved + LEFT_TO_THE_TRIGGER));
+    let element = reader
+        .summary()?
+        .and_then(|text| excerpts::summary(&text, room.saturating_sub(Unit::note("").chars())));
+    Ok(element.as_deref().map(Unit::note))
 }
 
 fn question(request: &ConversationRequest, loader: &Loader) -> Result<Option<Question>> {

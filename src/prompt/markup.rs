@@ -6,7 +6,9 @@ use crate::core::{
 };
 
 /// The names of our tags, without their hyphens.
-const TAGS: [&str; 5] = [
+const TAGS: [&str; 7] = [
+    "summary",
+    "recalled",
     "message",
     "threadcontext",
     "attachment",

@@ -6,6 +6,7 @@ mod budget;
 pub mod conversation;
 mod element;
 mod enclosure;
+pub mod excerpts;
 mod formats;
 mod inlining;
 mod loader;

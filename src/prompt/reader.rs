@@ -53,6 +53,19 @@ impl MessageReader<'_> {
         Ok(())
     }
 
+    /// The summary that stood at the time, unless it has been withdrawn since.
+    pub fn summary(&self) -> Result<Option<String>> {
+        let now = Session::state_or_empty(self.session).summaries();
+        let summary = self
+            .state
+            .summaries()
+            .current()
+            .filter(|summary| now.holds(summary.entry));
+        summary
+            .map(|summary| self.session()?.summary(summary.entry))
+            .transpose()
+    }
+
     pub fn native(&self, turn: &MessageState) -> Result<Option<Native>> {
         self.session()?.native(turn)
     }

@@ -8,6 +8,7 @@ use super::prefilter::Prefilter;
 use crate::{
     core::{Role, SessionKey, ThreadRef, text::short_hash, time::Millis},
     history::{Contents, Location, Person, Spoken},
+    platforms,
     transcript::{LineSource, Span},
 };
 
@@ -26,6 +27,8 @@ pub struct TextRecord {
     pub author: u32,
     /// OpenClaw's own transcript has the same message.
     pub is_in_host_store: bool,
+    /// It is a command, or a turn's step.
+    pub is_step: bool,
 }
 
 /// The index holds one for each transcript, and every search reads them all.
@@ -38,6 +41,8 @@ pub struct Summary {
     /// None for a transcript of OpenClaw's.
     pub family: Option<FamilyPlace>,
     pub thread: Option<ThreadRef>,
+    /// A hash of the channel that the thread is in. A message's id is unique there.
+    pub channel: u64,
     pub key: Option<SessionKey>,
     pub people: Vec<Person>,
     /// The messages that were edited or deleted.
@@ -102,6 +107,13 @@ fn try_digest(
         family,
         thread: header.map(|header| header.thread.clone()),
         key: header.map(|header| header.session_key.clone()),
+        channel: header.zip(outline.state()).map_or(0, |(header, state)| {
+            short_hash(
+                platforms::channel_of(&header.thread, state.container())
+                    .as_str()
+                    .as_bytes(),
+            )
+        }),
         warning: outline.damage(),
         ..Summary::default()
     };
@@ -140,6 +152,7 @@ fn try_digest(
                 text_hash,
                 author: spoken.author.take().map_or(0, number),
                 is_in_host_store: message.is_in_host_store,
+                is_step: message.is_step,
             };
             if message.is_deleted || is_withdrawn(&record) {
                 return;

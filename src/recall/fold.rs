@@ -1,6 +1,10 @@
 //! Case folding that keeps every byte offset, so that a match in folded text is one in the
 //! original.
 
+use std::{borrow::Cow, ops::RangeInclusive};
+
+use unicode_normalization::char::decompose_canonical;
+
 /// Appends `text` in lower case. The few letters whose lower case has another length in UTF-8 stay
 /// as they are.
 pub fn fold_into(text: &str, folded: &mut Vec<u8>) {
@@ -16,6 +20,37 @@ pub fn fold_into(text: &str, folded: &mut Vec<u8>) {
         };
         folded.extend_from_slice(lower.encode_utf8(&mut [0; 4]).as_bytes());
     }
+}
+
+/// Folded text without the accents of Latin, Greek and Cyrillic letters. Each letter is changed by
+/// itself, so a part of a text stays a part of it.
+pub fn unaccented(folded: &[u8]) -> Cow<'_, [u8]> {
+    const ACCENTS: RangeInclusive<char> = '\u{300}'..='\u{36f}';
+    if folded.is_ascii() {
+        return folded.into();
+    }
+    let mut plain = String::with_capacity(folded.len());
+    for letter in String::from_utf8_lossy(folded).chars() {
+        match letter {
+            'ß' => plain += "ss",
+            'ø' => plain.push('o'),
+            'ł' => plain.push('l'),
+            'đ' => plain.push('d'),
+            'ı' | 'İ' => plain.push('i'),
+            '\u{c0}'..='\u{52f}' | '\u{1e00}'..='\u{1fff}' => {
+                decompose_canonical(letter, |part| {
+                    plain.extend((!ACCENTS.contains(&part)).then_some(part))
+                });
+            }
+            _ => plain.push(letter),
+        }
+    }
+    plain.into_bytes().into()
+}
+
+/// Folded, and without accents.
+pub fn plain(text: &str) -> String {
+    String::from_utf8_lossy(&unaccented(&fold(text))).into_owned()
 }
 
 pub fn fold(text: &str) -> Vec<u8> {

@@ -7,6 +7,8 @@ mod index;
 mod list;
 mod pattern;
 mod prefilter;
+mod question;
+mod ranking;
 mod reuse;
 mod search;
 mod segment;

@@ -5,7 +5,7 @@ use std::ops::Range;
 use memchr::memmem::Finder;
 use regex::bytes::Regex;
 
-use super::fold::fold;
+use super::{fold::fold, question::RankedQuery};
 use crate::error::{Error, Result};
 
 const MAX_QUERY_BYTES: usize = 4096;
@@ -23,6 +23,8 @@ pub enum Matching {
     /// The phrase as a reader sees it, whatever markup, line breaks and kinds of quotation marks it
     /// has.
     Phrase,
+    /// Any of its telling words, in any of their forms. The best matches come first.
+    Ranked,
 }
 
 pub struct Pattern {
@@ -31,6 +33,8 @@ pub struct Pattern {
     pub finder: Finder<'static>,
     /// All of these must match too. A substring needs none.
     tests: Vec<Regex>,
+    /// A ranked search has its terms in place of all the rest.
+    pub(super) ranked: Option<RankedQuery>,
 }
 
 impl Pattern {
@@ -43,7 +47,7 @@ impl Pattern {
         }
         let folded = String::from_utf8_lossy(&fold(query)).into_owned();
         let (anchor, tests) = match matching {
-            Matching::Substring => (Some(&folded[..]), Vec::new()),
+            Matching::Substring | Matching::Ranked => (Some(&folded[..]), Vec::new()),
             Matching::Words => (
                 longest(folded.split_whitespace()),
                 folded.split_whitespace().map(regex::escape).collect(),
@@ -64,6 +68,7 @@ impl Pattern {
         Ok(Self {
             finder: Finder::new(&anchor).into_owned(),
             anchor,
+            ranked: (matching == Matching::Ranked).then(|| RankedQuery::new(query)),
             tests: tests.iter().map(compile).collect::<Result<_>>()?,
         })
     }
@@ -80,13 +85,14 @@ impl Pattern {
     /// The places in `text` to highlight, in order and without overlap.
     pub fn places(&self, text: &str) -> Vec<Range<usize>> {
         let folded = fold(text);
-        let mut places: Vec<Range<usize>> = match self.is_substring() {
-            true => self
+        let mut places: Vec<Range<usize>> = match &self.ranked {
+            Some(ranked) => ranked.places(text),
+            None if self.is_substring() => self
                 .finder
                 .find_iter(&folded)
                 .map(|at| at..at + self.anchor.len())
                 .collect(),
-            false => self
+            None => self
                 .tests
                 .iter()
                 .flat_map(|test| test.find_iter(&folded).map(|found| found.range()))

@@ -8,10 +8,12 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Query, Recall,
-    digest::TextRecord,
-    fold::fold_into,
+    digest::{Summary, TextRecord},
+    fold::{fold_into, plain},
     pattern::{Matching, Pattern, unquoted},
     prefilter::{ArchivedKeys, Prefilter},
+    question::RankedQuery,
+    ranking::Candidate,
     segment::{Phrase, Piece, Segment},
     subject::{Digested, SearchedTranscript, TextSource, read},
 };
@@ -54,22 +56,32 @@ pub struct Match {
 /// What a search looks for.
 pub struct SearchTerms {
     pub pattern: Pattern,
-    /// An author's id, or a name or a word of it, in any case.
+    /// An author's id, or a part of a name, in any case and with or without its accents.
     pub author: Option<String>,
     pub session: Option<SessionKey>,
 }
 
-/// A person as someone has named them: by an id, a name, or one word of a name.
+/// A person as someone has named them: by an id, or by a part of a name.
 struct Naming(String);
 
 impl Naming {
     fn new(given: &str) -> Self {
-        Self(given.trim().trim_start_matches('@').to_lowercase())
+        Self(plain(given.trim().trim_start_matches('@')))
     }
 
     fn fits(&self, person: &Person) -> bool {
-        let is_it = |name: &str| name.chars().flat_map(char::to_lowercase).eq(self.0.chars());
-        is_it(&person.id) || is_it(&person.name) || person.name.split_whitespace().any(is_it)
+        plain(person.id.trim_start_matches('@')) == self.0
+            || (!self.0.is_empty() && plain(&person.name).contains(&self.0))
+    }
+
+    /// Our bot also goes by its role, since a transcript may not have its name.
+    fn has_written(&self, record: &TextRecord, summary: &Summary) -> bool {
+        let is_our_bot = record.role == Role::Assistant
+            && ["assistant", "bot", "self"].contains(&self.0.as_str());
+        is_our_bot
+            || summary
+                .author_of(record)
+                .is_some_and(|author| self.fits(author))
     }
 }
 
@@ -77,6 +89,7 @@ impl Naming {
 struct Search<'a> {
     wanted: &'a SearchTerms,
     query: &'a Query,
+    author: Option<Naming>,
 
     /// What each segment's filter says.
     columns: Vec<Option<Vec<u8>>>,
@@ -112,74 +125,188 @@ impl Search<'_> {
                 .unwrap_or_else(|_| self.read_file(subject.source, None, buffer).hits),
             TextSource::Read(digested) => digested.hits.clone(),
         };
-        hits.retain(|record| {
-            self.query.period.contains(&record.time) && !subject.is_withdrawn(record)
-        });
-        hits.retain(|record| !(self.reads_host_store && record.is_in_host_store));
-        if let Some(naming) = self.wanted.author.as_deref().map(Naming::new) {
-            hits.retain(|record| {
-                subject
-                    .summary()
-                    .author_of(record)
-                    .is_some_and(|author| naming.fits(author))
-            });
-        }
+        hits.retain(|record| subject.shows(record) && self.admits(subject, record));
         hits
     }
 
-    fn count(&self, subject: &SearchedTranscript, buffer: &mut Vec<u8>) -> usize {
+    fn admits(&self, subject: &SearchedTranscript, record: &TextRecord) -> bool {
+        self.query.period.contains(&record.time)
+            && !(self.reads_host_store && record.is_in_host_store)
+            && self
+                .author
+                .as_ref()
+                .is_none_or(|author| author.has_written(record, subject.summary()))
+    }
+
+    fn matching(&self, subject: &SearchedTranscript, buffer: &mut Vec<u8>) -> HitsIn {
+        // Only our own transcripts share messages, so OpenClaw's hits need not be told apart.
         let keeps_every_hit = subject.is_inside(self.query)
-            && subject.corrections.is_empty()
-            && !subject.summary().has_host_copies
-            && self.wanted.author.is_none();
-        match &subject.known {
-            _ if !subject.overlaps(self.query) => 0,
+            && subject.summary().family.is_none()
+            && self.author.is_none();
+        let counted = match &subject.known {
+            _ if !subject.overlaps(self.query) => Some(0),
             TextSource::Indexed(entry) if keeps_every_hit => {
                 let counts = entry
                     .pieces()
                     .map(|piece| piece.count(self.phrase(piece), buffer));
-                counts
-                    .sum::<io::Result<usize>>()
-                    .unwrap_or_else(|_| self.hits(subject, buffer).len())
+                counts.sum::<io::Result<usize>>().ok()
             }
-            _ => self.hits(subject, buffer).len(),
+            _ => None,
+        };
+        counted.map_or_else(
+            || HitsIn::Listed(self.hits(subject, buffer)),
+            HitsIn::Counted,
+        )
+    }
+
+    /// The newest transcript first, and then by line.
+    fn in_order<'s>(&self, subjects: &'s [SearchedTranscript<'s>]) -> HitPage<'s> {
+        let all = subjects.par_iter().with_max_len(TRANSCRIPTS_A_TASK);
+        let all = all.map_init(Vec::new, |buffer, subject| {
+            (subject, self.matching(subject, buffer))
+        });
+        let mut all: Vec<(&SearchedTranscript, HitsIn)> =
+            all.filter(|(_, hits)| hits.len() > 0).collect();
+        all.sort_by_cached_key(|(subject, _)| subject.rank());
+        let (mut page, mut known) = (HitPage::default(), HashSet::new());
+        for (subject, mut hits) in all {
+            if let HitsIn::Listed(hits) = &mut hits {
+                hits.retain(|record| {
+                    subject
+                        .identity(record)
+                        .is_none_or(|identity| known.insert(identity))
+                });
+            }
+            let skip = self.query.offset.saturating_sub(page.total);
+            let take = hits
+                .len()
+                .saturating_sub(skip)
+                .min(self.query.limit - page.hits.len());
+            page.total += hits.len();
+            let records = match hits {
+                _ if take == 0 => continue,
+                HitsIn::Listed(records) => records,
+                HitsIn::Counted(_) => self.hits(subject, &mut Vec::new()),
+            };
+            page.hits.extend(
+                records
+                    .into_iter()
+                    .skip(skip)
+                    .take(take)
+                    .map(|record| (subject, record)),
+            );
+        }
+        page
+    }
+
+    fn by_rank<'s>(
+        &self,
+        ranked: &RankedQuery,
+        subjects: &'s [SearchedTranscript<'s>],
+    ) -> HitPage<'s> {
+        let searched: Vec<&SearchedTranscript> = subjects
+            .iter()
+            .filter(|subject| subject.overlaps(self.query))
+            .collect();
+        let candidates_in = |buffer: &mut Vec<u8>, subject: &&'s SearchedTranscript<'s>| {
+            self.candidates(ranked, subject, buffer)
+        };
+        let mut found: Vec<Vec<Candidate>> = searched
+            .par_iter()
+            .with_max_len(TRANSCRIPTS_A_TASK)
+            .map_init(Vec::new, candidates_in)
+            .collect();
+        found.retain(|candidates| !candidates.is_empty());
+        found.sort_by_cached_key(|candidates| candidates[0].subject.rank());
+        let mut known = HashSet::new();
+        let is_a_hit = |Candidate {
+                            subject, record, ..
+                        }: &Candidate| {
+            self.admits(subject, record)
+                && subject
+                    .identity(record)
+                    .is_none_or(|identity| known.insert(identity))
+        };
+        let mut candidates: Vec<Candidate> = found.into_iter().flatten().filter(is_a_hit).collect();
+        ranked.rank(
+            &mut candidates,
+            searched.iter().map(|subject| subject.summary().turns).sum(),
+        );
+        let on_page = candidates
+            .iter()
+            .skip(self.query.offset)
+            .take(self.query.limit);
+        HitPage {
+            total: candidates.len(),
+            hits: on_page
+                .map(|candidate| (candidate.subject, candidate.record))
+                .collect(),
         }
     }
+
+    fn candidates<'s>(
+        &self,
+        ranked: &RankedQuery,
+        subject: &'s SearchedTranscript<'s>,
+        buffer: &mut Vec<u8>,
+    ) -> Vec<Candidate<'s>> {
+        let among = |records: &[TextRecord], found| {
+            ranked.candidates(subject, records, found, |record| subject.shows(record))
+        };
+        let in_file = |digested: &Digested| among(&digested.hits, digested.term_counts.clone());
+        let entry = match &subject.known {
+            TextSource::Indexed(entry) => entry,
+            TextSource::Read(digested) => return in_file(digested),
+        };
+        let in_index = ranked
+            .count_in_index(entry, &self.columns, buffer)
+            .and_then(|found| {
+                if found.is_empty() && ranked.in_names(subject).iter().all(Option::is_none) {
+                    return Ok(Vec::new());
+                }
+                Ok(among(&entry.collect(|piece| piece.records())?, found))
+            });
+        in_index.unwrap_or_else(|_| in_file(&ranked.read_file(subject.source)))
+    }
+}
+
+/// One transcript's hits.
+enum HitsIn {
+    Counted(usize),
+    Listed(Vec<TextRecord>),
+}
+
+impl HitsIn {
+    fn len(&self) -> usize {
+        match self {
+            Self::Counted(count) => *count,
+            Self::Listed(records) => records.len(),
+        }
+    }
+}
+
+#[derive(Default)]
+struct HitPage<'a> {
+    total: usize,
+    hits: Vec<(&'a SearchedTranscript<'a>, TextRecord)>,
 }
 
 impl Recall {
     pub fn search(&self, wanted: &SearchTerms, query: &Query) -> Result<Matches> {
         self.with_hits(wanted, query, |search, subjects| {
-            let counts = subjects
-                .par_iter()
-                .with_max_len(TRANSCRIPTS_A_TASK)
-                .map_init(Vec::new, |buffer, subject| {
-                    (subject, search.count(subject, buffer))
-                });
-            let mut counts: Vec<(&SearchedTranscript, usize)> =
-                counts.filter(|&(_, count)| count > 0).collect();
-            counts.sort_by_cached_key(|(subject, _)| subject.rank());
-
-            let (mut on_page, mut skip, mut room) = (Vec::new(), query.offset, query.limit);
-            for &(subject, count) in &counts {
-                let take = count.saturating_sub(skip).min(room);
-                on_page.extend((take > 0).then_some((subject, skip, take)));
-                (skip, room) = (skip.saturating_sub(count), room - take);
-            }
-            let matches = on_page
-                .into_par_iter()
-                .flat_map_iter(|(subject, skip, take)| {
-                    let hits = search
-                        .hits(subject, &mut Vec::new())
-                        .into_iter()
-                        .skip(skip)
-                        .take(take);
-                    matches(subject, hits, &wanted.pattern)
-                        .map_err(|error| self.library.warn(&subject.source.location, error))
-                        .unwrap_or_default()
-                });
+            let HitPage { total, hits } = match &wanted.pattern.ranked {
+                Some(ranked) => search.by_rank(ranked, subjects),
+                None => search.in_order(subjects),
+            };
+            let of_transcripts = hits.par_chunk_by(|one, next| std::ptr::eq(one.0, next.0));
+            let matches = of_transcripts.flat_map_iter(|hits| {
+                let (subject, records) = (hits[0].0, hits.iter().map(|&(_, record)| record));
+                matches(subject, records, &wanted.pattern)
+                    .map_err(|error| self.library.warn(&subject.source.location, error))
+                    .unwrap_or_default()
+            });
             Matches {
-                total: counts.iter().map(|(_, count)| count).sum(),
+                total,
                 matches: matches.collect(),
             }
         })
@@ -213,7 +340,7 @@ impl Recall {
                     .people
                     .iter()
                     .any(|person| naming.fits(person));
-                (has_author || search.count(subject, buffer) > 0)
+                (has_author || search.matching(subject, buffer).len() > 0)
                     .then(|| subject.source.location.to_string())
             };
             subjects
@@ -229,7 +356,7 @@ impl Recall {
         &self,
         wanted: &SearchTerms,
         query: &Query,
-        take: impl FnOnce(&Search, &[SearchedTranscript]) -> T,
+        take: impl for<'s> FnOnce(&Search, &'s [SearchedTranscript<'s>]) -> T,
     ) -> Result<T> {
         let (sources, snapshot) = rayon::join(
             || self.library.sources(&query.scope),
@@ -245,8 +372,11 @@ impl Recall {
         let search = Search {
             wanted,
             query,
-
-            columns: snapshot.segments.iter().map(columns).collect(),
+            author: wanted.author.as_deref().map(Naming::new),
+            columns: match &wanted.pattern.ranked {
+                Some(ranked) => ranked.columns(&snapshot),
+                None => snapshot.segments.iter().map(columns).collect(),
+            },
             reads_host_store: sources
                 .iter()
                 .any(|source| source.agent.store == StoreKind::Openclaw),
@@ -255,6 +385,9 @@ impl Recall {
         let prefilter = LazyLock::new(|| Prefilter::new(anchor));
         let archived = LazyLock::new(|| ArchivedKeys::among(&sources));
         let subjects = self.subjects(&sources, &snapshot, |source, buffer| {
+            if let Some(ranked) = &wanted.pattern.ranked {
+                return Some(ranked.read_file(source));
+            }
             let may_correct = archived.may_be_corrected_by(source);
             let filterable = prefilter
                 .as_ref()

@@ -39,7 +39,8 @@ impl Recall {
     ) -> Result<Shown> {
         let source = self.library.source_at(path, scope)?;
         let contents = self.library.open(&source.location, source.agent.store)?;
-        let all = contents.outline.everything();
+        let mut all = contents.outline.everything();
+        all.retain(|message| !(source.agent.hides_steps() && message.is_step));
         let nearest = all
             .iter()
             .enumerate()
@@ -60,6 +61,9 @@ impl Recall {
             let mut message = contents
                 .read(found)
                 .map_err(|error| source.location.unreadable(error))?;
+            if source.agent.hides_steps() {
+                message.hide_steps();
+            }
             message.other.insert("line".into(), found.line.into());
             messages.push(message);
         }

@@ -9,6 +9,7 @@ use super::{
     Query, Recall,
     digest::{Summary, TextRecord, digest},
     prefilter::Prefilter,
+    ranking::TermCounts,
     snapshot::{IndexEntry, Snapshot},
 };
 use crate::history::TranscriptFile;
@@ -31,6 +32,8 @@ pub struct Digested {
     pub summary: Summary,
     /// The messages that qualify.
     pub hits: Vec<TextRecord>,
+    /// For a ranked search.
+    pub term_counts: Vec<TermCounts>,
 }
 
 impl<'a> SearchedTranscript<'a> {
@@ -50,6 +53,16 @@ impl<'a> SearchedTranscript<'a> {
         self.corrections
             .get(&record.id)
             .is_some_and(|&text_hash| text_hash != record.text_hash)
+    }
+
+    /// Whether the message exists for this reader.
+    pub fn shows(&self, record: &TextRecord) -> bool {
+        !(self.is_withdrawn(record) || (record.is_step && self.source.agent.hides_steps()))
+    }
+
+    /// It is the same for every copy of a platform message. A turn without an id has none.
+    pub fn identity(&self, record: &TextRecord) -> Option<(u64, u64)> {
+        (record.id != 0).then(|| (self.summary().channel, record.id))
     }
 
     pub fn overlaps(&self, query: &Query) -> bool {
@@ -80,7 +93,11 @@ pub fn read(
     );
     // A file that failed halfway counts as empty.
     hits.truncate(summary.turns);
-    Digested { summary, hits }
+    Digested {
+        summary,
+        hits,
+        term_counts: Vec::new(),
+    }
 }
 
 impl Recall {

@@ -1,5 +1,6 @@
 //! Reads a thread and merges it into a session. The rules are in `core`: this does their I/O.
 
+mod audience;
 mod channel;
 mod completion;
 mod context_messages;

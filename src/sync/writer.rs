@@ -15,7 +15,8 @@ use crate::{
     clock,
     config::Config,
     core::{
-        FileRef, MessageId, Post, Reason, ReasonCode, Seq, SessionKey, SortKey, ThreadRef, Verdict,
+        FileRef, Mention, MessageId, Post, Reason, ReasonCode, Seq, SessionKey, SortKey, ThreadRef,
+        Verdict,
         admit::Rules,
         entry::{self, Entry, RevisionKind},
         merge::{FetchStart, FileState, Merged, Merger},
@@ -132,6 +133,8 @@ pub struct SessionWriter<'a> {
     /// It stays as it was at the start, so that one walk has one rule.
     pub own_posts: bool,
     pub container: Option<String>,
+    /// Who our bot is.
+    pub bot: Option<Mention>,
     deadline: Instant,
     /// A message counts once in the result, even if two walks see it.
     counted: HashSet<MessageId>,
@@ -171,6 +174,7 @@ impl<'a> SessionWriter<'a> {
             session: None,
             own_posts: request.own_posts,
             container: None,
+            bot: None,
             deadline,
             counted: HashSet::default(),
             incomplete: HashMap::new(),
@@ -323,7 +327,7 @@ impl<'a> SessionWriter<'a> {
         let (thread, cause) = (self.request.thread.clone(), self.request.cause);
         let (own_posts, container) = (self.own_posts, self.container.clone());
 
-        let config = self.config.clone();
+        let (config, bot) = (self.config.clone(), self.bot.clone());
         let write = move |locked: &mut Locked| {
             // Another process may have removed it.
             syncer.accounts.refresh()?;
@@ -341,6 +345,8 @@ impl<'a> SessionWriter<'a> {
             }
             let settings = entry::Progress {
                 own_posts: own_posts && !state.own_posts(),
+                // Only a session with recorded turns has any use for it.
+                bot: bot.filter(|bot| state.has_commit() && Some(bot) != state.bot()),
                 container: container
                     .filter(|container| Some(container.as_str()) != state.container()),
                 ..entry::Progress::default()

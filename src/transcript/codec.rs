@@ -9,7 +9,7 @@ use super::{MAX_LINE_BYTES, Span};
 use crate::{
     core::{
         Message, Origin, Role, Seq,
-        entry::{Commit, Entry, Erased, LeftOut, Meta, Native, Progress, Revision},
+        entry::{Commit, Entry, Erased, LeftOut, Meta, Native, Progress, Revision, SummaryEntry},
         state::{Line, SessionState},
         time::{self, Millis},
         tool_blocks,
@@ -22,6 +22,7 @@ const REVISION: &str = "threadmend.revision";
 const COMMIT: &str = "threadmend.commit";
 pub const ERASED: &str = "threadmend.erased";
 const LEFT_OUT: &str = "threadmend.leftOut";
+const SUMMARY: &str = "threadmend.summary";
 const PROGRESS: &str = "threadmend.progress";
 
 /// Entries as bytes to append.
@@ -59,6 +60,7 @@ enum DataOut<'a> {
     Progress(&'a Progress),
     Erased(&'a Erased),
     LeftOut(&'a LeftOut),
+    Summary(&'a SummaryEntry),
 }
 
 /// The lines for `entries`, to follow the last entry of `state`.
@@ -117,6 +119,10 @@ pub fn encode(entries: &[Entry], state: &SessionState, now: Millis) -> Result<En
             Entry::LeftOut(reply) => {
                 line.custom_type = Some(LEFT_OUT);
                 line.data = Some(DataOut::LeftOut(reply));
+            }
+            Entry::Summary(summary) => {
+                line.custom_type = Some(SUMMARY);
+                line.data = Some(DataOut::Summary(summary));
             }
             Entry::Progress(progress) => {
                 line.custom_type = Some(PROGRESS);
@@ -235,6 +241,7 @@ pub fn decode(text: &str) -> Option<Decoded> {
         ("custom", COMMIT) => Some(Entry::Commit(serde_json::from_str(data).ok()?)),
         ("custom", ERASED) => Some(Entry::Erased(serde_json::from_str(data).ok()?)),
         ("custom", LEFT_OUT) => Some(Entry::LeftOut(serde_json::from_str(data).ok()?)),
+        ("custom", SUMMARY) => Some(Entry::Summary(serde_json::from_str(data).ok()?)),
         ("custom", PROGRESS) => Some(Entry::Progress(serde_json::from_str(data).ok()?)),
         // One of our entries under another type is damage, and not a kind that we do not know.
         _ if line.threadmend.is_some() => return None,

@@ -48,7 +48,7 @@ pub fn upgrade<C>(entry: &mut Entry<C>, thread: &ThreadRef) {
                 .and_then(|id| platform.position_of(id));
             commit.seen_through_order = through.map(|position| position.order);
         }
-        Entry::Progress(_) | Entry::Erased(_) | Entry::LeftOut(_) => {}
+        Entry::Progress(_) | Entry::Erased(_) | Entry::LeftOut(_) | Entry::Summary(_) => {}
     }
 }
 

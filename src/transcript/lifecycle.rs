@@ -140,6 +140,7 @@ impl Locked<'_> {
                 Vec::new()
             },
             answered: state.answered_so_far(),
+            bot: state.bot().cloned(),
             ..Progress::default()
         };
         let mut header = self.next_header(thread)?;

@@ -12,7 +12,7 @@ use crate::{
     clock,
     core::{
         Author, Content, Mention, Message, Seq, ThreadRef,
-        entry::{Commit, Entry, Header, LeftOut, Meta, Native, Quote},
+        entry::{Commit, Entry, Header, LeftOut, Meta, Native, Quote, SummaryEntry},
         state::{CommittedTurn, MessageState, SessionState},
         text::quoted,
     },
@@ -246,6 +246,12 @@ impl Session {
             return Ok(None);
         };
         self.checked(self.entries().native(recorded.entry))
+    }
+
+    /// The text of the summary that this entry holds.
+    pub fn summary(&self, entry: Seq) -> Result<String> {
+        self.checked(self.entries().data(entry))
+            .map(|summary: SummaryEntry| summary.text)
     }
 
     pub fn commit(&self, turn: &CommittedTurn) -> Result<Commit> {

@@ -124,6 +124,8 @@ pub struct Committed {
     pub session_id: String,
     /// How many turns this call added.
     pub recorded: usize,
+    /// The last committed turn dropped messages that no summary covers.
+    pub summary_due: bool,
 }
 
 impl Turns {
@@ -208,6 +210,7 @@ impl Turns {
                 session_key,
                 session_id,
                 recorded: plan.recorded,
+                summary_due: index.is_none() && super::summaries::is_due(session),
             })
         };
         let committed = self.store.write(&key, write).await?;

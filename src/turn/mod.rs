@@ -12,7 +12,9 @@ mod offer;
 mod params;
 mod past;
 mod pending;
+mod recall;
 mod refresh;
+mod summaries;
 
 use std::sync::Arc;
 
@@ -25,7 +27,9 @@ pub use given::{MAX_TURNS, Turn};
 pub use params::BeginParams;
 pub use past::{TurnList, TurnRow, TurnShown};
 pub use pending::PendingCall;
+pub use recall::{RecallParams, Recalled};
 pub use refresh::{RefreshParams, Refreshed};
+pub use summaries::{SummaryBeginParams, SummaryBegun, SummaryCommitParams, SummaryCommitted};
 
 use crate::{
     accounts::Accounts,
@@ -51,6 +55,7 @@ pub struct Turns {
     syncer: Arc<Syncer>,
     media: Media,
     claims: ClaimStore,
+    summary_claims: summaries::SummaryClaims,
 }
 
 impl Turns {
@@ -58,6 +63,7 @@ impl Turns {
         Self {
             media: Media::new(&parts.settings.get().data_dir),
             claims: ClaimStore::new(&parts.settings.get().data_dir),
+            summary_claims: summaries::SummaryClaims::default(),
             settings: parts.settings,
             eraser: parts.eraser,
             store: parts.store,

@@ -23,7 +23,7 @@ use crate::{
 
 const MIN_CHARS: usize = 1000;
 const BLOCK_CHARS: usize = 24_000;
-const CONVERSATION_CHARS: usize = 100_000;
+pub const CONVERSATION_CHARS: usize = 100_000;
 const DEADLINE_MS: u64 = 3000;
 const MAX_EXCLUDED: usize = 1000;
 const IMAGES: usize = 4;
@@ -136,6 +136,15 @@ fn at_most(name: &str, value: usize, most: usize) -> Result<usize> {
     }
 }
 
+pub fn check_max_chars(max_chars: usize) -> Result<usize> {
+    if max_chars < MIN_CHARS {
+        return Err(Error::invalid(format!(
+            "maxChars must be at least {MIN_CHARS}"
+        )));
+    }
+    Ok(max_chars)
+}
+
 pub fn claim_time(claim_ms: u64) -> Result<Duration> {
     let time = Duration::from_millis(claim_ms);
     if time > LONGEST_WAIT {
@@ -180,11 +189,7 @@ impl TurnRequest {
         } else {
             BLOCK_CHARS
         });
-        if max_chars < MIN_CHARS {
-            return Err(Error::invalid(format!(
-                "maxChars must be at least {MIN_CHARS}"
-            )));
-        }
+        check_max_chars(max_chars)?;
         if params.claim_ms.is_some() && trigger.is_none() {
             return Err(Error::invalid(
                 "claimMs needs a trigger; pass trigger, or platform and event",

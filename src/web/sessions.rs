@@ -49,7 +49,7 @@ pub async fn sessions(
         let scope = Scope {
             store: listing.store,
             agent: given(&listing.agent),
-            account: None,
+            ..Scope::default()
         };
         open = Some(
             app.threadmend

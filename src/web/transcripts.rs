@@ -127,7 +127,7 @@ async fn show(
     let scope = Scope {
         store: wanted.store,
         agent: given(&wanted.agent),
-        account: None,
+        ..Scope::default()
     };
     let start = wanted.start().unwrap_or(by_default);
     let seeks_message = matches!(start, Start::AroundLine(_) | Start::AroundMessage(_));

@@ -103,6 +103,23 @@ impl SessionState {
         turns().zip(step_parts(&shapes, is_private)).collect()
     }
 
+    /// The messages and turns of which nobody in the conversation has seen anything: whole steps,
+    /// whoever may see them, and commands.
+    pub fn unposted_steps(&self) -> foldhash::HashSet<MessageIndex> {
+        let parts = self
+            .groups
+            .values()
+            .flatten()
+            .flat_map(|group| self.step_parts(group));
+        let steps = parts
+            .filter(|(_, part)| *part == StepPart::Whole)
+            .map(|(turn, _)| turn);
+        let commands = self
+            .all()
+            .filter(|message| message.action == Some(InteractionKind::Command));
+        steps.chain(commands).map(|message| message.index).collect()
+    }
+
     /// The recorded turns with steps that were taken for these triggers, late results included.
     pub fn steps_for(
         &self,

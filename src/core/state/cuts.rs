@@ -47,9 +47,14 @@ impl Cuts {
         last.filter(|last| last.max_chars == max_chars)
     }
 
+    /// The cut of the newest conversation, whatever its budget.
+    pub fn last(&self) -> Option<Cut> {
+        self.newest?.cut
+    }
+
     /// Where the newest conversation began, if it was cut.
     pub fn shown_from(&self) -> Option<SortKey> {
-        Some(self.newest?.cut?.from.order)
+        Some(self.last()?.from.order)
     }
 
     /// The cut of the newest conversation of any asker, if that had the same budget.

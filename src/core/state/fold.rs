@@ -56,6 +56,7 @@ impl SessionState {
             Entry::Commit(commit) => self.acknowledge(line, commit),
             Entry::Progress(progress) => self.note_progress(progress),
             Entry::LeftOut(reply) => self.note_left_out(reply),
+            Entry::Summary(summary) => self.note_summary(summary),
             Entry::Erased(erased) => {
                 self.has_erased_lines = true;
                 if let Some(id) = &erased.message_id {
@@ -189,6 +190,7 @@ impl SessionState {
             state.line = line.number;
             state.time = line.time;
             state.role = message.role;
+            self.summaries.note_message(now, index);
             self.update(index, |delivery| delivery.changed = now);
         }
 
@@ -331,6 +333,7 @@ impl SessionState {
             self.note_quote(revision.reply_to.as_ref(), meta);
         }
         if revision.kind != RevisionKind::Completed {
+            self.summaries.withdraw_for(index);
             let now = self.seq();
             self.update(index, |delivery| {
                 delivery.changed = now;
@@ -349,6 +352,9 @@ impl SessionState {
         self.lacks_earlier_answers &= !progress.has_earlier_answers;
         if progress.container.is_some() {
             self.container.clone_from(&progress.container);
+        }
+        if progress.bot.is_some() {
+            self.bot.clone_from(&progress.bot);
         }
         if let Some(stretch) = progress.read {
             self.add_stretch(stretch);

@@ -12,6 +12,7 @@ mod fold;
 mod message;
 mod offer;
 mod running;
+mod summaries;
 mod timeline;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -29,7 +30,7 @@ pub use running::RunningTurn;
 pub use timeline::{Item, PlacedItem};
 
 use super::{
-    AuthorKind, MessageId, Placement, Role, Seq, SortKey,
+    AuthorKind, Mention, MessageId, Placement, Role, Seq, SortKey,
     channel_walk::Stretch,
     entry::{Commit, StoredFile},
     time::Millis,
@@ -153,6 +154,8 @@ pub struct SessionState {
     /// The message that each click is on.
     clicked: HashMap<MessageIndex, MessageId>,
     cuts: Cuts,
+    summaries: summaries::Summaries,
+    bot: Option<Mention>,
     has_commit: bool,
     has_erased_lines: bool,
 
@@ -415,6 +418,11 @@ impl SessionState {
 
     pub fn has_lead_in(&self) -> bool {
         self.has_lead_in
+    }
+
+    /// Who our bot is, once a read has noted that.
+    pub fn bot(&self) -> Option<&Mention> {
+        self.bot.as_ref()
     }
 
     pub fn container(&self) -> Option<&str> {

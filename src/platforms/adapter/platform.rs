@@ -155,6 +155,12 @@ pub trait Platform: Sync {
         message: &MessageId,
     ) -> Vec<ThreadRef>;
 
+    /// Whether a thread with this container is known to be readable by all who can read its channel.
+    /// Where that holds without a container, a thread's name tells its channel.
+    fn is_open_to_channel(&self, _container: Option<&str>) -> bool {
+        true
+    }
+
     /// Whether this could be the id of a person, a bot or an application.
     fn is_author_id(&self, id: &str) -> bool;
 

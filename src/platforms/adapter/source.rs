@@ -13,7 +13,7 @@ use tokio::sync::{mpsc, oneshot};
 use super::{action::EventAction, places::Places};
 use crate::{
     core::{
-        FileRef, MessageId, Page, Position, Post, Reason, SortKey, ThreadRef, ThreadStats,
+        FileRef, Mention, MessageId, Page, Position, Post, Reason, SortKey, ThreadRef, ThreadStats,
         channel_walk::Backward, json::lenient, time::Millis,
     },
     error::{Error, Result},
@@ -192,6 +192,8 @@ pub trait Source: Send + Sync {
 #[derive(Clone, Debug, Default)]
 pub struct Identity {
     pub name: String,
+    /// Where it has signed in, on a platform with workspaces.
+    pub workspace: Option<String>,
     /// Its user, bot and application ids, `self_ids` included.
     pub ids: Vec<String>,
     /// The user whose token it is. That may be a person.
@@ -204,6 +206,15 @@ impl Identity {
         Arc::new(Self {
             ids: account.self_ids.clone(),
             ..Self::default()
+        })
+    }
+
+    /// None if the token is a person's, whose name is not our bot's.
+    pub fn as_author(&self) -> Option<Mention> {
+        let id = self.token_owner.clone().filter(|owner| self.has(owner))?;
+        Some(Mention {
+            id,
+            name: self.name.clone(),
         })
     }
 

@@ -103,6 +103,7 @@ impl Source for Bot {
                 name: me.map(|me| me.name).unwrap_or_default(),
                 ids,
                 token_owner,
+                workspace: None,
             }))
         };
         cx.bound(self.identity.get_or_try_init(ask)).await.cloned()

@@ -49,7 +49,11 @@ impl Channel {
     /// None if it is no thread.
     pub fn container(&self) -> Option<Container> {
         let (guild, parent) = self.guild.zip(self.parent)?;
-        self.kind.is_thread().then_some(Container { guild, parent })
+        self.kind.is_thread().then_some(Container {
+            guild,
+            parent,
+            is_public: self.kind == ChannelKind::Thread,
+        })
     }
 }
 

@@ -66,12 +66,17 @@ pub fn last_order_at(time: Millis) -> SortKey {
 pub struct Container {
     pub guild: Snowflake,
     pub parent: Snowflake,
+    /// Earlier releases did not note it, so their threads count as private until they are read again.
+    pub is_public: bool,
 }
+
+const PUBLIC: &str = "/public";
 
 impl Container {
     pub fn parse(text: &str) -> Option<Self> {
-        let (guild, parent) = text.split_once('/')?;
+        let (guild, parent) = text.strip_suffix(PUBLIC).unwrap_or(text).split_once('/')?;
         Some(Self {
+            is_public: text.ends_with(PUBLIC),
             guild: Snowflake::parse(guild)?,
             parent: Snowflake::parse(parent)?,
         })
@@ -80,7 +85,13 @@ impl Container {
 
 impl fmt::Display for Container {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.guild, self.parent)
+        write!(
+            f,
+            "{}/{}{}",
+            self.guild,
+            self.parent,
+            if self.is_public { PUBLIC } else { "" }
+        )
     }
 }
 

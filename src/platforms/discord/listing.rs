@@ -277,9 +277,10 @@ pub async fn guild_of(bot: &Bot, channel: Snowflake, cx: &Context) -> Result<Sno
     let advice = "it is not a text or forum channel; take it out of channels";
     let guild = answer.guild.filter(|_| holds_threads);
     let guild = guild.ok_or_else(|| Reason::new(ReasonCode::NotFound, advice))?;
-    bot.listings.learn(Container {
-        guild,
-        parent: channel,
-    });
+    bot.listings
+        .memory
+        .lock()
+        .guild_of_channel
+        .insert(channel, guild);
     Ok(guild)
 }

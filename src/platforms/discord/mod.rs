@@ -142,6 +142,12 @@ impl Platform for Discord {
         }
     }
 
+    fn is_open_to_channel(&self, container: Option<&str>) -> bool {
+        container
+            .and_then(Container::parse)
+            .is_some_and(|container| container.is_public)
+    }
+
     fn is_author_id(&self, id: &str) -> bool {
         Snowflake::parse(id).is_some()
     }

@@ -163,6 +163,7 @@ impl Source for Homeserver {
                 name: user.clone(),
                 ids,
                 token_owner: Some(user),
+                workspace: None,
             }))
         };
         cx.bound(self.identity.get_or_try_init(ask)).await.cloned()

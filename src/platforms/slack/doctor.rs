@@ -46,8 +46,9 @@ pub async fn examine(workspace: &Workspace, samples: &[ThreadRef], cx: &Context)
         Err(reason) => return vec![Finding::wrong(reason.message)],
     };
     let mut findings = vec![Finding::fine(format!(
-        "signed in as {} ({})",
+        "signed in as {} in {} ({})",
         identity.name,
+        identity.workspace.as_deref().unwrap_or_default(),
         if identity.ids.is_empty() {
             "no bot".into()
         } else {

@@ -74,7 +74,8 @@ impl Source for Workspace {
                 .flatten()
                 .filter(|_| is_ours);
             Ok(Arc::new(Identity {
-                name: format!("{} in {}", me.user.unwrap_or_default(), me.team),
+                name: me.user.unwrap_or_default(),
+                workspace: Some(me.team),
                 ids: own.chain(self.account().self_ids.iter().cloned()).collect(),
                 token_owner: user,
             }))

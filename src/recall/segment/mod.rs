@@ -18,6 +18,7 @@ pub use writer::{IndexJob, write};
 use self::record::RECORD;
 use super::{
     digest::{Summary, TextRecord},
+    fold::unaccented,
     pattern::Pattern,
     reuse::Borrowed,
 };
@@ -31,7 +32,7 @@ const ROWS: usize = 1 << 16;
 const FILTER_FROM: u64 = 1 << 20;
 const MOST_ROWS_READ: usize = 24;
 /// Raise it with any change to the layout or to what `digest` gives.
-const VERSION: u32 = 6;
+const VERSION: u32 = 7;
 
 #[derive(Serialize, Deserialize)]
 pub struct IndexedTranscript {
@@ -141,6 +142,8 @@ impl Segment {
             return Ok(None);
         };
         let (mut columns, mut row) = (vec![0xff; width], vec![0; width]);
+        // The filter knows no accents, so that it serves ranked searches too.
+        let phrase = unaccented(phrase);
         for gram in phrase
             .windows(4)
             .step_by(phrase.len().div_ceil(MOST_ROWS_READ).max(1))
@@ -213,16 +216,15 @@ impl<'a> Piece<'a> {
         text + (u64::from(self.count) + 1) * RECORD as u64
     }
 
-    /// Calls `found` with a chunk's first message number, its text and the place of a match, once
-    /// for each message.
-    fn scan(
+    /// Calls `visit` with the first message number and the text of each chunk in these columns.
+    fn read_chunks(
         &self,
-        phrase: Phrase,
+        columns: Option<&[u8]>,
         buffer: &mut Vec<u8>,
-        mut found: impl FnMut(u32, &[u8], usize),
+        mut visit: impl FnMut(u32, &[u8]),
     ) -> io::Result<()> {
         let may_match = |column: usize| {
-            phrase.columns.is_none_or(|bits| {
+            columns.is_none_or(|bits| {
                 bits.get(column / 8)
                     .is_none_or(|byte| byte >> (column % 8) & 1 == 1)
             })
@@ -237,6 +239,36 @@ impl<'a> Piece<'a> {
             buffer.resize(buffer.len().max(len as usize), 0);
             let text = &mut buffer[..len as usize];
             self.segment.file.read_exact_at(text, offset)?;
+            visit(first, text);
+        }
+        Ok(())
+    }
+
+    /// Calls `visit` with the number and the folded text of each message in these columns.
+    pub fn read_messages(
+        &self,
+        columns: Option<&[u8]>,
+        buffer: &mut Vec<u8>,
+        mut visit: impl FnMut(usize, &[u8]),
+    ) -> io::Result<()> {
+        self.read_chunks(columns, buffer, |first, text| {
+            let mut start = 0;
+            for (number, end) in (first as usize..).zip(memchr::memchr_iter(END, text)) {
+                visit(number, &text[start..end]);
+                start = end + 1;
+            }
+        })
+    }
+
+    /// Calls `found` with a chunk's first message number, its text and the place of a match, once
+    /// for each message.
+    fn scan(
+        &self,
+        phrase: Phrase,
+        buffer: &mut Vec<u8>,
+        mut found: impl FnMut(u32, &[u8], usize),
+    ) -> io::Result<()> {
+        self.read_chunks(phrase.columns, buffer, |first, text| {
             let mut from = 0;
             let pattern = phrase.pattern;
             while let Some(at) = pattern.finder.find(&text[from..]).map(|at| from + at) {
@@ -247,8 +279,7 @@ impl<'a> Piece<'a> {
                 }
                 from = text.len().min(end + 1);
             }
-        }
-        Ok(())
+        })
     }
 
     pub fn count(&self, phrase: Phrase, buffer: &mut Vec<u8>) -> io::Result<usize> {

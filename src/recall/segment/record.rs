@@ -23,6 +23,7 @@ struct PackedRecord {
     author: U32,
     is_assistant: u8,
     is_in_host_store: u8,
+    is_step: u8,
 }
 
 pub fn encode(record: &TextRecord) -> [u8; RECORD] {
@@ -36,6 +37,7 @@ pub fn encode(record: &TextRecord) -> [u8; RECORD] {
         author: record.author.into(),
         is_assistant: (record.role == Role::Assistant).into(),
         is_in_host_store: record.is_in_host_store.into(),
+        is_step: record.is_step.into(),
     })
 }
 
@@ -52,6 +54,7 @@ pub fn decode(bytes: &[u8]) -> io::Result<TextRecord> {
         text_hash: packed.text_hash.get(),
         author: packed.author.get(),
         is_in_host_store: packed.is_in_host_store != 0,
+        is_step: packed.is_step != 0,
         role: match packed.is_assistant {
             0 => Role::User,
             _ => Role::Assistant,

@@ -15,7 +15,7 @@ use crate::{
     history::TranscriptFile,
     recall::{
         digest::{TextRecord, digest},
-        fold::fold_into,
+        fold::{fold_into, unaccented},
         reuse::Reuse,
     },
 };
@@ -79,7 +79,7 @@ impl SegmentWriter<'_> {
             let column = (self.text_bytes / COLUMN_BYTES) as usize;
             self.columns.resize_with(column + 1, || vec![0; ROWS / 64]);
             let bits = &mut self.columns[column];
-            folded
+            unaccented(&folded)
                 .windows(4)
                 .map(row_of)
                 .for_each(|row| bits[row / 64] |= 1 << (row % 64));

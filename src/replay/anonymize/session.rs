@@ -21,7 +21,8 @@ const ORDER_FIELDS: [&str; 6] = [
     "through",
 ];
 /// The first fetch fills these in again, or nothing needs them.
-const DROPPED_FIELDS: [&str; 15] = [
+const DROPPED_FIELDS: [&str; 16] = [
+    "bot",
     "answered",
     "mentions",
     "forwards",
@@ -138,7 +139,8 @@ pub fn anonymize(
 
 /// The fields that hold the platform's ids or anyone's words. Any other field is our own.
 fn replace_text(line: &mut Map<String, Value>, anonymizer: &mut Anonymizer) {
-    const IN_DATA: [&str; 12] = [
+    const IN_DATA: [&str; 13] = [
+        "text",
         "gone",
         "dismissed",
         "messageId",

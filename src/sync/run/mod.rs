@@ -227,6 +227,11 @@ impl Run<'_> {
             .syncer
             .places(&conversation.thread, &self.writer.key);
         self.writer.container.clone_from(&conversation.container);
+        self.writer.bot = self
+            .cx
+            .bound(self.writer.source.identity(&self.cx))
+            .await?
+            .as_author();
         Ok(self.conversation.insert(conversation).clone())
     }
 
