@@ -24,8 +24,8 @@ def blocks(language):
 
 
 # A new block on the page fails here, until it has a test.
-PY_SLACK, PY_DISCORD, PY_MISSED, PY_OTHERS, PY_TEST = blocks("python")
-JS_SLACK, JS_MISSED, JS_OTHERS, JS_TEST = blocks("js")
+PY_SLACK, PY_DISCORD, PY_MISSED, PY_SUMMARIES, PY_OTHERS, PY_TEST = blocks("python")
+JS_SLACK, JS_MISSED, JS_SUMMARIES, JS_OTHERS, JS_TEST = blocks("js")
 SH_INSTALL, SH_RECORD = blocks("sh")
 
 JS_BEFORE = """
@@ -38,6 +38,22 @@ JS_AFTER = """
 const body = JSON.parse(process.env.EVENT);
 await app.processEvent({ body, ack: async () => {} });
 console.log(threads[0].thread);
+"""
+PY_CUT = f"""
+import json, os
+from threadmend import Threadmend
+ask = lambda conversation: "Backups fail."
+{PY_SUMMARIES}
+with tm, tm.turn("slack", json.loads(os.environ["EVENT"]), format="openai", max_chars=1000):
+    pass
+"""
+JS_CUT = f"""
+import {{ Threadmend }} from "threadmend";
+const ask = async () => "Backups fail.";
+{JS_SUMMARIES}
+const options = {{ format: "openai", maxChars: 1000 }};
+await tm.turn("slack", JSON.parse(process.env.EVENT), options, () => {{}});
+await tm.close();
 """
 PY_BOT = """
 def answer(event, tm, slack):
@@ -138,6 +154,21 @@ def test_missed_turns_in_javascript(after_an_outage, project):
     (project / "bot.js").write_text(JS_BEFORE + JS_SLACK + JS_MISSED)
     run(project, "node", "bot.js", SLACK_URL=after_an_outage.slack_url)
     assert len(after_an_outage.posts()) == 2
+
+
+@pytest.mark.parametrize("language", ["python", "javascript"])
+def test_summaries(language, play, project):
+    replay = play("slack-long-thread.json", "1770000020.000100")
+    name, source = ("bot.py", PY_CUT) if language == "python" else ("bot.js", JS_CUT)
+    (project / name).write_text(source)
+    run(
+        project,
+        sys.executable if language == "python" else "node",
+        name,
+        EVENT=json.dumps(replay.event),
+    )
+    begun = replay.client.turn_begin(thread=THREAD, format="openai", maxChars=1000)
+    assert "Backups fail." in json.dumps(begun["conversation"])
 
 
 def test_discord_py(play, monkeypatch):

@@ -27,8 +27,9 @@ def store(tmp_path):
         yield main
 
 
-def connect(store, *flags):
-    server = StdioServerParameters(command=store.binary, args=["mcp", *flags], env=store.env)
+def connect(store, *flags, reach=("--all",)):
+    arguments = ["mcp", *reach, *flags]
+    server = StdioServerParameters(command=store.binary, args=arguments, env=store.env)
     return Client(server, read_timeout_seconds=PATIENCE_SECONDS)
 
 
@@ -98,3 +99,20 @@ def test_a_confined_agent_still_reads_its_own_sessions(store):
             assert "amber invoice" in await use(client, "sessions_search", query="amber")
 
     asyncio.run(scenario())
+
+
+def test_the_tools_read_only_as_far_as_a_flag_allows(store):
+    record(store, "dm", "slack:D1KOFI", "Your amber badge is ready")
+
+    async def found(*reach):
+        async with connect(store, reach=reach) as client:
+            return await use(client, "sessions_search", query="amber")
+
+    everything, in_channel, nothing = (
+        asyncio.run(found(*reach))
+        for reach in (["--all"], ["--thread", "slack:C1OPS:1712345678.000100"], [])
+    )
+    assert ("amber cluster" in everything, "amber badge" in everything) == (True, True)
+    assert ("amber cluster" in in_channel, "amber badge" in in_channel) == (True, False)
+    assert ("amber cluster" in nothing, "amber badge" in nothing) == (False, False)
+    assert "--thread" in nothing

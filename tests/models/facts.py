@@ -35,16 +35,23 @@ class Steps:
 class Facts:
     # What people and our bot have posted, as it stands now.
     posted: set[str] = field(default_factory=set)
-    # What was deleted or edited away, and what other bots said.
+    # What was deleted, erased or edited away, the summaries of that, and what other bots said.
     hidden: set[str] = field(default_factory=set)
     steps: list[Steps] = field(default_factory=list)
     # From a result to the arguments of its call.
     inputs: dict[str, str] = field(default_factory=dict)
     # From the bot's text to the phase that it was committed with.
     phases: dict[str, str | None] = field(default_factory=dict)
+    # From a summary to the messages and earlier summaries that it stands for.
+    summaries: dict[str, set[str]] = field(default_factory=dict)
+    # From a summary that must no longer show to why: "edit", "deletion" or "erasure".
+    withdrawn: dict[str, str] = field(default_factory=dict)
     pictures: int = 0
-    # How many edits, deletions and late results there were.
+    # How many edits, deletions, erasures, resets, summaries and late results there were.
     revisions: int = 0
+    resets: int = 0
+    # How many summaries were refused because a message had changed.
+    conflicts: int = 0
     # No fewer than the characters that everything so far takes in a conversation.
     most_chars: float = 0
 

@@ -2,14 +2,15 @@
 
 import copy
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from composer import Composer
 from facts import Facts, Steps, View
 from provider_rules import CALLS, parts
 from reading import labelled_picture, labels_in
-from scripts import Ask, Delete, Edit, OtherBotSays, Say
+from scripts import GUEST, Ask, Delete, Edit, EraseGuest, OtherBotSays, Reset, Say
 from slack import BOT, CHANNEL, INES, KOFI, OTHER_BOT
+from summarizer import Summarizer
 
 # Not only ASCII, and not free of markup: a limit in bytes or before escaping would miscount it.
 FILLER = 'the "süß" disk <b> is 97% full & 🔥 grows\n'
@@ -17,6 +18,8 @@ FILLER = 'the "süß" disk <b> is 97% full & 🔥 grows\n'
 FRAME_CHARS = 200
 # More than the factor by which the filler grows as markup, as JSON or as base64.
 ESCAPING = 1.6
+# An erasure outlasts its script, so no two scripts share a guest.
+GUESTS = (f"U0GUEST{number}" for number in itertools.count())
 
 
 @dataclass
@@ -33,10 +36,14 @@ class Post:
 
 @dataclass
 class Played:
-    """`turns` are the views that the bot committed, and `views` are all of them."""
+    """`turns` are the views that the bot committed, and `views` are all of them.
+
+    `on_record` are the labels that the history and the past turns show at the end.
+    """
 
     turns: list[View]
     views: list[View]
+    on_record: set[str] = field(default_factory=set)
 
 
 def play(script, daemon, slack):
@@ -46,6 +53,8 @@ def play(script, daemon, slack):
     # A last look by two people shows what the last events did.
     player.act(Ask(Say(INES), None, other_format=script.format))
     player.act(Ask(Say(KOFI), None))
+    if player.facts.summaries:
+        player.played.on_record = player.labels_on_record()
     return player.played
 
 
@@ -59,6 +68,8 @@ class Player:
         # The posts that a read has met. Only for those does a later read prove a deletion.
         self.read_posts = []
         self.open_calls = []
+        self.guest = next(GUESTS)
+        self.summarizer = Summarizer(self)
         slack.start_another_thread()
         self.thread = f"slack:{CHANNEL}:{self.say(Say()).ts}"
 
@@ -78,6 +89,10 @@ class Player:
             case Delete(back):
                 if post := _back(back, self.read_posts):
                     self.delete(post)
+            case EraseGuest():
+                self.erase_guest()
+            case Reset():
+                self.reset()
 
     def text(self, kind, chars=0):
         self.facts.most_chars += FRAME_CHARS + ESCAPING * chars
@@ -103,7 +118,8 @@ class Player:
             label, content = self.picture()
             content = content[:45] if say.file == "torn picture" else content
             files, file_labels = [(name, "image/png", content)], {label}
-        return self.post(say.author, text, files, file_labels, say.seconds_later)
+        author = self.guest if say.author == GUEST else say.author
+        return self.post(author, text, files, file_labels, say.seconds_later)
 
     def post(self, author, text, files=(), file_labels=(), seconds_later=1):
         escaped = text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
@@ -113,7 +129,7 @@ class Player:
         return self.posts[-1]
 
     def edit(self, post):
-        self.hide(labels_in(post.text))
+        self.hide(labels_in(post.text), "edit")
         post.text = self.text("said")
         self.slack.edit(post.ts, post.text)
         self.facts.posted |= labels_in(post.text)
@@ -122,16 +138,42 @@ class Player:
         self.slack.delete(post.ts)
         self.posts.remove(post)
         self.read_posts.remove(post)
-        self.hide(labels_in(post.text) | post.files)
+        self.hide(labels_in(post.text) | post.files, "deletion")
         if post.author == BOT:
             post.steps.lone_thoughts |= labels_in(post.thought)
         elif post.steps:
             post.steps.is_trigger_deleted = True
 
-    def hide(self, labels):
+    def hide(self, labels, cause):
+        for summary, covered in self.facts.summaries.items():
+            if covered & labels:
+                self.facts.withdrawn.setdefault(summary, cause)
         self.facts.posted -= labels
-        self.facts.hidden |= labels
+        self.facts.hidden |= labels | set(self.facts.withdrawn)
         self.facts.revisions += 1
+
+    # What the operator does
+
+    def erase_guest(self):
+        self.daemon.call("users.erase", platform="slack", userId=self.guest)
+        self.hide(
+            labels_in([post.text for post in self.posts if post.author == self.guest]), "erasure"
+        )
+        self.posts = [post for post in self.posts if post.author != self.guest]
+        self.read_posts = [post for post in self.read_posts if post.author != self.guest]
+        self.guest = next(GUESTS)
+
+    def reset(self):
+        self.daemon.call("sessions.reset", sessionKey=self.thread, thread=self.thread)
+        self.open_calls.clear()
+        self.facts.resets += 1
+        self.facts.revisions += 1
+
+    def labels_on_record(self):
+        key = {"sessionKey": self.thread}
+        turns = self.daemon.call("turns.list", **key)["turns"]
+        shown = [self.daemon.call("turns.show", **key, turnId=turn["turnId"]) for turn in turns]
+        return labels_in([shown, self.daemon.call("chat.history", **key, includeFamily=True)])
 
     # What the bot does
 
@@ -144,14 +186,18 @@ class Player:
             self.begin(trigger, trigger_chars, self.script.format, keeps_reasoning=True)
         view = self.begin(trigger, trigger_chars, self.script.format, keeps_reasoning=False)
         self.read_posts = list(self.posts)
+        self.summarizer.commit_late()
         if ask.reply:
             self.played.turns.append(view)
             self.commit(ask.reply, view, trigger)
+        if ask.summarize:
+            self.summarizer.write_all(ask.summarize)
 
     def begin(self, trigger, trigger_chars, form, keeps_reasoning):
         params = {"maxChars": self.script.max_chars, "maxImages": self.script.max_images}
         params |= {"trigger": trigger.ts} if trigger else {}
         params |= {"keepReasoning": True} if keeps_reasoning else {}
+        params |= {"includeFamily": True} if self.facts.resets else {}
         begun = self.daemon.call(
             "turn.begin", thread=self.thread, format=form, deadlineMs=60_000, **params
         )

@@ -60,6 +60,13 @@ def nothing_is_missing_without_a_cut(view):
         yield f"{sorted(missing)} are missing"
 
 
+def a_summary_is_one_element(view):
+    printed = json.dumps(view.conversation)
+    summaries = len(view.labels & set(view.facts.summaries))
+    if summaries > 1 or printed.count("</summary>") != summaries:
+        yield f"{summaries} summaries have {printed.count('</summary>')} ends"
+
+
 def the_trigger_is_last(view):
     if view.trigger_label and view.trigger_label not in labels_in(view.conversation[-1]):
         yield f"the last message lacks {view.trigger_label}"
@@ -137,6 +144,7 @@ PROMISES = [
     withheld_steps_leave_their_tools_name,
     nothing_deleted_or_from_other_bots_shows,
     nothing_is_missing_without_a_cut,
+    a_summary_is_one_element,
     the_trigger_is_last,
     each_result_answers_its_own_call,
     a_missing_result_is_said_to_be_unknown,

@@ -13,7 +13,7 @@ from PIL import Image
 
 from provider_rules import CALLS, RESULTS, nested_parts, parts, pictures
 
-LABEL = re.compile(r"(?:said|bot|post|aside|thought|input|result|document)-\d+:")
+LABEL = re.compile(r"(?:said|bot|post|aside|thought|input|result|document|summary)-\d+:")
 
 
 def labelled_picture(number):

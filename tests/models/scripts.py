@@ -12,6 +12,8 @@ from slack import INES, KOFI, MEI
 
 # A budget that no script fills, so that nothing may be missing.
 ROOMY = 2_000_000
+# As an author: someone who never asks. After each erasure it is another person.
+GUEST = "the guest"
 # As a call's id: the model repeats the last id that it saw, which threadmend may have made up.
 LAST_SEEN_ID = "the last id seen"
 # Few ids, so that they repeat. Claude refuses the third one's characters, OpenAI the fourth's size.
@@ -73,6 +75,15 @@ class Say:
 
 
 @dataclass(frozen=True)
+class Summarize:
+    """What the bot does after a commit. A small `max_chars` makes a chain of summaries."""
+
+    max_chars: int = 100_000
+    chars: int = 0
+    is_late: bool = False
+
+
+@dataclass(frozen=True)
 class Ask:
     """A turn. It has no asker without a `trigger`, and is not committed without a `reply`.
 
@@ -82,6 +93,7 @@ class Ask:
     trigger: Say | None
     reply: Reply | None
     other_format: str | None = None
+    summarize: Summarize | None = None
 
 
 @dataclass(frozen=True)
@@ -100,12 +112,22 @@ class Delete:
 
 
 @dataclass(frozen=True)
+class EraseGuest:
+    pass
+
+
+@dataclass(frozen=True)
+class Reset:
+    pass
+
+
+@dataclass(frozen=True)
 class Script:
     format: str
     max_chars: int
     max_images: int
     ai_sdk_version: int
-    events: tuple[Say | Ask | OtherBotSays | Edit | Delete, ...]
+    events: tuple[Say | Ask | OtherBotSays | Edit | Delete | EraseGuest | Reset, ...]
 
 
 def weighted(*choices):
@@ -185,6 +207,32 @@ def calm_scripts(form):
     asks = st.builds(Ask, says(sizes), replies(form, sizes, late_results=st.none()))
     events = weighted((2, says(sizes)), (1, st.builds(OtherBotSays)), (10, asks))
     return _scripts(form, [16_000, 12_000], [0, 20], events, 22)
+
+
+def summarized_scripts(form):
+    """Scripts on a tight budget, whose bot sums up what is cut while old messages change."""
+    sizes = st.sampled_from([0, 300, 900])
+    plans = st.builds(
+        Summarize, st.sampled_from([100_000, 1500]), st.sampled_from([0, 0, 3000]), rarely
+    )
+    asks = st.builds(
+        Ask,
+        trigger=says(sizes),
+        reply=replies(form, sizes, late_results=st.none()),
+        summarize=plans,
+    )
+    # Counted back past the start, which wraps around.
+    among_the_oldest = st.integers(-6, -1)
+    events = weighted(
+        (2, says(sizes)),
+        (4, st.builds(Say, st.just(GUEST), sizes)),
+        (2, st.builds(Edit, among_the_oldest)),
+        (2, st.builds(Delete, among_the_oldest)),
+        (2, st.builds(EraseGuest)),
+        (1, st.builds(Reset)),
+        (10, asks),
+    )
+    return _scripts(form, [2000, 3000], [4], events, 24)
 
 
 def _scripts(form, max_chars, max_images, events, length):

@@ -10,13 +10,14 @@ from collections import Counter
 
 import pytest
 from hypothesis import HealthCheck, Phase, given, seed, settings
+from hypothesis import strategies as st
 
 from libraries import FORMATS
 from player import play
 from prefixes import first_change, stable_pairs
 from promises import PROMISES, thoughts_due
 from provider_rules import pictures
-from scripts import ROOMY, calm_scripts, eventful_scripts
+from scripts import ROOMY, calm_scripts, eventful_scripts, summarized_scripts
 
 SEED = os.environ.get("SEED", "1")
 SCRIPTS = int(os.environ.get("SCRIPTS", "10"))
@@ -45,11 +46,29 @@ def broken_promises(played, libraries):
         if (index := first_change(earlier, later)) is not None:
             where = f"from {earlier.trigger_label} to {later.trigger_label}"
             yield f"{where}: the_prefix_is_stable: message {index} changed"
+    if shown := played.on_record & set(played.views[-1].facts.withdrawn):
+        yield f"the history or a past turn shows {sorted(shown)}"
+
+
+def summary_situations(played):
+    met, shown = Counter(), set()
+    for view in played.views:
+        if summaries := view.labels & set(view.facts.summaries):
+            shown |= summaries
+            met[f"a summary in {view.format}"] += 1
+            met["a summary after a reset"] += bool(view.facts.resets)
+    facts = played.views[-1].facts
+    for summary in shown & set(facts.withdrawn):
+        met[f"withdrawn by {facts.withdrawn[summary]}"] += 1
+        met["a chain withdrawn"] += bool(facts.summaries[summary] & set(facts.withdrawn))
+    met["a stale summary refused"] += facts.conflicts
+    met["a summary on record"] += bool(played.on_record & set(facts.summaries))
+    return met
 
 
 def situations(played):
     """Counts the situations without which a promise would hold only because nothing tried it."""
-    met = Counter()
+    met = summary_situations(played)
     for view in played.views:
         with_calls = [steps for steps in view.facts.steps if steps.has_calls]
         others = [steps for steps in with_calls if steps.asker not in (None, view.asker)]
@@ -73,13 +92,13 @@ def situations(played):
 def play_all(daemon, slack, libraries, request):
     """Plays and checks scripts, and gives the situations that came up."""
 
-    def play_all(scripts):
+    def play_all(scripts, count=SCRIPTS):
         met = Counter()
 
         @seed(f"{SEED} {request.node.name}")
         @given(scripts)
         @settings(
-            max_examples=SCRIPTS,
+            max_examples=count,
             derandomize=True,
             phases=PHASES,
             database=None,
@@ -115,3 +134,10 @@ def test_sessions_on_a_tight_budget(play_all, form):
 @pytest.mark.parametrize("form", FORMATS)
 def test_long_calm_sessions_keep_each_askers_prefix(play_all, form):
     assert "a prefix to repeat after a cut" in play_all(calm_scripts(form))
+
+
+def test_no_summary_outlives_a_message_that_it_covers(play_all):
+    met = play_all(st.sampled_from(FORMATS).flatmap(summarized_scripts), count=3 * SCRIPTS)
+    assert met >= {f"a summary in {form}" for form in FORMATS}
+    assert met >= {"withdrawn by edit", "withdrawn by deletion", "withdrawn by erasure"}
+    assert met >= {"a chain withdrawn", "a summary after a reset", "a summary on record"}

@@ -6,16 +6,20 @@ import { ThreadmendError, Unavailable } from "./errors.js";
 import type { Fields } from "./json.js";
 import type { Result } from "./methods.js";
 
+type OnCommitted = (committed: Result<"turn.commit">) => void;
+
 /** A write gets its batch and index only as it is sent, so a refused one leaves no hole. */
 export class Backlog {
   readonly thread: string;
   readonly commits: Commit[] = [];
   readonly #connection: Connection;
+  readonly #onCommitted: OnCommitted | undefined;
   #batch: Batch | undefined;
   #sending: Promise<unknown> = Promise.resolve();
 
-  constructor(connection: Connection, thread: string, batchId?: string) {
+  constructor(connection: Connection, thread: string, batchId?: string, onCommitted?: OnCommitted) {
     this.#connection = connection;
+    this.#onCommitted = onCommitted;
     this.thread = thread;
     this.#batch = batchId ? { id: batchId, recorded: 0 } : undefined;
   }
@@ -62,8 +66,9 @@ export class Backlog {
 
   async #send(commit: Commit): Promise<void> {
     try {
-      await this.#connection.call(...callFor(commit, this.#batch));
+      const written = await this.#connection.call(...callFor(commit, this.#batch));
       if (this.#batch) this.#batch.recorded += commit.turns.length;
+      if (!commit.isInterim) this.#onCommitted?.(written);
     } catch (error) {
       if (!(error instanceof ThreadmendError)) throw error;
       if (error.code === "conflict" && this.#batch) {

@@ -12,11 +12,16 @@ import { Outbox } from "./outbox.js";
 import { adapterFor, type Platform, readPost, textOf, threadName } from "./platforms/index.js";
 import { runTurn } from "./running-turn.js";
 import type { Services } from "./services.js";
+import { Summaries, type Summarize } from "./summaries.js";
 import { type Answer, checkAnswer } from "./turn.js";
 
 export interface ClientOptions extends ConnectionOptions {
   /** Hears of outages and lost claims. The console by default. */
   logger?: Logger;
+  /** Gives the model's text for a prompt. With it, conversations have a summary in the place of what is cut. */
+  summarize?: Summarize;
+  /** What that prompt starts with: `SUMMARY_INSTRUCTION` by default. */
+  summaryInstruction?: string;
 }
 
 export interface PostOptions {
@@ -35,7 +40,16 @@ export class Threadmend {
     const connection = new Connection(options);
     const log = options.logger ?? consoleLogger;
     const outbox = new Outbox(connection.outage, log);
-    this.#services = { connection, log, outbox, events: new EventQueue(connection, log), warnOnce: warningOnce(log) };
+    const summaries =
+      options.summarize && new Summaries(connection, log, options.summarize, options.summaryInstruction);
+    this.#services = {
+      connection,
+      log,
+      outbox,
+      summaries,
+      events: new EventQueue(connection, log),
+      warnOnce: warningOnce(log),
+    };
   }
 
   /** Calls any of the daemon's methods. */
@@ -120,7 +134,9 @@ export class Threadmend {
 
   /** Waits out a restart for the writes that wait, and gives up the rest. So does the program's end. */
   async close(): Promise<void> {
-    await this.#services.events.close();
-    await this.#services.outbox.close();
+    const { connection, events, outbox, summaries } = this.#services;
+    await events.close();
+    await outbox.close();
+    await summaries?.wait(connection.timeoutMs);
   }
 }

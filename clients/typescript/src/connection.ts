@@ -2,7 +2,7 @@
 
 import { setTimeout as sleep } from "node:timers/promises";
 import { ThreadmendError, Unavailable } from "./errors.js";
-import { fields, isFields, stringify } from "./json.js";
+import { fields, isFields, parse, stringify } from "./json.js";
 import type { Method, Result } from "./methods.js";
 import { Outage } from "./outage.js";
 
@@ -15,6 +15,9 @@ const SHORT_DEADLINES_MS: Partial<Record<Method, number>> = {
   "turn.record": 0,
   "turn.commit": 0,
   "turn.claim": 0,
+  "turn.recall": 0,
+  "summary.begin": 0,
+  "summary.commit": 0,
   "events.push": 0,
 };
 /** The daemon waits for a person who goes on typing for at most this many times `settleMs`. */
@@ -34,14 +37,14 @@ export interface ConnectionOptions {
 
 export class Connection {
   readonly outage: Outage;
+  readonly timeoutMs: number;
   readonly #url: string;
   readonly #token: string;
-  readonly #timeoutMs: number;
 
   constructor({ url, token, timeoutMs = DEFAULT_TIMEOUT_MS }: ConnectionOptions) {
     this.#url = (url || process.env.THREADMEND_URL || DEFAULT_URL).trim().replace(/\/+$/, "");
     this.#token = (token || process.env.THREADMEND_TOKEN || "").trim();
-    this.#timeoutMs = timeoutMs;
+    this.timeoutMs = timeoutMs;
     this.outage = new Outage(timeoutMs);
     if (!/^https?:\/\/[^\s@?#]+$/.test(this.#url) || !URL.canParse(this.#url)) {
       throw new TypeError(`threadmend's URL must look like ${DEFAULT_URL}; correct THREADMEND_URL or the url option`);
@@ -78,7 +81,7 @@ export class Connection {
   }
 
   limitMs(method: Method, params: object): number {
-    return longestWaitMs(method, params) + this.#timeoutMs;
+    return longestWaitMs(method, params) + this.timeoutMs;
   }
 
   /** Repeats a call for as long as the daemon may only be restarting. */
@@ -130,12 +133,4 @@ function longestWaitMs(method: Method, params: object): number {
   const settlingMs = MAX_SETTLES * (Number(fields(params).settleMs) || 0);
   // The wait for a claim and the read after it each have the whole deadline.
   return settlingMs + (fields(params).claimMs ? 2 * deadlineMs : deadlineMs);
-}
-
-function parse(body: string): unknown {
-  try {
-    return JSON.parse(body);
-  } catch {
-    return undefined;
-  }
 }

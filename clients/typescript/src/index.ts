@@ -6,4 +6,5 @@ export type { MissedOptions, MissedTurn } from "./missed.js";
 export type { TurnOptions } from "./options.js";
 export type { Where } from "./platforms/adapter.js";
 export type { Platform } from "./platforms/index.js";
+export { SUMMARY_INSTRUCTION, type Summarize } from "./summaries.js";
 export type { Turn } from "./turn.js";

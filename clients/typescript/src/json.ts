@@ -20,6 +20,15 @@ export function text(value: unknown): string | undefined {
   return typeof value === "string" && value !== "" ? value : undefined;
 }
 
+/** Gives nothing for a text that is no JSON. */
+export function parse(json: string): unknown {
+  try {
+    return JSON.parse(json);
+  } catch {
+    return undefined;
+  }
+}
+
 /** `answer.slice(0, 2000)` can cut an emoji in half, and half of one is not valid Unicode. */
 export function stringify(value: unknown): string {
   return JSON.stringify(value, (_, each) => (typeof each === "string" ? each.toWellFormed() : each));

@@ -1,7 +1,7 @@
 /** A turn's options, and the turn.begin call that they make. */
 
 import type { Fields } from "./json.js";
-import type { Params } from "./methods.js";
+import type { Params, Schemas } from "./methods.js";
 import type { Trigger } from "./platforms/adapter.js";
 import { adapterFor, type Platform, threadName } from "./platforms/index.js";
 
@@ -34,7 +34,8 @@ export interface TurnRequest<P extends Platform = Platform> {
   /** The fields that open a thread under the trigger, if the turn is to do that. */
   newThread?: Fields;
   sessionKey?: string;
-  format?: string;
+  format?: Schemas["Format"];
+  maxChars?: number;
   share?: boolean;
   claimMs: number;
   waitMs: number;
@@ -55,6 +56,7 @@ export function turnRequest<P extends Platform>(platform: P, trigger: Trigger, o
     newThread: opensThread ? adapterFor(platform).threadUnder(trigger.id) : undefined,
     sessionKey: options.sessionKey ?? undefined,
     format: options.format ?? undefined,
+    maxChars: options.maxChars ?? undefined,
     share,
     claimMs,
     waitMs,

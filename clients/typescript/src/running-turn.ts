@@ -11,6 +11,7 @@ import { conversationFrom, offlinePath } from "./offline.js";
 import type { TurnRequest } from "./options.js";
 import type { Where } from "./platforms/adapter.js";
 import { adapterFor, type Platform, pathOf, readPost, textOf } from "./platforms/index.js";
+import { FAILED, NOTHING_FOUND, recallResult, recallTool } from "./recall.js";
 import { Recorder } from "./recorder.js";
 import type { Services } from "./services.js";
 import type { Answer, ModelMessage, Turn } from "./turn.js";
@@ -71,7 +72,9 @@ class RunningTurn<P extends Platform> implements Turn<P> {
     this.#request = request;
     this.#services = services;
     this.#offlineConversation = conversationFrom(request.trigger);
-    this.#backlog = new Backlog(services.connection, this.thread, result?.batchId);
+    this.#backlog = new Backlog(services.connection, this.thread, result?.batchId, (committed) => {
+      if (committed.summaryDue) services.summaries?.noteDue(committed.sessionKey, request.maxChars);
+    });
     this.#recorder = new Recorder(request, this.thread, { isOffline: this.offline });
 
     const loss = new AbortController();
@@ -81,7 +84,7 @@ class RunningTurn<P extends Platform> implements Turn<P> {
   }
 
   get conversation(): ModelMessage[] {
-    if (!this.#request.format) throw new Error("this turn has no conversation; pass a format to turn()");
+    this.#needFormat("conversation");
     return this.result?.conversation ?? this.#offlineConversation;
   }
 
@@ -91,6 +94,10 @@ class RunningTurn<P extends Platform> implements Turn<P> {
 
   get pending(): Schemas["PendingCall"][] {
     return this.result?.pending ?? [];
+  }
+
+  get recallTool(): ModelMessage {
+    return recallTool(this.#needFormat("recall tool"), (query) => this.#search(query));
   }
 
   get lost(): boolean {
@@ -128,6 +135,14 @@ class RunningTurn<P extends Platform> implements Turn<P> {
     return true;
   }
 
+  recall(query: string, { limit }: { limit?: number } = {}): Promise<Result<"turn.recall">> {
+    return this.#services.connection.call("turn.recall", { thread: this.thread, query, limit });
+  }
+
+  async recallResult(call: object): Promise<ModelMessage> {
+    return await recallResult(this.#needFormat("recall tool"), call, (query) => this.#search(query));
+  }
+
   async renew(): Promise<boolean> {
     await this.#claim?.renew();
     return !this.lost;
@@ -156,6 +171,23 @@ class RunningTurn<P extends Platform> implements Turn<P> {
     }
     // The bot may not have awaited the write that was refused.
     if (refusal && !hasFailed) throw refusal;
+  }
+
+  /** What the model is told. It can still answer after a search that failed. */
+  async #search(query: string): Promise<string> {
+    if (this.#services.connection.outage.isHanging) return FAILED;
+    try {
+      const found = await this.recall(query);
+      return found.matches.length > 0 ? found.text : NOTHING_FOUND;
+    } catch (error) {
+      this.#services.log.warn(`a search in ${this.thread} failed: ${error}`);
+      return FAILED;
+    }
+  }
+
+  #needFormat(what: string): Schemas["Format"] {
+    if (!this.#request.format) throw new Error(`this turn has no ${what}; pass a format to turn()`);
+    return this.#request.format;
   }
 
   #checkOpen(): void {

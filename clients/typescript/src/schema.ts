@@ -204,6 +204,66 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/turn.recall": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Finds earlier messages for a model, among those that the conversation's readers may read
+         * @description Needs the read token or the write token.
+         */
+        post: operations["turn.recall"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/summary.begin": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Gives the dropped messages that no summary covers, for the bot's model to summarize
+         * @description Needs the write token.
+         */
+        post: operations["summary.begin"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/summary.commit": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Stores a summary, which then stands for those messages in conversations
+         * @description Needs the write token.
+         */
+        post: operations["summary.commit"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/turns.list": {
         parameters: {
             query?: never;
@@ -1090,6 +1150,8 @@ export interface components {
              * @description How many turns this call added.
              */
             recorded: number;
+            /** @description The last committed turn dropped messages that no summary covers. */
+            summaryDue: boolean;
         };
         /** @description The parameters of `turn.record`. */
         RecordParams: {
@@ -1202,6 +1264,67 @@ export interface components {
         };
         /** @description What became of a renewal. */
         Renewal: "granted" | "lost";
+        RecallParams: {
+            /** @description The conversation that the answer goes to. Only what its readers may read is searched. */
+            thread: string;
+            /** @description A question or keywords. A match needs only some of its words. */
+            query: string;
+            /**
+             * Format: uint
+             * @description 10 by default, at most 100.
+             */
+            limit?: number | null;
+        };
+        Recalled: {
+            /** @description Best first. */
+            matches: components["schemas"]["RecalledMessage"][];
+            /** @description The same as a block, to give the model as its tool's result. */
+            text: string;
+        };
+        RecalledMessage: {
+            /** @description The canonical name of a thread or channel */
+            thread: string;
+            /** @description The platform's id of a message */
+            messageId?: string | null;
+            /** @description Its id and name are empty for a recorded turn whose author no read has shown. */
+            author: components["schemas"]["Author"];
+            /** Format: int64 */
+            timestamp: number;
+            text: string;
+        };
+        SummaryBeginParams: {
+            /** @description Any text of up to 512 bytes; by default the thread's name */
+            sessionKey: string;
+            /**
+             * Format: uint
+             * @description The most characters of `text`, at least 1000: by default 100000.
+             */
+            maxChars?: number | null;
+            /**
+             * Format: uint64
+             * @description For this long, or until the commit, other calls with `claimMs` get nothing.
+             */
+            claimMs?: number | null;
+        };
+        /** @description It is empty unless a summary is due. */
+        SummaryBegun: {
+            /** @description Pass it to `summary.commit`. */
+            summaryId?: string | null;
+            /** @description The summary so far, and the oldest dropped messages that it does not cover. */
+            text?: string | null;
+        };
+        SummaryCommitParams: {
+            /** @description Any text of up to 512 bytes; by default the thread's name */
+            sessionKey: string;
+            /** @description As `summary.begin` gave it. */
+            summaryId: string;
+            /** @description What the model made of that call's text, in up to 8000 characters. */
+            text: string;
+        };
+        SummaryCommitted: {
+            /** @description There are more dropped messages that no summary covers. */
+            summaryDue: boolean;
+        };
         TurnsParams: {
             /** @description Any text of up to 512 bytes; by default the thread's name */
             sessionKey: string;
@@ -1609,7 +1732,9 @@ export interface components {
              *     quotation marks.
              */
             phrase?: boolean | null;
-            /** @description Only this person's messages: an id, a name, or one word of a name. */
+            /** @description Take the query as a question or keywords, of which a match needs only some. The best come first. */
+            ranked?: boolean | null;
+            /** @description Only this person's messages: an id or a part of a name, or `assistant` for the bot's own. */
             author?: string | null;
             /** @description Only this session's transcripts and archives: its key, or a link to its thread. */
             session?: string | null;
@@ -2029,6 +2154,105 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["Claimed"];
+                };
+            };
+            /** @description An error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    "turn.recall": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["RecallParams"];
+            };
+        };
+        responses: {
+            /** @description The result */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Recalled"];
+                };
+            };
+            /** @description An error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    "summary.begin": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["SummaryBeginParams"];
+            };
+        };
+        responses: {
+            /** @description The result */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["SummaryBegun"];
+                };
+            };
+            /** @description An error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    "summary.commit": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["SummaryCommitParams"];
+            };
+        };
+        responses: {
+            /** @description The result */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["SummaryCommitted"];
                 };
             };
             /** @description An error */

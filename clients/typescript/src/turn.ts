@@ -28,6 +28,8 @@ export interface Turn<P extends Platform = Platform> {
   readonly resumed: boolean;
   /** The calls that earlier turns left without a result, as for an approval. */
   readonly pending: Schemas["PendingCall"][];
+  /** The definition of the tool `recall` in the turn's format. The AI SDK's runs by itself. */
+  readonly recallTool: ModelMessage;
   /** What a refresh has found to have happened to the trigger. */
   readonly triggerChange: "edited" | "deleted" | undefined;
   /** At the last renewal or refresh, another turn had taken over. Do not post then. */
@@ -48,6 +50,10 @@ export interface Turn<P extends Platform = Platform> {
    * platform even if no event has told it of news.
    */
   refresh(options?: { read?: boolean }): Promise<boolean>;
+  /** Searches what this thread's readers may read, for a question or keywords. */
+  recall(query: string, options?: { limit?: number }): Promise<Result<"turn.recall">>;
+  /** Runs the model's call of `recallTool`, and gives its result in the turn's format. */
+  recallResult(call: object): Promise<ModelMessage>;
   /** Asks the daemon now. False means that another turn has taken over. */
   renew(): Promise<boolean>;
   /** Leaves the trigger unanswered when the turn ends, as an exception would. */

@@ -66,11 +66,14 @@ PLAIN = Example("Plain bot", "python/plain_bot.py", FakeSlack)
 README = PrintedExample("The README's bot", "../README.md", FakeSlack, has_tool=False)
 AGENT_PYTHON = Example("Agent in Python", "python/slack_agent.py", FakeSlack)
 AGENT_JAVASCRIPT = Example("Agent in JavaScript", "javascript/slack-agent.js", FakeSlack)
+MEMORY_PYTHON = Example("Memory in Python", "python/memory_bot.py", FakeSlack)
+MEMORY_JAVASCRIPT = Example("Memory in JavaScript", "javascript/memory-bot.js", FakeSlack)
 # It needs no fake: matrix/tests runs it on a real server.
 MATRIX = Example("matrix-nio", "python/matrix_bot.py", None)
 
 BOTS = [SLACK_PYTHON, SLACK_JAVASCRIPT, DISCORD_PYTHON, DISCORD_JAVASCRIPT]
 AGENTS = [AGENT_PYTHON, AGENT_JAVASCRIPT]
+MEMORY_BOTS = [MEMORY_PYTHON, MEMORY_JAVASCRIPT]
 RECIPES = [LANGGRAPH, AGENTS_SDK, GEMINI, PYDANTIC_AI]
 
 

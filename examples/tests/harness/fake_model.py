@@ -3,7 +3,8 @@
 Like the real ones, it thinks before each reply, and refuses what breaks its provider's rules.
 """
 
-from dataclasses import dataclass
+import json
+from dataclasses import dataclass, field
 from itertools import takewhile
 
 from aiohttp import web
@@ -22,7 +23,8 @@ class Reply:
 
     id: str
     text: str
-    tool: str | None
+    tool: str | None = None
+    input: dict = field(default_factory=dict)
 
 
 class FakeModel(Server):
@@ -38,6 +40,8 @@ class FakeModel(Server):
         self.next_tools = []
         # Set this, and it is the next answer.
         self.next_text = None
+        # Set this to a function of the prompt and the reply's id, and it makes all replies.
+        self.script = None
         self.thinking = Hold()
         # Holds only a request that ends with a tool's result.
         self.reading_a_result = Hold()
@@ -79,6 +83,8 @@ class FakeModel(Server):
         self.wants_tool = False
         if self.next_text and not tool:
             reply.text, self.next_text = self.next_text, None
+        if self.script:
+            reply = self.script(prompt, reply.id)
         self.prompt_for[reply.text] = prompt
         return reply
 
@@ -93,7 +99,12 @@ class AnthropicMessages:
     @staticmethod
     def write(reply, request):
         thought = thinking_for(request).sign(request["messages"], THOUGHT)
-        call = {"type": "tool_use", "id": f"call_{reply.id}", "name": reply.tool, "input": {}}
+        call = {
+            "type": "tool_use",
+            "id": f"call_{reply.id}",
+            "name": reply.tool,
+            "input": reply.input,
+        }
         return {
             "type": "message",
             "role": "assistant",
@@ -120,7 +131,7 @@ class ChatCompletions:
     def write(reply, _request):
         message = {"role": "assistant", "content": reply.text, "refusal": None, "annotations": []}
         if reply.tool:
-            function = {"name": reply.tool, "arguments": "{}"}
+            function = {"name": reply.tool, "arguments": json.dumps(reply.input)}
             call = {"id": f"call_{reply.id}", "type": "function", "function": function}
             message |= {"content": None, "tool_calls": [call]}
         reason = "tool_calls" if reply.tool else "stop"
@@ -159,7 +170,7 @@ class Responses:
         reasoning = {"type": "reasoning", "id": f"rs_{reply.id}", "summary": []}
         if reply.tool:
             item = {"type": "function_call", "id": f"fc_{reply.id}", "call_id": f"call_{reply.id}"}
-            item |= {"name": reply.tool, "arguments": "{}"}
+            item |= {"name": reply.tool, "arguments": json.dumps(reply.input)}
         else:
             text = {"type": "output_text", "text": reply.text, "annotations": []}
             item = {"type": "message", "id": f"msg_{reply.id}", "role": "assistant"}

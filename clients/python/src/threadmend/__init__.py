@@ -6,9 +6,11 @@ from .client import Threadmend
 from .errors import ThreadmendError, Unavailable
 from .missed import AsyncMissedTurn, MissedTurn
 from .options import TurnOptions
+from .summaries import SUMMARY_INSTRUCTION
 from .turn import Turn
 
 __all__ = [
+    "SUMMARY_INSTRUCTION",
     "AsyncMissedTurn",
     "AsyncThreadmend",
     "AsyncTurn",

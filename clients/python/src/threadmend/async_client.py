@@ -1,9 +1,11 @@
 """The client for asyncio. It differs from the other only in how it waits."""
 
 import asyncio
+import inspect
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import Any, Self, TypeVar, Unpack
 
 from . import types
@@ -18,14 +20,19 @@ from .methods import AsyncMethods
 from .missed import POLL_PAUSE_SECONDS, AsyncMissedTurn, MissedRequest, Question, Search
 from .options import TurnOptions, TurnRequest
 from .services import Services
+from .summaries import SUMMARY_INSTRUCTION
 
 log = logging.getLogger("threadmend")
 
 T = TypeVar("T")
+Summarize = Callable[[str], Awaitable[str] | str]
 
 
 class AsyncThreadmend(AsyncMethods, BaseClient):
     """Threadmend for asyncio. Commits and renewals run in threads, where no cancelling reaches."""
+
+    # That of the newest turn. The bot's model client may work on no other.
+    _loop: asyncio.AbstractEventLoop
 
     def __init__(
         self,
@@ -33,10 +40,13 @@ class AsyncThreadmend(AsyncMethods, BaseClient):
         token: str | None = None,
         *,
         timeout_ms: int = DEFAULT_TIMEOUT_MS,
+        summarize: Summarize | None = None,
+        summary_instruction: str = SUMMARY_INSTRUCTION,
     ) -> None:
         endpoint = Endpoint.resolve(url, token, timeout_ms)
         self._connection = AsyncConnection(endpoint)
-        self._services = Services(endpoint)
+        blocking = partial(self._summarize_from_thread, summarize) if summarize else None
+        self._services = Services(endpoint, blocking, summary_instruction)
 
     async def call(self, method: str, params: Mapping[str, Any] | None = None) -> Any:
         """Calls any method by its name. Each also has a typed function, such as chat_history."""
@@ -126,6 +136,16 @@ class AsyncThreadmend(AsyncMethods, BaseClient):
     async def __aexit__(self, *exception: object) -> None:
         await self.close()
 
+    def _summarize_from_thread(self, summarize: Summarize, prompt: str) -> str:
+        summary = summarize(prompt)
+        if not inspect.isawaitable(summary):
+            return summary
+
+        async def wait_for_summary() -> str:
+            return await summary
+
+        return asyncio.run_coroutine_threadsafe(wait_for_summary(), self._loop).result()
+
     @asynccontextmanager
     async def _missed_turn(self, question: Question) -> AsyncIterator[AsyncTurn]:
         async with self._run(MissedRequest(question, self._services.outage)) as turn:
@@ -133,6 +153,7 @@ class AsyncThreadmend(AsyncMethods, BaseClient):
 
     @asynccontextmanager
     async def _run(self, request: TurnRequest) -> AsyncIterator[AsyncTurn]:
+        self._loop = asyncio.get_running_loop()
         turn = AsyncTurn(request, await self._begin(request), self._services)
         has_failed = True
         try:

@@ -6,6 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property
 from typing import Any, Generic, TypeVar
 
+from . import types
 from .commit import Commit
 from .errors import ThreadmendError
 from .turn import BaseTurn, Sent
@@ -47,6 +48,14 @@ class AsyncTurn(BaseTurn):
         """
         self._check_open()
         return await Started(self._worker.submit(self._refresh, read=read))
+
+    async def recall(self, query: str, *, limit: int | None = None) -> types.Recalled:
+        """Searches what this thread's readers may read, for a question or keywords."""
+        return await asyncio.to_thread(self._recall, query, limit)
+
+    async def recall_result(self, call: Any) -> Any:
+        """Runs the model's call of `recall_tool`, and gives its result in the turn's format."""
+        return await asyncio.to_thread(self._recall_result, call)
 
     async def renew(self) -> bool:
         """Asks the daemon now. False means that another turn has taken over."""

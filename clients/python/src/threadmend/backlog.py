@@ -2,6 +2,7 @@
 
 import threading
 from collections import deque
+from collections.abc import Callable
 from typing import Any
 
 from . import types
@@ -13,11 +14,18 @@ from .errors import ThreadmendError, Unavailable
 class Backlog:
     """A write gets its batch and index only as it is sent, so a refused one leaves no hole."""
 
-    def __init__(self, connection: Connection, thread: str, batch_id: str | None = None) -> None:
+    def __init__(
+        self,
+        connection: Connection,
+        thread: str,
+        batch_id: str | None = None,
+        on_written: Callable[[types.Committed], None] | None = None,
+    ) -> None:
         self.thread = thread
         self.commits: deque[Commit] = deque()
         self._connection = connection
         self._batch = Batch(batch_id) if batch_id else None
+        self._on_written = on_written
         self._sending = threading.RLock()
 
     def deliver(self) -> None:
@@ -52,7 +60,7 @@ class Backlog:
 
     def _send(self, commit: Commit) -> None:
         try:
-            self._connection.call(*commit.call(self._batch))
+            written = self._connection.call(*commit.call(self._batch))
         except ThreadmendError as error:
             if error.code == "conflict" and self._batch:
                 # The session was reset during the turn, and the new one gets only what people saw.
@@ -63,3 +71,5 @@ class Backlog:
             raise
         if self._batch:
             self._batch.recorded += len(commit.turns)
+        if self._on_written and not commit.is_interim:
+            self._on_written(written)

@@ -1,5 +1,6 @@
 """The client for a bot that works in threads."""
 
+import inspect
 import logging
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -18,6 +19,7 @@ from .methods import Methods
 from .missed import POLL_PAUSE_SECONDS, MissedRequest, MissedTurn, Question, Search
 from .options import TurnOptions, TurnRequest
 from .services import Services
+from .summaries import SUMMARY_INSTRUCTION
 from .turn import Turn
 
 log = logging.getLogger("threadmend")
@@ -33,6 +35,9 @@ class Threadmend(Methods, BaseClient):
 
     `url` and `token` default to $THREADMEND_URL and $THREADMEND_TOKEN. `timeout_ms` is how long
     the daemon may take beyond a call's own deadline, or to restart.
+
+    `summarize` takes a prompt that starts with `summary_instruction`, and returns the model's text.
+    With it, conversations have a summary in the place of what their budget cuts.
     """
 
     executor: ClassVar = ThreadPoolExecutor(MAX_LISTENERS, thread_name_prefix="threadmend-listener")
@@ -44,8 +49,13 @@ class Threadmend(Methods, BaseClient):
         token: str | None = None,
         *,
         timeout_ms: int = DEFAULT_TIMEOUT_MS,
+        summarize: Callable[[str], str] | None = None,
+        summary_instruction: str = SUMMARY_INSTRUCTION,
     ) -> None:
-        self._services = Services(Endpoint.resolve(url, token, timeout_ms))
+        if inspect.iscoroutinefunction(summarize):
+            raise TypeError("an async summarize needs AsyncThreadmend")
+        endpoint = Endpoint.resolve(url, token, timeout_ms)
+        self._services = Services(endpoint, summarize, summary_instruction)
         self._connection = self._services.connection
 
     def call(self, method: str, params: Mapping[str, Any] | None = None) -> Any:

@@ -23,6 +23,9 @@ SHORT_DEADLINES_MS = {
     "turn.record": 0,
     "turn.commit": 0,
     "turn.claim": 0,
+    "turn.recall": 0,
+    "summary.begin": 0,
+    "summary.commit": 0,
     "events.push": 0,
 }
 # The daemon waits for a person who goes on typing for at most this many times `settleMs`.

@@ -52,6 +52,18 @@ class Methods(ABC):
         """Renews or releases the claim of a turn."""
         return cast(types.Claimed, self.call("turn.claim", params))
 
+    def turn_recall(self, **params: Unpack[types.RecallParams]) -> types.Recalled:
+        """Finds earlier messages for a model, among those that the conversation's readers may read."""
+        return cast(types.Recalled, self.call("turn.recall", params))
+
+    def summary_begin(self, **params: Unpack[types.SummaryBeginParams]) -> types.SummaryBegun:
+        """Gives the dropped messages that no summary covers, for the bot's model to summarize."""
+        return cast(types.SummaryBegun, self.call("summary.begin", params))
+
+    def summary_commit(self, **params: Unpack[types.SummaryCommitParams]) -> types.SummaryCommitted:
+        """Stores a summary, which then stands for those messages in conversations."""
+        return cast(types.SummaryCommitted, self.call("summary.commit", params))
+
     def turns_list(self, **params: Unpack[types.TurnsParams]) -> types.TurnList:
         """Lists a session's committed turns, with the messages that each was given."""
         return cast(types.TurnList, self.call("turns.list", params))
@@ -168,6 +180,20 @@ class AsyncMethods(ABC):
     async def turn_claim(self, **params: Unpack[types.ClaimParams]) -> types.Claimed:
         """Renews or releases the claim of a turn."""
         return cast(types.Claimed, await self.call("turn.claim", params))
+
+    async def turn_recall(self, **params: Unpack[types.RecallParams]) -> types.Recalled:
+        """Finds earlier messages for a model, among those that the conversation's readers may read."""
+        return cast(types.Recalled, await self.call("turn.recall", params))
+
+    async def summary_begin(self, **params: Unpack[types.SummaryBeginParams]) -> types.SummaryBegun:
+        """Gives the dropped messages that no summary covers, for the bot's model to summarize."""
+        return cast(types.SummaryBegun, await self.call("summary.begin", params))
+
+    async def summary_commit(
+        self, **params: Unpack[types.SummaryCommitParams]
+    ) -> types.SummaryCommitted:
+        """Stores a summary, which then stands for those messages in conversations."""
+        return cast(types.SummaryCommitted, await self.call("summary.commit", params))
 
     async def turns_list(self, **params: Unpack[types.TurnsParams]) -> types.TurnList:
         """Lists a session's committed turns, with the messages that each was given."""

@@ -88,6 +88,7 @@ class TurnRequest:
         opens_thread = given.pop("in_thread", False) and trigger.kind != "action"
         self.new_thread = adapter.thread_under(trigger.id) if opens_thread else {}
         self.format = options.get("format")
+        self.max_chars = options.get("max_chars")
         self.session_key = options.get("session_key")
         self.thread = options.get("thread") or platforms.thread_name(
             platform, options.get("account"), trigger.path

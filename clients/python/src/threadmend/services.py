@@ -1,11 +1,13 @@
 """What a client and all its turns share."""
 
 import logging
+from collections.abc import Callable
 from functools import lru_cache
 
 from .connection import Connection, Endpoint
 from .event_queue import EventQueue
 from .outbox import Outbox
+from .summaries import Summaries
 
 MAX_REMEMBERED_WARNINGS = 1000
 
@@ -13,14 +15,19 @@ MAX_REMEMBERED_WARNINGS = 1000
 class Services:
     """These block, or work in threads, also for an async client."""
 
-    def __init__(self, endpoint: Endpoint) -> None:
+    def __init__(
+        self, endpoint: Endpoint, summarize: Callable[[str], str] | None, instruction: str
+    ) -> None:
         self.outage = endpoint.outage
         self.connection = Connection(endpoint)
         self.outbox = Outbox(self.outage)
         self.events = EventQueue(self.connection)
+        self.summaries = Summaries(self.connection, summarize, instruction) if summarize else None
         # For what a bot that catches up on a timer would be told each time.
         self.warn_once = lru_cache(MAX_REMEMBERED_WARNINGS)(logging.getLogger("threadmend").warning)
 
     def close(self) -> None:
         self.events.catch_up()
         self.outbox.close()
+        if self.summaries:
+            self.summaries.wait(self.connection.endpoint.timeout_ms)

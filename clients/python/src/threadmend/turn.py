@@ -4,7 +4,7 @@ import logging
 import time
 from typing import Any, Literal, TypeVar, cast
 
-from . import offline, platforms, types
+from . import offline, platforms, recall, types
 from .backlog import Backlog
 from .claim import Claim
 from .commit import Commit
@@ -63,7 +63,7 @@ class BaseTurn:
         self._request = request
         self._services = services
         batch_id = result["batchId"] if result else None
-        self._backlog = Backlog(services.connection, self.thread, batch_id)
+        self._backlog = Backlog(services.connection, self.thread, batch_id, self._on_committed)
         self._recorder = Recorder(request, self.thread, is_offline=result is None)
         self._is_abandoned = False
         self._has_ended = False
@@ -80,8 +80,7 @@ class BaseTurn:
     def conversation(self) -> list[Any]:
         """The session so far, to pass to the model as it is."""
         self._check_not_skipped()
-        if self._request.format is None:
-            raise RuntimeError("this turn has no conversation; pass format= to turn()")
+        self._need_format("conversation")
         if self.result is None:
             return self._offline_conversation
         return self.result.get("conversation") or []
@@ -96,6 +95,11 @@ class BaseTurn:
     def pending(self) -> list[types.PendingCall]:
         """The calls that earlier turns left without a result, as for an approval."""
         return self.result["pending"] if self.result else []
+
+    @property
+    def recall_tool(self) -> Any:
+        """The definition of the tool `recall`, for the model's `tools` in the turn's format."""
+        return recall.definition(self._need_format("recall tool"))
 
     @property
     def lost(self) -> bool:
@@ -122,6 +126,36 @@ class BaseTurn:
     def _write(self, commit: Commit | None) -> None:
         if commit:
             self._services.outbox.send(self._backlog, commit)
+
+    def _on_committed(self, committed: types.Committed) -> None:
+        summaries = self._services.summaries
+        if summaries and committed["summaryDue"]:
+            summaries.note_due(committed["sessionKey"], self._request.max_chars)
+
+    def _recall(self, query: str, limit: int | None = None) -> types.Recalled:
+        params = {"thread": self.thread, "query": query, "limit": limit}
+        return cast(types.Recalled, self._services.connection.call("turn.recall", params))
+
+    def _recall_result(self, call: Any) -> Any:
+        format = self._need_format("recall tool")
+        call_id, query = recall.read_call(format, call)
+        return recall.result(format, call_id, self._search(query) if query else recall.NO_QUERY)
+
+    def _search(self, query: str) -> str:
+        """What the model is told. It can still answer after a search that failed."""
+        if self._services.outage.is_hanging:
+            return recall.FAILED
+        try:
+            found = self._recall(query)
+        except ThreadmendError as error:
+            log.warning("a search in %s failed: %s", self.thread, error)
+            return recall.FAILED
+        return found["text"] if found["matches"] else recall.NOTHING_FOUND
+
+    def _need_format(self, what: str) -> str:
+        if self._request.format is None:
+            raise RuntimeError(f"this turn has no {what}; pass format= to turn()")
+        return self._request.format
 
     def _check_not_skipped(self) -> None:
         if self.skip:
@@ -223,6 +257,14 @@ class Turn(BaseTurn):
         With `read`, the daemon asks the platform even if no event has told it of news.
         """
         return self._refresh(read=read)
+
+    def recall(self, query: str, *, limit: int | None = None) -> types.Recalled:
+        """Searches what this thread's readers may read, for a question or keywords."""
+        return self._recall(query, limit)
+
+    def recall_result(self, call: Any) -> Any:
+        """Runs the model's call of `recall_tool`, and gives its result in the turn's format."""
+        return self._recall_result(call)
 
     def renew(self) -> bool:
         """Asks the daemon now. False means that another turn has taken over."""

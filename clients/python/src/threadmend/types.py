@@ -226,6 +226,9 @@ class Committed(TypedDict):
     recorded: int
     """How many turns this call added."""
 
+    summaryDue: bool
+    """The last committed turn dropped messages that no summary covers."""
+
 
 class RefreshParams(TypedDict):
     """
@@ -258,6 +261,56 @@ class ClaimParams(TypedDict):
 
 
 Renewal: TypeAlias = Literal["granted", "lost"]
+
+
+class RecallParams(TypedDict):
+    thread: str
+    """The conversation that the answer goes to. Only what its readers may read is searched."""
+
+    query: str
+    """A question or keywords. A match needs only some of its words."""
+
+    limit: NotRequired[int | None]
+    """10 by default, at most 100."""
+
+
+class SummaryBeginParams(TypedDict):
+    sessionKey: str
+    """Any text of up to 512 bytes; by default the thread's name"""
+
+    maxChars: NotRequired[int | None]
+    """The most characters of `text`, at least 1000: by default 100000."""
+
+    claimMs: NotRequired[int | None]
+    """For this long, or until the commit, other calls with `claimMs` get nothing."""
+
+
+class SummaryBegun(TypedDict):
+    """
+    It is empty unless a summary is due.
+    """
+
+    summaryId: NotRequired[str | None]
+    """Pass it to `summary.commit`."""
+
+    text: NotRequired[str | None]
+    """The summary so far, and the oldest dropped messages that it does not cover."""
+
+
+class SummaryCommitParams(TypedDict):
+    sessionKey: str
+    """Any text of up to 512 bytes; by default the thread's name"""
+
+    summaryId: str
+    """As `summary.begin` gave it."""
+
+    text: str
+    """What the model made of that call's text, in up to 8000 characters."""
+
+
+class SummaryCommitted(TypedDict):
+    summaryDue: bool
+    """There are more dropped messages that no summary covers."""
 
 
 class TurnsParams(TypedDict):
@@ -464,8 +517,11 @@ class SearchParams(TypedDict):
     quotation marks.
     """
 
+    ranked: NotRequired[bool | None]
+    """Take the query as a question or keywords, of which a match needs only some. The best come first."""
+
     author: NotRequired[str | None]
-    """Only this person's messages: an id, a name, or one word of a name."""
+    """Only this person's messages: an id or a part of a name, or `assistant` for the bot's own."""
 
     session: NotRequired[str | None]
     """Only this session's transcripts and archives: its key, or a link to its thread."""
@@ -711,6 +767,20 @@ TurnContent: TypeAlias = str | list[ContentBlock]
 
 class Claimed(TypedDict):
     claim: Renewal
+
+
+class RecalledMessage(TypedDict):
+    thread: str
+    """The canonical name of a thread or channel"""
+
+    messageId: NotRequired[str | None]
+    """The platform's id of a message"""
+
+    author: Author
+    """Its id and name are empty for a recorded turn whose author no read has shown."""
+
+    timestamp: int
+    text: str
 
 
 class TurnRow(TypedDict):
@@ -991,6 +1061,14 @@ class PlainTurn(TypedDict):
     role: Role
     content: TurnContent
     messageId: NotRequired[str | None]
+
+
+class Recalled(TypedDict):
+    matches: list[RecalledMessage]
+    """Best first."""
+
+    text: str
+    """The same as a block, to give the model as its tool's result."""
 
 
 class TurnList(TypedDict):
