@@ -210,29 +210,31 @@ def calm_scripts(form):
 
 
 def summarized_scripts(form):
-    """Scripts on a tight budget, whose bot sums up what is cut while old messages change."""
-    sizes = st.sampled_from([0, 300, 900])
+    """Scripts on a tight budget, whose bot sums up what is cut.
+
+    Each has every kind of change to an old message, in any order, with turns in between.
+    """
+    sizes = st.sampled_from([900, 300])
     plans = st.builds(
-        Summarize, st.sampled_from([100_000, 1500]), st.sampled_from([0, 0, 3000]), rarely
+        Summarize, st.sampled_from([1500, 100_000]), st.sampled_from([0, 0, 3000]), rarely
     )
-    asks = st.builds(
-        Ask,
-        trigger=says(sizes),
-        reply=replies(form, sizes, late_results=st.none()),
-        summarize=plans,
-    )
-    # Counted back past the start, which wraps around.
-    among_the_oldest = st.integers(-6, -1)
-    events = weighted(
-        (2, says(sizes)),
-        (4, st.builds(Say, st.just(GUEST), sizes)),
-        (2, st.builds(Edit, among_the_oldest)),
-        (2, st.builds(Delete, among_the_oldest)),
-        (2, st.builds(EraseGuest)),
-        (1, st.builds(Reset)),
-        (10, asks),
-    )
-    return _scripts(form, [2000, 3000], [4], events, 24)
+    asks = st.builds(Ask, says(sizes), replies(form, sizes, st.none()), summarize=plans)
+    guests = st.builds(Say, st.just(GUEST), sizes)
+    talk = st.tuples(weighted((2, says(sizes)), (1, guests)), asks, asks)
+    # Counted back past the start, which wraps around: -1 is the root.
+    among_the_oldest = st.sampled_from([-2, -3, -4, -5, -1])
+    kinds = [st.builds(Edit, among_the_oldest), st.builds(Delete, among_the_oldest)]
+    changes = st.tuples(*kinds, st.just(EraseGuest()), st.just(Reset())).flatmap(st.permutations)
+
+    @st.composite
+    def scripts(draw):
+        events = [draw(guests), draw(guests), *draw(talk)]
+        for change in draw(changes):
+            events += [*draw(talk), change]
+        max_chars, version = draw(st.sampled_from([2000, 4000])), draw(st.sampled_from([7, 6]))
+        return Script(form, max_chars, 4, version, (*events, *draw(talk)))
+
+    return scripts()
 
 
 def _scripts(form, max_chars, max_images, events, length):

@@ -10,7 +10,6 @@ from collections import Counter
 
 import pytest
 from hypothesis import HealthCheck, Phase, given, seed, settings
-from hypothesis import strategies as st
 
 from libraries import FORMATS
 from player import play
@@ -55,7 +54,6 @@ def summary_situations(played):
     for view in played.views:
         if summaries := view.labels & set(view.facts.summaries):
             shown |= summaries
-            met[f"a summary in {view.format}"] += 1
             met["a summary after a reset"] += bool(view.facts.resets)
     facts = played.views[-1].facts
     for summary in shown & set(facts.withdrawn):
@@ -136,8 +134,8 @@ def test_long_calm_sessions_keep_each_askers_prefix(play_all, form):
     assert "a prefix to repeat after a cut" in play_all(calm_scripts(form))
 
 
-def test_no_summary_outlives_a_message_that_it_covers(play_all):
-    met = play_all(st.sampled_from(FORMATS).flatmap(summarized_scripts), count=3 * SCRIPTS)
-    assert met >= {f"a summary in {form}" for form in FORMATS}
+@pytest.mark.parametrize("form", FORMATS)
+def test_no_summary_outlives_a_message_that_it_covers(play_all, form):
+    met = play_all(summarized_scripts(form), count=SCRIPTS // 2)
     assert met >= {"withdrawn by edit", "withdrawn by deletion", "withdrawn by erasure"}
     assert met >= {"a chain withdrawn", "a summary after a reset", "a summary on record"}
