@@ -2,9 +2,10 @@
 
 use std::{cmp::Reverse, collections::HashSet, sync::Arc, time::Duration};
 
-use serde::Serialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
-use super::Threadmend;
+use super::{Threadmend, erasure::NoParams};
 use crate::{
     clock,
     core::{ThreadRef, text::quoted},
@@ -19,13 +20,13 @@ const TIME_FOR_AN_ACCOUNT: Duration = Duration::from_mins(5);
 /// Of each kind of trouble, this many cases are named.
 const MOST_NAMED: usize = 10;
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Diagnosis {
     pub ok: bool,
     pub checks: Vec<Check>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Check {
     pub subject: String,
     pub findings: Vec<Finding>,
@@ -42,7 +43,7 @@ impl Check {
 }
 
 impl Threadmend {
-    pub(crate) async fn doctor(&self) -> Diagnosis {
+    pub(crate) async fn doctor(&self, _: NoParams) -> Result<Diagnosis> {
         let idle = self
             .config()
             .idle_settings()
@@ -80,13 +81,11 @@ impl Threadmend {
             self.blocking(Self::examine_cache).await,
         ));
         checks.retain(|check| !check.findings.is_empty());
-        Diagnosis {
-            ok: checks
-                .iter()
-                .flat_map(|check| &check.findings)
-                .all(|finding| finding.ok),
+        let mut findings = checks.iter().flat_map(|check| &check.findings);
+        Ok(Diagnosis {
+            ok: findings.all(|finding| finding.ok),
             checks,
-        }
+        })
     }
 
     async fn examine_account(&self, source: &dyn Source) -> Vec<Finding> {

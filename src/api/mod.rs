@@ -1,7 +1,7 @@
 //! The methods. The Rust API, HTTP, `call`, MCP and OpenAPI all come from here.
 
 pub mod accounts;
-mod doctor;
+pub(crate) mod doctor;
 pub mod erasure;
 mod openapi;
 mod params;

@@ -119,6 +119,7 @@ methods! {
         "Stops an account's work and forgets its token, and with purge erases its sessions";
     "accounts.list", Read, list_accounts,
         "Lists the accounts, and what is wrong with any";
+    "setup.check", Write, doctor, "Finds what needs a person in the settings, the accounts, the store and the cache";
     "users.erase", Write, erase_user,
         "Erases what one person has written, so that no fetch brings it back";
     "retention.apply", Write, apply_retention,

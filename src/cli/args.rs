@@ -81,7 +81,17 @@ pub enum Command {
     Doctor,
     /// Run the daemon
     #[command(after_help = example!("run --log-format json"))]
-    Run,
+    Run {
+        /// End after the last process that `attach` has noted
+        #[arg(long, hide = true)]
+        for_clients: bool,
+    },
+    /// Find the data folder's daemon or start one, as the clients do
+    #[command(after_help = example!("attach --client $$ --json"))]
+    Attach(AttachArgs),
+    /// Print a link that signs in to the daemon's web page
+    #[command(after_help = example!("link"))]
+    Link,
     /// Fetch threads and merge them into their sessions
     #[command(after_help = example!("sync slack:C0123ABCD:1712345678.000100 discord:1234567890123456789"))]
     Sync {
@@ -444,4 +454,17 @@ mod tests {
             );
         }
     }
+}
+
+#[derive(Args)]
+pub struct AttachArgs {
+    /// The process that needs the daemon
+    #[arg(long, value_name = "PID", value_parser = clap::value_parser!(i32).range(1..))]
+    pub client: i32,
+    /// How long a daemon that a client has started goes on after that process
+    #[arg(long, default_value = "5m", value_name = "TIME", value_parser = humantime::parse_duration)]
+    pub linger: std::time::Duration,
+    /// Take the running daemon even if it is of another version, or has older settings
+    #[arg(long)]
+    pub rejoin: bool,
 }

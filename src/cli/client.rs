@@ -1,4 +1,4 @@
-//! Where a command's calls go: to the store on this machine, or to the daemon at `$THREADMEND_URL`.
+//! Where a command's calls go: to the store itself, or to a daemon.
 
 use std::time::Duration;
 
@@ -9,8 +9,10 @@ use url::Url;
 
 use crate::{
     api::{Method, Params, Threadmend},
-    config::{Env, is_loopback},
+    config::{Config, Env, is_loopback},
+    daemon::Notice,
     error::{Error, ErrorCode, Result},
+    server::Tokens,
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -25,6 +27,12 @@ pub struct Remote {
     pub url: String,
     token: SecretString,
     http: reqwest::Client,
+}
+
+/// A failed call's body.
+#[derive(Deserialize)]
+pub struct Refused {
+    pub error: Error,
 }
 
 impl Client {
@@ -77,25 +85,50 @@ impl Remote {
             .secret("THREADMEND_TOKEN")
             .or_else(|| env.secret("THREADMEND_READ_TOKEN"))
             .ok_or_else(no_token)?;
+        Self::new(&url, token).map(Some)
+    }
+
+    /// The daemon that holds the data folder. It blocks.
+    pub fn of_folder(config: &Config, notice: &Notice) -> Result<Self> {
+        let url = Url::parse(&notice.url).map_err(Error::unexpected)?;
+        Self::new(&url, Tokens::of_daemon(config, notice.has_generated_token)?)
+    }
+
+    fn new(url: &Url, token: SecretString) -> Result<Self> {
         // It follows no redirect, so the token goes only where it was meant to.
         let mut http = reqwest::Client::builder()
             .redirect(reqwest::redirect::Policy::none())
             .connect_timeout(CONNECT_TIMEOUT);
-        if is_loopback(&url) {
+        if is_loopback(url) {
             http = http.no_proxy();
         }
-        Ok(Some(Self {
+        Ok(Self {
             url: url.as_str().trim_end_matches('/').to_owned(),
             token,
             http: http.build().map_err(Error::unexpected)?,
-        }))
+        })
+    }
+
+    pub async fn sign_in_link(&self) -> Result<String> {
+        let path = self.post("sign-in/links", String::new()).await?;
+        Ok(format!("{}{}", self.url, String::from_utf8_lossy(&path)))
     }
 
     async fn call(&self, method: &str, params: &Params) -> Result<Value> {
-        #[derive(Deserialize)]
-        struct Refused {
-            error: Error,
-        }
+        let body = self
+            .post(&format!("v1/{method}"), params.json().to_owned())
+            .await?;
+        serde_json::from_slice(&body).map_err(|_| self.strange(reqwest::StatusCode::OK))
+    }
+
+    fn strange(&self, status: reqwest::StatusCode) -> Error {
+        Error::internal(format!(
+            "the answer ({status}) from {} is not threadmend's; check $THREADMEND_URL",
+            self.url
+        ))
+    }
+
+    async fn post(&self, path: &str, body: String) -> Result<bytes::Bytes> {
         let url = &self.url;
         let unreachable = |error: reqwest::Error| {
             let cause = crate::http::deepest_cause(error);
@@ -105,26 +138,19 @@ impl Remote {
         };
         let request = self
             .http
-            .post(format!("{url}/v1/{method}"))
+            .post(format!("{url}/{path}"))
             .bearer_auth(self.token.expose_secret())
             .header(reqwest::header::CONTENT_TYPE, "application/json")
-            .body(params.json().to_owned());
+            .body(body);
         let response = request.send().await.map_err(unreachable)?;
         let (status, body) = (
             response.status(),
             response.bytes().await.map_err(unreachable)?,
         );
-        let strange = |_| {
-            Error::internal(format!(
-                "the answer ({status}) from {url} is not threadmend's; check $THREADMEND_URL"
-            ))
-        };
         if status.is_success() {
-            serde_json::from_slice(&body).map_err(strange)
-        } else {
-            Err(serde_json::from_slice::<Refused>(&body)
-                .map_err(strange)?
-                .error)
+            return Ok(body);
         }
+        Err(serde_json::from_slice::<Refused>(&body)
+            .map_or_else(|_| self.strange(status), |refused| refused.error))
     }
 }

@@ -44,9 +44,13 @@ pub async fn demo(serve_at: Option<SocketAddr>, as_json: bool) -> Result<Report>
             .print(as_json)
             .ok();
     };
-    daemon::run(Threadmend::new(demo.config.clone()), announce)
-        .await
-        .map(|()| Report::nothing().and_then_remove(demo.scratch))
+    daemon::run(
+        Threadmend::new(demo.config.clone()),
+        daemon::Launcher::Operator,
+        announce,
+    )
+    .await
+    .map(|()| Report::nothing().and_then_remove(demo.scratch))
 }
 
 fn narrate(story: &Story) -> String {

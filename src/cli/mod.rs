@@ -2,6 +2,7 @@
 
 mod accounts;
 mod args;
+mod attach;
 mod client;
 mod demo;
 mod erase;
@@ -28,7 +29,7 @@ use crate::{
     api::{self, Threadmend, reading::Readership},
     config::{Config, Env},
     core::text::printable,
-    daemon,
+    daemon::{self, Launcher, Notice},
     error::{Error, Result},
     mcp, media,
 };
@@ -92,7 +93,7 @@ fn from_env<T>(name: &str, choices: &str, parse: impl Fn(&str) -> Option<T>) -> 
 /// Only our own events are logged: the platform crates would log message text and addresses that
 /// hold credentials.
 fn start_logging(cli: &Cli) {
-    let default = if matches!(cli.command, Command::Run) {
+    let default = if matches!(cli.command, Command::Run { .. }) {
         tracing::Level::INFO
     } else {
         tracing::Level::WARN
@@ -115,7 +116,7 @@ fn start_logging(cli: &Cli) {
     let colour = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
     let layer = match (format.unwrap_or(LogFormat::Text), &cli.command) {
         (LogFormat::Json, _) => layer.json().flatten_event(true).boxed(),
-        (LogFormat::Text, Command::Run) => layer.with_ansi(colour).boxed(),
+        (LogFormat::Text, Command::Run { .. }) => layer.with_ansi(colour).boxed(),
         (LogFormat::Text, _) => layer.with_ansi(colour).without_time().boxed(),
     };
     tracing_subscriber::registry()
@@ -142,6 +143,13 @@ async fn run(cli: Cli) -> Result<Report> {
                 return run_calls(&Client::Remote(remote), command).await;
             }
             let threadmend = Threadmend::new(config()?);
+            // A daemon that a bot has started has the bot's tokens, which this shell may lack.
+            if !works_in_place(&command)
+                && let Some(daemon) =
+                    folders_daemon(&threadmend, matches!(command, Command::Link)).await?
+            {
+                return run_calls(&Client::Remote(daemon), command).await;
+            }
             let asks_about_a_daemon = matches!(command, Command::Doctor | Command::Record(_));
             if asks_about_a_daemon && threadmend.config().env.plain("THREADMEND_URL").is_some() {
                 tracing::warn!(
@@ -158,20 +166,55 @@ async fn run(cli: Cli) -> Result<Report> {
     }
 }
 
-fn needs_local_store(command: &Command) -> bool {
+/// The daemon that holds the data folder. Unless `takes_any`, only one that a client has started.
+async fn folders_daemon(threadmend: &Threadmend, takes_any: bool) -> Result<Option<Remote>> {
+    let find = move |this: &Threadmend| {
+        let config = this.config();
+        let notice = Notice::read(&config.data_dir)?;
+        let wanted = notice.filter(|notice| takes_any || notice.started_by == Launcher::Client);
+        wanted
+            .map(|notice| Remote::of_folder(&config, &notice))
+            .transpose()
+    };
+    threadmend.blocking(find).await
+}
+
+/// The commands that are no calls of methods.
+fn works_in_place(command: &Command) -> bool {
     matches!(
         command,
-        Command::Doctor | Command::Run | Command::Index | Command::Mcp { .. } | Command::Record(_)
+        Command::Run { .. }
+            | Command::Attach(_)
+            | Command::Index
+            | Command::Mcp { .. }
+            | Command::Record(_)
     )
+}
+
+fn needs_local_store(command: &Command) -> bool {
+    works_in_place(command) || matches!(command, Command::Doctor)
 }
 
 async fn run_locally(threadmend: &Threadmend, command: Command) -> Result<Report> {
     match command {
-        Command::Doctor => Ok(setup::doctor(threadmend).await),
-        Command::Run => {
+        Command::Attach(args) => {
+            threadmend
+                .blocking(move |this| attach::attach(this, &args))
+                .await
+        }
+        Command::Run { for_clients } => {
+            let started_by = if for_clients {
+                Launcher::Client
+            } else {
+                Launcher::Operator
+            };
+            if for_clients {
+                // Ctrl-C in one bot's terminal must not end the daemon that others use.
+                nix::unistd::setsid().ok();
+            }
             let announce =
                 |address, _: &_| tracing::info!("listening; the web page is at http://{address}/");
-            daemon::run(threadmend.clone(), announce)
+            daemon::run(threadmend.clone(), started_by, announce)
                 .await
                 .map(|()| Report::nothing())
         }
@@ -221,6 +264,13 @@ async fn run_calls(client: &Client, command: Command) -> Result<Report> {
             )
             .await
         }
+        Command::Doctor => setup::doctor(client).await,
+        Command::Link => match client {
+            Client::Remote(daemon) => setup::link(daemon).await,
+            Client::Local(_) => Err(Error::not_found(
+                "no daemon is running on this data folder; start the bot, or `threadmend run`",
+            )),
+        },
         Command::Status { page } => status::status(client, &page).await,
         Command::History {
             key,

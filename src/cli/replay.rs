@@ -95,7 +95,12 @@ async fn serve(
         greeting["daemon"] = json!({ "url": url, "token": token });
         Report::new(&greeting, text).print(as_json).ok();
     };
-    daemon::run(Threadmend::new(scratch.config.clone()), announce).await
+    daemon::run(
+        Threadmend::new(scratch.config.clone()),
+        daemon::Launcher::Operator,
+        announce,
+    )
+    .await
 }
 
 pub async fn replay(args: ReplayArgs, admission: Admission, as_json: bool) -> Result<Report> {

@@ -1,4 +1,4 @@
-//! `init`, `doctor`, `completions` and `man`.
+//! `init`, `doctor`, `link`, `completions` and `man`.
 
 use std::path::PathBuf;
 
@@ -8,10 +8,11 @@ use serde_json::json;
 
 use super::{
     args::Cli,
+    client::{Client, Remote},
     output::{BAD, BOLD, GOOD, Report, styled},
 };
 use crate::{
-    api::Threadmend,
+    api::doctor::Diagnosis,
     config::{self, Config, Env},
     core::text::printable_line,
     disk,
@@ -46,8 +47,16 @@ pub fn init(chosen: Option<PathBuf>) -> Result<Report> {
     Ok(Report::new(&json!({ "path": path }), text))
 }
 
-pub async fn doctor(threadmend: &Threadmend) -> Report {
-    let diagnosis = threadmend.doctor().await;
+pub async fn link(daemon: &Remote) -> Result<Report> {
+    let link = daemon.sign_in_link().await?;
+    Ok(Report::new(
+        &json!({ "link": link }),
+        format!("{}\n", printable_line(&link)),
+    ))
+}
+
+pub async fn doctor(client: &Client) -> Result<Report> {
+    let diagnosis: Diagnosis = client.call("setup.check", json!({})).await?;
     let mut text = String::new();
     for check in &diagnosis.checks {
         text += &(styled(BOLD, &check.subject) + "\n");
@@ -61,7 +70,7 @@ pub async fn doctor(threadmend: &Threadmend) -> Report {
             text += &format!("  {mark} {}\n", printable_line(&finding.message));
         }
     }
-    Report::new(&diagnosis, text).succeeded(diagnosis.ok)
+    Ok(Report::new(&diagnosis, text).succeeded(diagnosis.ok))
 }
 
 pub fn completions(shell: clap_complete::Shell) -> Report {

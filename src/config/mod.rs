@@ -138,6 +138,15 @@ impl Config {
                 }
             },
         };
+        let data_dir = match env.plain("THREADMEND_DATA_DIR") {
+            Some(path) => resolve_path("THREADMEND_DATA_DIR", path, Path::new(""), &env)?,
+            None => resolve(
+                "data_dir",
+                file.data_dir
+                    .as_deref()
+                    .unwrap_or("~/.local/share/threadmend"),
+            )?,
+        };
         let agent = file.agent.as_deref().unwrap_or("main").trim().to_owned();
         if !is_plain_name(&agent) {
             return Err(Error::invalid(format!(
@@ -147,12 +156,7 @@ impl Config {
         }
         Ok(Self {
             file: None,
-            data_dir: resolve(
-                "data_dir",
-                file.data_dir
-                    .as_deref()
-                    .unwrap_or("~/.local/share/threadmend"),
-            )?,
+            data_dir,
             agent,
             openclaw_dir,
             server: file.server,

@@ -2,18 +2,18 @@
 
 mod accounts;
 mod chores;
+mod clients;
 mod connections;
 mod events;
+mod notice;
 mod routes;
 
 use std::{
-    fs::{File, TryLockError},
-    net::SocketAddr,
-    path::Path,
+    net::{Ipv4Addr, SocketAddr},
     sync::Arc,
-    time::Duration,
 };
 
+use serde::{Deserialize, Serialize};
 use tokio::{
     signal::unix::{SignalKind, signal},
     task::JoinSet,
@@ -21,32 +21,54 @@ use tokio::{
 
 use crate::{
     api::Threadmend,
-    disk,
-    error::{Error, IoContext, Result},
+    blocking::blocking,
+    error::{Error, Result},
     platforms,
     server::{App, Tokens},
 };
 
-const LOCK: &str = "daemon.lock";
+pub use clients::Clients;
+pub use notice::{DaemonOrigin, Notice, is_running};
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Launcher {
+    Operator,
+    /// A bot's client has started it through `attach`, and it ends after the last such client.
+    Client,
+}
 
 /// Runs until SIGTERM or SIGINT. `announce` is called once it listens.
-pub async fn run(threadmend: Threadmend, announce: impl FnOnce(SocketAddr, &Tokens)) -> Result<()> {
+pub async fn run(
+    threadmend: Threadmend,
+    started_by: Launcher,
+    announce: impl FnOnce(SocketAddr, &Tokens),
+) -> Result<()> {
     let stop = stop_signal()?;
     let hangups = signal(SignalKind::hangup()).map_err(Error::unexpected)?;
     let prepare = |threadmend: &Threadmend| {
-        let lock = lock_data_folder(&threadmend.config().data_dir)?;
+        let lock = notice::lock_data_folder(&threadmend.config().data_dir)?;
         threadmend.parts.files.sweep()?;
         threadmend.parts.accounts.refresh()?;
         Ok((lock, Tokens::load(&threadmend.config())?))
     };
     let (_lock, tokens) = threadmend.blocking(prepare).await?;
-    let listen = threadmend.config().server.listen;
+    let mut listen = threadmend.config().server.listen;
+    if started_by == Launcher::Client && !listen.ip().is_loopback() {
+        listen.set_ip(Ipv4Addr::LOCALHOST.into());
+    }
     let refused = |error| {
         Error::internal(format!(
             "cannot listen on {listen}: {error}; change listen under [server], or stop what uses it"
         ))
     };
-    let listener = connections::listen(listen).map_err(refused)?;
+    let listener = match connections::listen(listen) {
+        // Its clients are told the port, so any will do.
+        Err(_) if started_by == Launcher::Client => connections::listen((listen.ip(), 0).into()),
+        listening => listening,
+    };
+    let listener = listener.map_err(refused)?;
+    let address = listener.local_addr().map_err(refused)?;
     if !listen.ip().is_loopback() {
         tracing::warn!(
             "listening beyond loopback, where tokens and messages travel unencrypted; put a TLS proxy in front"
@@ -64,24 +86,31 @@ pub async fn run(threadmend: Threadmend, announce: impl FnOnce(SocketAddr, &Toke
     tasks.spawn(accounts::Supervisor::start(&threadmend)?.run());
     tasks.spawn(chores::keep_house(threadmend.clone(), hangups));
     tasks.spawn(chores::keep_index_fresh(threadmend.clone()));
-    announce(listener.local_addr().map_err(refused)?, &tokens);
+    threadmend
+        .blocking(move |this| Notice::post(&this.config(), address, started_by))
+        .await?;
+    announce(address, &tokens);
     let router = routes::router(App {
         labels: Arc::default(),
         threadmend: threadmend.clone(),
         tokens: Arc::new(tokens),
     });
-    let mut outcome = Ok(());
+    let mut outcome = Ok(None);
+    let data_dir = threadmend.config().data_dir.clone();
     let stopped = async {
         tokio::select! {
             () = stop => tracing::info!("stopping"),
+            lock = Clients::of(&data_dir).all_gone(), if started_by == Launcher::Client => outcome = lock,
             // None of them ends by itself. Without it the daemon would look healthy and do nothing.
             Some(Err(error)) = tasks.join_next() => outcome = Err(Error::internal(format!("background work failed: {error}"))),
         }
+        // A client that comes now must wait for the next daemon.
+        blocking(move || Notice::withdraw(&data_dir)).await.ok();
     };
     connections::serve(listener, router, stopped).await;
     tasks.shutdown().await;
     threadmend.close().await;
-    outcome
+    outcome.map(drop)
 }
 
 /// The handlers are in place when this returns, not only once the future is polled.
@@ -97,25 +126,4 @@ pub fn stop_signal() -> Result<impl Future<Output = ()>> {
             _ = interrupt.recv() => {}
         }
     })
-}
-
-pub fn is_running(data_dir: &Path) -> bool {
-    File::open(data_dir.join(LOCK)).is_ok_and(|lock| lock.try_lock_shared().is_err())
-}
-
-fn lock_data_folder(data_dir: &Path) -> Result<File> {
-    let path = data_dir.join(LOCK);
-    let lock = disk::lock_file(&path)?;
-    if lock.try_lock().is_err() {
-        // It may be only `is_running` that holds it.
-        std::thread::sleep(Duration::from_millis(100));
-    }
-    match lock.try_lock() {
-        Ok(()) => Ok(lock),
-        Err(TryLockError::Error(error)) => Err(error).cannot("lock", &path),
-        Err(TryLockError::WouldBlock) => Err(Error::conflict(format!(
-            "another daemon is running on {}; stop it, or give this one its own data_dir",
-            data_dir.display()
-        ))),
-    }
 }

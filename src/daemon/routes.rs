@@ -33,6 +33,7 @@ pub fn router(app: App) -> Router {
         .route("/metrics", get(metrics))
         .route("/openapi.json", get(async || Json(api::openapi())))
         .route("/files/{sha256}", get(web::file))
+        .route("/sign-in/links", post(web::new_link))
         .route_layer(middleware::from_fn_with_state(app.clone(), require_reader));
     Router::new()
         .route("/healthz", get(async || "ok\n"))

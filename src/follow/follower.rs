@@ -145,6 +145,7 @@ impl Follower {
             failures: state.last_sync.as_ref().map_or(0, |last| last.failures),
             is_misnamed: state.last_sync.as_ref().is_some_and(LastSync::is_misnamed),
             synced_at: state.synced_at,
+            read_at: state.read_at,
             audited_at: state.audited_at,
             active_at: state.active_at,
             stirred_at: state.stirred_at,
@@ -221,6 +222,11 @@ impl Follower {
         };
         let outcome = match &job.work {
             Work::List(request) => self.list(request, priority).await,
+            Work::Sync { key, thread }
+                if job.rank == Rank::Hinted && self.has_read_since_hint(key, thread).await =>
+            {
+                Ok(Vec::new())
+            }
             Work::Sync { key, thread } => {
                 let cause = if matches!(job.subject, Subject::NewThread(_)) {
                     Cause::Discovered
@@ -246,6 +252,11 @@ impl Follower {
             }
         };
         self.schedule.lock().finish(&job, outcome, clock::steady());
+    }
+
+    async fn has_read_since_hint(self: &Arc<Self>, key: &SessionKey, thread: &ThreadRef) -> bool {
+        let is_observed = self.observe_threads(vec![thread.clone()]).await.is_ok();
+        is_observed && self.schedule.lock().has_read_since_hint(key)
     }
 
     pub async fn sync(&self, request: SyncRequest) -> JobResult {

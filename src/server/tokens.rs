@@ -1,6 +1,9 @@
 //! The write token, the read token, and the cookies that stand for the read token in browsers.
 
-use std::num::NonZeroUsize;
+use std::{
+    num::NonZeroUsize,
+    time::{Duration, Instant},
+};
 
 use axum::http::HeaderMap;
 use axum_extra::{
@@ -17,9 +20,13 @@ use crate::{
     config::Config,
     core::text::{sha256_hex, short_hash},
     disk,
-    error::{Error, Result},
+    error::{Error, ErrorCode, Result},
 };
 
+const WRITE_VARIABLE: &str = "THREADMEND_TOKEN";
+const WRITE_FILE: &str = "token";
+/// A link stays in a terminal and in a browser's history, so it works once, and only for this long.
+const LINK_TIME: Duration = Duration::from_mins(10);
 const READ_VARIABLE: &str = "THREADMEND_READ_TOKEN";
 const READ_FILE: &str = "read-token";
 const MOST_BROWSERS: NonZeroUsize = NonZeroUsize::new(1000).unwrap();
@@ -33,6 +40,8 @@ pub struct Tokens {
     cookie_name: String,
     /// The hashes of the cookies that are signed in. A restart signs all out.
     browsers: Mutex<LruCache<String, ()>>,
+    /// The hashes of the codes in sign-in links, with when each was made.
+    codes: Mutex<LruCache<String, Instant>>,
 }
 
 /// Hashes are compared, so that the time does not tell a token's length either.
@@ -48,7 +57,7 @@ impl Tokens {
     /// be. It blocks.
     pub fn load(config: &Config) -> Result<Self> {
         let tokens = Self {
-            write: load(config, "THREADMEND_TOKEN", "token")?,
+            write: load(config, WRITE_VARIABLE, WRITE_FILE)?,
             read: load(config, READ_VARIABLE, READ_FILE)?,
             read_is_in: match config.env.secret(READ_VARIABLE) {
                 Some(_) => format!("${READ_VARIABLE}"),
@@ -59,6 +68,7 @@ impl Tokens {
                 short_hash(config.data_dir.as_os_str().as_encoded_bytes())
             ),
             browsers: Mutex::new(LruCache::sparse(MOST_BROWSERS)),
+            codes: Mutex::new(LruCache::sparse(MOST_BROWSERS)),
         };
         if is_same(tokens.read.expose_secret(), tokens.write.expose_secret()) {
             return Err(Error::invalid(
@@ -66,6 +76,37 @@ impl Tokens {
             ));
         }
         Ok(tokens)
+    }
+
+    /// The write token that the environment gives.
+    pub fn given(config: &Config) -> Option<SecretString> {
+        config.env.secret(WRITE_VARIABLE)
+    }
+
+    /// The write token of the daemon that holds the data folder. It blocks.
+    pub fn of_daemon(config: &Config, is_generated: bool) -> Result<SecretString> {
+        let token = match is_generated {
+            true => kept(config, WRITE_FILE)?,
+            false => Self::given(config),
+        };
+        token.ok_or_else(|| {
+            let folder = config.data_dir.display();
+            let cure = format!("the daemon on {folder} has a token that is not in that folder; set {WRITE_VARIABLE} to it");
+            Error::new(ErrorCode::Unauthorized, cure)
+        })
+    }
+
+    pub fn new_code(&self) -> String {
+        let code = new_secret();
+        self.codes
+            .lock()
+            .put(sha256_hex(code.as_bytes()), Instant::now());
+        code
+    }
+
+    pub fn redeem(&self, code: &str) -> bool {
+        let made_at = self.codes.lock().pop(&sha256_hex(code.as_bytes()));
+        made_at.is_some_and(|made_at| made_at.elapsed() < LINK_TIME)
     }
 
     pub fn access_of(&self, token: &str) -> Option<Access> {
@@ -110,7 +151,8 @@ impl Tokens {
         Cookie::build((self.cookie_name.clone(), value))
             .path("/")
             .http_only(true)
-            .same_site(SameSite::Strict)
+            // A link from a chat must keep its reader signed in. No page changes anything.
+            .same_site(SameSite::Lax)
             .build()
     }
 }
@@ -124,14 +166,21 @@ fn new_secret() -> String {
     )
 }
 
+fn kept(config: &Config, file: &str) -> Result<Option<SecretString>> {
+    let text = disk::read_text(&config.data_dir.join(file))?.unwrap_or_default();
+    Ok(Some(text.trim())
+        .filter(|token| !token.is_empty())
+        .map(SecretString::from))
+}
+
 fn load(config: &Config, variable: &str, file: &str) -> Result<SecretString> {
     if let Some(token) = config.env.secret(variable) {
         return Ok(token);
     }
-    let path = config.data_dir.join(file);
-    if let Some(kept) = disk::read_text(&path)?.filter(|kept| !kept.trim().is_empty()) {
-        return Ok(kept.trim().into());
+    if let Some(token) = kept(config, file)? {
+        return Ok(token);
     }
+    let path = config.data_dir.join(file);
     let token = new_secret();
     disk::replace_file(&path, format!("{token}\n").as_bytes())?;
     tracing::info!(path = ?path, "${variable} is not set, so a token was generated");

@@ -50,6 +50,7 @@ impl World {
             self.operate(threadmend),
             self.make_copies(threadmend),
             self.run_agent(threadmend),
+            self.keep_summaries(threadmend),
             self.make_trouble()
         );
     }
@@ -414,6 +415,7 @@ impl World {
         threadmend.call("retention.apply", json!({})).await.unwrap();
         self.sync(threadmend, true, 600_000).await;
         self.check_copies(threadmend);
+        self.take_short_turn(threadmend).await.unwrap();
         let (promise, began) = (
             self.promise(threadmend, true, self.scenario.own_posts)
                 .await,

@@ -278,7 +278,8 @@ impl World {
             if lines[0]["sessionKey"] == super::agent::AGENT_KEY {
                 continue;
             }
-            let is_second = lines[0]["sessionKey"] == super::copies::SECOND_KEY;
+            let is_second = [super::copies::SECOND_KEY, super::summaries::KEY]
+                .contains(&lines[0].text("sessionKey"));
             fresh_sessions += usize::from(lines[0]["previousSessionId"].is_null() && !is_second);
             let mut adopted = HashSet::new();
             for message in lines

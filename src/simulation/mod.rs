@@ -12,6 +12,7 @@ mod copies;
 mod disk_faults;
 mod model;
 mod outages;
+mod summaries;
 
 use std::{
     fs,

@@ -120,6 +120,8 @@ pub struct SyncState {
     pub container: Option<String>,
     pub last_sync: Option<LastSync>,
     pub synced_at: Millis,
+    /// When the last complete read began.
+    pub read_at: Millis,
     pub audited_at: Millis,
     /// The time of the newest message or call.
     pub active_at: Millis,
@@ -150,6 +152,7 @@ impl SyncState {
             container: session.container.clone(),
             synced_at: clock::to_steady(last_sync.as_ref().map_or(0, |last| last.synced_at)),
             last_sync,
+            read_at: clock::to_steady(mark.read_at),
             audited_at: clock::to_steady(mark.audited_at),
             active_at,
             stirred_at: active_at.max(clock::to_steady(session.created)),

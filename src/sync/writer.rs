@@ -328,6 +328,7 @@ impl<'a> SessionWriter<'a> {
         let (own_posts, container) = (self.own_posts, self.container.clone());
 
         let (config, bot) = (self.config.clone(), self.bot.clone());
+        let is_for_a_turn = self.request.rechecks || !self.request.triggers.is_empty();
         let write = move |locked: &mut Locked| {
             // Another process may have removed it.
             syncer.accounts.refresh()?;
@@ -346,7 +347,9 @@ impl<'a> SessionWriter<'a> {
             let settings = entry::Progress {
                 own_posts: own_posts && !state.own_posts(),
                 // Only a session with recorded turns has any use for it.
-                bot: bot.filter(|bot| state.has_commit() && Some(bot) != state.bot()),
+                bot: bot.filter(|bot| {
+                    (is_for_a_turn || state.has_commit()) && Some(bot) != state.bot()
+                }),
                 container: container
                     .filter(|container| Some(container.as_str()) != state.container()),
                 ..entry::Progress::default()

@@ -26,6 +26,7 @@ use axum::{
 };
 
 pub use files::file;
+pub use sign_in::new_link;
 
 use crate::{error::Error, server::App};
 

@@ -3,7 +3,7 @@
 
 use axum::{
     Form,
-    extract::{Request, State},
+    extract::{Query, Request, State},
     http::{HeaderMap, StatusCode},
     middleware::Next,
     response::{IntoResponse, Redirect, Response},
@@ -22,16 +22,16 @@ pub struct Credentials {
     next: String,
 }
 
-fn form(tokens: &Tokens, next: &str, was_wrong: bool) -> WebPage {
+fn form(tokens: &Tokens, next: &str, problem: Option<&str>) -> WebPage {
     let body = html! {
         form.sign-in method="post" action="/sign-in" {
             h1 { "Sign in" }
-            @if was_wrong { p.problem role="alert" { "That is not this daemon's token." } }
+            @if let Some(problem) = problem { p.problem role="alert" { (problem) } }
             label for="token" { "Read token" }
             input #token type="password" name="token" autocomplete="current-password" required autofocus;
             input type="hidden" name="next" value=(next);
             button { "Sign in" }
-            p.hint { "On the daemon's machine, it is in " code { (tokens.read_is_in) } "." }
+            p.hint { "On the daemon's machine, it is in " code { (tokens.read_is_in) } ". Or run " code { "threadmend link" } " there, for a link that signs in." }
         }
     };
     WebPage {
@@ -57,15 +57,37 @@ pub async fn require(State(app): State<App>, request: Request, next: Next) -> Re
             } else {
                 String::new()
             };
-            form(&app.tokens, &format!("{wanted}{fragment}"), false).into_response()
+            form(&app.tokens, &format!("{wanted}{fragment}"), None).into_response()
         }
     }
 }
 
-pub async fn ask(State(app): State<App>) -> WebPage {
-    WebPage {
-        status: StatusCode::OK,
-        ..form(&app.tokens, "/", false)
+#[derive(Deserialize)]
+pub struct LinkQuery {
+    code: Option<String>,
+}
+
+/// Gives the path of a link that signs in once.
+pub async fn new_link(State(app): State<App>) -> String {
+    format!("/sign-in?code={}", app.tokens.new_code())
+}
+
+pub async fn ask(State(app): State<App>, Query(link): Query<LinkQuery>) -> Response {
+    match link.code {
+        Some(code) if app.tokens.redeem(&code) => {
+            (app.tokens.sign_in(), Redirect::to("/")).into_response()
+        }
+        Some(_) => form(
+            &app.tokens,
+            "/",
+            Some("That link has been used, or is too old."),
+        )
+        .into_response(),
+        None => WebPage {
+            status: StatusCode::OK,
+            ..form(&app.tokens, "/", None)
+        }
+        .into_response(),
     }
 }
 
@@ -74,7 +96,7 @@ pub async fn sign_in(
     Form(Credentials { token, next }): Form<Credentials>,
 ) -> Response {
     if app.tokens.access_of(&token).is_none() {
-        return form(&app.tokens, &next, true).into_response();
+        return form(&app.tokens, &next, Some("That is not this daemon's token.")).into_response();
     }
     let is_ours = next.starts_with('/')
         && !next.starts_with("//")

@@ -176,7 +176,7 @@ async fn mcp_results_are_bounded_and_confined_to_one_agent() {
     );
 
     let mut server = rig
-        .command(&["mcp", "--agent", "main"])
+        .command(&["mcp", "--agent", "main", "--all"])
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .spawn()

@@ -73,7 +73,7 @@ async fn the_sign_in_cookie_only_reads_and_leads_nowhere_else() {
         .unwrap();
     let cookie = signed_in.headers()["set-cookie"].to_str().unwrap();
     assert!(
-        cookie.contains("HttpOnly; SameSite=Strict")
+        cookie.contains("HttpOnly; SameSite=Lax")
             && !cookie.contains("token-for-tests")
             && signed_in.headers()["location"] == "/"
     );

@@ -2,6 +2,7 @@
 
 mod accounts;
 mod agents;
+mod attach;
 mod backfill;
 mod channels;
 mod claims;
@@ -22,6 +23,7 @@ mod layers;
 mod limits;
 mod live;
 mod matrix;
+mod memory;
 mod missed;
 mod openclaw;
 mod outages;

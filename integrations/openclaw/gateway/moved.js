@@ -46,7 +46,7 @@ before(async () => {
 
   const port = await freePort();
   configureGateway({ port, model });
-  await follow("MCP server");
+  await follow("With threadmend's store");
   gateway = await start(["openclaw", "gateway", "run"], `http://127.0.0.1:${port}`);
   const content = PICTURE.bytes.toString("base64");
   await ask(CAPTION, [{ type: "image", mimeType: "image/png", fileName: PICTURE.name, content }]);

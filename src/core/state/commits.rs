@@ -145,7 +145,8 @@ impl SessionState {
             };
             let is_asked = asker.is_none_or(|asker| asker.has_asked(self.at(index)));
             self.update(index, |delivery| {
-                delivery.answered |= is_asked && !omitted.contains(id);
+                // A message that a false event has hidden comes back, and still needs its answer.
+                delivery.answered |= is_asked && !omitted.contains(id) && !delivery.deleted;
                 let was_given = delivery.told.is_some() && !delivery.only_omitted;
                 delivery.only_omitted = omitted.contains(id) && !was_given;
                 delivery.told = delivery.told.max(Some(as_of));

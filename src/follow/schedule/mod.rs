@@ -34,8 +34,8 @@ use channels::ScheduledChannel;
 use lane::{Conditions, Lane};
 use sessions::ScheduledSession;
 
-/// A burst of events becomes one fetch.
-const COALESCE: Millis = 250;
+/// A burst of events becomes one fetch, and none if a turn has read the thread meanwhile.
+const COALESCE: Millis = 1000;
 
 /// The name of a quota.
 pub type LaneName = &'static str;

@@ -21,6 +21,8 @@ pub struct Facts {
     /// Its name is of no thread, which no later try will change.
     pub is_misnamed: bool,
     pub synced_at: Millis,
+    /// When the last complete read began.
+    pub read_at: Millis,
     pub audited_at: Millis,
     /// The time of the newest message or call.
     pub active_at: Millis,
@@ -43,6 +45,8 @@ pub(super) struct ScheduledSession {
     /// disagree for good, this keeps each listing from causing another.
     pub last_listed: Option<ThreadStats>,
     audit_tried_at: Option<Millis>,
+    /// When the newest event came.
+    hinted_at: Option<Millis>,
 }
 
 impl Schedule {
@@ -85,6 +89,7 @@ impl Schedule {
                 awaits_read: false,
                 last_listed: None,
                 audit_tried_at: None,
+                hinted_at: None,
             }
         });
         if facts.stats.is_some() {
@@ -138,6 +143,7 @@ impl Schedule {
             return;
         };
         session.changed_since.get_or_insert(now);
+        session.hinted_at = Some(now);
         // An event may mean that the trouble is over, but a stream of them must not defeat the
         // back-off.
         let Facts {
@@ -150,6 +156,17 @@ impl Schedule {
             self.lane(lane)
                 .push(&Subject::Session(key.clone()), Rank::Hinted, now + COALESCE);
         }
+    }
+
+    /// Whether a complete read has begun since the newest event, as a turn's does for a mention.
+    pub fn has_read_since_hint(&self, key: &SessionKey) -> bool {
+        self.sessions.get(key).is_some_and(|session| {
+            let Facts { stats, read_at, .. } = session.facts;
+            stats.is_some()
+                && session
+                    .hinted_at
+                    .is_some_and(|hinted_at| hinted_at < read_at)
+        })
     }
 
     pub(super) fn finish_sync(&mut self, key: &SessionKey, rank: Rank, now: Millis) {

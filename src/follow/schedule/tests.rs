@@ -41,6 +41,7 @@ pub fn facts(name: &str, channel: Option<&str>, quiet_for: Millis) -> Facts {
         failures: 0,
         is_misnamed: false,
         synced_at: NOW,
+        read_at: NOW,
         audited_at: NOW,
         active_at: NOW - quiet_for,
         stirred_at: NOW - quiet_for,
@@ -156,6 +157,24 @@ fn a_burst_of_events_is_one_job_and_goes_before_polls() {
         run(&mut schedule, NOW + MINUTE + COALESCE, |_| Ok(Vec::new())),
         ["busy", "polled"]
     );
+}
+
+#[test]
+fn an_event_needs_no_fetch_once_a_later_read_is_complete() {
+    let busy = facts("busy", None, DAY);
+    let mut schedule = running(std::slice::from_ref(&busy));
+    schedule.hint(&busy.key, NOW + 10);
+    for (read_at, is_enough) in [(NOW + 5, false), (NOW + 15, true)] {
+        schedule.observe(
+            Facts {
+                read_at,
+                synced_at: NOW + 300,
+                ..busy.clone()
+            },
+            NOW + 300,
+        );
+        assert_eq!(schedule.has_read_since_hint(&busy.key), is_enough);
+    }
 }
 
 #[test]

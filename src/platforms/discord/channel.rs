@@ -102,7 +102,7 @@ mod tests {
     fn a_channel_is_read_beside_fields_that_the_sdk_refuses() {
         let given = json!({ "type": 11, "guild_id": "1", "parent_id": 2, "member_count": 900, "message_count": -1, "last_message_id": "9" });
         let thread = Channel::of(&given).unwrap();
-        assert_eq!(thread.container(), Container::parse("1/2"));
+        assert_eq!(thread.container(), Container::parse("1/2/public"));
         assert_eq!(
             (thread.stats.latest.unwrap().0, thread.stats.replies),
             (9, None)

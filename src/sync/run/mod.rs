@@ -18,6 +18,7 @@ use super::{
 };
 use crate::{
     cache::ChangeHint,
+    clock,
     core::{
         SortKey, ThreadRef,
         deletions::deletions_of_thread,
@@ -103,9 +104,11 @@ pub async fn run(
 
 impl Run<'_> {
     async fn read(&mut self) -> Result<(), Stop> {
+        // An event that comes from here on may be too late for this read.
+        let began_at = clock::now();
         self.find_session().await?;
         let start = self.writer.fetch_start();
-        let outcome = match self.take_steps().await {
+        let outcome = match self.take_steps(began_at).await {
             Err(Stop::Gone(reason)) if self.writer.session.is_some() => {
                 self.mark = Watermark::default();
                 self.writer
@@ -235,7 +238,7 @@ impl Run<'_> {
         Ok(self.conversation.insert(conversation).clone())
     }
 
-    async fn take_steps(&mut self) -> Result<(), Stop> {
+    async fn take_steps(&mut self, began_at: Millis) -> Result<(), Stop> {
         let mut start = self.writer.fetch_start();
         let began = start;
         self.hinted_places = self.places_to_reach().await?;
@@ -288,7 +291,7 @@ impl Run<'_> {
         self.compare_copies().await?;
         self.resolve_doubts(&conversation, began.seq).await?;
         self.adopt_mentions().await?;
-        self.mark.read_at = began.time;
+        self.mark.read_at = began_at;
         self.writer
             .syncer
             .unconfirmed
