@@ -1,4 +1,4 @@
-"""Runs each block of code in docs/clients.md. check-packages does what its install block does."""
+"""Runs each block of code in docs/clients.md."""
 
 import asyncio
 import json
@@ -26,7 +26,7 @@ def blocks(language):
 # A new block on the page fails here, until it has a test.
 PY_SLACK, PY_DISCORD, PY_MISSED, PY_SUMMARIES, PY_OTHERS, PY_TEST = blocks("python")
 JS_SLACK, JS_MISSED, JS_SUMMARIES, JS_OTHERS, JS_TEST = blocks("js")
-SH_INSTALL, SH_RECORD = blocks("sh")
+[SH_RECORD] = blocks("sh")
 
 JS_BEFORE = """
 import { App } from "@slack/bolt";

@@ -17,9 +17,10 @@ def test_the_environment_names_the_daemon_and_no_proxy_comes_between(replay, rel
 @pytest.mark.parametrize(
     ("settings", "cure"),
     [
-        ({}, "THREADMEND_TOKEN"),
+        ({"url": "http://127.0.0.1:7411"}, "THREADMEND_TOKEN"),
         ({"token": "secret\nsecret"}, "THREADMEND_TOKEN"),
         ({"token": "secret", "url": "127.0.0.1:7411"}, "THREADMEND_URL"),
+        ({"token": "secret", "url": "http://127.0.0.1:7411,"}, "THREADMEND_URL"),
         ({"token": "secret", "url": "http://me:secret@127.0.0.1"}, "THREADMEND_URL"),
     ],
 )

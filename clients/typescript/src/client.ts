@@ -37,8 +37,8 @@ export class Threadmend {
   readonly #services: Services;
 
   constructor(options: ClientOptions = {}) {
-    const connection = new Connection(options);
     const log = options.logger ?? consoleLogger;
+    const connection = new Connection(options, log);
     const outbox = new Outbox(connection.outage, log);
     const summaries =
       options.summarize && new Summaries(connection, log, options.summarize, options.summaryInstruction);

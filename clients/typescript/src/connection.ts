@@ -1,12 +1,15 @@
 /** One method call over HTTP. */
 
 import { setTimeout as sleep } from "node:timers/promises";
+import { type Address, type Daemons, ListedDaemons, type Miss } from "./daemons.js";
 import { ThreadmendError, Unavailable } from "./errors.js";
 import { fields, isFields, parse, stringify } from "./json.js";
+import type { Logger } from "./logger.js";
 import type { Method, Result } from "./methods.js";
 import { Outage } from "./outage.js";
+import { OwnDaemon } from "./own-daemon.js";
+import { isRepeatable } from "./repeats.js";
 
-const DEFAULT_URL = "http://127.0.0.1:7411";
 const DEFAULT_TIMEOUT_MS = 10_000;
 /** The daemon's own default for the calls that may read a thread to its end. */
 const LONG_DEADLINE_MS = 120_000;
@@ -24,11 +27,20 @@ const SHORT_DEADLINES_MS: Partial<Record<Method, number>> = {
 const MAX_SETTLES = 5;
 /** Between two tries of a call: short beside a restart, and long enough to make no hot loop. */
 export const REPEAT_PAUSE_MS = 50;
+const UNAUTHORIZED = 401;
 const TOO_LARGE = 413;
+/** After one of these, no daemon has seen the call. */
+const NEVER_CONNECTED = ["ECONNREFUSED", "EHOSTUNREACH", "ENOTFOUND", "EAI_AGAIN", "UND_ERR_CONNECT_TIMEOUT"];
+
+/** What one try gave. `isSilence` says that no daemon answered at all. */
+type Outcome = { result: unknown } | { error: ThreadmendError; miss?: Miss; isSilence?: boolean };
 
 export interface ConnectionOptions {
-  /** `$THREADMEND_URL` by default, else http://127.0.0.1:7411. */
-  url?: string;
+  /**
+   * One daemon or a list of them: `$THREADMEND_URL` by default. With neither a URL nor a token, the client uses the
+   * daemon that holds the data folder, and starts one if there is none.
+   */
+  url?: string | readonly string[];
   /** `$THREADMEND_TOKEN` by default. */
   token?: string;
   /** How long the daemon may take beyond a call's own deadline, or to restart: 10 seconds by default. */
@@ -38,46 +50,31 @@ export interface ConnectionOptions {
 export class Connection {
   readonly outage: Outage;
   readonly timeoutMs: number;
-  readonly #url: string;
-  readonly #token: string;
+  readonly #daemons: Daemons;
 
-  constructor({ url, token, timeoutMs = DEFAULT_TIMEOUT_MS }: ConnectionOptions) {
-    this.#url = (url || process.env.THREADMEND_URL || DEFAULT_URL).trim().replace(/\/+$/, "");
-    this.#token = (token || process.env.THREADMEND_TOKEN || "").trim();
+  constructor({ url, token, timeoutMs = DEFAULT_TIMEOUT_MS }: ConnectionOptions, log: Logger) {
+    const urls = url?.length ? url : process.env.THREADMEND_URL;
+    const secret = token || process.env.THREADMEND_TOKEN;
+    this.#daemons = urls || secret ? new ListedDaemons(urls, secret) : new OwnDaemon(log);
     this.timeoutMs = timeoutMs;
     this.outage = new Outage(timeoutMs);
-    if (!/^https?:\/\/[^\s@?#]+$/.test(this.#url) || !URL.canParse(this.#url)) {
-      throw new TypeError(`threadmend's URL must look like ${DEFAULT_URL}; correct THREADMEND_URL or the url option`);
-    }
-    if (!/^[ -~]+$/.test(this.#token)) {
-      throw new TypeError(
-        "threadmend's token is missing, or is not one line of ASCII; set THREADMEND_TOKEN to the daemon's, " +
-          "which is in the file `token` of its data folder",
-      );
-    }
   }
 
   async call<M extends Method>(method: M, params: object, timeoutMs?: number): Promise<Result<M>> {
-    const request: RequestInit = {
-      method: "POST",
-      headers: { authorization: `Bearer ${this.#token}`, "content-type": "application/json" },
-      body: stringify(params),
-      redirect: "manual",
-      signal: AbortSignal.timeout(timeoutMs ?? this.limitMs(method, params)),
-    };
-    let response: Response;
-    let body: string;
-    try {
-      response = await fetch(`${this.#url}/v1/${method}`, request);
-      body = await response.text();
-    } catch (cause) {
-      const timedOut = fields(cause).name === "TimeoutError";
+    const body = stringify(params);
+    for (let tries = 1; ; tries++) {
+      const address = await this.#findDaemon();
+      const outcome = await this.#try(address, method, body, timeoutMs ?? this.limitMs(method, params));
+      if ("result" in outcome) return outcome.result as Result<M>;
+      const { error, miss, isSilence } = outcome;
+      const mayDoBetter = miss && this.#daemons.moveOn(address, miss);
+      const isSafe = miss === "refused" || miss === "unauthorized" || isRepeatable(method, fields(params));
+      if (mayDoBetter && isSafe && tries < this.#daemons.mostTries) continue;
+      const timedOut = miss === "late";
       // A push has so little time that a daemon that is merely busy can miss it.
-      if (!(timedOut && method === "events.push")) this.outage.noteFailure({ timedOut });
-      // Node's own message is only "fetch failed".
-      throw this.#unreachable(String(fields(cause).cause ?? cause), { cause });
+      if (isSilence && !(timedOut && method === "events.push")) this.outage.noteFailure({ timedOut });
+      throw error;
     }
-    return this.#result(response, parse(body)) as Result<M>;
   }
 
   limitMs(method: Method, params: object): number {
@@ -99,28 +96,65 @@ export class Connection {
     }
   }
 
-  #result(response: Response, body: unknown): unknown {
+  async #findDaemon(): Promise<Address> {
+    try {
+      return await this.#daemons.find();
+    } catch (error) {
+      this.outage.noteFailure({ timedOut: false });
+      throw error;
+    }
+  }
+
+  async #try(address: Address, method: Method, body: string, timeoutMs: number): Promise<Outcome> {
+    let response: Response;
+    let text: string;
+    try {
+      response = await fetch(`${address.url}/v1/${method}`, {
+        method: "POST",
+        headers: { authorization: `Bearer ${address.token}`, "content-type": "application/json" },
+        body,
+        redirect: "manual",
+        signal: AbortSignal.timeout(timeoutMs),
+      });
+      text = await response.text();
+    } catch (cause) {
+      // Node's own message is only "fetch failed".
+      const error = this.#unreachable(address, String(fields(cause).cause ?? cause), { cause });
+      return { error, miss: missOf(cause), isSilence: true };
+    }
+    return this.#read(address, response, parse(text));
+  }
+
+  #read(address: Address, response: Response, body: unknown): Outcome {
     if (response.ok && isFields(body)) {
       this.outage.noteAnswer();
-      return body;
+      return { result: body };
     }
     const { code, message } = fields(fields(body).error);
     if (typeof code === "string" && typeof message === "string") {
       this.outage.noteAnswer();
-      throw response.status >= 500 ? new Unavailable(code, message) : new ThreadmendError(code, message);
+      if (response.status >= 500) return { error: new Unavailable(code, message), miss: "failed inside" };
+      const miss = response.status === UNAUTHORIZED ? "unauthorized" : undefined;
+      return { error: new ThreadmendError(code, message), miss };
     }
     if (response.status === TOO_LARGE) {
-      throw new ThreadmendError("too_large", "a proxy refused the call's size; send less");
+      return { error: new ThreadmendError("too_large", "a proxy refused the call's size; send less") };
     }
     // A proxy in front of a stopped daemon answers like this.
-    this.outage.noteFailure({ timedOut: false });
-    throw this.#unreachable(`HTTP ${response.status} from another server`);
+    const error = this.#unreachable(address, `HTTP ${response.status} from another server`);
+    return { error, miss: "cut", isSilence: true };
   }
 
-  #unreachable(why: string, options?: ErrorOptions): Unavailable {
-    const cure = "start `threadmend run`, or correct THREADMEND_URL";
-    return new Unavailable("unavailable", `threadmend did not answer at ${this.#url} (${why}); ${cure}`, options);
+  #unreachable({ url }: Address, why: string, options?: ErrorOptions): Unavailable {
+    const message = `threadmend did not answer at ${url} (${why}); ${this.#daemons.cure}`;
+    return new Unavailable("unavailable", message, options);
   }
+}
+
+function missOf(failedFetch: unknown): Miss {
+  const { name, cause } = fields(failedFetch);
+  if (name === "TimeoutError") return "late";
+  return NEVER_CONNECTED.includes(String(fields(cause).code)) ? "refused" : "cut";
 }
 
 /** Whether the way to the daemon broke. Otherwise the daemon itself failed, or was too slow. */

@@ -1,4 +1,4 @@
-/** A call failed. `code` is the daemon's error code, or `unavailable` or `busy`. */
+/** A call failed. `code` is the daemon's error code, or `unavailable`, `busy` or `no_binary`. */
 export class ThreadmendError extends Error {
   override readonly name: string = "ThreadmendError";
   readonly code: string;

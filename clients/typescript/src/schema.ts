@@ -504,6 +504,26 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/setup.check": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Finds what needs a person in the settings, the accounts, the store and the cache
+         * @description Needs the write token.
+         */
+        post: operations["setup.check"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/users.erase": {
         parameters: {
             query?: never;
@@ -1667,6 +1687,22 @@ export interface components {
         AccountList: {
             accounts: components["schemas"]["AccountRow"][];
         };
+        Diagnosis: {
+            ok: boolean;
+            checks: components["schemas"]["Check"][];
+        };
+        Check: {
+            subject: string;
+            findings: components["schemas"]["Finding"][];
+        };
+        /** @description One line of `doctor`. */
+        Finding: {
+            /** @description False if it needs a person. */
+            ok: boolean;
+            outcome: components["schemas"]["Outcome"];
+            message: string;
+        };
+        Outcome: ("fine" | "wrong") | "note" | "skipped";
         EraseParams: {
             /** @description As in thread names. */
             platform: string;
@@ -2649,6 +2685,39 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["AccountList"];
+                };
+            };
+            /** @description An error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    "setup.check": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["NoParams"];
+            };
+        };
+        responses: {
+            /** @description The result */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Diagnosis"];
                 };
             };
             /** @description An error */

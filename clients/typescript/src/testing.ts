@@ -4,6 +4,7 @@ import { spawn } from "node:child_process";
 import { devNull } from "node:os";
 import { createInterface } from "node:readline";
 import { fileURLToPath } from "node:url";
+import { findBinary } from "./binary.js";
 import { Threadmend } from "./client.js";
 import type { Platform } from "./platforms/index.js";
 
@@ -112,14 +113,14 @@ function standingPosts(actions: Action[]): string[] {
 }
 
 async function serve(args: string[]): Promise<Server> {
-  const binary = process.env.THREADMEND_BIN || "threadmend";
+  const binary = findBinary();
   const child = spawn(binary, args, { stdio: ["ignore", "pipe", "pipe"] });
   let said = "";
   child.stderr.setEncoding("utf8").on("data", (chunk) => {
     said += chunk;
   });
   child.on("error", (error) => {
-    said += `${binary} cannot be run (${error.message}); put threadmend on PATH, or set THREADMEND_BIN`;
+    said += `${binary} cannot be run (${error.message})`;
   });
   const closed = new Promise<undefined>((resolve) => child.on("close", () => resolve(undefined)));
 

@@ -3,7 +3,7 @@
 import inspect
 import logging
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, ClassVar, Self, TypeVar, Unpack
@@ -33,8 +33,9 @@ T = TypeVar("T")
 class Threadmend(Methods, BaseClient):
     """A client of the daemon, which threads may share.
 
-    `url` and `token` default to $THREADMEND_URL and $THREADMEND_TOKEN. `timeout_ms` is how long
-    the daemon may take beyond a call's own deadline, or to restart.
+    `url` and `token` default to $THREADMEND_URL and $THREADMEND_TOKEN, and `url` may be a list.
+    With neither, it uses the daemon that holds the data folder, and starts one if there is none.
+    `timeout_ms` is how long the daemon may take beyond a call's own deadline, or to restart.
 
     `summarize` takes a prompt that starts with `summary_instruction`, and returns the model's text.
     With it, conversations have a summary in the place of what their budget cuts.
@@ -45,7 +46,7 @@ class Threadmend(Methods, BaseClient):
 
     def __init__(
         self,
-        url: str | None = None,
+        url: str | Sequence[str] | None = None,
         token: str | None = None,
         *,
         timeout_ms: int = DEFAULT_TIMEOUT_MS,

@@ -3,18 +3,20 @@
 import asyncio
 import json
 import os
-import re
 import time
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, NoReturn
 
 import httpx
 
+from .daemons import Address, Daemons, ListedDaemons, Miss
 from .errors import ThreadmendError, Unavailable
 from .outage import Outage, Patience
+from .own_daemon import OwnDaemon
+from .repeats import is_repeatable
 
-DEFAULT_URL = "http://127.0.0.1:7411"
 DEFAULT_TIMEOUT_MS = 10_000
 # The daemon's own default for the calls that may read a thread to its end.
 LONG_DEADLINE_MS = 120_000
@@ -54,76 +56,109 @@ def was_cut_off(error: ThreadmendError) -> bool:
 class Endpoint:
     """Where the daemon is, how long it may take beyond a call's deadline, and if it is away."""
 
-    url: str
-    token: str = field(repr=False)
+    daemons: Daemons
     timeout_ms: int
     outage: Outage
 
     @classmethod
-    def resolve(cls, url: str | None, token: str | None, timeout_ms: int) -> "Endpoint":
-        url = (url or os.environ.get("THREADMEND_URL") or DEFAULT_URL).strip().rstrip("/")
-        token = (token or os.environ.get("THREADMEND_TOKEN") or "").strip()
-        if not re.fullmatch(r"https?://[^\s@?#]+", url):
-            raise ValueError(
-                f"threadmend's URL must look like {DEFAULT_URL}; correct THREADMEND_URL or url="
-            )
-        if not re.fullmatch(r"[ -~]+", token):
-            raise ValueError(
-                "threadmend's token is missing, or is not one line of ASCII; set THREADMEND_TOKEN "
-                "to the daemon's, which is in the file `token` of its data folder"
-            )
-        return cls(url, token, timeout_ms, Outage(timeout_ms))
+    def resolve(
+        cls, url: str | Sequence[str] | None, token: str | None, timeout_ms: int
+    ) -> "Endpoint":
+        url = url or os.environ.get("THREADMEND_URL") or None
+        token = token or os.environ.get("THREADMEND_TOKEN")
+        daemons: Daemons = ListedDaemons(url, token) if url or token else OwnDaemon()
+        return cls(daemons, timeout_ms, Outage(timeout_ms))
 
     def limit_ms(self, method: str, params: Mapping[str, Any]) -> int:
         return _longest_wait_ms(method, params) + self.timeout_ms
 
-    def request(
-        self, method: str, params: Mapping[str, Any], timeout_ms: int | None
-    ) -> httpx.Request:
-        if timeout_ms is None:
-            timeout_ms = self.limit_ms(method, params)
-        timeout = httpx.Timeout(timeout_ms / 1000, connect=min(timeout_ms, self.timeout_ms) / 1000)
+
+class Again(Exception):
+    """This try failed, and the call gets another."""
+
+
+class Call:
+    """The tries of one call. It does all but the waiting, so both kinds of connection share it."""
+
+    def __init__(
+        self, endpoint: Endpoint, method: str, params: Mapping[str, Any], timeout_ms: int | None
+    ) -> None:
+        self._endpoint, self._method, self._params = endpoint, method, params
+        self._timeout_ms = endpoint.limit_ms(method, params) if timeout_ms is None else timeout_ms
+        self._tries_left = endpoint.daemons.most_tries
+
+    def find_daemon(self) -> Address:
+        """It blocks while a daemon is started."""
+        try:
+            return self._endpoint.daemons.find()
+        except Unavailable:
+            self._endpoint.outage.note_failure(timed_out=False)
+            raise
+
+    def request(self, address: Address) -> httpx.Request:
+        connect_ms = min(self._timeout_ms, self._endpoint.timeout_ms)
+        timeout = httpx.Timeout(self._timeout_ms / 1000, connect=connect_ms / 1000)
         return httpx.Request(
             "POST",
-            f"{self.url}/v1/{method}",
-            headers={"Authorization": f"Bearer {self.token}", "Content-Type": "application/json"},
-            content=json.dumps(dict(params)),
+            f"{address.url}/v1/{self._method}",
+            headers={
+                "Authorization": f"Bearer {address.token}",
+                "Content-Type": "application/json",
+            },
+            content=json.dumps(dict(self._params)),
             extensions={"timeout": timeout.as_dict()},
         )
 
-    def failure(self, error: httpx.RequestError, method: str) -> Unavailable:
+    def fail(self, address: Address, error: httpx.RequestError) -> NoReturn:
         timed_out = isinstance(error, httpx.TimeoutException)
+        if isinstance(error, httpx.ConnectError | httpx.ConnectTimeout):
+            self._try_again_after(Miss.REFUSED, address)
+        else:
+            self._try_again_after(Miss.LATE if timed_out else Miss.CUT, address)
         # A push has so little time that a daemon that is merely busy can miss it.
-        if not (timed_out and method == "events.push"):
-            self.outage.note_failure(timed_out=timed_out)
-        return self._unreachable(repr(error))
+        if not (timed_out and self._method == "events.push"):
+            self._endpoint.outage.note_failure(timed_out=timed_out)
+        raise self._unreachable(address, repr(error)) from error
 
-    def _unreachable(self, cause: str) -> Unavailable:
-        return Unavailable(
-            "unavailable",
-            f"threadmend did not answer at {self.url} ({cause}); "
-            "start `threadmend run`, or correct THREADMEND_URL",
-        )
-
-    def result(self, response: httpx.Response) -> Any:
+    def result(self, address: Address, response: httpx.Response) -> Any:
+        outage = self._endpoint.outage
         try:
             body = response.json()
         except ValueError:
             body = None
         match body:
             case dict() if response.is_success:
-                self.outage.note_answer()
+                outage.note_answer()
                 return body
             case {"error": {"code": str(code), "message": str(message)}}:
-                self.outage.note_answer()
-                kind = Unavailable if response.is_server_error else ThreadmendError
-                raise kind(code, message)
+                outage.note_answer()
+                if response.is_server_error:
+                    self._try_again_after(Miss.FAILED_INSIDE, address)
+                    raise Unavailable(code, message)
+                if response.status_code == httpx.codes.UNAUTHORIZED:
+                    self._try_again_after(Miss.UNAUTHORIZED, address)
+                raise ThreadmendError(code, message)
             case _ if response.status_code == httpx.codes.REQUEST_ENTITY_TOO_LARGE:
                 raise ThreadmendError("too_large", "a proxy refused the call's size; send less")
             case _:
                 # A proxy in front of a stopped daemon answers like this.
-                self.outage.note_failure(timed_out=False)
-                raise self._unreachable(f"HTTP {response.status_code} from another server")
+                self._try_again_after(Miss.CUT, address)
+                outage.note_failure(timed_out=False)
+                raise self._unreachable(address, f"HTTP {response.status_code} from another server")
+
+    def _try_again_after(self, miss: Miss, address: Address) -> None:
+        """Raises Again, unless this failure is the call's outcome."""
+        self._tries_left -= 1
+        may_do_better = self._endpoint.daemons.move_on(address, miss)
+        is_safe = not miss.may_have_run or is_repeatable(self._method, self._params)
+        if may_do_better and is_safe and self._tries_left:
+            raise Again
+
+    def _unreachable(self, address: Address, cause: str) -> Unavailable:
+        cure = self._endpoint.daemons.cure
+        return Unavailable(
+            "unavailable", f"threadmend did not answer at {address.url} ({cause}); {cure}"
+        )
 
 
 class Connection:
@@ -133,11 +168,15 @@ class Connection:
         self._http = httpx.Client(transport=httpx.HTTPTransport(limits=LIMITS))
 
     def call(self, method: str, params: Mapping[str, Any], timeout_ms: int | None = None) -> Any:
-        try:
-            response = self._http.send(self.endpoint.request(method, params, timeout_ms))
-        except httpx.RequestError as error:
-            raise self.endpoint.failure(error, method) from error
-        return self.endpoint.result(response)
+        call = Call(self.endpoint, method, params, timeout_ms)
+        while True:
+            address = self.endpoint.daemons.known() or call.find_daemon()
+            with suppress(Again):
+                try:
+                    response = self._http.send(call.request(address))
+                except httpx.RequestError as error:
+                    call.fail(address, error)
+                return call.result(address, response)
 
     def call_through_restart(
         self, method: str, params: Mapping[str, Any], timeout_ms: int | None = None
@@ -161,11 +200,15 @@ class AsyncConnection:
     async def call(
         self, method: str, params: Mapping[str, Any], timeout_ms: int | None = None
     ) -> Any:
-        try:
-            response = await self._http.send(self.endpoint.request(method, params, timeout_ms))
-        except httpx.RequestError as error:
-            raise self.endpoint.failure(error, method) from error
-        return self.endpoint.result(response)
+        call = Call(self.endpoint, method, params, timeout_ms)
+        while True:
+            address = self.endpoint.daemons.known() or await asyncio.to_thread(call.find_daemon)
+            with suppress(Again):
+                try:
+                    response = await self._http.send(call.request(address))
+                except httpx.RequestError as error:
+                    call.fail(address, error)
+                return call.result(address, response)
 
     async def call_through_restart(self, method: str, params: Mapping[str, Any]) -> Any:
         """Repeats the call for as long as the daemon may only be restarting."""

@@ -2,7 +2,7 @@
 
 
 class ThreadmendError(Exception):
-    """A call failed. `code` is the daemon's error code, or `unavailable` or `busy`."""
+    """A call failed. `code` is the daemon's error code, or `unavailable`, `busy` or `no_binary`."""
 
     def __init__(self, code: str, message: str) -> None:
         super().__init__(code, message)

@@ -112,6 +112,10 @@ class Methods(ABC):
         """Lists the accounts, and what is wrong with any."""
         return cast(types.AccountList, self.call("accounts.list", params))
 
+    def setup_check(self, **params: Unpack[types.NoParams]) -> types.Diagnosis:
+        """Finds what needs a person in the settings, the accounts, the store and the cache."""
+        return cast(types.Diagnosis, self.call("setup.check", params))
+
     def users_erase(self, **params: Unpack[types.EraseParams]) -> types.Erasure:
         """Erases what one person has written, so that no fetch brings it back."""
         return cast(types.Erasure, self.call("users.erase", params))
@@ -244,6 +248,10 @@ class AsyncMethods(ABC):
     async def accounts_list(self, **params: Unpack[types.NoParams]) -> types.AccountList:
         """Lists the accounts, and what is wrong with any."""
         return cast(types.AccountList, await self.call("accounts.list", params))
+
+    async def setup_check(self, **params: Unpack[types.NoParams]) -> types.Diagnosis:
+        """Finds what needs a person in the settings, the accounts, the store and the cache."""
+        return cast(types.Diagnosis, await self.call("setup.check", params))
 
     async def users_erase(self, **params: Unpack[types.EraseParams]) -> types.Erasure:
         """Erases what one person has written, so that no fetch brings it back."""

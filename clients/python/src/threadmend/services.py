@@ -6,6 +6,7 @@ from functools import lru_cache
 
 from .connection import Connection, Endpoint
 from .event_queue import EventQueue
+from .forks import after_fork
 from .outbox import Outbox
 from .summaries import Summaries
 
@@ -20,9 +21,10 @@ class Services:
     ) -> None:
         self.outage = endpoint.outage
         self.connection = Connection(endpoint)
-        self.outbox = Outbox(self.outage)
-        self.events = EventQueue(self.connection)
-        self.summaries = Summaries(self.connection, summarize, instruction) if summarize else None
+        self._summarize, self._instruction = summarize, instruction
+        self._start_with_nothing_waiting()
+        # What waits at a fork is the parent's to send.
+        after_fork(self, Services._start_with_nothing_waiting)
         # For what a bot that catches up on a timer would be told each time.
         self.warn_once = lru_cache(MAX_REMEMBERED_WARNINGS)(logging.getLogger("threadmend").warning)
 
@@ -31,3 +33,10 @@ class Services:
         self.outbox.close()
         if self.summaries:
             self.summaries.wait(self.connection.endpoint.timeout_ms)
+
+    def _start_with_nothing_waiting(self) -> None:
+        self.outbox = Outbox(self.outage)
+        self.events = EventQueue(self.connection)
+        self.summaries: Summaries | None = None
+        if self._summarize:
+            self.summaries = Summaries(self.connection, self._summarize, self._instruction)

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import subprocess
 import tempfile
 import threading
@@ -12,6 +11,7 @@ from typing import IO, Any, Literal, Self, TypedDict
 import httpx
 
 from .async_client import AsyncThreadmend
+from .binary import find_binary
 from .client import Threadmend
 from .platforms import platform_of
 
@@ -58,7 +58,7 @@ class Replay:
         config: FilePath = os.devnull,
         self_ids: Sequence[str] = (),
     ) -> None:
-        command = [_binary(), "replay", "--serve", "--daemon", "--json"]
+        command = [find_binary(), "replay", "--serve", "--daemon", "--json"]
         command += [f"--config={os.fspath(config)}", *(f"--self={each}" for each in self_ids)]
         command += [f"--until={until}"] if until else []
         command += ["--", os.fspath(recording)]
@@ -151,11 +151,3 @@ class Replay:
             self._process.wait()
         if self._process.stdout:
             self._process.stdout.close()
-
-
-def _binary() -> str:
-    name = os.environ.get("THREADMEND_BIN") or "threadmend"
-    binary = shutil.which(name)
-    if binary is None:
-        raise RuntimeError(f"{name} was not found; put threadmend on PATH, or set THREADMEND_BIN")
-    return binary

@@ -468,6 +468,9 @@ class NoParams(TypedDict):
     pass
 
 
+Outcome: TypeAlias = Literal["fine", "wrong"] | Literal["note"] | Literal["skipped"]
+
+
 class EraseParams(TypedDict):
     platform: str
     """As in thread names."""
@@ -907,6 +910,18 @@ class AccountList(TypedDict):
     accounts: list[AccountRow]
 
 
+class Finding(TypedDict):
+    """
+    One line of `doctor`.
+    """
+
+    ok: bool
+    """False if it needs a person."""
+
+    outcome: Outcome
+    message: str
+
+
 class Agents(TypedDict):
     agents: list[AgentRow]
 
@@ -1133,6 +1148,11 @@ class ArchiveContent(TypedDict):
     totalMessages: int
 
 
+class Check(TypedDict):
+    subject: str
+    findings: list[Finding]
+
+
 class Matches(TypedDict):
     total: int
     matches: list[Match]
@@ -1337,6 +1357,11 @@ class History(TypedDict):
 class Sessions(TypedDict):
     sessions: list[SessionRow]
     total: int
+
+
+class Diagnosis(TypedDict):
+    ok: bool
+    checks: list[Check]
 
 
 class Begun(TypedDict):
