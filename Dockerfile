@@ -1,7 +1,9 @@
 FROM rust:1.95-bookworm AS build
 WORKDIR /src
 COPY . .
-RUN cargo build --release --locked --bin threadmend
+# A release replaces this stage with a folder of programs that are already built.
+ARG TARGETARCH
+RUN cargo build --release --locked --bin threadmend && install -D target/release/threadmend "/$TARGETARCH/threadmend"
 
 FROM debian:bookworm-slim
 RUN apt-get update \
@@ -11,7 +13,8 @@ RUN apt-get update \
     && install -d -m 700 -o threadmend -g threadmend /data \
     && mkdir /etc/threadmend \
     && printf 'data_dir = "/data"\nopenclaw_dir = ""\n\n[server]\nlisten = "0.0.0.0:7411"\n' >/etc/threadmend/config.toml
-COPY --from=build /src/target/release/threadmend /usr/local/bin/
+ARG TARGETARCH
+COPY --from=build /$TARGETARCH/threadmend /usr/local/bin/
 ENV THREADMEND_CONFIG=/etc/threadmend/config.toml
 USER 10001:10001
 VOLUME /data
