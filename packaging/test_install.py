@@ -78,7 +78,9 @@ class Project(Stage):
         return run(*command, cwd=self.folder, env=self.env)
 
     def threadmend(self, *words):
-        return self.run(self.program, *words)
+        """As from another shell, which lacks the bot's tokens."""
+        env = {name: value for name, value in self.env.items() if "TOKEN" not in name}
+        return run(self.program, *words, env=env)
 
     def call(self, method, **params):
         return json.loads(self.threadmend("call", method, "--params", json.dumps(params)))
@@ -108,7 +110,7 @@ def answers_before_and_after_its_daemon_is_killed(project, capfd):
     key = project.chat.name_of(thread)
     assert json.loads(project.threadmend("turns", key, "--json"))["total"] == 2
     project.threadmend("status")
-    assert project.notice()["url"] in project.threadmend("doctor")
+    assert "signed in as Mender" in project.threadmend("doctor")
     browser = build_opener(ProxyHandler({}), HTTPCookieProcessor(CookieJar()))
     [link] = [word for word in project.threadmend("link").split() if word.startswith("http")]
     assert ROOT in browser.open(link).read().decode()
