@@ -1,14 +1,33 @@
-"""The Slack bot without threadmend, for comparison: it fetches the thread again at each turn."""
+"""The Slack bot without threadmend, for comparison: it fetches the thread again at each turn.
+
+It has no store. Its Slack app also needs the scope reactions:write.
+"""
 
 from base64 import b64encode
+from functools import lru_cache
 from typing import Any
 
 import httpx
 from slack_bolt import App, BoltContext, Say
 from slack_bolt.adapter.socket_mode import SocketModeHandler
 from slack_sdk import WebClient
+from slack_sdk.errors import SlackApiError
 
 from claude import ask_claude
+
+
+@lru_cache(100)
+def download(url: str, token: str) -> str:
+    return b64encode(httpx.get(url, headers={"Authorization": f"Bearer {token}"}).content).decode()
+
+
+def is_first_to_take(slack: WebClient, event: dict[str, Any]) -> bool:
+    """Slack lets a bot react only once, so its replicas can use a reaction as their lock."""
+    try:
+        slack.reactions_add(channel=event["channel"], timestamp=event["ts"], name="eyes")
+    except SlackApiError as error:
+        return bool(error.response["error"] != "already_reacted")
+    return True
 
 
 def fetch_conversation(slack: WebClient, event: dict[str, Any], me: str | None) -> list[Any]:
@@ -26,8 +45,7 @@ def fetch_conversation(slack: WebClient, event: dict[str, Any], me: str | None) 
         messages.append({"role": "assistant" if ours else "user", "content": text})
         for file in post.get("files", []):
             if file.get("mimetype") in ("image/png", "image/jpeg", "image/gif", "image/webp"):
-                headers = {"Authorization": f"Bearer {slack.token}"}
-                data = b64encode(httpx.get(file["url_private"], headers=headers).content).decode()
+                data = download(file["url_private"], slack.token)
                 source = {"type": "base64", "media_type": file["mimetype"], "data": data}
                 messages.append({"role": "user", "content": [{"type": "image", "source": source}]})
     return messages
@@ -36,6 +54,8 @@ def fetch_conversation(slack: WebClient, event: dict[str, Any], me: str | None) 
 def on_message(event: dict[str, Any], say: Say, client: WebClient, context: BoltContext) -> None:
     if "bot_id" in event:
         return  # Two bots would answer each other for ever.
+    if not is_first_to_take(client, event):
+        return
     answer = ask_claude(fetch_conversation(client, event, context.bot_user_id))
     in_dm = event.get("channel_type") == "im"
     say(answer.text, thread_ts=event.get("thread_ts", None if in_dm else event["ts"]))

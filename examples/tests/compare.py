@@ -5,13 +5,12 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from harness import costs
 from harness.bot import BOTS, PLAIN, README
-from harness.cases import CASES, ROOT, cases_for, earlier_tool_calls, png
+from harness.cases import CASES, cases_for, earlier_tool_calls
 from harness.lines import code_lines, conversation_lines
 from harness.stage import Stage
 
-LONG_THREAD = 200
-TURNS = 20
 WORDS = {True: "yes", False: "**no**", None: "has no tool"}
 
 
@@ -24,37 +23,29 @@ def is_right(case, stage):
     return True
 
 
-def talk_in_a_long_thread(stage):
-    thread = stage.chat.new_thread("Kofi", ROOT)
-    for number in range(1, LONG_THREAD):
-        picture = png(number) if number in (50, 150) else None
-        stage.chat.store(thread, "Kofi", f"Remark {number}", picture)
-    for number in range(TURNS):
-        seen = stage.ask(thread, f"Question {number}?").prompt
-        # A bot must not save requests by leaving things out.
-        assert seen.in_order(ROOT, f"Remark {LONG_THREAD - 1}", f"Question {number}?")
-        assert len(seen.of_kind("picture")) == 2
-
-
 def measure(example):
     """One column of the table, by the names of the rows."""
     with tempfile.TemporaryDirectory() as folder, Stage(example, Path(folder)) as stage:
-        verdicts, reads_in_cases = {}, 0
+        verdicts, short = {}, costs.Requests()
         for case in cases_for(example):
             stage.chat.reads.clear()
             verdicts[case] = is_right(case, stage)
             # One bot has no tool, and the counts must be of the same conversations.
             if case is not earlier_tool_calls:
-                reads_in_cases += len(stage.chat.reads)
-        stage.chat.reads.clear()
-        talk_in_a_long_thread(stage)
-        reads_in_long_thread = len(stage.chat.reads)
+                short.take_from(stage.chat)
+        long = costs.talk_in_a_long_thread(stage)
+        after_crash = costs.seconds_to_answer_after_a_crash(stage)
+        while_reads_fail = costs.knows_the_thread_while_reads_fail(stage)
     return {title: WORDS[verdicts.get(case)] for case, title in CASES.items()} | {
         "**Cases right**": f"**{sum(verdicts.values())} of {len(verdicts)}**",
+        "Answers from the thread while reads fail": WORDS[while_reads_fail],
+        "Seconds to the thread's next answer after a crash": f"{after_crash:.0f}",
         "Lines for the conversation": len(conversation_lines(example)),
         "Lines in the bot's file": len(code_lines(example)),
-        "Platform reads, the eight cases without a tool": reads_in_cases,
-        f"Platform reads, {TURNS} turns in a long thread": reads_in_long_thread,
+        "Rate-limited reads, the eight cases without a tool": short.reads,
+        f"Rate-limited reads, {costs.TURNS} turns in a long thread": long.reads,
+        "Rate-limited reactions, as a lock, in both": short.reactions + long.reactions,
+        "Downloads, in both": short.downloads + long.downloads,
     }
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from harness.bot import BOTS, PLAIN, RECIPES
-from harness.cases import CASES, earlier_tool_calls, two_replicas
+from harness.cases import CASES, earlier_tool_calls
 
 
 @pytest.mark.examples(*BOTS, *RECIPES)
@@ -14,8 +14,8 @@ def test_a_bot_gets_the_everyday_case_right(stage, case):
 
 @pytest.mark.examples(PLAIN)
 @pytest.mark.parametrize("case", CASES)
-def test_the_plain_bot_gets_all_but_tool_calls_and_replicas_right(stage, case):
-    if case in (earlier_tool_calls, two_replicas):
+def test_the_plain_bot_gets_all_but_tool_calls_right(stage, case):
+    if case is earlier_tool_calls:
         with pytest.raises(AssertionError):
             case(stage)
     else:

@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+from contextlib import nullcontext
 from http.client import HTTPConnection
 
 from .loopback import PATIENCE_SECONDS, eventually, free_port
@@ -11,7 +12,8 @@ from .loopback import PATIENCE_SECONDS, eventually, free_port
 class Daemon:
     token = "write-token-for-the-example-tests"
 
-    def __init__(self, folder, chat, agent="main"):
+    def __init__(self, folder, chat, agent="main", log=None):
+        self.data, self._log = folder / "data", log
         self.binary = os.environ["THREADMEND_BIN"]
         self.address = f"127.0.0.1:{free_port()}"
         self.url = f"http://{self.address}"
@@ -41,7 +43,14 @@ class Daemon:
         }
 
     def start(self):
-        self.process = subprocess.Popen([self.binary, "run"], env=self.env)
+        self.launch()
+        self.wait_until_ready()
+
+    def launch(self):
+        with self._log.open("a") if self._log else nullcontext() as log:
+            self.process = subprocess.Popen([self.binary, "run"], env=self.env, stderr=log)
+
+    def wait_until_ready(self):
         eventually(self._ready, "threadmend is ready")
 
     def kill(self):

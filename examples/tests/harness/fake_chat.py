@@ -20,6 +20,7 @@ class Post:
     picture: bytes | None = None
     edited: bool = False
     buttons: list[dict] = field(default_factory=list)
+    bots_reactions: set[str] = field(default_factory=set)
 
 
 @dataclass
@@ -38,9 +39,9 @@ class FakeChat(Server):
         self.places = {}
         # One for each running bot, in the order of their starts.
         self.sockets = []
-        # Every request that read something, by a bot or by threadmend. Signing in is not counted.
+        # Every request by a bot or by threadmend, except for posts and signing in.
         self.reads = []
-        # While it is set, those requests get a 503.
+        # While it is set, those that read get a 503.
         self.reads_fail = False
         # Whether a Slack app subscribes to its channels' messages. A Discord bot always hears them.
         self.hears_channels = False

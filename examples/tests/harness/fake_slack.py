@@ -102,7 +102,7 @@ class FakeSlack(FakeChat):
 
     def _envelope(self, event, place):
         event = event | {"channel": channel_of(place).id, "event_ts": event["ts"]}
-        payload = {"type": "event_callback", "team_id": TEAM, "event": event}
+        payload = {"type": "event_callback", "team_id": self.team_for(place), "event": event}
         return {"type": "events_api", "envelope_id": uuid.uuid4().hex, "payload": payload}
 
     async def _link(self, request):
@@ -118,15 +118,22 @@ class FakeSlack(FakeChat):
         is_json = request.content_type == "application/json"
         params = {**request.query, **(await request.json() if is_json else await request.post())}
         token = request.headers.get("Authorization", "").removeprefix("Bearer ")
+        token = token or params.get("token")
         try:
-            if (token or params.get("token")) not in self.env.values():
+            if not self.accepts(token):
                 raise SlackError("invalid_auth")
-            body = {"ok": True, **await self._answer(request.match_info["method"], params)}
+            body = {"ok": True, **await self.answer(request.match_info["method"], params, token)}
         except SlackError as error:
             body = {"ok": False, "error": str(error)}
         return web.json_response(body, headers={"X-OAuth-Scopes": SCOPES})
 
-    async def _answer(self, method, params):
+    def accepts(self, token):
+        return token in self.env.values()
+
+    def team_for(self, _place):
+        return TEAM
+
+    async def answer(self, method, params, _token):
         match method:
             case "auth.test":
                 me = {"user": BOT, "user_id": USERS[BOT], "bot_id": BOT_ID}
@@ -147,13 +154,25 @@ class FakeSlack(FakeChat):
             case "chat.appendStream" | "chat.stopStream":
                 return self._stream_on(params, is_last=method == "chat.stopStream")
         self.reads.append(method)
+        if method == "reactions.add":
+            return self._react(params)
         if self.reads_fail:
             raise web.HTTPServiceUnavailable
         return self._read(method, params)
 
-    def _stream_on(self, params, is_last):
+    def _post_at(self, ts):
         posts = ((place, post) for place in list(self.places.values()) for post in place.posts)
-        place, post = next(found for found in posts if found[1].id == params["ts"])
+        return next(found for found in posts if found[1].id == ts)
+
+    def _react(self, params):
+        _, post = self._post_at(params["timestamp"])
+        if params["name"] in post.bots_reactions:
+            raise SlackError("already_reacted")
+        post.bots_reactions.add(params["name"])
+        return {}
+
+    def _stream_on(self, params, is_last):
+        place, post = self._post_at(params["ts"])
         post.text += streamed_text(params)
         if is_last:
             self.answers.append((place, post))

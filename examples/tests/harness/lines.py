@@ -6,6 +6,7 @@ from .bot import PLAIN
 
 DOCSTRING = re.compile(r'""".*?"""', re.DOTALL)
 COMMENT = ("#", "//", "/*", "*")
+STAND_INS = ("@lru_cache", "def download", "def is_first_to_take", "def fetch_conversation")
 USES_THREADMEND = re.compile(r"(?i:threadmend)|\btm\b|\bturn\b")
 
 
@@ -16,7 +17,7 @@ def code_lines(example):
 
 
 def conversation_lines(example):
-    """All that touches threadmend. In the plain bot, only the function that fetches."""
+    """All that touches threadmend. In the plain bot, only the functions that stand in for it."""
     return fetching_lines() if example is PLAIN else threadmend_lines(example)
 
 
@@ -28,7 +29,7 @@ def fetching_lines():
     counted, is_in_function = [], False
     for line in code_lines(PLAIN):
         if not line.startswith(" "):
-            is_in_function = line.startswith("def fetch_conversation")
+            is_in_function = line.startswith(STAND_INS)
         if is_in_function:
             counted.append(line)
     return counted
