@@ -13,7 +13,19 @@ from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
 
-from cases import backfill, daemon, erasure, history, idle, limits, pages, recall, turn
+from cases import (
+    backfill,
+    daemon,
+    erasure,
+    history,
+    idle,
+    limits,
+    outage,
+    pages,
+    recall,
+    stores,
+    turn,
+)
 from harness.bench import Bench
 from harness.measure import BenchError, Figures, execute
 
@@ -38,6 +50,11 @@ CASES: dict[str, Callable[[Bench], Figures]] = {
     "screenshots": pages.screenshots,
     "body": limits.largest_body,
     "crowd": limits.many_calls,
+    "steps": stores.steps,
+    "busy": stores.busy,
+    "postgres": stores.turn,
+    "emptydisk": stores.empty_disk,
+    "catchup": outage.catch_up,
 }
 
 
@@ -47,7 +64,8 @@ def arguments() -> argparse.Namespace:
         description=__doc__,
         epilog="benchmarks:\n"
         + "".join(f"  {name:<12} {case.__doc__}\n" for name, case in CASES.items())
-        + "\nA full run needs about 6 GB in $TMPDIR. On a tmpfs, syncing to disk costs nothing.",
+        + "\nA full run needs PostgreSQL, and about 6 GB in $TMPDIR.\n"
+        "On a tmpfs, syncing to disk costs nothing.",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("binary", metavar="BINARY", type=Path, help="a release build")
@@ -85,7 +103,7 @@ def main() -> int:
             try:
                 for figure in CASES[name](bench):
                     print(f"{name:<13}{figure}", flush=True)
-            except BenchError as error:
+            except (BenchError, FileNotFoundError) as error:
                 print(f"{name:<13}FAILED: {error}", file=sys.stderr)
                 failed = True
     print(f"took {time.monotonic() - began:.0f} s", file=sys.stderr)

@@ -20,11 +20,19 @@ class Bench:
         return max(2, round(size * self._scale))
 
     def store(
-        self, slack_url: str | None = None, *, follow: bool = False, window: int | None = None
+        self,
+        slack_url: str | None = None,
+        *,
+        follow: bool = False,
+        window: int | None = None,
+        database: str | None = None,
     ) -> Store:
         """An empty one. It stays until the run ends, since deleting files would disturb others."""
         home = Path(tempfile.mkdtemp(dir=self._scratch))
-        return Store(self._binary, home, slack_url, follow, window)
+        store = Store(self._binary, home, slack_url, follow, window)
+        if database:
+            store.env["THREADMEND_STORE"] = database
+        return store
 
     def corpus(self, transcripts: int) -> tuple[Store, Corpus]:
         """A store with so many transcripts, which is written once and then shared."""

@@ -7,11 +7,22 @@ from statistics import mean
 from harness.daemon import Daemon
 from harness.fake_slack import FakeSlack
 from harness.measure import expect, line
+from harness.store import Json
 from harness.workspace import BOT_TEXT, Conversation
 
 FORMAT = "anthropic"
 # Of the workspace's messages, in the 50,000 characters that a cut leaves at the least.
 FEWEST_AFTER_A_CUT = 100
+
+
+def _step(index: int) -> Json:
+    """A tool's call and then its result of 2 kB, in turn."""
+    call_id = f"call_{index // 2}"
+    if index % 2:
+        result = {"type": "tool_result", "tool_use_id": call_id, "content": "97% full. " * 200}
+        return {"role": "user", "content": [result]}
+    call = {"type": "tool_use", "id": call_id, "name": "disk", "input": {"host": "db-2"}}
+    return {"role": "assistant", "content": [call]}
 
 
 class Bot:
@@ -66,6 +77,29 @@ class Bot:
         fewest = min(len(conversation) // 2, FEWEST_AFTER_A_CUT)
         expect(f"{given} messages given, and at least {fewest}", given >= fewest, True)
         expect("recorded turns", commit["recorded"], len(turns))
+        return seconds
+
+    def turn_with_steps(self, conversation: Conversation, steps: int) -> float:
+        """A claimed turn, as the clients take it: each step is recorded by a call of its own."""
+        question = f"Is step {len(conversation)} done?"
+        trigger = self._workspace.reply(conversation, question)
+        named = {"thread": conversation.name, "format": FORMAT}
+        began = time.perf_counter()
+        batch = self._daemon.call(
+            "turn.begin", **named, trigger=trigger, claimMs=600_000, deadlineMs=120_000
+        )
+        named["batchId"] = batch["batchId"]
+        recorded = sum(
+            self._daemon.call("turn.record", **named, index=index, turns=[_step(index)])["recorded"]
+            for index in range(steps)
+        )
+        answer = self._workspace.bot_reply(conversation)
+        turns = [{"role": "assistant", "content": BOT_TEXT, "messageId": answer}]
+        recorded += self._daemon.call("turn.commit", **named, turns=turns)["recorded"]
+        seconds = time.perf_counter() - began
+        expect("the turn", (batch["status"], batch["claim"]), ("complete", "granted"))
+        expect("the trigger is last", question in json.dumps(batch["conversation"][-1]), True)
+        expect("recorded turns", recorded, steps + 1)
         return seconds
 
     def requests_figure(self, work: str, peer: str = "") -> str:

@@ -51,8 +51,14 @@ class Daemon:
 
     def call_apart(self, method: str, **params: object) -> Json:
         """Uses a connection of its own, so any thread may call this."""
+        with self.apart() as own:
+            return own.call(method, **params)
+
+    @contextmanager
+    def apart(self) -> Iterator["Daemon"]:
+        """Another connection, for another thread."""
         with closing(_connect(self._http.port)) as http:
-            return Daemon(self._pid, http, self.seconds_to_ready).call(method, **params)
+            yield Daemon(self._pid, http, self.seconds_to_ready)
 
     def peak_rss(self) -> int:
         status = Path(f"/proc/{self._pid}/status").read_text()

@@ -1,4 +1,4 @@
-"""Serves a workspace on loopback, as the four methods of Slack's Web API that a sync needs."""
+"""Serves a workspace on loopback, as the methods of Slack's Web API that the daemon needs."""
 
 import json
 import socketserver
@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from urllib.parse import parse_qsl
 
-from harness.workspace import BOT_ID, BOT_USER, CHANNEL, PEOPLE, Workspace
+from harness.workspace import BOT_ID, BOT_USER, PEOPLE, Workspace
 
 TOKEN = "xoxb-bench"
 Form = dict[str, str]
@@ -39,6 +39,7 @@ class FakeSlack(socketserver.ThreadingTCPServer):
             self._requests[method] += 1
         if self.seconds_to_answer:
             time.sleep(self.seconds_to_answer)
+        roots = self.workspace.roots
         match method:
             case "auth.test":
                 return _json(ok=True, user="bot", team="Bench", user_id=BOT_USER, bot_id=BOT_ID)
@@ -50,12 +51,15 @@ class FakeSlack(socketserver.ThreadingTCPServer):
             case "conversations.history" if form["channel"] in self.workspace.plain_channels:
                 channel = self.workspace.plain_channels[form["channel"]]
                 return _history(channel.ids, channel.messages.__getitem__, form)
-            case "conversations.replies" | "conversations.history" if form["channel"] != CHANNEL:
+            case "conversations.replies" | "conversations.history" if form["channel"] not in roots:
                 return _json(ok=False, error="channel_not_found")
             case "conversations.replies":
                 return self._replies(form)
             case "conversations.history":
-                return _history(self.workspace.roots, self._root_at, form)
+                ids, threads = roots[form["channel"]], self.workspace.threads
+                return _history(ids, lambda place: threads[ids[place]].encoded_root(), form)
+            case "users.conversations":
+                return self._conversations(form)
         return _json(ok=False, error="unknown_method")
 
     def _replies(self, form: Form) -> bytes:
@@ -69,8 +73,17 @@ class FakeSlack(socketserver.ThreadingTCPServer):
         stop = min(end, start + min(int(form.get("limit", 1000)), 1000) - len(root))
         return _page(root + thread.replies[start:stop], stop if stop < end else None)
 
-    def _root_at(self, place: int) -> bytes:
-        return self.workspace.threads[self.workspace.roots[place]].encoded_root()
+    def _conversations(self, form: Form) -> bytes:
+        types = form.get("types", "public_channel").split(",")
+        listed = [
+            {"id": channel, "is_im": channel.startswith("D")}
+            for channel in (*self.workspace.roots, *self.workspace.plain_channels)
+            if ("im" if channel.startswith("D") else "public_channel") in types
+        ]
+        start = int(form.get("cursor") or 0)
+        stop = start + min(int(form.get("limit", 100)), 999)
+        more = {"next_cursor": str(stop) if stop < len(listed) else ""}
+        return _json(ok=True, channels=listed[start:stop], response_metadata=more)
 
 
 @contextmanager

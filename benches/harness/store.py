@@ -16,6 +16,7 @@ from harness.workspace import CHANNEL
 
 Json = dict[str, Any]
 API_TOKEN = "bench-write-token-0123456789abcdef"
+NO_QUOTA = "requests_per_minute = 600000"
 
 
 class Store:
@@ -45,11 +46,15 @@ class Store:
             config += [
                 "[[slack]]",
                 f'base_url = "{slack_url}"',
-                "requests_per_minute = 600000",
+                NO_QUOTA,
                 f"channels = {json.dumps([CHANNEL] if follow else [])}",
             ]
         (home / "openclaw").mkdir()
         (home / "config.toml").write_text("\n".join(config) + "\n")
+
+    def set_quota(self, requests_per_minute: int) -> None:
+        config, quota = self.home / "config.toml", f"requests_per_minute = {requests_per_minute}"
+        config.write_text(config.read_text().replace(NO_QUOTA, quota))
 
     def run(self, *arguments: str) -> tuple[float, Json]:
         """The seconds that the whole process took, and its result."""

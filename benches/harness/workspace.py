@@ -13,9 +13,9 @@ BOT_TEXT = "Done."
 
 
 class Thread:
-    def __init__(self, root: str, root_fields: str) -> None:
-        self.channel, self.root, self._root_fields = CHANNEL, root, root_fields
-        self.name = f"slack:{CHANNEL}:{root}"
+    def __init__(self, channel: str, root: str, root_fields: str) -> None:
+        self.channel, self.root, self._root_fields = channel, root, root_fields
+        self.name = f"slack:{channel}:{root}"
         self.reply_ids: list[str] = []
         self.replies: list[bytes] = []
 
@@ -64,27 +64,32 @@ Conversation = Thread | PlainChannel
 
 
 class Workspace:
-    """One channel of threads, and plain ones. Every `ts` has one width, so they sort as text."""
+    """Channels of threads, and plain ones. Every `ts` has one width, so they sort as text."""
 
-    def __init__(self) -> None:
-        self.roots: list[str] = []
+    # Recent by default, because the daemon does not follow old threads.
+    def __init__(self, seconds_ago: int = 86_400) -> None:
+        self.roots: dict[str, list[str]] = {CHANNEL: []}
         self.threads: dict[str, Thread] = {}
         self.plain_channels: dict[str, PlainChannel] = {}
         self._prose = Prose(words=100_000)
         self._authors = itertools.cycle(PEOPLE)
-        # Recent, because the daemon does not follow old threads.
-        self._clock = itertools.count((int(time.time()) - 86_400) * 1_000_000, 20_000)
+        self.go_to(seconds_ago)
 
-    def add_thread(self, messages: int) -> Thread:
-        thread = Thread(*self._message())
-        self.roots.append(thread.root)
+    def go_to(self, seconds_ago: int) -> None:
+        """Dates the next messages from then on."""
+        self._clock = itertools.count(round((time.time() - seconds_ago) * 1_000_000), 20_000)
+
+    def add_thread(self, messages: int, channel: str = CHANNEL, text: str = "") -> Thread:
+        thread = Thread(channel, *self._message(text))
+        self.roots.setdefault(channel, []).append(thread.root)
         self.threads[thread.root] = thread
         for _ in range(messages - 1):
             self.reply(thread)
         return thread
 
-    def add_plain_channel(self, messages: int) -> PlainChannel:
-        channel_id = f"C0PLAIN{len(self.plain_channels):02}"
+    def add_plain_channel(self, messages: int, letter: str = "C") -> PlainChannel:
+        """With the letter D it is a DM."""
+        channel_id = f"{letter}0PLAIN{len(self.plain_channels):02}"
         channel = self.plain_channels[channel_id] = PlainChannel(channel_id)
         for _ in range(messages):
             self.reply(channel)
