@@ -1,0 +1,1 @@
+"""Three daemons on one PostgreSQL server, under load and disruptions. Run it through ../../soak."""

@@ -1,0 +1,1 @@
+../../../benches/harness/postgres.py
