@@ -3,8 +3,9 @@
 
 use std::{
     collections::HashSet,
-    fs::File,
+    io::{self, Read},
     path::{Path, PathBuf},
+    sync::Arc,
     time::Duration,
 };
 
@@ -16,13 +17,15 @@ use tokio::io::AsyncWriteExt;
 
 use crate::{
     blocking::blocking,
-    core::entry::StoredFile,
+    core::{entry::StoredFile, text::sha256_hex},
     disk,
     error::{IoContext, Result},
     http::{ByteStream, DownloadFailure},
+    shelf::{ItemLock, Shelf},
 };
 
 const PREFIX: &str = "files/";
+const WITHDRAWN: &str = "withdrawn";
 const HASH_LEN: usize = 64;
 /// No download takes this long, so a temporary file of this age was left by a crash.
 const ABANDONED_AFTER: Duration = Duration::from_mins(20);
@@ -37,12 +40,44 @@ pub struct Download {
 }
 
 pub struct Files {
-    data_dir: PathBuf,
+    shelf: Arc<dyn Shelf>,
+    /// Where downloads are while they arrive.
+    incoming: PathBuf,
 }
 
 /// The hash in an attachment's `path`, if that is the path of a download.
 pub fn hash_in(path: &str) -> Option<&str> {
     path.strip_prefix(PREFIX).filter(|hash| is_sha256(hash))
+}
+
+/// A download that can be read later, from any thread.
+#[derive(Clone)]
+pub struct KeptFile {
+    shelf: Arc<dyn Shelf>,
+    pub hash: String,
+}
+
+impl KeptFile {
+    /// None if it is not there.
+    pub fn bytes(&self) -> Result<Option<Vec<u8>>> {
+        self.shelf.get(&item_of(&self.hash))
+    }
+
+    pub fn open(&self) -> io::Result<Box<dyn Read + Send>> {
+        let opened = self
+            .shelf
+            .open(&item_of(&self.hash))
+            .map_err(io::Error::other)?;
+        opened.ok_or_else(|| io::ErrorKind::NotFound.into())
+    }
+}
+
+fn item_of(hash: &str) -> String {
+    format!("{PREFIX}{hash}")
+}
+
+fn withdrawal_of(hash: &str) -> String {
+    format!("{WITHDRAWN}/{hash}")
 }
 
 fn is_sha256(text: &str) -> bool {
@@ -53,23 +88,28 @@ fn is_sha256(text: &str) -> bool {
 }
 
 impl Files {
-    pub fn new(data_dir: &Path) -> Self {
+    pub fn new(shelf: Arc<dyn Shelf>, data_dir: &Path) -> Self {
         Self {
-            data_dir: data_dir.to_owned(),
+            shelf,
+            incoming: data_dir.join(PREFIX),
         }
     }
 
-    pub fn folder(&self) -> PathBuf {
-        self.data_dir.join(PREFIX)
+    /// None if that is no hash. It does no I/O, so the file may not be there.
+    pub fn named(&self, sha256: &str) -> Option<KeptFile> {
+        is_sha256(sha256).then(|| KeptFile {
+            shelf: self.shelf.clone(),
+            hash: sha256.to_owned(),
+        })
     }
 
-    pub fn path(&self, sha256: &str) -> Option<PathBuf> {
-        is_sha256(sha256).then(|| self.folder().join(sha256))
+    pub fn add(&self, bytes: &[u8]) -> Result<()> {
+        self.shelf.put(&item_of(&sha256_hex(bytes)), bytes)
     }
 
     /// Writes a download to a temporary file.
     pub async fn receive(&self, mut bytes: ByteStream) -> Result<Download, DownloadFailure> {
-        let folder = self.folder();
+        let folder = self.incoming.clone();
         let created = blocking(move || {
             disk::create_folder(&folder)?;
             tempfile::Builder::new()
@@ -101,20 +141,17 @@ impl Files {
 
     /// Held from naming a file until a transcript refers to it, and by a purge while it looks for
     /// references.
-    pub fn lock(&self) -> Result<File> {
-        disk::lock(&self.data_dir.join("files.lock"))
+    pub fn lock(&self) -> Result<ItemLock> {
+        self.shelf.lock("files.lock")
     }
 
     pub fn keep(&self, download: Download) -> Result<StoredFile> {
-        disk::rename(&download.temporary, &self.folder().join(&download.sha256))?;
+        self.shelf
+            .put_file(&item_of(&download.sha256), &download.temporary)?;
         Ok(StoredFile {
-            path: format!("{PREFIX}{}", download.sha256),
+            path: item_of(&download.sha256),
             size: download.size,
         })
-    }
-
-    fn withdrawn_folder(&self) -> PathBuf {
-        self.data_dir.join("withdrawn")
     }
 
     /// Notes that a message which had these files no longer shows them. From then on, such a file
@@ -122,40 +159,36 @@ impl Files {
     pub fn withdraw<'a>(&self, hashes: impl IntoIterator<Item = &'a str>) -> Result<()> {
         for hash in hashes.into_iter().filter(|hash| is_sha256(hash)) {
             if !self.is_withdrawn(hash)? {
-                disk::replace_file(&self.withdrawn_folder().join(hash), b"")?;
+                self.shelf.put(&withdrawal_of(hash), b"")?;
             }
         }
         Ok(())
     }
 
     pub fn is_withdrawn(&self, hash: &str) -> Result<bool> {
-        let path = self.withdrawn_folder().join(hash);
-        path.try_exists().cannot("read", &path)
+        Ok(self.shelf.stamp(&withdrawal_of(hash))?.is_some())
     }
 
     pub fn withdrawn(&self) -> Result<HashSet<String>> {
-        Ok(disk::entries(&self.withdrawn_folder())?
+        Ok(self
+            .shelf
+            .names_in(WITHDRAWN)?
             .into_iter()
-            .map(|(name, _)| name)
             .filter(|name| is_sha256(name))
             .collect())
     }
 
     /// Gives whether the file was there. The caller holds the lock.
     pub fn remove(&self, hash: &str) -> Result<bool> {
-        let path = self.folder().join(hash);
-        let was_there = path.try_exists().cannot("read", &path)?;
-        if was_there {
-            disk::remove(&path)?;
-            disk::sync_folder(&self.folder())?;
-        }
-        disk::remove(&self.withdrawn_folder().join(hash))?;
+        let was_there = self.shelf.stamp(&item_of(hash))?.is_some();
+        self.shelf.remove(&item_of(hash))?;
+        self.shelf.remove(&withdrawal_of(hash))?;
         Ok(was_there)
     }
 
     /// Removes what downloads left behind when their process was killed.
     pub fn sweep(&self) -> Result<()> {
-        for (name, entry) in disk::entries(&self.folder())? {
+        for (name, entry) in disk::entries(&self.incoming)? {
             let age = || entry.metadata().ok()?.modified().ok()?.elapsed().ok();
             if name.starts_with(TEMPORARY_PREFIX) && age().is_some_and(|age| age > ABANDONED_AFTER)
             {

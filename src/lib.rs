@@ -56,10 +56,13 @@ mod transcript;
 
 // Plumbing
 mod blocking;
+mod board;
 mod clock;
 mod disk;
 mod metrics;
+mod postgres;
 mod recent;
+mod roster;
 mod shelf;
 
 // Rules

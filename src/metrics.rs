@@ -42,6 +42,7 @@ pub struct Metrics {
     failing_threads: Gauges<1>,
     lagging_audits: Gauges<1>,
     missed_mentions: Gauges<1>,
+    held: Gauges<1>,
     tasks: Gauge,
     /// For each account, what removes each of its series.
     removers: Mutex<HashMap<String, Vec<Remover>>>,
@@ -112,6 +113,11 @@ impl Metrics {
                 all,
                 "lagging_audits",
                 "Threads not audited for twice audit_interval",
+            ),
+            held: register(
+                all,
+                "account_held",
+                "1 if this daemon reads the platform for the account, and 0 if another does",
             ),
             missed_mentions: register(
                 all,
@@ -250,6 +256,11 @@ impl Metrics {
         ] {
             self.of_account(gauge, &labels).set(value);
         }
+    }
+
+    pub fn set_held(&self, account: &str, is_held: bool) {
+        self.of_account(&self.held, &labels([("account", &account)]))
+            .set(is_held.into());
     }
 
     pub fn set_missed_mentions(&self, account: &str, count: usize) {

@@ -2,32 +2,74 @@
 //! a file in a data folder, such as `erased/marks.json`. All of it blocks.
 
 use std::{
-    fs,
+    fs::{File, TryLockError},
+    io::Read,
     path::{Path, PathBuf},
 };
 
 use crate::{
+    core::text::decode,
     disk::{self, Stamp},
-    error::{IoContext, Result},
+    error::{Error, IoContext, Result},
 };
+
+/// The lock lasts until this is dropped, or its process ends.
+pub type ItemLock = Box<dyn Send + Sync>;
 
 pub trait Shelf: Send + Sync {
     /// What errors call the item.
     fn path_of(&self, name: &str) -> PathBuf;
 
-    fn get(&self, name: &str) -> Result<Option<Vec<u8>>>;
+    fn open(&self, name: &str) -> Result<Option<Box<dyn Read + Send>>>;
 
     /// None if there is no such item.
     fn stamp(&self, name: &str) -> Result<Option<Stamp>>;
 
     /// A crash leaves the old content or the new.
-    fn put(&self, name: &str, bytes: &[u8]) -> Result<()>;
+    fn put_from(&self, name: &str, content: &mut dyn Read) -> Result<()>;
 
     /// An item that is already gone is no error.
     fn remove(&self, name: &str) -> Result<()>;
 
     /// The last parts of the names that stand directly in this folder.
     fn names_in(&self, folder: &str) -> Result<Vec<String>>;
+
+    /// Waits for the item's lock, and adds it as an empty one if it is not there.
+    fn lock(&self, name: &str) -> Result<ItemLock>;
+
+    /// None if the item is locked, or not there.
+    fn try_lock(&self, name: &str) -> Result<Option<ItemLock>>;
+
+    fn get(&self, name: &str) -> Result<Option<Vec<u8>>> {
+        let Some(mut item) = self.open(name)? else {
+            return Ok(None);
+        };
+        let mut bytes = Vec::new();
+        item.read_to_end(&mut bytes)
+            .cannot("read", &self.path_of(name))?;
+        Ok(Some(bytes))
+    }
+
+    fn text(&self, name: &str) -> Result<Option<String>> {
+        let not_text = || {
+            Error::invalid(format!(
+                "{}: this is not UTF-8; save it as UTF-8",
+                self.path_of(name).display()
+            ))
+        };
+        self.get(name)?
+            .map(|bytes| decode(&bytes).map(String::from).ok_or_else(not_text))
+            .transpose()
+    }
+
+    fn put(&self, name: &str, mut bytes: &[u8]) -> Result<()> {
+        self.put_from(name, &mut bytes)
+    }
+
+    /// Puts the content of a synced file in the data folder, which may be gone afterwards.
+    fn put_file(&self, name: &str, file: &Path) -> Result<()> {
+        self.put_from(name, &mut File::open(file).cannot("open", file)?)
+    }
 }
 
 pub struct FolderShelf {
@@ -40,6 +82,11 @@ impl FolderShelf {
             data_dir: data_dir.to_owned(),
         }
     }
+
+    fn file(&self, name: &str) -> Result<Option<File>> {
+        let path = self.path_of(name);
+        disk::if_present(File::open(&path)).cannot("read", &path)
+    }
 }
 
 impl Shelf for FolderShelf {
@@ -47,9 +94,8 @@ impl Shelf for FolderShelf {
         self.data_dir.join(name)
     }
 
-    fn get(&self, name: &str) -> Result<Option<Vec<u8>>> {
-        let path = self.path_of(name);
-        disk::if_present(fs::read(&path)).cannot("read", &path)
+    fn open(&self, name: &str) -> Result<Option<Box<dyn Read + Send>>> {
+        Ok(self.file(name)?.map(|file| Box::new(file) as _))
     }
 
     fn stamp(&self, name: &str) -> Result<Option<Stamp>> {
@@ -58,16 +104,47 @@ impl Shelf for FolderShelf {
         Ok(metadata.as_ref().map(Stamp::from))
     }
 
-    fn put(&self, name: &str, bytes: &[u8]) -> Result<()> {
-        disk::replace_file(&self.path_of(name), bytes)
+    fn put_from(&self, name: &str, content: &mut dyn Read) -> Result<()> {
+        disk::replace_with(&self.path_of(name), content)
+    }
+
+    fn put_file(&self, name: &str, file: &Path) -> Result<()> {
+        disk::rename(file, &self.path_of(name))
     }
 
     fn remove(&self, name: &str) -> Result<()> {
-        disk::remove(&self.path_of(name))
+        let path = self.path_of(name);
+        // A crash may have left a draft, with what is to go.
+        disk::remove(&disk::draft_of(&path))?;
+        if self.stamp(name)?.is_none() {
+            return Ok(());
+        }
+        disk::remove(&path)?;
+        disk::sync_folder(disk::parent(&path))
     }
 
     fn names_in(&self, folder: &str) -> Result<Vec<String>> {
         let entries = disk::entries(&self.path_of(folder))?;
         Ok(entries.into_iter().map(|(name, _)| name).collect())
+    }
+
+    fn lock(&self, name: &str) -> Result<ItemLock> {
+        let (path, is_new) = (self.path_of(name), self.stamp(name)?.is_none());
+        let lock = disk::lock(&path)?;
+        if is_new {
+            disk::sync_folder(disk::parent(&path))?;
+        }
+        Ok(Box::new(lock))
+    }
+
+    fn try_lock(&self, name: &str) -> Result<Option<ItemLock>> {
+        let Some(file) = self.file(name)? else {
+            return Ok(None);
+        };
+        match file.try_lock() {
+            Ok(()) => Ok(Some(Box::new(file))),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) => Err(error).cannot("lock", &self.path_of(name)),
+        }
     }
 }

@@ -2,6 +2,7 @@
 //! or settings change is opened anew, and work that is under way finishes with the old one.
 
 mod added;
+mod holders;
 mod names;
 
 use std::{collections::BTreeMap, sync::Arc};
@@ -9,6 +10,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::watch;
 
+pub use holders::{AccountFilter, Holder, Holders};
 pub use names::{Name, Named, label_of};
 
 use crate::{
@@ -18,10 +20,12 @@ use crate::{
     error::{Error, Result},
     http::{SharedByAccounts, TokenSource, Transfer, Transport},
     platforms::{self, Setup, Source},
+    transcript::Storage,
 };
 use added::{AddedAccounts, ChangeMark};
 
 pub struct Accounts {
+    pub holders: Holders,
     settings: Arc<Settings>,
     shared: Arc<SharedByAccounts>,
     added: AddedAccounts,
@@ -47,10 +51,15 @@ struct Basis {
 
 impl Accounts {
     /// It has only the config file's accounts, without their token files, until [`Self::refresh`].
-    pub fn new(settings: Arc<Settings>, shared: Arc<SharedByAccounts>) -> Self {
+    pub fn new(
+        settings: Arc<Settings>,
+        shared: Arc<SharedByAccounts>,
+        storage: &dyn Storage,
+    ) -> Self {
         let config = settings.get();
         let accounts = Self {
-            added: AddedAccounts::new(&config.data_dir),
+            added: AddedAccounts::new(storage.shelf()),
+            holders: Holders::new(storage.roster()),
             settings,
             shared,
             open: RwLock::default(),

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Threadmend, erasure::NoParams};
 use crate::{
-    accounts::Name,
+    accounts::{AccountFilter, Name},
     config::AddedAccount,
     core::{Reason, ReasonCode, SessionKey, time::Millis},
     erase::Erasure,
@@ -65,6 +65,9 @@ pub struct AccountRow {
     pub failing_since: Option<Millis>,
     /// True if `accounts.put` added it, false if it comes from the config file or the environment.
     pub added: bool,
+    /// With several daemons: the address of the one that reads the platform for it.
+    #[serde(rename = "heldBy", default, skip_serializing_if = "Option::is_none")]
+    pub held_by: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema, strum::Display)]
@@ -90,6 +93,7 @@ impl AccountRow {
             status,
             reason,
             failing_since: None,
+            held_by: None,
             added,
         }
     }
@@ -183,24 +187,44 @@ impl Threadmend {
         self.purge_now(&keys)
     }
 
-    pub(crate) async fn list_accounts(&self, _: NoParams) -> Result<AccountList> {
-        self.blocking(|this| {
-            let accounts = &this.parts.accounts;
-            let mut rows: Vec<AccountRow> = accounts
-                .in_use()
-                .iter()
-                .map(|source| AccountRow::of(&**source))
-                .collect();
-            let broken = |(name, error): (Name, Error)| {
-                AccountRow::new(
-                    name,
-                    Some(Reason::new(ReasonCode::Unreadable, error.to_string())),
-                    true,
-                )
-            };
-            rows.extend(accounts.broken().into_iter().map(broken));
-            Ok(AccountList { accounts: rows })
-        })
-        .await
+    pub(crate) async fn list_accounts(&self, params: NoParams) -> Result<AccountList> {
+        let list = |covered| self.blocking(move |this| Ok(this.own_accounts(&covered)));
+        let (mut listed, others) = self
+            .at_all_holders(None, "accounts.list", &params, list)
+            .await?;
+        listed
+            .accounts
+            .extend(others.into_iter().flat_map(|other| other.accounts));
+        listed
+            .accounts
+            .sort_by_cached_key(|row| (row.platform.clone(), row.name.clone()));
+        Ok(listed)
+    }
+
+    /// It blocks.
+    fn own_accounts(&self, covered: &AccountFilter) -> AccountList {
+        let accounts = &self.parts.accounts;
+        let mut rows: Vec<AccountRow> = accounts
+            .in_use()
+            .iter()
+            .map(|source| AccountRow::of(&**source))
+            .collect();
+        let broken = |(name, error): (Name, Error)| {
+            AccountRow::new(
+                name,
+                Some(Reason::new(ReasonCode::Unreadable, error.to_string())),
+                true,
+            )
+        };
+        rows.extend(accounts.broken().into_iter().map(broken));
+        rows.retain(|row| covered.covers(&row.platform, &row.name));
+        let assignments = accounts.holders.assignments();
+        for row in &mut rows {
+            let holding = assignments
+                .holdings
+                .get(&format!("{}@{}", row.platform, row.name));
+            row.held_by = holding.map(|holding| holding.member.url.clone());
+        }
+        AccountList { accounts: rows }
     }
 }

@@ -8,7 +8,10 @@ use serde::{Deserialize, Serialize};
 use super::{Threadmend, erasure::NoParams};
 use crate::{
     clock,
-    core::{ThreadRef, text::quoted},
+    core::{
+        ThreadRef,
+        text::{count, quoted},
+    },
     disk,
     error::{Error, Result},
     http::{Context, Priority},
@@ -51,7 +54,7 @@ impl Threadmend {
             .map(Finding::wrong)
             .collect();
         let mut checks = vec![Check::new("settings", Ok(idle))];
-        if let Err(error) = self.refresh_accounts().await {
+        if let Err(error) = self.catch_up().await {
             checks.push(Check::new("accounts", Err(error)));
         }
         for (name, error) in self.parts.accounts.broken() {
@@ -72,6 +75,7 @@ impl Threadmend {
             "data folder",
             self.blocking(Self::examine_data_folder).await,
         ));
+        checks.push(Check::new("daemons", Ok(self.examine_daemons().await)));
         checks.push(Check::new(
             "threads",
             self.blocking(Self::examine_threads).await,
@@ -120,6 +124,31 @@ impl Threadmend {
         findings
     }
 
+    async fn examine_daemons(&self) -> Vec<Finding> {
+        let assignments = self.parts.accounts.holders.assignments();
+        let mut findings = Vec::new();
+        for member in &assignments.members {
+            let held = assignments
+                .holdings
+                .iter()
+                .filter(|(_, holding)| holding.member.id == member.id);
+            let held: Vec<&str> = held.map(|(account, _)| account.as_str()).collect();
+            let named = held[..held.len().min(MOST_NAMED)].join(", ");
+            findings.push(match self.reach(member).await {
+                Ok(()) => Finding::fine(
+                    format!(
+                        "{} holds {}: {named}",
+                        member.url,
+                        count(held.len(), "account")
+                    )
+                    .trim_end_matches([':', ' ']),
+                ),
+                Err(error) => Finding::wrong(error.to_string()),
+            });
+        }
+        findings
+    }
+
     fn examine_data_folder(&self) -> Result<Vec<Finding>> {
         let (folder, store) = (&self.config().data_dir, &self.parts.store);
         disk::probe(folder)?;
@@ -146,7 +175,7 @@ impl Threadmend {
         troubles.extend(files.iter().filter_map(|file| self.trouble_in(file)));
         let fine = Finding::fine(format!(
             "{} is writable, and has {sessions} active session(s)",
-            folder.display()
+            self.parts.storage.name()
         ));
         Ok([fine].into_iter().chain(first_few(troubles)).collect())
     }

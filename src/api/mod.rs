@@ -5,10 +5,12 @@ pub(crate) mod doctor;
 pub mod erasure;
 mod openapi;
 mod params;
+mod peers;
 pub mod reading;
 pub mod sessions;
 mod table;
 pub mod threads;
+pub(crate) mod transfer;
 mod turns;
 
 use std::{path::Path, sync::Arc};
@@ -18,6 +20,7 @@ use tracing::Instrument;
 
 pub use openapi::openapi;
 pub use params::{MAX_PARAMS_BYTES, Params, too_large};
+pub use peers::{Refused, is_misdirected};
 pub use table::{Access, Method, MethodResult};
 
 use crate::{
@@ -32,9 +35,10 @@ use crate::{
     history::{History, Library},
     http::SharedByAccounts,
     metrics::Metrics,
+    postgres::PostgresStore,
     recall::Recall,
     sync::{Parts, Synced, Syncer},
-    transcript::{DataFolder, Stores},
+    transcript::{DataFolder, Storage, Stores},
     turn::{
         BeginParams, Begun, CommitParams, Committed, RecordParams, RefreshParams, Refreshed, Turns,
     },
@@ -56,6 +60,8 @@ pub struct Threadmend {
     pub(crate) recall: Arc<Recall>,
     pub(crate) followers: Arc<Followers>,
     readership: reading::Readership,
+    /// Another daemon has passed the call on.
+    is_for_peer: bool,
 }
 
 impl Threadmend {
@@ -70,14 +76,19 @@ impl Threadmend {
 
     pub(crate) fn new(config: Config) -> Self {
         let cache = Arc::new(Cache::new(&config.data_dir));
-        let stores = Arc::new(Stores::new(Arc::new(DataFolder::new(&config.data_dir))));
-        let files = Arc::new(Files::new(&config.data_dir));
+        let storage: Arc<dyn Storage> = match &config.store {
+            Some(url) => Arc::new(PostgresStore::new(url, &config.data_dir)),
+            None => Arc::new(DataFolder::new(&config.data_dir)),
+        };
+        let stores = Arc::new(Stores::new(storage.clone()));
+        let files = Arc::new(Files::new(storage.shelf(), &config.data_dir));
         let metrics = Arc::new(Metrics::new());
         let settings = Arc::new(Settings::new(config));
         let parts = Parts {
             accounts: Arc::new(Accounts::new(
                 settings.clone(),
                 SharedByAccounts::new(cache.clone(), metrics.clone()),
+                &*storage,
             )),
             eraser: Arc::new(Eraser::new(
                 settings.clone(),
@@ -86,6 +97,7 @@ impl Threadmend {
                 cache.clone(),
             )),
             store: stores.of(&settings.get().agent),
+            storage,
             settings,
             files,
             cache,
@@ -104,6 +116,7 @@ impl Threadmend {
             followers: Arc::new(Followers::new(parts.clone(), syncer.clone())),
             recall: Arc::new(Recall::new(&parts.settings.get(), library.clone())),
             readership: reading::Readership::Operator,
+            is_for_peer: false,
             stores,
             library,
             syncer,
@@ -167,9 +180,13 @@ impl Threadmend {
         self.parts.settings.get()
     }
 
-    /// Takes in changed token files, and the accounts that other processes have added.
-    pub(crate) async fn refresh_accounts(&self) -> Result<()> {
-        self.blocking(|this| this.parts.accounts.refresh()).await
+    /// Takes in changed token files, and what other processes have written, such as their accounts.
+    pub(crate) async fn catch_up(&self) -> Result<()> {
+        self.blocking(|this| {
+            this.parts.storage.catch_up()?;
+            this.parts.accounts.refresh()
+        })
+        .await
     }
 
     /// Reads the config file again. If it is wrong, nothing changes.
@@ -192,7 +209,7 @@ impl Threadmend {
         call: impl Future<Output = Result<T>>,
     ) -> Result<T> {
         let call = async {
-            self.refresh_accounts().await?;
+            self.catch_up().await?;
             call.await
         };
         let result = call.instrument(tracing::info_span!("call", method)).await;

@@ -70,7 +70,7 @@ impl Threadmend {
         key: SessionKey,
         end: impl FnOnce(&mut Locked) -> Result<Archived> + Send + 'static,
     ) -> Result<Ended> {
-        let (this, locked_key) = (self.clone(), key.clone());
+        let this = self.clone();
         let end = move |locked: &mut Locked| {
             let Archived {
                 ended,
@@ -80,7 +80,7 @@ impl Threadmend {
             if let Some(session_id) = &ended {
                 this.syncer.forget(session_id);
             }
-            if let Err(error) = this.turns.end_claims(&locked_key) {
+            if let Err(error) = locked.end_claims() {
                 tracing::warn!("the old session's claim lasts until it runs out: {error}");
             }
             Ok(Ended {
@@ -105,7 +105,7 @@ impl Threadmend {
     pub(super) fn purge_now(&self, keys: &[(Arc<Store>, SessionKey)]) -> Result<Erasure> {
         self.parts
             .eraser
-            .purge(keys, |key| self.turns.end_claims(key))
+            .purge(keys)
             .inspect(|purged| self.forget_removed(purged))
     }
 }

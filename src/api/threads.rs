@@ -1,6 +1,6 @@
 //! The methods about threads and events.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -8,15 +8,17 @@ use serde_json::{Map, Value};
 
 use super::{Threadmend, limit};
 use crate::{
+    accounts::label_of,
     clock,
     core::{SessionKey, plan::Need},
     error::Result,
     follow::{MissedMentions, Threads},
-    platforms,
+    platforms::{self, Source},
     sync::{Explained, SyncRequest, Synced, deadline_in},
 };
 
 const SYNC_DEADLINE_MS: u64 = 120_000;
+const MOST_ROWS: usize = 100_000;
 const MISSED_DEADLINE_MS: u64 = 10_000;
 
 /// The parameters of `threads.sync`.
@@ -44,7 +46,7 @@ impl SyncParams {
     }
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct ExplainParams {
     /// A thread's or channel's name, or a link to a message.
@@ -54,7 +56,7 @@ pub struct ExplainParams {
     pub deadline_ms: Option<u64>,
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ThreadsParams {
     /// 100 by default.
@@ -64,7 +66,7 @@ pub struct ThreadsParams {
     pub account: Option<String>,
 }
 
-#[derive(Default, Deserialize, JsonSchema)]
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct MissedParams {
     /// A day by default.
@@ -77,7 +79,7 @@ pub struct MissedParams {
     pub account: Option<String>,
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct PushParams {
     /// As in thread names.
@@ -88,7 +90,7 @@ pub struct PushParams {
     event: Map<String, Value>,
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Pushed {
     /// Whether the event's thread is followed.
     accepted: bool,
@@ -116,27 +118,63 @@ impl Threadmend {
         })
     }
 
+    /// The account of a thread's name or a link, as `platform@account`.
+    pub(crate) fn account_of(&self, thread: &str) -> Result<String> {
+        Ok(label_of(&self.parts.accounts.resolve(thread)?.thread))
+    }
+
     pub(super) async fn sync_thread(&self, params: SyncParams) -> Result<Synced> {
-        self.syncer.sync(self.sync_request(params)?).await
+        let sync = |params| async { self.syncer.sync(self.sync_request(params)?).await };
+        self.at_holder(
+            &self.account_of(&params.thread)?,
+            "threads.sync",
+            params,
+            sync,
+        )
+        .await
     }
 
     pub(crate) async fn explain(&self, params: ExplainParams) -> Result<Explained> {
         let thread = self.parts.accounts.resolve(&params.thread)?.thread;
-        self.syncer
-            .explain(thread, params.session_key, wait(params.deadline_ms))
+        let explain = |params: ExplainParams| {
+            self.syncer
+                .explain(thread.clone(), params.session_key, wait(params.deadline_ms))
+        };
+        self.at_holder(&label_of(&thread), "threads.explain", params, explain)
             .await
     }
 
     pub(crate) async fn threads(&self, params: ThreadsParams) -> Result<Threads> {
         let (offset, limit) = (
             params.offset.unwrap_or(0),
-            limit(params.limit, 100, 100_000)?,
+            limit(params.limit, 100, MOST_ROWS)?,
         );
-        self.blocking(move |this| {
-            this.followers
-                .list(params.account.as_deref(), offset, limit)
-        })
-        .await
+        // Any daemon's rows may be the first, so each gives all up to the page's end.
+        let end = offset.saturating_add(limit);
+        let is_alone = self.parts.accounts.holders.assignments().members.is_empty();
+        let skipped_here = if is_alone { offset } else { 0 };
+        let list = |accounts| {
+            self.blocking(move |this| {
+                this.followers
+                    .list(&accounts, skipped_here, end - skipped_here)
+            })
+        };
+        let asked = ThreadsParams {
+            limit: Some(end.min(MOST_ROWS)),
+            offset: None,
+            account: params.account.clone(),
+        };
+        let (mut listed, others) = self
+            .at_all_holders(params.account, "threads.list", &asked, list)
+            .await?;
+        others.into_iter().for_each(|other| listed.merge(other));
+        listed.threads = listed
+            .threads
+            .into_iter()
+            .skip(offset - skipped_here)
+            .take(limit)
+            .collect();
+        Ok(listed)
     }
 
     pub(crate) async fn missed(&self, params: MissedParams) -> Result<MissedMentions> {
@@ -144,15 +182,24 @@ impl Threadmend {
             .max_age_ms
             .unwrap_or(MissedMentions::DEFAULT_AGE.unsigned_abs());
         let since = clock::now().saturating_sub_unsigned(max_age);
-        match params.reread {
-            Some(false) => self.followers.missed_as_stored(since, params.account).await,
-            _ => {
-                let wait = Duration::from_millis(params.deadline_ms.unwrap_or(MISSED_DEADLINE_MS));
-                self.followers
-                    .missed(since, params.account, deadline_in(wait))
-                    .await
-            }
+        let deadline = deadline_in(Duration::from_millis(
+            params.deadline_ms.unwrap_or(MISSED_DEADLINE_MS),
+        ));
+        let rereads = params.reread != Some(false);
+        if rereads {
+            self.take_free_accounts().await?;
         }
+        let search = |accounts| async move {
+            match rereads {
+                true => self.followers.missed(since, accounts, deadline).await,
+                false => self.followers.missed_as_stored(since, accounts).await,
+            }
+        };
+        let (mut found, others) = self
+            .at_all_holders(params.account.clone(), "threads.missed", &params, search)
+            .await?;
+        others.into_iter().for_each(|other| found.merge(other));
+        Ok(found)
     }
 
     pub(super) async fn push(&self, params: PushParams) -> Result<Pushed> {
@@ -160,14 +207,31 @@ impl Threadmend {
             &self.parts.accounts,
             platforms::require(&params.platform)?.key(),
         );
-        let source = &accounts.named(
-            platform,
-            &params
-                .account
-                .unwrap_or_else(|| accounts.default_on(platform)),
-        )?;
-        Ok(Pushed {
-            accepted: self.followers.push(source, &params.event.into()).await?,
-        })
+        let account = params
+            .account
+            .clone()
+            .unwrap_or_else(|| accounts.default_on(platform));
+        let source = &accounts.named(platform, &account)?;
+        let push = |params: PushParams| async {
+            Ok(Pushed {
+                accepted: self.followers.push(source, &params.event.into()).await?,
+            })
+        };
+        self.at_holder(&source.account().label(), "events.push", params, push)
+            .await
+    }
+
+    /// For an event that has come over the account's socket or webhook.
+    pub(crate) async fn push_event(
+        &self,
+        source: &Arc<dyn Source>,
+        event: &Value,
+    ) -> Result<Pushed> {
+        let params = PushParams {
+            platform: source.account().dialect.key.into(),
+            account: Some(source.account().name.clone()),
+            event: event.as_object().cloned().unwrap_or_default(),
+        };
+        self.push(params).await
     }
 }

@@ -5,6 +5,7 @@ use serde::Deserialize;
 
 use super::{Threadmend, limit};
 use crate::{
+    accounts::label_of,
     core::SessionKey,
     error::Result,
     turn::{
@@ -33,8 +34,18 @@ pub struct TurnParams {
 }
 
 impl Threadmend {
-    pub(super) async fn begin_turn(&self, params: BeginParams) -> Result<Begun> {
-        self.turns.begin(params).await
+    pub(super) async fn begin_turn(&self, mut params: BeginParams) -> Result<Begun> {
+        let account = label_of(&params.named_thread(&self.parts.accounts)?);
+        // If its daemon fails and the call is repeated, the repeat must take over the claim.
+        if params.claim_ms.is_some() {
+            params
+                .call_id
+                .get_or_insert_with(|| uuid::Uuid::new_v4().to_string());
+        }
+        self.at_holder(&account, "turn.begin", params, |params| {
+            self.turns.begin(params)
+        })
+        .await
     }
 
     pub(super) async fn commit_turn(&self, params: CommitParams) -> Result<Committed> {
@@ -46,7 +57,11 @@ impl Threadmend {
     }
 
     pub(super) async fn refresh_turn(&self, params: RefreshParams) -> Result<Refreshed> {
-        self.turns.refresh(params).await
+        let account = self.account_of(&params.thread)?;
+        self.at_holder(&account, "turn.refresh", params, |params| {
+            self.turns.refresh(params)
+        })
+        .await
     }
 
     pub(super) async fn claim_turn(&self, params: ClaimParams) -> Result<Claimed> {

@@ -97,6 +97,15 @@ impl Cache {
         self.run(async |connection| query.fetch_one(connection).await)
     }
 
+    /// The table is filled from the transcripts again before its next use.
+    pub fn doubt_lead_ins(&self) {
+        self.run(async |connection| {
+            sqlx::query("DELETE FROM lead_ins_found")
+                .execute(connection)
+                .await
+        });
+    }
+
     pub fn note_all_lead_ins(&self, agent: &str) {
         let query = sqlx::query("REPLACE INTO lead_ins_found VALUES (?)").bind(agent);
         self.run(async |connection| query.execute(connection).await);

@@ -1,7 +1,6 @@
 //! The SQLite cache. It only saves requests, so its failures are warnings: a read gives nothing,
 //! and a write is lost. All of it blocks.
 
-mod claims;
 mod connection;
 mod lead_ins;
 mod quiet;
@@ -14,7 +13,6 @@ use futures::executor::block_on;
 use parking_lot::Mutex;
 use sqlx::SqliteConnection;
 
-pub use claims::ClaimStore;
 pub use lead_ins::{LeadInRow, thread_hash};
 pub use quiet::QuietRow;
 pub use summaries::SessionSummary;

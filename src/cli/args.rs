@@ -89,6 +89,20 @@ pub enum Command {
     /// Find the data folder's daemon or start one, as the clients do
     #[command(after_help = example!("attach --client $$ --json"))]
     Attach(AttachArgs),
+    /// Write the store as a data folder; run it again to go on after a break
+    #[command(after_help = example!("export ./backup"))]
+    Export {
+        /// A new or empty folder
+        #[arg(value_name = "DIR")]
+        folder: PathBuf,
+    },
+    /// Read a data folder into an empty store; run it again to go on after a break
+    #[command(after_help = example!("import ~/.local/share/threadmend"))]
+    Import {
+        /// A data folder on which no daemon runs
+        #[arg(value_name = "DIR")]
+        folder: PathBuf,
+    },
     /// Print a link that signs in to the daemon's web page
     #[command(after_help = example!("link"))]
     Link,

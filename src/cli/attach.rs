@@ -13,9 +13,9 @@ use nix::{
 use secrecy::ExposeSecret;
 use serde_json::json;
 
-use super::{args::AttachArgs, client::Refused, output::Report};
+use super::{args::AttachArgs, output::Report};
 use crate::{
-    api::Threadmend,
+    api::{Refused, Threadmend},
     config::Config,
     daemon::{self, Clients, DaemonOrigin, Launcher, Notice},
     disk,
@@ -56,7 +56,11 @@ pub fn attach(threadmend: &Threadmend, args: &AttachArgs) -> Result<Report> {
             start(&config, &clients)?
         }
     };
-    let token = Tokens::of_daemon(&config, notice.has_generated_token)?;
+    let token = Tokens::of_daemon(
+        &config,
+        &*threadmend.parts.storage.shelf(),
+        notice.has_generated_token,
+    )?;
     clients.add(client, args.linger).map_err(unwritable)?;
     let result = json!({
         "url": notice.url,

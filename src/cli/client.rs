@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use secrecy::{ExposeSecret, SecretString};
-use serde::{Deserialize, de::DeserializeOwned};
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 use url::Url;
 
 use crate::{
-    api::{Method, Params, Threadmend},
-    config::{Config, Env, is_loopback},
+    api::{Method, Params, Refused, Threadmend},
+    config::{Env, is_loopback},
     daemon::Notice,
     error::{Error, ErrorCode, Result},
     server::Tokens,
@@ -27,12 +27,6 @@ pub struct Remote {
     pub url: String,
     token: SecretString,
     http: reqwest::Client,
-}
-
-/// A failed call's body.
-#[derive(Deserialize)]
-pub struct Refused {
-    pub error: Error,
 }
 
 impl Client {
@@ -89,9 +83,16 @@ impl Remote {
     }
 
     /// The daemon that holds the data folder. It blocks.
-    pub fn of_folder(config: &Config, notice: &Notice) -> Result<Self> {
+    pub fn of_folder(threadmend: &Threadmend, notice: &Notice) -> Result<Self> {
         let url = Url::parse(&notice.url).map_err(Error::unexpected)?;
-        Self::new(&url, Tokens::of_daemon(config, notice.has_generated_token)?)
+        Self::new(
+            &url,
+            Tokens::of_daemon(
+                &threadmend.config(),
+                &*threadmend.parts.storage.shelf(),
+                notice.has_generated_token,
+            )?,
+        )
     }
 
     fn new(url: &Url, token: SecretString) -> Result<Self> {

@@ -13,6 +13,7 @@ mod sessions;
 mod setup;
 mod status;
 mod threads;
+mod transfer;
 mod turns;
 
 use std::{io::IsTerminal, process::ExitCode, time::Duration};
@@ -173,7 +174,7 @@ async fn folders_daemon(threadmend: &Threadmend, takes_any: bool) -> Result<Opti
         let notice = Notice::read(&config.data_dir)?;
         let wanted = notice.filter(|notice| takes_any || notice.started_by == Launcher::Client);
         wanted
-            .map(|notice| Remote::of_folder(&config, &notice))
+            .map(|notice| Remote::of_folder(this, &notice))
             .transpose()
     };
     threadmend.blocking(find).await
@@ -185,6 +186,8 @@ fn works_in_place(command: &Command) -> bool {
         command,
         Command::Run { .. }
             | Command::Attach(_)
+            | Command::Export { .. }
+            | Command::Import { .. }
             | Command::Index
             | Command::Mcp { .. }
             | Command::Record(_)
@@ -218,9 +221,19 @@ async fn run_locally(threadmend: &Threadmend, command: Command) -> Result<Report
                 .await
                 .map(|()| Report::nothing())
         }
+        Command::Export { folder } => {
+            threadmend
+                .blocking(move |this| transfer::export(this, &folder))
+                .await
+        }
+        Command::Import { folder } => {
+            threadmend
+                .blocking(move |this| transfer::import(this, &folder))
+                .await
+        }
         Command::Index => recall::index(threadmend).await,
         Command::Mcp { agent, thread, all } => {
-            threadmend.refresh_accounts().await?;
+            threadmend.catch_up().await?;
             let readership = match thread {
                 Some(thread) => {
                     Readership::ReadersOf(threadmend.parts.accounts.resolve(&thread)?.thread)

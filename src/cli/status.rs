@@ -1,5 +1,7 @@
 //! `status`.
 
+use std::collections::BTreeMap;
+
 use anstyle::Style;
 use serde_json::json;
 
@@ -10,8 +12,12 @@ use super::{
     threads::reason_line,
 };
 use crate::{
+    api::accounts::AccountList,
     clock::local_minute,
-    core::{ReasonCode, Status, text::count},
+    core::{
+        ReasonCode, Status,
+        text::{count, printable_line, shortened},
+    },
     daemon,
     error::Result,
     follow::{MissedMentions, ThreadRow, Threads},
@@ -35,9 +41,16 @@ pub async fn status(client: &Client, page: &PageArgs) -> Result<Report> {
             let is_running = threadmend
                 .blocking(|this| Ok(daemon::is_running(&this.config().data_dir)))
                 .await?;
+            let has_members = !threadmend
+                .parts
+                .accounts
+                .holders
+                .assignments()
+                .members
+                .is_empty();
             (
-                is_running,
-                format!("in {}", threadmend.config().data_dir.display()),
+                is_running || has_members,
+                format!("in {}", threadmend.parts.storage.name()),
             )
         }
     };
@@ -52,6 +65,17 @@ pub async fn status(client: &Client, page: &PageArgs) -> Result<Report> {
     );
     let mut text =
         format!("The daemon is {state}. {sessions} {place}, {mentions} in the last day.\n");
+    let holders = accounts_by_daemon(client).await?;
+    for (daemon, accounts) in &holders {
+        let named = shortened(&accounts.join(", "), 200);
+        text += &format!(
+            "{}\n",
+            printable_line(&format!(
+                "{daemon} holds {}: {named}",
+                count(accounts.len(), "account")
+            ))
+        );
+    }
     if !found.unchecked.is_empty() {
         let unread = format!(
             "{} could not be read, so there may be more.",
@@ -98,10 +122,28 @@ pub async fn status(client: &Client, page: &PageArgs) -> Result<Report> {
         );
     }
     let result = json!({
-        "running": is_running, "threads": listed.threads, "total": listed.total,
+        "running": is_running, "holders": holders, "threads": listed.threads, "total": listed.total,
         "laggingAudits": listed.lagging_audits, "missed": found.missed, "unchecked": found.unchecked,
     });
     Ok(Report::new(&result, text))
+}
+
+/// It is empty unless the store is shared.
+async fn accounts_by_daemon(client: &Client) -> Result<BTreeMap<String, Vec<String>>> {
+    let mut by_daemon: BTreeMap<String, Vec<String>> = BTreeMap::new();
+    for row in client
+        .call::<AccountList>("accounts.list", json!({}))
+        .await?
+        .accounts
+    {
+        if let Some(daemon) = row.held_by {
+            by_daemon
+                .entry(daemon)
+                .or_default()
+                .push(format!("{}@{}", row.platform, row.name));
+        }
+    }
+    Ok(by_daemon)
 }
 
 fn table_row(row: &ThreadRow, is_running: bool) -> (Style, [String; 5]) {

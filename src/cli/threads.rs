@@ -84,7 +84,17 @@ pub async fn sync(client: &Client, all: impl Iterator<Item = SyncParams>) -> Rep
 
 /// The bar draws itself only on a terminal.
 async fn sync_with_bar(threadmend: &Threadmend, params: SyncParams) -> Result<Synced> {
-    threadmend.refresh_accounts().await?;
+    threadmend.catch_up().await?;
+    // Another daemon does not say how far it has got.
+    if threadmend
+        .parts
+        .accounts
+        .holders
+        .tenure(&threadmend.account_of(&params.thread)?)
+        .is_none()
+    {
+        return threadmend.sync(params).await;
+    }
     let request = threadmend.sync_request(params)?;
     let style = ProgressStyle::with_template("{spinner} {msg} {wide_bar} {pos}/{len}")
         .unwrap_or_else(|_| ProgressStyle::default_bar());

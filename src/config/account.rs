@@ -326,7 +326,7 @@ fn base_url(text: &str, api_path: &str) -> Result<Url, String> {
     }
 }
 
-fn web_url(key: &str, text: &str) -> Result<Url, String> {
+pub(super) fn web_url(key: &str, text: &str) -> Result<Url, String> {
     let is_plain = |url: &Url| {
         matches!(url.scheme(), "http" | "https")
             && url.query().is_none()

@@ -33,6 +33,7 @@ use crate::{
     error::{Error, IoContext, Result},
     http::FileLimits,
     platforms,
+    postgres::DatabaseUrl,
 };
 use tables::ConfigFile;
 
@@ -44,6 +45,8 @@ pub struct Config {
     /// The file that this came from, if any.
     pub file: Option<PathBuf>,
     pub data_dir: PathBuf,
+    /// With it, `data_dir` holds only the cache.
+    pub store: Option<DatabaseUrl>,
     pub agent: String,
     pub openclaw_dir: Option<PathBuf>,
     pub server: ServerSettings,
@@ -147,6 +150,19 @@ impl Config {
                     .unwrap_or("~/.local/share/threadmend"),
             )?,
         };
+        let not_a_store = "store: write a URL such as postgres://user@host/database, with a password in $PGPASSWORD or percent-encoded";
+        let store = env.plain("THREADMEND_STORE").or(file.store.as_deref());
+        let store = store
+            .map(|url| DatabaseUrl::parse(url).ok_or_else(|| Error::invalid(not_a_store)))
+            .transpose()?;
+        let advertise = env
+            .plain("THREADMEND_ADVERTISE")
+            .or(file.server.advertise.as_deref());
+        let advertise = advertise
+            .map(|url| account::web_url("server.advertise", url))
+            .transpose()
+            .map_err(Error::invalid)?;
+        let advertise = advertise.map(|url| url.as_str().trim_end_matches('/').to_owned());
         let agent = file.agent.as_deref().unwrap_or("main").trim().to_owned();
         if !is_plain_name(&agent) {
             return Err(Error::invalid(format!(
@@ -159,7 +175,11 @@ impl Config {
             data_dir,
             agent,
             openclaw_dir,
-            server: file.server,
+            store,
+            server: ServerSettings {
+                advertise,
+                ..file.server
+            },
             sync: file.sync,
             retention: file.retention,
             admission: file.admission.checked()?,

@@ -28,7 +28,15 @@ impl Settings {
         let new = Config::load(Some(file), old.env.clone())?;
         let fixed = [
             ("data_dir", new.data_dir == old.data_dir),
+            (
+                "store",
+                format!("{:?}", new.store) == format!("{:?}", old.store),
+            ),
             ("agent", new.agent == old.agent),
+            (
+                "server.advertise",
+                new.server.advertise == old.server.advertise,
+            ),
             ("server.listen", new.server.listen == old.server.listen),
         ];
         if let Some((key, _)) = fixed.into_iter().find(|(_, is_same)| !is_same) {

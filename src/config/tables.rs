@@ -23,6 +23,7 @@ const MOST_MESSAGES: usize = 200_000;
 #[serde(deny_unknown_fields, default)]
 pub(super) struct ConfigFile {
     pub data_dir: Option<String>,
+    pub store: Option<String>,
     pub agent: Option<String>,
     pub openclaw_dir: Option<String>,
     pub server: ServerSettings,
@@ -37,12 +38,15 @@ pub(super) struct ConfigFile {
 pub struct ServerSettings {
     #[serde(deserialize_with = "listen_address")]
     pub listen: SocketAddr,
+    /// Where the other daemons of a shared store reach this one, if not at `listen`.
+    pub advertise: Option<String>,
 }
 
 impl Default for ServerSettings {
     fn default() -> Self {
         Self {
             listen: ([127, 0, 0, 1], 7411).into(),
+            advertise: None,
         }
     }
 }

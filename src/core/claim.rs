@@ -57,8 +57,8 @@ impl Claimant {
     }
 }
 
-/// How long a claim, or a place among those who wait, lasts. Its times are the machine's uptime,
-/// which no one sets.
+/// How long a claim, or a place among those who wait, lasts. Its times are the store's: the
+/// machine's uptime for a folder, and the server's clock for a database.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Term {
     pub from: Millis,

@@ -1,4 +1,4 @@
-//! Keeps one task running for each open account: its follower, and its socket if it has one.
+//! Keeps one task running for each open account that this daemon holds: its follower, and its socket if it has one.
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
@@ -8,7 +8,9 @@ use tokio::{
 };
 
 use super::events;
-use crate::{accounts::Name, api::Threadmend, error::Result, platforms::Source};
+use crate::{
+    accounts::Name, api::Threadmend, error::Result, platforms::Source, roster::Assignments,
+};
 
 /// Calls take in a changed token file or another process's accounts at once, and background work
 /// within this time.
@@ -17,12 +19,14 @@ const REFRESH_EVERY: Duration = Duration::from_secs(1);
 pub struct Supervisor {
     threadmend: Threadmend,
     changes: watch::Receiver<()>,
+    handovers: watch::Receiver<Arc<Assignments>>,
     running: HashMap<Name, RunningAccount>,
     tasks: JoinSet<()>,
 }
 
 struct RunningAccount {
     source: Arc<dyn Source>,
+    tenure: i64,
     task: AbortHandle,
 }
 
@@ -33,6 +37,7 @@ impl Supervisor {
         let mut supervisor = Self {
             threadmend: threadmend.clone(),
             changes,
+            handovers: threadmend.parts.accounts.holders.changes(),
             running: HashMap::new(),
             tasks: JoinSet::new(),
         };
@@ -44,13 +49,10 @@ impl Supervisor {
         let mut was_failing = false;
         loop {
             tokio::select! {
-                _ = self.changes.changed() => {
-                    if let Err(error) = self.catch_up() {
-                        tracing::error!("an account gets no live events: {error}");
-                    }
-                }
+                _ = self.changes.changed() => self.catch_up_or_log(),
+                Ok(()) = self.handovers.changed() => self.catch_up_or_log(),
                 _ = refresh.tick() => {
-                    let refreshed = self.threadmend.refresh_accounts().await;
+                    let refreshed = self.threadmend.catch_up().await;
                     if let (Err(error), false) = (&refreshed, was_failing) {
                         tracing::error!("the accounts stay as they were: {error}");
                     }
@@ -66,23 +68,41 @@ impl Supervisor {
         }
     }
 
-    /// Stops the tasks of accounts that are gone or were opened anew, and starts the missing ones.
+    fn catch_up_or_log(&mut self) {
+        if let Err(error) = self.catch_up() {
+            tracing::error!("an account gets no live events: {error}");
+        }
+    }
+
+    /// Stops the tasks of accounts that are gone, were opened anew or have changed hands, and starts
+    /// the missing ones.
     fn catch_up(&mut self) -> Result<()> {
-        let sources = self.threadmend.parts.accounts.all().into_iter();
-        let open: HashMap<Name, Arc<dyn Source>> = sources
-            .map(|source| (Name::of(source.account()), source))
-            .collect();
-        let is_outdated = |name: &Name, running: &mut RunningAccount| {
-            !open
-                .get(name)
-                .is_some_and(|source| Arc::ptr_eq(source, &running.source))
+        let accounts = &self.threadmend.parts.accounts;
+        let held = |source: Arc<dyn Source>| {
+            let tenure = accounts.holders.tenure(&source.account().label())?;
+            Some((Name::of(source.account()), (source, tenure)))
         };
-        self.running
-            .extract_if(is_outdated)
-            .for_each(|(_, running)| running.task.abort());
+        let open: HashMap<Name, (Arc<dyn Source>, i64)> =
+            accounts.all().into_iter().filter_map(held).collect();
+        let is_outdated = |name: &Name, running: &mut RunningAccount| {
+            !open.get(name).is_some_and(|(source, tenure)| {
+                Arc::ptr_eq(source, &running.source) && *tenure == running.tenure
+            })
+        };
+        for (_, running) in self.running.extract_if(is_outdated) {
+            running.task.abort();
+            self.threadmend.followers.forget(&running.source);
+        }
+        let is_taken_over = |(name, (_, tenure)): (&Name, &(_, i64))| {
+            *tenure > 0 && !self.running.contains_key(name)
+        };
+        if open.iter().any(is_taken_over) {
+            let syncer = self.threadmend.syncer.clone();
+            tokio::task::spawn_blocking(move || syncer.distrust_cache());
+        }
         self.threadmend.followers.forget_removed();
         let mut outcome = Ok(());
-        for (name, source) in open {
+        for (name, (source, tenure)) in open {
             if self.running.contains_key(&name) {
                 continue;
             }
@@ -94,7 +114,14 @@ impl Supervisor {
             let task = self.tasks.spawn(async move {
                 _ = tokio::join!(follow, futures::future::OptionFuture::from(listen))
             });
-            self.running.insert(name, RunningAccount { source, task });
+            self.running.insert(
+                name,
+                RunningAccount {
+                    source,
+                    tenure,
+                    task,
+                },
+            );
         }
         outcome
     }

@@ -50,6 +50,21 @@ pub async fn keep_house(threadmend: Threadmend, mut hangups: Signal) {
     tokio::join!(reload, retain);
 }
 
+/// Clears this daemon's cache of what other machines have erased.
+pub async fn follow_erasures(threadmend: Threadmend) {
+    let mut was_failing = false;
+    loop {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        let cleared = threadmend
+            .blocking(|this| this.parts.eraser.clear_local_copies())
+            .await;
+        if let (Err(error), false) = (&cleared, was_failing) {
+            tracing::warn!("the cache may still hold what another daemon has erased: {error}");
+        }
+        was_failing = cleared.is_err();
+    }
+}
+
 pub async fn keep_index_fresh(threadmend: Threadmend) {
     let mut failed = false;
     loop {

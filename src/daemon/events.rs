@@ -60,7 +60,7 @@ pub async fn webhook(
 }
 
 async fn pass_on(threadmend: &Threadmend, source: &Arc<dyn Source>, event: &Value) {
-    if let Err(error) = threadmend.followers.push(source, event).await {
+    if let Err(error) = threadmend.push_event(source, event).await {
         let account = source.account().label();
         tracing::warn!(
             account,

@@ -5,12 +5,14 @@ mod chores;
 mod clients;
 mod connections;
 mod events;
+mod membership;
 mod notice;
 mod routes;
 
 use std::{
     net::{Ipv4Addr, SocketAddr},
     sync::Arc,
+    time::Duration,
 };
 
 use serde::{Deserialize, Serialize};
@@ -20,15 +22,17 @@ use tokio::{
 };
 
 use crate::{
-    api::Threadmend,
+    api::{Threadmend, transfer},
     blocking::blocking,
     error::{Error, Result},
     platforms,
-    server::{App, Tokens},
+    server::{App, Browsers, Tokens},
 };
 
 pub use clients::Clients;
 pub use notice::{DaemonOrigin, Notice, is_running};
+
+const TIME_TO_LEAVE: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -49,8 +53,11 @@ pub async fn run(
     let prepare = |threadmend: &Threadmend| {
         let lock = notice::lock_data_folder(&threadmend.config().data_dir)?;
         threadmend.parts.files.sweep()?;
+        let shelf = threadmend.parts.storage.shelf();
+        transfer::require_finished(&*shelf)?;
         threadmend.parts.accounts.refresh()?;
-        Ok((lock, Tokens::load(&threadmend.config())?))
+        threadmend.parts.eraser.clear_local_copies()?;
+        Ok((lock, Tokens::load(&threadmend.config(), &*shelf)?))
     };
     let (_lock, tokens) = threadmend.blocking(prepare).await?;
     let mut listen = threadmend.config().server.listen;
@@ -82,9 +89,15 @@ pub async fn run(
         tracing::warn!("{setting}");
     }
 
+    // A daemon that holds no account yet must share its syncs too, once it does.
+    threadmend.syncer.become_daemon();
+    let membership = threadmend
+        .blocking(move |this| membership::join(this, address))
+        .await?;
     let mut tasks = JoinSet::new();
     tasks.spawn(accounts::Supervisor::start(&threadmend)?.run());
     tasks.spawn(chores::keep_house(threadmend.clone(), hangups));
+    tasks.spawn(chores::follow_erasures(threadmend.clone()));
     tasks.spawn(chores::keep_index_fresh(threadmend.clone()));
     threadmend
         .blocking(move |this| Notice::post(&this.config(), address, started_by))
@@ -93,6 +106,7 @@ pub async fn run(
     let router = routes::router(App {
         labels: Arc::default(),
         threadmend: threadmend.clone(),
+        browsers: Arc::new(Browsers::new(&*threadmend.parts.storage, &tokens)),
         tokens: Arc::new(tokens),
     });
     let mut outcome = Ok(None);
@@ -103,6 +117,15 @@ pub async fn run(
             lock = Clients::of(&data_dir).all_gone(), if started_by == Launcher::Client => outcome = lock,
             // None of them ends by itself. Without it the daemon would look healthy and do nothing.
             Some(Err(error)) = tasks.join_next() => outcome = Err(Error::internal(format!("background work failed: {error}"))),
+        }
+        tasks.abort_all();
+        drop(membership);
+        // The other daemons take over at once, and calls in flight here are passed on to them.
+        let leave = threadmend.blocking(|this| this.parts.accounts.holders.leave());
+        if !matches!(tokio::time::timeout(TIME_TO_LEAVE, leave).await, Ok(Ok(()))) {
+            tracing::warn!(
+                "the store does not answer, so the other daemons will take over only in a few seconds"
+            );
         }
         // A client that comes now must wait for the next daemon.
         blocking(move || Notice::withdraw(&data_dir)).await.ok();

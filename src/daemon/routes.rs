@@ -17,10 +17,10 @@ use tokio_util::io::{ReaderStream, SyncIoBridge};
 
 use super::events;
 use crate::{
-    api::{self, Access, MAX_PARAMS_BYTES, Method, MethodResult},
+    api::{self, Access, MAX_PARAMS_BYTES, Method, MethodResult, Threadmend},
     blocking::{blocking, blocking_if_large},
     error::{Error, ErrorCode, Result},
-    server::{App, Refusal},
+    server::{App, Refusal, bearer, is_same},
     web,
 };
 
@@ -39,6 +39,7 @@ pub fn router(app: App) -> Router {
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(ready))
         .route("/v1/{method}", post(call))
+        .route("/peer/{method}", post(passed_on))
         .route("/{platform}/events/{account}", post(events::webhook))
         .merge(for_readers)
         .merge(web::router(app.clone()))
@@ -59,9 +60,9 @@ async fn no_route(headers: HeaderMap) -> Response {
     .into_response()
 }
 
-fn authorize(app: &App, headers: &HeaderMap) -> Result<Access> {
+async fn authorize(app: &App, headers: &HeaderMap) -> Result<Access> {
     let cure = "send Authorization: Bearer <token>, with $THREADMEND_TOKEN or the content of `token` in the daemon's data folder";
-    app.tokens.access(headers).ok_or_else(|| {
+    app.access(headers).await?.ok_or_else(|| {
         Error::new(
             ErrorCode::Unauthorized,
             format!("the token is missing or wrong; {cure}"),
@@ -74,12 +75,18 @@ async fn require_reader(
     request: Request,
     next: Next,
 ) -> Result<Response, Refusal> {
-    authorize(&app, request.headers())?;
+    authorize(&app, request.headers()).await?;
+    app.threadmend.catch_up().await?;
     Ok(next.run(request).await)
 }
 
 async fn ready(State(app): State<App>) -> (StatusCode, &'static str) {
-    if app.threadmend.followers.is_ready() {
+    if !app.threadmend.parts.accounts.holders.is_in_touch() {
+        (
+            StatusCode::SERVICE_UNAVAILABLE,
+            "the store does not answer\n",
+        )
+    } else if app.threadmend.followers.is_ready() {
         (StatusCode::OK, "ready\n")
     } else {
         (
@@ -113,7 +120,7 @@ async fn call(
     headers: HeaderMap,
     body: Body,
 ) -> Result<Response, Refusal> {
-    let access = authorize(&app, &headers)?;
+    let access = authorize(&app, &headers).await?;
     let method = Method::named(&name)?;
     if access < method.access {
         return Err(Error::new(
@@ -122,10 +129,37 @@ async fn call(
         )
         .into());
     }
+    Ok(answer(app.threadmend, method, body).await?)
+}
+
+/// A call that another daemon has passed on. If this one does not hold its account, that daemon must
+/// look again.
+async fn passed_on(
+    State(app): State<App>,
+    Path(name): Path<String>,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<Response, Refusal> {
+    let us = app.threadmend.parts.accounts.holders.us();
+    if !us
+        .zip(bearer(&headers))
+        .is_some_and(|(us, bearer)| is_same(bearer.token(), &us.secret))
+    {
+        return Ok(StatusCode::MISDIRECTED_REQUEST.into_response());
+    }
+    match answer(app.threadmend.for_peer(), Method::named(&name)?, body).await {
+        Err(error) if api::is_misdirected(&error) => {
+            Ok(StatusCode::MISDIRECTED_REQUEST.into_response())
+        }
+        answered => Ok(answered?),
+    }
+}
+
+async fn answer(threadmend: Threadmend, method: &'static Method, body: Body) -> Result<Response> {
     let body = read_body(body, MAX_PARAMS_BYTES).await?;
     let params = blocking_if_large(body.len(), move || api::Params::parse(&body)).await?;
     // In a task, so that a client that hangs up cannot stop a call halfway.
-    let call = tokio::spawn(async move { method.call(&app.threadmend, params).await });
+    let call = tokio::spawn(async move { method.call(&threadmend, params).await });
     let result = call.await.map_err(Error::unexpected)??;
     let json = blocking(move || body_of(result)).await?;
     Ok(([(header::CONTENT_TYPE, "application/json")], json).into_response())

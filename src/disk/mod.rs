@@ -3,7 +3,7 @@
 
 use std::{
     fs::{self, DirBuilder, File, Metadata, OpenOptions},
-    io::{self, Write},
+    io::{self, Read, Write},
     os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt},
     path::Path,
 };
@@ -119,10 +119,29 @@ pub fn write_file(path: &Path, bytes: &[u8]) -> Result<()> {
 }
 
 /// Writes a small file so that a crash leaves the old content or the new.
-pub fn replace_file(path: &Path, bytes: &[u8]) -> Result<()> {
+pub fn replace_file(path: &Path, mut bytes: &[u8]) -> Result<()> {
+    replace_with(path, &mut bytes)
+}
+
+/// [`replace_file`], for content of any size.
+pub fn replace_with(path: &Path, content: &mut dyn Read) -> Result<()> {
+    const PIECE_BYTES: u64 = 1 << 20;
     create_folder(parent(path))?;
-    let draft = draft_of(path);
-    write_file(&draft, bytes)?;
+    let (draft, mut piece) = (draft_of(path), Vec::new());
+    let file = private_file()
+        .truncate(true)
+        .open(&draft)
+        .cannot("create", &draft)?;
+    while content
+        .take(PIECE_BYTES)
+        .read_to_end(&mut piece)
+        .cannot("copy to", path)?
+        > 0
+    {
+        write(&file, &draft, &piece)?;
+        piece.clear();
+    }
+    sync(&file, &draft)?;
     rename(&draft, path)
 }
 
@@ -159,7 +178,7 @@ pub fn entries(folder: &Path) -> Result<Vec<(String, fs::DirEntry)>> {
         .collect())
 }
 
-fn parent(path: &Path) -> &Path {
+pub fn parent(path: &Path) -> &Path {
     path.parent()
         .filter(|parent| !parent.as_os_str().is_empty())
         .unwrap_or(Path::new("."))

@@ -47,6 +47,7 @@ impl Eraser {
 
     /// Call it before any transcript may be read.
     pub fn catch_up(&self) -> Result<()> {
+        self.clear_local_copies()?;
         self.catch_up_with(None)
     }
 

@@ -1,24 +1,28 @@
 //! One erasure: it changes transcripts, and then removes the other copies of what it took out.
 
-use std::{collections::HashSet, fs::File, path::PathBuf, sync::Arc};
+use std::{collections::HashSet, sync::Arc};
 
 use super::{Eraser, scan::ListedTranscript};
 use crate::{
     core::{SessionKey, time::Millis},
-    disk,
-    error::{IoContext, Result},
+    error::Result,
     files::hashes_in,
+    shelf::ItemLock,
     transcript::{FileName, Locked, SessionFile, Store},
 };
 
 const UNFINISHED: &str = "unfinished-";
 
+fn marker_of(erasure: &str) -> String {
+    format!("erased/{UNFINISHED}{erasure}")
+}
+
 pub struct ErasureJob<'a> {
     pub eraser: &'a Eraser,
     pub name: String,
-    /// A locked file that is there from the first change until the other copies are gone. One that
+    /// A locked item that is there from the first change until the other copies are gone. One that
     /// nobody has locked was left by a crash.
-    marker: Option<File>,
+    marker: Option<ItemLock>,
     /// The keys whose transcripts have changed.
     pub keys: HashSet<SessionKey>,
     /// The stems of those transcripts' names.
@@ -42,17 +46,10 @@ impl<'a> ErasureJob<'a> {
         }
     }
 
-    fn marker_path(&self) -> PathBuf {
-        self.eraser
-            .folder
-            .join(format!("{UNFINISHED}{}", self.name))
-    }
-
     /// Call it before a transcript is changed.
     pub fn will_change(&mut self, file: &SessionFile) -> Result<()> {
         if self.marker.is_none() {
-            self.marker = Some(disk::lock(&self.marker_path())?);
-            disk::sync_folder(&self.eraser.folder)?;
+            self.marker = Some(self.eraser.shelf.lock(&marker_of(&self.name))?);
         }
         self.keys.insert(file.header.session_key.clone());
         self.stems
@@ -83,22 +80,17 @@ impl<'a> ErasureJob<'a> {
     }
 
     /// The markers of erasures that were cut short, locked.
-    fn abandoned(&self) -> Result<Vec<(String, File)>> {
+    fn abandoned(&self) -> Result<Vec<(String, ItemLock)>> {
         let mut abandoned = Vec::new();
-        for (name, entry) in disk::entries(&self.eraser.folder)? {
+        for name in self.eraser.shelf.names_in("erased")? {
             let Some(name) = name
                 .strip_prefix(UNFINISHED)
                 .filter(|name| *name != self.name)
             else {
                 continue;
             };
-            let marker =
-                disk::if_present(File::open(entry.path())).cannot("open", &entry.path())?;
-            abandoned.extend(
-                marker
-                    .filter(|marker| marker.try_lock().is_ok())
-                    .map(|marker| (name.to_owned(), marker)),
-            );
+            let marker = self.eraser.shelf.try_lock(&marker_of(name))?;
+            abandoned.extend(marker.map(|marker| (name.to_owned(), marker)));
         }
         Ok(abandoned)
     }
@@ -131,8 +123,9 @@ impl<'a> ErasureJob<'a> {
             eraser.cache.forget(session_id);
         }
         eraser.cache.scrub()?;
+        eraser.announce(&self.name)?;
         for name in names() {
-            disk::remove(&eraser.folder.join(format!("{UNFINISHED}{name}")))?;
+            eraser.shelf.remove(&marker_of(name))?;
         }
         Ok(files)
     }

@@ -1,20 +1,20 @@
 //! `erased/marks.json`. It is outside the cache, and part of a backup. All of it blocks.
 
-use std::{
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 
 use crate::{
     core::erasure::Marks,
-    disk::{self, Stamp},
-    error::{Error, IoContext, Result},
+    disk::Stamp,
+    error::{Error, Result},
+    shelf::Shelf,
 };
 
+const MARKS: &str = "erased/marks.json";
+
 pub struct MarksFile {
-    path: PathBuf,
+    shelf: Arc<dyn Shelf>,
     cached: Mutex<LoadedMarks>,
 }
 
@@ -25,9 +25,9 @@ struct LoadedMarks {
 }
 
 impl MarksFile {
-    pub fn new(folder: &Path) -> Self {
+    pub fn new(shelf: Arc<dyn Shelf>) -> Self {
         Self {
-            path: folder.join("marks.json"),
+            shelf,
             cached: Mutex::default(),
         }
     }
@@ -46,11 +46,10 @@ impl MarksFile {
     }
 
     fn load_as_stored(&self) -> Result<Arc<Marks>> {
-        let Some(metadata) = disk::if_present(self.path.metadata()).cannot("read", &self.path)?
-        else {
+        let Some(stamp) = self.shelf.stamp(MARKS)? else {
             return Ok(Arc::default());
         };
-        let (mut cached, stamp) = (self.cached.lock(), Stamp::from(&metadata));
+        let mut cached = self.cached.lock();
         if cached.stamp != stamp {
             *cached = LoadedMarks {
                 stamp,
@@ -61,24 +60,24 @@ impl MarksFile {
     }
 
     fn read(&self) -> Result<Marks> {
-        let Some(text) = disk::read_text(&self.path)? else {
+        let Some(text) = self.shelf.text(MARKS)? else {
             return Ok(Marks::default());
         };
         let cure = "restore it from a backup, or remove it and repeat each erasure";
         serde_json::from_str(&text).map_err(|error| {
             Error::internal(format!(
                 "cannot read {}: {error}; {cure}",
-                self.path.display()
+                self.shelf.path_of(MARKS).display()
             ))
         })
     }
 
     pub fn change(&self, change: impl FnOnce(&mut Marks)) -> Result<()> {
-        let _lock = disk::lock(&self.path.with_extension("lock"))?;
+        let _lock = self.shelf.lock("erased/marks.lock")?;
         let mut marks = self.read()?;
         change(&mut marks);
-        disk::replace_file(
-            &self.path,
+        self.shelf.put(
+            MARKS,
             &serde_json::to_vec_pretty(&marks).map_err(Error::unexpected)?,
         )?;
         *self.cached.lock() = LoadedMarks::default();

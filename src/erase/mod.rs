@@ -7,6 +7,7 @@
 mod catch_up;
 mod fate;
 mod job;
+mod local_copies;
 mod marks;
 mod scan;
 mod sweep;
@@ -14,7 +15,7 @@ mod thread;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use std::{path::PathBuf, sync::Arc};
+use std::sync::Arc;
 
 use crate::{
     cache::Cache,
@@ -29,6 +30,7 @@ use crate::{
     files::Files,
     media::Media,
     recall::Index,
+    shelf::Shelf,
     transcript::{Body, Session, Store, Stores},
 };
 use fate::{Findings, LineJudge, Policy};
@@ -44,7 +46,7 @@ pub struct Eraser {
     cache: Arc<Cache>,
     index: Index,
     media: Media,
-    folder: PathBuf,
+    shelf: Arc<dyn Shelf>,
     marks: MarksFile,
     caught_up: catch_up::CaughtUp,
 }
@@ -84,12 +86,12 @@ impl Eraser {
         cache: Arc<Cache>,
     ) -> Self {
         let data_dir = &settings.get().data_dir;
-        let folder = data_dir.join("erased");
+        let shelf = stores.storage.shelf();
         Self {
             index: Index::new(data_dir),
             media: Media::new(data_dir),
-            marks: MarksFile::new(&folder),
-            folder,
+            marks: MarksFile::new(shelf.clone()),
+            shelf,
             settings,
             stores,
             files,
@@ -235,17 +237,13 @@ impl Eraser {
         session.copy(|line| judge.fate(line))
     }
 
-    /// Removes the keys' families. `before_each` runs with the key locked.
-    pub fn purge(
-        &self,
-        keys: &[(Arc<Store>, SessionKey)],
-        before_each: impl Fn(&SessionKey) -> Result<()>,
-    ) -> Result<Erasure> {
+    /// Removes the keys' families.
+    pub fn purge(&self, keys: &[(Arc<Store>, SessionKey)]) -> Result<Erasure> {
         let mut job = ErasureJob::new(self);
         let purged = keys.iter().try_for_each(|(store, key)| {
             store.whole_family(key)?;
             store.write_now(key, |locked| {
-                before_each(key)?;
+                locked.end_claims()?;
                 job.remove(store, locked, &store.whole_family(key)?)
             })
         });
@@ -282,6 +280,7 @@ impl Eraser {
         ];
         openclaw
             .into_iter()
+            .chain(self.stores.storage.lasting_copies().map(String::from))
             .chain(always.map(String::from))
             .collect()
     }

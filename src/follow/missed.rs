@@ -18,7 +18,7 @@ use super::{
     threads::SessionHealth,
 };
 use crate::{
-    accounts::label_of,
+    accounts::{AccountFilter, label_of},
     blocking::blocking,
     clock,
     core::{Reason, ReasonCode, time::Millis},
@@ -46,6 +46,25 @@ pub struct MissedMentions {
 
 impl MissedMentions {
     pub const DEFAULT_AGE: Millis = 86_400_000;
+
+    /// Adds what another daemon has found in its accounts.
+    pub fn merge(&mut self, other: Self) {
+        self.missed.extend(other.missed);
+        self.missed.sort_by_key(|row| row.timestamp);
+        for unchecked in other.unchecked_reasons {
+            if !self.unchecked.contains(&unchecked.thread) {
+                self.unchecked.push(unchecked.thread.clone());
+                self.unchecked_reasons.push(unchecked);
+            }
+        }
+        let further: Vec<String> = other
+            .not_covered
+            .into_iter()
+            .filter(|note| !self.not_covered.contains(note))
+            .collect();
+        self.not_covered.extend(further);
+        self.finished &= other.finished;
+    }
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -67,10 +86,10 @@ impl Followers {
     pub async fn missed(
         self: &Arc<Self>,
         since: Millis,
-        account: Option<String>,
+        accounts: AccountFilter,
         deadline: Instant,
     ) -> Result<MissedMentions> {
-        let mut followers = self.followers_of(account.as_deref());
+        let mut followers = self.followers_of(&accounts);
         followers.retain(|follower| follower.source.account().is_in_use());
         let patrols: Vec<_> = followers
             .iter()
@@ -95,25 +114,25 @@ impl Followers {
             }
         }
         let this = self.clone();
-        blocking(move || this.list_missed(since, account.as_deref(), report)).await
+        blocking(move || this.list_missed(since, &accounts, report)).await
     }
 
     /// [`Self::missed`], in the sessions as they are stored and at no request.
     pub async fn missed_as_stored(
         self: &Arc<Self>,
         since: Millis,
-        account: Option<String>,
+        accounts: AccountFilter,
     ) -> Result<MissedMentions> {
         let this = self.clone();
         blocking(move || {
             let note = "Only conversations with a session were looked at, as they were last read.";
             let report = PatrolReport {
-                unchecked: this.behind(account.as_deref())?,
+                unchecked: this.behind(&accounts)?,
                 not_covered: vec![note.into()],
                 is_finished: true,
                 ..PatrolReport::default()
             };
-            this.list_missed(since, account.as_deref(), report)
+            this.list_missed(since, &accounts, report)
         })
         .await
     }
@@ -130,7 +149,10 @@ impl Followers {
         }
         // The follower has logged whatever keeps the sessions from being listed.
         let Ok(found) = self
-            .missed_as_stored(clock::now() - MissedMentions::DEFAULT_AGE, None)
+            .missed_as_stored(
+                clock::now() - MissedMentions::DEFAULT_AGE,
+                self.parts.accounts.holders.filter(None),
+            )
             .await
         else {
             return;
@@ -151,22 +173,24 @@ impl Followers {
         }
     }
 
-    fn followers_of(&self, account: Option<&str>) -> Vec<Arc<Follower>> {
+    fn followers_of(&self, accounts: &AccountFilter) -> Vec<Arc<Follower>> {
         let mut followers = self.all();
-        followers
-            .retain(|follower| account.is_none_or(|name| follower.source.account().name == name));
+        followers.retain(|follower| {
+            let account = follower.source.account();
+            accounts.covers(account.dialect.key, &account.name)
+        });
         followers
     }
 
     fn list_missed(
         &self,
         since: Millis,
-        account: Option<&str>,
+        accounts: &AccountFilter,
         mut report: PatrolReport,
     ) -> Result<MissedMentions> {
         self.parts.eraser.catch_up()?;
         let mut mentions =
-            self.stored_mentions(&self.health(account)?, since, &mut report.unchecked)?;
+            self.stored_mentions(&self.health(accounts)?, since, &mut report.unchecked)?;
         let mut unstored = report.unstored;
         unstored.retain(|mention| mention.row.timestamp >= since);
         self.drop_settled(&mut unstored)?;
@@ -229,9 +253,9 @@ impl Followers {
     }
 
     /// The followed conversations whose transcripts may lack messages. It blocks.
-    fn behind(&self, account: Option<&str>) -> Result<Reasons> {
+    fn behind(&self, accounts: &AccountFilter) -> Result<Reasons> {
         let (mut behind, halts) = (Reasons::new(), self.halted_accounts());
-        for session in self.health(account)? {
+        for session in self.health(accounts)? {
             let thread = &session.file.header.thread;
             let is_followed = session
                 .last_sync
@@ -251,7 +275,7 @@ impl Followers {
             "the start-up pass has not reached it yet; call again",
         );
         for follower in self
-            .followers_of(account)
+            .followers_of(accounts)
             .iter()
             .filter(|_| self.syncer.is_daemon())
         {

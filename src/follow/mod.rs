@@ -82,13 +82,28 @@ impl Followers {
         follower
     }
 
+    /// Those of the accounts for which this process may read.
     fn all(&self) -> Vec<Arc<Follower>> {
-        self.parts
-            .accounts
+        let accounts = &self.parts.accounts;
+        let is_ours = |source: &&Arc<dyn Source>| {
+            accounts.holders.tenure(&source.account().label()).is_some()
+        };
+        accounts
             .all()
             .iter()
+            .filter(is_ours)
             .map(|source| self.of(source))
             .collect()
+    }
+
+    /// Drops the schedule of a follower that has been stopped.
+    pub fn forget(&self, source: &Arc<dyn Source>) {
+        let is_stopped = |follower: &Follower| {
+            Arc::ptr_eq(&follower.source, source) && !source.transport().is_removed()
+        };
+        self.by_account
+            .lock()
+            .retain(|_, follower| !is_stopped(follower));
     }
 
     /// Polls and syncs one account's threads until it is dropped.
@@ -123,6 +138,18 @@ impl Followers {
             .filter(|follower| follower.source.account().is_in_use())
         {
             follower.update_metrics();
+        }
+        let holders = &self.parts.accounts.holders;
+        for account in self
+            .parts
+            .accounts
+            .in_use()
+            .iter()
+            .map(|source| source.account().label())
+        {
+            self.parts
+                .metrics
+                .set_held(&account, holders.tenure(&account).is_some());
         }
         self.count_missed().await;
     }

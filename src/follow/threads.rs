@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Followers, schedule::Trouble};
 use crate::{
+    accounts::AccountFilter,
     clock,
     core::{Reason, ReasonCode, SessionKey, Status, ThreadRef, time::Millis},
     error::Result,
@@ -44,6 +45,26 @@ pub struct ThreadRow {
     /// When a running daemon tries it next, if it is failing.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub next_try_at: Option<Millis>,
+    /// The time of its newest message or call.
+    #[serde(default)]
+    pub active_at: Millis,
+}
+
+impl Threads {
+    /// Adds another daemon's rows, in their places.
+    pub fn merge(&mut self, other: Self) {
+        self.total += other.total;
+        self.lagging_audits += other.lagging_audits;
+        self.threads.extend(other.threads);
+        let is_fine = |row: &ThreadRow| row.synced_at.is_none() || row.reason.is_none();
+        self.threads.sort_by_cached_key(|row| {
+            (
+                is_fine(row),
+                Reverse(row.active_at),
+                row.session_key.clone(),
+            )
+        });
+    }
 }
 
 pub struct FailingChannel {
@@ -84,12 +105,14 @@ impl SessionHealth {
 
 impl Followers {
     /// It blocks, and reads no transcript.
-    pub(super) fn health(&self, account: Option<&str>) -> Result<Vec<SessionHealth>> {
+    pub(super) fn health(&self, accounts: &AccountFilter) -> Result<Vec<SessionHealth>> {
         let mut files: Vec<Arc<SessionFile>> = self
             .parts
             .store
             .catalog(|catalog| catalog.all_active().cloned().collect())?;
-        files.retain(|file| account.is_none_or(|account| file.header.thread.account() == account));
+        files.retain(|file| {
+            accounts.covers(file.header.thread.platform(), file.header.thread.account())
+        });
         let syncs = self
             .syncer
             .last_syncs(files.iter().map(|file| file.header.id.as_str()));
@@ -136,8 +159,8 @@ impl Followers {
     }
 
     /// Threads in trouble come first, and then the most recently active. It blocks.
-    pub fn list(&self, account: Option<&str>, offset: usize, limit: usize) -> Result<Threads> {
-        let mut all = self.health(account)?;
+    pub fn list(&self, accounts: &AccountFilter, offset: usize, limit: usize) -> Result<Threads> {
+        let mut all = self.health(accounts)?;
         all.par_sort_by_cached_key(|session| {
             let is_fine = session.last_sync.is_none() || session.reason().is_none();
             let active_at = session
@@ -187,6 +210,7 @@ impl Followers {
             followed: is_active && !last.is_some_and(LastSync::is_misnamed),
             failing_since: last.and_then(|last| last.failing_since),
             next_try_at: None,
+            active_at: last.map_or(header.created(), |last| last.active_at),
         };
         if let Some(trouble) = &session.suspension {
             row.status = Status::Failed;

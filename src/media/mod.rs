@@ -8,19 +8,13 @@ mod outcomes;
 mod picture;
 pub mod sandbox;
 
-use std::{
-    fs::{self, File},
-    io::{self, Read},
-    path::{Path, PathBuf},
-    sync::{Arc, LazyLock, mpsc},
-    time::Instant,
-};
+use std::{io::{Read, self}, path::Path, sync::{Arc, LazyLock, mpsc}, time::Instant};
 
 use rayon::{ThreadPool, ThreadPoolBuildError, ThreadPoolBuilder};
 
 pub use picture::media_type_of;
 
-use crate::{core::text::sha256_hex, error::Result};
+use crate::{core::text::sha256_hex, error::Result, files::KeptFile};
 use outcomes::Outcomes;
 
 /// The most text of one file that a model is given.
@@ -39,10 +33,7 @@ static DOCUMENT_WORKERS: Workers =
 /// A file's bytes.
 #[derive(Clone)]
 pub enum Original {
-    Download {
-        hash: String,
-        path: PathBuf,
-    },
+    Download(KeptFile),
     /// From a turn that the bot recorded.
     Bytes(Arc<[u8]>),
 }
@@ -75,7 +66,7 @@ pub struct Media {
 impl Original {
     pub fn hash(&self) -> String {
         match self {
-            Self::Download { hash, .. } => hash.clone(),
+            Self::Download(file) => file.hash.clone(),
             Self::Bytes(bytes) => sha256_hex(bytes),
         }
     }
@@ -83,19 +74,14 @@ impl Original {
     fn start(&self, count: usize) -> io::Result<Vec<u8>> {
         let mut start = Vec::new();
         match self {
-            Self::Download { path, .. } => {
-                File::open(path)?.take(count as u64).read_to_end(&mut start)
-            }
+            Self::Download(file) => file.open()?.take(count as u64).read_to_end(&mut start),
             Self::Bytes(bytes) => bytes.take(count as u64).read_to_end(&mut start),
         }?;
         Ok(start)
     }
 
     fn read(&self) -> io::Result<Vec<u8>> {
-        match self {
-            Self::Download { path, .. } => fs::read(path),
-            Self::Bytes(bytes) => Ok(bytes.to_vec()),
-        }
+        self.start(usize::MAX)
     }
 }
 

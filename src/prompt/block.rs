@@ -3,7 +3,8 @@
 use std::collections::HashSet;
 
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Deserializer, Serialize, de};
+use serde_json::value::RawValue;
 
 use super::{
     markup::{CUT_MARK, chars, escape_body, open_tag, quoted},
@@ -35,6 +36,22 @@ pub struct Offered {
     pub message: Message,
     /// What is new to the bot about it.
     pub change: Change,
+}
+
+// A derived one cannot read blocks, which stay JSON text, in a flattened field.
+impl<'de> Deserialize<'de> for Offered {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        struct OwnFields {
+            change: Change,
+        }
+        let json = Box::<RawValue>::deserialize(deserializer)?;
+        let OwnFields { change } = serde_json::from_str(json.get()).map_err(de::Error::custom)?;
+        Ok(Self {
+            message: serde_json::from_str(json.get()).map_err(de::Error::custom)?,
+            change,
+        })
+    }
 }
 
 /// What a message replies to.

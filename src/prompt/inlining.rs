@@ -43,10 +43,7 @@ impl<'a> Inliner<'a> {
     }
 
     fn download(&self, hash: &str) -> Option<Original> {
-        Some(Original::Download {
-            hash: hash.to_owned(),
-            path: self.files.path(hash)?,
-        })
+        self.files.named(hash).map(Original::Download)
     }
 
     /// The text of a message's file, escaped.

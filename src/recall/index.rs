@@ -156,28 +156,33 @@ impl Index {
     /// Removes every segment that has held these keys' text, or with None all. It waits for an
     /// update that is under way, which may have read that text.
     pub fn purge(&self, keys: Option<&HashSet<SessionKey>>) -> Result<()> {
-        let _lock = disk::lock(&self.lock_path())?;
         let Some(keys) = keys else {
+            let _lock = disk::lock(&self.lock_path())?;
             return self.remove_all_but(disk::entries(&self.folder)?, &[]);
         };
         let families: HashSet<u64> = keys.iter().map(|key| family_hash(key.as_str())).collect();
+        self.purge_where(|_, family| families.contains(&family))
+    }
+
+    /// [`Self::purge`], for the transcripts that have been replaced or removed. `current` has the
+    /// identities of the others.
+    pub fn purge_replaced(&self, current: &HashSet<u64>) -> Result<()> {
+        self.purge_where(|document, _| !current.contains(&document.stamp.inode))
+    }
+
+    /// `is_doomed` gets each of our own transcripts, with the hash of its key.
+    fn purge_where(&self, is_doomed: impl Fn(&IndexedTranscript, u64) -> bool) -> Result<()> {
+        let _lock = disk::lock(&self.lock_path())?;
         let snapshot = self.snapshot();
         // An index that is only purged has no use for them.
         self.tables.lock().clear();
-        // A transcript that failed halfway has no family, but may have left text.
-        let may_hold = |document: &IndexedTranscript| {
-            document
-                .summary
-                .family
-                .map_or(document.summary.warning.is_some(), |place| {
-                    families.contains(&place.key_hash)
-                })
+        let may_hold = |document: &IndexedTranscript| match document.summary.family {
+            Some(place) => is_doomed(document, place.key_hash),
+            // A transcript that failed halfway has no family, but may have left text.
+            None => document.summary.warning.is_some(),
         };
-        let clean: Vec<&Segment> = snapshot
-            .segments
-            .iter()
-            .filter(|segment| !segment.documents().iter().any(may_hold))
-            .collect();
+        let is_clean = |segment: &&Segment| !segment.documents().iter().any(may_hold);
+        let clean: Vec<&Segment> = snapshot.segments.iter().filter(is_clean).collect();
         self.remove_all_but(disk::entries(&self.folder)?, &clean)
     }
 

@@ -50,7 +50,7 @@ pub async fn record(
     thread: &str,
     options: RecordOptions,
 ) -> Result<Value> {
-    threadmend.refresh_accounts().await?;
+    threadmend.catch_up().await?;
     let Named { thread, platform } = threadmend.parts.accounts.resolve(thread)?;
     let source = threadmend.parts.accounts.of(&thread)?;
     let cx = Context::new(Priority::Waiting, TIME);
@@ -182,16 +182,16 @@ async fn read_files(
             Ok(Session::state_or_empty(session).stored_file(&id).cloned())
         };
         let stored = threadmend.parts.store.read(key, stored).await?;
-        let path = stored.and_then(|stored| {
+        let kept = stored.and_then(|stored| {
             threadmend
                 .parts
                 .files
-                .path(crate::files::hash_in(&stored.path)?)
+                .named(crate::files::hash_in(&stored.path)?)
         });
-        let bytes = match path {
-            Some(path) => tokio::fs::read(path)
-                .await
-                .map_err(|error| error.to_string()),
+        let kept =
+            crate::blocking::blocking(move || kept.map_or(Ok(None), |kept| kept.bytes())).await?;
+        let bytes = match kept {
+            Some(bytes) => Ok(bytes),
             None => {
                 let download = async {
                     source

@@ -12,7 +12,7 @@ use crate::{
     config::{Config, Env},
     core::{
         DEFAULT_ACCOUNT, Reason, SessionKey, Status, ThreadRef, Verdict, admit::Admission,
-        entry::Header, text::sha256_hex,
+        entry::Header,
     },
     disk,
     error::{Error, IoContext, Result},
@@ -199,13 +199,13 @@ fn furnish(config: &Config, session: &RecordedSession, recording: &Recording) ->
         .log(&config.agent)
         .path_of("copy.jsonl");
     disk::replace_file(&transcript, session.to_jsonl().as_bytes())?;
-    let folder = Files::new(&config.data_dir).folder();
+    let files = Files::new(DataFolder::new(&config.data_dir).shelf(), &config.data_dir);
     for bytes in recording
         .threads
         .iter()
         .flat_map(|recorded| recorded.files.values())
     {
-        disk::replace_file(&folder.join(sha256_hex(bytes)), bytes)?;
+        files.add(bytes)?;
     }
     Ok(())
 }

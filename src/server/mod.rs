@@ -1,5 +1,6 @@
 //! What the HTTP API and the web page share: their state, their tokens, and errors as answers.
 
+mod browsers;
 mod labels;
 mod tokens;
 
@@ -7,16 +8,19 @@ use std::sync::Arc;
 
 use axum::{
     Json,
-    http::{StatusCode, header},
+    http::{HeaderMap, StatusCode, header},
     response::{IntoResponse, Response},
 };
+use axum_extra::headers::{Authorization, HeaderMapExt, authorization::Bearer};
 
+pub use browsers::Browsers;
 pub use labels::Labels;
-pub use tokens::Tokens;
+pub use tokens::{Tokens, is_same, new_secret};
 
 use crate::{
-    api::Threadmend,
-    error::{Error, ErrorCode},
+    api::{Access, Threadmend},
+    blocking::blocking,
+    error::{Error, ErrorCode, Result},
 };
 
 /// What each request's handler gets.
@@ -24,7 +28,36 @@ use crate::{
 pub struct App {
     pub threadmend: Threadmend,
     pub tokens: Arc<Tokens>,
+    pub browsers: Arc<Browsers>,
     pub labels: Arc<Labels>,
+}
+
+pub fn bearer(headers: &HeaderMap) -> Option<Bearer> {
+    headers
+        .typed_get::<Authorization<Bearer>>()
+        .map(|Authorization(bearer)| bearer)
+}
+
+impl App {
+    pub async fn access(&self, headers: &HeaderMap) -> Result<Option<Access>> {
+        // A proxy in front may use another scheme for its own sign-in.
+        if let Some(bearer) = bearer(headers) {
+            return Ok(self.tokens.access_of(bearer.token()));
+        }
+        let headers = headers.clone();
+        let is_signed_in = self
+            .with_browsers(move |browsers| browsers.is_signed_in(&headers))
+            .await?;
+        Ok(is_signed_in.then_some(Access::Read))
+    }
+
+    pub async fn with_browsers<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Browsers) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let browsers = self.browsers.clone();
+        blocking(move || work(&browsers)).await
+    }
 }
 
 pub fn status_of(error: &Error) -> StatusCode {

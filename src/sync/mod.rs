@@ -48,7 +48,7 @@ use crate::{
     files::Files,
     http::{Context, Priority},
     metrics::Metrics,
-    transcript::Store,
+    transcript::{Storage, Store},
 };
 use progress::SyncPhase;
 
@@ -77,6 +77,7 @@ pub struct Syncer {
 /// What a [`Syncer`], and the work that is built on one, is given.
 #[derive(Clone)]
 pub struct Parts {
+    pub storage: Arc<dyn Storage>,
     pub settings: Arc<Settings>,
     pub eraser: Arc<Eraser>,
     pub store: Arc<Store>,
@@ -154,6 +155,7 @@ impl Syncer {
             files,
             metrics,
             accounts,
+            ..
         } = parts;
         Self {
             settings,

@@ -387,6 +387,12 @@ impl Syncer {
         self.states.0.lock().clear();
     }
 
+    /// Another daemon may have worked on the store, and this one's cache lacks what that learned. It blocks.
+    pub fn distrust_cache(&self) {
+        self.forget_states();
+        self.cache.doubt_lead_ins();
+    }
+
     /// Drops all that is cached about a session that has ended. It blocks.
     pub fn forget(&self, session_id: &str) {
         self.states.0.lock().remove(session_id);

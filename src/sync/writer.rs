@@ -136,6 +136,8 @@ pub struct SessionWriter<'a> {
     /// Who our bot is.
     pub bot: Option<Mention>,
     deadline: Instant,
+    /// This process's hold on the account when the sync began.
+    tenure: Option<i64>,
     /// A message counts once in the result, even if two walks see it.
     counted: HashSet<MessageId>,
     /// Stored messages that have files or lack a name, as they were fetched.
@@ -176,6 +178,7 @@ impl<'a> SessionWriter<'a> {
             container: None,
             bot: None,
             deadline,
+            tenure: syncer.accounts.holders.tenure(&source.account().label()),
             counted: HashSet::default(),
             incomplete: HashMap::new(),
             learned: Learned::since(clock::now()),
@@ -327,13 +330,21 @@ impl<'a> SessionWriter<'a> {
         let (thread, cause) = (self.request.thread.clone(), self.request.cause);
         let (own_posts, container) = (self.own_posts, self.container.clone());
 
-        let (config, bot) = (self.config.clone(), self.bot.clone());
+        let (config, bot, tenure) = (self.config.clone(), self.bot.clone(), self.tenure);
         let is_for_a_turn = self.request.rechecks || !self.request.triggers.is_empty();
         let write = move |locked: &mut Locked| {
             // Another process may have removed it.
             syncer.accounts.refresh()?;
             if source.transport().is_removed() {
                 return Err(Error::conflict("the account was removed during the sync"));
+            }
+            // The new holder may have read the thread since, so this page is stale.
+            if tenure.is_none()
+                || tenure != syncer.accounts.holders.tenure(&source.account().label())
+            {
+                return Err(Error::internal(
+                    "another daemon has taken over the account; call again",
+                ));
             }
             let session = Session::on(locked.session(), &thread)?;
             if !may_write(&syncer, &thread, cause, known.as_ref(), session)? {

@@ -218,6 +218,32 @@ impl Catalog {
             .push(file);
     }
 
+    /// Takes in one new transcript. False if its header is none of ours, which takes a rebuild.
+    pub fn note_added(&mut self, name: &str, identity: u64, first_line: &str) -> bool {
+        let Ok(header) = parse_header(first_line) else {
+            return false;
+        };
+        let key = header.session_key.clone();
+        self.insert(Arc::new(SessionFile {
+            identity,
+            ..SessionFile::new(name.to_owned(), header)
+        }));
+        self.families
+            .get_mut(&key)
+            .into_iter()
+            .for_each(|family| sort_family(family));
+        true
+    }
+
+    /// The counterpart of [`Self::note_added`].
+    pub fn note_removed(&mut self, name: &str, first_line: &str) -> bool {
+        let Ok(header) = parse_header(first_line) else {
+            return false;
+        };
+        self.remove(&[Arc::new(SessionFile::new(name.to_owned(), header))]);
+        true
+    }
+
     /// Gives an active file its archive name.
     pub fn archive(&mut self, file: &SessionFile, archival: Archival) {
         let family = self
@@ -281,13 +307,7 @@ impl Catalog {
             }
         }
         for family in self.families.values_mut().filter(|family| family.len() > 1) {
-            family.sort_by_cached_key(|file| {
-                (
-                    file.header.created(),
-                    file.archival.is_none(),
-                    file.name.clone(),
-                )
-            });
+            sort_family(family);
         }
     }
 
@@ -309,6 +329,16 @@ impl Catalog {
         }
         cut_short
     }
+}
+
+fn sort_family(family: &mut [Arc<SessionFile>]) {
+    family.sort_by_cached_key(|file| {
+        (
+            file.header.created(),
+            file.archival.is_none(),
+            file.name.clone(),
+        )
+    });
 }
 
 fn identify(

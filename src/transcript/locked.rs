@@ -7,8 +7,10 @@ use crate::{
     clock,
     core::{
         SessionKey, ThreadRef,
+        claim::Claims,
         entry::{Entry, Header},
         text::quoted,
+        time::Millis,
     },
     error::{Error, Result},
 };
@@ -23,6 +25,31 @@ pub struct Locked<'a> {
 impl Locked<'_> {
     pub fn session(&self) -> Option<&Session> {
         self.session.as_ref()
+    }
+
+    /// Reads and changes the key's claims, given the store's time. Commits take the same lock, so a
+    /// claim and an answer cannot cross.
+    pub fn change_claims<T>(&self, change: impl FnOnce(&mut Claims, Millis) -> T) -> Result<T> {
+        // A memo that a crash has cut short holds no claims.
+        let before: Claims = self
+            .lock
+            .memo()?
+            .and_then(|memo| serde_json::from_slice(&memo).ok())
+            .unwrap_or_default();
+        let mut claims = before.clone();
+        let outcome = change(&mut claims, self.lock.now());
+        if claims != before {
+            let memo = serde_json::to_vec(&claims).map_err(Error::unexpected)?;
+            self.lock.set_memo((!claims.is_empty()).then_some(&memo))?;
+        }
+        if before.is_held() && !claims.is_held() {
+            self.store.claim_released.notify_waiters();
+        }
+        Ok(outcome)
+    }
+
+    pub fn end_claims(&self) -> Result<()> {
+        self.change_claims(|claims, _| *claims = Claims::default())
     }
 
     /// The key's transcripts, oldest first.

@@ -12,9 +12,11 @@ use std::{
 
 use super::{Archival, Catalog, Leases, SessionFile, Span};
 use crate::{
-    core::{SessionKey, ThreadRef, time::Millis},
+    board::Board,
+    core::{SessionKey, ThreadRef, text::sha256_hex, time::Millis},
     disk::Stamp,
     error::Result,
+    roster::Roster,
     shelf::Shelf,
 };
 
@@ -22,6 +24,12 @@ const BUFFER_BYTES: usize = 64 << 10;
 
 /// A whole store. All of it blocks.
 pub trait Storage: Send + Sync {
+    /// Where it is, for an operator.
+    fn name(&self) -> String;
+
+    /// From now on, reading shows all that any process has written so far. Taking a lock does the
+    /// same. In between, what others write may take a moment to show.
+    fn catch_up(&self) -> Result<()>;
     /// The agents that may have transcripts.
     fn agents(&self) -> Result<Vec<String>>;
 
@@ -29,6 +37,14 @@ pub trait Storage: Send + Sync {
     fn log(&self, agent: &str) -> Box<dyn Log>;
 
     fn shelf(&self) -> Arc<dyn Shelf>;
+
+    fn board(&self) -> Box<dyn Board>;
+
+    /// None if it takes only one daemon.
+    fn roster(&self) -> Option<Arc<dyn Roster>>;
+
+    /// Where it may keep what has been removed from it.
+    fn lasting_copies(&self) -> Option<&'static str>;
 }
 
 /// One agent's transcripts, which any number of processes may share. Readers take no lock, because
@@ -89,6 +105,20 @@ pub trait KeyLock {
 
     /// Gives the transcript the draft's content. False if it is no longer as `known`.
     fn replace(&self, name: &str, known: Stamp, draft: &Path) -> Result<bool>;
+
+    /// A few bytes that belong to the key, and that the next holder of its lock finds. They may be
+    /// lost with the cache.
+    fn memo(&self) -> Result<Option<Vec<u8>>>;
+
+    fn set_memo(&self, memo: Option<&[u8]>) -> Result<()>;
+
+    /// A time on which all of the store's processes agree. Only its differences mean anything.
+    fn now(&self) -> Millis;
+}
+
+/// Where a key's memo is, as a path in a data folder.
+pub fn memo_name(key: &SessionKey) -> String {
+    format!("cache/claims/{}", sha256_hex(key.as_str().as_bytes()))
 }
 
 /// What is known of a transcript without opening it.

@@ -33,7 +33,7 @@ pub use lines::{
     first_line, first_line_in, is_packed, open_even_if_archived,
 };
 pub use locked::Locked;
-pub use log::{KeyLock, Log, LogListing, OpenTranscript, Storage};
+pub use log::{KeyLock, Log, LogListing, OpenTranscript, ReadAt, Storage, memo_name};
 pub use rewrite::{Draft, Fate, LineView};
 pub use scanning::Version;
 pub use session::{FollowedFold, Session};

@@ -36,6 +36,8 @@ pub fn lock_number(key: &SessionKey) -> usize {
 
 pub struct Store {
     pub agent: String,
+    /// Told when this process has released a claim.
+    pub claim_released: tokio::sync::Notify,
     pub(super) log: Box<dyn Log>,
     pub(super) shelf: Arc<dyn Shelf>,
     /// Callers of one process wait here for a lock, so that they take no thread while they do.
@@ -48,6 +50,7 @@ impl Store {
     pub fn new(storage: &dyn Storage, agent: &str) -> Self {
         Self {
             agent: agent.to_owned(),
+            claim_released: tokio::sync::Notify::new(),
             log: storage.log(agent),
             shelf: storage.shelf(),
             queues: (0..LOCK_COUNT).map(|_| Arc::default()).collect(),

@@ -8,7 +8,7 @@ use super::{Storage, Store};
 use crate::error::Result;
 
 pub struct Stores {
-    storage: Arc<dyn Storage>,
+    pub storage: Arc<dyn Storage>,
     by_agent: Mutex<HashMap<String, Arc<Store>>>,
 }
 

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use tokio::time::Instant;
 
@@ -30,7 +30,7 @@ const TIME_TO_READ: Duration = Duration::from_secs(2);
 const ATTEMPTS: usize = 5;
 
 /// The result of `turn.begin`.
-#[derive(Debug, Serialize, JsonSchema)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Begun {

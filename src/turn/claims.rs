@@ -13,12 +13,11 @@ use super::{
 };
 use crate::{
     accounts::label_of,
-    clock,
     core::{
         MessageId, SessionKey, ThreadRef,
         claim::{Claim, Claimant, Claims, IsAnswered, Renewal, Term},
         state::SessionState,
-        time,
+        time::{self, Millis},
     },
     error::{Error, Result},
     sync::{LONGEST_WAIT, deadline_in},
@@ -104,8 +103,8 @@ fn is_answered(state: &SessionState, claimant: &Claimant, id: &MessageId) -> boo
     is_gone || state.is_answered(id, state.order_of(id))
 }
 
-fn term(length: Duration) -> Term {
-    Term::new(clock::uptime(), time::millis(length))
+fn term(now: Millis, length: Duration) -> Term {
+    Term::new(now, time::millis(length))
 }
 
 impl Turns {
@@ -124,13 +123,14 @@ impl Turns {
                 (Duration::ZERO, deadline_in(contender.patience));
         }
         loop {
-            let released = self.claims.released.notified();
+            let released = self.store.claim_released.notified();
             let goes_on = Instant::now() < contender.deadline;
             let hold = contender.length + contender.patience;
-            let ask = move |claims: &mut Claims, claimant: &Claimant, is_answered: IsAnswered| {
-                let wait = goes_on.then(|| term(PLACE_KEPT_FOR));
-                claims.request(claimant, is_answered, term(hold), wait)
-            };
+            let ask =
+                move |claims: &mut Claims, claimant: &Claimant, is_answered: IsAnswered, now| {
+                    let wait = goes_on.then(|| term(now, PLACE_KEPT_FOR));
+                    claims.request(claimant, is_answered, term(now, hold), wait)
+                };
             match self.decide(contender, ask).await? {
                 Attempt::Decided(Claim::Busy) if goes_on => {}
                 attempt => return Ok(attempt),
@@ -145,9 +145,10 @@ impl Turns {
         let began_at = Instant::now();
         let latest = began_at + contender.settle * MOST_SETTLES;
         loop {
-            let stand_by = |claims: &mut Claims, claimant: &Claimant, is_answered: IsAnswered| {
-                claims.stand_by(claimant, is_answered, term(PLACE_KEPT_FOR))
-            };
+            let stand_by =
+                |claims: &mut Claims, claimant: &Claimant, is_answered: IsAnswered, now| {
+                    claims.stand_by(claimant, is_answered, term(now, PLACE_KEPT_FOR))
+                };
             let attempt = self.decide(contender, stand_by).await?;
             let asker = contender.claimant.gathers_for;
             let heard_at =
@@ -168,20 +169,19 @@ impl Turns {
         covers: Vec<MessageId>,
     ) -> Result<Attempt> {
         let hold = contender.length;
-        let confirm = move |claims: &mut Claims, claimant: &Claimant, is_answered: IsAnswered| {
-            claims.confirm(claimant, is_answered, term(hold), covers)
-        };
+        let confirm =
+            move |claims: &mut Claims, claimant: &Claimant, is_answered: IsAnswered, now| {
+                claims.confirm(claimant, is_answered, term(now, hold), covers)
+            };
         self.decide(contender, confirm).await
     }
 
     async fn decide(
         self: &Arc<Self>,
         contender: &Contender,
-        rule: impl FnOnce(&mut Claims, &Claimant, IsAnswered) -> Claim + Send + 'static,
+        rule: impl FnOnce(&mut Claims, &Claimant, IsAnswered, Millis) -> Claim + Send + 'static,
     ) -> Result<Attempt> {
-        let turns = self.clone();
         let Contender {
-            key,
             thread,
             mut claimant,
             up_to_now,
@@ -199,8 +199,9 @@ impl Turns {
                     .and_then(|trigger| trigger.author_hash);
             }
             let is_answered = |id: &MessageId| is_answered(state, &claimant, id);
-            let decide = |claims: &mut Claims| rule(claims, &claimant, &is_answered);
-            turns.claims.change(&key, decide).map(Attempt::Decided)
+            locked
+                .change_claims(|claims, now| rule(claims, &claimant, &is_answered, now))
+                .map(Attempt::Decided)
         };
         let attempt = self
             .store
@@ -210,13 +211,11 @@ impl Turns {
     }
 
     pub(super) async fn withdraw(self: &Arc<Self>, contender: &Contender) -> Result<()> {
-        let (turns, key, ticket) = (
-            self.clone(),
-            contender.key.clone(),
-            contender.claimant.ticket,
-        );
+        let ticket = contender.claimant.ticket;
         self.store
-            .write(&contender.key, move |_| turns.claims.release(&key, ticket))
+            .write(&contender.key, move |locked| {
+                locked.change_claims(|claims, _| claims.release(ticket))
+            })
             .await
     }
 
@@ -242,15 +241,13 @@ impl Turns {
             order: trigger.order,
         };
 
-        let (turns, locked_key, own_thread) = (self.clone(), key.clone(), thread.clone());
+        let own_thread = thread.clone();
         let renew = move |locked: &mut Locked| {
             Session::on(locked.session(), &own_thread)?;
             let has_ended = !id.is_of(locked.session().map(Session::header));
             let state = Session::state_or_empty(locked.session());
             let is_over = |id: &MessageId| has_ended || is_answered(state, &claimant, id);
-            turns.claims.change(&locked_key, |claims| {
-                claims.renew(&claimant, &is_over, term(length))
-            })
+            locked.change_claims(|claims, now| claims.renew(&claimant, &is_over, term(now, length)))
         };
         let claim = self.store.write(&key, renew).await?;
         if claim == Renewal::Lost {

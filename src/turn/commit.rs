@@ -193,10 +193,12 @@ impl Turns {
             let plan = commit::plan(state, request);
             correct_archives(locked, &older_posts)?;
             let session = locked.append(&thread, &plan.entries)?;
-            let (session_id, state) = (session.header().id.clone(), session.state());
+            let session_id = session.header().id.clone();
+            let summary_due = index.is_none() && super::summaries::is_due(session);
+            let state = Session::state_or_empty(locked.session());
             let is_answered = |id: &MessageId| state.is_answered(id, None);
             if let Some(id) = batch_id.filter(|_| index.is_none())
-                && let Err(error) = turns.claims.change(&session_key, |claims| {
+                && let Err(error) = locked.change_claims(|claims, _| {
                     claims.finish(
                         id.nonce,
                         id.batch.trigger.as_ref().map(|trigger| &trigger.id),
@@ -210,7 +212,7 @@ impl Turns {
                 session_key,
                 session_id,
                 recorded: plan.recorded,
-                summary_due: index.is_none() && super::summaries::is_due(session),
+                summary_due,
             })
         };
         let committed = self.store.write(&key, write).await?;

@@ -18,7 +18,7 @@ use crate::{
     },
     error::{Error, ErrorCode, Result},
     platforms::Platform,
-    prompt::recording::parse_turn,
+    prompt::{excerpts, recording::parse_turn},
 };
 
 const MESSAGE_ID: &str = "messageId";
@@ -33,6 +33,15 @@ pub struct Turn(Box<RawValue>);
 impl Turn {
     fn of(fields: &impl Serialize) -> Self {
         Self(serde_json::value::to_raw_value(fields).unwrap_or_default())
+    }
+
+    fn without_recalled(self) -> Result<Self> {
+        match excerpts::without_recalled(self.0.get()) {
+            Cow::Borrowed(_) => Ok(self),
+            Cow::Owned(json) => RawValue::from_string(json)
+                .map(Self)
+                .map_err(Error::unexpected),
+        }
     }
 
     /// A turn of plain text, which is valid in every format.
@@ -138,6 +147,10 @@ pub fn read_turns(
     canonical.push(']');
 
     let hash = short_hash(canonical.as_bytes());
+    let given = given
+        .into_iter()
+        .map(Turn::without_recalled)
+        .collect::<Result<Vec<_>>>()?;
     let mut turns = match format {
         Some(format) if json::has_more_values(&canonical, MAX_VALUES) => {
             let advice = format!(

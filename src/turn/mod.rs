@@ -33,11 +33,9 @@ pub use summaries::{SummaryBeginParams, SummaryBegun, SummaryCommitParams, Summa
 
 use crate::{
     accounts::Accounts,
-    cache::ClaimStore,
+    board::Board,
     config::Settings,
-    core::SessionKey,
     erase::Eraser,
-    error::Result,
     files::Files,
     media::Media,
     metrics::Metrics,
@@ -54,16 +52,15 @@ pub struct Turns {
     accounts: Arc<Accounts>,
     syncer: Arc<Syncer>,
     media: Media,
-    claims: ClaimStore,
-    summary_claims: summaries::SummaryClaims,
+    /// A flag for each session that a replica is summarizing. A lost one costs a second call of the model.
+    summary_claims: Box<dyn Board>,
 }
 
 impl Turns {
     pub fn new(parts: Parts, syncer: Arc<Syncer>) -> Self {
         Self {
             media: Media::new(&parts.settings.get().data_dir),
-            claims: ClaimStore::new(&parts.settings.get().data_dir),
-            summary_claims: summaries::SummaryClaims::default(),
+            summary_claims: parts.storage.board(),
             settings: parts.settings,
             eraser: parts.eraser,
             store: parts.store,
@@ -72,10 +69,5 @@ impl Turns {
             accounts: parts.accounts,
             syncer,
         }
-    }
-
-    /// Ends the claims on a session that has ended. It blocks, and the key is locked.
-    pub fn end_claims(&self, key: &SessionKey) -> Result<()> {
-        self.claims.clear(key)
     }
 }

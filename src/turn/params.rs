@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{
@@ -32,7 +32,7 @@ const MAX_SETTLE_MS: u64 = 10_000;
 const MAX_CALL_ID_BYTES: usize = 128;
 
 /// The parameters of `turn.begin`. It needs `thread`, or else `platform` and `event`.
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[non_exhaustive]
 pub struct BeginParams {
@@ -91,6 +91,11 @@ impl BeginParams {
             thread: Some(thread.into()),
             ..Self::default()
         }
+    }
+
+    /// The thread as the call names it, before the platform is asked.
+    pub(crate) fn named_thread(&self, accounts: &Accounts) -> Result<ThreadRef> {
+        Ok(target(self, accounts)?.named.thread)
     }
 
     /// For the message that woke the bot, as the platform sent it.

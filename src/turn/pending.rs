@@ -1,7 +1,7 @@
 //! The calls that wait for a result, as `turn.begin` lists them.
 
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// A tool call that an earlier turn committed without a result, as for an approval.
-#[derive(Debug, Serialize, JsonSchema)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct PendingCall {
     /// The id that its result must name.

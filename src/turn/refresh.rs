@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de};
+use serde_json::value::RawValue;
 
 use super::{Begun, Turns, batch_id::BatchId, claims::Contender, params::TurnRequest};
 use crate::{
@@ -20,7 +21,7 @@ use crate::{
 };
 
 /// The parameters of `turn.refresh`.
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[non_exhaustive]
 pub struct RefreshParams {
@@ -63,6 +64,35 @@ pub struct Refreshed {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(skip)] // The batch's own `reason` describes it.
     pub reason: Option<Reason>,
+}
+
+// A derived one cannot read blocks, which stay JSON text, in a flattened field.
+impl<'de> Deserialize<'de> for Refreshed {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct OwnFields {
+            changed: bool,
+            trigger_change: Option<Change>,
+            reason: Option<Reason>,
+        }
+        let json = Box::<RawValue>::deserialize(deserializer)?;
+        let OwnFields {
+            changed,
+            trigger_change,
+            reason,
+        } = serde_json::from_str(json.get()).map_err(de::Error::custom)?;
+        let batch = changed
+            .then(|| serde_json::from_str(json.get()))
+            .transpose()
+            .map_err(de::Error::custom)?;
+        Ok(Self {
+            changed,
+            trigger_change,
+            batch,
+            reason: reason.filter(|_| !changed),
+        })
+    }
 }
 
 /// The turn's next batch is due.

@@ -1,13 +1,11 @@
 //! `summary.begin` and `summary.commit`. The bot's model writes a summary, and we keep track of which
 //! messages it covers.
 
-use std::{collections::HashMap, sync::Arc};
+use std::sync::Arc;
 
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
-use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use tokio::time::Instant;
 
 use super::{
     Turns,
@@ -93,20 +91,8 @@ impl SummaryId {
     }
 }
 
-/// When each session's claim on summarizing ends. A lost one costs only a second call of the model.
-#[derive(Default)]
-pub struct SummaryClaims(Mutex<HashMap<SessionKey, Instant>>);
-
-impl SummaryClaims {
-    fn take(&self, key: &SessionKey, until: Instant) -> bool {
-        let mut claims = self.0.lock();
-        claims.retain(|_, until| *until > Instant::now());
-        !claims.contains_key(key) && claims.insert(key.clone(), until).is_none()
-    }
-
-    fn release(&self, key: &SessionKey) {
-        self.0.lock().remove(key);
-    }
+fn claim_on(key: &SessionKey) -> String {
+    format!("summary {key}")
 }
 
 pub fn is_due(session: &Session) -> bool {
@@ -126,10 +112,11 @@ impl Turns {
             turns.store.read_now(&key, |session| {
                 let session = session.ok_or_else(|| key.unknown())?;
                 let is_ours = || {
-                    claim
-                        .is_none_or(|claim| turns.summary_claims.take(&key, Instant::now() + claim))
+                    claim.map_or(Ok(true), |claim| {
+                        turns.summary_claims.raise(&claim_on(&key), claim)
+                    })
                 };
-                if is_due(session) && is_ours() {
+                if is_due(session) && is_ours()? {
                     source(session, max_chars)
                 } else {
                     Ok(SummaryBegun::default())
@@ -162,7 +149,7 @@ impl Turns {
             let session = locked.session().ok_or_else(|| key.unknown())?;
             let (thread, state) = (session.header().thread.clone(), session.state());
             turns.check_account_anew(&thread)?;
-            turns.summary_claims.release(&key);
+            turns.summary_claims.lower(&claim_on(&key))?;
             let is_same_session =
                 session.header().id == id.session_id && state.passes_through(id.checkpoint);
             let is_repeat = state.summaries().current().is_some_and(|current| {

@@ -2,21 +2,17 @@
 //! SVG and HTML included, is a download.
 
 use axum::{
-    body::Body,
     extract::{Path, State},
     http::header,
     response::{IntoResponse, Response},
 };
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde::Deserialize;
-use tokio::io::{AsyncBufReadExt, BufReader};
-use tokio_util::io::ReaderStream;
 
 use super::{layout::WebPage, messages::image_data, params::QueryOf};
 use crate::{
     api::Threadmend,
-    disk,
-    error::{Error, IoContext},
+    error::Error,
     media::media_type_of,
     server::{App, Refusal},
 };
@@ -27,30 +23,18 @@ const FILE_POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; sandbo
 pub async fn file(State(app): State<App>, Path(sha256): Path<String>) -> Result<Response, Refusal> {
     let missing =
         || Error::not_found("there is no such file; an attachment's path is files/<sha256>");
-    let path = app
+    let file = app
         .threadmend
         .parts
         .files
-        .path(&sha256)
+        .named(&sha256)
         .ok_or_else(missing)?;
-    if !app
-        .threadmend
-        .blocking(move |this| this.parts.eraser.is_shown(&sha256))
-        .await?
-    {
-        return Err(missing().into());
-    }
-    let file = disk::if_present(tokio::fs::File::open(&path).await)
-        .cannot("read", &path)?
-        .ok_or_else(missing)?;
-    let len = file
-        .metadata()
-        .await
-        .cannot("read", &path)?
-        .len()
-        .to_string();
-    let mut reader = BufReader::new(file);
-    let raster = media_type_of(reader.fill_buf().await.cannot("read", &path)?);
+    let read = move |this: &Threadmend| match this.parts.eraser.is_shown(&sha256)? {
+        true => file.bytes(),
+        false => Ok(None),
+    };
+    let bytes = app.threadmend.blocking(read).await?.ok_or_else(missing)?;
+    let raster = media_type_of(&bytes);
     let headers = [
         (
             header::CONTENT_TYPE,
@@ -64,12 +48,11 @@ pub async fn file(State(app): State<App>, Path(sha256): Path<String>) -> Result<
                 "attachment"
             },
         ),
-        (header::CONTENT_LENGTH, &len),
         (header::CONTENT_SECURITY_POLICY, FILE_POLICY),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (header::CACHE_CONTROL, "no-store"),
     ];
-    Ok((headers, Body::from_stream(ReaderStream::new(reader))).into_response())
+    Ok((headers, bytes).into_response())
 }
 
 #[derive(Deserialize)]

@@ -12,7 +12,7 @@ use maud::html;
 use serde::Deserialize;
 
 use super::{layout::WebPage, links::HIT};
-use crate::server::{App, Tokens};
+use crate::server::{App, Browsers, Refusal, Tokens};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -42,9 +42,16 @@ fn form(tokens: &Tokens, next: &str, problem: Option<&str>) -> WebPage {
     }
 }
 
-pub async fn require(State(app): State<App>, request: Request, next: Next) -> Response {
-    match app.tokens.access(request.headers()) {
-        Some(_) => next.run(request).await,
+pub async fn require(
+    State(app): State<App>,
+    request: Request,
+    next: Next,
+) -> Result<Response, WebPage> {
+    Ok(match app.access(request.headers()).await? {
+        Some(_) => {
+            app.threadmend.catch_up().await?;
+            next.run(request).await
+        }
         None => {
             let wanted = request
                 .uri()
@@ -59,7 +66,7 @@ pub async fn require(State(app): State<App>, request: Request, next: Next) -> Re
             };
             form(&app.tokens, &format!("{wanted}{fragment}"), None).into_response()
         }
-    }
+    })
 }
 
 #[derive(Deserialize)]
@@ -68,48 +75,60 @@ pub struct LinkQuery {
 }
 
 /// Gives the path of a link that signs in once.
-pub async fn new_link(State(app): State<App>) -> String {
-    format!("/sign-in?code={}", app.tokens.new_code())
+pub async fn new_link(State(app): State<App>) -> Result<String, Refusal> {
+    Ok(format!(
+        "/sign-in?code={}",
+        app.with_browsers(Browsers::new_code).await?
+    ))
 }
 
-pub async fn ask(State(app): State<App>, Query(link): Query<LinkQuery>) -> Response {
-    match link.code {
-        Some(code) if app.tokens.redeem(&code) => {
-            (app.tokens.sign_in(), Redirect::to("/")).into_response()
+pub async fn ask(
+    State(app): State<App>,
+    Query(link): Query<LinkQuery>,
+) -> Result<Response, WebPage> {
+    let Some(code) = link.code else {
+        return Ok(WebPage {
+            status: StatusCode::OK,
+            ..form(&app.tokens, "/", None)
         }
-        Some(_) => form(
+        .into_response());
+    };
+    let cookie = app
+        .with_browsers(move |browsers| browsers.redeem(&code))
+        .await?;
+    let cookie = cookie.ok_or_else(|| {
+        form(
             &app.tokens,
             "/",
             Some("That link has been used, or is too old."),
         )
-        .into_response(),
-        None => WebPage {
-            status: StatusCode::OK,
-            ..form(&app.tokens, "/", None)
-        }
-        .into_response(),
-    }
+    })?;
+    Ok((cookie, Redirect::to("/")).into_response())
 }
 
 pub async fn sign_in(
     State(app): State<App>,
     Form(Credentials { token, next }): Form<Credentials>,
-) -> Response {
+) -> Result<Response, WebPage> {
     if app.tokens.access_of(&token).is_none() {
-        return form(&app.tokens, &next, Some("That is not this daemon's token.")).into_response();
+        return Err(form(
+            &app.tokens,
+            &next,
+            Some("That is not this daemon's token."),
+        ));
     }
     let is_ours = next.starts_with('/')
         && !next.starts_with("//")
         && next
             .bytes()
             .all(|byte| byte.is_ascii_graphic() && byte != b'\\');
-    (
-        app.tokens.sign_in(),
-        Redirect::to(if is_ours { &next } else { "/" }),
-    )
-        .into_response()
+    let cookie = app.with_browsers(Browsers::sign_in).await?;
+    Ok((cookie, Redirect::to(if is_ours { &next } else { "/" })).into_response())
 }
 
-pub async fn sign_out(State(app): State<App>, headers: HeaderMap) -> Response {
-    (app.tokens.sign_out(&headers), Redirect::to("/")).into_response()
+pub async fn sign_out(State(app): State<App>, headers: HeaderMap) -> Result<Response, WebPage> {
+    let removal = app
+        .with_browsers(move |browsers| browsers.sign_out(&headers))
+        .await?;
+    Ok((removal, Redirect::to("/")).into_response())
 }

@@ -44,7 +44,7 @@ test(
 test("the cookie is HttpOnly and SameSite, and does not hold the token", async ({ page, site }) => {
   const [cookie, ...others] = await page.context().cookies();
 
-  assert.deepEqual([cookie.httpOnly, cookie.sameSite, others], [true, "Strict", []]);
+  assert.deepEqual([cookie.httpOnly, cookie.sameSite, others], [true, "Lax", []]);
   assert.ok(!cookie.value.includes(site.token));
   assert.equal(await page.evaluate(() => document.cookie), "");
 });

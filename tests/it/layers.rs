@@ -13,8 +13,8 @@ use crate::kit::files_under;
 /// A module may use only those after it, so there can be no circle.
 const TOP_DOWN: &str = "cli daemon web mcp replay server api \
     follow turn sync erase prompt recall history accounts \
-    config openclaw media files transcript platforms http cache \
-    metrics recent shelf disk blocking clock core error";
+    config postgres openclaw media files transcript platforms http cache \
+    metrics recent roster board shelf disk blocking clock core error";
 
 fn root() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("src")
@@ -152,10 +152,8 @@ fn only_the_folders_own_module_knows_the_folders_layout() {
     let opens_a_file = Regex::new(r"OpenOptions|File::open\(|fs::(read|write|rename)").unwrap();
     for module in ["transcript", "history", "erase", "api"] {
         for (path, code) in code_of(module) {
-            // History reads OpenClaw's files, and an erasure locks a marker.
-            let may_open = ["lines.rs", "job.rs"]
-                .iter()
-                .any(|name| path.ends_with(name));
+            // History reads OpenClaw's files.
+            let may_open = path.ends_with("lines.rs");
             let is_inside = path.starts_with(root().join("transcript/folder"));
             let is_clean =
                 !of_the_folder.is_match(&code) && (may_open || !opens_a_file.is_match(&code));

@@ -27,6 +27,7 @@ mod memory;
 mod missed;
 mod openclaw;
 mod outages;
+mod postgres;
 mod prompts;
 mod properties;
 mod recall;

@@ -289,3 +289,37 @@ async fn search_finds_an_author_by_a_part_of_the_name_and_the_bot_as_assistant()
         );
     }
 }
+
+#[tokio::test]
+async fn a_recorded_search_result_keeps_no_words_that_an_erasure_could_miss() {
+    let rig = Rig::new().await;
+    let mut chat = rig.start(Slack, Kofi, "the orders are on db7");
+    let batch = rig
+        .on(
+            &chat.clone(),
+            "turn.begin",
+            json!({ "trigger": chat.post(Ines, "where?") }),
+        )
+        .await;
+    let found = rig
+        .on(&chat, "turn.recall", json!({ "query": "orders" }))
+        .await;
+    assert!(found["text"].to_string().contains("db7"));
+    let turns = json!([
+        { "role": "assistant", "tool_calls": [{ "id": "c", "type": "function", "function": { "name": "recall", "arguments": "{}" } }] },
+        { "role": "tool", "tool_call_id": "c", "content": found["text"] },
+    ]);
+    rig.on(
+        &chat,
+        "turn.commit",
+        json!({ "batchId": batch["batchId"], "format": "openai", "turns": turns }),
+    )
+    .await;
+    rig.call(
+        "users.erase",
+        json!({ "platform": "slack", "userId": Slack.user(Kofi) }),
+    )
+    .await;
+    assert!(rig.files_with("db7").is_empty());
+    assert!(turn(&rig, &mut chat).await.contains("Search again"));
+}

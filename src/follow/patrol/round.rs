@@ -428,7 +428,13 @@ fn known_conversations(
     source: &dyn Source,
     since: Millis,
 ) -> Result<HashMap<ThreadRef, KnownConversation>> {
-    let mut sessions = followers.health(Some(&source.account().name))?;
+    let mut sessions = followers.health(
+        &followers
+            .parts
+            .accounts
+            .holders
+            .filter(Some(source.account().name.clone())),
+    )?;
     sessions.retain(|session| source.account().owns(&session.file.header.thread));
     let open = followers.stored_mentions(&sessions, since, &mut Reasons::new())?;
     let with_mention: HashSet<&SessionKey> = open

@@ -23,9 +23,11 @@ use super::{
     lines::open_even_if_archived,
 };
 use crate::{
+    board::{Board, MemoryBoard},
     core::{SessionKey, ThreadRef, is_plain_name, time},
     disk::{self, Stamp},
     error::{Error, IoContext, Result},
+    roster::Roster,
     shelf::{FolderShelf, Shelf},
 };
 use catalog::CachedCatalog;
@@ -45,6 +47,13 @@ impl DataFolder {
 }
 
 impl Storage for DataFolder {
+    fn name(&self) -> String {
+        self.path.display().to_string()
+    }
+
+    fn catch_up(&self) -> Result<()> {
+        Ok(())
+    }
     fn agents(&self) -> Result<Vec<String>> {
         let mut entries = disk::entries(&self.path.join("agents"))?;
         entries.retain(|(name, entry)| is_plain_name(name) && entry.path().is_dir());
@@ -54,6 +63,7 @@ impl Storage for DataFolder {
     fn log(&self, agent: &str) -> Box<dyn Log> {
         let agent_folder = self.path.join("agents").join(agent);
         Box::new(FolderLog {
+            data_dir: self.path.clone(),
             folder: agent_folder.join("sessions"),
             leases: Leases::among_processes(agent_folder.join("locks/readers")),
             locks: agent_folder.join("locks"),
@@ -65,9 +75,22 @@ impl Storage for DataFolder {
     fn shelf(&self) -> Arc<dyn Shelf> {
         Arc::new(FolderShelf::new(&self.path))
     }
+
+    fn board(&self) -> Box<dyn Board> {
+        Box::<MemoryBoard>::default()
+    }
+
+    fn roster(&self) -> Option<Arc<dyn Roster>> {
+        None
+    }
+
+    fn lasting_copies(&self) -> Option<&'static str> {
+        None
+    }
 }
 
 struct FolderLog {
+    data_dir: PathBuf,
     folder: PathBuf,
     /// The folder of lock files and drafts.
     locks: PathBuf,
@@ -125,7 +148,7 @@ impl Log for FolderLog {
     fn lock(&self, key: &SessionKey, wait: Duration) -> Result<Option<Box<dyn KeyLock + '_>>> {
         let path = locks::of_key(&self.locks, key);
         let lock = locks::lock_within(&path, wait)?;
-        Ok(lock.map(|lock| Box::new(FolderLock::new(self, lock, &path)) as Box<dyn KeyLock>))
+        Ok(lock.map(|lock| Box::new(FolderLock::new(self, key, lock, &path)) as Box<dyn KeyLock>))
     }
 
     fn wait_for_writers(&self, wait: Duration) -> Result<()> {

@@ -2,21 +2,25 @@
 
 use std::{
     fs::{File, OpenOptions},
+    io::Write,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
 use super::FolderLog;
 use crate::{
+    clock,
+    core::{SessionKey, time::Millis},
     disk::{self, Stamp},
     error::{IoContext, Result},
-    transcript::{Archival, KeyLock, Log, OpenTranscript, SessionFile},
+    transcript::{Archival, KeyLock, Log, OpenTranscript, SessionFile, memo_name},
 };
 
 pub struct FolderLock<'a> {
     log: &'a FolderLog,
     /// Where a new transcript is written before it gets its name.
     draft: PathBuf,
+    memo: PathBuf,
     _lock: File,
 }
 
@@ -25,10 +29,11 @@ pub fn draft_beside(lock: &Path) -> PathBuf {
 }
 
 impl<'a> FolderLock<'a> {
-    pub(super) fn new(log: &'a FolderLog, lock: File, path: &Path) -> Self {
+    pub(super) fn new(log: &'a FolderLog, key: &SessionKey, lock: File, path: &Path) -> Self {
         Self {
             log,
             draft: draft_beside(path),
+            memo: log.data_dir.join(memo_name(key)),
             _lock: lock,
         }
     }
@@ -109,5 +114,23 @@ impl KeyLock for FolderLock<'_> {
         self.log.restructure(|_| disk::rename(draft, &path))?;
         self.log.overwrites.note_own_write(name, known, stamp()?);
         Ok(true)
+    }
+
+    fn memo(&self) -> Result<Option<Vec<u8>>> {
+        disk::if_present(std::fs::read(&self.memo)).cannot("read", &self.memo)
+    }
+
+    fn set_memo(&self, memo: Option<&[u8]>) -> Result<()> {
+        let Some(memo) = memo else {
+            return disk::remove(&self.memo);
+        };
+        disk::create_folder(disk::parent(&self.memo))?;
+        let file = disk::private_file().truncate(true).open(&self.memo);
+        file.and_then(|mut file| file.write_all(memo))
+            .cannot("write", &self.memo)
+    }
+
+    fn now(&self) -> Millis {
+        clock::uptime()
     }
 }

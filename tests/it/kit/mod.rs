@@ -2,6 +2,7 @@
 
 mod chat;
 mod daemon;
+mod database;
 
 use std::{
     fs,
@@ -18,12 +19,16 @@ use threadmend::{Error, ReplayServer, Threadmend};
 pub use chat::{Chat, Platform, Who};
 pub use daemon::{Daemon, READ_TOKEN, WRITE_TOKEN};
 
+pub use database::Database;
+
 pub const PLATFORMS: [Platform; 3] = [Platform::Slack, Platform::Discord, Platform::Matrix];
 pub const PLATFORM_TOKEN: &str = "platform-secret-for-tests";
 
 pub struct Rig {
     pub server: Arc<ReplayServer>,
     pub home: TempDir,
+    /// None if the store is the data folder.
+    pub database: Option<Database>,
     pub threadmend: Threadmend,
 }
 
@@ -52,6 +57,7 @@ fn env() -> [(String, String); 5] {
 
 fn open(
     home: &Path,
+    database: Option<&Database>,
     url: &str,
     Settings {
         sync,
@@ -64,8 +70,11 @@ fn open(
     }: Settings,
 ) -> Threadmend {
     let account = format!("base_url = '{url}'\nrequests_per_minute = 60000000");
+    let store = database
+        .map(|database| format!("store = '{}'", database.url))
+        .unwrap_or_default();
     let config = format!(
-        "data_dir = 'data'\nopenclaw_dir = 'openclaw'\n[server]\nlisten = '127.0.0.1:0'\n[sync]\nretry_backoff = '1ms'\n{sync}\n\
+        "{store}\ndata_dir = 'data'\nopenclaw_dir = 'openclaw'\n[server]\nlisten = '127.0.0.1:0'\n[sync]\nretry_backoff = '1ms'\n{sync}\n\
          [retention]\n{retention}\n[admission]\n{admission}\n[files]\n{files}\n[[slack]]\n{account}\n{slack}\n[[discord]]\n{account}\n{discord}\n\
          [[matrix]]\n{account}\n{matrix}\n"
     );
@@ -78,7 +87,21 @@ impl Rig {
         Self::with(Settings::default()).await
     }
 
+    /// Its store is on PostgreSQL if `THREADMEND_TEST_STORE` is set.
     pub async fn with(settings: Settings<'_>) -> Self {
+        Self::on(Database::create(), settings).await
+    }
+
+    /// For a test that handles the store's files.
+    pub async fn on_folder() -> Self {
+        Self::on_folder_with(Settings::default()).await
+    }
+
+    pub async fn on_folder_with(settings: Settings<'_>) -> Self {
+        Self::on(None, settings).await
+    }
+
+    async fn on(database: Option<Database>, settings: Settings<'_>) -> Self {
         // In memory where there is such a folder, since syncing to a disk would be most of the
         // time.
         let home = tempfile::tempdir_in("/dev/shm")
@@ -86,7 +109,8 @@ impl Rig {
             .unwrap();
         let server = Arc::new(ReplayServer::start(0).await.unwrap());
         Self {
-            threadmend: open(home.path(), &server.url(), settings),
+            threadmend: open(home.path(), database.as_ref(), &server.url(), settings),
+            database,
             server,
             home,
         }
@@ -95,7 +119,12 @@ impl Rig {
     pub async fn configure(&mut self, settings: Settings<'_>) {
         std::mem::replace(
             &mut self.threadmend,
-            open(self.home.path(), &self.server.url(), settings),
+            open(
+                self.home.path(),
+                self.database.as_ref(),
+                &self.server.url(),
+                settings,
+            ),
         )
         .close()
         .await;
@@ -240,7 +269,7 @@ impl Rig {
         )
     }
 
-    /// The files under the data folder that hold this text.
+    /// The files in the data folder or the database that hold this text.
     pub fn files_with(&self, text: &str) -> Vec<PathBuf> {
         let holds = |path: &PathBuf| {
             memchr::memmem::find(&fs::read(path).unwrap(), text.as_bytes()).is_some()
@@ -248,6 +277,12 @@ impl Rig {
         files_under(&self.path("data"))
             .into_iter()
             .filter(holds)
+            .chain(
+                self.database
+                    .iter()
+                    .flat_map(|database| database.files_with(text))
+                    .map(PathBuf::from),
+            )
             .collect()
     }
 }

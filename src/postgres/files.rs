@@ -1,0 +1,267 @@
+//! Keeps this process's listing in step with the database, and reads the files' bytes.
+
+use std::{
+    io,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use parking_lot::{MappedRwLockReadGuard, Mutex, RwLock, RwLockReadGuard};
+use sqlx::postgres::PgRow;
+use tokio::sync::watch;
+
+use super::{
+    connection::{DatabaseServer, DatabaseUrl, column},
+    listing::{DatabaseSnapshot, FileListing, FileRow},
+    mirrors::Mirrors,
+    roster, schema,
+};
+use crate::{
+    core::time::Millis,
+    error::{Error, Result},
+    roster::Assignments,
+};
+
+/// Work that is no call, and takes no lock, sees the store as it was at most this long ago.
+const STALE_AFTER: Duration = Duration::from_secs(2);
+/// The rows of removed files stay for a day. A process that was away for half of that reads all anew.
+const RELOAD_AFTER: Millis = 12 * 3_600_000;
+
+pub struct FileTable {
+    pub server: DatabaseServer,
+    pub mirrors: Mirrors,
+    pub assignments: watch::Sender<Arc<Assignments>>,
+    known: RwLock<KnownFiles>,
+    /// One caller at a time reads the whole listing.
+    reloading: Mutex<()>,
+}
+
+#[derive(Default)]
+struct KnownFiles {
+    listing: FileListing,
+    as_of: Option<LastLook>,
+}
+
+#[derive(Clone)]
+struct LastLook {
+    snapshot: DatabaseSnapshot,
+    database_time: Millis,
+    at: Instant,
+}
+
+/// The answer to the query for changes.
+struct Changes {
+    look: LastLook,
+    roster: i64,
+    files: Vec<(i64, Option<FileRow>)>,
+}
+
+/// The query for what has changed. It can be sent behind other statements, to save a round trip.
+pub struct ChangesQuery {
+    pub sql: String,
+    since: LastLook,
+}
+
+/// One statement has one snapshot, so its rows are all that the snapshot adds.
+fn changes_sql(condition: &str) -> String {
+    format!(
+        "SELECT schema, roster, txid_current_snapshot()::text AS snapshot,
+                pg_postmaster_start_time() || ' ' || store.tableoid AS life,
+                (date_part('epoch', statement_timestamp()) * 1e3)::bigint AS now,
+                edition, name, head, len, (date_part('epoch', written_at) * 1e6)::bigint AS written
+         FROM threadmend_store AS store LEFT JOIN threadmend_files ON {condition}"
+    )
+}
+
+impl FileTable {
+    pub fn new(url: &DatabaseUrl) -> Self {
+        Self {
+            server: DatabaseServer::new(url),
+            mirrors: Mirrors::default(),
+            assignments: watch::Sender::default(),
+            known: RwLock::default(),
+            reloading: Mutex::default(),
+        }
+    }
+
+    pub fn listing(&self) -> Result<MappedRwLockReadGuard<'_, FileListing>> {
+        let is_fresh = self
+            .known
+            .read()
+            .as_of
+            .as_ref()
+            .is_some_and(|look| look.at.elapsed() < STALE_AFTER);
+        if !is_fresh {
+            self.catch_up()?;
+        }
+        Ok(RwLockReadGuard::map(self.known.read(), |known| {
+            &known.listing
+        }))
+    }
+
+    pub fn find(&self, name: &str) -> Result<Option<FileRow>> {
+        Ok(self.listing()?.get(name).cloned())
+    }
+
+    pub fn catch_up(&self) -> Result<()> {
+        let query = self.changes_query()?;
+        let rows = self.server.run(query.sql.clone())?;
+        self.take_in(&query, &rows).map(drop)
+    }
+
+    /// The first use also migrates the database.
+    pub fn changes_query(&self) -> Result<ChangesQuery> {
+        let known = self.known.read().as_of.clone();
+        let since = known.map_or_else(|| self.reload(None), Ok)?;
+        let DatabaseSnapshot {
+            first_unseen,
+            running,
+            ..
+        } = &since.snapshot;
+        // The upper bound leaves out rows that a dump has brought from a server with higher numbers.
+        let newer = format!(
+            "changed BETWEEN {first_unseen} AND txid_snapshot_xmax(txid_current_snapshot())"
+        );
+        let sql = changes_sql(&format!(
+            "{newer} OR changed = ANY(ARRAY{running:?}::bigint[])"
+        ));
+        Ok(ChangesQuery { sql, since })
+    }
+
+    /// Gives the database's time.
+    pub fn take_in(&self, query: &ChangesQuery, rows: &[PgRow]) -> Result<Millis> {
+        let Changes {
+            look,
+            roster,
+            files,
+        } = self.parse(rows)?;
+        let time = look.database_time;
+        let is_continuous = look.snapshot.server_life == query.since.snapshot.server_life
+            && time - query.since.database_time < RELOAD_AFTER;
+        if !is_continuous {
+            return self
+                .reload(Some(&query.since))
+                .and_then(|_| self.catch_up())
+                .map(|()| time);
+        }
+        let mut known = self.known.write();
+        // Another thread may have taken in a later answer, which has all of this one.
+        let is_overtaken = |known: &LastLook| {
+            known.snapshot.server_life != look.snapshot.server_life
+                || look.snapshot.is_before(&known.snapshot)
+        };
+        if !known.as_of.as_ref().is_some_and(is_overtaken) {
+            let removed = files.iter().filter(|(_, file)| file.is_none());
+            removed.for_each(|&(edition, _)| self.mirrors.forget(edition));
+            known.listing.apply(files);
+            known.as_of = Some(look);
+        }
+        drop(known);
+        if roster > self.assignments.borrow().number {
+            roster::load(self, false)?;
+        }
+        Ok(time)
+    }
+
+    /// Reads the whole listing, unless another thread has done so since the `outdated` look.
+    fn reload(&self, outdated: Option<&LastLook>) -> Result<LastLook> {
+        let _only_one = self.reloading.lock();
+        let is_newer = |known: &LastLook| {
+            outdated.is_none_or(|outdated| {
+                outdated.snapshot.server_life != known.snapshot.server_life
+                    || known.database_time - outdated.database_time >= RELOAD_AFTER
+            })
+        };
+        if let Some(look) = self.known.read().as_of.clone().filter(is_newer) {
+            return Ok(look);
+        }
+        schema::migrate(&self.server)?;
+        let Changes { look, files, .. } =
+            self.parse(&self.server.run(changes_sql("name IS NOT NULL"))?)?;
+        roster::load(self, true)?;
+        let mut known = self.known.write();
+        self.mirrors.clear();
+        known.listing.clear();
+        known.listing.apply(files);
+        Ok(known.as_of.insert(look).clone())
+    }
+
+    fn parse(&self, rows: &[PgRow]) -> Result<Changes> {
+        let damaged = || {
+            Error::internal(format!(
+                "the table threadmend_store in {} is damaged; restore a backup",
+                self.server.url
+            ))
+        };
+        let first = rows.first().ok_or_else(damaged)?;
+        schema::check(&self.server, column(first, "schema")?)?;
+        let snapshot = DatabaseSnapshot::parse(column(first, "life")?, column(first, "snapshot")?)
+            .ok_or_else(damaged)?;
+        let mut files = Vec::with_capacity(rows.len());
+        for row in rows {
+            let Some(edition) = column(row, "edition")? else {
+                continue;
+            };
+            let (len, written_micros) = (
+                column::<i64>(row, "len")?.cast_unsigned(),
+                column(row, "written")?,
+            );
+            let head = column::<Option<Vec<u8>>>(row, "head")?.map(Arc::from);
+            let file = |name: &str| FileRow {
+                name: name.into(),
+                edition,
+                head,
+                len,
+                written_micros,
+            };
+            files.push((edition, column::<Option<&str>>(row, "name")?.map(file)));
+        }
+        let look = LastLook {
+            snapshot,
+            database_time: column(first, "now")?,
+            at: Instant::now(),
+        };
+        Ok(Changes {
+            look,
+            roster: column(first, "roster")?,
+            files,
+        })
+    }
+
+    /// The chunks that begin within `most` bytes of `from`, which is where one begins. It is
+    /// `NotFound` if the file has been removed or replaced since it was listed.
+    pub fn read(&self, file: &FileRow, from: u64, most: u64) -> io::Result<Vec<u8>> {
+        if let Some(whole) = file
+            .head
+            .as_deref()
+            .filter(|head| from == 0 && head.len() as u64 == file.len)
+        {
+            return Ok(whole.to_vec());
+        }
+        let (edition, until) = (file.edition, file.len.min(from.saturating_add(most)));
+        let sql = format!(
+            "SELECT string_agg(bytes, '' ORDER BY start) AS bytes FROM threadmend_chunks
+             WHERE edition = {edition} AND start >= {from} AND start < {until}"
+        );
+        let read = || {
+            self.server
+                .run(sql)?
+                .first()
+                .map_or(Ok(None), |row| column(row, "bytes"))
+        };
+        if let Some(bytes) = read().map_err(io::Error::other)? {
+            return Ok(bytes);
+        }
+        self.catch_up().map_err(io::Error::other)?;
+        match self
+            .listing()
+            .map_err(io::Error::other)?
+            .of_edition(edition)
+        {
+            Some(_) => Err(io::Error::other(
+                "some of its chunks are missing; restore a backup",
+            )),
+            None => Err(io::ErrorKind::NotFound.into()),
+        }
+    }
+}

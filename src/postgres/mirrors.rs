@@ -1,0 +1,97 @@
+//! Copies of the transcripts that were read last, so that a call fetches only what they have gained.
+//! A large one is a file without a name, so nothing of it outlasts the process.
+
+use std::{
+    io::{self, Read, Seek, SeekFrom, Write},
+    sync::Arc,
+};
+
+use parking_lot::Mutex;
+use tempfile::SpooledTempFile;
+
+use super::{files::FileTable, listing::FileRow};
+use crate::{
+    recent::Recent,
+    transcript::{OpenTranscript, ReadAt},
+};
+
+const MOST_MIRRORS: usize = 2048;
+const MOST_BYTES: usize = 64 << 20;
+/// A larger mirror is on disk, and counts as this much. That bounds the open files too.
+const IN_MEMORY_BYTES: usize = 2 << 20;
+const FETCH_BYTES: u64 = 4 << 20;
+
+/// By edition.
+pub struct Mirrors(Mutex<Recent<i64, Arc<Mirror>>>);
+
+struct Mirror(Mutex<SpooledTempFile>);
+
+impl Default for Mirrors {
+    fn default() -> Self {
+        Self(Mutex::new(Recent::new(MOST_MIRRORS, MOST_BYTES)))
+    }
+}
+
+impl Default for Mirror {
+    fn default() -> Self {
+        Self(Mutex::new(SpooledTempFile::new(IN_MEMORY_BYTES)))
+    }
+}
+
+impl ReadAt for Mirror {
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+        let mut bytes = self.0.lock();
+        bytes.seek(SeekFrom::Start(offset))?;
+        bytes.read(buffer)
+    }
+}
+
+impl Mirrors {
+    pub fn open(&self, files: &FileTable, file: &FileRow) -> io::Result<OpenTranscript> {
+        let mirror = self.0.lock().get_or_default(&file.edition);
+        let mut bytes = mirror.0.lock();
+        let before = bytes.seek(SeekFrom::End(0))?;
+        let mut len = before;
+        while len < file.len {
+            let more = files.read(file, len, FETCH_BYTES)?;
+            extend(&mut bytes, len, &more)?;
+            len += more.len() as u64;
+        }
+        drop(bytes);
+        let mut mirrors = self.0.lock();
+        // One that has been forgotten meanwhile must stay so.
+        if mirrors.get(&file.edition).is_some() {
+            mirrors.put(
+                file.edition,
+                mirror.clone(),
+                IN_MEMORY_BYTES.min(len as usize),
+            );
+        }
+        Ok(OpenTranscript::new(file.stamp(), mirror))
+    }
+
+    /// Saves reading back what this process has just committed.
+    pub fn note_write(&self, edition: i64, at: u64, written: &[u8]) {
+        let mirror = self.0.lock().get_or_default(&edition);
+        let mut bytes = mirror.0.lock();
+        if bytes.seek(SeekFrom::End(0)).is_ok_and(|len| len == at) {
+            // If this fails, the next reader fetches it.
+            extend(&mut bytes, at, written).ok();
+        }
+    }
+
+    pub fn forget(&self, edition: i64) {
+        self.0.lock().take(&edition);
+    }
+
+    pub fn clear(&self) {
+        self.0.lock().retain(|_| false);
+    }
+}
+
+/// All or nothing, since a mirror must end where a chunk does.
+fn extend(bytes: &mut SpooledTempFile, len: u64, more: &[u8]) -> io::Result<()> {
+    bytes
+        .write_all(more)
+        .or_else(|error| bytes.set_len(len).and(Err(error)))
+}
