@@ -41,11 +41,13 @@ def test_recall_finds_an_earlier_message(tm):
 def test_the_tool_and_its_result_are_in_the_turns_format(tm, format):
     with tm.turn("slack", QUESTION, format=format, up_to_now=False) as turn:
         assert SCHEMA_OF[format](turn.recall_tool)["required"] == ["query"]
-        turn.add(*STEPS_OF[format](CALLS[format], turn.recall_result(CALLS[format])))
+        found = turn.recall_result(CALLS[format])
+        turn.add(*STEPS_OF[format](CALLS[format], found))
     with tm.turn("slack", KOFI_AGAIN, format="openai") as turn:
         [result] = [message for message in turn.conversation if message["role"] == "tool"]
     assert result["tool_call_id"] == "call_1"
-    assert "The backup of db-2 failed." in json.dumps(result)
+    assert "The backup of db-2 failed." in json.dumps(found)
+    assert ("not kept" in result["content"], "db-2" in result["content"]) == (True, False)
 
 
 def test_the_model_is_told_of_a_bad_call_an_empty_search_and_an_outage(tm, relay):

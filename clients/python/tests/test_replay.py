@@ -6,7 +6,7 @@ import discord
 import pytest
 
 from scene import DATA, QUESTION, ROOT, THREAD
-from threadmend import Unavailable
+from threadmend import ThreadmendError, Unavailable
 from threadmend.testing import Replay
 
 
@@ -51,7 +51,7 @@ def test_trouble_is_told_with_its_cause(replay, monkeypatch, tmp_path):
     with pytest.raises(RuntimeError, match=r'start: [^{]* "1770009999\.000100"'):
         Replay(DATA / "slack-thread.json", until="1770009999.000100")
     monkeypatch.setenv("THREADMEND_BIN", str(tmp_path / "threadmend"))
-    with pytest.raises(RuntimeError, match="set THREADMEND_BIN"):
+    with pytest.raises(ThreadmendError, match="correct THREADMEND_BIN"):
         Replay(DATA / "slack-thread.json")
 
 

@@ -37,12 +37,14 @@ for (const [format, call] of Object.entries(CALLS)) {
     const { tm } = await scene(t);
     await tm.turn("slack", QUESTION, { format, upToNow: false }, async (turn) => {
       assert.deepEqual(SCHEMA_OF[format](turn.recallTool).required, ["query"]);
-      await turn.add(...STEPS_OF[format](call, await turn.recallResult(call)));
+      const found = await turn.recallResult(call);
+      assert.match(JSON.stringify(found), /The backup of db-2 failed/);
+      await turn.add(...STEPS_OF[format](call, found));
     });
     const conversation = await tm.turn("slack", KOFI_AGAIN, OPENAI, (turn) => turn.conversation);
     const result = conversation.find((message) => message.role === "tool");
     assert.equal(result.tool_call_id, "call_1");
-    assert.match(JSON.stringify(result), /The backup of db-2 failed/);
+    assert.deepEqual([result.content.includes("not kept"), result.content.includes("db-2")], [true, false]);
   });
 }
 

@@ -61,5 +61,5 @@ test("trouble is told with its cause", async (t) => {
   assert.throws(() => replay.event, /pass `until`/);
   await assert.rejects(startReplay(data("missing.json")), /start: [^{]*missing\.json/);
   setEnv(t, "THREADMEND_BIN", join(emptyFolder(t), "threadmend"));
-  await assert.rejects(startReplay(data("slack-thread.json")), /set THREADMEND_BIN/);
+  await assert.rejects(startReplay(data("slack-thread.json")), /correct THREADMEND_BIN/);
 });
