@@ -24,7 +24,7 @@ class Cluster:
             home = folder / f"daemon-{number}"
             home.mkdir()
             daemon = Daemon(home, chat, log=home / "log")
-            daemon.env["THREADMEND_STORE"] = store
+            daemon.env |= {"THREADMEND_STORE": store, "RUST_BACKTRACE": "1"}
             self.daemons.append(daemon)
 
     def start(self):

@@ -106,7 +106,8 @@ class Soak:
             # One turn would answer two open questions of a thread.
             thread = chance.choice(chat.threads)
             if thread.id not in self._last_in or self._last_in[thread.id].answers:
-                question = Question(f"Question {len(self._questions)}?", time.monotonic())
+                text = f"Question {len(self._questions)}?"
+                question = Question(text, chat.name_of(thread), time.monotonic())
                 self._questions[question.text] = self._last_in[thread.id] = question
                 chat.say(thread, "Ines", f"{chat.bot_mention} {question.text}")
 
@@ -144,7 +145,9 @@ class Soak:
         stored = {f"daemon {n}": self._stored_at(daemon) for n, daemon in daemons.items()}
         self._cluster.start_from_the_database_alone()
         stored |= {f"wiped daemon {n}": self._stored_at(daemon) for n, daemon in daemons.items()}
-        return Evidence(list(questions), self._disruptions, posts, acknowledged, stored)
+        logs = [log.read_text() for log in self._folder.glob("daemon-*/log")]
+        logged = "".join(logs).splitlines()
+        return Evidence(list(questions), self._disruptions, posts, acknowledged, stored, logged)
 
     def _stored_at(self, daemon):
         tm, stored = Threadmend(daemon.url, daemon.token), Counter()

@@ -11,6 +11,7 @@ class Question:
     """The times are those of time.monotonic(). `answers` tells of each if it knew the thread."""
 
     text: str
+    thread: str
     asked_at: float
     answered_at: float | None = None
     answers: list[bool] = field(default_factory=list)
@@ -35,12 +36,13 @@ class Evidence:
     posts: set[str]
     acknowledged: set[str]
     stored: dict[str, Counter]
+    logged: list[str]
 
 
 def faults(evidence):
     for question in evidence.questions:
         if not question.answers:
-            yield f"{question.text} was not answered"
+            yield f"{question.text} was not answered in {question.thread}"
             continue
         during = [each.name for each in evidence.disruptions if each.overlaps(question)]
         # With the database away no daemon can serve, and each replica answers from the event alone.
@@ -56,3 +58,4 @@ def faults(evidence):
         for name in sorted(evidence.acknowledged):
             if stored[name] != 1:
                 yield f"{daemon} has the acknowledged {name!r} {stored[name]} times"
+    yield from (line for line in evidence.logged if " panicked at " in line)
