@@ -14,6 +14,7 @@ from cases.idle import SESSIONS
 from cases.turn import FULL_BUDGET
 from harness.bench import Bench
 from harness.bot import Bot
+from harness.corpus import COMMON
 from harness.daemon import Daemon, running
 from harness.fake_slack import serve
 from harness.measure import Figures, duration, expect, line, memory, paired
@@ -144,8 +145,8 @@ def empty_disk(bench: Bench) -> Figures:
                 ready.append(daemon.seconds_to_ready)
                 _serves(daemon, corpus.keys[-1], sessions)
                 served.append(time.perf_counter() - began)
-                hits = daemon.call("recall.search", query=corpus.last_text)["total"]
-                expect("the last message is found", hits > 0, True)
+                hits = daemon.call("recall.search", query=COMMON)["total"]
+                expect("hits", hits, corpus.hits[COMMON])
                 searched.append(time.perf_counter() - began)
     for what, times in (("ready", ready), ("a history and a list", served), ("a search", searched)):
         yield line(f"empty disk, until {what}", duration(median(times)), "", f"(n={len(times)})")
