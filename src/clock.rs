@@ -61,3 +61,11 @@ pub fn zoned_minute(time: Millis) -> String {
     let zoned = time::timestamp(time).to_zoned(TimeZone::system());
     zoned.strftime("%Y-%m-%d %H:%M %Z").to_string()
 }
+
+/// `Tuesday, 5 May 2026`, in the machine's time zone.
+pub fn local_day(time: Millis) -> String {
+    time::timestamp(time)
+        .to_zoned(TimeZone::system())
+        .strftime("%A, %-d %B %Y")
+        .to_string()
+}

@@ -46,8 +46,8 @@ scoped! {
         /// 100 by default.
         limit: Option<usize>,
         offset: Option<usize>,
-        /// A part of a key or of a thread's name, a link, a person, or words that one message
-        /// holds.
+        /// A link, or words that the session must all fit: by its key, by what was said in it and by
+        /// whom, or as a day with a message.
         filter: Option<String>,
         /// Only this account's sessions.
         account: Option<String>,
@@ -262,7 +262,17 @@ impl Threadmend {
         .await
     }
 
-    pub(crate) async fn sessions(&self, params: SessionsParams) -> Result<Sessions> {
+    pub(super) async fn sessions(&self, params: SessionsParams) -> Result<Sessions> {
+        let filter = SessionFilter::new(params.filter.as_deref().unwrap_or_default())?;
+        self.sessions_by(params, filter).await
+    }
+
+    /// `filter` stands for the one in `params`.
+    pub(crate) async fn sessions_by(
+        &self,
+        params: SessionsParams,
+        mut filter: SessionFilter,
+    ) -> Result<Sessions> {
         let (offset, limit) = (
             params.offset.unwrap_or(0),
             limit(params.limit, 100, MAX_ROWS)?,
@@ -272,10 +282,17 @@ impl Threadmend {
                 account: params.account.clone(),
                 ..params.scope()
             })?;
-            let text = params.filter.as_deref().unwrap_or_default();
-            let mut filter = SessionFilter::new(text);
-            if filter.is_words() {
-                filter.transcripts = this.recall.transcripts_with(text, &scope)?;
+            filter.linked = this
+                .library
+                .linked_message(params.filter.as_deref().unwrap_or_default(), &scope)?
+                .map(|linked| linked.key);
+            let words = if filter.is_a_link() {
+                &[]
+            } else {
+                &filter.words[..]
+            };
+            if filter.sorts_by_last_message || !words.is_empty() {
+                filter.transcripts = this.recall.describe(words, &scope)?;
             }
             this.library.sessions(&scope, &filter, offset, limit)
         })

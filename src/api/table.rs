@@ -78,6 +78,7 @@ methods! {
         "Gives the verdict on each message of a thread, and stores nothing";
     "threads.list", Read, threads,
         "Lists the sessions' threads, those in trouble first";
+    "threads.health", Read, reading_health, "Gives the platforms' pauses, the quotas' use, and the last day's turns that lacked context";
     "threads.missed", Read, missed,
         "Finds people's mentions of the bot that no turn has answered";
     "events.push", Write, push,

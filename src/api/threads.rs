@@ -6,13 +6,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Threadmend, limit};
+use super::{Threadmend, erasure::NoParams, limit};
 use crate::{
     accounts::label_of,
     clock,
     core::{SessionKey, plan::Need},
     error::Result,
-    follow::{MissedMentions, Threads},
+    follow::{MissedMentions, ReadingHealth, Threads},
     platforms::{self, Source},
     sync::{Explained, SyncRequest, Synced, deadline_in},
 };
@@ -175,6 +175,15 @@ impl Threadmend {
             .take(limit)
             .collect();
         Ok(listed)
+    }
+
+    pub(crate) async fn reading_health(&self, params: NoParams) -> Result<ReadingHealth> {
+        let report = |accounts| self.blocking(move |this| this.followers.reading_health(&accounts));
+        let (mut health, others) = self
+            .at_all_holders(None, "threads.health", &params, report)
+            .await?;
+        others.into_iter().for_each(|other| health.merge(other));
+        Ok(health)
     }
 
     pub(crate) async fn missed(&self, params: MissedParams) -> Result<MissedMentions> {

@@ -4,6 +4,7 @@
 mod connection;
 mod lead_ins;
 mod quiet;
+mod short_turns;
 mod summaries;
 mod swept;
 
@@ -15,6 +16,7 @@ use sqlx::SqliteConnection;
 
 pub use lead_ins::{LeadInRow, thread_hash};
 pub use quiet::QuietRow;
+pub use short_turns::ShortTurn;
 pub use summaries::SessionSummary;
 pub use swept::SweptRow;
 

@@ -17,15 +17,12 @@ use super::{args::AttachArgs, output::Report};
 use crate::{
     api::{Refused, Threadmend},
     config::Config,
-    daemon::{self, Clients, DaemonOrigin, Launcher, Notice},
+    daemon::{self, Clients, DaemonOrigin, Launcher, Notice, wait_for},
     disk,
     error::{Error, IoContext, Result},
     platforms,
     server::Tokens,
 };
-
-const LOOK_EVERY: Duration = Duration::from_millis(5);
-const LONGEST_WAIT: Duration = Duration::from_secs(30);
 
 pub fn attach(threadmend: &Threadmend, args: &AttachArgs) -> Result<Report> {
     let config = threadmend.config();
@@ -45,7 +42,7 @@ pub fn attach(threadmend: &Threadmend, args: &AttachArgs) -> Result<Report> {
         && is_to_be_replaced(notice, &config, &clients, args)?
     {
         require_a_token(threadmend)?;
-        stop(notice, &config)?;
+        notice.stop(&config.data_dir)?;
         running = None;
     }
     let has_started = running.is_none();
@@ -120,14 +117,6 @@ fn require_a_token(threadmend: &Threadmend) -> Result<()> {
     )))
 }
 
-fn stop(notice: &Notice, config: &Config) -> Result<()> {
-    // It may have ended meanwhile.
-    kill(Pid::from_raw(notice.pid.cast_signed()), Signal::SIGTERM).ok();
-    wait_for("the end of the daemon that is replaced", || {
-        Ok((!daemon::is_running(&config.data_dir)).then_some(()))
-    })
-}
-
 fn start(config: &Config, clients: &Clients) -> Result<Notice> {
     let (program, log) = (
         std::env::current_exe().map_err(Error::unexpected)?,
@@ -167,17 +156,4 @@ fn last_words(daemon: &mut Child) -> Option<Error> {
     let mut printed = Vec::new();
     daemon.stdout.take()?.read_to_end(&mut printed).ok()?;
     Some(serde_json::from_slice::<Refused>(&printed).ok()?.error)
-}
-
-fn wait_for<T>(what: &str, mut look: impl FnMut() -> Result<Option<T>>) -> Result<T> {
-    let began = Instant::now();
-    while began.elapsed() < LONGEST_WAIT {
-        if let Some(found) = look()? {
-            return Ok(found);
-        }
-        std::thread::sleep(LOOK_EVERY);
-    }
-    Err(Error::internal(format!(
-        "waited {LONGEST_WAIT:?} for {what}; end that threadmend process, or set THREADMEND_URL and THREADMEND_TOKEN to use it"
-    )))
 }

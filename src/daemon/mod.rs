@@ -30,7 +30,7 @@ use crate::{
 };
 
 pub use clients::Clients;
-pub use notice::{DaemonOrigin, Notice, is_running};
+pub use notice::{DaemonOrigin, Notice, is_running, wait_for};
 
 const TIME_TO_LEAVE: Duration = Duration::from_secs(3);
 
@@ -50,8 +50,8 @@ pub async fn run(
 ) -> Result<()> {
     let stop = stop_signal()?;
     let hangups = signal(SignalKind::hangup()).map_err(Error::unexpected)?;
-    let prepare = |threadmend: &Threadmend| {
-        let lock = notice::lock_data_folder(&threadmend.config().data_dir)?;
+    let prepare = move |threadmend: &Threadmend| {
+        let lock = notice::take_data_folder(&threadmend.config().data_dir, started_by)?;
         threadmend.parts.files.sweep()?;
         let shelf = threadmend.parts.storage.shelf();
         transfer::require_finished(&*shelf)?;

@@ -5,12 +5,16 @@ use std::{
     fs::{File, TryLockError},
     net::{Ipv4Addr, Ipv6Addr, SocketAddr},
     path::Path,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
+use nix::{
+    sys::signal::{Signal, kill},
+    unistd::Pid,
+};
 use serde::{Deserialize, Serialize};
 
-use super::Launcher;
+use super::{Clients, Launcher};
 use crate::{
     config::Config,
     core::text::sha256_hex,
@@ -97,6 +101,15 @@ impl Notice {
         disk::replace_file(&config.data_dir.join(NOTICE), &json)
     }
 
+    /// Ends its daemon, and waits until that has let go of the folder.
+    pub fn stop(&self, data_dir: &Path) -> Result<()> {
+        // It may have ended meanwhile.
+        kill(Pid::from_raw(self.pid.cast_signed()), Signal::SIGTERM).ok();
+        wait_for("the end of the daemon that is replaced", || {
+            Ok((!is_running(data_dir)).then_some(()))
+        })
+    }
+
     pub fn withdraw(data_dir: &Path) -> Result<()> {
         disk::remove(&data_dir.join(NOTICE))
     }
@@ -106,7 +119,38 @@ pub fn is_running(data_dir: &Path) -> bool {
     File::open(data_dir.join(LOCK)).is_ok_and(|lock| lock.try_lock_shared().is_err())
 }
 
-pub(super) fn lock_data_folder(data_dir: &Path) -> Result<File> {
+/// Looks until `look` finds something, for as long as a daemon may take to start or end.
+pub fn wait_for<T>(what: &str, mut look: impl FnMut() -> Result<Option<T>>) -> Result<T> {
+    const LOOK_EVERY: Duration = Duration::from_millis(5);
+    const LONGEST_WAIT: Duration = Duration::from_secs(30);
+    let began = Instant::now();
+    while began.elapsed() < LONGEST_WAIT {
+        if let Some(found) = look()? {
+            return Ok(found);
+        }
+        std::thread::sleep(LOOK_EVERY);
+    }
+    Err(Error::internal(format!(
+        "waited {LONGEST_WAIT:?} for {what}; end that threadmend process, or set THREADMEND_URL and THREADMEND_TOKEN to use it"
+    )))
+}
+
+/// An operator's daemon takes the place of one that a client has started, as a bot does while the
+/// operator's restarts. The clients then use the operator's.
+pub(super) fn take_data_folder(data_dir: &Path, launcher: Launcher) -> Result<File> {
+    if launcher == Launcher::Client {
+        return lock_data_folder(data_dir);
+    }
+    let _no_client_starts_one = Clients::of(data_dir).lock()?;
+    if let Some(running) =
+        Notice::read(data_dir)?.filter(|running| running.started_by == Launcher::Client)
+    {
+        running.stop(data_dir)?;
+    }
+    lock_data_folder(data_dir)
+}
+
+fn lock_data_folder(data_dir: &Path) -> Result<File> {
     const TRIES: usize = 20;
     let path = data_dir.join(LOCK);
     let lock = disk::lock_file(&path)?;

@@ -122,6 +122,7 @@ impl<'a> ErasureJob<'a> {
         for session_id in &self.removed {
             eraser.cache.forget(session_id);
         }
+        eraser.cache.forget_short_turns(self.keys.iter());
         eraser.cache.scrub()?;
         eraser.announce(&self.name)?;
         for name in names() {

@@ -257,10 +257,12 @@ impl Followers {
         let (mut behind, halts) = (Reasons::new(), self.halted_accounts());
         for session in self.health(accounts)? {
             let thread = &session.file.header.thread;
+            // Nothing is left to answer in a thread that is deleted, or whose account is removed.
             let is_followed = session
                 .last_sync
                 .as_ref()
-                .is_none_or(|last| self.is_followed(last));
+                .is_none_or(|last| self.is_followed(last) && !last.is_gone)
+                && self.parts.accounts.of(thread).is_ok();
             let halt = || {
                 halts
                     .get(&(thread.platform(), thread.account().to_owned()))

@@ -2,6 +2,7 @@
 
 mod events;
 mod follower;
+mod health;
 mod mentions;
 mod missed;
 mod patrol;
@@ -20,6 +21,7 @@ use std::{
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
+pub use health::{PlatformPause, QuotaUse, ReadingHealth};
 pub use mentions::Missed;
 pub use missed::MissedMentions;
 pub use threads::{FailingChannel, ThreadRow, Threads};

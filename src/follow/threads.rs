@@ -23,6 +23,9 @@ pub struct Threads {
     pub total: usize,
     /// How many followed threads have had no audit for twice `audit_interval`.
     pub lagging_audits: usize,
+    /// How many of all the threads are in trouble.
+    #[serde(default)]
+    pub troubled: usize,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -48,18 +51,22 @@ pub struct ThreadRow {
     /// The time of its newest message or call.
     #[serde(default)]
     pub active_at: Millis,
+    /// Its reads fail, and that matters: it is followed, is not deleted, and its account is still there.
+    #[serde(default)]
+    pub troubled: bool,
 }
 
 impl Threads {
     /// Adds another daemon's rows, in their places.
     pub fn merge(&mut self, other: Self) {
         self.total += other.total;
+        self.troubled += other.troubled;
         self.lagging_audits += other.lagging_audits;
         self.threads.extend(other.threads);
-        let is_fine = |row: &ThreadRow| row.synced_at.is_none() || row.reason.is_none();
+
         self.threads.sort_by_cached_key(|row| {
             (
-                is_fine(row),
+                !row.troubled,
                 Reverse(row.active_at),
                 row.session_key.clone(),
             )
@@ -67,6 +74,8 @@ impl Threads {
     }
 }
 
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct FailingChannel {
     pub channel: ThreadRef,
     pub reason: Reason,
@@ -135,7 +144,7 @@ impl Followers {
     }
 
     /// The channels that this daemon cannot list.
-    pub fn failing_channels(&self) -> Vec<FailingChannel> {
+    pub(super) fn failing_channels(&self) -> Vec<FailingChannel> {
         let mut failing = Vec::new();
         for follower in self.all() {
             let (account, schedule) = (follower.source.account(), follower.schedule.lock());
@@ -150,7 +159,7 @@ impl Followers {
                     }),
             );
         }
-        failing.sort_by_key(|channel| channel.since);
+
         failing
     }
 
@@ -158,11 +167,23 @@ impl Followers {
         !last.is_misnamed() && last.active_at >= clock::now() - self.intervals().follow_for
     }
 
+    fn is_troubled(&self, session: &SessionHealth) -> bool {
+        let Some(last) = &session.last_sync else {
+            return session.suspension.is_some();
+        };
+        let matters = || {
+            !last.is_gone
+                && self.is_followed(last)
+                && self.parts.accounts.of(&session.file.header.thread).is_ok()
+        };
+        (last.reason.is_some() || session.suspension.is_some()) && (last.is_misnamed() || matters())
+    }
+
     /// Threads in trouble come first, and then the most recently active. It blocks.
     pub fn list(&self, accounts: &AccountFilter, offset: usize, limit: usize) -> Result<Threads> {
         let mut all = self.health(accounts)?;
         all.par_sort_by_cached_key(|session| {
-            let is_fine = session.last_sync.is_none() || session.reason().is_none();
+            let is_fine = !self.is_troubled(session);
             let active_at = session
                 .last_sync
                 .as_ref()
@@ -188,6 +209,7 @@ impl Followers {
                 .map(|session| self.row(session))
                 .collect(),
             total: all.len(),
+            troubled: all.partition_point(|session| self.is_troubled(session)),
             lagging_audits: all
                 .iter()
                 .filter_map(|session| session.last_sync.as_ref())
@@ -210,6 +232,7 @@ impl Followers {
             followed: is_active && !last.is_some_and(LastSync::is_misnamed),
             failing_since: last.and_then(|last| last.failing_since),
             next_try_at: None,
+            troubled: self.is_troubled(session),
             active_at: last.map_or(header.created(), |last| last.active_at),
         };
         if let Some(trouble) = &session.suspension {
@@ -236,6 +259,7 @@ impl Followers {
             Err(error) => {
                 row.status = Status::Failed;
                 row.reason = Some(Reason::new(ReasonCode::Unreadable, error.to_string()));
+                row.troubled = true;
             }
         }
         row

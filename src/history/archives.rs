@@ -27,6 +27,9 @@ pub struct Archive {
     pub store: StoreKind,
     #[serde(skip)]
     pub location: Location,
+    /// No session claims it, so it is listed with its agent's main one.
+    #[serde(skip)]
+    pub is_stray: bool,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -50,6 +53,7 @@ impl Archive {
             agent_id: source.agent.id.clone(),
             store: source.agent.store,
             location: source.location,
+            is_stray: false,
         })
     }
 

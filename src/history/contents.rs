@@ -102,7 +102,7 @@ pub struct Outline {
     pub parts: Vec<ResetPart>,
     /// OpenClaw's lines that the model got beside the messages.
     pub asides: Vec<Span>,
-    damaged_lines: usize,
+    pub(super) damaged_lines: usize,
 }
 
 pub struct Contents {
@@ -240,6 +240,21 @@ impl Outline {
             Some(_) => self.part(0).collect(),
             None => self.messages.iter().collect(),
         }
+    }
+
+    /// The first few between a message's line and the next message's.
+    pub fn asides_after(&self, message: &MessageRef) -> &[Span] {
+        const MOST: usize = 25;
+        let next = self
+            .messages
+            .partition_point(|other| other.line <= message.line);
+        let start = if next == 1 { 0 } else { message.span.offset };
+        let end = self
+            .messages
+            .get(next)
+            .map_or(u64::MAX, |next| next.span.offset);
+        let later = &self.asides[self.asides.partition_point(|aside| aside.offset < start)..];
+        &later[..later.partition_point(|aside| aside.offset < end).min(MOST)]
     }
 
     pub fn damage(&self) -> Option<String> {

@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::core::{
-    Content, ContentBlock, Message, Origin, json::Json, steps::without_steps, text_of, time::Millis,
+    Author, AuthorKind, Content, ContentBlock, Message, Origin, json::Json, steps::without_steps,
+    text_of, time::Millis,
 };
 
 /// A message of either store.
@@ -59,6 +60,56 @@ impl HistoryMessage {
     /// Takes out the calls and the reasoning that stand beside a posted text.
     pub(crate) fn hide_steps(&mut self) {
         self.content = without_steps(&self.content);
+    }
+
+    /// A recorded post has no author of its own.
+    pub(crate) fn name_the_bot(&mut self, name: Option<&str>) {
+        let is_the_bots = self.role == "assistant";
+        if let Some((origin, name)) = self.origin.as_mut().filter(|_| is_the_bots).zip(name) {
+            let id = origin
+                .author
+                .take()
+                .map(|author| author.id)
+                .unwrap_or_default();
+            origin.author = Some(Author {
+                id,
+                name: name.to_owned(),
+                kind: AuthorKind::Ours,
+                trusted: true,
+            });
+        }
+    }
+
+    /// A page links to its pictures, so it keeps only enough of each to tell its type.
+    pub(crate) fn without_pictures(mut self) -> Self {
+        fn cut(block: &mut Value) {
+            const KEPT_CHARS: usize = 16;
+            let is_a_picture = block["type"] == "image";
+            for pointer in ["/source/data", "/data"]
+                .into_iter()
+                .filter(|_| is_a_picture)
+            {
+                if let Some(Value::String(data)) = block.pointer_mut(pointer) {
+                    data.truncate(data.floor_char_boundary(KEPT_CHARS));
+                }
+            }
+        }
+        for block in self
+            .content
+            .iter_mut()
+            .filter(|block| block.is("image") || block.is("tool_result"))
+        {
+            let mut outline = block.outline();
+            cut(&mut outline);
+            outline
+                .get_mut("content")
+                .and_then(Value::as_array_mut)
+                .into_iter()
+                .flatten()
+                .for_each(cut);
+            *block = ContentBlock::of(&outline);
+        }
+        self
     }
 
     /// Its author's name, or else its role.

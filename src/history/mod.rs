@@ -4,6 +4,7 @@ mod archives;
 mod contents;
 mod family;
 mod lineage;
+mod linked;
 mod message;
 mod newest;
 mod outlines;
@@ -15,6 +16,7 @@ mod source;
 mod spoken;
 mod turn_marks;
 mod window;
+mod work;
 
 use std::{
     collections::HashSet,
@@ -30,14 +32,16 @@ use serde::{Deserialize, Serialize};
 
 pub use archives::{Archive, ArchiveContent};
 pub use contents::Contents;
+pub use linked::LinkedMessage;
 pub use message::HistoryMessage;
 pub use overview::Overview;
 pub use page::{Boundary, History, HistoryPaging};
 pub use reading::{PageEntry, ShownMessage, Start, Target, TranscriptPage};
-pub use sessions::{SessionFilter, SessionRow, Sessions};
+pub use sessions::{SessionFilter, SessionRow, Sessions, TranscriptTraits};
 pub use source::{Location, TranscriptFile};
-pub use spoken::{Person, Spoken};
+pub use spoken::{Person, Spoken, with_plain_mentions};
 pub use turn_marks::TurnMark;
+pub use work::{BlockAddress, CallOutcome, StepAudience, ToolOutput, items_of_result};
 
 use crate::{
     accounts::Accounts,

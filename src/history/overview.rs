@@ -26,6 +26,9 @@ const LONGEST_SAMPLE_BYTES: u32 = 64 << 10;
 pub struct Overview {
     /// The start of the first message. If nothing has been said since a reset, it is from before.
     pub title: String,
+    /// The whole line that the title is cut from, whose markup is still whole.
+    #[serde(skip)]
+    pub first_line: String,
     /// Null if there is no message.
     pub last_message_at: Option<Millis>,
     /// The names of up to eight who wrote near its start or its end.
@@ -70,7 +73,9 @@ impl Overview {
         overview.last_message_at = said().rev().take(SAMPLE).map(|message| message.time).max();
         for message in said().take(SAMPLE) {
             if overview.title.is_empty() {
-                overview.title = outline.spoken(body, message, |spoken| spoken.first_line())?;
+                overview.first_line =
+                    outline.spoken(body, message, |spoken| spoken.first_line())?;
+                overview.title = super::spoken::shortened_line(&overview.first_line);
             }
         }
         let sample = said().take(SAMPLE).chain(said().rev().take(SAMPLE));

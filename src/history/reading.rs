@@ -6,11 +6,14 @@ use super::{
     HistoryMessage, Library, Location, Overview, Scope, StoreKind, TranscriptFile,
     contents::read_aside,
     family::FamilyMember,
-    turn_marks::{TurnMark, TurnPlaces},
+    turn_marks::{TurnMark, TurnPlaces, state_in},
     window::{MessageCopy, Opened, Window, WindowItem, name_all},
+    work::{MessageNotes, NoteTaker, join_openclaws},
 };
 use crate::{
-    core::{ContentBlock, MessageId, SessionKey, ThreadRef, time::Millis},
+    core::{
+        ContentBlock, MessageId, SessionKey, SortKey, ThreadRef, entry::SummaryEntry, time::Millis,
+    },
     error::{Error, ErrorCode, Result},
 };
 
@@ -53,16 +56,32 @@ pub struct TranscriptPage {
     pub page: Range<usize>,
     pub total: usize,
     pub entries: Vec<PageEntry>,
+    /// Lines of its transcripts that cannot be read.
+    pub damaged_lines: usize,
+    /// What stands for the dropped messages in the next conversation.
+    pub summary: Option<String>,
 }
 
 pub enum PageEntry {
     Message(Box<ShownMessage>),
     Turn(TurnMark),
     Reset(Option<Millis>),
+    /// This many messages stood here.
+    Erased(usize),
+}
+
+impl PageEntry {
+    pub(super) fn message_mut(&mut self) -> Option<&mut ShownMessage> {
+        match self {
+            Self::Message(shown) => Some(shown),
+            Self::Turn(_) | Self::Reset(_) | Self::Erased(_) => None,
+        }
+    }
 }
 
 pub struct ShownMessage {
     pub message: HistoryMessage,
+    pub notes: MessageNotes,
     pub location: Location,
     /// None for an aside of OpenClaw's.
     pub line: Option<u32>,
@@ -81,6 +100,14 @@ struct Opening {
 }
 
 impl Opening {
+    /// Newest first.
+    fn shown_transcripts(&self) -> &[Opened] {
+        let all = &self.window.transcripts;
+        match self.reading.file {
+            None => all,
+            Some(_) => &all[all.len().saturating_sub(1)..],
+        }
+    }
     fn items(&self) -> Vec<WindowItem<'_>> {
         match (&self.reading.file, self.window.transcripts.first()) {
             (Some(_), Some(transcript)) if self.window.parts.is_empty() => {
@@ -127,11 +154,23 @@ impl Library {
         };
         let page = page_of(&items, start, wanted);
         let entries = entries(&opening, &items, page.clone(), wanted)?;
-        let total = items.len();
+        let (total, shown) = (items.len(), opening.shown_transcripts());
+        let entries = if opening.reading.store == StoreKind::Openclaw {
+            join_openclaws(entries)
+        } else {
+            entries
+        };
+        let damaged_lines = shown
+            .iter()
+            .map(|transcript| transcript.outline.damaged_lines)
+            .sum();
+        let summary = shown.first().map(summary_of).transpose()?.flatten();
         Ok(TranscriptPage {
             page,
             total,
             entries,
+            damaged_lines,
+            summary,
             ..opening.reading
         })
     }
@@ -154,11 +193,12 @@ impl Library {
                 .as_ref()
                 .is_some_and(|id| ids.contains(id))
         };
-        let messages = window
-            .items()
-            .into_iter()
-            .filter(is_named)
-            .map(|item| item.read().map(without_pictures));
+        let read = |item: WindowItem| {
+            let mut message = item.read()?.without_pictures();
+            message.name_the_bot(window.bot_name());
+            Ok(message)
+        };
+        let messages = window.items().into_iter().filter(is_named).map(read);
         Ok((reading.overview, messages.collect::<Result<_>>()?))
     }
 
@@ -193,10 +233,12 @@ impl Library {
         let window = self.window(family.agent.store, transcripts, size)?;
         let mut overview = self.overview_of_family(&family);
         if let Some(first) = family.readable().next().filter(|_| has_family) {
-            let title = self.overview(&first.location, family.agent.store).title;
-            overview.title = Some(title)
-                .filter(|title| !title.is_empty())
-                .unwrap_or(overview.title);
+            let Overview {
+                title, first_line, ..
+            } = self.overview(&first.location, family.agent.store);
+            if !title.is_empty() {
+                (overview.title, overview.first_line) = (title, first_line);
+            }
         }
         let reading = TranscriptPage {
             key: Some(family.key.clone()),
@@ -284,6 +326,8 @@ impl TranscriptPage {
             page: 0..0,
             total: 0,
             entries: Vec::new(),
+            damaged_lines: 0,
+            summary: None,
         }
     }
 }
@@ -328,11 +372,8 @@ fn entries(
         let stored = active.and_then(|state| state.stored(id));
         stored.is_some_and(|message| message.delivery.news(message.role).is_some())
     };
-    let shown_transcripts = match is_whole_session {
-        true => &window.transcripts[..],
-        false => &window.transcripts[window.transcripts.len().saturating_sub(1)..],
-    };
-    let turns = TurnPlaces::new(shown_transcripts, items, page.clone())?;
+    let turns = TurnPlaces::new(opening.shown_transcripts(), items, page.clone())?;
+    let mut note_taker = NoteTaker::new(window);
     let resets = |parts: Range<usize>| {
         window
             .parts
@@ -351,24 +392,44 @@ fn entries(
         entries.extend(resets(
             previous.map_or(0, |previous| previous.part)..item.part,
         ));
+        entries.extend(erased_between(
+            items[..place].iter().rev(),
+            item.first.transcript,
+            Some(item),
+        ));
         entries.extend(turns.before(place).map(PageEntry::Turn));
-        let shown = |message, line| ShownMessage {
-            message: without_pictures(message),
+        let shown = |message: HistoryMessage, line, notes| ShownMessage {
+            message: message.without_pictures(),
+            notes,
             location: item.first.transcript.location.clone(),
             line,
             is_wanted: line.is_some() && wanted == Some(place),
             is_pending: item.first.message.id.as_ref().is_some_and(is_pending),
             is_unseen: turns.is_unseen(place),
         };
+        let MessageCopy {
+            transcript,
+            message,
+        } = item.first;
+        let content = item.read()?;
+        let notes = note_taker.notes(item.first, &content)?;
         entries.push(PageEntry::Message(Box::new(shown(
-            item.read()?,
+            content,
             Some(item.line()),
+            notes,
         ))));
-        for aside in asides_after(item)? {
-            entries.push(PageEntry::Message(Box::new(shown(aside, None))));
+        for &span in transcript.outline.asides_after(message) {
+            let aside = transcript.with_body(|body| read_aside(body, span))?;
+            entries.push(PageEntry::Message(Box::new(shown(
+                aside,
+                None,
+                MessageNotes::default(),
+            ))));
         }
     }
     if page.end == items.len() {
+        let newest = opening.shown_transcripts().first();
+        entries.extend(newest.and_then(|newest| erased_between(items.iter().rev(), newest, None)));
         entries.extend(turns.before(items.len()).map(PageEntry::Turn));
         let last_part = window.parts.len().saturating_sub(1);
         entries.extend(
@@ -379,46 +440,49 @@ fn entries(
     Ok(entries)
 }
 
-/// The asides between a message's line and the next message's.
-fn asides_after(item: &WindowItem) -> Result<Vec<HistoryMessage>> {
-    let MessageCopy {
-        transcript,
-        message,
-    } = item.first;
-    let outline = &transcript.outline;
-    if outline.asides.is_empty() {
-        return Ok(Vec::new());
-    }
-    let next = outline
-        .messages
-        .partition_point(|other| other.line <= message.line);
-    let start = if next == 1 { 0 } else { message.span.offset };
-    let end = outline
-        .messages
-        .get(next)
-        .map_or(u64::MAX, |next| next.span.offset);
-    let first = outline.asides.partition_point(|aside| aside.offset < start);
-    let asides = outline.asides[first..]
-        .iter()
-        .take_while(|aside| aside.offset < end)
-        .take(LEAD);
-    asides
-        .map(|&span| transcript.with_body(|body| read_aside(body, span)))
-        .collect()
+/// The transcript's erased messages between the nearest posted one of the `earlier` items and `next`.
+fn erased_between<'a>(
+    mut earlier: impl Iterator<Item = &'a WindowItem<'a>>,
+    transcript: &Opened,
+    next: Option<&WindowItem>,
+) -> Option<PageEntry> {
+    let place_of = |item: &WindowItem| {
+        Some(
+            state_in(transcript, item)
+                .filter(|message| message.id.is_some())?
+                .order,
+        )
+    };
+    let until = next.map_or(Some(SortKey::END), place_of)?;
+    let from = earlier
+        .find(|item| item.first.message.id.is_some())
+        .and_then(place_of)
+        .unwrap_or(SortKey::START);
+    let between = transcript
+        .outline
+        .state()
+        .filter(|_| from < until)?
+        .named_between(from, until);
+    Some(between.filter(|message| message.is_erased).count())
+        .filter(|&count| count > 0)
+        .map(PageEntry::Erased)
 }
 
-/// A page links to its pictures, so it keeps only enough of each to tell its type.
-fn without_pictures(mut message: HistoryMessage) -> HistoryMessage {
-    const KEPT_CHARS: usize = 16;
-    for block in message.content.iter_mut().filter(|block| block.is("image")) {
-        let mut outline = block.outline();
-        for pointer in ["/source/data", "/data"] {
-            if let Some(data) = outline.pointer_mut(pointer).filter(|data| data.is_string()) {
-                *data =
-                    crate::core::text::prefix(data.as_str().unwrap_or_default(), KEPT_CHARS).into();
-            }
-        }
-        *block = ContentBlock::of(&outline);
-    }
-    message
+fn summary_of(transcript: &Opened) -> Result<Option<String>> {
+    let Some(current) = transcript
+        .outline
+        .state()
+        .and_then(|state| state.summaries().current())
+    else {
+        return Ok(None);
+    };
+    transcript.with_body(|body| {
+        let entries = transcript
+            .outline
+            .entries(body)
+            .ok_or(std::io::ErrorKind::InvalidData)?;
+        entries
+            .data(current.entry)
+            .map(|summary: SummaryEntry| Some(summary.text))
+    })
 }

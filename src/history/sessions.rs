@@ -1,6 +1,9 @@
 //! The list of sessions.
 
-use std::{cmp::Reverse, collections::HashSet};
+use std::{
+    cmp::Reverse,
+    collections::{HashMap, HashSet},
+};
 
 use rayon::prelude::*;
 use schemars::JsonSchema;
@@ -14,8 +17,8 @@ use crate::{
         SessionKey, ThreadRef,
         time::{self, Millis},
     },
-    error::{ErrorCode, Result},
-    platforms::GivenThread,
+    error::{Error, ErrorCode, Result},
+    platforms::{self, GivenThread},
 };
 
 #[derive(Serialize, JsonSchema)]
@@ -43,43 +46,100 @@ pub struct Sessions {
     pub total: usize,
 }
 
-/// Which sessions are wanted.
+/// Which sessions are wanted, and in what order.
 #[derive(Default)]
 pub struct SessionFilter {
-    /// In lower case. It is looked for in keys and thread names.
-    text: String,
+    /// In lower case. A session must fit each, by its key, its thread, its channel or its transcripts.
+    pub words: Vec<String>,
     link: Option<GivenThread>,
-    /// A session with a transcript at one of these paths is wanted too.
-    pub transcripts: HashSet<String>,
+    /// The key of the session that holds the link's message.
+    pub linked: Option<SessionKey>,
+    /// By path.
+    pub transcripts: foldhash::HashMap<String, TranscriptTraits>,
+    /// The names of channels, for words that begin with `#`.
+    pub channels: HashMap<ThreadRef, String>,
+    /// Otherwise the session that was written to last comes first.
+    pub sorts_by_last_message: bool,
+}
+
+/// What the search knows of a transcript.
+#[derive(Clone, Copy)]
+pub struct TranscriptTraits {
+    pub last_at: Option<Millis>,
+    /// One bit for each of the filter's words that it fits.
+    pub fitting: u32,
 }
 
 impl SessionFilter {
-    pub fn new(text: &str) -> Self {
-        Self {
-            text: text.trim().to_lowercase(),
-            link: GivenThread::parse(text).ok(),
-            transcripts: HashSet::new(),
+    pub fn new(text: &str) -> Result<Self> {
+        let link = GivenThread::parse(text).ok();
+        let words = text
+            .split_whitespace()
+            .map(|word| word.trim_matches(['"', '“', '”', ',']).to_lowercase());
+        let words: Vec<String> = words.filter(|word| !word.is_empty()).collect();
+        if words.len() > u32::BITS as usize {
+            return Err(Error::invalid(format!(
+                "filter has at most {} words; use search for longer text",
+                u32::BITS
+            )));
         }
+        Ok(Self {
+            words,
+            link,
+            ..Self::default()
+        })
     }
 
-    /// Whether the text may be meant as words that were said.
-    pub fn is_words(&self) -> bool {
-        !self.text.is_empty() && self.link.is_none()
+    pub fn is_a_link(&self) -> bool {
+        self.link.is_some()
+    }
+
+    fn traits<'a>(&'a self, family: &'a Family) -> impl Iterator<Item = &'a TranscriptTraits> {
+        family
+            .readable()
+            .filter_map(|transcript| self.transcripts.get(&*transcript.location.path()))
     }
 
     fn admits(&self, family: &Family) -> bool {
-        let has_text = |name: &str| name.to_lowercase().contains(&self.text);
-        let is_linked =
-            |thread: &ThreadRef| self.link.as_ref().is_some_and(|link| link.may_mean(thread));
-        self.text.is_empty()
-            || has_text(&family.key)
-            || family
-                .thread
+        let thread = family.thread.as_ref();
+        let is_linked = self
+            .link
+            .as_ref()
+            .zip(thread)
+            .is_some_and(|(link, thread)| link.may_mean(thread));
+        if self.words.is_empty()
+            || is_linked
+            || self
+                .linked
                 .as_ref()
-                .is_some_and(|thread| has_text(thread.as_str()) || is_linked(thread))
-            || family
-                .readable()
-                .any(|transcript| self.transcripts.contains(&*transcript.location.path()))
+                .is_some_and(|key| key.as_str() == family.key)
+        {
+            return true;
+        }
+        let fitting = self
+            .traits(family)
+            .fold(0, |all, traits| all | traits.fitting);
+        let channel = || self.channels.get(&platforms::channel_of(thread?, None));
+        let fits = |(number, word): (usize, &String)| {
+            let has_word = |name: &str| name.to_lowercase().contains(word);
+            fitting & (1 << number) != 0
+                || has_word(&family.key)
+                || thread.is_some_and(|thread| has_word(thread.as_str()))
+                || (word.starts_with('#') && channel().is_some_and(|name| has_word(name)))
+        };
+        self.words.iter().enumerate().all(fits)
+    }
+
+    fn time_of(&self, family: &Family) -> Millis {
+        let last_message = || {
+            self.traits(family)
+                .filter_map(|traits| traits.last_at)
+                .last()
+        };
+        self.sorts_by_last_message
+            .then(last_message)
+            .flatten()
+            .unwrap_or_else(|| family.updated_at())
     }
 }
 
@@ -95,7 +155,7 @@ impl Family {
 }
 
 impl Library {
-    /// The most recently updated first.
+    /// The newest first.
     pub fn sessions(
         &self,
         scope: &Scope,
@@ -111,8 +171,9 @@ impl Library {
             .par_iter()
             .with_min_len(256)
             .filter(|family| scope.covers_account(family.thread.as_ref()) && filter.admits(family));
-        let mut dated: Vec<(Millis, &Family)> =
-            wanted.map(|family| (family.updated_at(), family)).collect();
+        let mut dated: Vec<(Millis, &Family)> = wanted
+            .map(|family| (filter.time_of(family), family))
+            .collect();
         dated.par_sort_unstable_by_key(|&(at, family)| {
             (
                 Reverse(at),
@@ -125,14 +186,14 @@ impl Library {
             .par_iter()
             .skip(offset)
             .take(limit)
-            .map(|&(at, family)| self.row(family, at, &families));
+            .map(|&(_, family)| self.row(family, &families));
         Ok(Sessions {
             sessions: rows.collect::<Result<_>>()?,
             total: dated.len(),
         })
     }
 
-    fn row(&self, family: &Family, updated_at: Millis, all: &[Family]) -> Result<SessionRow> {
+    fn row(&self, family: &Family, all: &[Family]) -> Result<SessionRow> {
         let agent = &family.agent;
         let mut archives: Vec<Archive> = family
             .earlier
@@ -149,7 +210,11 @@ impl Library {
             archives.extend(
                 self.archives_of(agent)?
                     .into_iter()
-                    .filter(|archive| !claimed.contains(&archive.location)),
+                    .filter(|archive| !claimed.contains(&archive.location))
+                    .map(|archive| Archive {
+                        is_stray: true,
+                        ..archive
+                    }),
             );
         }
         newest_first(&mut archives);
@@ -160,7 +225,7 @@ impl Library {
             agent_id: agent.id.clone(),
             store: agent.store,
             thread: family.thread.clone(),
-            updated_at,
+            updated_at: family.updated_at(),
             archived_transcripts: archives,
             other_resets: earlier_in_database + overview.resets,
             overview,
@@ -170,6 +235,10 @@ impl Library {
     /// Every transcript that a key has had, in any agent and store. `key` may be a link.
     pub fn transcripts_of(&self, key: &SessionKey, scope: &Scope) -> Result<HashSet<Location>> {
         let mut locations = HashSet::new();
+        let linked = self
+            .linked_message(key.as_str(), scope)?
+            .filter(|linked| !linked.is_root);
+        let key = linked.as_ref().map_or(key, |linked| &linked.key);
         for agent in self.agents(scope)? {
             let narrow = Scope {
                 store: Some(agent.store),

@@ -307,7 +307,25 @@ impl Library {
         let exact = sources
             .iter()
             .find(|source| source.location.to_string() == path);
-        let source = exact.or_else(|| sources.iter().find(is_alias)).cloned();
+        // A reset or a delete only adds to a transcript's name.
+        let is_its_archive = |source: &&TranscriptFile| {
+            source.archival.is_some()
+                && source
+                    .location
+                    .path()
+                    .strip_prefix(path)
+                    .is_some_and(|rest| rest.starts_with('.'))
+        };
+        let archive = || {
+            sources
+                .iter()
+                .find(is_its_archive)
+                .filter(|_| name.is_some())
+        };
+        let source = exact
+            .or_else(|| sources.iter().find(is_alias))
+            .or_else(archive)
+            .cloned();
         source.ok_or_else(|| {
             Error::not_found(format!(
                 "{} is no transcript; use a path from list or search",

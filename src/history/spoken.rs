@@ -1,12 +1,13 @@
 //! Who said what in one line of a transcript, read without the rest of the line.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, sync::LazyLock};
 
+use regex::Regex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::contents::{MessageRef, Outline};
+use super::contents::{MessageRef, Outline, read_aside};
 use crate::{
     core::{
         Role, content_in,
@@ -92,13 +93,16 @@ impl<'a> Spoken<'a> {
         shortened_line(self.own_words())
     }
 
-    /// The start of the first line that says something.
+    /// The first line that says something. OpenClaw's mentions read as ours do.
     pub fn first_line(&self) -> String {
+        const LONGEST_LINE: usize = 4000;
         let says_something = |line: &&str| !line.trim().is_empty() && !line.starts_with("```");
-        self.own_words()
+        let line = self
+            .own_words()
             .lines()
             .find(says_something)
-            .map_or_else(|| self.preview(), shortened_line)
+            .unwrap_or(self.own_words());
+        with_plain_mentions(prefix(line, LONGEST_LINE)).into_owned()
     }
 
     /// Older OpenClaw versions put labelled blocks of JSON before the user's words.
@@ -119,7 +123,25 @@ impl<'a> Spoken<'a> {
     }
 }
 
-fn shortened_line(text: &str) -> String {
+/// OpenClaw writes a mention as `<@id> (name)`, or as `<@id>` if it has no name.
+pub fn with_plain_mentions(text: &str) -> Cow<'_, str> {
+    static MENTION: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"<@!?[A-Z0-9]+> \((?<name>[^()\n]{1,80})\)|<@!?(?<id>[A-Z0-9]+)>")
+            .expect("the pattern is valid")
+    });
+    MENTION.replace_all(text, "@$name$id")
+}
+
+/// The person in the last block of JSON that OpenClaw has labelled as the sender. Quoted messages come
+/// before it, so none of them can pass for it.
+pub(super) fn sender_in(context: &str) -> Option<Person> {
+    let (_, labelled) = context.rsplit_once("Sender (untrusted metadata):\n```json")?;
+    serde_json::from_str(labelled.split_once("\n```")?.0)
+        .ok()
+        .filter(|sender: &Person| !sender.name.is_empty())
+}
+
+pub(super) fn shortened_line(text: &str) -> String {
     shortened(
         &one_line(prefix(text.trim_start(), PREVIEW_CHARS * 8)),
         PREVIEW_CHARS,
@@ -165,6 +187,13 @@ impl Outline {
                 id: bot.id.clone(),
                 name: bot.name.clone(),
             });
+        }
+        if spoken.author.is_none() && message.role == Some(Role::User) {
+            spoken.author = sender_in(&spoken.text);
+            for &span in self.asides_after(message) {
+                let context = || Some(read_aside(body, span).ok()?.text());
+                spoken.author = spoken.author.or_else(|| sender_in(&context()?));
+            }
         }
         Ok(take(spoken))
     }

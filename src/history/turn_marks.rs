@@ -27,7 +27,10 @@ pub struct TurnMark {
     pub committed_at: Millis,
     /// How its read went. The first release did not record it.
     pub status: Option<Status>,
-    pub omitted: usize,
+    /// How many messages its budget left out.
+    pub dropped: usize,
+    /// An earlier turn for its trigger was interrupted.
+    pub is_resumed: bool,
     /// How many messages between the turn before and this one it was made without.
     pub unseen: usize,
     pub has_answer: bool,
@@ -91,7 +94,16 @@ impl TurnPlaces {
                     .batch
                     .as_ref()
                     .and_then(|batch| Some(batch.reading.as_ref()?.status)),
-                omitted: commit.omitted.len(),
+                dropped: match (
+                    commit.batch.as_ref().filter(|batch| batch.cut.is_some()),
+                    transcript.outline.state(),
+                ) {
+                    (Some(batch), Some(state)) => {
+                        batch.dropped.unwrap_or_else(|| state.dropped_by(batch))
+                    }
+                    _ => commit.omitted.len(),
+                },
+                is_resumed: commit.batch.as_ref().is_some_and(|batch| batch.resumed),
                 unseen: unseen.len(),
                 has_answer: turn.first_answer.is_some(),
             });
@@ -110,7 +122,7 @@ impl TurnPlaces {
 }
 
 /// What one transcript says of a message, which an earlier transcript may have held first.
-fn state_in<'a>(transcript: &'a Opened, item: &WindowItem) -> Option<&'a MessageState> {
+pub(super) fn state_in<'a>(transcript: &'a Opened, item: &WindowItem) -> Option<&'a MessageState> {
     match &item.first.message.id {
         Some(id) => transcript.outline.state()?.stored(id),
         None if std::ptr::eq(item.first.transcript, transcript) => {

@@ -301,6 +301,17 @@ impl Pacer {
         }
     }
 
+    /// The buckets that the platform has paused, each with the time that is left.
+    pub fn pauses(&self) -> Vec<(String, Duration)> {
+        let left = |(bucket, until): (&String, &Instant)| {
+            Some((
+                bucket.clone(),
+                until.checked_duration_since(Instant::now())?,
+            ))
+        };
+        self.state.lock().pauses.iter().filter_map(left).collect()
+    }
+
     /// The last minute's requests in each lane.
     pub fn usage(&self) -> Vec<(&'static str, Usage)> {
         let now = Instant::now();

@@ -169,6 +169,11 @@ impl Transport {
         self.pacer.usage()
     }
 
+    /// The routes that the platform has paused, each with the time that is left. `*` stands for all.
+    pub fn pauses(&self) -> Vec<(String, Duration)> {
+        self.pacer.pauses()
+    }
+
     pub fn update_metrics(&self) {
         let limit = self.account.requests_per_minute.get();
         for (lane, usage) in self.usage() {

@@ -8,7 +8,12 @@ mod outcomes;
 mod picture;
 pub mod sandbox;
 
-use std::{io::{Read, self}, path::Path, sync::{Arc, LazyLock, mpsc}, time::Instant};
+use std::{
+    io::{self, Read},
+    path::Path,
+    sync::{Arc, LazyLock, mpsc},
+    time::Instant,
+};
 
 use rayon::{ThreadPool, ThreadPoolBuildError, ThreadPoolBuilder};
 

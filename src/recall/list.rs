@@ -40,26 +40,10 @@ impl Recall {
             || self.index.snapshot(),
         );
         let sources = sources?;
-        let in_period = |source: &TranscriptFile| {
-            let mut found = false;
-            read(source, None, |record, _| {
-                query.period.contains(&record.time) && !std::mem::replace(&mut found, true)
-            })
-        };
-        let mut subjects = self.subjects(&sources, &snapshot, |source, _| Some(in_period(source)));
-        subjects.retain(|subject| {
-            let records = || match &subject.known {
-                TextSource::Indexed(entry) => entry
-                    .collect(|piece| piece.records())
-                    .unwrap_or_else(|_| in_period(subject.source).hits),
-                TextSource::Read(digested) => digested.hits.clone(),
-            };
-            subject.overlaps(query)
-                && (subject.is_inside(query)
-                    || records()
-                        .iter()
-                        .any(|record| query.period.contains(&record.time)))
+        let mut subjects = self.subjects(&sources, &snapshot, |source, _| {
+            Some(read(source, None, |_, _| false))
         });
+        subjects.retain(|subject| subject.overlaps(query) && subject.has_message_in(&query.period));
         subjects.par_sort_by_cached_key(SearchedTranscript::rank);
 
         let listed = |subject: &SearchedTranscript| {

@@ -1,6 +1,7 @@
 //! Finds past conversations in both stores. The index only saves time: results are the same without
 //! it. All of it blocks.
 
+mod description;
 mod digest;
 mod fold;
 mod index;

@@ -73,6 +73,13 @@ impl Pattern {
         })
     }
 
+    /// A ranked search for nothing but common words.
+    pub fn has_no_terms(&self) -> bool {
+        self.ranked
+            .as_ref()
+            .is_some_and(|ranked| ranked.terms.is_empty())
+    }
+
     /// Whether holding the anchor is all that it takes.
     pub fn is_substring(&self) -> bool {
         self.tests.is_empty()
@@ -111,7 +118,7 @@ fn longest<'a>(pieces: impl Iterator<Item = &'a str>) -> Option<&'a str> {
 }
 
 /// People put quotation marks around a phrase to say that it is one.
-pub fn unquoted(phrase: &str) -> &str {
+fn unquoted(phrase: &str) -> &str {
     let phrase = phrase.trim();
     let inner = |marks: &[char]| Some(phrase.strip_prefix(marks)?.strip_suffix(marks)?.trim());
     inner(&QUOTES)

@@ -10,11 +10,12 @@ use super::{
     Query, Recall,
     digest::{Summary, TextRecord},
     fold::{fold_into, plain},
-    pattern::{Matching, Pattern, unquoted},
+    pattern::{Matching, Pattern},
     prefilter::{ArchivedKeys, Prefilter},
     question::RankedQuery,
     ranking::Candidate,
     segment::{Phrase, Piece, Segment},
+    snapshot::Snapshot,
     subject::{Digested, SearchedTranscript, TextSource, read},
 };
 use crate::{
@@ -62,14 +63,14 @@ pub struct SearchTerms {
 }
 
 /// A person as someone has named them: by an id, or by a part of a name.
-struct Naming(String);
+pub(super) struct Naming(String);
 
 impl Naming {
-    fn new(given: &str) -> Self {
+    pub fn new(given: &str) -> Self {
         Self(plain(given.trim().trim_start_matches('@')))
     }
 
-    fn fits(&self, person: &Person) -> bool {
+    pub fn fits(&self, person: &Person) -> bool {
         plain(person.id.trim_start_matches('@')) == self.0
             || (!self.0.is_empty() && plain(&person.name).contains(&self.0))
     }
@@ -86,7 +87,7 @@ impl Naming {
 }
 
 /// One search, as each transcript meets it.
-struct Search<'a> {
+pub(super) struct Search<'a> {
     wanted: &'a SearchTerms,
     query: &'a Query,
     author: Option<Naming>,
@@ -97,7 +98,32 @@ struct Search<'a> {
     reads_host_store: bool,
 }
 
-impl Search<'_> {
+impl<'a> Search<'a> {
+    pub fn new(
+        wanted: &'a SearchTerms,
+        query: &'a Query,
+        snapshot: &Snapshot,
+        sources: &[TranscriptFile],
+    ) -> Self {
+        let columns = |segment: &Segment| {
+            segment
+                .columns_with(wanted.pattern.anchor.as_bytes())
+                .ok()
+                .flatten()
+        };
+        Self {
+            wanted,
+            query,
+            author: wanted.author.as_deref().map(Naming::new),
+            columns: match &wanted.pattern.ranked {
+                Some(ranked) => ranked.columns(snapshot),
+                None => snapshot.segments.iter().map(columns).collect(),
+            },
+            reads_host_store: sources
+                .iter()
+                .any(|source| source.agent.store == StoreKind::Openclaw),
+        }
+    }
     fn phrase(&self, piece: Piece) -> Phrase<'_> {
         Phrase {
             pattern: &self.wanted.pattern,
@@ -105,7 +131,7 @@ impl Search<'_> {
         }
     }
 
-    fn read_file(
+    pub fn read_file(
         &self,
         source: &TranscriptFile,
         prefilter: Option<&Prefilter>,
@@ -138,7 +164,7 @@ impl Search<'_> {
                 .is_none_or(|author| author.has_written(record, subject.summary()))
     }
 
-    fn matching(&self, subject: &SearchedTranscript, buffer: &mut Vec<u8>) -> HitsIn {
+    pub fn matching(&self, subject: &SearchedTranscript, buffer: &mut Vec<u8>) -> HitsIn {
         // Only our own transcripts share messages, so OpenClaw's hits need not be told apart.
         let keeps_every_hit = subject.is_inside(self.query)
             && subject.summary().family.is_none()
@@ -271,13 +297,13 @@ impl Search<'_> {
 }
 
 /// One transcript's hits.
-enum HitsIn {
+pub(super) enum HitsIn {
     Counted(usize),
     Listed(Vec<TextRecord>),
 }
 
 impl HitsIn {
-    fn len(&self) -> usize {
+    pub fn len(&self) -> usize {
         match self {
             Self::Counted(count) => *count,
             Self::Listed(records) => records.len(),
@@ -312,45 +338,6 @@ impl Recall {
         })
     }
 
-    /// The paths of the transcripts that have a message with all of these words, or an author of
-    /// this name.
-    pub fn transcripts_with(&self, words: &str, scope: &Scope) -> Result<HashSet<String>> {
-        let words = words
-            .trim()
-            .strip_prefix('@')
-            .filter(|name| !name.trim().is_empty())
-            .unwrap_or(words);
-        let words = unquoted(words);
-        let wanted = SearchTerms {
-            pattern: Pattern::new(words, Matching::Words)?,
-            author: None,
-            session: None,
-        };
-        let query = Query {
-            scope: scope.clone(),
-            period: Millis::MIN..=Millis::MAX,
-            offset: 0,
-            limit: 0,
-        };
-        let naming = Naming::new(words);
-        self.with_hits(&wanted, &query, |search, subjects| {
-            let location = |buffer: &mut Vec<u8>, subject: &SearchedTranscript| {
-                let has_author = subject
-                    .summary()
-                    .people
-                    .iter()
-                    .any(|person| naming.fits(person));
-                (has_author || search.matching(subject, buffer).len() > 0)
-                    .then(|| subject.source.location.to_string())
-            };
-            subjects
-                .par_iter()
-                .map_init(Vec::new, location)
-                .flatten_iter()
-                .collect()
-        })
-    }
-
     /// Hands over the transcripts that may have a hit.
     fn with_hits<T>(
         &self,
@@ -368,19 +355,7 @@ impl Recall {
             sources.retain(|source| locations.contains(&source.location));
         }
         let anchor = &wanted.pattern.anchor;
-        let columns = |segment: &Segment| segment.columns_with(anchor.as_bytes()).ok().flatten();
-        let search = Search {
-            wanted,
-            query,
-            author: wanted.author.as_deref().map(Naming::new),
-            columns: match &wanted.pattern.ranked {
-                Some(ranked) => ranked.columns(&snapshot),
-                None => snapshot.segments.iter().map(columns).collect(),
-            },
-            reads_host_store: sources
-                .iter()
-                .any(|source| source.agent.store == StoreKind::Openclaw),
-        };
+        let search = Search::new(wanted, query, &snapshot, &sources);
         // With a current index, neither is needed.
         let prefilter = LazyLock::new(|| Prefilter::new(anchor));
         let archived = LazyLock::new(|| ArchivedKeys::among(&sources));

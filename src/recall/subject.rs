@@ -6,7 +6,7 @@ use std::{cmp::Reverse, collections::HashMap, sync::atomic::Ordering};
 use rayon::prelude::*;
 
 use super::{
-    Query, Recall,
+    Period, Query, Recall,
     digest::{Summary, TextRecord, digest},
     prefilter::Prefilter,
     ranking::TermCounts,
@@ -70,6 +70,28 @@ impl<'a> SearchedTranscript<'a> {
             && query.scope.covers_account(self.summary().thread.as_ref())
             && self.summary().last_at >= *query.period.start()
             && self.summary().first_at <= *query.period.end()
+    }
+
+    pub fn has_message_in(&self, period: &Period) -> bool {
+        let Summary {
+            turns,
+            first_at,
+            last_at,
+            ..
+        } = *self.summary();
+        if turns == 0 || last_at < *period.start() || first_at > *period.end() {
+            return false;
+        }
+        let in_file = || read(self.source, None, |record, _| period.contains(&record.time)).hits;
+        let records = || match &self.known {
+            TextSource::Indexed(entry) => entry
+                .collect(|piece| piece.records())
+                .unwrap_or_else(|_| in_file()),
+            TextSource::Read(_) => in_file(),
+        };
+        period.contains(&first_at)
+            || period.contains(&last_at)
+            || records().iter().any(|record| period.contains(&record.time))
     }
 
     pub fn is_inside(&self, query: &Query) -> bool {

@@ -30,7 +30,32 @@ impl When {
         start.map_or(Millis::MIN, |start| start.first)..=end.map_or(Millis::MAX, |end| end.last)
     }
 
+    /// A minute as the web page prints it, with its zone's abbreviation. That also tells apart the two
+    /// minutes of the night when the clocks go back.
+    fn as_printed(word: &str, now: &Zoned) -> Option<Self> {
+        let (minute, zone) = word.rsplit_once(' ')?;
+        let minute: DateTime = minute.parse().ok()?;
+        let local = || now.time_zone().to_ambiguous_zoned(minute);
+        let readings = [
+            local().earlier(),
+            local().later(),
+            minute.to_zoned(jiff::tz::TimeZone::UTC),
+        ];
+        let at = readings
+            .into_iter()
+            .flatten()
+            .find(|at| at.strftime("%Z").to_string().eq_ignore_ascii_case(zone))?;
+        let first = at.timestamp().as_millisecond();
+        Some(Self {
+            first,
+            last: first + 59_999,
+        })
+    }
+
     fn read(word: &str, now: &Zoned) -> Option<Self> {
+        if let Some(printed) = Self::as_printed(word, now) {
+            return Some(printed);
+        }
         let zoned = |at: DateTime| {
             Some(
                 at.to_zoned(now.time_zone().clone())

@@ -171,16 +171,30 @@ impl Demo {
         threadmend.call("turn.commit", commit).await.map(drop)
     }
 
-    /// Adds what the web page is for: a turn that missed a warning, an image, a reset, an edit, a
+    /// Adds what the web page is for: a turn that missed a warning, an agent's steps, a reset, an edit, a
     /// deletion and a second platform.
     pub async fn furnish(&mut self) -> Result<()> {
         let (alert, threadmend) = (self.play(1, 5), self.restart());
         let image = json!({ "type": "image", "source": { "type": "base64", "media_type": "image/png", "data": STANDARD.encode(CHART) } });
-        let query = json!({ "type": "toolCall", "name": "query_metrics", "arguments": { "service": "checkout", "metric": "p99" } });
         let text = |text: &str| json!({ "type": "text", "text": text });
+        let call = |id: &str, name: &str, input: Value| json!({ "type": "tool_use", "id": id, "name": name, "input": input });
+        let thought =
+            "The alert began at a sharp edge, which points to a deploy. I will compare the two.";
+        let deploys = json!([{ "id": "4f2a", "service": "checkout", "title": "Show stock for each cart line" }]);
         let turns = json!([
-            { "role": "user", "content": [text("@Mender what caused this spike?"), image], "messageId": self.id(1, 2) },
-            { "role": "assistant", "content": [query, text("The spike began with deploy `4f2a`, which added a query to **every cart line**.")], "messageId": self.id(1, 3) },
+            { "role": "user", "content": [text("@Mender what caused this spike?")], "messageId": self.id(1, 2) },
+            { "role": "assistant", "content": [
+                { "type": "thinking", "thinking": thought, "signature": "demo" },
+                call("chart", "query_metrics", json!({ "service": "checkout", "metric": "p99" })),
+                call("deploys", "list_deploys", json!({ "since": "1h" })),
+                call("traces", "read_traces", json!({ "service": "checkout" })),
+            ] },
+            { "role": "user", "content": [
+                { "type": "tool_result", "tool_use_id": "chart", "content": [image] },
+                { "type": "tool_result", "tool_use_id": "deploys", "content": deploys.to_string() },
+                { "type": "tool_result", "tool_use_id": "traces", "content": "403: this token may not read traces", "is_error": true },
+            ] },
+            { "role": "assistant", "content": [text("The spike began with deploy `4f2a`, which added a query to **every cart line**.")], "messageId": self.id(1, 3) },
         ]);
         let batch = threadmend
             .call(

@@ -17,8 +17,7 @@ use crate::{
 const MOST_KEPT: NonZeroUsize = NonZeroUsize::new(10_000).unwrap();
 const KEPT_FOR: Duration = Duration::from_hours(6);
 const RETRY_AFTER: Duration = Duration::from_mins(5);
-/// A page does not wait longer. A name that comes later is on the next one.
-const PAGE_WAITS: Duration = Duration::from_millis(100);
+
 const LOOKUP_TIME: Duration = Duration::from_secs(60);
 const LOOKUPS_AT_ONCE: usize = 2;
 
@@ -36,10 +35,12 @@ impl Default for Labels {
 }
 
 impl Labels {
+    /// A name that comes after the `wait` is there for the next call.
     pub async fn of(
         self: &Arc<Self>,
         accounts: &Arc<Accounts>,
         threads: Vec<ThreadRef>,
+        wait: Duration,
     ) -> HashMap<ThreadRef, Label> {
         let due: Vec<ThreadRef> = threads
             .iter()
@@ -48,7 +49,7 @@ impl Labels {
             .collect();
         if !due.is_empty() {
             let lookups = tokio::spawn(self.clone().look_up(accounts.clone(), due));
-            tokio::time::timeout(PAGE_WAITS, lookups).await.ok();
+            tokio::time::timeout(wait, lookups).await.ok();
         }
         let mut known = self.0.lock();
         let label = |thread: ThreadRef| {

@@ -40,6 +40,9 @@ pub struct LastSync {
     /// When the last complete full walk began.
     #[serde(default)]
     pub audited_at: Millis,
+    /// The platform says that the thread has been deleted.
+    #[serde(default)]
+    pub is_gone: bool,
 }
 
 impl LastSync {
@@ -86,6 +89,7 @@ impl LastSync {
                 .max(newest_at)
                 .max(session.map_or(0, |session| session.active_at)),
             audited_at: mark.audited_at,
+            is_gone: false,
         }
     }
 
@@ -107,6 +111,7 @@ impl LastSync {
             failures: 1,
             active_at: now,
             audited_at: 0,
+            is_gone: false,
         }
     }
 }

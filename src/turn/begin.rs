@@ -15,6 +15,9 @@ use super::{
 };
 use crate::{
     accounts::label_of,
+    blocking::blocking,
+    cache::ShortTurn,
+    clock,
     core::{
         ContentBlock, MessageId, Reason, ReasonCode, SessionKey, Status, ThreadRef, claim::Claim,
     },
@@ -124,11 +127,38 @@ impl Turns {
         // A caller that did not get the claim takes no turn.
         if begun.claim.is_none_or(|claim| claim == Claim::Granted) {
             self.metrics.count_turn(&account, begun.status);
+            self.note_if_short(&begun).await?;
         }
         if let Some(claim) = begun.claim {
             self.metrics.count_claim(&account, claim);
         }
         Ok(begun)
+    }
+
+    async fn note_if_short(&self, begun: &Begun) -> Result<()> {
+        let Some(reason) = begun.reason.clone() else {
+            return Ok(());
+        };
+        let (thread, session_key, trigger) = (
+            begun.thread.clone(),
+            begun.session_key.clone(),
+            begun.trigger.clone(),
+        );
+        let (cache, turn) = (
+            self.cache.clone(),
+            ShortTurn {
+                at: clock::now(),
+                thread,
+                session_key,
+                trigger,
+                reason,
+            },
+        );
+        blocking(move || {
+            cache.note_short_turn(&turn);
+            Ok(())
+        })
+        .await
     }
 
     async fn begin_with_claim(

@@ -34,6 +34,7 @@ pub use summaries::{SummaryBeginParams, SummaryBegun, SummaryCommitParams, Summa
 use crate::{
     accounts::Accounts,
     board::Board,
+    cache::Cache,
     config::Settings,
     erase::Eraser,
     files::Files,
@@ -48,6 +49,7 @@ pub struct Turns {
     eraser: Arc<Eraser>,
     store: Arc<Store>,
     files: Arc<Files>,
+    cache: Arc<Cache>,
     metrics: Arc<Metrics>,
     accounts: Arc<Accounts>,
     syncer: Arc<Syncer>,
@@ -65,6 +67,7 @@ impl Turns {
             eraser: parts.eraser,
             store: parts.store,
             files: parts.files,
+            cache: parts.cache,
             metrics: parts.metrics,
             accounts: parts.accounts,
             syncer,

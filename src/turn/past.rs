@@ -84,6 +84,12 @@ pub struct TurnShown {
     /// read.
     #[serde(default)]
     pub unseen: Vec<MessageId>,
+    /// The messages that its budget left out, acknowledged ones included.
+    #[serde(default, rename = "droppedIds")]
+    pub dropped_ids: Vec<MessageId>,
+    /// An earlier turn for its trigger had recorded steps, and was never committed.
+    #[serde(default)]
+    pub resumed: bool,
 }
 
 impl TurnRow {
@@ -205,6 +211,16 @@ impl Turns {
             .filter_map(|message| message.id.clone());
         let mut shown = TurnShown {
             unseen: unseen.collect(),
+            dropped_ids: match commit.batch.as_ref().filter(|batch| batch.cut.is_some()) {
+                Some(batch) => session.state().dropped_ids(batch),
+                None => commit
+                    .omitted
+                    .iter()
+                    .filter(|id| !session.state().is_erased(id))
+                    .cloned()
+                    .collect(),
+            },
+            resumed: commit.batch.as_ref().is_some_and(|batch| batch.resumed),
             turn: TurnRow::new(turn, commit, session.state()),
             text: None,
             conversation: None,

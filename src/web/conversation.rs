@@ -1,6 +1,6 @@
 //! How every page names a conversation: by its channel, its first line and its people.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, time::Duration};
 
 use maud::{Markup, html};
 
@@ -12,12 +12,19 @@ use crate::{
     server::App,
 };
 
+const TITLE_CHARS: usize = 120;
+
 /// The labels of the threads on one page.
 pub struct Channels(HashMap<ThreadRef, Label>);
 
 impl Channels {
     pub async fn of(app: &App, threads: Vec<ThreadRef>) -> Self {
-        Self(app.labels.of(&app.threadmend.parts.accounts, threads).await)
+        const PAGE_WAITS: Duration = Duration::from_millis(100);
+        Self(
+            app.labels
+                .of(&app.threadmend.parts.accounts, threads, PAGE_WAITS)
+                .await,
+        )
     }
 
     /// The channel's name, or else the thread's own.
@@ -74,7 +81,9 @@ impl Channels {
 
 pub fn title(overview: &Overview) -> String {
     match overview {
-        Overview { title, .. } if !title.is_empty() => text::plain(title),
+        Overview { first_line, .. } if !first_line.trim().is_empty() => {
+            text::excerpt(first_line, TITLE_CHARS)
+        }
         Overview {
             unreadable: Some(_),
             ..

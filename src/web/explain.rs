@@ -8,13 +8,14 @@ use super::{
     conversation::Channels,
     layout::{WebPage, empty, moment, pager, problem, status},
     links,
-    params::{QueryOf, given},
+    params::{QueryOf, given, linked_in},
 };
 use crate::{
+    accounts::label_of,
     api::threads::ExplainParams,
-    core::{ReasonCode, SessionKey, Status, ThreadRef, Verdict},
+    core::{AuthorKind, MessageId, ReasonCode, SessionKey, Status, ThreadRef, Verdict},
     error::{Error, Result},
-    history::StoreKind,
+    history::{LinkedMessage, StoreKind},
     platforms::GivenThread,
     server::{App, status_of},
     sync::Explained,
@@ -50,7 +51,19 @@ struct Guess {
 }
 
 /// If an account has a session on one of them, the other accounts are not tried.
-async fn guesses(app: &App, wanted: &ExplainQuery) -> Result<Vec<Guess>> {
+async fn guesses(
+    app: &App,
+    wanted: &ExplainQuery,
+    linked: Option<&LinkedMessage>,
+) -> Result<Vec<Guess>> {
+    if let Some(linked) = linked
+        .filter(|linked| wanted.key.is_empty() && linked.agent == app.threadmend.config().agent)
+    {
+        return Ok(vec![Guess {
+            thread: linked.thread.clone(),
+            key: Some(linked.key.clone()),
+        }]);
+    }
     let named = GivenThread::parse(&wanted.thread).map_err(Error::invalid)?;
     let (accounts, platform) = (&app.threadmend.parts.accounts, named.platform.key());
     let mut threads = named.readings(&accounts.default_on(platform));
@@ -97,10 +110,37 @@ async fn guesses(app: &App, wanted: &ExplainQuery) -> Result<Vec<Guess>> {
     Ok(guesses)
 }
 
-/// The first guess that the platform knows, or else the last failure.
-async fn read(app: &App, wanted: &ExplainQuery) -> Result<(Explained, bool)> {
-    let mut outcome = Err(Error::not_found("there is no such thread"));
-    for Guess { thread, key } in guesses(app, wanted).await?.into_iter().take(MOST_GUESSES) {
+/// How much a failure says of the conversation, and not of an account that may have nothing to do
+/// with it. None if the platform knows the conversation.
+fn relevance(explained: &Explained) -> Option<u8> {
+    match explained
+        .reason
+        .as_ref()
+        .filter(|_| explained.status == Status::Failed)?
+        .code
+    {
+        ReasonCode::Auth => Some(0),
+        ReasonCode::NotFound => Some(1),
+        ReasonCode::Forbidden => Some(2),
+        _ => None,
+    }
+}
+
+/// A lone post of our bot is no thread's root unless someone replies. It is read as its channel's.
+fn is_a_lone_answer(explained: &Explained) -> bool {
+    matches!(&explained.messages[..], [only] if only.author.kind == AuthorKind::Ours)
+}
+
+/// The first guess that the platform knows, or else the most telling failure.
+async fn read(
+    app: &App,
+    wanted: &ExplainQuery,
+    linked: Option<&LinkedMessage>,
+) -> Result<(Explained, bool)> {
+    let mut outcome: Result<(Explained, bool)> = Err(Error::not_found("there is no such thread"));
+    let guesses = guesses(app, wanted, linked).await?;
+    let has_channel_session = guesses.iter().skip(1).any(|guess| guess.key.is_some());
+    for Guess { thread, key } in guesses.into_iter().take(MOST_GUESSES) {
         let has_session = key.is_some();
         let params = ExplainParams {
             thread: thread.to_string(),
@@ -114,28 +154,26 @@ async fn read(app: &App, wanted: &ExplainQuery) -> Result<(Explained, bool)> {
                 continue;
             }
         };
-        let is_unknown = |code| {
-            matches!(
-                code,
-                ReasonCode::NotFound | ReasonCode::Forbidden | ReasonCode::Auth
-            )
-        };
-        if has_session
-            || explained.status != Status::Failed
-            || !explained
-                .reason
-                .as_ref()
-                .is_some_and(|reason| is_unknown(reason.code))
-        {
+        if !has_session && has_channel_session && is_a_lone_answer(&explained) {
+            outcome = Ok((explained, false));
+            continue;
+        }
+        if has_session || relevance(&explained).is_none() {
             return Ok((explained, has_session));
         }
-        outcome = Ok((explained, false));
+        if !outcome.as_ref().is_ok_and(|(best, _)| {
+            relevance(best).is_none_or(|best| Some(best) >= relevance(&explained))
+        }) {
+            outcome = Ok((explained, false));
+        }
     }
     outcome
 }
 
 pub async fn explain(State(app): State<App>, QueryOf(wanted): QueryOf<ExplainQuery>) -> WebPage {
-    let (explained, has_session) = match read(&app, &wanted).await {
+    // Without it, the link is only taken at its word.
+    let linked = linked_in(&app, &wanted.thread).await.ok().flatten();
+    let (explained, has_session) = match read(&app, &wanted, linked.as_ref()).await {
         Ok(read) => read,
         Err(error) => {
             let body = html! { h1 { "Explain" } (form(&wanted.thread)) (problem(&error)) };
@@ -157,13 +195,21 @@ pub async fn explain(State(app): State<App>, QueryOf(wanted): QueryOf<ExplainQue
         (form(&wanted.thread))
         div.line.actions {
             (channels.name(thread)) (status(explained.status))
-            span.hint { "Read from the platform just now. Nothing was stored." }
+            span.hint {
+                @match explained.status {
+                    Status::Complete => "Read just now",
+                    Status::Partial => "Read in part just now",
+                    Status::Failed => "It could not be read",
+                }
+                " with the account " (label_of(thread)) ". Nothing was stored."
+            }
+            @if let Some(linked) = &linked { a href=(links::linked(linked)) { "The linked message and its turn" } }
             @if has_session { a href=(session.newest()) { "Session" } }
             (channels.link(thread))
         }
         @if let Some(reason) = &explained.reason { (problem(reason)) }
         @if !explained.messages.is_empty() {
-            (verdicts(&explained, wanted.offset))
+            (verdicts(&explained, wanted.offset, GivenThread::parse(&wanted.thread).ok().and_then(|link| link.message)))
         } @else if explained.reason.is_none() {
             (empty("No messages", html! { "Nothing has been posted in this thread." }))
         }
@@ -172,16 +218,24 @@ pub async fn explain(State(app): State<App>, QueryOf(wanted): QueryOf<ExplainQue
     WebPage::new("Threads", thread, body)
 }
 
-fn verdicts(explained: &Explained, offset: usize) -> Markup {
+fn in_words(verdict: Verdict) -> &'static str {
+    match verdict {
+        Verdict::Adopt => "will be taken",
+        Verdict::Present => "in the session",
+        _ => "left out",
+    }
+}
+
+fn verdicts(explained: &Explained, offset: usize, linked: Option<MessageId>) -> Markup {
     html! {
         table.verdicts {
             thead { tr { th { "Author" } th { "Message" } th { "Verdict" } th { "Why" } } }
             tbody {
                 @for row in explained.messages.iter().skip(offset).take(PAGE) {
-                    tr {
+                    tr.hit[linked.as_ref() == Some(&row.message_id)] {
                         td { bdi.author { (row.author.name) } " " span.tag { (row.author.kind) } br; (moment(row.timestamp)) }
                         td { bdi { (super::text::plain(&row.preview)) } }
-                        td { span.tag.good[row.verdict == Verdict::Adopt].pending[row.verdict == Verdict::Present] { (row.verdict) } }
+                        td { span.tag.good[row.verdict == Verdict::Adopt].pending[row.verdict == Verdict::Present] title=(row.verdict) { (in_words(row.verdict)) } }
                         td.hint { (row.why) }
                     }
                 }

@@ -7,12 +7,16 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use base64::{Engine, engine::general_purpose::STANDARD};
+use maud::html;
 use serde::Deserialize;
+use serde_json::Value;
 
-use super::{layout::WebPage, messages::image_data, params::QueryOf};
+use super::{blocks, layout::WebPage, links, params::QueryOf};
 use crate::{
     api::Threadmend,
-    error::Error,
+    core::ContentBlock,
+    error::{Error, Result},
+    history::items_of_result,
     media::media_type_of,
     server::{App, Refusal},
 };
@@ -56,23 +60,49 @@ pub async fn file(State(app): State<App>, Path(sha256): Path<String>) -> Result<
 }
 
 #[derive(Deserialize)]
-pub struct PictureQuery {
+pub struct BlockQuery {
     path: String,
     line: u32,
     block: usize,
+    /// Of a tool's result.
+    item: Option<usize>,
+}
+
+impl BlockQuery {
+    /// It blocks.
+    fn read(&self, threadmend: &Threadmend) -> Result<Value> {
+        let message = threadmend.library.message_at(&self.path, self.line)?;
+        let block = message.content.get(self.block).map(ContentBlock::outline);
+        let found = match self.item {
+            Some(item) => block.and_then(|block| items_of_result(&block).into_iter().nth(item)),
+            None => block,
+        };
+        found.ok_or_else(|| Error::not_found("the message has no such block"))
+    }
+}
+
+/// All of a block that its message shows cut.
+pub async fn whole_block(
+    State(app): State<App>,
+    QueryOf(wanted): QueryOf<BlockQuery>,
+) -> Result<WebPage, WebPage> {
+    let back = links::line(&wanted.path, wanted.line);
+    let text = app
+        .threadmend
+        .blocking(move |this| Ok(blocks::readable(&wanted.read(this)?)))
+        .await?;
+    let body = html! { h1 { "The whole text" } p { a href=(back) { "Back to the transcript" } } pre { (text) } };
+    Ok(WebPage::new("Sessions", "The whole text", body))
 }
 
 pub async fn picture(
     State(app): State<App>,
-    QueryOf(wanted): QueryOf<PictureQuery>,
+    QueryOf(wanted): QueryOf<BlockQuery>,
 ) -> Result<Response, WebPage> {
     let read = move |this: &Threadmend| {
-        let message = this.library.message_at(&wanted.path, wanted.line)?;
-        let block = message
-            .content
-            .get(wanted.block)
-            .filter(|block| block.is("image"));
-        let bytes = block.and_then(|block| STANDARD.decode(image_data(&block.outline())).ok());
+        let bytes = STANDARD
+            .decode(blocks::image_data(&wanted.read(this)?))
+            .ok();
         let picture = bytes.and_then(|bytes| Some((media_type_of(&bytes)?, bytes)));
         picture.ok_or_else(|| Error::not_found("the message has no such picture"))
     };

@@ -111,7 +111,8 @@ pub fn empty(heading: &str, advice: Markup) -> Markup {
     html! { div.empty { h2 { (heading) } p { (advice) } } }
 }
 
-/// Links to the pages before and after, for a list that is longer than one page.
+/// Links to the pages before and after, for a list that is longer than one page. `path` may end in the
+/// list's fragment.
 pub fn pager(
     path: &str,
     query: &[(&str, &str)],
@@ -119,7 +120,10 @@ pub fn pager(
     size: usize,
     total: usize,
 ) -> Markup {
-    let at = |offset: usize| href(path, &[query, &[("offset", &offset.to_string())]].concat());
+    let (path, fragment) = path.split_at(path.find('#').unwrap_or(path.len()));
+    let at = |offset: usize| {
+        href(path, &[query, &[("offset", &offset.to_string())]].concat()) + fragment
+    };
     let end = offset.saturating_add(size).min(total);
     html! {
         @if total > size || offset > 0 {

@@ -2,7 +2,7 @@
 
 use crate::{
     core::{MessageId, ThreadRef},
-    history::{Archive, StoreKind},
+    history::{Archive, BlockAddress, LinkedMessage, StoreKind},
 };
 
 /// The id of the message that a link leads to.
@@ -84,6 +84,33 @@ pub fn line(path: &str, line: u32) -> String {
             "/transcript",
             &[("path", path), ("line", &line.to_string())]
         )
+    )
+}
+
+pub fn linked(message: &LinkedMessage) -> String {
+    SessionLink {
+        key: message.key.as_str(),
+        store: StoreKind::Threadmend,
+        agent: &message.agent,
+    }
+    .message(&message.id)
+}
+
+/// `route` is that of a picture, or of a block's whole text.
+pub fn block(route: &str, address: &BlockAddress) -> String {
+    let item = address
+        .item
+        .map(|item| item.to_string())
+        .unwrap_or_default();
+    let (line, block) = (address.line.to_string(), address.block.to_string());
+    href(
+        route,
+        &[
+            ("path", &address.location.path()),
+            ("line", &line),
+            ("block", &block),
+            ("item", &item),
+        ],
     )
 }
 

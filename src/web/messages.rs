@@ -1,95 +1,169 @@
-//! Messages of either store, with the turns and resets between them.
+//! Messages of either store, with the days, turns and resets between them.
 
-use base64::{Engine, engine::general_purpose::STANDARD};
 use maud::{Markup, html};
 use serde_json::Value;
 
 use super::{
-    layout::{moment, size},
-    links::{self, HIT, href},
+    blocks,
+    layout::moment,
+    links::{HIT, SessionLink},
     text,
 };
 use crate::{
-    core::{
-        Attachment, AuthorKind, ContentBlock, Status,
-        json::Json,
-        text::{count, shortened},
+    clock,
+    core::{AuthorKind, InteractionKind, Status, text::count},
+    history::{
+        HistoryMessage, PageEntry, ShownMessage, StepAudience, StoreKind, ToolOutput,
+        TranscriptPage, TurnMark,
     },
-    files::hash_in,
-    history::{HistoryMessage, PageEntry, ShownMessage, TranscriptPage, TurnMark},
-    media::media_type_of,
+    platforms,
 };
 
-const MAX_FOLDED_CHARS: usize = 20_000;
+const QUOTED_CHARS: usize = 120;
 
 pub fn list(reading: &TranscriptPage) -> Markup {
-    let session = reading.key.as_ref().map(|key| links::SessionLink {
+    let session = reading.key.as_ref().map(|key| SessionLink {
         key,
         store: reading.store,
         agent: &reading.agent_id,
     });
-    html! {
-        ol.messages {
-            @for entry in &reading.entries {
-                @match entry {
-                    PageEntry::Message(shown) => (message(shown)),
-                    PageEntry::Turn(mark) => @if let Some(session) = session { (turn(mark, session)) },
-                    PageEntry::Reset(at) => li.reset { "Reset" @if let Some(at) = at { " " (moment(*at)) } },
-                }
-            }
+    let (mut rows, mut last_day) = (Vec::new(), String::new());
+    for (number, entry) in reading.entries.iter().enumerate() {
+        // A turn's line stays with its answer, below the day's.
+        let dated = reading.entries[number..]
+            .iter()
+            .take(2)
+            .find(|entry| !matches!(entry, PageEntry::Turn(_)));
+        if let Some(PageEntry::Message(shown)) = dated
+            && let day = clock::local_day(shown.message.timestamp)
+            && day != last_day
+            && shown.line.is_some()
+            && !is_shown_elsewhere(shown)
+        {
+            rows.push(html! { li.day { (day) } });
+            last_day = day;
         }
+        rows.push(match entry {
+            PageEntry::Message(shown) if is_shown_elsewhere(shown) => continue,
+            PageEntry::Message(shown) => message(shown, reading.store, session),
+            PageEntry::Turn(mark) => {
+                html! { @if let Some(session) = session { (turn(mark, session)) } }
+            }
+            PageEntry::Reset(at) => {
+                html! { li.reset { "Reset" @if let Some(at) = at { " " (moment(*at)) } } }
+            }
+            PageEntry::Erased(erased) => html! { li.erased { (count(*erased, "erased message")) } },
+        });
     }
+    html! { ol.messages { @for row in rows { (row) } } }
 }
 
-fn turn(mark: &TurnMark, session: links::SessionLink) -> Markup {
+/// It has only results, and each stands with its call.
+fn is_shown_elsewhere(shown: &ShownMessage) -> bool {
+    let paired = shown.notes.paired.len();
+    paired > 0 && paired == shown.message.content.len() && !shown.is_wanted
+}
+
+fn turn(mark: &TurnMark, session: SessionLink) -> Markup {
     html! {
         li.turn {
             strong { "Turn" }
+            @if mark.is_resumed { span.tag.changed { "resumed after an interruption" } }
             @if let Some(status) = mark.status.filter(|&status| status != Status::Complete) { span.tag.bad { "read " (status) } }
             @if mark.unseen > 0 { span.tag.bad { "without " (count(mark.unseen, "message")) " above" } }
-            @if mark.omitted > 0 { span.tag.changed { (mark.omitted) " omitted" } }
+            @if mark.dropped > 0 { span.tag.changed { "no room for " (count(mark.dropped, "message")) } }
             @if !mark.has_answer { span.tag.changed { "no answer recorded" } }
             a href=(session.turn(&mark.id)) { "What the model was given" }
-                        @if !mark.has_answer { (moment(mark.committed_at)) }
+            @if !mark.has_answer { (moment(mark.committed_at)) }
         }
     }
 }
 
-fn message(shown: &ShownMessage) -> Markup {
+fn message(shown: &ShownMessage, store: StoreKind, session: Option<SessionLink>) -> Markup {
     let ShownMessage {
-        message, is_wanted, ..
+        message,
+        is_wanted,
+        notes,
+        ..
     } = shown;
+    let field = |name| message.other.get(name).and_then(Value::as_str);
     let is_deleted = message.origin.as_ref().is_some_and(|origin| origin.deleted);
     let is_spoken = matches!(&*message.role, "user" | "assistant")
         || message.other.get("display") == Some(&Value::Bool(true));
-    let content = html! { div.content { @for (index, item) in message.content.iter().enumerate() { (block(shown, index, item)) } } };
+    let content = html! { div.content { @for (position, block) in message.content.iter().enumerate() { (blocks::block(shown, position, block)) } } };
+    // OpenClaw records a turn that failed as a message, often without content.
+    let failure = field("errorMessage")
+        .or(field("stopReason").filter(|reason| matches!(*reason, "error" | "aborted")));
     html! {
         li.message.assistant[message.role == "assistant"].unseen[shown.is_unseen].hit[*is_wanted] id=[is_wanted.then_some(HIT)] tabindex=[is_wanted.then_some("-1")] {
-            header { (author(message)) (tags(shown)) (moment(message.timestamp)) }
+            header {
+                (author(shown, store))
+                (tags(shown))
+                @if let Some((session, id)) = session.zip(notes.turn_id.as_ref()).filter(|_| *is_wanted) { a.hint href=(session.turn(id)) { "Its turn" } }
+                (moment(message.timestamp))
+            }
+            @if let Some(answered) = &notes.answers { (quotation(answered, session)) }
             @if is_deleted {
                 p.hint { "Its author deleted this message." }
             } @else if is_spoken {
                 (content)
+            } @else if message.role == "custom" {
+                details.folded { summary { "Context for the model" @if let Some(kind) = field("customType") { " " code { (kind) } } } (content) }
             } @else {
-                details.folded { summary { (folded_name(message)) } (content) }
+                (blocks::lone_result(field("toolName"), &ToolOutput::of_message(shown)))
             }
-            @if let Some(why) = failure(message) { p.problem { "The turn failed: " (why) } }
+            @if let Some(why) = failure { p.problem { "The turn failed: " (why) } }
         }
     }
 }
 
-fn author(message: &HistoryMessage) -> Markup {
+/// The name to show for a message whose transcript gives none.
+pub fn speaker(message: &HistoryMessage) -> &str {
+    match message.speaker() {
+        "assistant" => "The bot",
+        "user" => "Someone",
+        "toolResult" => "A tool",
+        "custom" => "OpenClaw",
+        name => name,
+    }
+}
+
+fn author(shown: &ShownMessage, store: StoreKind) -> Markup {
+    let message = &shown.message;
     let author = message
         .origin
         .as_ref()
         .and_then(|origin| origin.author.as_ref());
+    let is_a_tools =
+        message.role == "user" && shown.notes.audience.is_some() && message.origin.is_none();
     html! {
-        bdi.author title=[author.map(|author| &author.id)] { (message.speaker()) }
+        bdi.author title=[author.map(|author| &author.id)] {
+            (shown.notes.speaker.as_deref().unwrap_or(if is_a_tools { "A tool" } else { speaker(message) }))
+        }
         @match author.map(|author| (author.kind, author.trusted)) {
-            Some((AuthorKind::Ours, _)) => span.tag { "our bot" },
+            _ if message.role == "assistant" && store == StoreKind::Threadmend => span.tag { "our bot" },
             Some((AuthorKind::Bot, _)) => span.tag { "bot" },
             Some((AuthorKind::Human, false)) => span.tag.bad { "untrusted" },
-            _ => {},
+            _ => {}
+        }
+        @if store == StoreKind::Threadmend { (source(message)) }
+    }
+}
+
+fn source(message: &HistoryMessage) -> Markup {
+    let origin = message.origin.as_ref();
+    let platform = origin
+        .and_then(|origin| platforms::of(&origin.thread))
+        .map_or("the platform", |platform| platform.profile().dialect.title);
+    html! {
+        @match origin.map(|origin| (origin, origin.action.as_ref().map(|action| action.kind))) {
+            Some((_, Some(InteractionKind::Click))) => span.tag.pending { "clicked a button" },
+            Some((_, Some(InteractionKind::Command))) => span.tag.pending { "ran a command" },
+            Some((_, Some(_))) => span.tag.pending { "reacted" },
+            Some((origin, _)) if origin.unconfirmed => span.tag.changed title="An event said so while reads were failing" { "not yet confirmed by " (platform) },
+            Some((origin, _)) if origin.adopted => span.source { "read from " (platform) },
+            Some(_) => span.source { "saved by the bot" },
+            None => span.source { "saved by the bot, not posted" },
         }
     }
 }
@@ -97,108 +171,32 @@ fn author(message: &HistoryMessage) -> Markup {
 fn tags(shown: &ShownMessage) -> Markup {
     let origin = shown.message.origin.as_ref();
     html! {
-        @if origin.is_some_and(|origin| origin.adopted) {
-            span.source title="Fetched from the platform" { "adopted" }
-        } @else {
-            span.source title="Written to the transcript by the bot" { "recorded" }
-        }
         @if origin.is_some_and(|origin| origin.edited) { span.tag.changed { "edited" } }
         @if origin.is_some_and(|origin| origin.deleted) { span.tag.bad { "deleted" } }
-        @if shown.is_unseen { span.tag.bad { "not given to the turn below" } }
-        @if shown.is_pending { span.tag.pending title="No committed turn has had it as it is now" { "pending" } }
-    }
-}
-
-fn folded_name(message: &HistoryMessage) -> Markup {
-    let field = |name| message.other.get(name).and_then(Value::as_str);
-    html! {
-        @match (&*message.role, field("toolName"), field("customType")) {
-            ("custom", _, kind) => { "Context for the model" @if let Some(kind) = kind { " " code { (kind) } } }
-            (_, Some(tool), _) => { "Result of " code { (tool) } }
-            _ => "Result",
+        @match &shown.notes.audience {
+            Some(StepAudience::Everyone) => span.tag title="Every later turn has them" { "steps shared with all" },
+            Some(StepAudience::Asker(name)) => span.tag title="Only this person's later turns have them" { "steps for " bdi { (name.as_deref().unwrap_or("the asker")) } " only" },
+            Some(StepAudience::Nobody) => span.tag title="The question is gone, so no later turn has them" { "steps withheld" },
+            None => {}
         }
+        @if shown.notes.is_uncommitted { span.tag.bad { "turn interrupted, or still running" } }
+        @if shown.is_unseen { span.tag.bad { "not given to the turn below" } }
+        @if shown.is_pending { span.tag.pending title="No committed turn has had it as it is now" { "new to the bot" } }
     }
 }
 
-/// OpenClaw records a turn that failed as a message, often without content.
-fn failure(message: &HistoryMessage) -> Option<&str> {
-    let field = |name| message.other.get(name).and_then(Value::as_str);
-    field("errorMessage")
-        .or(field("stopReason").filter(|reason| matches!(*reason, "error" | "aborted")))
-}
-
-fn block(shown: &ShownMessage, index: usize, block: &ContentBlock) -> Markup {
-    let (file, block) = (Attachment::from_block(block), &block.outline());
-    match (block.text("type"), file) {
-        (_, Some(file)) => attachment(&file),
-        ("text", _) => text::render(block.text("text")),
-        ("image", _) => image(shown, index, image_data(block)),
-        (kind, _) => html! {
-            details.folded {
-                summary {
-                    @match kind {
-                        "toolCall" | "tool_use" | "toolUse" => "Tool call",
-                        "tool_result" => "Tool result",
-                        kind => (kind),
-                    }
-                    @if let Some(name) = block.first(&["name"]) { " " code { (name) } }
-                }
-                (json(block))
-            }
-        },
-    }
-}
-
-pub fn json(value: &Value) -> Markup {
-    html! { pre { (shortened(&format!("{value:#}"), MAX_FOLDED_CHARS)) } }
-}
-
-/// In base64.
-pub fn image_data(block: &Value) -> &str {
-    block["source"]
-        .first(&["data"])
-        .unwrap_or(block.text("data"))
-}
-
-fn image(shown: &ShownMessage, index: usize, base64: &str) -> Markup {
-    let start = base64
-        .get(..16)
-        .and_then(|start| STANDARD.decode(start).ok());
-    let Some(line) = shown
-        .line
-        .filter(|_| start.as_deref().and_then(media_type_of).is_some())
-    else {
-        return html! { p.hint { "An image that is not shown, because it is remote or not PNG, JPEG, GIF or WebP." } };
+fn quotation(answered: &HistoryMessage, session: Option<SessionLink>) -> Markup {
+    let origin = answered.origin.as_ref();
+    let words = html! {
+        bdi { (speaker(answered)) } ": "
+        @if origin.is_some_and(|origin| origin.deleted) { "a deleted message" } @else { bdi { (text::excerpt(&answered.text(), QUOTED_CHARS)) } }
     };
-    let query = [
-        ("path", &*shown.location.to_string()),
-        ("line", &line.to_string()),
-        ("block", &index.to_string()),
-    ];
-    picture(&href("/picture", &query), "An image in the message")
-}
-
-fn picture(src: &str, alt: &str) -> Markup {
-    html! { a.picture href=(src) title="Open at full size" { img src=(src) alt=(alt) loading="lazy"; } }
-}
-
-fn attachment(file: &Attachment) -> Markup {
-    let href = file
-        .path
-        .as_ref()
-        .filter(|path| hash_in(path).is_some())
-        .map(|path| format!("/{path}"));
-    let is_raster = matches!(
-        file.media_type.as_str(),
-        "image/png" | "image/jpeg" | "image/gif" | "image/webp"
-    );
     html! {
-        @if let Some(href) = href.as_ref().filter(|_| is_raster) { (picture(href, &file.name)) }
-        p.file {
-            @if let Some(href) = &href { a href=(href) download=(file.name) { bdi { (file.name) } } } @else { bdi { (file.name) } }
-            span.hint {
-                @if let Some(bytes) = file.size_bytes { " " (size(bytes)) }
-                @if let Some(why) = &file.unavailable { " Not stored: " (why) "." }
+        p.answers.hint {
+            "In answer to "
+            @match session.zip(origin) {
+                Some((session, origin)) => a href=(session.message(&origin.message_id)) { (words) },
+                None => (words),
             }
         }
     }

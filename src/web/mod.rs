@@ -2,12 +2,16 @@
 //! script.
 
 mod archives;
+mod blocks;
 mod conversation;
 mod explain;
 mod files;
+mod health;
+mod inline;
 mod layout;
 mod links;
 mod messages;
+mod missed;
 mod params;
 mod search;
 mod sessions;
@@ -44,6 +48,7 @@ pub fn router(app: App) -> Router<App> {
         .route("/thread", get(explain::explain))
         .route("/turn", get(turn::turn))
         .route("/picture", get(files::picture))
+        .route("/block", get(files::whole_block))
         .route_layer(middleware::from_fn_with_state(app, sign_in::require))
         .route("/sign-in", get(sign_in::ask).post(sign_in::sign_in))
         .route(

@@ -7,7 +7,11 @@ use axum::{
 use serde::de::DeserializeOwned;
 
 use super::layout::WebPage;
-use crate::error::Error;
+use crate::{
+    error::Error,
+    history::{LinkedMessage, Scope},
+    server::App,
+};
 
 /// A query that cannot be read gets a page that says so.
 pub struct QueryOf<T>(pub T);
@@ -34,4 +38,12 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for QueryOf<T> {
 /// An empty form field is one that was not given.
 pub fn given(field: &str) -> Option<String> {
     Some(field.trim().to_owned()).filter(|field| !field.is_empty())
+}
+
+/// The message of a link that has been pasted into a field, if a transcript holds it.
+pub async fn linked_in(app: &App, field: &str) -> Result<Option<LinkedMessage>, Error> {
+    let text = field.to_owned();
+    app.threadmend
+        .blocking(move |this| this.library.linked_message(&text, &Scope::default()))
+        .await
 }

@@ -2,7 +2,10 @@
 
 use std::collections::HashMap;
 
-use axum::extract::State;
+use axum::{
+    extract::State,
+    response::{IntoResponse, Redirect, Response},
+};
 use maud::{Markup, html};
 use rayon::prelude::*;
 use serde::Deserialize;
@@ -11,21 +14,25 @@ use super::{
     conversation::{Channels, title, whose},
     layout::{WebPage, empty, moment, pager, problem},
     links,
-    params::{QueryOf, given},
+    params::{QueryOf, given, linked_in},
 };
 use crate::{
     api::{
         Threadmend,
         reading::{SearchParams, Time},
     },
+    core::Role,
     error::{Error, Result},
     history::{Overview, Scope},
-    recall::{Match, Matches, Pattern},
+    recall::{Match, Matches, Pattern, When},
     server::App,
     transcript::{ArchiveReason, FileName},
 };
 
 const PAGE: usize = 30;
+/// The values of the field `words`. Without one, the text is a phrase.
+const ANY_ORDER: &str = "1";
+const RANKED: &str = "ranked";
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -51,7 +58,8 @@ struct SearchResults {
 async fn find(app: &App, form: &Form) -> Result<SearchResults> {
     let params = SearchParams {
         query: form.q.clone(),
-        words: Some(!form.words.is_empty()),
+        words: Some(form.words == ANY_ORDER),
+        ranked: Some(form.words == RANKED),
         phrase: Some(form.words.is_empty()),
         author: given(&form.author),
         session: given(&form.session)
@@ -66,6 +74,16 @@ async fn find(app: &App, form: &Form) -> Result<SearchResults> {
         ..SearchParams::default()
     };
     let pattern = params.pattern()?;
+    if pattern.has_no_terms() {
+        return Err(Error::invalid(
+            "Nothing can match, because the question has only common words. Add one that tells its topic.",
+        ));
+    }
+    if When::period(form.start.parse().ok(), form.end.parse().ok()).is_empty() {
+        return Err(Error::invalid(
+            "Nothing can match, because From is after To. Swap them, or leave one out.",
+        ));
+    }
     let matches = app.threadmend.search(params).await?;
     let mut paths: Vec<String> = matches.matches.iter().map(|hit| hit.path.clone()).collect();
     paths.dedup();
@@ -99,7 +117,10 @@ async fn find(app: &App, form: &Form) -> Result<SearchResults> {
 pub async fn search(
     State(app): State<App>,
     QueryOf(form): QueryOf<Form>,
-) -> Result<WebPage, WebPage> {
+) -> Result<Response, WebPage> {
+    if let Some(linked) = linked_in(&app, &form.q).await? {
+        return Ok(Redirect::to(&links::linked(&linked)).into_response());
+    }
     let agents = app
         .threadmend
         .blocking(|this| this.library.agents(&Scope::default()))
@@ -127,7 +148,7 @@ pub async fn search(
         @match &found {
             None => (empty("Find what was said", html! { "A search covers active transcripts and archives, ours and OpenClaw's. Case and formatting do not matter." })),
             Some(Err(error)) => (problem(error)),
-            Some(Ok(found)) if found.matches.total == 0 => (empty("No matches", html! { "No message holds “" bdi { (form.q.trim()) } "”. Try words in any order, or fewer filters." })),
+            Some(Ok(found)) if found.matches.total == 0 => (empty("No matches", html! { "No message holds “" bdi { (form.q.trim()) } "”. Try the best matches, or fewer filters." })),
             Some(Ok(found)) => {
                 @let total = found.matches.total;
                 p.hint role="status" { (total) @if total == 1 { " match" } @else { " matches" } }
@@ -136,7 +157,7 @@ pub async fn search(
             }
         }
     };
-    Ok(WebPage::new("Search", "Search", body))
+    Ok(WebPage::new("Search", "Search", body).into_response())
 }
 
 fn fields(form: &Form, agents: &[&str]) -> Markup {
@@ -145,7 +166,8 @@ fn fields(form: &Form, agents: &[&str]) -> Markup {
             label.wide { "Text" input type="search" name="q" value=(form.q) required autofocus[form.q.is_empty()]; }
             label { "Match" select name="words" {
                 option value="" { "As a phrase" }
-                option value="1" selected[!form.words.is_empty()] { "In any order" }
+                option value=(ANY_ORDER) selected[form.words == ANY_ORDER] { "In any order" }
+                option value=(RANKED) selected[form.words == RANKED] { "Best matches first" }
             } }
             button { "Search" }
             div.more {
@@ -182,7 +204,7 @@ fn row(hit: &Match, found: &SearchResults) -> Markup {
                 (moment(hit.timestamp))
             }
             div.line {
-                bdi.author { @match &hit.author { Some(author) => (author.name), None => (hit.role) } }
+                bdi.author { @match &hit.author { Some(author) => (author.name), None if hit.role == Role::Assistant => "The bot", None => "Someone" } }
                 @if let Some(thread) = thread { (found.channels.name(thread)) }
                 @match (overview.map(title), session) {
                     (Some(title), Some(key)) => a.within href=(links::SessionLink { key: key.as_str(), store: hit.store, agent: &hit.agent_id }.family()) { bdi { (title) } },

@@ -1,29 +1,27 @@
 //! A message's text as a chat app shows it, in HTML in which the message cannot do anything.
 //!
-//! A Markdown parser would change what people typed: it takes `2*3*4` for emphasis, a diff for a
-//! list and `[ERROR]: timeout` for a definition. So only what the platforms format is formatted.
+//! Chat apps have fewer blocks than Markdown, and a fence there may begin or end anywhere in a line.
+//! This finds those blocks, and `inline` the markup within the prose between them.
 
 use std::sync::LazyLock;
 
 use maud::{Markup, html};
-use regex::{Captures, Regex};
+use regex::Regex;
 
+use super::inline;
+pub use super::inline::plain;
 use crate::core::text::{one_line, prefix, shortened};
 
 /// Longer text, such as a pasted log, is shown as it is.
 const MAX_FORMATTED_BYTES: usize = 100_000;
 const MAX_DEPTH: usize = 4;
 
-static INLINE: LazyLock<Regex> = LazyLock::new(|| {
-    let pattern = r#"(?x)
-          ```(?<long_code>[^`\n]+)``` | `(?<code>[^`\n]+)`
-        | \[(?<label>[^\[\]\n]+)\]\((?<target>(?:https?://|mailto:)(?:[^\s()]|\([^\s()]*\))+)\)
-        | (?<url>(?-u:\b)https?://(?:[^\s<>()]|\([^\s<>()]*\))*(?:[^\s<>().,;:!?'"*_~\]]|\([^\s<>()]*\)))
-        | (?-u:\B)\*\*(?<bold>[^\s*](?:[^\n]*?[^\s*])??\*?)\*\*(?-u:\B)
-        | (?-u:\B)~~(?<struck>[^\s~](?:[^\n~]*[^\s~])?)~~(?-u:\B)
-        | (?-u:\B)\*(?<starred>[\w@](?:[^\n*]*[^\s*/])?)\*(?-u:\B)
-        | (?-u:\b)_(?<italic>[^\s_](?:[^\n_]*[^\s_])?)_(?-u:\b)
-    "#;
+static BLOCK: LazyLock<Regex> = LazyLock::new(|| {
+    let pattern = r"(?xm)
+          (?<quote>(?:^>(?:\x20.*)?$\n?)+)
+        | (?<table>^\|.*\|\n\|[-:|\x20]*---[-:|\x20]*\|$(?:\n\|.*\|$)*)
+        | ^~~~~\n(?<literal>(?s:.*?))\n~~~~$
+        | (?<indent>^[\x20\t]+)?```(?<fenced>(?s:.+?))```";
     Regex::new(pattern).expect("the pattern is valid")
 });
 
@@ -31,141 +29,86 @@ pub fn render(text: &str) -> Markup {
     if text.len() > MAX_FORMATTED_BYTES {
         return html! { pre { (text) } };
     }
-    blocks(&text.lines().collect::<Vec<_>>(), 0)
-}
-
-/// One line without its markup, for a title.
-pub fn plain(text: &str) -> String {
-    let inner = |found: &Captures| {
-        found
-            .iter()
-            .skip(1)
-            .flatten()
-            .next()
-            .map_or("", |inner| inner.as_str())
-            .to_owned()
-    };
-    // Twice, for a link in bold.
-    INLINE
-        .replace_all(&INLINE.replace_all(text, inner), inner)
-        .into_owned()
+    blocks(&text.replace("\r\n", "\n"), 0)
 }
 
 /// The start of a message, on one line and without its markup.
-pub fn excerpt(text: &str) -> String {
-    const CHARS: usize = 200;
+pub fn excerpt(text: &str, chars: usize) -> String {
     // Markup and links take room that the excerpt does not show.
-    shortened(&plain(&one_line(prefix(text, CHARS * 5))), CHARS)
+    const LONGEST_SOURCE: usize = 4000;
+    shortened(&plain(&one_line(prefix(text, LONGEST_SOURCE))), chars)
 }
 
-/// How many lines a block takes, and how it looks.
-type RenderedBlock = (usize, Markup);
-
-fn blocks(mut lines: &[&str], depth: usize) -> Markup {
-    let (mut rendered, mut prose) = (Vec::new(), Vec::new());
-    let paragraph = |prose: &mut Vec<&str>| {
-        let text = std::mem::take(prose).join("\n");
-        html! { @if !text.trim().is_empty() { p dir="auto" { (inline(text.trim_matches('\n'), 0)) } } }
-    };
-    while let Some(line) = lines.first() {
-        let (taken, block) = code(lines)
-            .or_else(|| quote(lines, depth))
-            .or_else(|| table(lines))
-            .unzip();
-        match block {
-            Some(block) => rendered.extend([paragraph(&mut prose), block]),
-            None => prose.push(*line),
-        }
-        lines = &lines[taken.unwrap_or(1)..];
+fn blocks(text: &str, depth: usize) -> Markup {
+    let (mut rendered, mut done) = (Vec::new(), 0);
+    for found in BLOCK.captures_iter(text) {
+        let part = |name| found.name(name).map(|part| part.as_str());
+        let block = match (
+            part("quote"),
+            part("table"),
+            part("literal"),
+            part("fenced"),
+        ) {
+            (Some(lines), ..) if depth < MAX_DEPTH => quote(lines, depth),
+            (_, Some(rows), ..) => table(rows),
+            (_, _, Some(code), _) => html! { pre { code { (code) } } },
+            (.., Some(code)) if code.contains('\n') => {
+                fenced(code, part("indent").unwrap_or_default())
+            }
+            // Code on one line stays within its sentence.
+            _ => continue,
+        };
+        rendered.extend([paragraph(&text[done..found.get_match().start()]), block]);
+        done = found.get_match().end();
     }
-    html! { @for block in rendered { (block) } (paragraph(&mut prose)) }
+    html! { @for block in rendered { (block) } (paragraph(&text[done..])) }
 }
 
-fn code(lines: &[&str]) -> Option<RenderedBlock> {
-    let opens = |fence: &&str| {
-        lines[0]
-            .strip_prefix(fence)
-            .is_some_and(|language| language.chars().all(char::is_alphanumeric))
+fn paragraph(prose: &str) -> Markup {
+    html! { @if !prose.trim().is_empty() { p dir="auto" { (inline::render(prose.trim_matches('\n'))) } } }
+}
+
+/// One word beside the opening fence may be a language or code, so it is shown as a caption.
+fn fenced(inside: &str, indent: &str) -> Markup {
+    let (first, rest) = inside.split_once('\n').unwrap_or_default();
+    let is_a_caption = !first.trim().contains(char::is_whitespace) && !rest.trim().is_empty();
+    let (caption, code) = if is_a_caption {
+        (first.trim(), rest)
+    } else {
+        ("", inside)
     };
-    let fence = ["```", "~~~~"].into_iter().find(opens)?;
-    // A fence that is never closed takes the rest, so no line is looked at twice.
-    let len = lines[1..]
-        .iter()
-        .take_while(|line| line.trim_end() != fence)
-        .count();
-    (lines.len() > 1).then(|| {
-        (
-            lines.len().min(len + 2),
-            html! { pre { code { (lines[1..=len].join("\n")) } } },
-        )
-    })
-}
-
-fn quote(lines: &[&str], depth: usize) -> Option<RenderedBlock> {
-    let inner: Vec<&str> = lines
-        .iter()
-        .take_while(|_| depth < MAX_DEPTH)
-        .map_while(|line| line.strip_prefix("> ").or((*line == ">").then_some("")))
+    let lines: Vec<&str> = code
+        .lines()
+        .map(|line| line.strip_prefix(indent).unwrap_or(line))
         .collect();
-    (!inner.is_empty()).then(|| {
-        (
-            inner.len(),
-            html! { blockquote { (blocks(&inner, depth + 1)) } },
-        )
-    })
+    html! {
+        @if !caption.is_empty() { div.caption { (caption) } }
+        pre { code { (lines.join("\n").trim_end_matches('\n')) } }
+    }
 }
 
-fn table(lines: &[&str]) -> Option<RenderedBlock> {
-    let is_row = |line: &&&str| line.len() > 1 && line.starts_with('|') && line.ends_with('|');
-    let is_rule = |line: &&str| line.contains("---") && line.chars().all(|c| "|-: ".contains(c));
-    let (head, _) = lines
-        .first()
-        .filter(is_row)
-        .zip(lines.get(1).filter(|line| is_row(line) && is_rule(line)))?;
-    let rows: Vec<&&str> = lines[2..].iter().take_while(is_row).collect();
+fn quote(lines: &str, depth: usize) -> Markup {
+    let inner: Vec<&str> = lines
+        .lines()
+        .map(|line| line.strip_prefix("> ").unwrap_or_default())
+        .collect();
+    html! { blockquote { (blocks(&inner.join("\n"), depth + 1)) } }
+}
+
+/// Unlike in Markdown, a row may have more cells than the head.
+fn table(rows: &str) -> Markup {
     let cells = |row: &str| {
         let cells = row[1..row.len() - 1].replace("\\|", "\n");
         cells
             .split('|')
-            .map(|cell| inline(&cell.trim().replace('\n', "|"), 0))
+            .map(|cell| inline::render(&cell.trim().replace('\n', "|")))
             .collect::<Vec<_>>()
     };
-    let table = html! {
-        table {
-            tr { @for cell in cells(head) { th { (cell) } } }
-            @for row in &rows { tr { @for cell in cells(row) { td { (cell) } } } }
-        }
-    };
-    Some((rows.len() + 2, table))
-}
-
-fn inline(text: &str, depth: usize) -> Markup {
-    let (mut pieces, mut done) = (Vec::new(), 0);
-    for found in INLINE.captures_iter(text).take_while(|_| depth < MAX_DEPTH) {
-        let whole = found.get_match();
-        // In `2**3**4`, the inner stars are no pair.
-        if found.name("starred").is_some()
-            && (text[..whole.start()].ends_with('*') || text[whole.end()..].starts_with('*'))
-        {
-            continue;
-        }
-
-        pieces.push((&text[done..whole.start()], span(&found, depth)));
-        done = whole.end();
-    }
-    html! { @for (before, span) in pieces { (before) (span) } (&text[done..]) }
-}
-
-fn span(found: &Captures, depth: usize) -> Markup {
-    let part = |name| found.name(name).map(|part| part.as_str());
     html! {
-        @if let Some(code) = part("code").or(part("long_code")) { code { (code) } }
-        @if let Some(target) = part("target").or(part("url")) {
-            a href=(target) title=(target) rel="noreferrer" { (part("label").map_or_else(|| target.to_owned(), plain)) }
+        table {
+            @for head in rows.lines().take(1) { tr { @for cell in cells(head) { th { (cell) } } } }
+            @for row in rows.lines().skip(2) { tr { @for cell in cells(row) { td { (cell) } } } }
         }
-        @if let Some(text) = part("bold") { strong { (inline(text, depth + 1)) } }
-        @if let Some(text) = part("struck") { del { (inline(text, depth + 1)) } }
-        @if let Some(text) = part("italic").or(part("starred")) { em { (inline(text, depth + 1)) } }
     }
 }
 
@@ -190,14 +133,38 @@ mod tests {
             "7. seventh",
             "# a comment\n---",
             r"C:\temp\*.log or /var/*/x/*",
+            "**/*.rs and src/**/*.py, or *.c,*.h",
             "[c](javascript:x) [e](/sign-out)",
+            "~one~ and ``` never closed",
         ] {
             assert_eq!(shown(text), format!("<p>{text}</p>"));
         }
         assert_eq!(
-            shown("<script>x</script>"),
-            "<p>&lt;script&gt;x&lt;/script&gt;</p>"
+            shown("<script>x</script> &amp;"),
+            "<p>&lt;script&gt;x&lt;/script&gt; &amp;amp;</p>"
         );
+    }
+
+    #[test]
+    fn a_fence_keeps_its_code_and_leaves_the_prose_around_it() {
+        for (text, html) in [
+            (
+                "```c++\nint *a, *b;\n```",
+                r#"<div class="caption">c++</div><pre><code>int *a, *b;</code></pre>"#,
+            ),
+            (
+                "1. run\n   ```\n   a *b* c\n     d\n   ```\n2. done",
+                "<p>1. run</p><pre><code>a *b* c\n  d</code></pre><p>2. done</p>",
+            ),
+            (
+                "try ```rm *.o\nmake``` and *then* go",
+                "<p>try </p><pre><code>rm *.o\nmake</code></pre><p> and <em>then</em> go</p>",
+            ),
+            ("run ```a *b*``` now", "<p>run <code>a *b*</code> now</p>"),
+            ("~~~~\n```\n~~~~", "<pre><code>```</code></pre>"),
+        ] {
+            assert_eq!(shown(text), html);
+        }
     }
 
     #[test]
@@ -212,7 +179,11 @@ mod tests {
                 r#"<p>see <a href="https://a.example/x_(y)" title="https://a.example/x_(y)">https://a.example/x_(y)</a>.</p>"#,
             ),
             (
-                "a\n```sh\n> **b**\n```\n> c",
+                "**[[FIRING:1] CPU](https://a.example)**",
+                r#"<p><strong><a href="https://a.example" title="https://a.example">[FIRING:1] CPU</a></strong></p>"#,
+            ),
+            (
+                "a\n```\n> **b**\n```\n> c",
                 "<p>a</p><pre><code>&gt; **b**</code></pre><blockquote><p>c</p></blockquote>",
             ),
             (
@@ -222,9 +193,10 @@ mod tests {
         ] {
             assert_eq!(shown(text), html);
         }
-        assert_eq!(
-            plain("**[Latency](https://a.example)** is `high`"),
-            "Latency is high"
+        let alert = format!(
+            "**[Latency](https://a.example/{})** is `high`",
+            "x".repeat(500)
         );
+        assert_eq!(excerpt(&alert, 120), "Latency is high");
     }
 }

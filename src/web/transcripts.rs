@@ -10,8 +10,10 @@ use super::{
     links::{self, href},
     messages,
     params::{QueryOf, given},
+    text,
 };
 use crate::{
+    core::text::count,
     error::Error,
     history::{PageEntry, Scope, Start, StoreKind, Target, TranscriptPage},
     server::App,
@@ -145,12 +147,18 @@ async fn show(
         h1.title { bdi { (title) } }
         (about(&reading, &channels, has_family))
         @if seeks_message && !has_found { (problem("That message is not in this transcript. These are the newest.")) }
+        @if reading.damaged_lines > 0 {
+            (problem(format!("{} of the transcript cannot be read, so messages may be missing here. Restore it from a backup, or sync the thread in full.", count(reading.damaged_lines, "line"))))
+        }
+        @if let Some(summary) = &reading.summary {
+            details.summary { summary { "The summary that the model gets in place of the older messages" } div.content { (text::render(summary)) } }
+        }
         (pager(&reading, wanted, route, "Pages"))
         @if reading.total == 0 {
             (empty("No messages here", html! {
                 @match session_link(&reading).filter(|_| !has_family) {
                     Some(link) => { "If the session was reset, " a href=(link.family()) { "its family" } " has what came before." }
-                    None => "Nothing has been adopted or recorded.",
+                    None => "Nothing has been read or saved yet.",
                 }
             }))
         }

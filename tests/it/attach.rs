@@ -99,6 +99,7 @@ async fn only_a_daemon_that_a_client_started_is_replaced_and_never_under_another
         notice["build"] = "0.0.1".into();
         rig.write("data/daemon.json", notice.to_string());
     };
+    result_of(&mut attaching(&rig, &first)).await;
     let operators = Daemon::spawn(without_tokens(&rig, &["run"])).await;
     pretend_other_release();
     let attached = result_of(&mut attaching(&rig, &first)).await;

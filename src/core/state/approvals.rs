@@ -62,6 +62,13 @@ impl SessionState {
         calls
     }
 
+    pub fn awaits_approval(&self, call: &Call) -> bool {
+        let mut pending = self
+            .standing_approvals()
+            .flat_map(|approval| self.calls_of(approval));
+        call.result.is_none() && pending.any(|pending| pending.block == call.block)
+    }
+
     /// Whether a pending call has been given its result since this entry.
     pub(super) fn has_settled_call_since(&self, entry: Seq) -> bool {
         let mut calls = self

@@ -12,6 +12,7 @@ mod fold;
 mod message;
 mod offer;
 mod running;
+mod standing;
 mod summaries;
 mod timeline;
 
@@ -27,6 +28,7 @@ pub use fold::Line;
 pub use message::{Delivery, Fetched, MessageIndex, MessageLines, MessageState};
 pub use offer::Offer;
 pub use running::RunningTurn;
+pub use standing::TurnStanding;
 pub use timeline::{Item, PlacedItem};
 
 use super::{

@@ -2,7 +2,7 @@
 
 use super::{MessageIndex, MessageState, SessionState, TurnGroup, message::Anchor};
 use crate::core::{
-    AuthorKind, Placement, Role, SortKey,
+    AuthorKind, MessageId, Placement, Role, SortKey,
     batch::{Batch, Place},
 };
 
@@ -147,6 +147,32 @@ impl SessionState {
             .filter(|placed| !placed.is_root() && !cut.keeps(placed.place, placed.is_other_bot()))
             .map(messages_in)
             .sum()
+    }
+
+    /// The ids of those of them that were posted, oldest first.
+    pub fn dropped_ids(&self, batch: &Batch) -> Vec<MessageId> {
+        let Some(cut) = batch.cut else {
+            return Vec::new();
+        };
+        let dropped = self
+            .items_of(batch)
+            .filter(|placed| !placed.is_root() && !cut.keeps(placed.place, placed.is_other_bot()));
+        let messages = dropped.flat_map(|placed| match placed.item {
+            Item::Message(message) => vec![message],
+            Item::Turns(group) => group
+                .turns
+                .iter()
+                .rev()
+                .map(|&turn| self.at(turn))
+                .collect(),
+            Item::LeftOut(_) => Vec::new(),
+        });
+        let mut ids: Vec<MessageId> = messages
+            .filter(|message| batch.knew_of(message))
+            .filter_map(|message| message.id.clone())
+            .collect();
+        ids.reverse();
+        ids
     }
 
     /// Gives the turns of the commit that has just ended their places.

@@ -50,6 +50,8 @@ pub struct Run<'a> {
     /// It walks in full only because the session has no watermark yet.
     pub is_first_read: bool,
     pub doubts: Doubts,
+    /// The platform has said that the session's thread is deleted.
+    is_gone: bool,
     last_sync: Option<LastSync>,
     saved_at: Instant,
 }
@@ -81,6 +83,7 @@ pub async fn run(
         has_walked_in_full: false,
         is_first_read: false,
         doubts: Doubts::default(),
+        is_gone: false,
         last_sync: None,
         saved_at: Instant::now(),
     };
@@ -110,7 +113,7 @@ impl Run<'_> {
         let start = self.writer.fetch_start();
         let outcome = match self.take_steps(began_at).await {
             Err(Stop::Gone(reason)) if self.writer.session.is_some() => {
-                self.mark = Watermark::default();
+                (self.mark, self.is_gone) = (Watermark::default(), true);
                 self.writer
                     .merge(start, Vec::new(), |merger| {
                         deletions_of_thread(merger.state, merger.start)

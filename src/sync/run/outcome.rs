@@ -116,13 +116,17 @@ impl Run<'_> {
         progress.conclude(reason);
 
         let syncer = self.writer.syncer;
-        let last_sync = LastSync::after(
+        let after = LastSync::after(
             self.last_sync.as_ref(),
             &progress.synced,
             request.cause,
             self.writer.session.as_ref(),
             &self.mark,
         );
+        let last_sync = LastSync {
+            is_gone: self.is_gone,
+            ..after
+        };
         match &self.writer.session {
             Some(session) => syncer.update_state(
                 &session.id,

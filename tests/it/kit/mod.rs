@@ -89,7 +89,7 @@ impl Rig {
 
     /// Its store is on PostgreSQL if `THREADMEND_TEST_STORE` is set.
     pub async fn with(settings: Settings<'_>) -> Self {
-        Self::on(Database::create(), settings).await
+        Self::with_store(Database::create(), settings).await
     }
 
     /// For a test that handles the store's files.
@@ -98,10 +98,10 @@ impl Rig {
     }
 
     pub async fn on_folder_with(settings: Settings<'_>) -> Self {
-        Self::on(None, settings).await
+        Self::with_store(None, settings).await
     }
 
-    async fn on(database: Option<Database>, settings: Settings<'_>) -> Self {
+    async fn with_store(database: Option<Database>, settings: Settings<'_>) -> Self {
         // In memory where there is such a folder, since syncing to a disk would be most of the
         // time.
         let home = tempfile::tempdir_in("/dev/shm")

@@ -1,0 +1,112 @@
+//! Which transcripts fit the words of a description, such as "checkout Kofi yesterday".
+
+use foldhash::HashMap;
+use rayon::prelude::*;
+
+use super::{
+    Matching, Pattern, Period, Query, Recall, SearchTerms, When,
+    search::{Naming, Search},
+    subject::{SearchedTranscript, TextSource, read},
+};
+use crate::{
+    core::time::Millis,
+    error::Result,
+    history::{Scope, TranscriptTraits},
+};
+
+/// One word. It fits by what was said, by who said it, or as the day on which something was said.
+struct Clue<'a> {
+    search: Search<'a>,
+    person: Naming,
+    day: Option<Period>,
+}
+
+impl Clue<'_> {
+    fn fits(&self, subject: &SearchedTranscript, buffer: &mut Vec<u8>) -> bool {
+        let is_said = |buffer: &mut Vec<u8>| match &subject.known {
+            TextSource::Indexed(_) => self.search.matching(subject, buffer).len() > 0,
+            TextSource::Read(_) => self
+                .search
+                .read_file(subject.source, None, buffer)
+                .hits
+                .iter()
+                .any(|hit| subject.shows(hit)),
+        };
+        subject
+            .summary()
+            .people
+            .iter()
+            .any(|person| self.person.fits(person))
+            || self
+                .day
+                .as_ref()
+                .is_some_and(|day| subject.has_message_in(day))
+            || is_said(buffer)
+    }
+}
+
+/// "3d" is more likely a word than a time.
+fn day_in(word: &str) -> Option<Period> {
+    let is_a_day = word.contains('-') || !word.contains(|letter: char| letter.is_ascii_digit());
+    let when: When = word.parse().ok().filter(|_| is_a_day)?;
+    Some(When::period(Some(when), Some(when)))
+}
+
+impl Recall {
+    /// By path.
+    pub fn describe(
+        &self,
+        words: &[String],
+        scope: &Scope,
+    ) -> Result<HashMap<String, TranscriptTraits>> {
+        let (sources, snapshot) =
+            rayon::join(|| self.library.sources(scope), || self.index.snapshot());
+        let sources = sources?;
+        let terms = |word: &String| {
+            let word = word
+                .strip_prefix('@')
+                .filter(|name| !name.is_empty())
+                .unwrap_or(word);
+            Ok(SearchTerms {
+                pattern: Pattern::new(word, Matching::Substring)?,
+                author: None,
+                session: None,
+            })
+        };
+        let terms: Vec<SearchTerms> = words.iter().map(terms).collect::<Result<_>>()?;
+        let query = Query {
+            scope: scope.clone(),
+            period: Millis::MIN..=Millis::MAX,
+            offset: 0,
+            limit: 0,
+        };
+        let clue = |(word, wanted)| Clue {
+            search: Search::new(wanted, &query, &snapshot, &sources),
+            person: Naming::new(word),
+            day: day_in(word),
+        };
+        let clues: Vec<Clue> = words
+            .iter()
+            .map(String::as_str)
+            .zip(&terms)
+            .map(clue)
+            .collect();
+        let subjects = self.subjects(&sources, &snapshot, |source, _| {
+            Some(read(source, None, |_, _| false))
+        });
+        let traits = |buffer: &mut Vec<u8>, subject: &SearchedTranscript| {
+            let fitting = clues
+                .iter()
+                .enumerate()
+                .map(|(number, clue)| u32::from(clue.fits(subject, buffer)) << number)
+                .sum();
+            let summary = subject.summary();
+            let last_at = (summary.turns > 0).then_some(summary.last_at);
+            (
+                subject.source.location.path().into_owned(),
+                TranscriptTraits { last_at, fitting },
+            )
+        };
+        Ok(subjects.par_iter().map_init(Vec::new, traits).collect())
+    }
+}
