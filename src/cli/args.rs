@@ -418,6 +418,9 @@ pub struct ReplayArgs {
     /// A user, bot or application id of our bot; may be repeated
     #[arg(long = "self", value_name = "ID", value_delimiter = ',')]
     pub self_ids: Vec<String>,
+    /// Of a Slack export, replay only the channel with this name or id
+    #[arg(long, value_name = "NAME")]
+    pub channel: Option<String>,
     /// Start from a copy of this transcript
     #[arg(long, value_name = "FILE")]
     pub transcript: Option<PathBuf>,
@@ -433,7 +436,7 @@ pub struct ReplayArgs {
     /// With --serve, also run a daemon on a scratch store in front of it
     #[arg(long, requires = "serve")]
     pub daemon: bool,
-    /// Play the thread only as far as this message; --serve then prints its event
+    /// Play the thread as it stood when this message was posted; --serve then prints its event
     #[arg(long, value_name = "ID")]
     pub until: Option<String>,
     /// The port for --serve [default: a free one]

@@ -3,13 +3,9 @@
 use std::{
     io::Read,
     process::{Child, Command, Stdio},
-    time::{Duration, Instant},
 };
 
-use nix::{
-    sys::signal::{Signal, kill},
-    unistd::Pid,
-};
+use nix::unistd::Pid;
 use secrecy::ExposeSecret;
 use serde_json::json;
 

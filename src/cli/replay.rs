@@ -71,7 +71,9 @@ async fn serve(
         "Serving at {url}; use it as base_url, with any token. Threads:\n{}\n",
         threads.join("\n")
     );
-    text += &format!("What a bot posts shows at {url}/replay/actions\n");
+    text += &format!(
+        "What a bot posts shows at {url}/replay/actions, and a test acts as a person at {url}/replay/person\n"
+    );
     let mut greeting = json!({ "url": url, "threads": threads });
     if let Some((event, recorded)) = event.zip(recording.threads.first()) {
         text += &format!(
@@ -104,9 +106,13 @@ async fn serve(
 }
 
 pub async fn replay(args: ReplayArgs, admission: Admission, as_json: bool) -> Result<Report> {
-    let (path, transcript) = (args.path.clone(), args.transcript.clone());
+    let (path, channel, transcript) = (
+        args.path.clone(),
+        args.channel.clone(),
+        args.transcript.clone(),
+    );
     let load = move || {
-        let mut recording = Recording::load(&path)?;
+        let mut recording = Recording::load_channel(&path, channel.as_deref())?;
         transcript
             .map(|path| recording.start_from(&path))
             .transpose()?;
@@ -115,7 +121,7 @@ pub async fn replay(args: ReplayArgs, admission: Admission, as_json: bool) -> Re
     let mut recording = blocking(load).await?.with_self(&args.self_ids);
     let server = ReplayServer::start(args.port.unwrap_or(0)).await?;
     server.set_paging(Paging::of(args.page_size).newest_first(args.newest_first));
-    server.link_files(&mut recording);
+    recording.link_files(&server.url());
     let event = args
         .until
         .map(|given| recording.rewind_to(&message_id(given)))
@@ -170,11 +176,7 @@ fn describe(replayed: &Replayed) -> String {
             reason_line(thread.reason.as_ref())
         )
     });
-    if replayed.threads.is_empty() {
-        "No message in it has replies.\n".into()
-    } else {
-        threads.collect::<Vec<_>>().join("\n")
-    }
+    threads.collect::<Vec<_>>().join("\n")
 }
 
 fn update(replayed: &Replayed, path: &Path) -> Result<Report> {

@@ -71,7 +71,7 @@ pub struct SyncSettings {
     #[serde(deserialize_with = "duration")]
     pub retry_backoff: Duration,
     #[serde(deserialize_with = "message_count")]
-    window: usize,
+    pub window: usize,
     #[serde(deserialize_with = "message_count")]
     catch_up: usize,
     /// The most known messages that a turn with a format reads again.

@@ -94,6 +94,8 @@ pub(crate) enum Sign {
     Gone,
     /// It lists no messages where there are some.
     Silence,
+    /// The server does not serve this kind of request at all.
+    NoSuchRoute,
 }
 
 impl Reason {

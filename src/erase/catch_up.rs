@@ -5,7 +5,12 @@ use std::{collections::HashSet, sync::Arc};
 
 use parking_lot::Mutex;
 
-use super::{Eraser, fate::Policy, job::ErasureJob, sweep::ThreadList};
+use super::{
+    Eraser,
+    fate::{Policy, Withdrawn},
+    job::ErasureJob,
+    sweep::ThreadList,
+};
 use crate::{
     blocking::blocking,
     core::{
@@ -72,7 +77,7 @@ impl Eraser {
 
         let policy = Policy {
             erasures: Erasures::new(premises.marks.clone(), None),
-            erases_deleted: false,
+            withdrawn: Withdrawn::Stays,
             is_new: false,
         };
         let list = match only {

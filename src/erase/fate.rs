@@ -23,14 +23,35 @@ use crate::{
 #[derive(Clone)]
 pub struct Policy {
     pub erasures: Erasures,
-    /// Deleted and edited-away text goes too.
-    pub erases_deleted: bool,
+    pub withdrawn: Withdrawn,
     /// The erasure has just been asked for, so what is stored was posted before it even if the
     /// platform's clock is ahead of ours. Later passes go by a message's own time, as a fetch does.
     pub is_new: bool,
 }
 
+/// What becomes of text that its author has taken back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Withdrawn {
+    Stays,
+    /// What an edit has replaced stays.
+    GoesIfDeleted,
+    Goes,
+}
+
 impl Policy {
+    pub fn erases_deleted(&self) -> bool {
+        self.withdrawn != Withdrawn::Stays
+    }
+
+    /// Whether the earlier versions of a message go.
+    fn erases_past_of(&self, message: &MessageState) -> bool {
+        match self.withdrawn {
+            Withdrawn::Stays => false,
+            Withdrawn::GoesIfDeleted => message.is_deleted(),
+            Withdrawn::Goes => true,
+        }
+    }
+
     /// Whether something stored that this author wrote at this time goes with them.
     fn takes(&self, thread: &ThreadRef, author: &str, time: Millis) -> bool {
         let time = if self.is_new { Millis::MIN } else { time };
@@ -204,7 +225,7 @@ fn doomed_summaries(
                 || (is_archive && findings.is_edited_elsewhere(message));
             message.id.as_ref().is_some_and(is_named)
                 || policy.erasures.is_expired(message.time)
-                || (policy.erases_deleted && has_changed)
+                || (policy.erases_past_of(message) && has_changed)
         };
         let is_doomed = summary.has_lost_a_source
             || summary
@@ -332,7 +353,7 @@ impl<'a> LineJudge<'a> {
             .findings
             .changed
             .keys()
-            .filter(|_| self.policy.erases_deleted);
+            .filter(|_| self.policy.erases_deleted());
         let mut ids = self.findings.erased.iter().chain(changed);
         // There is no telling whose words a damaged summary has.
         memmem::find(bytes, b"threadmend.summary").is_some()
@@ -348,7 +369,7 @@ impl<'a> LineJudge<'a> {
         meta: &Meta,
     ) -> Fate {
         let stored = self.state.stored(id);
-        let is_outdated_copy = self.policy.erases_deleted
+        let is_outdated_copy = self.policy.erases_deleted()
             && self.is_archive
             && stored.is_some_and(|stored| self.findings.is_edited_elsewhere(stored));
         if self.findings.erased.contains(id) {
@@ -360,9 +381,9 @@ impl<'a> LineJudge<'a> {
             // Without its id, since the message itself lives on.
             return Fate::Erase(Erased::default());
         }
-        if self.policy.erases_deleted
-            && stored.is_some_and(|stored| is_withdrawn(stored, line, meta))
-        {
+        if stored.is_some_and(|stored| {
+            self.policy.erases_past_of(stored) && is_withdrawn(stored, line, meta)
+        }) {
             return Fate::Blank;
         }
         if let Some(fate) = self.fate_of_forwards(line, id, meta) {
@@ -380,7 +401,7 @@ impl<'a> LineJudge<'a> {
         let has_changed = answered.is_some_and(|id| self.findings.changed.contains_key(id))
             || stored.is_some_and(|stored| stored.fetched_entry() != Some(line.seq));
         let is_old_text =
-            self.policy.erases_deleted && has_changed && !self.is_current_quote(answered, line);
+            self.policy.erases_deleted() && has_changed && !self.is_current_quote(answered, line);
         if is_erased || is_old_text {
             Fate::DropQuote
         } else {

@@ -33,7 +33,7 @@ use crate::{
     shelf::Shelf,
     transcript::{Body, Session, Store, Stores},
 };
-use fate::{Findings, LineJudge, Policy};
+use fate::{Findings, LineJudge, Policy, Withdrawn};
 use job::ErasureJob;
 use marks::MarksFile;
 use sweep::files_on;
@@ -126,7 +126,7 @@ impl Eraser {
         mark(&mut marks);
         let policy = Policy {
             erasures: Erasures::new(Arc::new(marks), None),
-            erases_deleted: false,
+            withdrawn: Withdrawn::Stays,
             is_new: true,
         };
         let mut job = (!is_dry_run).then(|| ErasureJob::new(self));
@@ -165,11 +165,14 @@ impl Eraser {
     pub fn apply_retention(&self) -> Result<Erasure> {
         let policy = Policy {
             erasures: self.erasures()?,
-            erases_deleted: self.settings.get().retention.erase_deleted,
+            withdrawn: match self.settings.get().retention.erase_deleted {
+                true => Withdrawn::Goes,
+                false => Withdrawn::Stays,
+            },
             is_new: false,
         };
         let mut job = ErasureJob::new(self);
-        if !policy.erases_deleted
+        if !policy.erases_deleted()
             && !policy.erasures.has_people()
             && policy.erasures.expired_before().is_none()
         {
@@ -191,7 +194,7 @@ impl Eraser {
     ) -> Result<()> {
         let policy = Policy {
             erasures: Erasures::new(self.marks.load()?, None),
-            erases_deleted: false,
+            withdrawn: Withdrawn::Stays,
             is_new: false,
         };
         let mut findings = Findings::default();
@@ -224,11 +227,12 @@ impl Eraser {
         Ok(erased)
     }
 
-    /// A copy of the transcript without deleted and edited-away text, for a recording.
+    /// A copy of the transcript without deleted and erased text, for a recording. What was edited
+    /// away stays, because a replay must give the model what it had at the time.
     pub fn clean_copy(&self, session: &Session) -> Result<Body> {
         let policy = Policy {
             erasures: self.erasures()?,
-            erases_deleted: true,
+            withdrawn: Withdrawn::GoesIfDeleted,
             is_new: false,
         };
         let mut findings = Findings::default();

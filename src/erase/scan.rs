@@ -39,7 +39,7 @@ pub fn may_be_concerned(line: &RawLine, thread: &ThreadRef, policy: &Policy) -> 
         || is_erased_line(line.bytes)
         || memmem::find(line.bytes, forwards::ERASED.as_bytes()).is_some()
         || names_erased_person(line.bytes, thread, &policy.erasures)
-        || (policy.erases_deleted && tells_of_change())
+        || (policy.erases_deleted() && tells_of_change())
 }
 
 pub struct ListedTranscript {

@@ -157,7 +157,7 @@ impl<'a> Sweep<'a> {
         let has_age_limit = policy.erasures.expired_before().is_some();
         Self {
             policy,
-            kind: format!("{} {has_age_limit}", policy.erases_deleted),
+            kind: format!("{} {has_age_limit}", policy.erases_deleted()),
             people: policy.erasures.hash_of_people(),
         }
     }

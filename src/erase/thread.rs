@@ -56,7 +56,7 @@ impl ThreadErasure<'_> {
         }
         let mut messages = HashSet::new();
         for file in &self.files {
-            if self.policy.erases_deleted && job.is_some() {
+            if self.policy.erases_deleted() && job.is_some() {
                 self.pass_on_deletions(file)?;
             }
             let session = self.store.open_file(file)?;

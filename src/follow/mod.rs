@@ -21,7 +21,7 @@ use std::{
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-pub use health::{PlatformPause, QuotaUse, ReadingHealth};
+pub use health::{PlatformPause, ReadingHealth};
 pub use mentions::Missed;
 pub use missed::MissedMentions;
 pub use threads::{FailingChannel, ThreadRow, Threads};

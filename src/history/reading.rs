@@ -11,9 +11,7 @@ use super::{
     work::{MessageNotes, NoteTaker, join_openclaws},
 };
 use crate::{
-    core::{
-        ContentBlock, MessageId, SessionKey, SortKey, ThreadRef, entry::SummaryEntry, time::Millis,
-    },
+    core::{MessageId, SessionKey, SortKey, ThreadRef, entry::SummaryEntry, time::Millis},
     error::{Error, ErrorCode, Result},
 };
 

@@ -19,6 +19,8 @@ pub struct Dialect {
     pub limits_each_second: bool,
     /// It holds some apps to one request a minute.
     pub restricts_some_apps: bool,
+    /// The lanes that it allows only so many requests a minute, whatever `requests_per_minute` says.
+    pub slow_lanes: &'static [(&'static str, NonZeroU32)],
     /// Files come from `base_url`, and the token is for no other origin that a download leads to.
     pub serves_files_itself: bool,
     /// What to check when a web page comes in place of a file.
@@ -116,6 +118,7 @@ pub struct Transfer {
 #[cfg(test)]
 impl AccountConfig {
     pub const TEST_DIALECT: Dialect = Dialect {
+        slow_lanes: &[("slow", NonZeroU32::new(20).unwrap())],
         key: "fake",
         title: "Fake",
         limits_each_second: false,

@@ -157,6 +157,15 @@ impl Drop for WiderShare {
     }
 }
 
+impl QuotaQueue {
+    fn new(per_minute: NonZeroU32) -> Self {
+        Self {
+            quota: Quota::new(per_minute),
+            queue: BTreeSet::new(),
+        }
+    }
+}
+
 impl PacerState {
     fn share(&self) -> Share {
         if self.widenings > 0 {
@@ -166,10 +175,9 @@ impl PacerState {
         }
     }
     fn lane(&mut self, name: &'static str, per_minute: NonZeroU32) -> &mut QuotaQueue {
-        self.lanes.entry(name).or_insert_with(|| QuotaQueue {
-            quota: Quota::new(per_minute),
-            queue: BTreeSet::new(),
-        })
+        self.lanes
+            .entry(name)
+            .or_insert_with(|| QuotaQueue::new(per_minute))
     }
 
     fn paused_until(&self, bucket: &str, now: Instant) -> Option<Instant> {
@@ -187,11 +195,14 @@ impl Pacer {
         let per_second = NonZeroU32::new(per_minute.get() / 60).unwrap_or(NonZeroU32::MIN);
         let each_second =
             || RateLimiter::direct_with_clock(governor::Quota::per_second(per_second), TokioClock);
+        let slow_lane = |&(name, most): &(&'static str, NonZeroU32)| {
+            (name, QuotaQueue::new(most.min(per_minute)))
+        };
         Self {
             per_minute,
             each_second: account.dialect.limits_each_second.then(each_second),
             state: Mutex::new(PacerState {
-                lanes: HashMap::new(),
+                lanes: account.dialect.slow_lanes.iter().map(slow_lane).collect(),
                 pauses: HashMap::new(),
                 widenings: 0,
                 arrivals: 0,
@@ -384,6 +395,17 @@ mod tests {
             seconds.push(admitted(&pacer, &cx, start).await);
         }
         assert_eq!(seconds, [0, 0, 0, 0, 0, 60]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_slow_lane_keeps_its_own_limit() {
+        let (pacer, start, cx) = (pacer(40), Instant::now(), work(Priority::Waiting));
+        let mut seconds = Vec::new();
+        for _ in 0..21 {
+            pacer.admit("slow", "bucket", &cx).await.unwrap();
+            seconds.push(start.elapsed().as_secs());
+        }
+        assert_eq!(seconds[19..], [0, 60]);
     }
 
     #[tokio::test(start_paused = true)]

@@ -15,7 +15,8 @@ use url::Url;
 #[cfg(any(test, fuzzing))]
 pub use adapter::names::Names;
 pub use adapter::{
-    action::EventAction, places::*, platform::EventTarget, platform::*, recording, source::*, stage,
+    action::EventAction, gesture, places::*, platform::EventTarget, platform::*, recording,
+    source::*, stage, version,
 };
 
 use crate::{

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     Query, Recall,
     digest::{Summary, digest},
-    subject::{SearchedTranscript, TextSource, read},
+    subject::{SearchedTranscript, read},
 };
 use crate::{
     core::time::Millis,

@@ -10,7 +10,7 @@ use super::{
     Query, Recall,
     digest::{Summary, TextRecord},
     fold::{fold_into, plain},
-    pattern::{Matching, Pattern},
+    pattern::Pattern,
     prefilter::{ArchivedKeys, Prefilter},
     question::RankedQuery,
     ranking::Candidate,
@@ -21,7 +21,7 @@ use super::{
 use crate::{
     core::{Role, SessionKey, text::prefix, time::Millis},
     error::Result,
-    history::{Person, Scope, Spoken, StoreKind, TranscriptFile},
+    history::{Person, Spoken, StoreKind, TranscriptFile},
     transcript::LineSource,
 };
 
@@ -422,6 +422,7 @@ fn snippet(text: &str, pattern: &Pattern) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::recall::pattern::Matching;
 
     #[test]
     fn a_snippet_has_40_characters_before_and_80_after() {

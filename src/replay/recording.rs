@@ -24,6 +24,8 @@ pub struct Recording {
     pub(crate) threads: Vec<RecordedThread>,
     /// The bot's transcript of the first thread, if it was recorded too.
     pub(crate) session: Option<RecordedSession>,
+    /// It is a whole workspace's, so a channel in it has more than a first read would take.
+    pub(crate) is_export: bool,
 }
 
 /// The fields by which the kinds of JSON object are told apart.
@@ -54,17 +56,29 @@ impl Recording {
         Self {
             threads,
             session: None,
+            is_export: false,
         }
     }
 
     /// Reads any file or folder that `threadmend replay` takes. It blocks.
     pub fn load(path: &Path) -> Result<Self, Error> {
+        Self::load_channel(path, None)
+    }
+
+    /// [`Self::load`], of only one channel of a workspace's export.
+    pub(crate) fn load_channel(path: &Path, channel: Option<&str>) -> Result<Self> {
         let metadata = fs::metadata(path).cannot("read", path)?;
         let loaded = match platforms::ALL
             .iter()
-            .find_map(|platform| platform.replay().import_archive(path))
+            .find_map(|platform| platform.replay().import_archive(path, channel))
         {
-            Some(threads) => threads.map(Self::of),
+            Some(threads) => threads.map(|threads| Self {
+                is_export: true,
+                ..Self::of(threads)
+            }),
+            None if channel.is_some() => Err(Error::invalid(
+                "it is no workspace's export; leave out --channel",
+            )),
             None if metadata.len() > MAX_FILE_BYTES => Err(Error::new(
                 ErrorCode::TooLarge,
                 "a recording has at most 1 GiB; export fewer messages",
@@ -144,8 +158,8 @@ impl Recording {
             }
         };
         Ok(Self {
-            threads: vec![recorded],
             session,
+            ..Self::of(vec![recorded])
         })
     }
 
@@ -166,7 +180,8 @@ impl Recording {
     }
 
     /// Goes back to the moment at which a message was posted: its thread comes first and ends with
-    /// it, and the session has not heard of it. It gives the event that announced the message.
+    /// it, and the session has not heard of it. With a session, later edits are taken back too. It
+    /// gives the event that announced the message.
     pub fn rewind_to(&mut self, message_id: &str) -> Result<Value, Error> {
         let found = self
             .threads
@@ -194,6 +209,10 @@ impl Recording {
         self.threads.swap(0, number);
         let recorded = &mut self.threads[0];
         if let Some(session) = &mut self.session {
+            let trigger = recorded.messages[last].id.clone().ok_or_else(unknown)?;
+            platform
+                .replay()
+                .restate(recorded, &session.undo_edits_after(&trigger));
             session.rewind_before(platform, &recorded.messages[last..]);
         }
         recorded.messages.truncate(last + 1);

@@ -19,7 +19,7 @@ use crate::{
     files::Files,
     history::{HistoryMessage, HistoryPaging, Scope},
     platforms,
-    sync::{SyncRequest, deadline_in},
+    sync::{MAX_MESSAGES, SyncRequest, deadline_in},
     transcript::{Body, DataFolder, HeaderError, Storage, first_line, parse_header},
 };
 
@@ -43,6 +43,7 @@ pub struct Scratch {
     threads: Vec<ThreadRef>,
     /// Of the transcript that the store starts with.
     header: Option<Header>,
+    is_export: bool,
     _folder: TempDir,
 }
 
@@ -118,6 +119,7 @@ impl Scratch {
             Ok(Self {
                 config,
                 threads,
+                is_export: recording.is_export,
                 header: recording.session.map(|session| session.header),
                 _folder: folder,
             })
@@ -127,7 +129,11 @@ impl Scratch {
 
     /// Syncs each thread, which the server must be playing.
     pub async fn replay(&self) -> Result<Replayed> {
-        let threadmend = Threadmend::new(self.config.clone());
+        let mut config = self.config.clone();
+        if self.is_export {
+            config.sync.window = MAX_MESSAGES;
+        }
+        let threadmend = Threadmend::new(config);
         let mut threads = Vec::new();
         for thread in &self.threads {
             let key = self

@@ -6,11 +6,15 @@ use serde_json::Value;
 
 use crate::{
     core::{
-        SortKey,
+        MessageId, SortKey,
         entry::Header,
         json::{self, Json},
     },
-    platforms::{Platform, recording::RawMessage},
+    platforms::{
+        Platform,
+        recording::RawMessage,
+        version::{Version, Versions},
+    },
     transcript::{Body, Lines, parse_header},
 };
 
@@ -44,6 +48,54 @@ impl RecordedSession {
 
     pub fn to_jsonl(&self) -> String {
         self.lines.iter().map(|line| format!("{line}\n")).collect()
+    }
+
+    /// Drops the edits and summaries that came after the turn for this trigger began. It gives the
+    /// messages as they then stood.
+    pub fn undo_edits_after(&mut self, trigger: &MessageId) -> Versions {
+        let began = self.line_at_turn(trigger);
+        let mut versions = Versions::new();
+        for line in self.lines.iter().take(began + 1) {
+            match version_in(line) {
+                // An event or a read has called it deleted.
+                Some((id, None)) => _ = versions.remove(&id),
+                Some((id, Some(version))) => _ = versions.insert(id, version),
+                None => {}
+            }
+        }
+        let is_later_word = |line: &Value| match line.text("customType") {
+            "threadmend.revision" => {
+                line["data"]["kind"] != "deleted" && !line["threadmend"].flag("inCommit")
+            }
+            other => other == "threadmend.summary",
+        };
+        let later = self.lines.split_off((began + 1).min(self.lines.len()));
+        self.lines
+            .extend(later.into_iter().filter(|line| !is_later_word(line)));
+        versions
+    }
+
+    /// The index of the transcript's last line when the first turn for the trigger began.
+    fn line_at_turn(&self, trigger: &MessageId) -> usize {
+        let lines = || self.lines.iter().enumerate();
+        let batches = self.lines.iter().map(|line| &line["data"]["batch"]);
+        let mut of_trigger = batches.filter(|batch| batch["trigger"]["id"] == trigger.as_str());
+        if let Some(at) = of_trigger.find_map(|batch| batch["at"].as_u64()) {
+            let is_before = |(index, line): &(usize, &Value)| {
+                line["seq"].as_u64().unwrap_or(*index as u64 + 1) <= at
+            };
+            return lines().rfind(is_before).map_or(0, |(index, _)| index);
+        }
+        // A turn that was never committed had what the read that found its trigger had found.
+        let fetched_at = |line: &Value| line["threadmend"]["fetchedAt"].as_i64();
+        let holds_it = |line: &&Value| line["message"]["origin"]["messageId"] == trigger.as_str();
+        let found_at = self.lines.iter().find(holds_it).and_then(fetched_at);
+        let is_later = |line: &Value| found_at.is_some() && fetched_at(line) > found_at;
+        self.lines
+            .iter()
+            .position(is_later)
+            .unwrap_or(self.lines.len())
+            .saturating_sub(1)
     }
 
     /// Drops what the session has learned and done since the first of these messages was posted.
@@ -115,4 +167,30 @@ fn reads_through(data: &Value, order: SortKey) -> bool {
         .text("through")
         .parse::<SortKey>()
         .is_ok_and(|through| through >= order)
+}
+
+/// The message that a line holds or revises, with nothing if it has no content there.
+fn version_in(line: &Value) -> Option<(MessageId, Option<Version>)> {
+    let (id, content) = match line.text("customType") {
+        "threadmend.revision" => (&line["data"]["messageId"], line["data"].list("content")),
+        _ => (
+            &line["message"]["origin"]["messageId"],
+            line["message"].list("content"),
+        ),
+    };
+    let texts: Vec<&str> = content
+        .iter()
+        .filter(|block| block["type"] == "text")
+        .map(|block| block.text("text"))
+        .collect();
+    let meta = &line["threadmend"];
+    let version = Version {
+        text: texts.join("\n\n"),
+        mentions: serde_json::from_value(meta["mentions"].clone()).unwrap_or_default(),
+        edited_at: meta["editedAt"].as_i64(),
+    };
+    Some((
+        MessageId::new(id.as_str()?),
+        (!content.is_empty()).then_some(version),
+    ))
 }

@@ -34,6 +34,7 @@ use tokio::{sync::watch, time::Instant};
 
 pub use explain::Explained;
 pub use lead_ins::MAX_LEAD_IN;
+pub use pages::MAX_MESSAGES;
 pub use places::is_ordered_by_listing;
 pub use progress::{SyncProgress, Synced};
 pub use state::{LastSync, SyncState};
@@ -194,8 +195,7 @@ impl Syncer {
         progress: &watch::Sender<SyncProgress>,
     ) -> Result<Synced> {
         let mut requests = 0;
-        // A reply names its thread, and that thread's root names no other.
-        for _ in 0..2 {
+        for _ in 0..=crate::platforms::MOST_MOVES {
             self.accounts.of(&request.thread)?;
             let outcome = if self.is_daemon() {
                 single_flight::join(self, &request).await

@@ -54,9 +54,12 @@ pub async fn read_whole(
         places,
     };
     let mut outcome = cx.bound(whole.read(source, channel_walk.clone(), cx)).await;
-    if let Err(Stop::Moved(thread)) = outcome {
+    for _ in 0..crate::platforms::MOST_MOVES {
+        let Err(Stop::Moved(thread)) = outcome else {
+            break;
+        };
         whole.thread = thread;
-        outcome = cx.bound(whole.read(source, channel_walk, cx)).await;
+        outcome = cx.bound(whole.read(source, channel_walk.clone(), cx)).await;
     }
     whole.reason = match outcome {
         Ok(()) => None,

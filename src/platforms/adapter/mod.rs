@@ -1,6 +1,7 @@
 //! What an adapter implements, and the parts that adapters share.
 
 pub mod action;
+pub mod gesture;
 pub mod markdown;
 pub mod models;
 pub mod names;
@@ -10,3 +11,4 @@ pub mod recording;
 pub mod socket;
 pub mod source;
 pub mod stage;
+pub mod version;

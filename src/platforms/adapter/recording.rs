@@ -9,8 +9,10 @@ use std::{
 use serde_json::{Map, Value, value::RawValue};
 
 use super::{
+    gesture::{Gesture, Impossible, Performed},
     platform::{Options, Platform},
     stage::{Reply, Stage, StageRequest},
+    version::Versions,
 };
 use crate::{
     core::{MessageId, SortKey, ThreadRef, json::lenient, time::Millis},
@@ -124,8 +126,13 @@ pub trait Replay: Sync {
     /// The threads in a file. There are none if the file is not this platform's.
     fn import(&self, file: &ForeignFile) -> Vec<RecordedThread>;
 
-    /// The threads in a folder or an archive. None if the path is not of that kind. It blocks.
-    fn import_archive(&self, _path: &Path) -> Option<Result<Vec<RecordedThread>>> {
+    /// The threads in a folder or an archive, or in one of its channels. None if the path is not of
+    /// that kind. It blocks.
+    fn import_archive(
+        &self,
+        _path: &Path,
+        _channel: Option<&str>,
+    ) -> Option<Result<Vec<RecordedThread>>> {
         None
     }
 
@@ -150,6 +157,18 @@ pub trait Replay: Sync {
 
     /// The event with which the platform would announce a message.
     fn event_of(&self, thread: &RecordedThread, message: &RawMessage) -> Value;
+
+    /// Does what a person does, in a conversation that is on the stage.
+    fn perform(
+        &self,
+        stage: &mut Stage,
+        thread: &ThreadRef,
+        gesture: &Gesture,
+        origin: &str,
+    ) -> Result<Performed, Impossible>;
+
+    /// Takes back the edits that came after these versions. A version's text must read as it is.
+    fn restate(&self, thread: &mut RecordedThread, versions: &Versions);
 
     /// Calls `visit` with each file that a message carries.
     fn visit_files(&self, message: &mut Value, visit: &mut dyn FnMut(FileSlot));

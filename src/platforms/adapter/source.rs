@@ -285,11 +285,14 @@ impl NextToken {
     }
 }
 
+/// An alias leads to a room, and a reply in that to its thread, whose root leads nowhere else.
+pub const MOST_MOVES: usize = 2;
+
 /// Why a read gave no messages.
 #[derive(Clone, Debug)]
 pub enum ReadError {
     Failed(Reason),
-    /// The name is of a reply in this thread.
+    /// The name stands for this thread: it is of one of its replies, or has an alias of its room.
     Moved(ThreadRef),
     /// The page token is no longer good, so the walk must start again.
     Expired,

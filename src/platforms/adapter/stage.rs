@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, HashMap};
 
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::recording::RecordedThread;
-use crate::core::{MessageId, ThreadRef};
+use crate::core::{MessageId, SortKey, ThreadRef};
 
 /// How a [`ReplayServer`](crate::ReplayServer) cuts a thread into pages.
 #[derive(Clone, Copy, Debug)]
@@ -46,6 +46,31 @@ pub struct Stage {
     pub paging: Paging,
     /// What the bot under test has done, oldest first.
     pub actions: Vec<Action>,
+    /// By the file's id.
+    pub uploads: HashMap<String, Upload>,
+    /// By the token with which the bot answers them.
+    pub interactions: HashMap<String, Interaction>,
+    /// By platform, the last place that was given out.
+    issued: HashMap<&'static str, SortKey>,
+}
+
+/// A file that the bot has announced.
+pub struct Upload {
+    pub name: String,
+    pub length: usize,
+    /// None until it has been sent.
+    pub bytes: Option<bytes::Bytes>,
+}
+
+/// A click or a command that the bot may answer.
+#[derive(Clone)]
+pub struct Interaction {
+    pub thread: ThreadRef,
+    /// The message that was clicked, until the answer has a message of its own.
+    pub original: Option<MessageId>,
+    pub is_acknowledged: bool,
+    /// The answer was put off, and only the person will see it.
+    pub is_private: bool,
 }
 
 /// A post, an edit or a deletion that a bot has sent to a [`ReplayServer`](crate::ReplayServer).
@@ -81,7 +106,10 @@ pub struct StageRequest<'a> {
     pub verb: &'a str,
     pub path: &'a str,
     /// From the query and the body.
-    pub params: &'a serde_json::Map<String, Value>,
+    pub params: &'a Map<String, Value>,
+    pub body: &'a [u8],
+    /// The server's own address.
+    pub origin: &'a str,
 }
 
 impl StageRequest<'_> {
@@ -122,7 +150,73 @@ impl Stage {
             threads: HashMap::new(),
             paging: Paging::of(1000),
             actions: Vec::new(),
+            uploads: HashMap::new(),
+            interactions: HashMap::new(),
+            issued: HashMap::new(),
         }
+    }
+
+    /// A place `step` after all others, so that a test gets the same ids each time.
+    pub fn next_order(&mut self, platform: &'static str, step: u64) -> SortKey {
+        let played = self
+            .of(platform)
+            .filter_map(|recorded| recorded.messages.last()?.order)
+            .max();
+        let issued = self.issued.entry(platform).or_default();
+        *issued = SortKey(
+            played
+                .unwrap_or_default()
+                .max(*issued)
+                .0
+                .saturating_add(step),
+        );
+        *issued
+    }
+
+    /// Notes what the bot has done.
+    pub fn note(
+        &mut self,
+        action: ActionKind,
+        thread: ThreadRef,
+        message_id: MessageId,
+        text: &str,
+        message: &Value,
+    ) {
+        self.actions.push(Action {
+            action,
+            thread,
+            message_id,
+            text: text.to_owned(),
+            message: message.clone(),
+        });
+    }
+
+    /// Gives a person's name to those who ask for it.
+    pub fn learn_name(&mut self, thread: &ThreadRef, key: String, name: &str) {
+        if let Some(recorded) = self.get_mut(thread.platform(), thread.path()) {
+            std::sync::Arc::make_mut(&mut recorded.names).insert(key, name.to_owned());
+        }
+    }
+
+    /// Changes a message in each of these conversations, and gives it as it is now.
+    pub fn change(
+        &mut self,
+        holders: &[ThreadRef],
+        id: &MessageId,
+        change: impl Fn(&mut Map<String, Value>),
+    ) -> Value {
+        let mut changed = Value::Null;
+        for thread in holders {
+            let recorded = self.get_mut(thread.platform(), thread.path());
+            let messages = recorded
+                .into_iter()
+                .flat_map(|recorded| &mut recorded.messages);
+            for message in messages.filter(|message| message.has_id(id)) {
+                message.change(&change);
+                changed = message.value();
+            }
+        }
+        changed
     }
 
     /// It takes the place of any thread of the same name.
@@ -156,4 +250,11 @@ impl Stage {
     pub fn name_of(&self, platform: &str, id: &str) -> Option<&String> {
         self.of(platform).find_map(|thread| thread.names.get(id))
     }
+}
+
+pub const FILES_PATH: &str = "/files/";
+
+/// Where a replay server serves a file.
+pub fn file_url(origin: &str, id: &str) -> String {
+    format!("{origin}{FILES_PATH}{}", hex::encode(id))
 }

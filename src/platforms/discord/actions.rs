@@ -8,8 +8,8 @@ use crate::{
     platforms::adapter::action::{EventAction, Lacking, choice, person},
 };
 
-const COMMAND: u64 = 2;
-const COMPONENT: u64 = 3;
+pub const COMMAND: u64 = 2;
+pub const COMPONENT: u64 = 3;
 
 /// Takes a dispatch, or what is inside it.
 pub fn read(event: &Value) -> Option<Result<EventAction, Lacking>> {

@@ -153,7 +153,7 @@ fn judge(answer: &Answer, route: &Route, account: &AccountConfig) -> Judgement {
         ),
         (StatusCode::FORBIDDEN, _) => (
             ReasonCode::Forbidden,
-            format!("give the bot View Channel and Read Message History in {subject}"),
+            format!("give the bot View Channel and Read Message History in {subject}, and Connect if it is a voice channel"),
         ),
         // A proxy's 404 has no code, and must not pass for a deleted message.
         (StatusCode::NOT_FOUND, Some(_)) => {

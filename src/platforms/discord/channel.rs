@@ -61,6 +61,8 @@ impl Channel {
 pub enum ChannelKind {
     /// A text or announcement channel.
     Text,
+    /// A voice or stage channel. It has messages, and no threads.
+    Voice,
     Direct,
     GroupDirect,
     Thread,
@@ -74,6 +76,7 @@ impl From<ChannelType> for ChannelKind {
     fn from(kind: ChannelType) -> Self {
         match kind {
             ChannelType::Text | ChannelType::News => Self::Text,
+            ChannelType::Voice | ChannelType::Stage => Self::Voice,
             ChannelType::Private => Self::Direct,
             ChannelType::GroupDm => Self::GroupDirect,
             ChannelType::NewsThread | ChannelType::PublicThread => Self::Thread,

@@ -38,6 +38,8 @@ pub struct Listings {
     /// For this long, a server's active threads serve all of its channels.
     shared_for: Duration,
     memory: Mutex<Memory>,
+    /// They have no threads to list.
+    pub voice_channels: Mutex<HashSet<Snowflake>>,
 }
 
 #[derive(Default)]
@@ -60,6 +62,7 @@ impl Listings {
         Self {
             shared_for: (poll_interval / 2).min(LONGEST_SHARED),
             memory: Mutex::default(),
+            voice_channels: Mutex::default(),
         }
     }
 

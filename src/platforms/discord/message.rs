@@ -112,7 +112,7 @@ fn read_alone(
         .filter(|_| message["type"] == REPLY);
     let placement = match surroundings.kind {
         _ if is_root => Placement::Root,
-        ChannelKind::Text if message["type"] != REPLY => Placement::TopLevel,
+        ChannelKind::Text | ChannelKind::Voice if message["type"] != REPLY => Placement::TopLevel,
         _ => Placement::Reply,
     };
     let is_counted = !is_root && message["type"] != STARTER_POINTER;

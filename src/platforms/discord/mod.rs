@@ -55,6 +55,7 @@ static PROFILE: Profile = Profile {
         title: "Discord",
         limits_each_second: true,
         restricts_some_apps: false,
+        slow_lanes: &[],
         serves_files_itself: false,
         web_page_cure: "check any proxy",
     },

@@ -58,10 +58,10 @@ pub async fn resolve(
     };
     let channel = Channel::of(&details)?;
     let kind = match channel.kind {
-        ChannelKind::Text => ConversationKind::Channel,
+        ChannelKind::Text | ChannelKind::Voice => ConversationKind::Channel,
         ChannelKind::Forum | ChannelKind::Other => {
             let advice = format!(
-                "{id} has no messages of its own; name a thread, a forum post, a DM or a text channel"
+                "{id} has no messages of its own; name a thread, a forum post, a DM, or a text or voice channel"
             );
             return Err(Reason::new(ReasonCode::NotAThread, advice).into());
         }
@@ -386,6 +386,6 @@ impl<'a> Reader<'a> {
 }
 
 fn no_history() -> Reason {
-    let advice = "Discord lists no messages where there are some; give the bot Read Message History in the channel";
+    let advice = "Discord lists no messages where there are some; give the bot Read Message History in the channel, and Connect in a voice channel";
     Reason::new(ReasonCode::Forbidden, advice).with_sign(Sign::Silence)
 }

@@ -1,14 +1,21 @@
 //! Discord's half of `record` and `replay`.
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::{Discord, disguise::DiscordDisguise, export, ids::Snowflake, server};
 use crate::{
-    core::{MessageId, json::Json, time::Millis},
+    core::{
+        MessageId, ThreadRef,
+        json::Json,
+        time::{self, Millis},
+    },
     platforms::adapter::{
+        gesture::{Gesture, Impossible, Performed},
+        markdown,
         platform::Platform,
         recording::{Disguise, FileSlot, ForeignFile, RawMessage, RecordedThread, Replay, Secrets},
         stage::{Reply, Stage, StageRequest},
+        version::Versions,
     },
 };
 
@@ -58,6 +65,29 @@ impl Replay for Discord {
         json!({ "t": "MESSAGE_CREATE", "d": message })
     }
 
+    fn perform(
+        &self,
+        stage: &mut Stage,
+        thread: &ThreadRef,
+        gesture: &Gesture,
+        _: &str,
+    ) -> Result<Performed, Impossible> {
+        server::perform(stage, thread, gesture)
+    }
+
+    fn restate(&self, thread: &mut RecordedThread, versions: &Versions) {
+        // A forum post's title comes from its channel, and must not stand twice.
+        let title = markdown::bold(thread.channel.text("name")) + "\n\n";
+        for message in &mut thread.messages {
+            message.change(|fields| {
+                restate(fields, versions, &title);
+                if let Some(Value::Object(answered)) = fields.get_mut("referenced_message") {
+                    restate(answered, versions, &title);
+                }
+            });
+        }
+    }
+
     fn visit_files(&self, message: &mut Value, visit: &mut dyn FnMut(FileSlot)) {
         let files = message.get_mut("attachments").and_then(Value::as_array_mut);
         for object in files.into_iter().flatten() {
@@ -104,4 +134,30 @@ impl Replay for Discord {
     fn disguise(&self, recording: &Value) -> Box<dyn Disguise> {
         Box::new(DiscordDisguise::new(recording))
     }
+}
+
+fn restate(message: &mut Map<String, Value>, versions: &Versions, title: &str) {
+    let text_in = |key: &str| message.get(key).and_then(Value::as_str);
+    let edited_at = text_in("edited_timestamp").and_then(time::parse_iso);
+    let version = text_in("id").and_then(|id| versions.get(&MessageId::new(id)));
+    let Some(version) = version.filter(|version| edited_at > version.edited_at) else {
+        return;
+    };
+    let text = version.with_angled_mentions(str::to_owned);
+    let mentions = version
+        .mentions
+        .iter()
+        .map(|mention| json!({ "id": mention.id, "username": mention.name }));
+    message.insert(
+        "content".into(),
+        text.strip_prefix(title).unwrap_or(&text).into(),
+    );
+    message.insert("mentions".into(), mentions.collect());
+    message.insert(
+        "edited_timestamp".into(),
+        version.edited_at.map(time::iso).into(),
+    );
+    // The text has what these showed.
+    message.insert("embeds".into(), json!([]));
+    message.shift_remove("components");
 }

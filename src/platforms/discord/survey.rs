@@ -64,6 +64,10 @@ async fn guilds(bot: &Bot, cx: &Context) -> Result<Vec<Snowflake>, Reason> {
 fn listed_channel(bot: &Bot, channel: &Channel) -> Option<ListedChannel> {
     let latest = match channel.kind {
         ChannelKind::Text => channel.stats.latest.unwrap_or(SortKey::START),
+        ChannelKind::Voice => {
+            bot.listings.voice_channels.lock().insert(channel.id?);
+            channel.stats.latest.unwrap_or(SortKey::START)
+        }
         // Its newest "message" is a post, which is listed as a thread.
         ChannelKind::Forum => SortKey::START,
         _ => return None,
@@ -91,8 +95,11 @@ pub fn listed_thread(bot: &Bot, thread: &Channel) -> Option<ListedThread> {
 /// The active threads have come with [`reach`]. One that was archived before `since` has had no
 /// message since.
 pub async fn survey(bot: &Bot, request: &SurveyRequest, cx: &Context) -> Result<Survey, Reason> {
-    let mut pages = ArchivePages::new(id_of(&request.channel)?, request.since);
-    let mut survey = Survey::default();
+    let (channel, mut survey) = (id_of(&request.channel)?, Survey::default());
+    if bot.listings.voice_channels.lock().contains(&channel) {
+        return Ok(survey);
+    }
+    let mut pages = ArchivePages::new(channel, request.since);
     while let Some(threads) = pages.next(bot, cx).await? {
         survey.threads.extend(
             threads

@@ -43,6 +43,13 @@ pub enum Endpoint<'a> {
         room: &'a str,
         root: &'a str,
     },
+    Edits {
+        room: &'a str,
+        id: &'a str,
+    },
+    Alias {
+        alias: &'a str,
+    },
     Messages {
         room: &'a str,
     },
@@ -66,6 +73,8 @@ impl<'a> Endpoint<'a> {
             Self::Replies { room, root } => {
                 vec!["v1", "rooms", room, "relations", root, "m.thread"]
             }
+            Self::Edits { room, id } => vec!["v1", "rooms", room, "relations", id, "m.replace"],
+            Self::Alias { alias } => vec!["v3", "directory", "room", alias],
             Self::Messages { room } => vec!["v3", "rooms", room, "messages"],
             Self::Threads { room } => vec!["v1", "rooms", room, "threads"],
             Self::Members { room } => vec!["v3", "rooms", room, "joined_members"],
@@ -82,6 +91,8 @@ impl<'a> Endpoint<'a> {
             Self::Event { id, .. } => ("event", id),
             Self::Context { id, .. } => ("context", id),
             Self::Replies { root, .. } => ("relations", root),
+            Self::Edits { id, .. } => ("relations", id),
+            Self::Alias { alias } => ("directory", alias),
             Self::Messages { room } => ("messages", room),
             Self::Threads { room } => ("threads", room),
             Self::Members { room } => ("joined_members", room),
@@ -143,6 +154,14 @@ fn bad_request() -> Reason {
     .with_sign(Sign::BadParameters)
 }
 
+fn no_such_route(route: &Route) -> Reason {
+    let advice = format!(
+        "Matrix does not know the route {}; check base_url, and that the homeserver has threads",
+        route.method
+    );
+    Reason::new(ReasonCode::Unreadable, advice).with_sign(Sign::NoSuchRoute)
+}
+
 fn judge(answer: &Answer, route: &Route, account: &AccountConfig) -> Judgement {
     if answer.status.is_success() && answer.body.trim_start().starts_with('{') {
         return Judgement::Good { rest: None };
@@ -159,10 +178,7 @@ fn judge(answer: &Answer, route: &Route, account: &AccountConfig) -> Judgement {
     // An answer without an error code is a proxy's, and must not pass for a deleted message.
     let (code, cure) = match (answer.status, body.text("errcode")) {
         (status, "") => return Judgement::strange(status, account),
-        (_, "M_UNRECOGNIZED") => (
-            ReasonCode::Unreadable,
-            "check base_url; threadmend needs a homeserver with Matrix 1.11".into(),
-        ),
+        (_, "M_UNRECOGNIZED") => return Judgement::Final(no_such_route(route)),
         (StatusCode::BAD_REQUEST, _) => return Judgement::Final(bad_request()),
         (StatusCode::UNAUTHORIZED, _) => (
             ReasonCode::Auth,

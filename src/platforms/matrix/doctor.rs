@@ -3,9 +3,7 @@
 use serde_json::Value;
 
 use super::{
-    api::{self, Endpoint},
-    homeserver::Homeserver,
-    ids::Address,
+    api::Endpoint, homeserver::Homeserver, ids::Address, thread_list::ThreadList, upgrades,
 };
 use crate::{
     core::{Reason, ThreadRef, json::Json},
@@ -56,7 +54,16 @@ pub async fn examine(homeserver: &Homeserver, samples: &[ThreadRef], cx: &Contex
     }
     for room in rooms {
         findings.push(match probe(homeserver, room, cx).await {
-            Ok(()) => Finding::fine(format!("can read {room}")),
+            Ok(None) => Finding::fine(format!("can read {room}")),
+            Ok(Some(successor)) => {
+                let has_joined = homeserver.check_room(&successor, cx).await.is_ok();
+                let outcome = if has_joined {
+                    Outcome::Note
+                } else {
+                    Outcome::Wrong
+                };
+                Finding::new(outcome, upgrades::notice(room, &successor))
+            }
             Err(reason) => Finding::wrong(reason.while_trying(format!("read {room}")).message),
         });
     }
@@ -72,10 +79,13 @@ fn is_new_enough(version: &Value) -> bool {
         .is_some_and(|minor| minor >= NEEDED_MINOR_VERSION)
 }
 
-async fn probe(homeserver: &Homeserver, room: &str, cx: &Context) -> Result<(), Reason> {
+/// Gives the room that has taken this one's place, if one has.
+async fn probe(
+    homeserver: &Homeserver,
+    room: &str,
+    cx: &Context,
+) -> Result<Option<String>, Reason> {
     homeserver.check_room(room, cx).await?;
-    let threads = Endpoint::Threads { room };
-    api::get::<Value>(homeserver.transport(), threads, &[("limit", "1")], cx)
-        .await
-        .map(drop)
+    ThreadList::new(homeserver, room).next_page(cx).await?;
+    homeserver.successor(room, cx).await
 }

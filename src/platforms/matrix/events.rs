@@ -1,12 +1,14 @@
 //! What an event from the bot's own `/sync` is about. The bot must add its `room_id`.
 
+use std::sync::Arc;
+
 use serde_json::{Value, value::RawValue};
 
 use super::{
     api::{Endpoint, optional},
     homeserver::Homeserver,
     ids::{self, Address},
-    message, ranking,
+    message, ranking, upgrades,
 };
 use crate::{
     clock,
@@ -41,13 +43,14 @@ pub async fn hints(
     }
     let hint = |root: Option<&str>, news| Hint {
         thread: account.thread(&Address { room, root }.to_string()),
-        discoverable: news == News::Posted
-            && root.is_some()
-            && account.channels.iter().any(|id| id == room),
+        discoverable: news == News::Posted && root.is_some() && homeserver.is_configured(room),
         news,
     };
+    if event["type"] == upgrades::TOMBSTONE && event["state_key"] == "" {
+        homeserver.upgrades.note(room, &event["content"]);
+    }
     let is_ours = homeserver.known_identity().has(event.text("sender"));
-    let Some(id) = redacted_by(event).or(ids::edited_by(event)) else {
+    let Some(id) = ids::redacted_by(event).or(ids::edited_by(event)) else {
         let news = if is_ours { News::None } else { News::Posted };
         return Ok(Vec::from_iter(
             message::is_spoken(event).then(|| hint(ids::thread_of(event), news)),
@@ -56,18 +59,18 @@ pub async fn hints(
 
     let news = News::RevisedById(MessageId::new(id));
     let as_root = hint(Some(id), news.clone());
-    let edited = match ids::edited_by(event) {
+    let root = match (ids::edited_by(event), homeserver.root_above(id)) {
         // A bot that streams its answer edits it many times.
-        Some(_) if is_ours => return Ok(vec![as_root]),
+        (Some(_), _) if is_ours => return Ok(vec![as_root]),
         // An edit does not say which thread its message is in.
-        Some(_) => optional(homeserver.get(Endpoint::Event { room, id }, cx).await)?,
-        // Nor does a redacted reply any more. Its thread's count tells the next read.
-        None => None,
+        (Some(_), None) => {
+            let edited = optional(homeserver.get(Endpoint::Event { room, id }, cx).await)?;
+            edited.as_ref().and_then(ids::thread_of).map(Arc::from)
+        }
+        // Nor does a redacted reply any more. If no read has met it, its thread's count may tell.
+        (_, known) => known,
     };
-    Ok(vec![
-        as_root,
-        hint(edited.as_ref().and_then(ids::thread_of), news),
-    ])
+    Ok(vec![as_root, hint(root.as_deref(), news)])
 }
 
 /// An edit or a redaction does not tell its message's thread, so it is announced in the room.
@@ -81,7 +84,7 @@ pub fn announcements(event: &Value, account: &AccountConfig) -> Vec<Announcement
         id: MessageId::new(id),
         happening,
     };
-    if let Some(id) = redacted_by(event) {
+    if let Some(id) = ids::redacted_by(event) {
         return vec![announce(None, id, Happening::Deleted)];
     }
     let Some(own_id) = ids::id_of(event).filter(|_| message::is_spoken(event)) else {
@@ -125,12 +128,4 @@ pub async fn read_announced(
         .render(messages, Patience::Brief, cx, read, look_up)
         .await?
         .posts)
-}
-
-/// Newer rooms name the redacted event in the content, and older ones beside it.
-fn redacted_by(event: &Value) -> Option<&str> {
-    let id = event["content"]
-        .first(&["redacts"])
-        .or(event.first(&["redacts"]));
-    id.filter(|id| event["type"] == "m.room.redaction" && ids::is_event(id))
 }

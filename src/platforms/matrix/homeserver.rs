@@ -2,10 +2,12 @@
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
+    num::NonZeroUsize,
     sync::Arc,
 };
 
 use async_trait::async_trait;
+use lru::LruCache;
 use parking_lot::Mutex;
 use ruma_common::{EventId, RoomId};
 use serde::{Deserialize, de::IgnoredAny};
@@ -15,15 +17,20 @@ use tokio::sync::{OnceCell, mpsc};
 use super::{
     BOTS, IS_DIRECT,
     api::{self, Endpoint, LANE, optional},
-    doctor, events,
+    doctor,
+    edits::Edits,
+    events,
     ids::{self, Address},
     listing::{self, Listings},
     message::{self, Surroundings},
     reading::{Reader, position_of},
+    timeline::Event,
+    upgrades::Upgrades,
 };
 use crate::{
     core::{
         MessageId, Page, Position, Post, Reason, ReasonCode, Sign, SortKey, ThreadRef, json::Json,
+        text::short_hash,
     },
     http::{Context, Transport},
     platforms::adapter::action::EventAction,
@@ -40,7 +47,13 @@ pub struct Homeserver {
     directs: NameCache,
     pub names: NameCache,
     pub listings: Listings,
+    pub edits: Edits,
+    pub upgrades: Upgrades,
+    /// The roots of the replies that were read last. A redaction does not name its thread.
+    roots: Mutex<LruCache<u64, Arc<str>>>,
 }
+
+const MOST_ROOTS_KEPT: NonZeroUsize = NonZeroUsize::new(100_000).unwrap();
 
 #[derive(Deserialize)]
 struct Members {
@@ -57,6 +70,9 @@ impl Homeserver {
             directs: NameCache::new(),
             names: NameCache::new(),
             listings: Listings::default(),
+            edits: Edits::new(),
+            upgrades: Upgrades::default(),
+            roots: Mutex::new(LruCache::sparse(MOST_ROOTS_KEPT)),
         }
     }
 
@@ -64,7 +80,7 @@ impl Homeserver {
         api::get(&self.transport, endpoint, &[], cx).await
     }
 
-    async fn state(
+    pub async fn state(
         &self,
         room: &str,
         kind: &str,
@@ -131,6 +147,29 @@ impl Homeserver {
         }
     }
 
+    pub fn note_replies(&self, thread: Address, replies: &[Event]) {
+        let root: Arc<str> = thread.root.unwrap_or_default().into();
+        let mut roots = self.roots.lock();
+        for reply in replies {
+            roots.put(short_hash(reply.id.as_str().as_bytes()), root.clone());
+        }
+    }
+
+    pub fn root_above(&self, reply: &str) -> Option<Arc<str>> {
+        self.roots
+            .lock()
+            .peek(&short_hash(reply.as_bytes()))
+            .cloned()
+    }
+
+    async fn room_of(&self, alias: &str, cx: &Context) -> Result<String, Reason> {
+        let answer = optional(self.get(Endpoint::Alias { alias }, cx).await)?.unwrap_or_default();
+        let room = Some(answer.text("room_id")).filter(|room| ids::is_room(room));
+        let advice = format!("Matrix knows no room {alias}; check the alias, or use the room's id");
+        room.map(str::to_owned)
+            .ok_or_else(|| Reason::new(ReasonCode::NotFound, advice))
+    }
+
     pub fn known_identity(&self) -> Arc<Identity> {
         let asked = self.identity.get().cloned();
         asked.unwrap_or_else(|| Identity::configured(self.account()))
@@ -177,7 +216,14 @@ impl Source for Homeserver {
     ) -> Result<Conversation, ReadError> {
         let address = Address::of(thread)?;
         self.identity(cx).await?;
+        if ids::is_alias(address.room) {
+            let room = &self.room_of(address.room, cx).await?;
+            return Err(ReadError::Moved(
+                thread.with_path(&Address { room, ..address }.to_string()),
+            ));
+        }
         self.check_room_once(address.room, cx).await?;
+        self.successor(address.room, cx).await?;
         Ok(Conversation {
             thread: thread.clone(),
             kind: match address.root {

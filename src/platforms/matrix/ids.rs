@@ -2,11 +2,12 @@
 
 use std::fmt;
 
-use ruma_common::{EventId, MatrixToUri, RoomId, UserId, matrix_uri::MatrixId};
+use ruma_common::{EventId, MatrixToUri, RoomAliasId, RoomId, UserId, matrix_uri::MatrixId};
 use serde_json::Value;
 
 use crate::core::{MessageId, Reason, ReasonCode, ThreadRef, json::Json, time::Millis};
 
+pub const REDACTION: &str = "m.room.redaction";
 const MAX_ID_BYTES: usize = 255;
 /// The end of the year 2200.
 const LATEST_TIME: Millis = 7_289_654_400_000;
@@ -21,6 +22,11 @@ fn is_plain(id: &str) -> bool {
 
 pub fn is_room(id: &str) -> bool {
     is_plain(id) && !id.contains('/') && RoomId::parse(id).is_ok()
+}
+
+/// Only the homeserver can tell which room an alias stands for.
+pub fn is_alias(id: &str) -> bool {
+    is_plain(id) && !id.contains('/') && RoomAliasId::parse(id).is_ok()
 }
 
 pub fn is_event(id: &str) -> bool {
@@ -55,10 +61,12 @@ impl<'a> Address<'a> {
 
     /// The ids of events in older rooms have slashes of their own.
     pub fn parse(path: &'a str) -> Option<Self> {
-        match path.split_once('/') {
-            Some((room, root)) => Self::new(room, Some(root)),
-            None => Self::new(path, None),
-        }
+        let (room, root) = match path.split_once('/') {
+            Some((room, root)) => (room, Some(root)),
+            None => (path, None),
+        };
+        let is_valid = (is_room(room) || is_alias(room)) && root.is_none_or(is_event);
+        is_valid.then_some(Self { room, root })
     }
 
     pub fn of(thread: &'a ThreadRef) -> Result<Self, Reason> {
@@ -120,4 +128,25 @@ pub fn is_redacted(event: &Value) -> bool {
 /// What the homeserver says of the thread under an event, or null.
 pub fn thread_summary(root: &Value) -> &Value {
     &root["unsigned"]["m.relations"]["m.thread"]
+}
+
+/// The newest edit that the homeserver has sent along with an event, or null.
+pub fn bundled_edit(event: &Value) -> &Value {
+    &event["unsigned"]["m.relations"]["m.replace"]
+}
+
+/// The content that an edit gives an event. Anyone can send an edit of anyone's message, and only
+/// its author's counts.
+pub fn new_content<'a>(event: &Value, edit: &'a Value) -> Option<&'a Value> {
+    let content = &edit["content"]["m.new_content"];
+    let is_valid = edit["sender"] == event["sender"] && edit["type"] == event["type"];
+    (is_valid && content.is_object() && !is_redacted(event)).then_some(content)
+}
+
+/// Newer rooms name the redacted event in the content, and older ones beside it.
+pub fn redacted_by(event: &Value) -> Option<&str> {
+    let id = event["content"]
+        .first(&["redacts"])
+        .or(event.first(&["redacts"]));
+    id.filter(|id| event["type"] == REDACTION && is_event(id))
 }

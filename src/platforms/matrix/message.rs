@@ -71,7 +71,7 @@ pub fn read(
 ) -> Option<Post> {
     let id = ids::id_of(event)?;
     let time = time_of(event);
-    let edit = newest_edit(event);
+    let edit = ids::new_content(event, ids::bundled_edit(event));
     let content = edit.unwrap_or(&event["content"]);
     let reply_to = ids::answered_by(event).map(MessageId::new);
     let sender = sender(event, surroundings, names);
@@ -99,7 +99,7 @@ pub fn read(
         source: fingerprint(content),
         // An edit's own date says no more about the order of edits than any date does here.
         edited_at: edit.map(|_| ids::time_of(event)),
-        edit_date: edit.map(|_| ids::time_of(&event["unsigned"]["m.relations"]["m.replace"])),
+        edit_date: edit.map(|_| ids::time_of(ids::bundled_edit(event))),
         addresses_bot: surroundings.is_direct
             || [&event["content"], content]
                 .iter()
@@ -111,14 +111,6 @@ pub fn read(
         sender,
         ..Post::blank(id, Position { order, time })
     })
-}
-
-/// The content that the author's newest edit gives. Anyone can send an edit of anyone's message.
-fn newest_edit(event: &Value) -> Option<&Value> {
-    let edit = &event["unsigned"]["m.relations"]["m.replace"];
-    let content = &edit["content"]["m.new_content"];
-    let is_valid = edit["sender"] == event["sender"] && edit["type"] == event["type"];
-    (is_valid && content.is_object() && !ids::is_redacted(event)).then_some(content)
 }
 
 fn sender(event: &Value, surroundings: &Surroundings, names: &Names) -> Sender {

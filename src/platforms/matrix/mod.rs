@@ -6,6 +6,7 @@ mod actions;
 mod api;
 mod disguise;
 mod doctor;
+mod edits;
 mod events;
 mod homeserver;
 mod html;
@@ -17,7 +18,10 @@ mod reading;
 mod rendering;
 mod replay;
 mod server;
+mod thread_list;
+mod thread_pages;
 mod timeline;
+mod upgrades;
 
 use std::{num::NonZeroU32, sync::Arc};
 
@@ -61,6 +65,7 @@ static PROFILE: Profile = Profile {
         title: "Matrix",
         limits_each_second: false,
         restricts_some_apps: false,
+        slow_lanes: &[],
         serves_files_itself: true,
         web_page_cure: "check base_url and any proxy",
     },
@@ -91,10 +96,10 @@ impl Platform for Matrix {
         Address::parse(path).map(|address| address.to_string())
     }
 
-    /// A link to a room's alias is refused, because only the homeserver knows which room that is.
     fn parse_link(&self, link: &Url) -> Option<String> {
         match ids::linked(link.as_str())? {
             MatrixId::Room(room) => self.parse_path(room.as_str()),
+            MatrixId::RoomAlias(alias) => self.parse_path(alias.as_str()),
             MatrixId::Event(room, event) => self.thread_path(room.as_str(), event.as_str()),
             _ => None,
         }

@@ -1,14 +1,17 @@
 //! Pages of a thread or a room. Both are read from the newest event back.
 
 use serde_json::Value;
+use tokio::sync::OnceCell;
 
 use super::{
     IS_DIRECT,
+    edits::Scan,
     homeserver::Homeserver,
     ids::{self, Address},
     message::{self, Surroundings},
     ranking::{self, Bounds, ROOT},
-    timeline::{Event, EventChunk, PageStart, Timeline},
+    thread_pages::{Bookmark, Replies},
+    timeline::{Event, EventChunk, Listing, Timeline},
 };
 use crate::{
     clock,
@@ -37,6 +40,8 @@ pub struct Reader<'a> {
     pub homeserver: &'a Homeserver,
     pub timeline: Timeline<'a>,
     pub surroundings: Surroundings,
+    /// The room's edits, once this reader has needed them.
+    pub scan: OnceCell<Scan>,
     thread: &'a ThreadRef,
 }
 
@@ -59,50 +64,53 @@ impl<'a> Reader<'a> {
                 is_direct: of.details[IS_DIRECT] == true,
                 ..homeserver.surroundings(address, homeserver.identity(cx).await?)
             },
+            scan: OnceCell::new(),
             thread: &of.thread,
         })
     }
 
-    /// A page token is the place of the oldest reply so far, a space, and the homeserver's token.
     pub async fn thread_page(
         &self,
         after: Option<SortKey>,
         token: Option<&str>,
     ) -> Result<Page, ReadError> {
-        let (start, root) = match token.map(|token| token.split_once(' ')) {
-            None => (PageStart::default(), Some(self.root().await?)),
-            Some(Some((ceiling, token))) => (
-                PageStart {
-                    token: Some(token),
-                    ceiling: ceiling.parse().ok(),
-                },
-                None,
-            ),
-            Some(None) => return Err(ReadError::Expired),
+        let (Replies { mut chunk, next }, root) = match token {
+            None => {
+                let root = self.root().await?;
+                let limit = if after.is_some() {
+                    FIRST_PAGE
+                } else {
+                    LATER_PAGE
+                };
+                (
+                    self.timeline.newest_replies(&root.value, limit).await?,
+                    Some(root),
+                )
+            }
+            Some(token) => {
+                let from = serde_json::from_str(token).map_err(|_| ReadError::Expired)?;
+                (self.timeline.older_replies(from, LATER_PAGE).await?, None)
+            }
         };
-        let is_turn = after.is_some() && token.is_none();
-        let limit = if is_turn { FIRST_PAGE } else { LATER_PAGE };
-        let mut chunk = self.timeline.page(start, limit).await?;
-
-        let oldest = chunk
-            .events
-            .first()
-            .map(|oldest| oldest.order)
-            .or(start.ceiling);
-        let has_passed_start = oldest
-            .zip(after)
-            .is_some_and(|(oldest, after)| oldest <= after);
-        let next = chunk
-            .older
-            .as_ref()
-            .filter(|_| !has_passed_start)
-            .map(|older| {
-                let ceiling = oldest.map(|oldest| oldest.to_string()).unwrap_or_default();
-                format!("{ceiling} {older}")
-            });
+        let has_passed_start = |next: &Bookmark| {
+            let oldest = next.oldest.as_ref().map(|&(_, order)| order);
+            oldest
+                .zip(after)
+                .is_some_and(|(oldest, after)| oldest <= after)
+        };
+        let next = next
+            .filter(|next| !has_passed_start(next))
+            .map(|next| serde_json::json!(next).to_string());
+        let has_replies = !chunk.events.is_empty() || next.is_some();
         let stats = root
             .as_ref()
-            .map(|root| stats_of(&root.value, &chunk.events));
+            .map(|root| match ids::thread_summary(&root.value) {
+                // Not every server sums up threads.
+                Value::Null if has_replies => ThreadStats::default(),
+                _ => stats_of(&root.value, &chunk.events),
+            });
+        self.homeserver
+            .note_replies(self.timeline.address, &chunk.events);
         chunk.events.splice(..0, root);
 
         // A misdated reply that is not stored has no lasting place, so it is never left out.
@@ -150,6 +158,14 @@ impl<'a> Reader<'a> {
                 ..Page::default()
             });
         };
+        let is_newest_page = range.before.is_none() && range.token.is_none();
+        let edits = &self.homeserver.edits;
+        if is_newest_page && !edits.are_bundled(&chunk.events) {
+            // The page serves for the scan too, which saves a request.
+            self.scan
+                .set(edits.catch_up(self.timeline, Some(&chunk)).await?)
+                .ok();
+        }
         let end = range.before.unwrap_or(SortKey::END);
         chunk.events.retain(|event| event.order < end);
         let is_wanted =
@@ -191,11 +207,10 @@ impl<'a> Reader<'a> {
             } else {
                 LATER_PAGE
             };
-            let start = PageStart {
-                token: token.as_deref(),
-                ceiling: range.before,
-            };
-            let chunk = self.timeline.page(start, limit).await?;
+            let chunk = self
+                .timeline
+                .room_page(token.as_deref(), range.before, limit)
+                .await?;
             if !chunk.events.is_empty() || chunk.older.is_none() {
                 return Ok(Some(chunk));
             }
@@ -231,7 +246,7 @@ impl<'a> Reader<'a> {
             let Some(token) = chunk.older.as_deref().filter(|_| found < count) else {
                 break;
             };
-            let older = room.unranked_page(Some(token), LATER_PAGE).await?;
+            let older = room.list(Listing::Room, Some(token), LATER_PAGE).await?;
             chunk.events.splice(..0, older.events);
             chunk.older = older.older;
         }
@@ -294,8 +309,10 @@ pub fn stats_of(root: &Value, placed: &[Event]) -> ThreadStats {
     };
     // A root without replies has no summary, and one that was redacted may have lost it.
     let has_no_replies = summary.is_null() && !ids::is_redacted(root);
+    // Servers that do not give the newest reply whole keep a count that never falls.
+    let count = ids::id_of(latest).and(summary["count"].as_u64());
     ThreadStats {
         latest: ids::id_of(latest).and_then(place),
-        replies: summary["count"].as_u64().or(has_no_replies.then_some(0)),
+        replies: count.or(has_no_replies.then_some(0)),
     }
 }

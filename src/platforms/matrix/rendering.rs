@@ -52,6 +52,7 @@ impl Reader<'_> {
                 .check_room(timeline.address.room, timeline.cx)
                 .await?;
         }
+        homeserver.edits.are_bundled(&chunk.events);
         let wanted: Vec<&Event> = chunk
             .events
             .iter()
@@ -135,12 +136,28 @@ impl Reader<'_> {
     }
 
     async fn read_events(&self, events: &[&Event]) -> Result<Page, Reason> {
-        let raw = events.iter().map(|event| event.raw.clone()).collect();
+        let raw = self.with_edits(events).await?;
         let orders = events
             .iter()
             .map(|event| (event.id.clone(), event.order))
             .collect();
         self.read(raw, orders, Patience::Brief).await
+    }
+
+    /// The events, each with its newest edit.
+    async fn with_edits(&self, events: &[&Event]) -> Result<Vec<Box<RawValue>>, Reason> {
+        let edits = &self.homeserver.edits;
+        if !events.is_empty() && !edits.are_bundled(events.iter().copied()) {
+            let scan = self
+                .scan
+                .get_or_try_init(|| edits.catch_up(self.timeline, None))
+                .await?;
+            edits.cover(scan, self.timeline, events).await?;
+            if !edits.are_bundled([]) {
+                return Ok(events.iter().map(|event| scan.with_edit(event)).collect());
+            }
+        }
+        Ok(events.iter().map(|event| event.raw.clone()).collect())
     }
 
     async fn read(

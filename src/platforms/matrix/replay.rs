@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::{Value, value::RawValue};
+use serde_json::{Value, json, value::RawValue};
 
 use super::{
     BOTS, KEY, Matrix,
@@ -17,9 +17,11 @@ use crate::{
         time::Millis,
     },
     platforms::adapter::{
+        gesture::{Gesture, Impossible, Performed},
         platform::Options,
         recording::{Disguise, FileSlot, ForeignFile, RawMessage, RecordedThread, Replay, Secrets},
         stage::{Reply, Stage, StageRequest},
+        version::Versions,
     },
 };
 
@@ -85,6 +87,48 @@ impl Replay for Matrix {
             fields.insert("room_id".into(), address.room.into());
         }
         event
+    }
+
+    fn perform(
+        &self,
+        stage: &mut Stage,
+        thread: &ThreadRef,
+        gesture: &Gesture,
+        _: &str,
+    ) -> Result<Performed, Impossible> {
+        server::perform(stage, thread, gesture)
+    }
+
+    /// An event keeps its first content, so only a version in between needs to be written anew.
+    fn restate(&self, thread: &mut RecordedThread, versions: &Versions) {
+        for message in &mut thread.messages {
+            let mut edit = ids::bundled_edit(&message.value()).clone();
+            let version = message.id.as_ref().and_then(|id| versions.get(id));
+            let Some(version) = version.filter(|_| edit["content"]["m.new_content"].is_object())
+            else {
+                continue;
+            };
+            let content = &mut edit["content"]["m.new_content"];
+            let mentioned: Value = version
+                .mentions
+                .iter()
+                .map(|mention| mention.id.as_str())
+                .collect();
+            // A file's name is its body, unless it has a name of its own.
+            if !version.text.is_empty() {
+                (content["body"], content["format"]) = (version.text.as_str().into(), Value::Null);
+            }
+            (content["formatted_body"], content["m.mentions"]) =
+                (Value::Null, json!({ "user_ids": mentioned }));
+            edit["content"]["body"] = Value::Null;
+            let edit = version.edited_at.map(|_| edit);
+            message.change(|fields| {
+                fields.insert(
+                    "unsigned".into(),
+                    json!({ "m.relations": { "m.replace": edit } }),
+                );
+            });
+        }
     }
 
     /// The replay server has the media route, so a file keeps its address.

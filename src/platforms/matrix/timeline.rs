@@ -72,13 +72,12 @@ struct ContextAnswer {
     start: Option<String>,
 }
 
-/// Where a page begins.
-#[derive(Clone, Copy, Default)]
-pub struct PageStart<'a> {
-    /// The homeserver's token. Without one the page has the newest events.
-    pub token: Option<&'a str>,
-    /// The place of the oldest event so far.
-    pub ceiling: Option<SortKey>,
+/// What the homeserver lists in pages.
+#[derive(Clone, Copy)]
+pub enum Listing<'a> {
+    Room,
+    RepliesTo(&'a str),
+    EditsOf(&'a str),
 }
 
 /// One room or thread, as one session sees it.
@@ -92,7 +91,8 @@ pub struct Timeline<'a> {
 
 /// Keeps reactions, joins and the like from filling a room's pages.
 fn filter() -> String {
-    json!({ "types": MESSAGE_TYPES, "lazy_load_members": true }).to_string()
+    let types = [&MESSAGE_TYPES[..], &[ids::REDACTION]].concat();
+    json!({ "types": types, "lazy_load_members": true }).to_string()
 }
 
 impl Timeline<'_> {
@@ -112,39 +112,62 @@ impl Timeline<'_> {
             .ok_or_else(|| Reason::new(ReasonCode::Unreadable, advice))
     }
 
-    /// A page of the thread's replies, or of the room's events.
-    pub async fn page(&self, start: PageStart<'_>, limit: usize) -> Result<EventChunk, Reason> {
-        // This is asked first, so that what it names and the page lacks can only have been
-        // redacted.
-        let newest = match start.ceiling {
-            None => self.places.newest().await?,
+    /// Ask this before a page is fetched, so that what it names and the page lacks can only have been
+    /// redacted.
+    pub async fn session_end(&self) -> Result<SessionEnd, Reason> {
+        self.places.newest().await
+    }
+
+    /// A page of the room's events. `ceiling` is the place of the oldest event so far.
+    pub async fn room_page(
+        &self,
+        token: Option<&str>,
+        ceiling: Option<SortKey>,
+        limit: usize,
+    ) -> Result<EventChunk, Reason> {
+        let end = match ceiling {
+            None => self.session_end().await?,
             Some(_) => SessionEnd::default(),
         };
-        let mut chunk = self.unranked_page(start.token, limit).await?;
-        let bounds = Bounds {
-            ceiling: start.ceiling,
-            newest: newest.place,
-            read_through: newest.read,
-            ..Bounds::open(clock::now())
-        };
-        self.rank(&mut chunk, bounds).await?;
-        if let Some(floor) = self.floor_under(&chunk, start.ceiling).await? {
-            self.rank(&mut chunk, Bounds { floor, ..bounds }).await?;
-        }
+        let mut chunk = self.list(Listing::Room, token, limit).await?;
+        self.place(&mut chunk, ceiling, end).await?;
         Ok(chunk)
     }
 
-    pub async fn unranked_page(
+    /// Gives a page's events their places, below those of the page before.
+    pub async fn place(
         &self,
+        chunk: &mut EventChunk,
+        ceiling: Option<SortKey>,
+        end: SessionEnd,
+    ) -> Result<(), Reason> {
+        let bounds = Bounds {
+            ceiling,
+            newest: end.place,
+            read_through: end.read,
+            ..Bounds::open(clock::now())
+        };
+        self.rank(chunk, bounds).await?;
+        match self.floor_under(chunk, ceiling).await? {
+            Some(floor) => self.rank(chunk, Bounds { floor, ..bounds }).await,
+            None => Ok(()),
+        }
+    }
+
+    /// One page, whose events have no places yet. Without a token it has the newest events.
+    pub async fn list(
+        &self,
+        listing: Listing<'_>,
         token: Option<&str>,
         limit: usize,
     ) -> Result<EventChunk, Reason> {
         let (room, limit, filter) = (self.address.room, limit.to_string(), filter());
         let mut query = vec![("dir", "b"), ("limit", &limit)];
         query.extend(token.map(|token| ("from", token)));
-        let endpoint = match self.address.root {
-            Some(root) => Endpoint::Replies { room, root },
-            None => {
+        let endpoint = match listing {
+            Listing::RepliesTo(root) => Endpoint::Replies { room, root },
+            Listing::EditsOf(id) => Endpoint::Edits { room, id },
+            Listing::Room => {
                 query.push(("filter", &filter));
                 Endpoint::Messages { room }
             }

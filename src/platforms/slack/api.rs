@@ -159,6 +159,11 @@ fn refusal(error: &str, needed: Option<&str>, route: &Route, account: &AccountCo
         "user_not_found" | "bot_not_found" | "user_not_visible" | "unknown_method" => {
             (ReasonCode::NotFound, "check the id".into())
         }
+        // An org-wide token has not been told a workspace. Asking again would not help.
+        "missing_argument" => (
+            ReasonCode::NotFound,
+            "install the app in the workspace".into(),
+        ),
         "not_in_channel" => (
             ReasonCode::Forbidden,
             format!("invite the bot to {channel}"),

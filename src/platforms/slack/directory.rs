@@ -5,7 +5,10 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use slack_morphism::prelude::*;
 
-use super::{api::Api, methods::AuthTest};
+use super::{
+    api::Api,
+    methods::{AuthTest, BotsInfo},
+};
 use crate::{
     core::{Reason, ReasonCode, json::Json},
     http::Context,
@@ -22,16 +25,34 @@ pub async fn token_owner(api: &Arc<Api>, cx: &Context) -> Result<SlackApiAuthTes
 }
 
 /// What Slack has left out is empty.
-pub async fn bot(api: &Arc<Api>, id: String, cx: &Context) -> Result<Option<SlackBotInfo>, Reason> {
+pub async fn bot(
+    api: &Arc<Api>,
+    id: String,
+    team: Option<SlackTeamId>,
+    cx: &Context,
+) -> Result<Option<SlackBotInfo>, Reason> {
     let answer: Value = api
-        .call(&SlackApiBotsInfoRequest::new().with_bot(id), cx)
+        .call(
+            &BotsInfo {
+                request: SlackApiBotsInfoRequest::new().with_bot(id),
+                team_id: team,
+            },
+            cx,
+        )
         .await?;
     let least = json!({ "name": "", "app_id": "" });
     Ok(model(&answer["bot"], least, &["name", "app_id"]))
 }
 
 /// The name of a person, a bot, a channel or a group. An id's first letter tells which it is.
-pub async fn name_of(api: &Arc<Api>, id: String, cx: Context) -> Result<Option<String>, Reason> {
+///
+/// An org-wide token must say in which workspace a bot or a group is. Any other ignores `team`.
+pub async fn name_of(
+    api: &Arc<Api>,
+    id: String,
+    team: Option<SlackTeamId>,
+    cx: Context,
+) -> Result<Option<String>, Reason> {
     match id.as_bytes().first() {
         Some(b'U' | b'W') => {
             let answer: Value = api
@@ -39,7 +60,9 @@ pub async fn name_of(api: &Arc<Api>, id: String, cx: Context) -> Result<Option<S
                 .await?;
             Ok(user_name(&answer["user"]))
         }
-        Some(b'B') => Ok(first_name([bot(api, id, &cx).await?.map(|bot| bot.name)])),
+        Some(b'B') => Ok(first_name([bot(api, id, team, &cx)
+            .await?
+            .map(|bot| bot.name)])),
         Some(b'C' | b'G') => {
             let answer: Value = api
                 .call(&SlackApiConversationsInfoRequest::new(id.into()), &cx)
@@ -47,7 +70,9 @@ pub async fn name_of(api: &Arc<Api>, id: String, cx: Context) -> Result<Option<S
             Ok(channel_name(&answer["channel"]))
         }
         Some(b'S') => {
-            let request = SlackApiUserGroupsListRequest::new().with_include_disabled(true);
+            let request = SlackApiUserGroupsListRequest::new()
+                .with_include_disabled(true)
+                .opt_team_id(team);
             match api.call::<Value>(&request, &cx).await {
                 // The scope is optional, and some plans have no groups.
                 Err(reason) if !reason.code.is_passing() => Ok(None),
@@ -56,6 +81,15 @@ pub async fn name_of(api: &Arc<Api>, id: String, cx: Context) -> Result<Option<S
         }
         _ => Ok(None),
     }
+}
+
+/// The workspace that a message was posted in.
+pub fn team_of(message: &Value) -> Option<&str> {
+    let of_bot = || message.at("bot_profile").first(&["team_id"]);
+    message
+        .first(&["team"])
+        .or_else(of_bot)
+        .filter(|id| id.starts_with('T') && super::ids::is_id(id))
 }
 
 fn user_name(given: &Value) -> Option<String> {

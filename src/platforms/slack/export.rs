@@ -18,7 +18,7 @@ use super::{ids::is_id, import, message::display_name};
 use crate::{
     core::{
         json::{self, Json},
-        text::{quoted, short_hash},
+        text::{quoted, short_hash, shortened},
     },
     disk,
     error::{Error, ErrorCode, Result},
@@ -238,22 +238,44 @@ fn made_up_id(folder: &Path) -> String {
     }
 }
 
-/// Each message with replies is a thread. Other messages are not kept.
-pub fn read(path: &Path) -> Result<Vec<RecordedThread>> {
+/// Each message with replies is a thread, and a channel without any is replayed as a channel.
+/// `only` is the name or the id of the one channel that is wanted.
+pub fn read(path: &Path, only: Option<&str>) -> Result<Vec<RecordedThread>> {
     let mut export = Export::open(path)?;
-    let folders = export.channel_folders();
+    let mut folders = export.channel_folders();
     let Directory { channels, names } = export.directory()?;
     if folders.is_empty() && channels.is_empty() {
         return Err(Error::invalid(
             "this is no Slack export; expected channels.json, or a folder for each channel with files such as 2026-03-01.json",
         ));
     }
+    let id_of = |folder: &Path| {
+        channels
+            .get(folder)
+            .cloned()
+            .unwrap_or_else(|| made_up_id(folder))
+    };
+    let name_of = |folder: &Path| {
+        folder
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned()
+    };
+    if let Some(only) = only.map(|only| only.trim().trim_start_matches('#')) {
+        let all: Vec<String> = folders.iter().map(|(folder, _)| name_of(folder)).collect();
+        folders.retain(|(folder, _)| name_of(folder) == only || id_of(folder) == only);
+        if folders.is_empty() {
+            let all = shortened(&all.join(", "), 500);
+            return Err(Error::invalid(format!(
+                "it has no messages in a channel {}; choose one of {all}",
+                quoted(only)
+            )));
+        }
+    }
     let (names, mut threads) = (Arc::new(names), Vec::new());
     for (folder, days) in folders {
-        let channel = channels
-            .get(&folder)
-            .cloned()
-            .unwrap_or_else(|| made_up_id(&folder));
+        let channel = id_of(&folder);
         let mut by_root = import::ByRoot::default();
         for day in days {
             export
@@ -261,7 +283,8 @@ pub fn read(path: &Path) -> Result<Vec<RecordedThread>> {
                 .into_iter()
                 .for_each(|raw| by_root.add(raw));
         }
-        for (root, messages) in by_root.threads {
+        let earlier_channels = threads.len();
+        for (root, messages) in std::mem::take(&mut by_root.threads) {
             let thread = import::recorded(&channel, root, messages);
             if thread.find(&root.id()).is_some() {
                 threads.push(RecordedThread {
@@ -272,9 +295,19 @@ pub fn read(path: &Path) -> Result<Vec<RecordedThread>> {
                 tracing::warn!(thread = %thread.thread, "skipped replies whose root is not in the export");
             }
         }
-        if by_root.outside > 0 {
+        if by_root.outside > 0 && threads.len() == earlier_channels {
+            threads.push(RecordedThread {
+                names: names.clone(),
+                ..import::recorded_channel(&channel, by_root)
+            });
+        } else if by_root.outside > 0 {
             tracing::warn!(folder = ?folder, "passed over {} message(s) in no thread", by_root.outside);
         }
+    }
+    if threads.is_empty() {
+        return Err(Error::invalid(
+            "the export has no messages; export a period in which some were posted",
+        ));
     }
     Ok(threads)
 }

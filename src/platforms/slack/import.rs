@@ -32,6 +32,16 @@ pub fn recorded(channel: &str, root: Ts, messages: Vec<Box<RawValue>>) -> Record
     )
 }
 
+/// A channel's own messages.
+pub fn recorded_channel(channel: &str, messages: ByRoot) -> RecordedThread {
+    let name = ThreadRef::new(KEY, DEFAULT_ACCOUNT, channel);
+    RecordedThread::new(
+        &Slack,
+        name,
+        messages.loose.into_values().chain(messages.without_id),
+    )
+}
+
 /// A channel's messages, sorted into their threads.
 #[derive(Default)]
 pub struct ByRoot {

@@ -8,6 +8,8 @@ use super::{
     ids::Ts,
 };
 
+pub const USER_GROUPS: &str = "usergroups.list";
+
 pub trait WebMethod: Serialize + Send + Sync {
     fn name(&self) -> &'static str;
 
@@ -99,7 +101,16 @@ impl WebMethod for SlackApiUsersInfoRequest {
     }
 }
 
-impl WebMethod for SlackApiBotsInfoRequest {
+/// slack-morphism's own request lacks `team_id`.
+#[derive(Serialize)]
+pub struct BotsInfo {
+    #[serde(flatten)]
+    pub request: SlackApiBotsInfoRequest,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub team_id: Option<SlackTeamId>,
+}
+
+impl WebMethod for BotsInfo {
     fn name(&self) -> &'static str {
         "bots.info"
     }
@@ -107,6 +118,6 @@ impl WebMethod for SlackApiBotsInfoRequest {
 
 impl WebMethod for SlackApiUserGroupsListRequest {
     fn name(&self) -> &'static str {
-        "usergroups.list"
+        USER_GROUPS
     }
 }

@@ -54,6 +54,7 @@ static PROFILE: Profile = Profile {
         title: "Slack",
         limits_each_second: false,
         restricts_some_apps: true,
+        slow_lanes: &[(methods::USER_GROUPS, NonZeroU32::new(20).unwrap())],
         serves_files_itself: false,
         web_page_cure: "check the files:read scope",
     },

@@ -1,5 +1,7 @@
 //! Pages of a Slack thread or channel.
 
+use std::sync::{Arc, OnceLock};
+
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
@@ -20,7 +22,7 @@ use crate::{
     http::Context,
     platforms::adapter::{
         names::{Names, Patience},
-        source::{NextToken, ReadError, Source},
+        source::{Identity, NextToken, ReadError, Source},
     },
 };
 
@@ -218,13 +220,39 @@ pub async fn render(
     patience: Patience,
     cx: &Context,
 ) -> Result<Page, Reason> {
-    let (identity, thread) = (workspace.identity(cx).await?, thread.clone());
-    let read = move |raw: &Value, names: &mut Names| message::read(raw, &thread, &identity, names);
+    render_as(
+        workspace,
+        workspace.identity(cx).await?,
+        thread,
+        raw,
+        patience,
+        cx,
+    )
+    .await
+}
+
+pub async fn render_as(
+    workspace: &Workspace,
+    identity: Arc<Identity>,
+    thread: &ThreadRef,
+    raw: Vec<Box<RawValue>>,
+    patience: Patience,
+    cx: &Context,
+) -> Result<Page, Reason> {
+    let (thread, team) = (thread.clone(), Arc::new(OnceLock::new()));
+    let first_team = team.clone();
+    let read = move |raw: &Value, names: &mut Names| {
+        if first_team.get().is_none()
+            && let Some(id) = directory::team_of(raw)
+        {
+            first_team.get_or_init(|| id.into());
+        }
+        message::read(raw, &thread, &identity, names)
+    };
+    let look_up = |id, cx| directory::name_of(&workspace.api, id, team.get().cloned(), cx);
     workspace
         .names
-        .render(raw, patience, cx, read, |id, cx| {
-            directory::name_of(&workspace.api, id, cx)
-        })
+        .render(raw, patience, cx, read, look_up)
         .await
 }
 

@@ -15,9 +15,11 @@ use crate::{
     core::{MessageId, ThreadRef, json::Json, time::Millis},
     error::Result,
     platforms::adapter::{
+        gesture::{Gesture, Impossible, Performed},
         platform::Platform,
         recording::{Disguise, FileSlot, ForeignFile, RawMessage, RecordedThread, Replay, Secrets},
         stage::{Reply, Stage, StageRequest},
+        version::{Piece, Versions},
     },
 };
 
@@ -34,8 +36,12 @@ impl Replay for Slack {
         import::threads_in(file)
     }
 
-    fn import_archive(&self, path: &Path) -> Option<Result<Vec<RecordedThread>>> {
-        (path.is_dir() || export::is_zip(path)).then(|| export::read(path))
+    fn import_archive(
+        &self,
+        path: &Path,
+        channel: Option<&str>,
+    ) -> Option<Result<Vec<RecordedThread>>> {
+        (path.is_dir() || export::is_zip(path)).then(|| export::read(path, channel))
     }
 
     fn importable(&self) -> &'static str {
@@ -63,28 +69,64 @@ impl Replay for Slack {
     fn event_of(&self, thread: &RecordedThread, message: &RawMessage) -> Value {
         let address = Address::of(&thread.thread);
         let mut event = message.value();
-        let ts = Ts::in_field(&event, "ts");
-        let Some(fields) = event.as_object_mut() else {
+        let Some((ts, fields)) = Ts::in_field(&event, "ts").zip(event.as_object_mut()) else {
             return event;
         };
         // When it was posted it had no replies, and a root was not yet in a thread.
         fields.retain(|key, _| !key.starts_with("reply_") && key != "latest_reply");
         match address
             .root
-            .filter(|&root| Some(root) != ts || address.is_direct())
+            .filter(|&root| root != ts || address.is_direct())
         {
             Some(root) => fields.insert("thread_ts".into(), root.to_string().into()),
             None => fields.shift_remove("thread_ts"),
         };
-        fields.insert("type".into(), "message".into());
-        fields.insert("channel".into(), address.channel.into());
-        let is_dm = address.is_direct();
-        fields.insert(
-            "channel_type".into(),
-            if is_dm { "im" } else { "channel" }.into(),
-        );
-        fields.insert("event_ts".into(), json!(message.id));
-        json!({ "type": "event_callback", "team_id": server::TEAM, "api_app_id": "A0REPLAY", "event": event })
+        server::envelope(address, event, ts)
+    }
+
+    fn perform(
+        &self,
+        stage: &mut Stage,
+        thread: &ThreadRef,
+        gesture: &Gesture,
+        origin: &str,
+    ) -> Result<Performed, Impossible> {
+        server::perform(stage, thread, gesture, origin)
+    }
+
+    /// Only rich text can hold any words as they are.
+    fn restate(&self, thread: &mut RecordedThread, versions: &Versions) {
+        for message in &mut thread.messages {
+            let edited_at = Ts::in_field(&message.value()["edited"], "ts").map(Ts::time);
+            let version = message.id.as_ref().and_then(|id| versions.get(id));
+            let Some(version) = version.filter(|version| edited_at > version.edited_at) else {
+                continue;
+            };
+            let element = |piece| match piece {
+                Piece::Text(text) => json!({ "type": "text", "text": text }),
+                Piece::Mention(mention) => json!({ "type": "user", "user_id": mention.id }),
+            };
+            let elements: Value = version.pieces().into_iter().map(element).collect();
+            let section = json!({ "type": "rich_text_section", "elements": elements });
+            let escape = |text: &str| {
+                text.replace('&', "&amp;")
+                    .replace('<', "&lt;")
+                    .replace('>', "&gt;")
+            };
+            message.change(|fields| {
+                fields.retain(|key, _| key != "attachments" && key != "edited");
+                fields.insert("text".into(), version.with_angled_mentions(escape).into());
+                fields.insert(
+                    "blocks".into(),
+                    json!([{ "type": "rich_text", "elements": [section] }]),
+                );
+                fields.extend(
+                    version
+                        .edited_at
+                        .map(|at| ("edited".into(), json!({ "ts": self.id_at(at) }))),
+                );
+            });
+        }
     }
 
     fn visit_files(&self, message: &mut Value, visit: &mut dyn FnMut(FileSlot)) {

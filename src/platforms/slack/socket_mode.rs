@@ -58,7 +58,7 @@ async fn ids_of_the_bot(workspace: &Workspace, cx: &Context) -> Result<Vec<Strin
         false => workspace.identity(cx).await?.ids.clone(),
     };
     for bot in ids.clone().into_iter().filter(|id| id.starts_with('B')) {
-        match directory::bot(&workspace.api, bot, cx).await {
+        match directory::bot(&workspace.api, bot, None, cx).await {
             Ok(bot) => ids.extend(bot.map(|bot| bot.app_id).filter(|id| !id.is_empty())),
             Err(reason) if reason.code.is_passing() => return Err(reason),
             // The first event tells too.

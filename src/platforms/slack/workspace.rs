@@ -21,7 +21,7 @@ use crate::{
     http::{Context, Transport},
     platforms::adapter::{
         action::EventAction,
-        names::{NameCache, Names, Patience, unnamed_originals},
+        names::{NameCache, Patience, unnamed_originals},
         places::Places,
         platform::{Options, Setup},
         source::*,
@@ -168,7 +168,7 @@ impl Source for Workspace {
         let name = if address.is_direct() {
             Some("Direct message".into())
         } else {
-            let look_up = directory::name_of(&self.api, address.channel.into(), cx.clone());
+            let look_up = directory::name_of(&self.api, address.channel.into(), None, cx.clone());
             match self.names.one(address.channel, look_up).await {
                 // The scope for channels' names is optional, and the link needs none.
                 Err(reason) if reason.code == ReasonCode::Forbidden => None,
@@ -228,15 +228,15 @@ impl Source for Workspace {
         messages: Vec<Box<RawValue>>,
         cx: &Context,
     ) -> Result<Vec<Post>, Reason> {
-        let (identity, thread) = (self.known_identity(), thread.clone());
-        let read =
-            move |raw: &Value, names: &mut Names| message::read(raw, &thread, &identity, names);
-        let look_up = |id, cx| directory::name_of(&self.api, id, cx);
-        Ok(self
-            .names
-            .render(messages, Patience::Brief, cx, read, look_up)
-            .await?
-            .posts)
+        let page = reading::render_as(
+            self,
+            self.known_identity(),
+            thread,
+            messages,
+            Patience::Brief,
+            cx,
+        );
+        Ok(page.await?.posts)
     }
 
     async fn hints(&self, event: &Value, _: &Context) -> Result<Vec<Hint>, Reason> {
@@ -259,7 +259,10 @@ impl Source for Workspace {
     ) -> Result<Option<String>, Reason> {
         let id = action.sender.id();
         self.names
-            .one(id, directory::name_of(&self.api, id.to_owned(), cx.clone()))
+            .one(
+                id,
+                directory::name_of(&self.api, id.to_owned(), None, cx.clone()),
+            )
             .await
     }
 

@@ -1,5 +1,6 @@
 //! The platforms on loopback, answering from recordings.
 
+mod control;
 mod fault;
 
 use std::{
@@ -8,7 +9,6 @@ use std::{
 };
 
 use axum::{
-    Json, Router,
     body::Bytes,
     extract::{DefaultBodyLimit, State},
     http::{Method, StatusCode, Uri, header},
@@ -27,28 +27,38 @@ use crate::{
     platforms::{
         self,
         recording::{FileSlot, RecordedThread},
-        stage::{Action, Paging, Reply, Stage, StageRequest},
+        stage::{Action, FILES_PATH, Paging, Reply, Stage, StageRequest, file_url},
     },
 };
 
 /// Requests past this many are answered but not logged, so that a server can be left running.
 const MOST_LOGGED: usize = 1_000_000;
 const MAX_BODY_BYTES: usize = 32 << 20;
-const ACTIONS_PATH: &str = "/replay/actions";
-const FILES_PATH: &str = "/files/";
 
 /// The platforms' APIs, as far as a bot needs them to read, post, edit and delete. It takes
 /// any token, and stops when it is dropped.
 pub struct ReplayServer {
     address: SocketAddr,
-    shared: Arc<Mutex<ServerState>>,
+    shared: Shared,
     _stop: DropGuard,
 }
 
+type Shared = Arc<Mutex<ServerState>>;
+
 struct ServerState {
+    origin: String,
     stage: Stage,
     faults: Vec<Fault>,
     log: Vec<String>,
+}
+
+impl ServerState {
+    fn play(&mut self, mut recording: Recording) {
+        recording.link_files(&self.origin);
+        for recorded in recording.threads {
+            self.stage.play(recorded);
+        }
+    }
 }
 
 impl ReplayServer {
@@ -64,11 +74,12 @@ impl ReplayServer {
             .map_err(refused)?;
         let address = listener.local_addr().map_err(refused)?;
         let shared = Arc::new(Mutex::new(ServerState {
+            origin: format!("http://{address}"),
             stage: Stage::new(),
             faults: Vec::new(),
             log: Vec::new(),
         }));
-        let router = Router::new()
+        let router = control::routes()
             .fallback(answer)
             .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
             .with_state(shared.clone());
@@ -93,48 +104,8 @@ impl ReplayServer {
     }
 
     /// Serves the recording's threads, in place of any that have the same names.
-    pub fn play(&self, mut recording: Recording) {
-        self.link_files(&mut recording);
-        let mut shared = self.shared.lock();
-        for recorded in recording.threads {
-            shared.stage.play(recorded);
-        }
-    }
-
-    /// Points the addresses of the recording's files at this server.
-    pub(crate) fn link_files(&self, recording: &mut Recording) {
-        for RecordedThread {
-            thread,
-            messages,
-            files,
-            ..
-        } in &mut recording.threads
-        {
-            let Some(platform) = platforms::of(thread).filter(|_| !files.is_empty()) else {
-                continue;
-            };
-            let mut link = |FileSlot {
-                                id,
-                                object,
-                                url_fields,
-                            }: FileSlot| {
-                let Some(bytes) = files.get(&id) else { return };
-                object["size"] = bytes.len().into();
-                for field in url_fields {
-                    object[field] =
-                        format!("{}{FILES_PATH}{}", self.url(), hex::encode(&id)).into();
-                }
-            };
-            for message in messages {
-                message.change(|fields| {
-                    let mut message = Value::Object(std::mem::take(fields));
-                    platform.replay().visit_files(&mut message, &mut link);
-                    if let Value::Object(linked) = message {
-                        *fields = linked;
-                    }
-                });
-            }
-        }
+    pub fn play(&self, recording: Recording) {
+        self.shared.lock().play(recording);
     }
 
     /// Changes how threads are cut into pages.
@@ -164,12 +135,44 @@ impl ReplayServer {
     }
 }
 
-async fn answer(
-    State(shared): State<Arc<Mutex<ServerState>>>,
-    verb: Method,
-    uri: Uri,
-    body: Bytes,
-) -> Response {
+impl Recording {
+    /// Points the addresses of its files at a replay server.
+    pub(crate) fn link_files(&mut self, origin: &str) {
+        for RecordedThread {
+            thread,
+            messages,
+            files,
+            ..
+        } in &mut self.threads
+        {
+            let Some(platform) = platforms::of(thread).filter(|_| !files.is_empty()) else {
+                continue;
+            };
+            let mut link = |FileSlot {
+                                id,
+                                object,
+                                url_fields,
+                            }: FileSlot| {
+                let Some(bytes) = files.get(&id) else { return };
+                object["size"] = bytes.len().into();
+                for field in url_fields {
+                    object[field] = file_url(origin, &id).into();
+                }
+            };
+            for message in messages {
+                message.change(|fields| {
+                    let mut message = Value::Object(std::mem::take(fields));
+                    platform.replay().visit_files(&mut message, &mut link);
+                    if let Value::Object(linked) = message {
+                        *fields = linked;
+                    }
+                });
+            }
+        }
+    }
+}
+
+async fn answer(State(shared): State<Shared>, verb: Method, uri: Uri, body: Bytes) -> Response {
     let path = uri.path().replace("%40", "@");
     let form = |bytes| {
         url::form_urlencoded::parse(bytes)
@@ -181,10 +184,7 @@ async fn answer(
         Err(_) => params.extend(form(&body)),
     }
     let (response, fault) = {
-        let mut shared = shared.lock();
-        if path == ACTIONS_PATH {
-            return Json(json!({ "actions": shared.stage.actions })).into_response();
-        }
+        let shared = &mut *shared.lock();
         if shared.log.len() < MOST_LOGGED {
             shared.log.push(path.clone());
         }
@@ -194,6 +194,8 @@ async fn answer(
                 verb: verb.as_str(),
                 path: &path,
                 params: &params,
+                body: &body,
+                origin: &shared.origin,
             },
         );
         (

@@ -3,6 +3,7 @@
 mod chat;
 mod daemon;
 mod database;
+mod homeserver;
 
 use std::{
     fs,
@@ -20,6 +21,7 @@ pub use chat::{Chat, Platform, Who};
 pub use daemon::{Daemon, READ_TOKEN, WRITE_TOKEN};
 
 pub use database::Database;
+pub use homeserver::{Habits, Homeserver, Summaries};
 
 pub const PLATFORMS: [Platform; 3] = [Platform::Slack, Platform::Discord, Platform::Matrix];
 pub const PLATFORM_TOKEN: &str = "platform-secret-for-tests";

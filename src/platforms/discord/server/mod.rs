@@ -1,10 +1,14 @@
 //! The replay server as Discord.
 
+mod interactions;
+mod messages;
+mod people;
 mod posting;
 mod reading;
 
 use serde_json::{Value, json};
 
+pub use people::perform;
 pub use reading::channel_object;
 
 use super::KEY;
@@ -19,24 +23,43 @@ const MESSAGE_CONTENT_INTENT: u64 = 1 << 19;
 
 pub fn answer(stage: &mut Stage, route: &str, request: &StageRequest) -> Reply {
     let segments: Vec<&str> = route.split('/').collect();
+    let content = posting::content(request.params);
+    let either = |outcome: Result<Reply, Reply>| Some(outcome.unwrap_or_else(|refusal| refusal));
     let answer = match (request.verb, &segments[..]) {
         ("GET", ["users", "@me"]) => Some(Reply::ok(&our_bot(stage))),
         ("GET", ["oauth2", "applications", "@me"] | ["applications", "@me"]) => {
             Some(Reply::ok(&application(stage)))
         }
-        ("GET", _) => reading::answer(stage, &segments, request),
-        ("POST", ["channels", channel, "messages"]) => posting::post(stage, channel, request),
-        ("PATCH", ["channels", channel, "messages", id]) => {
-            posting::edit(stage, channel, id, request)
+        ("POST", ["interactions", id, token, "callback"]) => {
+            either(interactions::acknowledge(stage, id, token, request))
         }
-        ("DELETE", ["channels", channel, "messages", id]) => posting::delete(stage, channel, id),
+        (_, ["webhooks", _, token]) => either(interactions::follow_up(stage, token, None, request)),
+        (_, ["webhooks", _, token, "messages", id]) => {
+            either(interactions::follow_up(stage, token, Some(id), request))
+        }
+        // A bot registers its commands when it starts.
+        ("PUT", ["applications", .., "commands"]) => Some(Reply::ok(&json!([]))),
+        ("GET", _) => reading::answer(stage, &segments, request),
+        ("POST", ["channels", channel, "messages"]) => {
+            Some(posting::reply(posting::post(stage, channel, content)))
+        }
+        ("PATCH", ["channels", channel, "messages", id]) => {
+            Some(posting::reply(posting::edit(stage, channel, id, &content)))
+        }
+        ("DELETE", ["channels", channel, "messages", id]) => {
+            Some(posting::delete(stage, channel, id))
+        }
         // Bots do these around a reply, and no later read shows them.
         (_, ["channels", _, "typing"] | ["channels", _, "messages", _, "reactions", ..]) => {
             Some(no_content())
         }
         _ => None,
     };
-    answer.unwrap_or_else(|| refusal(404, 10003, "Unknown Channel"))
+    answer.unwrap_or_else(unknown_channel)
+}
+
+fn unknown_channel() -> Reply {
+    refusal(404, 10003, "Unknown Channel")
 }
 
 fn refusal(status: u16, code: u32, message: &str) -> Reply {

@@ -1,156 +1,115 @@
 //! Posting, editing and deleting, for the bot under test.
 
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
-use super::{forget_counts, no_content, our_bot, refusal, unknown_message};
+use super::{messages, no_content, our_bot, refusal, unknown_message};
 use crate::{
-    core::{MessageId, SortKey, json::Json, time},
+    core::{MessageId, json::Json},
     platforms::{
-        adapter::{
-            recording::RawMessage,
-            stage::{Action, ActionKind, Reply, Stage, StageRequest},
-        },
-        discord::{
-            Discord, KEY,
-            ids::{self, Snowflake},
-            message::REPLY,
-        },
+        adapter::stage::{ActionKind, Reply, Stage},
+        discord::KEY,
     },
 };
 
-const SECOND: u64 = 1000 << ids::TIME_SHIFT;
+/// Only the person whose interaction it answers sees the message.
+pub const EPHEMERAL: u64 = 1 << 6;
 
-/// A second after the newest message, so that a test gets the same ids each time.
-fn next_order(stage: &Stage) -> SortKey {
-    let played = stage
-        .of(KEY)
-        .filter_map(|recorded| recorded.messages.last()?.order);
-    let posted = stage
-        .actions
-        .iter()
-        .filter_map(|action| Snowflake::parse(action.message_id.as_str()))
-        .map(Snowflake::order);
-    SortKey(
-        played
-            .chain(posted)
-            .max()
-            .unwrap_or_default()
-            .0
-            .saturating_add(SECOND),
-    )
-}
-
-fn content(request: &StageRequest) -> Map<String, Value> {
-    let given = |key: &str| {
+/// What a request gives a message to show.
+pub fn content(given: &Map<String, Value>) -> Map<String, Value> {
+    let field = |key: &str| {
         Some((
             key.to_owned(),
-            request
-                .params
-                .get(key)
-                .filter(|value| !value.is_null())?
-                .clone(),
+            given.get(key).filter(|value| !value.is_null())?.clone(),
         ))
     };
-    ["content", "embeds", "components"]
-        .into_iter()
-        .filter_map(given)
-        .collect()
+    [
+        "content",
+        "embeds",
+        "components",
+        "flags",
+        "message_reference",
+    ]
+    .into_iter()
+    .filter_map(field)
+    .collect()
 }
 
-pub fn post(stage: &mut Stage, channel: &str, request: &StageRequest) -> Option<Reply> {
-    let order = next_order(stage);
-    let mut message = json!({
-        "id": order, "channel_id": channel, "author": our_bot(stage), "type": 0,
-        "timestamp": time::iso(ids::time_of(order)), "edited_timestamp": null,
-        "content": "", "embeds": [], "attachments": [], "mentions": [], "mention_roles": [],
-        "mention_everyone": false, "pinned": false, "tts": false,
-    });
-    let content = content(request);
-    if content.is_empty() {
-        return Some(refusal(400, 50006, "Cannot send an empty message"));
-    }
-    message.as_object_mut()?.extend(content);
+pub fn is_ephemeral(content: &Map<String, Value>) -> bool {
+    content
+        .get("flags")
+        .and_then(Value::as_u64)
+        .is_some_and(|flags| flags & EPHEMERAL != 0)
+}
 
-    let thread = stage.get_mut(KEY, channel)?;
-    let reference = request.params.get("message_reference");
-    if let Some(answered) =
-        reference.and_then(|reference| Snowflake::in_field(reference, "message_id"))
-    {
-        message["type"] = REPLY.into();
-        message["message_reference"] =
-            json!({ "message_id": answered.id(), "channel_id": channel });
-        message["referenced_message"] = thread.find(&answered.id()).map(RawMessage::value).into();
+/// Gives the message, or the refusal.
+pub fn post(stage: &mut Stage, channel: &str, content: Map<String, Value>) -> Result<Value, Reply> {
+    let shows = |key: &str| {
+        content
+            .get(key)
+            .is_some_and(|part| *part != "" && part.as_array().is_none_or(|list| !list.is_empty()))
+    };
+    if !["content", "embeds", "components"].into_iter().any(shows) {
+        return Err(refusal(400, 50006, "Cannot send an empty message"));
     }
-    thread
-        .messages
-        .extend(RawMessage::of_value(&Discord, &message));
-    let reply = Reply::ok(&message);
+    let is_listed = !is_ephemeral(&content);
+    let message = messages::compose(stage, channel, our_bot(stage), content);
+    if is_listed {
+        messages::add(stage, channel, &message).ok_or_else(super::unknown_channel)?;
+    }
     note(
         stage,
         channel,
         ActionKind::Post,
-        &order.to_string(),
-        message,
-    )?;
-    Some(reply)
+        message.text("id"),
+        &message,
+    );
+    Ok(message)
 }
 
-pub fn edit(stage: &mut Stage, channel: &str, id: &str, request: &StageRequest) -> Option<Reply> {
-    let (edited_at, author) = (time::iso(ids::time_of(next_order(stage))), our_bot(stage));
-    let messages = &mut stage.get_mut(KEY, channel)?.messages;
-    let Some(message) = messages
-        .iter_mut()
-        .find(|message| message.has_id(&MessageId::new(id)))
-    else {
-        return Some(unknown_message());
-    };
-    if message.value()["author"]["id"] != author["id"] {
-        return Some(refusal(
+pub fn edit(
+    stage: &mut Stage,
+    channel: &str,
+    id: &str,
+    content: &Map<String, Value>,
+) -> Result<Value, Reply> {
+    let before = messages::find(stage, channel, id).ok_or_else(unknown_message)?;
+    if before["author"]["id"] != our_bot(stage)["id"] {
+        return Err(refusal(
             403,
             50005,
             "Cannot edit a message authored by another user",
         ));
     }
-    message.change(|fields| {
-        fields.extend(content(request));
-        fields.insert("edited_timestamp".into(), edited_at.into());
-    });
-    let message = message.value();
-    let reply = Reply::ok(&message);
-    note(stage, channel, ActionKind::Edit, id, message)?;
-    Some(reply)
+    let message = messages::edit(stage, channel, id, content);
+    note(stage, channel, ActionKind::Edit, id, &message);
+    Ok(message)
 }
 
 /// A bot may have the right to delete anyone's message.
-pub fn delete(stage: &mut Stage, channel: &str, id: &str) -> Option<Reply> {
-    let messages = &mut stage.get_mut(KEY, channel)?.messages;
-    let Some(index) = messages
-        .iter()
-        .position(|message| message.has_id(&MessageId::new(id)))
-    else {
-        return Some(unknown_message());
-    };
-    messages.remove(index);
-    note(stage, channel, ActionKind::Delete, id, Value::Null)?;
-    Some(no_content())
+pub fn delete(stage: &mut Stage, channel: &str, id: &str) -> Reply {
+    if messages::find(stage, channel, id).is_none() {
+        return unknown_message();
+    }
+    messages::remove(stage, channel, id);
+    note(stage, channel, ActionKind::Delete, id, &Value::Null);
+    no_content()
 }
 
-fn note(
-    stage: &mut Stage,
-    channel: &str,
-    action: ActionKind,
-    id: &str,
-    message: Value,
-) -> Option<()> {
-    let recorded = stage.get_mut(KEY, channel)?;
-    forget_counts(recorded);
-    let (thread, text) = (recorded.thread.clone(), message.text("content").to_owned());
-    stage.actions.push(Action {
-        action,
-        thread,
-        message_id: MessageId::new(id),
-        text,
-        message,
-    });
-    Some(())
+pub fn reply(outcome: Result<Value, Reply>) -> Reply {
+    outcome.map_or_else(|refusal| refusal, |message| Reply::ok(&message))
+}
+
+pub fn note(stage: &mut Stage, channel: &str, action: ActionKind, id: &str, message: &Value) {
+    if let Some(thread) = stage
+        .get(KEY, channel)
+        .map(|recorded| recorded.thread.clone())
+    {
+        stage.note(
+            action,
+            thread,
+            MessageId::new(id),
+            message.text("content"),
+            message,
+        );
+    }
 }

@@ -4,6 +4,7 @@ mod posting;
 mod reading;
 
 use percent_encoding::percent_decode_str;
+pub use posting::perform;
 use serde_json::json;
 
 use super::KEY;

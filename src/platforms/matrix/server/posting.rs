@@ -1,14 +1,15 @@
-//! Posting, editing and redacting, for the bot under test.
+//! Posting, editing and redacting, by the bot under test and by people.
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::{our_bot, reading::in_room};
 use crate::{
     core::{MessageId, ThreadRef, json::Json},
     platforms::{
         adapter::{
+            gesture::{Deed, Gesture, Impossible, Performed},
             recording::{RawMessage, RecordedThread},
-            stage::{Action, ActionKind, Reply, Stage, StageRequest},
+            stage::{ActionKind, Reply, Stage, StageRequest},
         },
         matrix::{
             KEY, Matrix,
@@ -19,35 +20,117 @@ use crate::{
 };
 
 /// Ids and times follow from what has happened so far, so that a test gets the same ones each time.
-fn next_id(stage: &Stage) -> MessageId {
-    MessageId::new(&format!("$replay{}", stage.actions.len() + 1))
-}
-
-pub fn send(stage: &mut Stage, room: &str, kind: &str, request: &StageRequest) -> Option<Reply> {
-    let id = next_id(stage);
+fn compose(stage: &mut Stage, room: &str, kind: &str, sender: &str, content: Value) -> Value {
     let newest = in_room(stage, room).filter_map(|recorded| recorded.messages.last());
     let time = newest
         .map(|event| ids::time_of(&event.value()))
         .max()
         .unwrap_or(0)
         + 1000;
+    let id = format!("$replay{}", stage.next_order(KEY, 1));
+    json!({ "event_id": id, "room_id": room, "type": kind, "sender": sender, "origin_server_ts": time, "content": content })
+}
+
+pub fn send(stage: &mut Stage, room: &str, kind: &str, request: &StageRequest) -> Option<Reply> {
     let mut content = request.params.clone();
     // Some libraries put the token in the query.
     content.shift_remove("access_token");
-    let event = json!({
-        "event_id": id, "room_id": room, "type": kind, "sender": our_bot(stage),
-        "origin_server_ts": time, "content": content,
-    });
-    match ids::edited_by(&event) {
-        Some(edited) => edit(stage, room, MessageId::new(edited), &event)?,
-        None if message::is_spoken(&event) => post(stage, room, id.clone(), event)?,
-        None => {}
+    let event = compose(stage, room, kind, &our_bot(stage), content.into());
+    if let Some(id) = ids::edited_by(&event).map(MessageId::new) {
+        let (thread, message) = edit(stage, room, &id, &event)?;
+        stage.note(
+            ActionKind::Edit,
+            thread,
+            id,
+            event["content"]["m.new_content"].text("body"),
+            &message,
+        );
+    } else if message::is_spoken(&event) {
+        let thread = post(stage, room, &event)?;
+        stage.note(
+            ActionKind::Post,
+            thread,
+            ids::id_of(&event)?,
+            event["content"].text("body"),
+            &event,
+        );
     }
-    Some(Reply::ok(&json!({ "event_id": id })))
+    Some(Reply::ok(&json!({ "event_id": event["event_id"] })))
 }
 
-fn post(stage: &mut Stage, room: &str, id: MessageId, event: Value) -> Option<()> {
-    let root = ids::thread_of(&event);
+pub fn redact(stage: &mut Stage, room: &str, id: &str) -> Option<Reply> {
+    let id = MessageId::new(id);
+    let thread = remove(stage, room, &id)?;
+    stage.note(ActionKind::Delete, thread, id, "", &Value::Null);
+    let event = compose(stage, room, ids::REDACTION, &our_bot(stage), json!({}));
+    Some(Reply::ok(&json!({ "event_id": event["event_id"] })))
+}
+
+pub fn perform(
+    stage: &mut Stage,
+    thread: &ThreadRef,
+    gesture: &Gesture,
+) -> Result<Performed, Impossible> {
+    let Address { room, root } = Address::parse(thread.path()).ok_or(Impossible::NoSuchMessage)?;
+    let (user, plain) = (
+        &gesture.user,
+        |text: &str| json!({ "msgtype": "m.text", "body": text }),
+    );
+    let (message_id, thread, event) = match &gesture.deed {
+        Deed::Post { text, fields } => {
+            let mut content = plain(text);
+            if let Some(root) = root {
+                content["m.relates_to"] = json!({ "rel_type": "m.thread", "event_id": root });
+            }
+            for (key, value) in fields {
+                content[key] = value.clone();
+            }
+            let event = compose(stage, room, message::MESSAGE, user, content);
+            (ids::id_of(&event), post(stage, room, &event), event)
+        }
+        Deed::Edit { message_id, text } => {
+            let before = in_room(stage, room).find_map(|recorded| recorded.find(message_id));
+            if before.ok_or(Impossible::NoSuchMessage)?.value()["sender"] != *user {
+                return Err(Impossible::NotTheAuthor);
+            }
+            let mut content = plain(&format!("* {text}"));
+            content["m.new_content"] = plain(text);
+            content["m.relates_to"] = json!({ "rel_type": "m.replace", "event_id": message_id });
+            let event = compose(stage, room, message::MESSAGE, user, content);
+            let thread = edit(stage, room, message_id, &event).map(|(thread, _)| thread);
+            (Some(message_id.clone()), thread, event)
+        }
+        Deed::Delete { message_id } => {
+            let mut event = compose(
+                stage,
+                room,
+                ids::REDACTION,
+                user,
+                json!({ "redacts": message_id }),
+            );
+            event["redacts"] = json!(message_id);
+            (
+                Some(message_id.clone()),
+                remove(stage, room, message_id),
+                event,
+            )
+        }
+        Deed::Click { .. } | Deed::Command { .. } => return Err(Impossible::NotOnThisPlatform),
+    };
+    let thread = thread.ok_or(Impossible::NoSuchMessage)?;
+    if let Some(name) = &gesture.name {
+        stage.learn_name(&thread, message::name_key(user, room), name);
+    }
+    Ok(Performed {
+        thread,
+        message_id,
+        event,
+    })
+}
+
+/// The first reply to a message starts its thread.
+fn post(stage: &mut Stage, room: &str, event: &Value) -> Option<ThreadRef> {
+    let root = ids::thread_of(event);
     let path = Address { room, root }.to_string();
     if stage.get(KEY, &path).is_none() {
         let sibling = in_room(stage, room).next()?;
@@ -62,19 +145,8 @@ fn post(stage: &mut Stage, room: &str, id: MessageId, event: Value) -> Option<()
     let recorded = stage.get_mut(KEY, &path)?;
     recorded
         .messages
-        .extend(RawMessage::of_value(&Matrix, &event));
-    let (thread, text) = (
-        recorded.thread.clone(),
-        event["content"].text("body").to_owned(),
-    );
-    stage.actions.push(Action {
-        action: ActionKind::Post,
-        thread,
-        message_id: id,
-        text,
-        message: event,
-    });
-    Some(())
+        .extend(RawMessage::of_value(&Matrix, event));
+    Some(recorded.thread.clone())
 }
 
 /// A root stands both in its room and in its thread.
@@ -83,50 +155,26 @@ fn holders(stage: &Stage, room: &str, id: &MessageId) -> Vec<ThreadRef> {
     holders.map(|recorded| recorded.thread.clone()).collect()
 }
 
-fn edit(stage: &mut Stage, room: &str, id: MessageId, edit: &Value) -> Option<()> {
-    let holders = holders(stage, room, &id);
-    let mut message = Value::Null;
-    for thread in &holders {
-        let events = &mut stage.get_mut(KEY, thread.path())?.messages;
-        let event = events.iter_mut().find(|event| event.has_id(&id))?;
-        event.change(|fields| {
-            fields.insert(
-                "unsigned".into(),
-                json!({ "m.relations": { "m.replace": edit } }),
-            );
-        });
-        message = event.value();
-    }
-    let (thread, text) = (
-        holders.first()?.clone(),
-        edit["content"]["m.new_content"].text("body").to_owned(),
-    );
-    stage.actions.push(Action {
-        action: ActionKind::Edit,
-        thread,
-        message_id: id,
-        text,
-        message,
-    });
-    Some(())
+/// Gives the message's conversation, and the message as it is now.
+fn edit(stage: &mut Stage, room: &str, id: &MessageId, edit: &Value) -> Option<(ThreadRef, Value)> {
+    let holders = holders(stage, room, id);
+    let bundle = |fields: &mut Map<String, Value>| {
+        fields.insert(
+            "unsigned".into(),
+            json!({ "m.relations": { "m.replace": edit } }),
+        );
+    };
+    let message = stage.change(&holders, id, bundle);
+    Some((holders.into_iter().next()?, message))
 }
 
-pub fn redact(stage: &mut Stage, room: &str, id: &str) -> Option<Reply> {
-    let id = MessageId::new(id);
-    let holders = holders(stage, room, &id);
+fn remove(stage: &mut Stage, room: &str, id: &MessageId) -> Option<ThreadRef> {
+    let holders = holders(stage, room, id);
     for thread in &holders {
         stage
             .get_mut(KEY, thread.path())?
             .messages
-            .retain(|event| !event.has_id(&id));
+            .retain(|event| !event.has_id(id));
     }
-    let reply = Reply::ok(&json!({ "event_id": next_id(stage) }));
-    stage.actions.push(Action {
-        action: ActionKind::Delete,
-        thread: holders.first()?.clone(),
-        message_id: id,
-        text: String::new(),
-        message: Value::Null,
-    });
-    Some(reply)
+    holders.into_iter().next()
 }

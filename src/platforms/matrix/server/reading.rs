@@ -60,6 +60,8 @@ pub fn answer(
             let replies = thread(stage, room, root).map_or(&[][..], |thread| replies(thread, root));
             return Some(page(replies, &from, limit, "next_batch"));
         }
+        // A recording has each edit in its message.
+        ["relations", _, "m.replace"] => json!({ "chunk": [] }),
         ["messages"] => {
             let events = stage.get(KEY, room).map_or(&[][..], |room| &room.messages);
             return Some(page(events, &from, limit, "end"));

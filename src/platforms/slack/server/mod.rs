@@ -1,9 +1,13 @@
 //! The replay server as Slack.
 
+mod messages;
+mod people;
 mod posting;
 mod reading;
+mod uploads;
 
-use serde_json::json;
+pub use people::perform;
+use serde_json::{Map, Value, json};
 
 use super::{
     KEY,
@@ -14,7 +18,10 @@ use crate::platforms::adapter::{
     stage::{Reply, Stage, StageRequest},
 };
 
-pub const TEAM: &str = "T0REPLAY";
+const TEAM: &str = "T0REPLAY";
+const APP: &str = "A0REPLAY";
+/// The method behind an interaction's `response_url`.
+const RESPOND: &str = "replay.respond";
 const SCOPES: &str = "channels:history,groups:history,im:history,mpim:history,channels:read,groups:read,im:read,mpim:read,users:read,files:read";
 
 /// Slack's name for an error.
@@ -42,14 +49,47 @@ pub fn answer(stage: &mut Stage, method: &str, request: &StageRequest) -> Reply 
         "chat.postMessage" => posting::post(stage, request),
         "chat.update" => posting::update(stage, request),
         "chat.delete" => posting::delete(stage, request),
+        "chat.postEphemeral" => posting::post_ephemeral(stage, request),
+        "chat.startStream" => posting::start_stream(stage, request),
+        "chat.appendStream" => posting::append_stream(stage, request),
+        "chat.stopStream" => posting::stop_stream(stage, request),
+        "chat.getPermalink" => posting::permalink(stage, request),
+        "files.getUploadURLExternal" => uploads::announce(stage, request),
+        "files.completeUploadExternal" => uploads::complete(stage, request),
+        RESPOND => posting::respond(stage, request),
         // Bots do these around a reply, and no later read shows them.
         "reactions.add"
         | "reactions.remove"
-        | "chat.postEphemeral"
-        | "assistant.threads.setStatus" => Ok(Reply::ok(&json!({ "ok": true }))),
-        _ => Err("unknown_method"),
+        | "assistant.threads.setStatus"
+        | "assistant.threads.setTitle"
+        | "assistant.threads.setSuggestedPrompts"
+        | "agents.sessions.setStatus"
+        | "agents.sessions.rename"
+        | "views.open"
+        | "views.publish" => Ok(Reply::ok(&json!({ "ok": true }))),
+        _ => match method.strip_prefix(uploads::RECEIVE) {
+            Some(file) => uploads::receive(stage, file, request),
+            None => Err("unknown_method"),
+        },
     };
     answer.unwrap_or_else(|error| Reply::ok(&json!({ "ok": false, "error": error })))
+}
+
+/// The fields of a JSON object.
+fn fields(object: Value) -> Map<String, Value> {
+    match object {
+        Value::Object(fields) => fields,
+        _ => Map::new(),
+    }
+}
+
+/// A message event as the Events API sends it.
+pub fn envelope(address: Address, mut event: Value, at: Ts) -> Value {
+    event["type"] = "message".into();
+    event["channel"] = address.channel.into();
+    event["channel_type"] = if address.is_direct() { "im" } else { "channel" }.into();
+    event["event_ts"] = json!(at.id());
+    json!({ "type": "event_callback", "team_id": TEAM, "api_app_id": APP, "event": event })
 }
 
 struct OurBot {

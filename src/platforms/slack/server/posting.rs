@@ -1,183 +1,195 @@
-//! `chat.postMessage`, `chat.update` and `chat.delete`, for the bot under test.
+//! The `chat.` methods and the answer to an interaction, for the bot under test.
 
 use serde_json::{Map, Value, json};
 
-use super::{ErrorName, OurBot, forget_counts, in_channel, our_bot};
+use super::{
+    ErrorName, OurBot, fields,
+    messages::{self, Posted},
+    our_bot,
+};
 use crate::{
-    core::{SortKey, json::Json},
+    core::json::Json,
     platforms::{
-        adapter::{
-            recording::{RawMessage, RecordedThread},
-            stage::{Action, ActionKind, Reply, Stage, StageRequest},
-        },
-        slack::{
-            KEY, Slack,
-            ids::{Address, Ts},
-        },
+        adapter::stage::{ActionKind, Reply, Stage, StageRequest},
+        slack::ids::{Address, Ts},
     },
 };
 
-const SECOND: u64 = 1_000_000;
+const STREAMING_STATE: &str = "streaming_state";
+const IN_PROGRESS: &str = "in_progress";
 
-/// A second after the newest message, so that a test gets the same ids each time.
-fn next_ts(stage: &Stage) -> Ts {
-    let played = stage
-        .of(KEY)
-        .filter_map(|recorded| recorded.messages.last()?.order);
-    let posted = stage
-        .actions
-        .iter()
-        .filter_map(|action| Ts::parse(action.message_id.as_str()))
-        .map(Ts::order);
-    Ts::at(SortKey(
-        played
-            .chain(posted)
-            .max()
-            .unwrap_or_default()
-            .0
-            .saturating_add(SECOND),
-    ))
+/// A list among the parameters. A form sends one as JSON inside a string.
+pub fn list_in(request: &StageRequest, key: &str) -> Result<Option<Vec<Value>>, ErrorName> {
+    let json = Some(request.param(key)).filter(|json| !json.is_empty());
+    json.map(|json| serde_json::from_str(&json).map_err(|_| "invalid_arguments"))
+        .transpose()
 }
 
-/// What the request gives a message to show. A form sends blocks as JSON inside a string.
+/// What the request gives a message to show.
 fn content(request: &StageRequest) -> Result<Map<String, Value>, ErrorName> {
     let text = [request.param("text"), request.param("markdown_text")].concat();
-    let mut fields = Map::from_iter([("text".to_owned(), text.clone().into())]);
+    let mut content = fields(json!({ "text": text }));
     for key in ["blocks", "attachments"] {
-        let json = request.param(key);
-        if !json.is_empty() {
-            fields.insert(
-                key.into(),
-                serde_json::from_str(&json).map_err(|_| "invalid_blocks_format")?,
-            );
-        }
+        let list = list_in(request, key).map_err(|_| "invalid_blocks_format")?;
+        content.extend(list.map(|list| (key.to_owned(), list.into())));
     }
-    if text.is_empty() && fields.len() == 1 {
+    if text.is_empty() && content.len() == 1 {
         Err("no_text")
     } else {
-        Ok(fields)
+        Ok(content)
+    }
+}
+
+pub fn as_our_bot(stage: &Stage, content: Map<String, Value>) -> Map<String, Value> {
+    let OurBot { user, bot } = our_bot(stage);
+    let mut message = fields(json!({ "user": user, "bot_id": bot }));
+    message.extend(content);
+    message
+}
+
+pub fn address<'a>(channel: &'a str, request: &StageRequest) -> Address<'a> {
+    Address {
+        channel,
+        root: Ts::parse(&request.param("thread_ts")),
     }
 }
 
 pub fn post(stage: &mut Stage, request: &StageRequest) -> Result<Reply, ErrorName> {
-    let channel = request.param("channel");
-    let sibling = in_channel(stage, &channel)
-        .next()
-        .ok_or("channel_not_found")?;
-    let address = Address {
-        channel: &channel,
-        root: Ts::parse(&request.param("thread_ts")),
-    };
-    let path = address.to_string();
-    if stage.get(KEY, &path).is_none() {
-        // The first reply to a message of the channel starts its thread.
-        let root = address.root.map(|root| {
-            in_channel(stage, &channel)
-                .find_map(|recorded| recorded.find(&root.id()))
-                .ok_or("thread_not_found")
-        });
-        let messages = root.transpose()?.map(|root| root.raw.clone());
-        let fresh = RecordedThread::new(&Slack, sibling.thread.with_path(&path), messages);
-        stage.play(RecordedThread {
-            self_ids: sibling.self_ids.clone(),
-            names: sibling.names.clone(),
-            ..fresh
-        });
-    }
+    let message = as_our_bot(stage, content(request)?);
+    let posted = messages::add(stage, address(&request.param("channel"), request), message)?;
+    Ok(done(stage, ActionKind::Post, &posted))
+}
 
-    let (ts, OurBot { user, bot }) = (next_ts(stage), our_bot(stage));
-    let mut message = json!({ "type": "message", "ts": ts.id(), "user": user, "bot_id": bot });
-    for (key, value) in content(request)? {
-        message[key] = value;
-    }
-    if let Some(root) = address.root {
-        message["thread_ts"] = json!(root.id());
-    }
-    let thread = stage.get_mut(KEY, &path).ok_or("channel_not_found")?;
-    thread
-        .messages
-        .extend(RawMessage::of_value(&Slack, &message));
-    Ok(done(stage, &path, ActionKind::Post, ts, message))
+/// No read shows it, but it is among the bot's actions.
+pub fn post_ephemeral(stage: &mut Stage, request: &StageRequest) -> Result<Reply, ErrorName> {
+    let mut message = as_our_bot(stage, content(request)?);
+    message.insert("is_ephemeral".into(), true.into());
+    let posted = messages::compose(stage, address(&request.param("channel"), request), message)?;
+    done(stage, ActionKind::Post, &posted);
+    Ok(Reply::ok(
+        &json!({ "ok": true, "message_ts": posted.ts.id() }),
+    ))
 }
 
 pub fn update(stage: &mut Stage, request: &StageRequest) -> Result<Reply, ErrorName> {
-    let OwnPost { path, index, ts } = find_own(stage, request, "cant_update_message")?;
-    let (edited_at, content) = (next_ts(stage), content(request)?);
-    let message = &mut stage
-        .get_mut(KEY, &path)
-        .ok_or("message_not_found")?
-        .messages[index];
-    message.change(|fields| {
-        fields.shift_remove("blocks");
-        fields.extend(content);
-        fields.insert("edited".into(), json!({ "ts": edited_at.id() }));
-    });
-    let message = message.value();
-    Ok(done(stage, &path, ActionKind::Edit, ts, message))
+    let mut posted = find_own(stage, request, "cant_update_message")?;
+    if posted.message[STREAMING_STATE] == IN_PROGRESS {
+        return Err("streaming_state_conflict");
+    }
+    posted.edit(stage, &content(request)?);
+    Ok(done(stage, ActionKind::Edit, &posted))
 }
 
 pub fn delete(stage: &mut Stage, request: &StageRequest) -> Result<Reply, ErrorName> {
-    let OwnPost { path, index, ts } = find_own(stage, request, "cant_delete_message")?;
-    let thread = stage.get_mut(KEY, &path).ok_or("message_not_found")?;
-    thread.messages.remove(index);
-    if Address::of(&thread.thread).root == Some(ts) && !thread.messages.is_empty() {
-        let tombstone = json!({ "ts": ts.id(), "subtype": "tombstone", "user": "USLACKBOT" });
-        thread
-            .messages
-            .splice(index..index, RawMessage::of_value(&Slack, &tombstone));
-    }
-    Ok(done(stage, &path, ActionKind::Delete, ts, Value::Null))
+    let mut posted = find_own(stage, request, "cant_delete_message")?;
+    posted.remove(stage);
+    posted.message = Value::Null;
+    Ok(done(stage, ActionKind::Delete, &posted))
 }
 
-struct OwnPost {
-    path: String,
-    index: usize,
-    ts: Ts,
+/// A request to a `response_url`, whose query names the channel and the message that was clicked.
+pub fn respond(stage: &mut Stage, request: &StageRequest) -> Result<Reply, ErrorName> {
+    let is_set = |name| request.param(name) == "true";
+    let was_clicked = !request.param("ts").is_empty();
+    if is_set("delete_original") {
+        delete(stage, request)
+    } else if was_clicked && request.param("replace_original") != "false" {
+        update(stage, request)
+    } else if request.param("response_type") == "in_channel" {
+        post(stage, request)
+    } else {
+        post_ephemeral(stage, request)
+    }
+}
+
+fn streamed_text(request: &StageRequest) -> Result<String, ErrorName> {
+    let chunks = list_in(request, "chunks")?.unwrap_or_default();
+    let texts = chunks
+        .iter()
+        .filter(|chunk| chunk["type"] == "markdown_text");
+    Ok(request.param("markdown_text") + &texts.map(|chunk| chunk.text("text")).collect::<String>())
+}
+
+pub fn start_stream(stage: &mut Stage, request: &StageRequest) -> Result<Reply, ErrorName> {
+    let channel = request.param("channel");
+    let address = Some(address(&channel, request)).filter(|address| address.root.is_some());
+    let content = fields(json!({ "text": streamed_text(request)?, STREAMING_STATE: IN_PROGRESS }));
+    let posted = messages::add(
+        stage,
+        address.ok_or("invalid_arguments")?,
+        as_our_bot(stage, content),
+    )?;
+    Ok(done(stage, ActionKind::Post, &posted))
+}
+
+pub fn append_stream(stage: &mut Stage, request: &StageRequest) -> Result<Reply, ErrorName> {
+    stream_on(stage, request, IN_PROGRESS)
+}
+
+pub fn stop_stream(stage: &mut Stage, request: &StageRequest) -> Result<Reply, ErrorName> {
+    stream_on(stage, request, "completed")
+}
+
+fn stream_on(stage: &mut Stage, request: &StageRequest, state: &str) -> Result<Reply, ErrorName> {
+    let mut posted = find_own(stage, request, "message_not_owned_by_app")?;
+    if posted.message[STREAMING_STATE] != IN_PROGRESS {
+        return Err("message_not_in_streaming_state");
+    }
+    let text = posted.message.text("text").to_owned() + &streamed_text(request)?;
+    let mut content = fields(json!({ "text": text, STREAMING_STATE: state }));
+    if let Some(mut blocks) = list_in(request, "blocks")? {
+        blocks.insert(0, json!({ "type": "markdown", "text": text }));
+        content.insert("blocks".into(), blocks.into());
+    }
+    posted.change(stage, |fields| fields.extend(content.clone()));
+    Ok(done(stage, ActionKind::Edit, &posted))
+}
+
+pub fn permalink(stage: &Stage, request: &StageRequest) -> Result<Reply, ErrorName> {
+    let channel = request.param("channel");
+    let posted =
+        messages::find(stage, &channel, &request.param("message_ts")).ok_or("message_not_found")?;
+    let mut link = format!(
+        "https://replay.slack.com/archives/{channel}/p{}",
+        posted.ts.to_string().replace('.', "")
+    );
+    if let Some(root) = Address::of(&posted.thread)
+        .root
+        .filter(|&root| root != posted.ts)
+    {
+        link += &format!("?thread_ts={root}&cid={channel}");
+    }
+    Ok(Reply::ok(
+        &json!({ "ok": true, "channel": channel, "permalink": link }),
+    ))
 }
 
 fn find_own(
     stage: &Stage,
     request: &StageRequest,
     not_ours: ErrorName,
-) -> Result<OwnPost, ErrorName> {
-    let ts = Ts::parse(&request.param("ts")).ok_or("message_not_found")?;
-    let channel = request.param("channel");
-    let holds = |recorded: &RecordedThread| {
-        recorded
-            .messages
-            .iter()
-            .position(|message| message.order == Some(ts.order()))
-    };
-    // A thread's name sorts after its channel's, so a root is found in its thread.
-    let (thread, index) = in_channel(stage, &channel)
-        .filter_map(|recorded| Some((recorded, holds(recorded)?)))
-        .last()
+) -> Result<Posted, ErrorName> {
+    let posted = messages::find(stage, &request.param("channel"), &request.param("ts"))
         .ok_or("message_not_found")?;
-    let (message, OurBot { user, bot }) = (thread.messages[index].value(), our_bot(stage));
-    if message["user"] != user && message["bot_id"] != bot {
-        return Err(not_ours);
-    }
-    Ok(OwnPost {
-        path: thread.thread.path().to_owned(),
-        index,
-        ts,
-    })
+    let OurBot { user, bot } = our_bot(stage);
+    let is_ours = posted.message["user"] == user || posted.message["bot_id"] == bot;
+    if is_ours { Ok(posted) } else { Err(not_ours) }
 }
 
-fn done(stage: &mut Stage, path: &str, action: ActionKind, ts: Ts, message: Value) -> Reply {
-    let channel = Address::parse(path).map_or(path, |address| address.channel);
-    let reply =
-        Reply::ok(&json!({ "ok": true, "channel": channel, "ts": ts.id(), "message": message }));
-    if let Some(recorded) = stage.get_mut(KEY, path) {
-        forget_counts(recorded);
-        let (thread, text) = (recorded.thread.clone(), message.text("text").to_owned());
-        stage.actions.push(Action {
-            action,
-            thread,
-            message_id: ts.id(),
-            text,
-            message,
-        });
-    }
-    reply
+pub fn done(stage: &mut Stage, action: ActionKind, posted: &Posted) -> Reply {
+    let Posted {
+        thread,
+        ts,
+        message,
+    } = posted;
+    stage.note(
+        action,
+        thread.clone(),
+        ts.id(),
+        message.text("text"),
+        message,
+    );
+    Reply::ok(
+        &json!({ "ok": true, "channel": posted.channel(), "ts": ts.id(), "message": message }),
+    )
 }
