@@ -64,6 +64,26 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/threads.health": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Gives the platforms' pauses, the quotas' use, and the last day's turns that lacked context
+         * @description Needs the read token or the write token.
+         */
+        post: operations["threads.health"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/threads.missed": {
         parameters: {
             query?: never;
@@ -781,6 +801,12 @@ export interface components {
              * @description How many followed threads have had no audit for twice `audit_interval`.
              */
             laggingAudits: number;
+            /**
+             * Format: uint
+             * @description How many of all the threads are in trouble.
+             * @default 0
+             */
+            troubled?: number;
         };
         ThreadRow: {
             /** @description The canonical name of a thread or channel */
@@ -811,6 +837,67 @@ export interface components {
              * @description When a running daemon tries it next, if it is failing.
              */
             nextTryAt?: number | null;
+            /**
+             * Format: int64
+             * @description The time of its newest message or call.
+             * @default 0
+             */
+            activeAt?: number;
+            /**
+             * @description Its reads fail, and that matters: it is followed, is not deleted, and its account is still there.
+             * @default false
+             */
+            troubled?: boolean;
+        };
+        NoParams: Record<string, unknown>;
+        ReadingHealth: {
+            pauses: components["schemas"]["PlatformPause"][];
+            /** @description The quotas that had a request in the last minute, the busiest first. */
+            quotas: components["schemas"]["QuotaUse"][];
+            failingChannels: components["schemas"]["FailingChannel"][];
+            /** @description The last day's turns whose read was not complete, the newest first. */
+            shortTurns: components["schemas"]["ShortTurn"][];
+        };
+        /** @description The platform has asked us to wait. */
+        PlatformPause: {
+            account: string;
+            /** @description `*` stands for all of them. */
+            route: string;
+            /** Format: int64 */
+            until: number;
+        };
+        QuotaUse: {
+            account: string;
+            name: string;
+            /**
+             * Format: uint
+             * @description Requests for calls that were waiting.
+             */
+            waiting: number;
+            /** Format: uint */
+            background: number;
+            /** Format: uint */
+            limit: number;
+        };
+        FailingChannel: {
+            /** @description The canonical name of a thread or channel */
+            channel: string;
+            reason: components["schemas"]["Reason"];
+            /** Format: int64 */
+            since: number;
+            /** Format: int64 */
+            nextTryAt: number;
+        };
+        ShortTurn: {
+            /** Format: int64 */
+            at: number;
+            /** @description The canonical name of a thread or channel */
+            thread: string;
+            /** @description Any text of up to 512 bytes; by default the thread's name */
+            sessionKey: string;
+            /** @description The platform's id of a message */
+            trigger?: string | null;
+            reason: components["schemas"]["Reason"];
         };
         MissedParams: {
             /**
@@ -1436,6 +1523,16 @@ export interface components {
              * @default []
              */
             unseen?: string[];
+            /**
+             * @description The messages that its budget left out, acknowledged ones included.
+             * @default []
+             */
+            droppedIds?: string[];
+            /**
+             * @description An earlier turn for its trigger had recorded steps, and was never committed.
+             * @default false
+             */
+            resumed?: boolean;
         };
         /** @description The parameters of `chat.history`. */
         HistoryParams: {
@@ -1521,8 +1618,8 @@ export interface components {
             /** Format: uint */
             offset?: number | null;
             /**
-             * @description A part of a key or of a thread's name, a link, a person, or words that one message
-             *     holds.
+             * @description A link, or words that the session must all fit: by its key, by what was said in it and by
+             *     whom, or as a day with a message.
              */
             filter?: string | null;
             /** @description Only this account's sessions. */
@@ -1661,6 +1758,8 @@ export interface components {
             failingSince?: number | null;
             /** @description True if `accounts.put` added it, false if it comes from the config file or the environment. */
             added: boolean;
+            /** @description With several daemons: the address of the one that reads the platform for it. */
+            heldBy?: string | null;
         };
         AccountStatus: "ok" | "failed";
         RemoveAccountParams: {
@@ -1683,7 +1782,6 @@ export interface components {
             /** @description Where there may be copies that threadmend cannot erase. */
             unreached: string[];
         };
-        NoParams: Record<string, unknown>;
         AccountList: {
             accounts: components["schemas"]["AccountRow"][];
         };
@@ -1959,6 +2057,39 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["Threads"];
+                };
+            };
+            /** @description An error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    "threads.health": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["NoParams"];
+            };
+        };
+        responses: {
+            /** @description The result */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ReadingHealth"];
                 };
             };
             /** @description An error */

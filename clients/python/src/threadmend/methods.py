@@ -24,6 +24,10 @@ class Methods(ABC):
         """Lists the sessions' threads, those in trouble first."""
         return cast(types.Threads, self.call("threads.list", params))
 
+    def threads_health(self, **params: Unpack[types.NoParams]) -> types.ReadingHealth:
+        """Gives the platforms' pauses, the quotas' use, and the last day's turns that lacked context."""
+        return cast(types.ReadingHealth, self.call("threads.health", params))
+
     def threads_missed(self, **params: Unpack[types.MissedParams]) -> types.MissedMentions:
         """Finds people's mentions of the bot that no turn has answered."""
         return cast(types.MissedMentions, self.call("threads.missed", params))
@@ -156,6 +160,10 @@ class AsyncMethods(ABC):
     async def threads_list(self, **params: Unpack[types.ThreadsParams]) -> types.Threads:
         """Lists the sessions' threads, those in trouble first."""
         return cast(types.Threads, await self.call("threads.list", params))
+
+    async def threads_health(self, **params: Unpack[types.NoParams]) -> types.ReadingHealth:
+        """Gives the platforms' pauses, the quotas' use, and the last day's turns that lacked context."""
+        return cast(types.ReadingHealth, await self.call("threads.health", params))
 
     async def threads_missed(self, **params: Unpack[types.MissedParams]) -> types.MissedMentions:
         """Finds people's mentions of the bot that no turn has answered."""

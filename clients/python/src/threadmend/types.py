@@ -78,6 +78,32 @@ class ThreadsParams(TypedDict):
     """Only this account's threads."""
 
 
+class NoParams(TypedDict):
+    pass
+
+
+class PlatformPause(TypedDict):
+    """
+    The platform has asked us to wait.
+    """
+
+    account: str
+    route: str
+    """`*` stands for all of them."""
+
+    until: int
+
+
+class QuotaUse(TypedDict):
+    account: str
+    name: str
+    waiting: int
+    """Requests for calls that were waiting."""
+
+    background: int
+    limit: int
+
+
 class MissedParams(TypedDict):
     maxAgeMs: NotRequired[int | None]
     """A day by default."""
@@ -354,8 +380,8 @@ class SessionsParams(TypedDict):
     offset: NotRequired[int | None]
     filter: NotRequired[str | None]
     """
-    A part of a key or of a thread's name, a link, a person, or words that one message
-    holds.
+    A link, or words that the session must all fit: by its key, by what was said in it and by
+    whom, or as a day with a message.
     """
 
     account: NotRequired[str | None]
@@ -462,10 +488,6 @@ class Erasure(TypedDict):
 
     unreached: list[str]
     """Where there may be copies that threadmend cannot erase."""
-
-
-class NoParams(TypedDict):
-    pass
 
 
 Outcome: TypeAlias = Literal["fine", "wrong"] | Literal["note"] | Literal["skipped"]
@@ -634,6 +656,35 @@ class ThreadRow(TypedDict):
 
     nextTryAt: NotRequired[int | None]
     """When a running daemon tries it next, if it is failing."""
+
+    activeAt: NotRequired[int]
+    """The time of its newest message or call."""
+
+    troubled: NotRequired[bool]
+    """Its reads fail, and that matters: it is followed, is not deleted, and its account is still there."""
+
+
+class FailingChannel(TypedDict):
+    channel: str
+    """The canonical name of a thread or channel"""
+
+    reason: Reason
+    since: int
+    nextTryAt: int
+
+
+class ShortTurn(TypedDict):
+    at: int
+    thread: str
+    """The canonical name of a thread or channel"""
+
+    sessionKey: str
+    """Any text of up to 512 bytes; by default the thread's name"""
+
+    trigger: NotRequired[str | None]
+    """The platform's id of a message"""
+
+    reason: Reason
 
 
 class Missed(TypedDict):
@@ -852,6 +903,12 @@ class TurnShown(TypedDict):
     read.
     """
 
+    droppedIds: NotRequired[list[str]]
+    """The messages that its budget left out, acknowledged ones included."""
+
+    resumed: NotRequired[bool]
+    """An earlier turn for its trigger had recorded steps, and was never committed."""
+
 
 class HistoryParams(TypedDict):
     """
@@ -904,6 +961,9 @@ class AccountRow(TypedDict):
 
     added: bool
     """True if `accounts.put` added it, false if it comes from the config file or the environment."""
+
+    heldBy: NotRequired[str | None]
+    """With several daemons: the address of the one that reads the platform for it."""
 
 
 class AccountList(TypedDict):
@@ -1016,6 +1076,19 @@ class Threads(TypedDict):
     total: int
     laggingAudits: int
     """How many followed threads have had no audit for twice `audit_interval`."""
+
+    troubled: NotRequired[int]
+    """How many of all the threads are in trouble."""
+
+
+class ReadingHealth(TypedDict):
+    pauses: list[PlatformPause]
+    quotas: list[QuotaUse]
+    """The quotas that had a request in the last minute, the busiest first."""
+
+    failingChannels: list[FailingChannel]
+    shortTurns: list[ShortTurn]
+    """The last day's turns whose read was not complete, the newest first."""
 
 
 class MissedMentions(TypedDict):
