@@ -3,14 +3,12 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { REPEAT_PAUSE_MS } from "./connection.js";
 import { ThreadmendError, Unavailable } from "./errors.js";
-import type { Result } from "./methods.js";
+import type { Begun } from "./methods.js";
 import type { TurnRequest } from "./options.js";
 import type { Services } from "./services.js";
 
 /** A daemon that hung must answer a cheap call this soon before a turn waits for it again. */
 const PROBE_TIMEOUT_MS = 1000;
-
-export type Begun = Result<"turn.begin">;
 
 /** Begins the turn of an event. It gives nothing if the daemon is away. */
 export async function beginForEvent(request: TurnRequest, services: Services): Promise<Begun | undefined> {

@@ -2,7 +2,7 @@
 
 import type { Connection } from "./connection.js";
 import type { Logger } from "./logger.js";
-import type { Result } from "./methods.js";
+import type { Begun } from "./methods.js";
 
 /** Two renewals in a row may fail before the claim runs out. */
 const RENEWALS_PER_CLAIM = 3;
@@ -13,11 +13,11 @@ export class Claim {
   readonly #claimMs: number;
   readonly #onLost: () => void;
   readonly #timer: ReturnType<typeof setInterval>;
-  #begun: Result<"turn.begin">;
+  #begun: Begun;
   #renewal: Promise<void> | undefined;
   #isOver = false;
 
-  constructor(connection: Connection, log: Logger, begun: Result<"turn.begin">, claimMs: number, onLost: () => void) {
+  constructor(connection: Connection, log: Logger, begun: Begun, claimMs: number, onLost: () => void) {
     this.#connection = connection;
     this.#log = log;
     this.#begun = begun;
@@ -36,7 +36,7 @@ export class Claim {
   }
 
   /** Goes on under the batch that a refresh gave. */
-  follow(refreshed: Result<"turn.begin">): void {
+  follow(refreshed: Begun): void {
     this.#begun = refreshed;
     if (refreshed.claim !== "granted") this.#lose();
   }

@@ -1,7 +1,7 @@
 /** One method call over HTTP. */
 
 import { setTimeout as sleep } from "node:timers/promises";
-import { type Address, type Daemons, ListedDaemons, type Miss } from "./daemons.js";
+import { type Address, type Daemons, ListedDaemons, type Setback } from "./daemons.js";
 import { ThreadmendError, Unavailable } from "./errors.js";
 import { fields, isFields, parse, stringify } from "./json.js";
 import type { Logger } from "./logger.js";
@@ -33,7 +33,7 @@ const TOO_LARGE = 413;
 const NEVER_CONNECTED = ["ECONNREFUSED", "EHOSTUNREACH", "ENOTFOUND", "EAI_AGAIN", "UND_ERR_CONNECT_TIMEOUT"];
 
 /** What one try gave. `isSilence` says that no daemon answered at all. */
-type Outcome = { result: unknown } | { error: ThreadmendError; miss?: Miss; isSilence?: boolean };
+type Outcome = { result: unknown } | { error: ThreadmendError; setback?: Setback; isSilence?: boolean };
 
 export interface ConnectionOptions {
   /**
@@ -66,11 +66,11 @@ export class Connection {
       const address = await this.#findDaemon();
       const outcome = await this.#try(address, method, body, timeoutMs ?? this.limitMs(method, params));
       if ("result" in outcome) return outcome.result as Result<M>;
-      const { error, miss, isSilence } = outcome;
-      const mayDoBetter = miss && this.#daemons.moveOn(address, miss);
-      const isSafe = miss === "refused" || miss === "unauthorized" || isRepeatable(method, fields(params));
+      const { error, setback, isSilence } = outcome;
+      const mayDoBetter = setback && this.#daemons.moveOn(address, setback);
+      const isSafe = setback === "refused" || setback === "unauthorized" || isRepeatable(method, fields(params));
       if (mayDoBetter && isSafe && tries < this.#daemons.mostTries) continue;
-      const timedOut = miss === "late";
+      const timedOut = setback === "late";
       // A push has so little time that a daemon that is merely busy can miss it.
       if (isSilence && !(timedOut && method === "events.push")) this.outage.noteFailure({ timedOut });
       throw error;
@@ -120,7 +120,7 @@ export class Connection {
     } catch (cause) {
       // Node's own message is only "fetch failed".
       const error = this.#unreachable(address, String(fields(cause).cause ?? cause), { cause });
-      return { error, miss: missOf(cause), isSilence: true };
+      return { error, setback: setbackOf(cause), isSilence: true };
     }
     return this.#read(address, response, parse(text));
   }
@@ -133,16 +133,16 @@ export class Connection {
     const { code, message } = fields(fields(body).error);
     if (typeof code === "string" && typeof message === "string") {
       this.outage.noteAnswer();
-      if (response.status >= 500) return { error: new Unavailable(code, message), miss: "failed inside" };
-      const miss = response.status === UNAUTHORIZED ? "unauthorized" : undefined;
-      return { error: new ThreadmendError(code, message), miss };
+      if (response.status >= 500) return { error: new Unavailable(code, message), setback: "failed inside" };
+      const setback = response.status === UNAUTHORIZED ? "unauthorized" : undefined;
+      return { error: new ThreadmendError(code, message), setback };
     }
     if (response.status === TOO_LARGE) {
       return { error: new ThreadmendError("too_large", "a proxy refused the call's size; send less") };
     }
     // A proxy in front of a stopped daemon answers like this.
     const error = this.#unreachable(address, `HTTP ${response.status} from another server`);
-    return { error, miss: "cut", isSilence: true };
+    return { error, setback: "cut", isSilence: true };
   }
 
   #unreachable({ url }: Address, why: string, options?: ErrorOptions): Unavailable {
@@ -151,7 +151,7 @@ export class Connection {
   }
 }
 
-function missOf(failedFetch: unknown): Miss {
+function setbackOf(failedFetch: unknown): Setback {
   const { name, cause } = fields(failedFetch);
   if (name === "TimeoutError") return "late";
   return NEVER_CONNECTED.includes(String(fields(cause).code)) ? "refused" : "cut";

@@ -9,7 +9,7 @@ export interface Address {
 }
 
 /** Why a try at a call got no result. */
-export type Miss = "refused" | "unauthorized" | "cut" | "late" | "failed inside";
+export type Setback = "refused" | "unauthorized" | "cut" | "late" | "failed inside";
 
 export interface Daemons {
   readonly mostTries: number;
@@ -17,7 +17,7 @@ export interface Daemons {
   /** The address to call. It fails with Unavailable if there is none. */
   find(): Address | Promise<Address>;
   /** Says whether another try may do better. */
-  moveOn(failed: Address, miss: Miss): boolean;
+  moveOn(failed: Address, setback: Setback): boolean;
 }
 
 /** Those that the bot's settings name. Calls stay with one of them until it fails. */
@@ -49,8 +49,8 @@ export class ListedDaemons implements Daemons {
     return this.#addresses[this.#current] as Address;
   }
 
-  moveOn(failed: Address, miss: Miss): boolean {
-    if (miss === "unauthorized") return false;
+  moveOn(failed: Address, setback: Setback): boolean {
+    if (setback === "unauthorized") return false;
     // Calls that fail together move on by one, not by one each.
     if (failed === this.find()) this.#current = (this.#current + 1) % this.mostTries;
     return true;

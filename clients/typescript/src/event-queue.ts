@@ -13,7 +13,7 @@ const CATCH_UP_MS = 2000;
 /** An outage loses many events, and one line says enough. */
 const WARN_EVERY_MS = 60_000;
 
-interface Waiting {
+interface QueuedEvent {
   params: Fields;
   /** Called once the event is sent or given up. */
   done(): void;
@@ -22,7 +22,7 @@ interface Waiting {
 export class EventQueue {
   readonly #connection: Connection;
   readonly #log: Logger;
-  readonly #waiting: Waiting[] = [];
+  readonly #waiting: QueuedEvent[] = [];
   #newest: Promise<void> = Promise.resolve();
   #isSending = false;
   #quietUntil = 0;

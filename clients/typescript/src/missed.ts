@@ -1,9 +1,9 @@
 /** Makes turns of the mentions that threads.missed lists. */
 
 import { setTimeout as sleep } from "node:timers/promises";
-import { type Begun, waitForClaim } from "./begin.js";
+import { waitForClaim } from "./begin.js";
 import { Unavailable } from "./errors.js";
-import type { Result, Schemas } from "./methods.js";
+import type { Begun, Result, Schemas } from "./methods.js";
 import { type TurnOptions, type TurnRequest, turnRequest } from "./options.js";
 import type { Trigger } from "./platforms/adapter.js";
 import { adapterFor, type Platform, pathOf, platformOf } from "./platforms/index.js";

@@ -2,7 +2,7 @@
 
 import { execFile, spawnSync } from "node:child_process";
 import { findBinary } from "./binary.js";
-import type { Address, Daemons, Miss } from "./daemons.js";
+import type { Address, Daemons, Setback } from "./daemons.js";
 import { ThreadmendError, Unavailable } from "./errors.js";
 import { fields, parse } from "./json.js";
 import type { Logger } from "./logger.js";
@@ -51,8 +51,8 @@ export class OwnDaemon implements Daemons {
     return this.#rejoining;
   }
 
-  moveOn(failed: Address, miss: Miss): boolean {
-    if (miss === "late" || miss === "failed inside") return false;
+  moveOn(failed: Address, setback: Setback): boolean {
+    if (setback === "late" || setback === "failed inside") return false;
     if (failed === this.#address) this.#address = this.#rejoining = undefined;
     return true;
   }

@@ -2,7 +2,7 @@
 
 import type { Method } from "./methods.js";
 
-const HARMLESS = [
+const HARMLESS_PREFIXES = [
   ...["chat.", "recall.", "threads.", "turns.", "summary.", "events.", "retention."],
   ...["sessions.list", "sessions.archived.", "accounts.list", "accounts.put"],
   ...["turn.claim", "turn.recall", "turn.refresh"],
@@ -17,6 +17,6 @@ export function isRepeatable(method: Method, params: Record<string, unknown>): b
     case "turn.commit":
       return Boolean(params.idempotencyKey);
     default:
-      return HARMLESS.some((start) => method.startsWith(start));
+      return HARMLESS_PREFIXES.some((start) => method.startsWith(start));
   }
 }

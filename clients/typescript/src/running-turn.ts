@@ -6,7 +6,7 @@ import type { Commit } from "./commit.js";
 import { ThreadmendError, Unavailable } from "./errors.js";
 import { copy } from "./json.js";
 import { readMessage } from "./messages.js";
-import type { Result, Schemas } from "./methods.js";
+import type { Begun, Result, Schemas } from "./methods.js";
 import { conversationFrom, offlinePath } from "./offline.js";
 import type { TurnRequest } from "./options.js";
 import type { Where } from "./platforms/adapter.js";
@@ -19,7 +19,7 @@ import type { Answer, ModelMessage, Turn } from "./turn.js";
 /** Runs the bot's callback, and ends the turn however that went. Without `result`, the turn is offline. */
 export async function runTurn<P extends Platform, T>(
   request: TurnRequest<P>,
-  result: Result<"turn.begin"> | undefined,
+  result: Begun | undefined,
   services: Services,
   answer: Answer<P, T>,
 ): Promise<T> {
@@ -36,7 +36,7 @@ export async function runTurn<P extends Platform, T>(
 }
 
 class RunningTurn<P extends Platform> implements Turn<P> {
-  result: Result<"turn.begin"> | undefined;
+  result: Begun | undefined;
   triggerChange: Turn["triggerChange"];
   readonly thread: string;
   readonly channel: string;
@@ -58,7 +58,7 @@ class RunningTurn<P extends Platform> implements Turn<P> {
   #isAbandoned = false;
   #hasEnded = false;
 
-  constructor(request: TurnRequest<P>, result: Result<"turn.begin"> | undefined, services: Services) {
+  constructor(request: TurnRequest<P>, result: Begun | undefined, services: Services) {
     this.result = result;
     this.thread = result?.thread ?? request.thread;
     this.trigger = result?.trigger ?? request.trigger.id;
@@ -126,7 +126,7 @@ class RunningTurn<P extends Platform> implements Turn<P> {
     await this.#services.events.catchUp();
     const news = await this.#askForNews(read);
     if (!news?.changed) return false;
-    const begun = news as Result<"turn.begin">;
+    const begun = news as Begun;
     this.#claim.follow(begun);
     if (!this.lost) this.result = begun;
     if (news.triggerChange === "edited" || news.triggerChange === "deleted") this.triggerChange = news.triggerChange;

@@ -19,13 +19,13 @@ class Backlog:
         connection: Connection,
         thread: str,
         batch_id: str | None = None,
-        on_written: Callable[[types.Committed], None] | None = None,
+        on_committed: Callable[[types.Committed], None] | None = None,
     ) -> None:
         self.thread = thread
         self.commits: deque[Commit] = deque()
         self._connection = connection
         self._batch = Batch(batch_id) if batch_id else None
-        self._on_written = on_written
+        self._on_committed = on_committed
         self._sending = threading.RLock()
 
     def deliver(self) -> None:
@@ -71,5 +71,5 @@ class Backlog:
             raise
         if self._batch:
             self._batch.recorded += len(commit.turns)
-        if self._on_written and not commit.is_interim:
-            self._on_written(written)
+        if self._on_committed and not commit.is_interim:
+            self._on_committed(written)

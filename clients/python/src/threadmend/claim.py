@@ -35,7 +35,7 @@ class Claim:
         self._stopped = threading.Event()
         # A renewal that overtook the release would take the claim again.
         self._sending = threading.Lock()
-        threading.Thread(target=self._keep, name="threadmend-claim", daemon=True).start()
+        threading.Thread(target=self._keep_renewing, name="threadmend-claim", daemon=True).start()
 
     def renew(self) -> None:
         with self._sending:
@@ -63,7 +63,7 @@ class Claim:
         log.warning("another turn has taken over in %s", self._begun["thread"])
         self.lost = True
 
-    def _keep(self) -> None:
+    def _keep_renewing(self) -> None:
         while not self._stopped.wait(self._claim_ms / 1000 / RENEWALS_PER_CLAIM):
             self.renew()
 

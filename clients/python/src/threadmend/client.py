@@ -1,4 +1,4 @@
-"""The client for a bot that works in threads."""
+"""The client whose calls block."""
 
 import inspect
 import logging
@@ -31,7 +31,7 @@ T = TypeVar("T")
 
 
 class Threadmend(Methods, BaseClient):
-    """A client of the daemon, which threads may share.
+    """A client of the daemon. Make one, and share it: it is thread-safe.
 
     `url` and `token` default to $THREADMEND_URL and $THREADMEND_TOKEN, and `url` may be a list.
     With neither, it uses the daemon that holds the data folder, and starts one if there is none.

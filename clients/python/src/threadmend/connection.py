@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 
 import httpx
 
-from .daemons import Address, Daemons, ListedDaemons, Miss
+from .daemons import Address, Daemons, ListedDaemons, Setback
 from .errors import ThreadmendError, Unavailable
 from .outage import Outage, Patience
 from .own_daemon import OwnDaemon
@@ -54,7 +54,7 @@ def was_cut_off(error: ThreadmendError) -> bool:
 
 @dataclass(frozen=True)
 class Endpoint:
-    """Where the daemon is, how long it may take beyond a call's deadline, and if it is away."""
+    """Where the daemon is, how far it may overrun a deadline, and whether it is away."""
 
     daemons: Daemons
     timeout_ms: int
@@ -73,7 +73,7 @@ class Endpoint:
         return _longest_wait_ms(method, params) + self.timeout_ms
 
 
-class Again(Exception):
+class TryAgain(Exception):
     """This try failed, and the call gets another."""
 
 
@@ -112,9 +112,9 @@ class Call:
     def fail(self, address: Address, error: httpx.RequestError) -> NoReturn:
         timed_out = isinstance(error, httpx.TimeoutException)
         if isinstance(error, httpx.ConnectError | httpx.ConnectTimeout):
-            self._try_again_after(Miss.REFUSED, address)
+            self._try_again_after(Setback.REFUSED, address)
         else:
-            self._try_again_after(Miss.LATE if timed_out else Miss.CUT, address)
+            self._try_again_after(Setback.LATE if timed_out else Setback.CUT, address)
         # A push has so little time that a daemon that is merely busy can miss it.
         if not (timed_out and self._method == "events.push"):
             self._endpoint.outage.note_failure(timed_out=timed_out)
@@ -133,26 +133,26 @@ class Call:
             case {"error": {"code": str(code), "message": str(message)}}:
                 outage.note_answer()
                 if response.is_server_error:
-                    self._try_again_after(Miss.FAILED_INSIDE, address)
+                    self._try_again_after(Setback.FAILED_INSIDE, address)
                     raise Unavailable(code, message)
                 if response.status_code == httpx.codes.UNAUTHORIZED:
-                    self._try_again_after(Miss.UNAUTHORIZED, address)
+                    self._try_again_after(Setback.UNAUTHORIZED, address)
                 raise ThreadmendError(code, message)
             case _ if response.status_code == httpx.codes.REQUEST_ENTITY_TOO_LARGE:
                 raise ThreadmendError("too_large", "a proxy refused the call's size; send less")
             case _:
                 # A proxy in front of a stopped daemon answers like this.
-                self._try_again_after(Miss.CUT, address)
+                self._try_again_after(Setback.CUT, address)
                 outage.note_failure(timed_out=False)
                 raise self._unreachable(address, f"HTTP {response.status_code} from another server")
 
-    def _try_again_after(self, miss: Miss, address: Address) -> None:
-        """Raises Again, unless this failure is the call's outcome."""
+    def _try_again_after(self, setback: Setback, address: Address) -> None:
+        """Raises TryAgain, unless this failure is the call's outcome."""
         self._tries_left -= 1
-        may_do_better = self._endpoint.daemons.move_on(address, miss)
-        is_safe = not miss.may_have_run or is_repeatable(self._method, self._params)
+        may_do_better = self._endpoint.daemons.move_on(address, setback)
+        is_safe = not setback.may_have_run or is_repeatable(self._method, self._params)
         if may_do_better and is_safe and self._tries_left:
-            raise Again
+            raise TryAgain
 
     def _unreachable(self, address: Address, cause: str) -> Unavailable:
         cure = self._endpoint.daemons.cure
@@ -171,7 +171,7 @@ class Connection:
         call = Call(self.endpoint, method, params, timeout_ms)
         while True:
             address = self.endpoint.daemons.known() or call.find_daemon()
-            with suppress(Again):
+            with suppress(TryAgain):
                 try:
                     response = self._http.send(call.request(address))
                 except httpx.RequestError as error:
@@ -203,7 +203,7 @@ class AsyncConnection:
         call = Call(self.endpoint, method, params, timeout_ms)
         while True:
             address = self.endpoint.daemons.known() or await asyncio.to_thread(call.find_daemon)
-            with suppress(Again):
+            with suppress(TryAgain):
                 try:
                     response = await self._http.send(call.request(address))
                 except httpx.RequestError as error:

@@ -16,7 +16,7 @@ class Address:
     token: str = field(repr=False)
 
 
-class Miss(Enum):
+class Setback(Enum):
     """Why a try at a call got no result."""
 
     REFUSED = auto()
@@ -27,7 +27,7 @@ class Miss(Enum):
 
     @property
     def may_have_run(self) -> bool:
-        return self not in (Miss.REFUSED, Miss.UNAUTHORIZED)
+        return self not in (Setback.REFUSED, Setback.UNAUTHORIZED)
 
 
 class Daemons(Protocol):
@@ -40,7 +40,7 @@ class Daemons(Protocol):
     def find(self) -> Address:
         """The address to call. It raises Unavailable if there is none."""
 
-    def move_on(self, failed: Address, miss: Miss) -> bool:
+    def move_on(self, failed: Address, setback: Setback) -> bool:
         """Says whether another try may do better. It never blocks."""
 
 
@@ -72,8 +72,8 @@ class ListedDaemons:
     def find(self) -> Address:
         return self._current
 
-    def move_on(self, failed: Address, miss: Miss) -> bool:
-        if miss is Miss.UNAUTHORIZED:
+    def move_on(self, failed: Address, setback: Setback) -> bool:
+        if setback is Setback.UNAUTHORIZED:
             return False
         # Calls that fail together move on by one, not by one each.
         if failed is self._current:

@@ -22,7 +22,7 @@ CATCH_UP_SECONDS = 2
 WARN_EVERY_SECONDS = 60
 
 
-class Waiting(NamedTuple):
+class QueuedEvent(NamedTuple):
     params: dict[str, Any]
     # Resolved once the event is sent or given up.
     done: Future[None]
@@ -32,7 +32,7 @@ class EventQueue:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self._outage = connection.endpoint.outage
-        self._waiting: deque[Waiting] = deque()
+        self._waiting: deque[QueuedEvent] = deque()
         self._newest: Future[None] | None = None
         self._lock = threading.Lock()
         self._is_sending = False
@@ -44,7 +44,7 @@ class EventQueue:
         # Many turns may wait for it, and none that stops waiting may cancel it.
         done.set_running_or_notify_cancel()
         with self._lock:
-            self._waiting.append(Waiting(params, done))
+            self._waiting.append(QueuedEvent(params, done))
             self._newest = done
             if len(self._waiting) > MAX_WAITING:
                 self._waiting.popleft().done.set_result(None)
@@ -81,7 +81,7 @@ class EventQueue:
                 self.note_loss(error)
             event.done.set_result(None)
 
-    def _take(self) -> Waiting | None:
+    def _take(self) -> QueuedEvent | None:
         with self._lock:
             self._is_sending = bool(self._waiting)
             return self._waiting.popleft() if self._waiting else None

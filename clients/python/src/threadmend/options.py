@@ -95,7 +95,7 @@ class TurnRequest:
         )
         self.params = self.trigger_params() | {"ownPosts": True, "upToNow": True}
         self.params |= {_camel_case(name): value for name, value in given.items()}
-        # By this the daemon knows a repeated call, and hands it the claim of the first.
+        # The daemon knows a repeated call by this id, and hands it the claim of the first.
         self.params["callId"] = str(uuid.uuid4())
 
     @staticmethod

@@ -38,7 +38,7 @@ class Outbox:
             log.warning("a write in %s will be sent again: %s", backlog.thread, error)
         finally:
             if backlog.commits:
-                self._keep(backlog)
+                self._keep_for_later(backlog)
 
     def retry(self, thread: str | None = None) -> None:
         """Tries once more what waits, oldest first."""
@@ -70,7 +70,7 @@ class Outbox:
                 log.error("threadmend is away, so this is given up: %s", backlog.describe())
             self._waiting.clear()
 
-    def _keep(self, backlog: Backlog) -> None:
+    def _keep_for_later(self, backlog: Backlog) -> None:
         with self._lock:
             if backlog not in self._waiting:
                 self._waiting.append(backlog)

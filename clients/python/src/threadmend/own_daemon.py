@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from .binary import find_binary
-from .daemons import Address, Miss
+from .daemons import Address, Setback
 from .errors import ThreadmendError, Unavailable
 from .forks import after_fork
 
@@ -56,8 +56,8 @@ class OwnDaemon:
             address = self._address = self._address or self._rejoin()
             return address
 
-    def move_on(self, failed: Address, miss: Miss) -> bool:
-        if miss in (Miss.LATE, Miss.FAILED_INSIDE):
+    def move_on(self, failed: Address, setback: Setback) -> bool:
+        if setback in (Setback.LATE, Setback.FAILED_INSIDE):
             return False
         if failed is self._address:
             self._address = None

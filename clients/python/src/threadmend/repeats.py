@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-_HARMLESS = (
+_HARMLESS_PREFIXES = (
     *("chat.", "recall.", "threads.", "turns.", "summary.", "events.", "retention."),
     *("sessions.list", "sessions.archived.", "accounts.list", "accounts.put"),
     *("turn.claim", "turn.recall", "turn.refresh"),
@@ -18,4 +18,4 @@ def is_repeatable(method: str, params: Mapping[str, Any]) -> bool:
             return params.get("index") is not None
         case "turn.commit":
             return bool(params.get("idempotencyKey"))
-    return method.startswith(_HARMLESS)
+    return method.startswith(_HARMLESS_PREFIXES)
