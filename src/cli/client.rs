@@ -56,8 +56,8 @@ impl Client {
 }
 
 impl Remote {
-    /// None if the variable is not set.
-    pub fn from_env(env: &Env) -> Result<Option<Self>> {
+    /// None if the variable is not set. Of a list of addresses, it takes the first that is ready.
+    pub async fn from_env(env: &Env) -> Result<Option<Self>> {
         let Some(text) = env.plain("THREADMEND_URL") else {
             return Ok(None);
         };
@@ -66,7 +66,11 @@ impl Remote {
                 && url.query().is_none()
                 && url.password().is_none()
         };
-        let url = Url::parse(text).ok().filter(is_plain).ok_or_else(|| {
+        let urls: Option<Vec<Url>> = text
+            .split(',')
+            .map(|url| Url::parse(url.trim()).ok().filter(is_plain))
+            .collect();
+        let mut urls = urls.ok_or_else(|| {
             Error::invalid("$THREADMEND_URL is not a URL such as http://127.0.0.1:7411")
         })?;
         let no_token = || {
@@ -79,7 +83,20 @@ impl Remote {
             .secret("THREADMEND_TOKEN")
             .or_else(|| env.secret("THREADMEND_READ_TOKEN"))
             .ok_or_else(no_token)?;
-        Self::new(&url, token).map(Some)
+        let last = urls.pop();
+        for url in urls {
+            let remote = Self::new(&url, token.clone())?;
+            let ready = remote
+                .http
+                .get(format!("{}/readyz", remote.url))
+                .timeout(CONNECT_TIMEOUT)
+                .send()
+                .await;
+            if ready.is_ok_and(|answer| answer.status().is_success()) {
+                return Ok(Some(remote));
+            }
+        }
+        last.map(|url| Self::new(&url, token)).transpose()
     }
 
     /// The daemon that holds the data folder. It blocks.

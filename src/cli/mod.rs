@@ -140,12 +140,15 @@ async fn run(cli: Cli) -> Result<Report> {
         Command::Replay(args) => replay::replay(args, config()?.admission, cli.json).await,
         command => {
             let may_be_remote = cli.config.is_none() && !needs_local_store(&command);
-            if may_be_remote && let Some(remote) = Remote::from_env(&env)? {
+            if may_be_remote && let Some(remote) = Remote::from_env(&env).await? {
                 return run_calls(&Client::Remote(remote), command).await;
             }
             let threadmend = Threadmend::new(config()?);
             // A daemon that a bot has started has the bot's tokens, which this shell may lack.
+            let reads_own_openclaw =
+                env.plain("OPENCLAW_STATE_DIR").is_some() && reads_transcripts(&command);
             if !works_in_place(&command)
+                && !reads_own_openclaw
                 && let Some(daemon) =
                     folders_daemon(&threadmend, matches!(command, Command::Link)).await?
             {
@@ -191,6 +194,17 @@ fn works_in_place(command: &Command) -> bool {
             | Command::Index
             | Command::Mcp { .. }
             | Command::Record(_)
+    )
+}
+
+fn reads_transcripts(command: &Command) -> bool {
+    matches!(
+        command,
+        Command::Agents
+            | Command::List { .. }
+            | Command::Search { .. }
+            | Command::Show { .. }
+            | Command::History { .. }
     )
 }
 

@@ -11,9 +11,16 @@ fn parse(text: &str) -> Result<Config> {
 #[test]
 fn the_example_file_shows_the_defaults() {
     let is_setting = |line: &&str| {
-        let is_off_by_default = ["signing_secret", "app_token", "max_age", "token_file"]
-            .iter()
-            .any(|key| line.contains(key));
+        let is_off_by_default = [
+            "signing_secret",
+            "app_token",
+            "max_age",
+            "token_file",
+            "store =",
+            "advertise",
+        ]
+        .iter()
+        .any(|key| line.contains(key));
         line.contains(" = ") && !is_off_by_default
     };
     let uncommented = EXAMPLE

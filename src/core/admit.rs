@@ -144,7 +144,7 @@ pub fn why(verdict: Verdict, post: &Post, author: &Author) -> String {
         (Verdict::System, _) if post.tombstone => "it marks a deleted message".into(),
         (Verdict::System, _) => "it is a notice, such as a join, a pin or a rename".into(),
         (Verdict::BotReply, AuthorKind::Ours) => {
-            "our own bot wrote it below the root; no setting admits it".into()
+            "it is a reply of our own bot, which has it already; no setting admits it".into()
         }
         (Verdict::BotReply, _) => format!(
             "another bot wrote it below the root; to adopt it, add {id} to allow_bots, \
@@ -170,7 +170,7 @@ pub fn why(verdict: Verdict, post: &Post, author: &Author) -> String {
         }
         (Verdict::Adopt, kind) => match (post.placement, kind) {
             (Placement::Root | Placement::LeadIn, _) => {
-                "it is the root, which is adopted whoever wrote it".into()
+                "it is the root, which is taken whoever wrote it".into()
             }
             (_, AuthorKind::Ours) => {
                 "our bot wrote it, no commit names it, and the session has ownPosts".into()

@@ -61,7 +61,10 @@ pub async fn run(
     };
     let (_lock, tokens) = threadmend.blocking(prepare).await?;
     let mut listen = threadmend.config().server.listen;
-    if started_by == Launcher::Client && !listen.ip().is_loopback() {
+    // Only the other daemons of a store have a reason to reach a client's from afar.
+    let is_private =
+        started_by == Launcher::Client && threadmend.config().server.advertise.is_none();
+    if is_private && !listen.ip().is_loopback() {
         listen.set_ip(Ipv4Addr::LOCALHOST.into());
     }
     let refused = |error| {
@@ -71,7 +74,7 @@ pub async fn run(
     };
     let listener = match connections::listen(listen) {
         // Its clients are told the port, so any will do.
-        Err(_) if started_by == Launcher::Client => connections::listen((listen.ip(), 0).into()),
+        Err(_) if is_private => connections::listen((listen.ip(), 0).into()),
         listening => listening,
     };
     let listener = listener.map_err(refused)?;

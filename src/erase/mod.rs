@@ -228,11 +228,14 @@ impl Eraser {
     }
 
     /// A copy of the transcript without deleted and erased text, for a recording. What was edited
-    /// away stays, because a replay must give the model what it had at the time.
+    /// away stays unless `erase_deleted` is set, because a replay gives the model what it had then.
     pub fn clean_copy(&self, session: &Session) -> Result<Body> {
         let policy = Policy {
             erasures: self.erasures()?,
-            withdrawn: Withdrawn::GoesIfDeleted,
+            withdrawn: match self.settings.get().retention.erase_deleted {
+                true => Withdrawn::Goes,
+                false => Withdrawn::GoesIfDeleted,
+            },
             is_new: false,
         };
         let mut findings = Findings::default();
@@ -282,8 +285,15 @@ impl Eraser {
             "what other people and the bot repeated in their own messages, and forwards whose author the platform does not name",
             "the bot's own store and logs, and its model's provider",
         ];
+        let config = self.settings.get();
+        let own_folder = Some(config.data_dir.join("agents"))
+            .filter(|folder| config.store.is_some() && folder.exists());
+        let left_behind = own_folder.map(|folder| {
+            format!("the transcripts in {}, from before `store` was set; delete them once they are imported", folder.display())
+        });
         openclaw
             .into_iter()
+            .chain(left_behind)
             .chain(self.stores.storage.lasting_copies().map(String::from))
             .chain(always.map(String::from))
             .collect()

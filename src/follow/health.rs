@@ -98,7 +98,7 @@ impl Followers {
                 let (waiting, background, limit) = (
                     usage.waiting,
                     usage.background,
-                    config.requests_per_minute.get() as usize,
+                    config.limit_of(name).get() as usize,
                 );
                 health.quotas.push(QuotaUse {
                     account: config.label(),

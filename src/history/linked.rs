@@ -41,10 +41,13 @@ impl Library {
             // A transcript that cannot be read only fails to be the one.
             let holds =
                 |file: &Arc<SessionFile>| Some((how_held(&store, file, &id).ok()??, file.clone()));
+            let is_root_of = |file: &SessionFile| {
+                link.platform.root_of(&file.header.thread).as_ref() == Some(&id)
+            };
             let best = named
                 .iter()
                 .filter_map(holds)
-                .max_by_key(|(is_recorded, _)| *is_recorded);
+                .max_by_key(|(is_recorded, file)| (*is_recorded, is_root_of(file)));
             if let Some((_, file)) = best.or_else(|| {
                 nearby
                     .par_iter()
@@ -52,7 +55,7 @@ impl Library {
                     .find_map_first(holds)
             }) {
                 let (key, thread) = (file.header.session_key.clone(), file.header.thread.clone());
-                let is_root = link.platform.root_of(&thread).as_ref() == Some(&id);
+                let is_root = is_root_of(&file);
                 return Ok(Some(LinkedMessage {
                     agent: agent.id.clone(),
                     key,

@@ -188,7 +188,7 @@ impl<'a> NoteTaker<'a> {
             origin
                 .reply_to
                 .as_ref()
-                .or(origin.action.as_ref()?.on.as_ref())
+                .or_else(|| origin.action.as_ref()?.on.as_ref())
         });
         let is_answer =
             |answers: &[MessageId]| own.id.as_ref().is_some_and(|id| answers.contains(id));

@@ -64,6 +64,17 @@ impl std::fmt::Display for TokenSource {
 }
 
 impl AccountConfig {
+    /// The requests that one lane may send in a minute.
+    pub fn limit_of(&self, lane: &str) -> NonZeroU32 {
+        let slow = self
+            .dialect
+            .slow_lanes
+            .iter()
+            .filter(|(name, _)| *name == lane);
+        slow.map(|&(_, most)| most)
+            .fold(self.requests_per_minute, NonZeroU32::min)
+    }
+
     /// It tells whether the token has changed, and is too short to give it away.
     pub fn token_hash(&self) -> Option<u64> {
         self.token

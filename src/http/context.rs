@@ -33,6 +33,7 @@ pub struct Context {
 }
 
 struct ContextInner {
+    began: Instant,
     state: Mutex<ContextState>,
     priority_changed: Notify,
 }
@@ -80,6 +81,7 @@ impl Context {
             held_until: None,
         };
         let shared = ContextInner {
+            began: Instant::now(),
             state: Mutex::new(state),
             priority_changed: Notify::new(),
         };
@@ -138,6 +140,10 @@ impl Context {
                 Err(self.why_late())
             }
         }
+    }
+
+    pub fn began(&self) -> Instant {
+        self.shared.began
     }
 
     pub fn deadline(&self) -> Instant {

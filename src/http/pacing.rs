@@ -195,9 +195,8 @@ impl Pacer {
         let per_second = NonZeroU32::new(per_minute.get() / 60).unwrap_or(NonZeroU32::MIN);
         let each_second =
             || RateLimiter::direct_with_clock(governor::Quota::per_second(per_second), TokioClock);
-        let slow_lane = |&(name, most): &(&'static str, NonZeroU32)| {
-            (name, QuotaQueue::new(most.min(per_minute)))
-        };
+        let slow_lane =
+            |&(name, _): &(&'static str, _)| (name, QuotaQueue::new(account.limit_of(name)));
         Self {
             per_minute,
             each_second: account.dialect.limits_each_second.then(each_second),

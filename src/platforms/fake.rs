@@ -152,7 +152,7 @@ impl FakeMessage {
 
 /// What an event says of a message, which may be false.
 #[derive(Clone, Copy, serde::Serialize, serde::Deserialize)]
-pub struct EventMessage {
+pub struct FakeEventMessage {
     pub number: usize,
     pub version: usize,
     pub is_deleted: bool,
@@ -520,7 +520,8 @@ impl Source for FakeSource {
     }
 
     fn announcements(&self, event: &Value) -> Vec<Announcement> {
-        let Ok(message) = serde_json::from_value::<EventMessage>(event["message"].clone()) else {
+        let Ok(message) = serde_json::from_value::<FakeEventMessage>(event["message"].clone())
+        else {
             return Vec::new();
         };
         let happening = match message.version {
@@ -549,7 +550,7 @@ impl Source for FakeSource {
     }
 
     fn read_event(&self, thread: &ThreadRef, event: &Map<String, Value>) -> Option<Post> {
-        let said: EventMessage = serde_json::from_value(event.clone().into()).ok()?;
+        let said: FakeEventMessage = serde_json::from_value(event.clone().into()).ok()?;
         let chat = self.chat.lock();
         let message = FakeMessage {
             version: said.version,

@@ -79,11 +79,16 @@ impl<'a> Enclosure<'a> {
         }
     }
 
-    pub fn original(&self) -> Option<Original> {
+    pub fn base64(&self) -> Option<&'a str> {
         let data = DATA_FIELDS
             .iter()
             .find_map(|field| self.0.pointer(field)?.as_str())?;
-        let base64 = data.rsplit_once(";base64,").map_or(data, |(_, rest)| rest);
-        Some(Original::Bytes(Arc::from(STANDARD.decode(base64).ok()?)))
+        Some(data.rsplit_once(";base64,").map_or(data, |(_, rest)| rest))
+    }
+
+    pub fn original(&self) -> Option<Original> {
+        Some(Original::Bytes(Arc::from(
+            STANDARD.decode(self.base64()?).ok()?,
+        )))
     }
 }

@@ -81,10 +81,14 @@ pub fn without_recalled(json: &str) -> Cow<'_, str> {
     // The hits end at the closing tag, or with their string if the bot has cut them.
     static HITS: LazyLock<Regex> = LazyLock::new(|| {
         let end = r#"(?<end>(?:<|\\+u003[cC])\\*/recalled|")"#;
-        Regex::new(&format!(r#"{}(?:[^"\\]|\\.)*?{end}"#, regex::escape(FOUND)))
-            .expect("the pattern is valid")
+        let start = r"(?<start>recalled(?:>|\\+u003[eE])\\+n)";
+        Regex::new(&format!(
+            r#"{start}{}(?:[^"\\]|\\.)*?{end}"#,
+            regex::escape(FOUND)
+        ))
+        .expect("the pattern is valid")
     });
-    HITS.replace_all(json, format!("{NOT_KEPT}$end"))
+    HITS.replace_all(json, format!("${{start}}{NOT_KEPT}$end"))
 }
 
 #[cfg(test)]

@@ -5,7 +5,7 @@ pub mod block;
 mod budget;
 pub mod conversation;
 mod element;
-mod enclosure;
+pub mod enclosure;
 pub mod excerpts;
 mod formats;
 mod inlining;

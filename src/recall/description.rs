@@ -1,11 +1,13 @@
 //! Which transcripts fit the words of a description, such as "checkout Kofi yesterday".
 
+use std::sync::atomic::{AtomicU64, Ordering};
+
 use foldhash::HashMap;
 use rayon::prelude::*;
 
 use super::{
     Matching, Pattern, Period, Query, Recall, SearchTerms, When,
-    search::{Naming, Search},
+    search::{PersonQuery, Search},
     subject::{SearchedTranscript, TextSource, read},
 };
 use crate::{
@@ -14,10 +16,14 @@ use crate::{
     history::{Scope, TranscriptTraits},
 };
 
+/// While the index is being built, a plain list reads only this many bytes to put its sessions in
+/// order. The rest stand by the time of their last write.
+const MOST_READ_FOR_ORDER: u64 = 8 << 20;
+
 /// One word. It fits by what was said, by who said it, or as the day on which something was said.
 struct Clue<'a> {
     search: Search<'a>,
-    person: Naming,
+    person: PersonQuery,
     day: Option<Period>,
 }
 
@@ -82,7 +88,7 @@ impl Recall {
         };
         let clue = |(word, wanted)| Clue {
             search: Search::new(wanted, &query, &snapshot, &sources),
-            person: Naming::new(word),
+            person: PersonQuery::new(word),
             day: day_in(word),
         };
         let clues: Vec<Clue> = words
@@ -91,8 +97,11 @@ impl Recall {
             .zip(&terms)
             .map(clue)
             .collect();
+        let read_so_far = AtomicU64::new(0);
         let subjects = self.subjects(&sources, &snapshot, |source, _| {
-            Some(read(source, None, |_, _| false))
+            let before = read_so_far.fetch_add(source.stamp.len, Ordering::Relaxed);
+            (!words.is_empty() || before < MOST_READ_FOR_ORDER)
+                .then(|| read(source, None, |_, _| false))
         });
         let traits = |buffer: &mut Vec<u8>, subject: &SearchedTranscript| {
             let fitting = clues

@@ -19,10 +19,10 @@ const COMMON_WORDS: &str = "a about after again all also am an and any are as at
     where which while who whom whose why will with would you your yours";
 
 pub struct RankedQuery {
-    pub terms: Vec<Term>,
+    pub terms: Vec<QueryTerm>,
 }
 
-pub struct Term {
+pub struct QueryTerm {
     /// Every word that counts as this term begins so.
     pub start: Finder<'static>,
     /// None in a script without spaces, where `start` is two characters that may stand anywhere.
@@ -51,7 +51,7 @@ fn stem(word: &str) -> String {
     Stemmer::create(language).stem(word).into_owned()
 }
 
-impl Term {
+impl QueryTerm {
     fn of_word(word: &str) -> Self {
         let stem = stem(word);
         // The stem of "happy" is "happi", and that of "making" is "make".
@@ -102,7 +102,7 @@ impl RankedQuery {
         let words = query
             .split(|letter| !is_of_a_spaced_word(letter))
             .filter(is_telling)
-            .map(Term::of_word);
+            .map(QueryTerm::of_word);
         let runs = query
             .split(|letter| !is_of_a_word(letter) || !is_unspaced(letter))
             .filter(|run| !run.is_empty());
@@ -110,10 +110,10 @@ impl RankedQuery {
             let letters: Vec<char> = run.chars().collect();
             letters
                 .windows(letters.len().min(2))
-                .map(Term::of_letters)
+                .map(QueryTerm::of_letters)
                 .collect::<Vec<_>>()
         });
-        let mut terms: Vec<Term> = Vec::new();
+        let mut terms: Vec<QueryTerm> = Vec::new();
         for term in words.chain(pairs) {
             let is_known = terms.iter().any(|known| {
                 known.stem == term.stem && known.start.needle() == term.start.needle()

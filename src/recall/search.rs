@@ -63,9 +63,9 @@ pub struct SearchTerms {
 }
 
 /// A person as someone has named them: by an id, or by a part of a name.
-pub(super) struct Naming(String);
+pub(super) struct PersonQuery(String);
 
-impl Naming {
+impl PersonQuery {
     pub fn new(given: &str) -> Self {
         Self(plain(given.trim().trim_start_matches('@')))
     }
@@ -90,7 +90,7 @@ impl Naming {
 pub(super) struct Search<'a> {
     wanted: &'a SearchTerms,
     query: &'a Query,
-    author: Option<Naming>,
+    author: Option<PersonQuery>,
 
     /// What each segment's filter says.
     columns: Vec<Option<Vec<u8>>>,
@@ -114,7 +114,7 @@ impl<'a> Search<'a> {
         Self {
             wanted,
             query,
-            author: wanted.author.as_deref().map(Naming::new),
+            author: wanted.author.as_deref().map(PersonQuery::new),
             columns: match &wanted.pattern.ranked {
                 Some(ranked) => ranked.columns(snapshot),
                 None => snapshot.segments.iter().map(columns).collect(),

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     accounts::Named,
-    api::Threadmend,
+    api::{Threadmend, threads::SyncParams},
     blocking::blocking,
     core::{MessageId, Post, Reason, SessionKey, SortKey, ThreadRef},
     error::{Error, ErrorCode, IoContext, Result},
@@ -110,10 +110,18 @@ pub async fn record(
                 .retain(|message| message.id.as_ref().is_none_or(|id| !erased.contains(id)));
             platform.replay().forget_counts(&mut recorded);
         }
+        let is_erased_copy = |part: &Value| {
+            let copied = platform.replay().author_of_copy(part);
+            copied.is_some_and(|(author, time)| erasures.covers(&recorded.thread, &author, time))
+        };
+        let without_erased = |mut message: Value| {
+            drop_parts(&mut message, &is_erased_copy);
+            message
+        };
         recording["messages"] = recorded
             .messages
             .iter()
-            .map(|message| message.value())
+            .map(|message| without_erased(message.value()))
             .collect();
         for field in ["channel", "messages"] {
             if let Some(value) = recording.get_mut(field) {
@@ -144,11 +152,38 @@ pub async fn record(
     .await
 }
 
+/// Takes unwanted objects out of the fields and lists within `value`.
+fn drop_parts(value: &mut Value, is_unwanted: &impl Fn(&Value) -> bool) {
+    let keep = |part: &mut Value| {
+        drop_parts(part, is_unwanted);
+        !(part.is_object() && is_unwanted(part))
+    };
+    match value {
+        Value::Object(fields) => fields.retain(|_, field| keep(field)),
+        Value::Array(items) => items.retain_mut(keep),
+        _ => {}
+    }
+}
+
 async fn read_session(
     threadmend: &Threadmend,
     key: &SessionKey,
     thread: ThreadRef,
 ) -> Result<Option<RecordedSession>> {
+    let named = thread.clone();
+    let exists = move |session: Option<&Session>| Ok(Session::on(session, &named)?.is_some());
+    if threadmend.parts.store.read(key, exists).await? {
+        // The transcript must know of each deletion, or the recording would have that text.
+        let params = SyncParams {
+            thread: thread.to_string(),
+            session_key: Some(key.clone()),
+            full: Some(true),
+            deadline_ms: Some(TIME.as_millis() as u64),
+        };
+        if let Some(reason) = threadmend.sync(params).await?.reason {
+            tracing::warn!("the session may still have text that was deleted lately: {reason}");
+        }
+    }
     let eraser = threadmend.parts.eraser.clone();
     let read = move |session: Option<&Session>| {
         let Some(session) = Session::on(session, &thread)? else {

@@ -12,7 +12,8 @@ use crate::{
     error::{Error, ErrorCode, IoContext, Result},
     platforms::{
         self, GivenThread,
-        recording::{ForeignFile, MAX_FILE_BYTES, RecordedThread},
+        recording::{ForeignFile, MAX_FILE_BYTES, RawMessage, RecordedThread},
+        version::Versions,
     },
 };
 
@@ -201,21 +202,35 @@ impl Recording {
             });
         let unknown = || {
             Error::invalid(format!(
-                "the recording has no message {}; `threadmend replay FILE --json` shows the ids",
+                "the recording has no message {}; `threadmend replay FILE --json` shows the ids. For one that \
+                 was deleted, a click or a command, name the message before it",
                 quoted(message_id)
             ))
         };
         let (number, platform, last) = found.ok_or_else(unknown)?;
         self.threads.swap(0, number);
         let recorded = &mut self.threads[0];
+        let mut versions = Versions::new();
         if let Some(session) = &mut self.session {
-            let trigger = recorded.messages[last].id.clone().ok_or_else(unknown)?;
-            platform
-                .replay()
-                .restate(recorded, &session.undo_edits_after(&trigger));
+            versions =
+                session.undo_edits_after(recorded.messages[last].id.as_ref().ok_or_else(unknown)?);
             session.rewind_before(platform, &recorded.messages[last..]);
         }
         recorded.messages.truncate(last + 1);
+        let lacks_version = |message: &&RawMessage| {
+            message
+                .id
+                .as_ref()
+                .is_some_and(|id| !versions.contains_key(id))
+                && platform.replay().is_edited(&message.value())
+        };
+        if let lacking @ 1.. = recorded.messages.iter().filter(lacks_version).count() {
+            tracing::warn!(
+                "{lacking} edited message(s) have their present text, which the turn may not have had; record with \
+                 --with-session, or after a reset pass the archive as --transcript"
+            );
+        }
+        platform.replay().restate(recorded, &versions);
         platform.replay().forget_counts(recorded);
         let message = &recorded.messages[last];
 

@@ -13,7 +13,7 @@ use crate::{
     platforms::{
         Platform,
         recording::RawMessage,
-        version::{Version, Versions},
+        version::{PastVersion, Versions},
     },
     transcript::{Body, Lines, parse_header},
 };
@@ -118,6 +118,17 @@ impl RecordedSession {
             ids.contains(id.as_str()) || position.is_some_and(|position| position.order >= order)
         };
 
+        // A click or a command has no id of the platform's, but it has a place.
+        let is_later_action = |line: &Value| {
+            let placed = line["threadmend"].text("order").parse::<SortKey>();
+            line["message"]["origin"]["action"].is_object()
+                && placed.is_ok_and(|placed| placed >= order)
+        };
+        let actions = self.lines.iter().filter(|line| is_later_action(line));
+        let actions: Vec<Value> = actions
+            .map(|line| line["message"]["origin"]["messageId"].clone())
+            .collect();
+        let is_later = |id: &Value| is_later(id) || actions.contains(id);
         let mut open_turns: Vec<Value> = Vec::new();
         for line in self.lines.split_off(1) {
             let data = &line["data"];
@@ -170,7 +181,7 @@ fn reads_through(data: &Value, order: SortKey) -> bool {
 }
 
 /// The message that a line holds or revises, with nothing if it has no content there.
-fn version_in(line: &Value) -> Option<(MessageId, Option<Version>)> {
+fn version_in(line: &Value) -> Option<(MessageId, Option<PastVersion>)> {
     let (id, content) = match line.text("customType") {
         "threadmend.revision" => (&line["data"]["messageId"], line["data"].list("content")),
         _ => (
@@ -184,7 +195,7 @@ fn version_in(line: &Value) -> Option<(MessageId, Option<Version>)> {
         .map(|block| block.text("text"))
         .collect();
     let meta = &line["threadmend"];
-    let version = Version {
+    let version = PastVersion {
         text: texts.join("\n\n"),
         mentions: serde_json::from_value(meta["mentions"].clone()).unwrap_or_default(),
         edited_at: meta["editedAt"].as_i64(),

@@ -13,7 +13,7 @@ use serde_json::json;
 use super::{LIVES, PEOPLE, World, actors::expect_trouble, checks::versions_in, model::Number};
 use crate::{
     BeginParams, CommitParams, Format, Status, SyncParams, Threadmend,
-    platforms::fake::{self, EventMessage, FakeMessage},
+    platforms::fake::{self, FakeEventMessage, FakeMessage},
 };
 
 /// What the bot has done, and what this process has been told.
@@ -85,7 +85,7 @@ impl World {
     }
 
     /// Something happens in the conversation, or is only said to have happened.
-    fn happen(&self) -> EventMessage {
+    fn happen(&self) -> FakeEventMessage {
         let (choice, old) = (
             self.below(12),
             self.some_message(20).filter(|old| old.number > 0),
@@ -98,17 +98,17 @@ impl World {
             fake::OTHER_BOT,
         ][self.below(5)];
         let mut chat = self.chat.lock();
-        let truth = |message: &FakeMessage| EventMessage {
+        let truth = |message: &FakeMessage| FakeEventMessage {
             number: message.number,
             version: message.version,
             is_deleted: message.is_deleted,
         };
         match (choice, old) {
-            (0, Some(old)) => EventMessage {
+            (0, Some(old)) => FakeEventMessage {
                 is_deleted: true,
                 ..truth(&old)
             },
-            (1, Some(old)) => EventMessage {
+            (1, Some(old)) => FakeEventMessage {
                 version: old.version + 50,
                 ..truth(&old)
             },

@@ -238,7 +238,7 @@ impl Run<'_> {
         let start = self.writer.fetch_start();
         let wanted = id.clone();
         let held = self
-            .look(move |state| Holding::in_state(state, &wanted))
+            .look(move |state| HeldMessage::in_state(state, &wanted))
             .await?;
         let trigger = held.trigger.or_else(|| self.doubts.triggers.remove(&id));
         let found = match self.find(conversation, &id, trigger).await {
@@ -295,7 +295,7 @@ impl Run<'_> {
 }
 
 /// How a session holds a message.
-struct Holding {
+struct HeldMessage {
     is_stored: bool,
     is_sighted: bool,
     is_unconfirmed: bool,
@@ -303,7 +303,7 @@ struct Holding {
     trigger: Option<MessageId>,
 }
 
-impl Holding {
+impl HeldMessage {
     fn in_state(state: &SessionState, id: &MessageId) -> Self {
         let stored = state.stored(id);
         let is_sighted = stored.is_some_and(|stored| stored.is_sighted);

@@ -24,6 +24,7 @@ use crate::{
 };
 
 const PREVIEW_CHARS: usize = 80;
+const START_CHARS: usize = 1000;
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -46,6 +47,9 @@ pub struct Explanation {
     pub why: String,
     /// The start of its text.
     pub preview: String,
+    /// More of it, so that a page can take the markup out before it cuts.
+    #[serde(skip)]
+    pub start: String,
 }
 
 impl Syncer {
@@ -147,5 +151,6 @@ fn explain(merger: &Merger, post: &Post) -> Explanation {
         author,
         verdict,
         preview: shortened(&one_line(prefix(text, PREVIEW_CHARS * 5)), PREVIEW_CHARS),
+        start: prefix(text, START_CHARS).to_owned(),
     }
 }

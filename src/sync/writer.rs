@@ -21,10 +21,11 @@ use crate::{
         entry::{self, Entry, RevisionKind},
         merge::{FetchStart, FileState, Merged, Merger},
         state::Checkpoint,
+        text::quoted,
         time::Millis,
     },
     error::{Error, Result},
-    platforms::{ReadError, Source},
+    platforms::{Identity, ReadError, Source},
     transcript::{Locked, Session, Version},
 };
 
@@ -76,6 +77,8 @@ pub struct SessionView {
     pub own_posts: bool,
     pub lacks_own_posts: bool,
     pub container: Option<String>,
+    /// The bot whose turns it has.
+    pub bot: Option<Mention>,
     pub root: Option<SortKey>,
     pub root_is_unanswered: bool,
     /// Where its newest conversation began, if that was cut.
@@ -100,6 +103,7 @@ impl SessionView {
             own_posts: state.own_posts(),
             lacks_own_posts: state.lacks_own_posts(),
             container: state.container().map(str::to_owned),
+            bot: state.bot().cloned(),
             root_is_unanswered: state.root().is_some_and(|root| !root.delivery.answered),
             root: state.root().map(|root| root.order),
             shown_from: state.cuts().shown_from(),
@@ -240,6 +244,53 @@ impl<'a> SessionWriter<'a> {
         });
     }
 
+    /// Takes the token's owner for the session's bot, unless the session is another bot's.
+    pub fn sign_in(&mut self, identity: &Identity) -> Result<(), Stop> {
+        let known = self
+            .session
+            .as_ref()
+            .and_then(|session| session.bot.clone());
+        self.bot = match (identity.as_author(), known) {
+            (Some(bot), Some(known)) if bot.id == known.id => self.bot.take().or(Some(known)),
+            // Its model would get the other's tool results, and its answers as its own.
+            (Some(bot), Some(known)) if !identity.has(&known.id) => {
+                return Err(Stop::Broken(Error::conflict(format!(
+                    "the session {} has the turns of the bot {}, and the token is of {}; give each bot its own \
+                     data_dir (THREADMEND_DATA_DIR), or add {1} to self_ids if they are one",
+                    quoted(self.key.as_str()),
+                    known.id,
+                    bot.id
+                ))));
+            }
+            (bot, _) => bot,
+        };
+        Ok(())
+    }
+
+    /// An account gives the bot's handle. People know it by the name on its posts and in mentions.
+    fn note_bots_name(&mut self, posts: &[Post]) {
+        let Some(bot) = &mut self.bot else { return };
+        let named = || posts.iter().rev().filter(|post| post.unnamed.is_none());
+        let on_post = named()
+            .find(|post| post.sender.id() == bot.id)
+            .map(|post| &post.sender.name);
+        let is_new = self
+            .session
+            .as_ref()
+            .is_none_or(|session| session.bot.is_none());
+        let mention = || {
+            named()
+                .flat_map(|post| &post.mentions)
+                .find(|mention| is_new && mention.id == bot.id)
+        };
+        if let Some(name) = on_post
+            .or_else(|| Some(&mention()?.name))
+            .filter(|name| **name != bot.id)
+        {
+            bot.name.clone_from(name);
+        }
+    }
+
     /// Merges fetched messages, and appends what `also` gives in the same write.
     pub async fn merge(
         &mut self,
@@ -248,6 +299,7 @@ impl<'a> SessionWriter<'a> {
         also: impl FnOnce(&Merger) -> Vec<Entry> + Send + 'static,
     ) -> Result<(), Stop> {
         self.note_askers(posts.iter());
+        self.note_bots_name(&posts);
         let plan = move |merger: &Merger| {
             let Merged {
                 mut entries,

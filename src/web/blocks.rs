@@ -14,6 +14,7 @@ use crate::{
     files::hash_in,
     history::{BlockAddress, CallOutcome, ShownMessage, ToolOutput, with_plain_mentions},
     media::media_type_of,
+    prompt::enclosure::Enclosure,
 };
 
 /// Longer text is cut, with a link to all of it.
@@ -38,7 +39,7 @@ pub fn block(shown: &ShownMessage, position: usize, block: &ContentBlock) -> Mar
             text::render(&with_plain_mentions(block.text("text")))
         }
         ("text", _) => text::render(block.text("text")),
-        ("image", _) => image(block, address),
+        _ if is_picture(block) => image(block, address),
         (kind, _) if CALLS.contains(&kind) => {
             call(block, address, shown.notes.calls.get(&position))
         }
@@ -89,7 +90,7 @@ fn result(output: &ToolOutput) -> Markup {
         div.caption { @if output.is_error { "Error" } @else { "Result" } }
         div.output {
             @for (address, item) in &output.items {
-                @if item["type"] == "image" { (image(item, address)) } @else { (cut(item, address)) }
+                @if is_picture(item) { (image(item, address)) } @else { (cut(item, address)) }
             }
         }
     }
@@ -150,9 +151,13 @@ fn cut(block: &Value, address: &BlockAddress) -> Markup {
 
 /// In base64.
 pub fn image_data(block: &Value) -> &str {
-    block["source"]
-        .first(&["data"])
-        .unwrap_or(block.text("data"))
+    Enclosure::of(block)
+        .and_then(|file| file.base64())
+        .unwrap_or_default()
+}
+
+fn is_picture(block: &Value) -> bool {
+    Enclosure::of(block).is_some_and(|file| file.is_picture())
 }
 
 fn image(block: &Value, address: &BlockAddress) -> Markup {

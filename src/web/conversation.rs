@@ -92,7 +92,7 @@ pub fn title(overview: &Overview) -> String {
             last_message_at: Some(_),
             ..
         } => "Messages without text".into(),
-        _ => "No messages yet".into(),
+        _ => "No messages to show".into(),
     }
 }
 

@@ -16,13 +16,14 @@ use crate::{
     core::{AuthorKind, MessageId, ReasonCode, SessionKey, Status, ThreadRef, Verdict},
     error::{Error, Result},
     history::{LinkedMessage, StoreKind},
-    platforms::GivenThread,
+    platforms::{self, GivenThread},
     server::{App, status_of},
     sync::Explained,
     transcript::Catalog,
 };
 
 const PAGE: usize = 1000;
+const PREVIEW_CHARS: usize = 80;
 const DEADLINE_MS: u64 = 30_000;
 /// A link does not say which account can read it, so this many guesses are tried.
 const MOST_GUESSES: usize = 8;
@@ -42,6 +43,16 @@ pub fn form(thread: &str) -> Markup {
             button { "Explain" }
         }
     }
+}
+
+/// For a link that has led to no session. None if the text is no link.
+pub fn unheld(text: &str) -> Option<Markup> {
+    GivenThread::parse(text).ok()?;
+    let explain = links::href("/thread", &[("thread", text.trim())]);
+    Some(empty(
+        "No session holds it",
+        html! { a href=(explain) { "Explain" } " reads it from the platform, and says why." },
+    ))
 }
 
 /// A thread that may be meant, and the session that holds it.
@@ -139,7 +150,12 @@ async fn read(
 ) -> Result<(Explained, bool)> {
     let mut outcome: Result<(Explained, bool)> = Err(Error::not_found("there is no such thread"));
     let guesses = guesses(app, wanted, linked).await?;
-    let has_channel_session = guesses.iter().skip(1).any(|guess| guess.key.is_some());
+    let takes_answers = |guess: &Guess| {
+        guess.key.is_some()
+            || platforms::of(&guess.thread)
+                .is_some_and(|platform| platform.is_answered_in_place(&guess.thread))
+    };
+    let channel_takes_answers = guesses.iter().skip(1).any(takes_answers);
     for Guess { thread, key } in guesses.into_iter().take(MOST_GUESSES) {
         let has_session = key.is_some();
         let params = ExplainParams {
@@ -154,7 +170,7 @@ async fn read(
                 continue;
             }
         };
-        if !has_session && has_channel_session && is_a_lone_answer(&explained) {
+        if !has_session && channel_takes_answers && is_a_lone_answer(&explained) {
             outcome = Ok((explained, false));
             continue;
         }
@@ -234,7 +250,7 @@ fn verdicts(explained: &Explained, offset: usize, linked: Option<MessageId>) -> 
                 @for row in explained.messages.iter().skip(offset).take(PAGE) {
                     tr.hit[linked.as_ref() == Some(&row.message_id)] {
                         td { bdi.author { (row.author.name) } " " span.tag { (row.author.kind) } br; (moment(row.timestamp)) }
-                        td { bdi { (super::text::plain(&row.preview)) } }
+                        td { bdi { (super::text::excerpt(if row.start.is_empty() { &row.preview } else { &row.start }, PREVIEW_CHARS)) } }
                         td { span.tag.good[row.verdict == Verdict::Adopt].pending[row.verdict == Verdict::Present] title=(row.verdict) { (in_words(row.verdict)) } }
                         td.hint { (row.why) }
                     }

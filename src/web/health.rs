@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use maud::{Markup, html};
 
-use super::{layout::moment, links, threads::RowContext};
+use super::{layout::moment, links, messages::speaker, text, threads::RowContext};
 use crate::{
     cache::ShortTurn,
     core::{ReasonCode, text::count},
@@ -14,6 +14,7 @@ use crate::{
 /// Of each cause, this many turns are listed.
 const MOST_TURNS: usize = 20;
 const MOST_QUOTAS: usize = 10;
+const EXCERPT_CHARS: usize = 200;
 
 pub fn pause_row(pause: &PlatformPause) -> Markup {
     html! {
@@ -66,7 +67,7 @@ pub fn short_turns(causes: &[Vec<&ShortTurn>], setting: &RowContext) -> Markup {
         @for cause in causes {
             details.cause open[causes.len() == 1] {
                 summary { (in_words(cause[0].reason.code)) ": " (count(cause.len(), "turn")) }
-                p.problem { (cause[0].reason.message) }
+                p.problem { "The newest was told: " (cause[0].reason.message) }
                 ul.rows { @for turn in listed(cause) { (short_turn(turn, setting)) } }
                 @if cause.len() > MOST_TURNS { p.hint { "These are the newest. " code { "threadmend call threads.health" } " lists all." } }
             }
@@ -76,13 +77,30 @@ pub fn short_turns(causes: &[Vec<&ShortTurn>], setting: &RowContext) -> Markup {
 
 fn short_turn(turn: &ShortTurn, setting: &RowContext) -> Markup {
     let session = setting.session(&turn.session_key);
+    let question = turn
+        .trigger
+        .as_ref()
+        .and_then(|id| setting.questions.get(id));
+    let link = setting
+        .has_session
+        .contains(&turn.session_key)
+        .then(|| match &turn.trigger {
+            Some(id) if question.is_some() => session.message(id),
+            _ => session.family(),
+        });
     html! {
         li {
-            div.headline { span { (setting.channels.name(&turn.thread)) } (moment(turn.at)) }
-            div.line {
-                @if setting.has_session.contains(&turn.session_key) {
-                    a href=(turn.trigger.as_ref().map_or_else(|| session.family(), |id| session.message(id))) { "Session" }
+            div.headline {
+                a.snippet href=[link] {
+                    @match question {
+                        Some(question) => { bdi.author { (speaker(question)) } " " bdi { (text::excerpt(&question.text(), EXCERPT_CHARS)) } },
+                        None => "A turn whose question is not stored",
+                    }
                 }
+                (moment(turn.at))
+            }
+            div.line {
+                (setting.channels.name(&turn.thread))
                 a href=(links::explain(&turn.thread, turn.session_key.as_str())) { "Explain" }
                 (setting.channels.link(&turn.thread))
             }

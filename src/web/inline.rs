@@ -15,7 +15,7 @@ static ADDRESS: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(pattern).expect("the pattern is valid")
 });
 
-enum Run<'a> {
+enum InlineRun<'a> {
     Text(&'a str),
     Code(CowStr<'a>),
     Open(Style<'a>),
@@ -75,10 +75,10 @@ fn last_chars(text: &str) -> &str {
     &text[text.ceil_char_boundary(text.len().saturating_sub(4))..]
 }
 
-fn runs(source: &str) -> Vec<Run<'_>> {
+fn runs(source: &str) -> Vec<InlineRun<'_>> {
     let (mut runs, mut done) = (Vec::new(), 0);
     let mut skip = |runs: &mut Vec<_>, skipped: Range<usize>| {
-        runs.push(Run::Text(
+        runs.push(InlineRun::Text(
             source.get(done..skipped.start).unwrap_or_default(),
         ));
         done = done.max(skipped.end);
@@ -89,20 +89,20 @@ fn runs(source: &str) -> Vec<Run<'_>> {
         match event {
             Event::Code(code) => {
                 skip(&mut runs, whole);
-                runs.push(Run::Code(code));
+                runs.push(InlineRun::Code(code));
             }
             Event::Start(tag) => {
                 let span = styled(tag, source, &whole).filter(|_| open.len() < MAX_DEPTH);
                 if let Some(span) = &span {
                     skip(&mut runs, whole.start..span.content.start);
-                    runs.push(Run::Open(span.style.clone()));
+                    runs.push(InlineRun::Open(span.style.clone()));
                 }
                 open.push(span);
             }
             Event::End(_) => {
                 if let Some(span) = open.pop().flatten() {
                     skip(&mut runs, span.content.end..whole.end);
-                    runs.push(Run::Close(span.style));
+                    runs.push(InlineRun::Close(span.style));
                 }
             }
             _ => {}
@@ -116,16 +116,16 @@ pub fn render(source: &str) -> Markup {
     let (mut page, mut is_in_link) = (String::new(), false);
     for run in runs(source) {
         page += &match run {
-            Run::Text(text) if is_in_link => html! { (text) }.into_string(),
-            Run::Text(text) => with_links(text),
-            Run::Code(code) => html! { code { (code) } }.into_string(),
-            Run::Open(Style::Marked(element)) => format!("<{element}>"),
-            Run::Close(Style::Marked(element)) => format!("</{element}>"),
-            Run::Open(Style::Link(target)) => {
+            InlineRun::Text(text) if is_in_link => html! { (text) }.into_string(),
+            InlineRun::Text(text) => with_links(text),
+            InlineRun::Code(code) => html! { code { (code) } }.into_string(),
+            InlineRun::Open(Style::Marked(element)) => format!("<{element}>"),
+            InlineRun::Close(Style::Marked(element)) => format!("</{element}>"),
+            InlineRun::Open(Style::Link(target)) => {
                 is_in_link = true;
                 link_start(&target)
             }
-            Run::Close(Style::Link(_)) => {
+            InlineRun::Close(Style::Link(_)) => {
                 is_in_link = false;
                 "</a>".into()
             }
@@ -156,10 +156,10 @@ fn with_links(text: &str) -> String {
 
 /// The text without its markup, for a title.
 pub fn plain(source: &str) -> String {
-    let text = |run: &Run| match run {
-        Run::Text(text) => (*text).to_owned(),
-        Run::Code(code) => code.to_string(),
-        Run::Open(_) | Run::Close(_) => String::new(),
+    let text = |run: &InlineRun| match run {
+        InlineRun::Text(text) => (*text).to_owned(),
+        InlineRun::Code(code) => code.to_string(),
+        InlineRun::Open(_) | InlineRun::Close(_) => String::new(),
     };
     runs(source).iter().map(text).collect()
 }

@@ -39,6 +39,7 @@ pub fn list(reading: &TranscriptPage) -> Markup {
             && day != last_day
             && shown.line.is_some()
             && !is_shown_elsewhere(shown)
+            && !is_unposted_step(shown)
         {
             rows.push(html! { li.day { (day) } });
             last_day = day;
@@ -56,6 +57,11 @@ pub fn list(reading: &TranscriptPage) -> Markup {
         });
     }
     html! { ol.messages { @for row in rows { (row) } } }
+}
+
+/// Its time is that of its record or commit, which may be after the answer that it led to.
+fn is_unposted_step(shown: &ShownMessage) -> bool {
+    shown.message.origin.is_none() && shown.notes.audience.is_some() && !shown.notes.is_uncommitted
 }
 
 /// It has only results, and each stands with its call.
@@ -100,7 +106,7 @@ fn message(shown: &ShownMessage, store: StoreKind, session: Option<SessionLink>)
                 (author(shown, store))
                 (tags(shown))
                 @if let Some((session, id)) = session.zip(notes.turn_id.as_ref()).filter(|_| *is_wanted) { a.hint href=(session.turn(id)) { "Its turn" } }
-                (moment(message.timestamp))
+                @if !is_unposted_step(shown) { (moment(message.timestamp)) }
             }
             @if let Some(answered) = &notes.answers { (quotation(answered, session)) }
             @if is_deleted {
@@ -179,7 +185,7 @@ fn tags(shown: &ShownMessage) -> Markup {
             Some(StepAudience::Nobody) => span.tag title="The question is gone, so no later turn has them" { "steps withheld" },
             None => {}
         }
-        @if shown.notes.is_uncommitted { span.tag.bad { "turn interrupted, or still running" } }
+        @if shown.notes.is_uncommitted { span.tag.bad { "turn not finished" } }
         @if shown.is_unseen { span.tag.bad { "not given to the turn below" } }
         @if shown.is_pending { span.tag.pending title="No committed turn has had it as it is now" { "new to the bot" } }
     }

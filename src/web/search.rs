@@ -12,6 +12,7 @@ use serde::Deserialize;
 
 use super::{
     conversation::{Channels, title, whose},
+    explain,
     layout::{WebPage, empty, moment, pager, problem},
     links,
     params::{QueryOf, given, linked_in},
@@ -84,6 +85,11 @@ async fn find(app: &App, form: &Form) -> Result<SearchResults> {
             "Nothing can match, because From is after To. Swap them, or leave one out.",
         ));
     }
+    if *When::period(form.start.parse().ok(), None).start() > crate::clock::now() {
+        return Err(Error::invalid(
+            "Nothing can match, because From is in the future.",
+        ));
+    }
     let matches = app.threadmend.search(params).await?;
     let mut paths: Vec<String> = matches.matches.iter().map(|hit| hit.path.clone()).collect();
     paths.dedup();
@@ -148,7 +154,7 @@ pub async fn search(
         @match &found {
             None => (empty("Find what was said", html! { "A search covers active transcripts and archives, ours and OpenClaw's. Case and formatting do not matter." })),
             Some(Err(error)) => (problem(error)),
-            Some(Ok(found)) if found.matches.total == 0 => (empty("No matches", html! { "No message holds “" bdi { (form.q.trim()) } "”. Try the best matches, or fewer filters." })),
+            Some(Ok(found)) if found.matches.total == 0 => (no_matches(&form)),
             Some(Ok(found)) => {
                 @let total = found.matches.total;
                 p.hint role="status" { (total) @if total == 1 { " match" } @else { " matches" } }
@@ -158,6 +164,23 @@ pub async fn search(
         }
     };
     Ok(WebPage::new("Search", "Search", body).into_response())
+}
+
+fn no_matches(form: &Form) -> Markup {
+    let is_filtered = [
+        &form.author,
+        &form.session,
+        &form.agent,
+        &form.start,
+        &form.end,
+    ]
+    .iter()
+    .any(|field| given(field).is_some());
+    let advice = html! {
+        "No message " @if is_filtered { "that fits the filters " } "holds “" bdi { (form.q.trim()) } "”. "
+        @if is_filtered { "Try fewer filters." } @else if form.words == RANKED { "Try other words." } @else { "Try the best matches." }
+    };
+    explain::unheld(&form.q).unwrap_or_else(|| empty("No matches", advice))
 }
 
 fn fields(form: &Form, agents: &[&str]) -> Markup {

@@ -107,6 +107,8 @@ pub async fn sessions(
         @if unnamed > 0 { p.notice { "The names of " (count(unnamed, "channel")) " are not known, so their sessions may be missing. Try again, or use the channel's id." } }
         @if found.total == 0 && listing.filter.is_empty() {
             (empty("No sessions yet", html! { "A session appears when a bot calls " code { "turn.begin" } ", or after " code { "threadmend sync THREAD" } "." }))
+        } @else if let Some(unheld) = super::explain::unheld(&listing.filter).filter(|_| found.total == 0) {
+            (unheld)
         } @else if found.total == 0 {
             (empty("No session matches", html! { "A session must fit every word. " a href=(href("/search", &[("q", &listing.filter)])) { "Search" } " covers deleted sessions too." }))
         }

@@ -21,6 +21,9 @@ static BLOCK: LazyLock<Regex> = LazyLock::new(|| {
           (?<quote>(?:^>(?:\x20.*)?$\n?)+)
         | (?<table>^\|.*\|\n\|[-:|\x20]*---[-:|\x20]*\|$(?:\n\|.*\|$)*)
         | ^~~~~\n(?<literal>(?s:.*?))\n~~~~$
+        | ^~~~(?<tilded>[^~\n]*\n(?s:.*?))^~~~$
+        | ^````+(?<long>[^`\n]*\n(?s:.*?))^````+$
+        | ``\x20`[^\n]*?\x20``
         | (?<indent>^[\x20\t]+)?```(?<fenced>(?s:.+?))```";
     Regex::new(pattern).expect("the pattern is valid")
 });
@@ -52,6 +55,7 @@ fn blocks(text: &str, depth: usize) -> Markup {
             (Some(lines), ..) if depth < MAX_DEPTH => quote(lines, depth),
             (_, Some(rows), ..) => table(rows),
             (_, _, Some(code), _) => html! { pre { code { (code) } } },
+            _ if let Some(code) = part("tilded").or(part("long")) => fenced(code, ""),
             (.., Some(code)) if code.contains('\n') => {
                 fenced(code, part("indent").unwrap_or_default())
             }
@@ -162,6 +166,18 @@ mod tests {
             ),
             ("run ```a *b*``` now", "<p>run <code>a *b*</code> now</p>"),
             ("~~~~\n```\n~~~~", "<pre><code>```</code></pre>"),
+            (
+                "````\n```js\nx\n```\n````",
+                "<pre><code>```js\nx\n```</code></pre>",
+            ),
+            (
+                "~~~py\na *b*\n~~~",
+                r#"<div class="caption">py</div><pre><code>a *b*</code></pre>"#,
+            ),
+            (
+                "`` ``` `` opens\n`` ``` `` closes",
+                "<p><code>```</code> opens\n<code>```</code> closes</p>",
+            ),
         ] {
             assert_eq!(shown(text), html);
         }

@@ -1,9 +1,9 @@
 //! How the daemon is doing: what fails, what the bot has missed, the quota, and the followed
 //! threads.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
-use axum::extract::State;
+use axum::{extract::State, http::HeaderMap};
 use maud::{Markup, html};
 use rayon::prelude::*;
 use serde::Deserialize;
@@ -23,9 +23,10 @@ use crate::{
         erasure::NoParams,
         threads::{MissedParams, ThreadsParams},
     },
-    core::{Reason, SessionKey, text::count, time::Millis},
+    cache::ShortTurn,
+    core::{MessageId, Reason, SessionKey, text::count, time::Millis},
     follow::{FailingChannel, ThreadRow},
-    history::{Overview, Scope, StoreKind},
+    history::{HistoryMessage, Overview, Scope, StoreKind},
     server::App,
 };
 
@@ -52,6 +53,8 @@ pub struct RowContext<'a> {
     pub channels: Channels,
     /// Of the keys of the page's mentions and turns, those that have a transcript.
     pub has_session: HashSet<SessionKey>,
+    /// The triggers of the page's turns.
+    pub questions: HashMap<MessageId, HistoryMessage>,
 }
 
 impl RowContext<'_> {
@@ -66,13 +69,18 @@ impl RowContext<'_> {
 
 pub async fn threads(
     State(app): State<App>,
+    headers: HeaderMap,
     QueryOf(wanted): QueryOf<ThreadsQuery>,
 ) -> Result<WebPage, WebPage> {
     let (threadmend, days) = (&app.threadmend, wanted.days.unwrap_or(DEFAULT_DAYS));
+    // A link on another site must not spend the bot's quota.
+    let is_from_elsewhere = headers
+        .get("sec-fetch-site")
+        .is_some_and(|site| site == "cross-site");
     let page = MentionsPage {
         days,
         skip: wanted.skip,
-        has_searched: !wanted.search.is_empty(),
+        has_searched: !wanted.search.is_empty() && !is_from_elsewhere,
     };
     let (listed, mentions, accounts, reading) = tokio::try_join!(
         threadmend.threads(ThreadsParams {
@@ -116,6 +124,7 @@ pub async fn threads(
     let setting = RowContext {
         agent: &agent,
         has_session: has_session.await?,
+        questions: questions_of(threadmend, &causes, &agent).await?,
         channels: Channels::of(&app, named.cloned().collect()).await,
     };
 
@@ -147,6 +156,7 @@ pub async fn threads(
         h1 { "Threads" }
         @if has_trouble {
             h2 { "Trouble" @if troubled > 0 { " " span.total { (count(troubled, "failing thread")) } } }
+            @if troubled > 0 && failing.is_empty() { p.hint { "They are on the first pages." } }
             ul.rows.trouble {
                 @for pause in reading.pauses.iter().take(MOST_OPEN) { (health::pause_row(pause)) }
                 @for account in failing_accounts.iter().take(PAGE) { (account_row(account)) }
@@ -169,6 +179,7 @@ pub async fn threads(
         (health::quotas(&reading))
         h2 { "Followed threads" @if listed.total > 0 { " " span.total { (listed.total) } } }
         (explain::form(""))
+        p.hint { "The one with the latest call or message is first." }
         @if listed.total == 0 {
             (empty("No threads yet", html! { "A thread is followed once a call names it, or if its channel is in " code { "channels" } "." }))
         } @else if fine.is_empty() && troubled < listed.total {
@@ -178,6 +189,30 @@ pub async fn threads(
         (pages(listed.total))
     };
     Ok(WebPage::new("Threads", "Threads", body))
+}
+
+async fn questions_of(
+    threadmend: &Threadmend,
+    causes: &[Vec<&ShortTurn>],
+    agent: &str,
+) -> crate::error::Result<HashMap<MessageId, HistoryMessage>> {
+    let turns = causes.iter().flat_map(|cause| health::listed(cause));
+    let triggers: Vec<_> = turns
+        .filter_map(|turn| Some((turn.session_key.clone(), turn.trigger.clone()?)))
+        .collect();
+    let scope = Scope::ours(agent);
+    let read = move |this: &Threadmend| {
+        // A turn whose session has gone is listed without its question.
+        let question = |(key, id): (SessionKey, MessageId)| {
+            let (_, mut found) = this
+                .library
+                .messages_named(&key, &scope, std::slice::from_ref(&id))
+                .ok()?;
+            Some((id, found.pop()?))
+        };
+        Ok(triggers.into_par_iter().filter_map(question).collect())
+    };
+    threadmend.blocking(read).await
 }
 
 /// A row whose transcript cannot be opened says why by itself.

@@ -221,7 +221,7 @@ fn prompt(shown: &TurnShown) -> Markup {
 fn model_message(message: &Value) -> Markup {
     html! {
         li.message.assistant[message["role"] == "assistant"] {
-            header { span.author { (message.first(&["role", "type"]).unwrap_or_default()) } }
+            header { span.author { (message.first(&["role"]).unwrap_or(if message.get("output").is_some() { "tool" } else { "assistant" })) } }
             @match &message["content"] {
                 Value::Array(parts) => @for part in parts { (model_part(part)) },
                 text @ Value::String(_) => (model_part(text)),
@@ -247,7 +247,10 @@ fn model_part(part: &Value) -> Markup {
             div.caption { "Tool call " code { (part.first(&["name", "toolName"]).unwrap_or_default()) } }
             pre { (blocks::readable(arguments)) }
         } @else if let Some(output) = output {
-            div.caption { "Result" }
+            div.caption {
+                @if part["output"].text("type").starts_with("error") { "Error" } @else { "Result" }
+                @if let Some(tool) = part.first(&["toolName"]) { " of " code { (tool) } }
+            }
             @for item in output.as_array().map_or(std::slice::from_ref(output), Vec::as_slice) { pre { (blocks::readable(item)) } }
         } @else if part["type"] == "tool_result" {
             div.caption { @if part.flag("is_error") { "Error" } @else { "Result" } }

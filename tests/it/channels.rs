@@ -83,8 +83,8 @@ async fn a_chain_of_replies_is_adopted_up_to_25_and_our_post_is_only_quoted() {
                 .unwrap()
                 .contains(">our answer</quoted>")
         );
-        // The rest ask who we are, what the channel is, for its members, its page and three names.
-        assert!(rig.server.take_requests().len() <= 25 + 7);
+        // The rest ask who we are, what the channel is, for its members, its successor, its page and three names.
+        assert!(rig.server.take_requests().len() <= 25 + 8);
     }
 }
 

@@ -417,3 +417,80 @@ async fn an_exports_channel_without_threads_is_replayed_whole() {
     let (status, _, log) = rig.run(&["replay", "export", "--channel", "funn"]).await;
     assert!(status != 0 && log.contains("ci, fun"), "{log}");
 }
+
+#[tokio::test]
+async fn a_recording_has_nothing_of_an_unread_deletion_or_of_an_erased_person_in_a_reply() {
+    let rig = Rig::new().await;
+    let mut chat = rig.start(Discord, Ines, "root");
+    let (regretted, quoted) = (chat.post(Ines, "hunter2"), chat.post(Kofi, "my address"));
+    chat.reply(Ines, "noted", &quoted);
+    rig.sync(&chat).await;
+    chat.delete(&regretted);
+    rig.call(
+        "users.erase",
+        json!({ "platform": "discord", "userId": Discord.user(Kofi) }),
+    )
+    .await;
+    rig.run(&[
+        "record",
+        &chat.name(),
+        "--with-session",
+        "--out",
+        "incident.json",
+    ])
+    .await;
+    let recording = std::fs::read_to_string(rig.path("incident.json")).unwrap();
+    assert_eq!(
+        ["noted", "hunter2", "my address"].map(|text| recording.contains(text)),
+        [true, false, false]
+    );
+}
+
+#[tokio::test]
+async fn a_persons_file_can_be_downloaded_and_a_refused_post_is_not_made() {
+    for platform in [Slack, Discord] {
+        let rig = Rig::new().await;
+        let chat = rig.start(platform, Ines, "root");
+        let file = json!({ "name": "a.txt", "mediaType": "text/plain", "data": "ZGlzayBmdWxs" });
+        let posted = act(
+            &rig,
+            &chat,
+            Kofi,
+            json!({ "action": "post", "text": "see", "files": [file] }),
+        )
+        .await;
+        let addresses = ["/event/files/0/url_private", "/d/attachments/0/url"];
+        let url = addresses
+            .iter()
+            .find_map(|field| posted["event"].pointer(field)?.as_str())
+            .unwrap();
+        assert_eq!(
+            client()
+                .get(url)
+                .send()
+                .await
+                .unwrap()
+                .text()
+                .await
+                .unwrap(),
+            "disk full"
+        );
+    }
+    let rig = Rig::new().await;
+    rig.start(Slack, Ines, "root");
+    post(
+        &rig,
+        "/replay/faults",
+        json!({ "retryAfterMs": 1000, "times": 1 }),
+    )
+    .await;
+    for _ in 0..2 {
+        post(
+            &rig,
+            "/api/chat.postMessage",
+            json!({ "channel": Slack.channel(), "text": "once" }),
+        )
+        .await;
+    }
+    assert_eq!(rig.server.actions().len(), 1);
+}

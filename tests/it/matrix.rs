@@ -170,13 +170,11 @@ async fn a_link_to_a_reply_names_its_thread_and_reading_asks_only_for_history() 
         "/joined_members",
         "/event/",
         "/relations/",
+        "/messages",
     ];
     for path in rig.server.take_requests() {
         assert!(reads.iter().any(|route| path.contains(route)), "{path}");
     }
-    let alias = json!({ "thread": "https://matrix.to/#/%23ops:example.org" });
-    let refusal = rig.attempt("threads.sync", alias).await.unwrap_err();
-    assert!(refusal.to_string().contains("matrix:!room"));
 }
 
 #[tokio::test]

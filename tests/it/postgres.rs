@@ -326,6 +326,8 @@ async fn a_store_goes_in_and_comes_out_byte_for_byte_and_a_copy_that_was_cut_goe
             .to_string()
             .contains("acme")
     );
+    rig.server
+        .play(threadmend::Recording::parse(chat.recording().to_string().as_bytes()).unwrap());
     rig.sync(&chat).await;
     assert_eq!(rig.said(&chat).await.len(), 2);
 }

@@ -237,8 +237,8 @@ async fn text_withdrawn_anywhere_in_a_family_is_not_found() {
                 total(&rig, "friday").await,
                 total(&rig, "monday").await
             ],
-            // The archive has the edit too.
-            [0, 0, 2]
+            // The archive has the edit too, and a message is one hit.
+            [0, 0, 1]
         );
         assert!(
             !rig.call("recall.list", json!({}))

@@ -1,4 +1,4 @@
-//! Slack's org-wide tokens, and Discord's channels of other kinds.
+//! Tokens of other kinds and of other bots, and channels of other kinds.
 
 use serde_json::json;
 use threadmend::Fault;
@@ -37,4 +37,26 @@ async fn a_voice_channel_is_a_channel_without_threads() {
     assert_eq!(column(&found["missed"], "messageId"), json!([question]));
     assert_eq!(rig.requests("archived/public"), 0);
     assert_eq!(rig.said(&lounge).await, ["mic check", "can you hear us?"]);
+}
+
+#[tokio::test]
+async fn another_bot_does_not_get_the_sessions_turns() {
+    let mut rig = Rig::new().await;
+    let mut chat = rig.start(Slack, Ines, "root");
+    let trigger = chat.post(Ines, "hello");
+    rig.take_turn(&chat, json!({ "trigger": trigger })).await;
+    let other = json!({ "ok": true, "user": "other", "user_id": "U0OTHER", "bot_id": "B0OTHER" });
+    rig.server
+        .fail(Fault::answer(200, other.to_string()).on("auth.test"));
+    rig.restart().await;
+    let begin = json!({ "thread": chat.name(), "format": "openai", "deadlineMs": 60_000 });
+    let refusal = rig.attempt("turn.begin", begin.clone()).await.unwrap_err();
+    assert_eq!(refusal.code(), threadmend::ErrorCode::Conflict, "{refusal}");
+
+    rig.configure(Settings {
+        slack: "self_ids = ['U0OURS']",
+        ..Settings::default()
+    })
+    .await;
+    assert_eq!(rig.call("turn.begin", begin).await["status"], "complete");
 }

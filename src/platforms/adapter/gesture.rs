@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::stage::SentFile;
 use crate::core::{MessageId, ThreadRef};
 
 #[derive(Deserialize)]
@@ -27,6 +28,8 @@ pub struct Gesture {
 pub enum Deed {
     Post {
         text: String,
+        #[serde(default)]
+        files: Vec<SentFile>,
         /// Further fields of the platform's own message.
         #[serde(default)]
         fields: Map<String, Value>,
@@ -67,7 +70,7 @@ pub enum Impossible {
     NotTheAuthor,
     #[error("the message has no such button; give its label or its id")]
     NoSuchButton,
-    #[error("the platform has neither buttons nor commands")]
+    #[error("the replay server has no buttons, commands or files on this platform")]
     NotOnThisPlatform,
     #[error("a command's text begins with a slash")]
     NoCommand,

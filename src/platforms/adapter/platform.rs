@@ -161,6 +161,11 @@ pub trait Platform: Sync {
         true
     }
 
+    /// Whether the bot answers a message at this channel's top level there, and not in a thread.
+    fn is_answered_in_place(&self, _channel: &ThreadRef) -> bool {
+        true
+    }
+
     /// Whether this could be the id of a person, a bot or an application.
     fn is_author_id(&self, id: &str) -> bool;
 

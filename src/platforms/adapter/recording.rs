@@ -123,6 +123,16 @@ pub trait Replay: Sync {
     /// An id for a message that is posted at this time.
     fn id_at(&self, time: Millis) -> MessageId;
 
+    /// Whether a message has no time but the one in its id.
+    fn id_is_time(&self) -> bool {
+        false
+    }
+
+    fn is_edited(&self, message: &Value) -> bool;
+
+    /// Whose a part of a message is, and from when, if it is a copy of another message.
+    fn author_of_copy(&self, part: &Value) -> Option<(String, Millis)>;
+
     /// The threads in a file. There are none if the file is not this platform's.
     fn import(&self, file: &ForeignFile) -> Vec<RecordedThread>;
 

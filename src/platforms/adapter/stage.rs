@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use base64::{Engine, engine::general_purpose::STANDARD};
 use serde::Serialize;
 use serde_json::{Map, Value};
 
@@ -49,9 +50,37 @@ pub struct Stage {
     /// By the file's id.
     pub uploads: HashMap<String, Upload>,
     /// By the token with which the bot answers them.
-    pub interactions: HashMap<String, Interaction>,
+    pub interactions: HashMap<String, OpenInteraction>,
     /// By platform, the last place that was given out.
     issued: HashMap<&'static str, SortKey>,
+}
+
+/// A file that comes with a post.
+#[derive(serde::Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct SentFile {
+    pub name: String,
+    pub media_type: Option<String>,
+    #[serde(deserialize_with = "from_base64")]
+    pub data: bytes::Bytes,
+}
+
+fn from_base64<'de, D: serde::Deserializer<'de>>(
+    deserializer: D,
+) -> Result<bytes::Bytes, D::Error> {
+    let text: String = serde::Deserialize::deserialize(deserializer)?;
+    STANDARD
+        .decode(text)
+        .map(Into::into)
+        .map_err(serde::de::Error::custom)
+}
+
+impl SentFile {
+    pub fn media_type(&self) -> &str {
+        self.media_type
+            .as_deref()
+            .unwrap_or("application/octet-stream")
+    }
 }
 
 /// A file that the bot has announced.
@@ -64,7 +93,7 @@ pub struct Upload {
 
 /// A click or a command that the bot may answer.
 #[derive(Clone)]
-pub struct Interaction {
+pub struct OpenInteraction {
     pub thread: ThreadRef,
     /// The message that was clicked, until the answer has a message of its own.
     pub original: Option<MessageId>,
@@ -107,6 +136,8 @@ pub struct StageRequest<'a> {
     pub path: &'a str,
     /// From the query and the body.
     pub params: &'a Map<String, Value>,
+    /// Those of a multipart body.
+    pub files: &'a [SentFile],
     pub body: &'a [u8],
     /// The server's own address.
     pub origin: &'a str,
@@ -189,6 +220,18 @@ impl Stage {
             text: text.to_owned(),
             message: message.clone(),
         });
+    }
+
+    /// The bot's newest word on a message. For one that no listing shows, that is all there is.
+    pub fn last_action_on(&self, id: &MessageId) -> Option<&Action> {
+        self.actions.iter().rfind(|action| action.message_id == *id)
+    }
+
+    /// Serves a file from now on.
+    pub fn keep_file(&mut self, platform: &str, path: &str, id: &str, data: bytes::Bytes) {
+        if let Some(recorded) = self.get_mut(platform, path) {
+            recorded.files.insert(id.to_owned(), data);
+        }
     }
 
     /// Gives a person's name to those who ask for it.

@@ -4,10 +4,10 @@ use std::collections::HashMap;
 
 use crate::core::{Mention, MessageId, time::Millis};
 
-pub type Versions = HashMap<MessageId, Version>;
+pub type Versions = HashMap<MessageId, PastVersion>;
 
 #[derive(Clone, Debug, Default)]
-pub struct Version {
+pub struct PastVersion {
     /// What a reader saw, as Markdown.
     pub text: String,
     pub mentions: Vec<Mention>,
@@ -16,14 +16,14 @@ pub struct Version {
 
 /// A stretch of a version's text.
 #[derive(Debug, PartialEq, Eq)]
-pub enum Piece<'a> {
+pub enum TextPiece<'a> {
     Text(&'a str),
     Mention(&'a Mention),
 }
 
-impl Version {
+impl PastVersion {
     /// The text, cut at the names of those whom it mentions.
-    pub fn pieces(&self) -> Vec<Piece<'_>> {
+    pub fn pieces(&self) -> Vec<TextPiece<'_>> {
         let (mut pieces, mut from) = (Vec::new(), 0);
         for (at, _) in self.text.match_indices('@') {
             let named = self
@@ -34,20 +34,23 @@ impl Version {
                 .max_by_key(|mention| mention.name.len())
                 .filter(|_| at >= from)
             {
-                pieces.extend([Piece::Text(&self.text[from..at]), Piece::Mention(mention)]);
+                pieces.extend([
+                    TextPiece::Text(&self.text[from..at]),
+                    TextPiece::Mention(mention),
+                ]);
                 from = at + 1 + mention.name.len();
             }
         }
-        pieces.push(Piece::Text(&self.text[from..]));
-        pieces.retain(|piece| *piece != Piece::Text(""));
+        pieces.push(TextPiece::Text(&self.text[from..]));
+        pieces.retain(|piece| *piece != TextPiece::Text(""));
         pieces
     }
 
     /// The text with mentions written `<@id>`, as more than one platform has them.
     pub fn with_angled_mentions(&self, escape: impl Fn(&str) -> String) -> String {
         let write = |piece| match piece {
-            Piece::Text(text) => escape(text),
-            Piece::Mention(mention) => format!("<@{}>", mention.id),
+            TextPiece::Text(text) => escape(text),
+            TextPiece::Mention(mention) => format!("<@{}>", mention.id),
         };
         self.pieces().into_iter().map(write).collect()
     }
@@ -63,7 +66,7 @@ mod tests {
             id: id.into(),
             name: name.into(),
         };
-        let version = Version {
+        let version = PastVersion {
             text: "@Inès Roy, ask @Inès or a@b.example".into(),
             mentions: vec![mention("1", "Inès"), mention("2", "Inès Roy")],
             edited_at: None,

@@ -28,6 +28,17 @@ impl Replay for Discord {
         MessageId::new(&self.order_at(time).unwrap_or_default().to_string())
     }
 
+    fn is_edited(&self, message: &Value) -> bool {
+        message["edited_timestamp"].is_string()
+    }
+
+    fn author_of_copy(&self, part: &Value) -> Option<(String, Millis)> {
+        Some((
+            part.get("author")?.scalar("id")?,
+            Snowflake::in_field(part, "id")?.position().time,
+        ))
+    }
+
     fn import(&self, file: &ForeignFile) -> Vec<RecordedThread> {
         let thread = match (file.guild, file.channel) {
             (Some(guild), Some(channel)) => export::convert(guild, channel, file.messages),
@@ -70,9 +81,9 @@ impl Replay for Discord {
         stage: &mut Stage,
         thread: &ThreadRef,
         gesture: &Gesture,
-        _: &str,
+        origin: &str,
     ) -> Result<Performed, Impossible> {
-        server::perform(stage, thread, gesture)
+        server::perform(stage, thread, gesture, origin)
     }
 
     fn restate(&self, thread: &mut RecordedThread, versions: &Versions) {

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{
-    api::Endpoint, homeserver::Homeserver, ids::Address, thread_list::ThreadList, upgrades,
+    api::Endpoint, homeserver::Homeserver, ids::Address, thread_list::RoomThreads, upgrades,
 };
 use crate::{
     core::{Reason, ThreadRef, json::Json},
@@ -86,6 +86,6 @@ async fn probe(
     cx: &Context,
 ) -> Result<Option<String>, Reason> {
     homeserver.check_room(room, cx).await?;
-    ThreadList::new(homeserver, room).next_page(cx).await?;
+    RoomThreads::new(homeserver, room).next_page(cx).await?;
     homeserver.successor(room, cx).await
 }

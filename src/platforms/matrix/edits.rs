@@ -15,10 +15,11 @@ use std::{
 
 use parking_lot::Mutex;
 use serde_json::{Value, json, value::RawValue};
+use tokio::time::Instant;
 
 use super::{
     ids,
-    timeline::{Event, EventChunk, Listing, Timeline},
+    timeline::{Event, EventChunk, Paged, Timeline},
 };
 use crate::{
     core::{MessageId, Reason, json::Json},
@@ -47,6 +48,8 @@ pub struct Scan(Arc<Mutex<Scanned>>);
 #[derive(Default)]
 struct Scanned {
     newest: Option<MessageId>,
+    /// When the read began that found that event to be the newest.
+    as_of: Option<Instant>,
     /// The token for the events before the stretch. None if it reaches the room's start.
     older: Option<String>,
     /// The messages whose edits are all known.
@@ -78,6 +81,17 @@ impl Edits {
         is_known
     }
 
+    /// The room's scan, if this read or a later one has brought it up to date.
+    pub fn current(&self, timeline: Timeline<'_>) -> Option<Scan> {
+        let scan = self
+            .scans
+            .lock()
+            .get(&timeline.address.room.to_owned())?
+            .clone();
+        let is_current = scan.0.lock().as_of >= Some(timeline.cx.began());
+        is_current.then_some(scan)
+    }
+
     /// Brings the room's scan up to now. `newest` is the room's newest page, if that is at hand.
     pub async fn catch_up(
         &self,
@@ -91,12 +105,13 @@ impl Edits {
         let first = match newest {
             Some(newest) => newest,
             None => {
-                fetched = timeline.list(Listing::Room, None, FIRST_PAGE).await?;
+                fetched = timeline.list(Paged::Room, None, FIRST_PAGE).await?;
                 &fetched
             }
         };
         let mut fresh = Scanned {
             newest: first.events.last().map(|event| event.id.clone()),
+            as_of: Some(timeline.cx.began()),
             ..Scanned::default()
         };
         fresh.take_page(first);
@@ -108,9 +123,7 @@ impl Edits {
             let Some(token) = fresh.older.as_deref().filter(|_| has_gap && !is_needless) else {
                 break;
             };
-            let page = timeline
-                .list(Listing::Room, Some(token), LATER_PAGE)
-                .await?;
+            let page = timeline.list(Paged::Room, Some(token), LATER_PAGE).await?;
             is_needless = self.are_bundled(&page.events);
             fresh.take_page(&page);
         }
@@ -149,9 +162,7 @@ impl Edits {
             if lacking.len() <= pages + 1 {
                 break;
             }
-            let page = timeline
-                .list(Listing::Room, Some(&token), LATER_PAGE)
-                .await?;
+            let page = timeline.list(Paged::Room, Some(&token), LATER_PAGE).await?;
             self.are_bundled(&page.events);
             let mut scanned = scan.0.lock();
             // Another read may have gone further meanwhile.
@@ -161,7 +172,7 @@ impl Edits {
         }
         for event in lacking {
             let edits = timeline
-                .list(Listing::EditsOf(event.id.as_str()), None, FIRST_PAGE)
+                .list(Paged::EditsOf(event.id.as_str()), None, FIRST_PAGE)
                 .await?;
             let mut scanned = scan.0.lock();
             edits.events.iter().for_each(|edit| scanned.note(edit));
@@ -229,7 +240,7 @@ impl Scanned {
 
     /// Takes in a later stretch, which overlaps this one.
     fn extend(&mut self, later: Self) {
-        self.newest = later.newest;
+        (self.newest, self.as_of) = (later.newest, later.as_of);
         self.redacted.extend(later.redacted);
         later.covered.into_iter().for_each(|id| self.cover(id));
         for (edited, edits) in later.edits {

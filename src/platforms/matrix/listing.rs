@@ -8,7 +8,7 @@ use std::{
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
 
-use super::{api::Endpoint, homeserver::Homeserver, ids, thread_list::ThreadList, upgrades};
+use super::{api::Endpoint, homeserver::Homeserver, ids, thread_list::RoomThreads, upgrades};
 use crate::{
     core::{MessageId, Reason, ThreadRef, json::Json},
     http::Context,
@@ -59,7 +59,7 @@ async fn list_room(
     let discover_since = request.discover_since;
     let mut unseen: HashSet<&ThreadRef> = watched.iter().collect();
     let (mut first_page, mut unlisted, mut pages) = (None, Vec::new(), 0);
-    let mut list = ThreadList::new(homeserver, room);
+    let mut list = RoomThreads::new(homeserver, room);
     while let Some(page) = list.next_page(cx).await? {
         pages += 1;
         let discoverable = discover_since.is_some();
@@ -116,7 +116,7 @@ pub async fn survey(
 ) -> Result<Survey, Reason> {
     let room = request.channel.path();
     homeserver.check_room_once(room, cx).await?;
-    let (mut survey, mut list) = (Survey::default(), ThreadList::new(homeserver, room));
+    let (mut survey, mut list) = (Survey::default(), RoomThreads::new(homeserver, room));
     while let Some(page) = list.next_page(cx).await? {
         survey.threads.extend(page.threads);
         if page.newest_at < request.since {

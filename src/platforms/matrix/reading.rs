@@ -10,8 +10,8 @@ use super::{
     ids::{self, Address},
     message::{self, Surroundings},
     ranking::{self, Bounds, ROOT},
-    thread_pages::{Bookmark, Replies},
-    timeline::{Event, EventChunk, Listing, Timeline},
+    thread_pages::{Bookmark, ReplyPage},
+    timeline::{Event, EventChunk, Paged, Timeline},
 };
 use crate::{
     clock,
@@ -74,7 +74,7 @@ impl<'a> Reader<'a> {
         after: Option<SortKey>,
         token: Option<&str>,
     ) -> Result<Page, ReadError> {
-        let (Replies { mut chunk, next }, root) = match token {
+        let (ReplyPage { mut chunk, next }, root) = match token {
             None => {
                 let root = self.root().await?;
                 let limit = if after.is_some() {
@@ -246,7 +246,7 @@ impl<'a> Reader<'a> {
             let Some(token) = chunk.older.as_deref().filter(|_| found < count) else {
                 break;
             };
-            let older = room.list(Listing::Room, Some(token), LATER_PAGE).await?;
+            let older = room.list(Paged::Room, Some(token), LATER_PAGE).await?;
             chunk.events.splice(..0, older.events);
             chunk.older = older.older;
         }
@@ -281,7 +281,11 @@ impl<'a> Reader<'a> {
             message::is_top_level(&event.value)
                 || thread.is_some() && thread == self.timeline.address.root
         };
-        // A chain of replies must cost one request a message, so only a neighbour is quoted.
+        // A chain of replies must cost one request a message. So only a neighbour is quoted, and the
+        // room is not scanned for edits again.
+        if let Some(scan) = self.homeserver.edits.current(self.timeline) {
+            self.scan.set(scan).ok();
+        }
         let chunk = self
             .timeline
             .around(id.as_str(), NEIGHBOURS)

@@ -34,6 +34,17 @@ impl Replay for Matrix {
         MessageId::new(&format!("${time}"))
     }
 
+    fn is_edited(&self, message: &Value) -> bool {
+        ids::bundled_edit(message).is_object()
+    }
+
+    fn author_of_copy(&self, part: &Value) -> Option<(String, Millis)> {
+        Some((
+            part.get("event_id").and(part.scalar("sender"))?,
+            ids::time_of(part),
+        ))
+    }
+
     /// It gives each room's own conversation, and each of its threads.
     fn import(&self, file: &ForeignFile) -> Vec<RecordedThread> {
         let events: Vec<Value> = file.messages.iter().map(|raw| lenient(raw).0).collect();

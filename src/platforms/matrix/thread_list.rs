@@ -11,7 +11,7 @@ use super::{
     ids::{self, Address},
     message, ranking,
     reading::stats_of,
-    timeline::{Listing, Timeline},
+    timeline::{Paged, Timeline},
 };
 use crate::{
     blocking::blocking,
@@ -27,7 +27,7 @@ use crate::{
 const PAGE: usize = 100;
 const MOST_PAGES: usize = 1000;
 
-pub struct ThreadList<'a> {
+pub struct RoomThreads<'a> {
     homeserver: &'a Homeserver,
     room: &'a str,
     /// The threads are picked out of the room's events, because the homeserver's own list of them is
@@ -61,7 +61,7 @@ struct Activity {
     at: Millis,
 }
 
-impl<'a> ThreadList<'a> {
+impl<'a> RoomThreads<'a> {
     pub fn new(homeserver: &'a Homeserver, room: &'a str) -> Self {
         Self {
             homeserver,
@@ -136,7 +136,7 @@ impl<'a> ThreadList<'a> {
             cx,
         };
         let chunk = timeline
-            .list(Listing::Room, self.token.as_deref(), PAGE)
+            .list(Paged::Room, self.token.as_deref(), PAGE)
             .await?;
         self.go_on_with(chunk.older);
         let replies = chunk.events.iter().rev().filter_map(|event| {

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::{
     ids,
-    timeline::{EventChunk, Listing, Timeline},
+    timeline::{EventChunk, Paged, Timeline},
 };
 use crate::core::{MessageId, Reason, SortKey};
 
@@ -32,14 +32,14 @@ enum ReplyRoute {
     Room,
 }
 
-pub struct Replies {
+pub struct ReplyPage {
     pub chunk: EventChunk,
     /// None after the oldest reply.
     pub next: Option<Bookmark>,
 }
 
 impl Timeline<'_> {
-    pub async fn newest_replies(&self, root: &Value, limit: usize) -> Result<Replies, Reason> {
+    pub async fn newest_replies(&self, root: &Value, limit: usize) -> Result<ReplyPage, Reason> {
         let end = self.session_end().await?;
         let mut route = ReplyRoute::Relations;
         let mut chunk = self.replies_by(route, None, limit).await?;
@@ -51,10 +51,10 @@ impl Timeline<'_> {
             chunk = self.replies_by(route, None, limit).await?;
         }
         self.place(&mut chunk, None, end).await?;
-        Ok(Replies::of(chunk, route, None))
+        Ok(ReplyPage::of(chunk, route, None))
     }
 
-    pub async fn older_replies(&self, from: Bookmark, limit: usize) -> Result<Replies, Reason> {
+    pub async fn older_replies(&self, from: Bookmark, limit: usize) -> Result<ReplyPage, Reason> {
         let ceiling = from.oldest.as_ref().map(|&(_, order)| order);
         let end = match ceiling {
             Some(_) => Default::default(),
@@ -79,7 +79,7 @@ impl Timeline<'_> {
             chunk.events.retain(|event| event.id != *oldest);
         }
         self.place(&mut chunk, ceiling, end).await?;
-        Ok(Replies::of(chunk, from.route, from.oldest))
+        Ok(ReplyPage::of(chunk, from.route, from.oldest))
     }
 
     async fn replies_by(
@@ -90,9 +90,9 @@ impl Timeline<'_> {
     ) -> Result<EventChunk, Reason> {
         let root = self.address.root.unwrap_or_default();
         if route == ReplyRoute::Relations {
-            return self.list(Listing::RepliesTo(root), token, limit).await;
+            return self.list(Paged::RepliesTo(root), token, limit).await;
         }
-        let mut chunk = self.list(Listing::Room, token, ROOM_PAGE).await?;
+        let mut chunk = self.list(Paged::Room, token, ROOM_PAGE).await?;
         if chunk.events.iter().any(|event| event.id.as_str() == root) {
             chunk.older = None;
         }
@@ -110,7 +110,7 @@ impl Timeline<'_> {
         {
             return Ok(true);
         }
-        // Replies that came along with the root are in no count.
+        // ReplyPage that came along with the root are in no count.
         let root = self.address.root.unwrap_or_default();
         let around = self
             .unranked_around(root, AROUND_THE_ROOT)
@@ -123,7 +123,7 @@ impl Timeline<'_> {
     }
 }
 
-impl Replies {
+impl ReplyPage {
     fn of(
         chunk: EventChunk,
         route: ReplyRoute,

@@ -74,7 +74,7 @@ struct ContextAnswer {
 
 /// What the homeserver lists in pages.
 #[derive(Clone, Copy)]
-pub enum Listing<'a> {
+pub enum Paged<'a> {
     Room,
     RepliesTo(&'a str),
     EditsOf(&'a str),
@@ -129,7 +129,7 @@ impl Timeline<'_> {
             None => self.session_end().await?,
             Some(_) => SessionEnd::default(),
         };
-        let mut chunk = self.list(Listing::Room, token, limit).await?;
+        let mut chunk = self.list(Paged::Room, token, limit).await?;
         self.place(&mut chunk, ceiling, end).await?;
         Ok(chunk)
     }
@@ -157,7 +157,7 @@ impl Timeline<'_> {
     /// One page, whose events have no places yet. Without a token it has the newest events.
     pub async fn list(
         &self,
-        listing: Listing<'_>,
+        listing: Paged<'_>,
         token: Option<&str>,
         limit: usize,
     ) -> Result<EventChunk, Reason> {
@@ -165,9 +165,9 @@ impl Timeline<'_> {
         let mut query = vec![("dir", "b"), ("limit", &limit)];
         query.extend(token.map(|token| ("from", token)));
         let endpoint = match listing {
-            Listing::RepliesTo(root) => Endpoint::Replies { room, root },
-            Listing::EditsOf(id) => Endpoint::Edits { room, id },
-            Listing::Room => {
+            Paged::RepliesTo(root) => Endpoint::Replies { room, root },
+            Paged::EditsOf(id) => Endpoint::Edits { room, id },
+            Paged::Room => {
                 query.push(("filter", &filter));
                 Endpoint::Messages { room }
             }

@@ -140,6 +140,10 @@ impl Platform for Slack {
         vec![thread.with_path(&Address { root, ..address }.to_string())]
     }
 
+    fn is_answered_in_place(&self, channel: &ThreadRef) -> bool {
+        Address::of(channel).is_direct()
+    }
+
     fn is_author_id(&self, id: &str) -> bool {
         id.starts_with(['U', 'W', 'B', 'A']) && ids::is_id(id)
     }

@@ -155,7 +155,8 @@ fn double_markers(text: &str, marker: char) -> String {
                 doubled.extend([&text[done..=start], &text[start..=at], character]);
                 (done, open) = (at + 1, None);
             }
-            _ if is_edge(before) && is_text(after) => open = Some(at),
+            // A star after a slash is a pattern for files.
+            _ if is_edge(before) && before != Some('/') && is_text(after) => open = Some(at),
             _ => {}
         }
     }
@@ -218,6 +219,10 @@ mod tests {
         let mut names = Names::default();
         names.give("U1", "Ines");
         for (source, expected) in [
+            (
+                "**/*.rs and src/*.py, *both*",
+                "**/*.rs and src/*.py, **both**",
+            ),
             (
                 "<@U1>, <@U2|old> and <@U3> in <#C1|ops>",
                 "@Ines, @old and @U3 in #ops",

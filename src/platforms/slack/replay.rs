@@ -19,7 +19,7 @@ use crate::{
         platform::Platform,
         recording::{Disguise, FileSlot, ForeignFile, RawMessage, RecordedThread, Replay, Secrets},
         stage::{Reply, Stage, StageRequest},
-        version::{Piece, Versions},
+        version::{TextPiece, Versions},
     },
 };
 
@@ -30,6 +30,22 @@ impl Replay for Slack {
 
     fn id_at(&self, time: Millis) -> MessageId {
         Ts::at(self.order_at(time).unwrap_or_default()).id()
+    }
+
+    fn id_is_time(&self) -> bool {
+        true
+    }
+
+    fn is_edited(&self, message: &Value) -> bool {
+        message["edited"].is_object()
+    }
+
+    /// A forward names an `author_id`, and the root inside a broadcast a `user`.
+    fn author_of_copy(&self, part: &Value) -> Option<(String, Millis)> {
+        let author = part
+            .first(&["author_id"])
+            .or(part.get("text").and(part.first(&["user"])))?;
+        Some((author.to_owned(), Ts::parse(&part.scalar("ts")?)?.time()))
     }
 
     fn import(&self, file: &ForeignFile) -> Vec<RecordedThread> {
@@ -103,9 +119,15 @@ impl Replay for Slack {
                 continue;
             };
             let element = |piece| match piece {
-                Piece::Text(text) => json!({ "type": "text", "text": text }),
-                Piece::Mention(mention) => json!({ "type": "user", "user_id": mention.id }),
+                TextPiece::Text(text) => json!({ "type": "text", "text": text }),
+                TextPiece::Mention(mention) => json!({ "type": "user", "user_id": mention.id }),
             };
+            // The present text may mention nobody, so the recording may lack these names.
+            let names = version
+                .mentions
+                .iter()
+                .map(|mention| (mention.id.clone(), mention.name.clone()));
+            std::sync::Arc::make_mut(&mut thread.names).extend(names);
             let elements: Value = version.pieces().into_iter().map(element).collect();
             let section = json!({ "type": "rich_text_section", "elements": elements });
             let escape = |text: &str| {

@@ -110,11 +110,11 @@ pub fn anonymize(
             .retain(|key, _| !["native", "byteHash", "previousSessionId"].contains(&key.as_str()));
         replace_text(fields, anonymizer);
         moves.apply(line);
-        let own_time = line["message"]["timestamp"]
-            .as_i64()
-            .filter(|_| moves.0.is_empty());
-        let moved_time = position(id_in(line)).map(|position| position.time);
-        latest = moved_time.or(own_time).unwrap_or(latest);
+        let time = match platform.replay().id_is_time() {
+            true => position(id_in(line)).map(|position| position.time),
+            false => line["message"]["timestamp"].as_i64(),
+        };
+        latest = time.unwrap_or(latest);
         line["timestamp"] = time::iso(latest).into();
         if line["type"] == "session" {
             // The old id ends in a hash of the key.

@@ -25,7 +25,7 @@ use crate::{
     replay::Recording,
 };
 
-type Answer = Result<Json<Value>, (StatusCode, Json<Value>)>;
+type ControlAnswer = Result<Json<Value>, (StatusCode, Json<Value>)>;
 
 pub fn routes() -> Router<Shared> {
     Router::new()
@@ -53,7 +53,7 @@ async fn requests(State(shared): State<Shared>) -> Json<Value> {
     Json(json!({ "requests": shared.lock().log }))
 }
 
-async fn person(State(shared): State<Shared>, body: Bytes) -> Answer {
+async fn person(State(shared): State<Shared>, body: Bytes) -> ControlAnswer {
     let gesture: Gesture = parse(&body).map_err(refused)?;
     let state = &mut *shared.lock();
     Ok(Json(json!(
@@ -85,7 +85,7 @@ fn perform(stage: &mut Stage, gesture: &Gesture, origin: &str) -> Result<Perform
     performed.map_err(|impossible| format!("{thread}: {impossible}"))
 }
 
-async fn recording(State(shared): State<Shared>, body: Bytes) -> Answer {
+async fn recording(State(shared): State<Shared>, body: Bytes) -> ControlAnswer {
     let parsed: Result<Recording, Error> =
         crate::blocking::blocking(move || Recording::parse(&body)).await;
     let recording = parsed.map_err(refused)?;
@@ -101,6 +101,8 @@ struct GivenFault {
     #[serde(default)]
     on: String,
     #[serde(default)]
+    params: serde_json::Map<String, Value>,
+    #[serde(default)]
     after: usize,
     times: Option<usize>,
     status: Option<u16>,
@@ -109,19 +111,20 @@ struct GivenFault {
     delay_ms: Option<u64>,
 }
 
-async fn fail(State(shared): State<Shared>, body: Bytes) -> Answer {
+async fn fail(State(shared): State<Shared>, body: Bytes) -> ControlAnswer {
     let given: GivenFault = parse(&body).map_err(refused)?;
     let fault = match (given.status, given.retry_after_ms, given.delay_ms) {
         (Some(status), None, None) => Fault::answer(
             status,
             given.body.map(|body| body.to_string()).unwrap_or_default(),
         ),
-        (None, Some(pause), None) => Fault::rate_limit(Duration::from_millis(pause)),
+        (None, Some(pause), None) => Fault::rate_limit(Duration::from_secs(pause.div_ceil(1000))),
         (None, None, Some(time)) => Fault::delay(Duration::from_millis(time)),
         _ => return Err(refused("give one of status, retryAfterMs and delayMs")),
     };
     let fault = fault
         .on(given.on)
+        .with_params(given.params)
         .after(given.after)
         .times(given.times.unwrap_or(usize::MAX));
     shared.lock().faults.push(fault);

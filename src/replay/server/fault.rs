@@ -7,7 +7,7 @@ use axum::{
     http::{StatusCode, header},
     response::{IntoResponse, Response},
 };
-use serde_json::json;
+use serde_json::{Map, Value, json};
 
 /// A wrong answer for some of a [`ReplayServer`](super::ReplayServer)'s requests: by default, for
 /// all.
@@ -15,6 +15,7 @@ use serde_json::json;
 pub struct Fault {
     effect: Effect,
     path_end: String,
+    params: Map<String, Value>,
     spared: usize,
     times: usize,
 }
@@ -32,6 +33,7 @@ impl Fault {
         Self {
             effect,
             path_end: String::new(),
+            params: Map::new(),
             spared: 0,
             times: usize::MAX,
         }
@@ -65,6 +67,11 @@ impl Fault {
         }
     }
 
+    /// Only for requests that have these parameters, such as one `channel`.
+    pub fn with_params(self, params: Map<String, Value>) -> Self {
+        Self { params, ..self }
+    }
+
     /// Only after this many matching requests have passed.
     pub fn after(self, spared: usize) -> Self {
         Self { spared, ..self }
@@ -75,8 +82,12 @@ impl Fault {
         Self { times, ..self }
     }
 
-    pub(super) fn strike(&mut self, path: &str) -> Option<Effect> {
-        if !path.ends_with(&self.path_end) {
+    pub(super) fn strike(&mut self, path: &str, params: &Map<String, Value>) -> Option<Effect> {
+        let has_params = self
+            .params
+            .iter()
+            .all(|(name, value)| params.get(name) == Some(value));
+        if !path.ends_with(&self.path_end) || !has_params {
             return None;
         } else if self.spared > 0 {
             self.spared -= 1;
@@ -88,6 +99,11 @@ impl Fault {
 }
 
 impl Effect {
+    /// Whether the request has its effect all the same.
+    pub(super) fn lets_it_through(&self) -> bool {
+        matches!(self, Self::Cut | Self::Delay(_))
+    }
+
     pub(super) async fn apply(self, right: Response) -> Response {
         match self {
             Self::Answer(status, body) => {

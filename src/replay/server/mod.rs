@@ -1,5 +1,6 @@
 //! The platforms on loopback, answering from recordings.
 
+mod body;
 mod control;
 mod fault;
 
@@ -11,11 +12,11 @@ use std::{
 use axum::{
     body::Bytes,
     extract::{DefaultBodyLimit, State},
-    http::{Method, StatusCode, Uri, header},
+    http::{HeaderMap, Method, StatusCode, Uri, header},
     response::{AppendHeaders, IntoResponse, Response},
 };
 use parking_lot::Mutex;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
@@ -172,39 +173,45 @@ impl Recording {
     }
 }
 
-async fn answer(State(shared): State<Shared>, verb: Method, uri: Uri, body: Bytes) -> Response {
+async fn answer(
+    State(shared): State<Shared>,
+    verb: Method,
+    uri: Uri,
+    headers: HeaderMap,
+    body: Bytes,
+) -> Response {
     let path = uri.path().replace("%40", "@");
-    let form = |bytes| {
-        url::form_urlencoded::parse(bytes)
-            .map(|(key, value)| (key.into_owned(), Value::from(value)))
+    let content_type = headers
+        .get(header::CONTENT_TYPE)
+        .and_then(|value| value.to_str().ok());
+    let sent = body::Sent::read(
+        uri.query().unwrap_or_default(),
+        content_type.unwrap_or_default(),
+        body.clone(),
+    );
+    let Ok(sent) = sent.await else {
+        return (StatusCode::BAD_REQUEST, "the multipart body is broken").into_response();
     };
-    let mut params: Map<String, Value> = form(uri.query().unwrap_or_default().as_bytes()).collect();
-    match serde_json::from_slice::<Map<String, Value>>(&body) {
-        Ok(fields) => params.extend(fields),
-        Err(_) => params.extend(form(&body)),
-    }
     let (response, fault) = {
         let shared = &mut *shared.lock();
         if shared.log.len() < MOST_LOGGED {
             shared.log.push(path.clone());
         }
-        let response = respond(
-            &mut shared.stage,
-            &StageRequest {
-                verb: verb.as_str(),
-                path: &path,
-                params: &params,
-                body: &body,
-                origin: &shared.origin,
-            },
-        );
-        (
-            response,
-            shared
-                .faults
-                .iter_mut()
-                .find_map(|fault| fault.strike(&path)),
-        )
+        let fault = shared
+            .faults
+            .iter_mut()
+            .find_map(|fault| fault.strike(&path, &sent.params));
+        let request = StageRequest {
+            verb: verb.as_str(),
+            path: &path,
+            params: &sent.params,
+            files: &sent.files,
+            body: &body,
+            origin: &shared.origin,
+        };
+        let is_served = fault.as_ref().is_none_or(fault::Effect::lets_it_through);
+        let response = is_served.then(|| respond(&mut shared.stage, &request));
+        (response.unwrap_or_default(), fault)
     };
     match fault {
         Some(effect) => effect.apply(response).await,

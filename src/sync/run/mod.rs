@@ -233,11 +233,8 @@ impl Run<'_> {
             .syncer
             .places(&conversation.thread, &self.writer.key);
         self.writer.container.clone_from(&conversation.container);
-        self.writer.bot = self
-            .cx
-            .bound(self.writer.source.identity(&self.cx))
-            .await?
-            .as_author();
+        let identity = self.cx.bound(self.writer.source.identity(&self.cx)).await?;
+        self.writer.sign_in(&identity)?;
         Ok(self.conversation.insert(conversation).clone())
     }
 

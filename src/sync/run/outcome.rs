@@ -87,7 +87,7 @@ impl Run<'_> {
             }
             Err(Stop::Moved(thread)) => {
                 let advice = format!(
-                    "the name is of a reply in {thread}; commit under that name, as turn.begin returns it"
+                    "the name stands for {thread}; commit under that name, as turn.begin returns it"
                 );
                 let phase = if request.cause == Cause::Called {
                     SyncPhase::Moved(thread)

@@ -85,7 +85,7 @@ impl Homeserver {
     pub const ALIAS: &str = "#lab:example.org";
     pub const BOT: &str = "@mender:example.org";
 
-    /// Makes it the rig's only account. `settings` are further lines of the config file.
+    /// Makes it the rig's Matrix account. `settings` are further lines of the config file.
     pub async fn behind(rig: &mut Rig, habits: Habits, settings: &str) -> Self {
         let homeserver = Self(Arc::new(Mutex::new(World {
             habits,
@@ -102,8 +102,10 @@ impl Homeserver {
             .route("/_matrix/client/{*route}", get(answer))
             .with_state(homeserver.clone());
         tokio::spawn(axum::serve(listener, router).into_future());
+        let others = rig.server.url();
         let config = format!(
             "data_dir = 'data'\nopenclaw_dir = ''\n[server]\nlisten = '127.0.0.1:0'\n\
+             [[slack]]\nbase_url = '{others}'\n[[discord]]\nbase_url = '{others}'\n\
              [[matrix]]\nbase_url = 'http://{address}'\nrequests_per_minute = 6000000\n{settings}\n"
         );
         rig.write("config.toml", config);

@@ -3,13 +3,14 @@
 use serde_json::{Map, Value, json};
 
 use super::{
-    messages, no_content, our_bot,
-    posting::{self, EPHEMERAL, content, is_ephemeral},
+    messages::{self, EPHEMERAL, is_ephemeral},
+    no_content, our_bot,
+    posting::{self, content},
     refusal, unknown_message,
 };
 use crate::{
     core::{MessageId, json::Json},
-    platforms::adapter::stage::{ActionKind, Interaction, Reply, Stage, StageRequest},
+    platforms::adapter::stage::{OpenInteraction, Reply, Stage, StageRequest},
 };
 
 const ANSWER: u64 = 4;
@@ -38,12 +39,7 @@ pub fn acknowledge(
         .get("type")
         .and_then(Value::as_u64)
         .unwrap_or(0);
-    let given = request
-        .params
-        .get("data")
-        .and_then(Value::as_object)
-        .map(content)
-        .unwrap_or_default();
+    let given = content(stage, interaction.thread.path(), request);
     let message = match kind {
         ANSWER | ANSWER_LATER => {
             (interaction.original, interaction.is_private) = (None, is_ephemeral(&given));
@@ -73,7 +69,7 @@ pub fn acknowledge(
 /// Posts the answer that was put off, or changes the one that is there.
 fn set_original(
     stage: &mut Stage,
-    interaction: &mut Interaction,
+    interaction: &mut OpenInteraction,
     mut given: Map<String, Value>,
 ) -> Result<Value, Reply> {
     let channel = interaction.thread.path();
@@ -82,12 +78,7 @@ fn set_original(
     }
     let message = match &interaction.original {
         None => posting::post(stage, channel, given)?,
-        Some(id) if interaction.is_private => {
-            given.insert("id".into(), json!(id));
-            let message = messages::compose(stage, channel, our_bot(stage), given);
-            posting::note(stage, channel, ActionKind::Edit, id.as_str(), &message);
-            message
-        }
+
         Some(id) => posting::edit(stage, channel, id.as_str(), &given)?,
     };
     interaction.original = Some(MessageId::new(message.text("id")));
@@ -108,7 +99,8 @@ pub fn follow_up(
     let mut interaction = acknowledged
         .cloned()
         .ok_or_else(|| refusal(404, 10015, "Unknown Webhook"))?;
-    let (thread, given) = (interaction.thread.clone(), content(request.params));
+    let thread = interaction.thread.clone();
+    let given = content(stage, thread.path(), request);
     let id = match message {
         Some(ORIGINAL) => interaction.original.as_ref().map(ToString::to_string),
         other => other.map(str::to_owned),
@@ -122,14 +114,10 @@ pub fn follow_up(
         ("POST", None, _) => posting::post(stage, thread.path(), given)?,
         ("PATCH", _, Some(id)) => posting::edit(stage, thread.path(), id, &given)?,
         ("GET", _, Some(id)) => {
-            let is_it = |action: &&crate::Action| action.message_id.as_str() == id;
-            let unlisted = || {
-                Some(stage.actions.iter().rfind(is_it)?.message.clone()).filter(Value::is_object)
-            };
-            messages::find(stage, thread.path(), id)
-                .or_else(unlisted)
-                .ok_or_else(unknown_message)?
+            messages::find(stage, thread.path(), id).ok_or_else(unknown_message)?
         }
+        // An answer that was put off shows that the bot is thinking.
+        ("GET", _, None) => messages::compose(stage, thread.path(), our_bot(stage), Map::new()),
         ("DELETE", _, Some(id)) => return Ok(posting::delete(stage, thread.path(), id)),
         _ => return Err(unknown_message()),
     };

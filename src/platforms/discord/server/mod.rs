@@ -23,7 +23,7 @@ const MESSAGE_CONTENT_INTENT: u64 = 1 << 19;
 
 pub fn answer(stage: &mut Stage, route: &str, request: &StageRequest) -> Reply {
     let segments: Vec<&str> = route.split('/').collect();
-    let content = posting::content(request.params);
+
     let either = |outcome: Result<Reply, Reply>| Some(outcome.unwrap_or_else(|refusal| refusal));
     let answer = match (request.verb, &segments[..]) {
         ("GET", ["users", "@me"]) => Some(Reply::ok(&our_bot(stage))),
@@ -41,10 +41,15 @@ pub fn answer(stage: &mut Stage, route: &str, request: &StageRequest) -> Reply {
         ("PUT", ["applications", .., "commands"]) => Some(Reply::ok(&json!([]))),
         ("GET", _) => reading::answer(stage, &segments, request),
         ("POST", ["channels", channel, "messages"]) => {
+            let content = posting::content(stage, channel, request);
             Some(posting::reply(posting::post(stage, channel, content)))
         }
         ("PATCH", ["channels", channel, "messages", id]) => {
+            let content = posting::content(stage, channel, request);
             Some(posting::reply(posting::edit(stage, channel, id, &content)))
+        }
+        ("POST", ["channels", channel, "messages", id, "threads"]) => {
+            posting::open_thread(stage, channel, id, request)
         }
         ("DELETE", ["channels", channel, "messages", id]) => {
             Some(posting::delete(stage, channel, id))
@@ -53,7 +58,11 @@ pub fn answer(stage: &mut Stage, route: &str, request: &StageRequest) -> Reply {
         (_, ["channels", _, "typing"] | ["channels", _, "messages", _, "reactions", ..]) => {
             Some(no_content())
         }
-        _ => None,
+        _ => Some(refusal(
+            404,
+            0,
+            "The replay server does not have this route",
+        )),
     };
     answer.unwrap_or_else(unknown_channel)
 }

@@ -8,7 +8,7 @@ use crate::{
     platforms::{
         adapter::{
             gesture::{Deed, Gesture, Impossible, Performed, find_within, split_command},
-            stage::{Interaction, Stage},
+            stage::{OpenInteraction, Stage},
         },
         discord::{
             KEY,
@@ -23,6 +23,7 @@ pub fn perform(
     stage: &mut Stage,
     thread: &ThreadRef,
     gesture: &Gesture,
+    origin: &str,
 ) -> Result<Performed, Impossible> {
     let channel = thread.path();
     let place = stage
@@ -37,8 +38,13 @@ pub fn perform(
         messages::find(stage, channel, id.as_str()).ok_or(Impossible::NoSuchMessage)
     };
     let (kind, message_id, mut data) = match &gesture.deed {
-        Deed::Post { text, fields } => {
+        Deed::Post {
+            text,
+            files,
+            fields,
+        } => {
             let mut content = written(stage, text);
+            messages::attach(stage, channel, &mut content, files, origin);
             content.extend(fields.clone());
             let message = messages::compose(stage, channel, author, content);
             messages::add(stage, channel, &message);
@@ -105,7 +111,7 @@ fn user(stage: &Stage, id: &str) -> Value {
     if bot["id"] == id {
         return bot;
     }
-    let authors = stage
+    let mut authors = stage
         .of(KEY)
         .flat_map(|recorded| &recorded.messages)
         .map(|message| message.value()["author"].clone());
@@ -115,7 +121,7 @@ fn user(stage: &Stage, id: &str) -> Value {
         .name_of(KEY, &format!("@{id}"))
         .map(|name| named(name));
     given
-        .or_else(|| { authors }.find(|author| author["id"] == id))
+        .or_else(|| authors.find(|author| author["id"] == id))
         .unwrap_or_else(|| named(id))
 }
 
@@ -140,8 +146,9 @@ fn options(typed: &str) -> Vec<Value> {
     let mut options: Vec<(&str, String)> = Vec::new();
     for word in typed.split_whitespace() {
         match (
-            word.split_once(':')
-                .filter(|(_, value)| !value.starts_with("//")),
+            word.split_once(':').filter(|(name, value)| {
+                name.starts_with(char::is_alphabetic) && !value.starts_with("//")
+            }),
             options.last_mut(),
         ) {
             (Some((name, value)), _) => options.push((name, value.to_owned())),
@@ -173,7 +180,7 @@ fn interaction(
     } else {
         event["user"] = user;
     }
-    let interaction = Interaction {
+    let interaction = OpenInteraction {
         thread: thread.clone(),
         original: on.cloned(),
         is_acknowledged: false,

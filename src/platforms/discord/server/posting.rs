@@ -1,21 +1,29 @@
 //! Posting, editing and deleting, for the bot under test.
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
-use super::{messages, no_content, our_bot, refusal, unknown_message};
+use super::{channel_object, messages, no_content, our_bot, refusal, unknown_message};
 use crate::{
     core::{MessageId, json::Json},
     platforms::{
-        adapter::stage::{ActionKind, Reply, Stage},
-        discord::KEY,
+        adapter::{
+            recording::RecordedThread,
+            stage::{ActionKind, Reply, Stage, StageRequest},
+        },
+        discord::{Discord, KEY},
     },
 };
 
-/// Only the person whose interaction it answers sees the message.
-pub const EPHEMERAL: u64 = 1 << 6;
-
 /// What a request gives a message to show.
-pub fn content(given: &Map<String, Value>) -> Map<String, Value> {
+pub fn content(stage: &mut Stage, channel: &str, request: &StageRequest) -> Map<String, Value> {
+    // The answer to an interaction has it one level down.
+    let given = request.params.get("data").and_then(Value::as_object);
+    let mut content = shown_fields(given.unwrap_or(request.params));
+    messages::attach(stage, channel, &mut content, request.files, request.origin);
+    content
+}
+
+fn shown_fields(given: &Map<String, Value>) -> Map<String, Value> {
     let field = |key: &str| {
         Some((
             key.to_owned(),
@@ -34,11 +42,36 @@ pub fn content(given: &Map<String, Value>) -> Map<String, Value> {
     .collect()
 }
 
-pub fn is_ephemeral(content: &Map<String, Value>) -> bool {
-    content
-        .get("flags")
-        .and_then(Value::as_u64)
-        .is_some_and(|flags| flags & EPHEMERAL != 0)
+/// Opens a thread on a message. It has the message's id.
+pub fn open_thread(
+    stage: &mut Stage,
+    channel: &str,
+    id: &str,
+    request: &StageRequest,
+) -> Option<Reply> {
+    if stage.get(KEY, id).is_some() {
+        return Some(refusal(
+            400,
+            160004,
+            "A thread has already been created for this message",
+        ));
+    }
+    let parent = stage.get(KEY, channel)?;
+    let Some(mut starter) = parent.find(&MessageId::new(id)).cloned() else {
+        return Some(unknown_message());
+    };
+    starter.change(|fields| _ = fields.insert("channel_id".into(), channel.into()));
+    let metadata = json!({ "archived": false, "auto_archive_duration": 1440, "archive_timestamp": starter.value()["timestamp"], "locked": false });
+    let thread = RecordedThread {
+        channel: json!({
+            "name": request.param("name"), "guild_id": channel_object(parent)["guild_id"], "owner_id": our_bot(stage)["id"],
+            "member_count": 1, "thread_metadata": metadata,
+        }),
+        ..RecordedThread::new(&Discord, parent.thread.with_path(id), [starter.raw])
+    };
+    let reply = Reply::ok(&channel_object(&thread));
+    stage.play(thread);
+    Some(reply)
 }
 
 /// Gives the message, or the refusal.
@@ -48,10 +81,13 @@ pub fn post(stage: &mut Stage, channel: &str, content: Map<String, Value>) -> Re
             .get(key)
             .is_some_and(|part| *part != "" && part.as_array().is_none_or(|list| !list.is_empty()))
     };
-    if !["content", "embeds", "components"].into_iter().any(shows) {
+    if !["content", "embeds", "components", "attachments"]
+        .into_iter()
+        .any(shows)
+    {
         return Err(refusal(400, 50006, "Cannot send an empty message"));
     }
-    let is_listed = !is_ephemeral(&content);
+    let is_listed = !messages::is_ephemeral(&content);
     let message = messages::compose(stage, channel, our_bot(stage), content);
     if is_listed {
         messages::add(stage, channel, &message).ok_or_else(super::unknown_channel)?;
@@ -99,7 +135,7 @@ pub fn reply(outcome: Result<Value, Reply>) -> Reply {
     outcome.map_or_else(|refusal| refusal, |message| Reply::ok(&message))
 }
 
-pub fn note(stage: &mut Stage, channel: &str, action: ActionKind, id: &str, message: &Value) {
+fn note(stage: &mut Stage, channel: &str, action: ActionKind, id: &str, message: &Value) {
     if let Some(thread) = stage
         .get(KEY, channel)
         .map(|recorded| recorded.thread.clone())

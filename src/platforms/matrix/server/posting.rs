@@ -77,7 +77,11 @@ pub fn perform(
         |text: &str| json!({ "msgtype": "m.text", "body": text }),
     );
     let (message_id, thread, event) = match &gesture.deed {
-        Deed::Post { text, fields } => {
+        Deed::Post {
+            text,
+            fields,
+            files,
+        } if files.is_empty() => {
             let mut content = plain(text);
             if let Some(root) = root {
                 content["m.relates_to"] = json!({ "rel_type": "m.thread", "event_id": root });
@@ -115,7 +119,9 @@ pub fn perform(
                 event,
             )
         }
-        Deed::Click { .. } | Deed::Command { .. } => return Err(Impossible::NotOnThisPlatform),
+        Deed::Post { .. } | Deed::Click { .. } | Deed::Command { .. } => {
+            return Err(Impossible::NotOnThisPlatform);
+        }
     };
     let thread = thread.ok_or(Impossible::NoSuchMessage)?;
     if let Some(name) = &gesture.name {

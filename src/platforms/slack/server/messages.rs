@@ -8,7 +8,7 @@ use crate::{
     platforms::{
         adapter::{
             recording::{RawMessage, RecordedThread},
-            stage::Stage,
+            stage::{Action, Stage},
         },
         slack::{
             KEY, Slack,
@@ -32,7 +32,14 @@ pub struct Posted {
 }
 
 /// The first reply to a message of the channel starts its thread.
-pub fn open(stage: &mut Stage, address: Address) -> Result<ThreadRef, ErrorName> {
+pub fn open(stage: &mut Stage, mut address: Address) -> Result<ThreadRef, ErrorName> {
+    // A reply to a reply goes into the same thread.
+    let parent = address
+        .root
+        .and_then(|root| find(stage, address.channel, &root.to_string()));
+    address.root = parent
+        .and_then(|parent| Address::of(&parent.thread).root)
+        .or(address.root);
     let sibling = in_channel(stage, address.channel)
         .next()
         .ok_or("channel_not_found")?;
@@ -62,7 +69,7 @@ pub fn compose(
 ) -> Result<Posted, ErrorName> {
     let thread = open(stage, address)?;
     let mut message = json!({ "type": "message", "ts": next_ts(stage).id() });
-    if let Some(root) = address.root {
+    if let Some(root) = Address::of(&thread).root {
         message["thread_ts"] = json!(root.id());
     }
     for (key, value) in fields {
@@ -102,7 +109,17 @@ fn holders(stage: &Stage, channel: &str, ts: Ts) -> Vec<ThreadRef> {
 
 pub fn find(stage: &Stage, channel: &str, ts: &str) -> Option<Posted> {
     let ts = Ts::parse(ts)?;
-    let thread = holders(stage, channel, ts).pop()?;
+    let Some(thread) = holders(stage, channel, ts).pop() else {
+        let Action {
+            thread, message, ..
+        } = stage.last_action_on(&ts.id())?.clone();
+        return Some(Posted {
+            thread,
+            ts,
+            message,
+        })
+        .filter(Posted::is_ephemeral);
+    };
     let message = stage.get(KEY, thread.path())?.find(&ts.id())?.value();
     Some(Posted {
         thread,
@@ -117,8 +134,16 @@ impl Posted {
     }
 
     pub fn change(&mut self, stage: &mut Stage, change: impl Fn(&mut Map<String, Value>)) {
-        let holders = holders(stage, self.channel(), self.ts);
-        self.message = stage.change(&holders, &self.ts.id(), change);
+        self.message.as_object_mut().map(&change);
+        stage.change(
+            &holders(stage, self.channel(), self.ts),
+            &self.ts.id(),
+            change,
+        );
+    }
+
+    pub fn is_ephemeral(&self) -> bool {
+        self.message["is_ephemeral"] == true
     }
 
     pub fn edit(&mut self, stage: &mut Stage, content: &Map<String, Value>) {

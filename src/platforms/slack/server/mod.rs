@@ -1,5 +1,6 @@
 //! The replay server as Slack.
 
+mod directory;
 mod messages;
 mod people;
 mod posting;
@@ -30,9 +31,10 @@ type ErrorName = &'static str;
 pub fn answer(stage: &mut Stage, method: &str, request: &StageRequest) -> Reply {
     let answer = match method {
         "auth.test" => Ok(identity(stage)),
-        "users.info" => name(stage, request, "user").ok_or("user_not_found"),
-        "bots.info" => name(stage, request, "bot").ok_or("bot_not_found"),
-        "conversations.info" => name(stage, request, "channel").ok_or("channel_not_found"),
+        "users.info" => directory::member(stage, request, "user").ok_or("user_not_found"),
+        "bots.info" => directory::member(stage, request, "bot").ok_or("bot_not_found"),
+        "conversations.info" => directory::channel(stage, request),
+        "conversations.open" => directory::open(stage, request),
         "usergroups.list" => {
             let groups = stage
                 .of(KEY)
@@ -66,6 +68,8 @@ pub fn answer(stage: &mut Stage, method: &str, request: &StageRequest) -> Reply 
         | "agents.sessions.setStatus"
         | "agents.sessions.rename"
         | "views.open"
+        | "views.push"
+        | "views.update"
         | "views.publish" => Ok(Reply::ok(&json!({ "ok": true }))),
         _ => match method.strip_prefix(uploads::RECEIVE) {
             Some(file) => uploads::receive(stage, file, request),
@@ -112,7 +116,8 @@ fn our_bot(stage: &Stage) -> OurBot {
 
 fn identity(stage: &Stage) -> Reply {
     let OurBot { user, bot } = our_bot(stage);
-    let body = json!({ "ok": true, "user": "replay", "user_id": user, "bot_id": bot, "team": "Replay", "team_id": TEAM });
+    let name = stage.name_of(KEY, &user).map_or("replay", String::as_str);
+    let body = json!({ "ok": true, "user": name, "user_id": user, "bot_id": bot, "team": "Replay", "team_id": TEAM });
     Reply {
         headers: vec![("x-oauth-scopes", SCOPES)],
         ..Reply::ok(&body)
@@ -136,14 +141,6 @@ fn conversations(stage: &Stage, request: &StageRequest) -> Reply {
         .collect();
     let channels: Vec<_> = ids.into_iter().map(|id| json!({ "id": id })).collect();
     Reply::ok(&json!({ "ok": true, "channels": channels }))
-}
-
-fn name(stage: &Stage, request: &StageRequest, kind: &str) -> Option<Reply> {
-    let id = request.param(kind);
-    let name = stage.name_of(KEY, &id)?;
-    Some(Reply::ok(
-        &json!({ "ok": true, kind: { "id": id, "name": name, "profile": { "display_name": name } } }),
-    ))
 }
 
 /// The recordings of a channel's threads, and that of the channel itself.

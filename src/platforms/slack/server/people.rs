@@ -11,9 +11,9 @@ use crate::{
     platforms::{
         adapter::{
             gesture::{Deed, Gesture, Impossible, Performed, find_within, split_command},
-            stage::Stage,
+            stage::{Stage, file_url},
         },
-        slack::ids::Address,
+        slack::{KEY, ids::Address},
     },
 };
 
@@ -29,8 +29,25 @@ pub fn perform(
     };
     let response_url = format!("{origin}/api/{RESPOND}?channel={}", address.channel);
     let (posted, event) = match &gesture.deed {
-        Deed::Post { text, fields: more } => {
+        Deed::Post {
+            text,
+            files,
+            fields: more,
+        } => {
             let mut message = fields(json!({ "user": user, "text": text, "team": TEAM }));
+            let mut shared = Vec::new();
+            for file in files {
+                let id = format!("F{}", messages::next_ts(stage).order());
+                let thread =
+                    messages::open(stage, address).map_err(|_| Impossible::NoSuchMessage)?;
+                stage.keep_file(KEY, thread.path(), &id, file.data.clone());
+                shared.push(json!({
+                    "id": id, "name": file.name, "mimetype": file.media_type(), "size": file.data.len(), "url_private": file_url(origin, &id),
+                }));
+            }
+            if !shared.is_empty() {
+                message.extend(fields(json!({ "subtype": "file_share", "files": shared })));
+            }
             message.extend(more.clone());
             let posted =
                 messages::add(stage, address, message).map_err(|_| Impossible::NoSuchMessage)?;
@@ -55,23 +72,23 @@ pub fn perform(
         Deed::Click { message_id, button } => {
             let posted = find(stage, message_id)?;
             let mut event = click(stage, &posted, button)?;
-            event["user"] = json!({ "id": user, "name": gesture.name, "team_id": TEAM });
+            event["user"] = json!({ "id": user, "name": gesture.name.as_ref().or(stage.name_of(KEY, user)).unwrap_or(user), "team_id": TEAM });
             event["response_url"] = format!("{response_url}&ts={}", posted.ts).into();
             (Some(posted), event)
         }
         Deed::Command { text } => {
-            let (name, text) = split_command(text)?;
+            let ((name, text), ts) = (split_command(text)?, messages::next_ts(stage).id());
             let event = json!({
                 "command": format!("/{name}"), "text": text, "channel_id": address.channel, "user_id": user,
-                "team_id": TEAM, "trigger_id": messages::next_ts(stage).id(), "response_url": response_url,
+                "team_id": TEAM, "trigger_id": ts, "response_url": format!("{response_url}&command={ts}"),
             });
             (None, event)
         }
     };
-    let thread = posted
-        .as_ref()
-        .map_or(thread, |posted| &posted.thread)
-        .clone();
+    let thread = posted.as_ref().map_or_else(
+        || thread.with_path(address.channel),
+        |posted| posted.thread.clone(),
+    );
     if let Some(name) = &gesture.name {
         stage.learn_name(&thread, user.clone(), name);
     }
@@ -106,7 +123,7 @@ fn click(stage: &mut Stage, on: &Posted, wanted: &str) -> Result<Value, Impossib
     (action["block_id"], action["action_ts"]) = (block.text("block_id").into(), json!(ts));
     Ok(json!({
         "type": "block_actions", "api_app_id": super::APP, "team": { "id": TEAM }, "channel": { "id": on.channel() },
-        "container": { "type": "message", "channel_id": on.channel(), "message_ts": on.ts.id(), "is_ephemeral": false },
+        "container": { "type": "message", "channel_id": on.channel(), "message_ts": on.ts.id(), "thread_ts": on.message["thread_ts"], "is_ephemeral": on.is_ephemeral() },
         "message": on.message, "actions": [action], "trigger_id": ts,
     }))
 }

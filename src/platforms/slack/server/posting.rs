@@ -3,14 +3,14 @@
 use serde_json::{Map, Value, json};
 
 use super::{
-    ErrorName, OurBot, fields,
+    ErrorName, OurBot, directory, fields,
     messages::{self, Posted},
     our_bot,
 };
 use crate::{
     core::json::Json,
     platforms::{
-        adapter::stage::{ActionKind, Reply, Stage, StageRequest},
+        adapter::stage::{Action, ActionKind, OpenInteraction, Reply, Stage, StageRequest},
         slack::ids::{Address, Ts},
     },
 };
@@ -55,8 +55,18 @@ pub fn address<'a>(channel: &'a str, request: &StageRequest) -> Address<'a> {
 }
 
 pub fn post(stage: &mut Stage, request: &StageRequest) -> Result<Reply, ErrorName> {
-    let message = as_our_bot(stage, content(request)?);
-    let posted = messages::add(stage, address(&request.param("channel"), request), message)?;
+    let mut message = as_our_bot(stage, content(request)?);
+    if let Ok(metadata) = serde_json::from_str(&request.param("metadata")) {
+        message.insert("metadata".into(), metadata);
+    }
+    if matches!(request.param("reply_broadcast").as_str(), "true" | "1") {
+        message.insert("subtype".into(), "thread_broadcast".into());
+    }
+    let mut channel = request.param("channel");
+    if channel.starts_with(['U', 'W']) {
+        channel = directory::direct_with(stage, &channel)?;
+    }
+    let posted = messages::add(stage, address(&channel, request), message)?;
     Ok(done(stage, ActionKind::Post, &posted))
 }
 
@@ -90,16 +100,51 @@ pub fn delete(stage: &mut Stage, request: &StageRequest) -> Result<Reply, ErrorN
 /// A request to a `response_url`, whose query names the channel and the message that was clicked.
 pub fn respond(stage: &mut Stage, request: &StageRequest) -> Result<Reply, ErrorName> {
     let is_set = |name| request.param(name) == "true";
-    let was_clicked = !request.param("ts").is_empty();
-    if is_set("delete_original") {
-        delete(stage, request)
-    } else if was_clicked && request.param("replace_original") != "false" {
-        update(stage, request)
-    } else if request.param("response_type") == "in_channel" {
-        post(stage, request)
+    // For a command, the original is the first answer to it.
+    let command = request.param("command");
+    let first_answer = stage
+        .interactions
+        .get(&command)
+        .and_then(|command| command.original.as_ref());
+    let mut params = request.params.clone();
+    params.extend(first_answer.map(|id| ("ts".to_owned(), json!(id))));
+    let on_original = StageRequest {
+        params: &params,
+        ..*request
+    };
+    let replaces = if command.is_empty() {
+        request.param("replace_original") != "false"
     } else {
-        post_ephemeral(stage, request)
+        is_set("replace_original")
+    };
+    if is_set("delete_original") {
+        return delete(stage, &on_original);
+    } else if replaces && params.contains_key("ts") {
+        return update(stage, &on_original);
     }
+    let is_private = request.param("response_type") != "in_channel";
+    let reply = if is_private {
+        post_ephemeral(stage, request)
+    } else {
+        post(stage, request)
+    }?;
+    if let Some(Action {
+        thread, message_id, ..
+    }) = stage
+        .actions
+        .last()
+        .filter(|_| !command.is_empty())
+        .cloned()
+    {
+        let answered = OpenInteraction {
+            thread,
+            original: Some(message_id),
+            is_acknowledged: true,
+            is_private,
+        };
+        stage.interactions.entry(command).or_insert(answered);
+    }
+    Ok(reply)
 }
 
 fn streamed_text(request: &StageRequest) -> Result<String, ErrorName> {

@@ -40,14 +40,13 @@ pub fn announce(stage: &mut Stage, request: &StageRequest) -> Result<Reply, Erro
 
 pub fn receive(stage: &mut Stage, id: &str, request: &StageRequest) -> Result<Reply, ErrorName> {
     let upload = stage.uploads.get_mut(id).ok_or("file_not_found")?;
-    // A longer body is a form, with the file after the headers of its one part.
-    let start = match request.body.len() > upload.length {
-        true => memchr::memmem::find(request.body, b"\r\n\r\n").map_or(0, |end| end + 4),
-        false => 0,
-    };
-    let bytes = request.body[start..]
-        .get(..upload.length)
-        .ok_or("invalid_arguments")?;
+    let bytes = request
+        .files
+        .first()
+        .map_or(request.body, |file| &file.data);
+    if bytes.len() != upload.length {
+        return Err("invalid_arguments");
+    }
     upload.bytes = Some(bytes.to_vec().into());
     Ok(Reply::ok(&json!({ "ok": true })))
 }
@@ -70,8 +69,8 @@ pub fn complete(stage: &mut Stage, request: &StageRequest) -> Result<Reply, Erro
             fields(json!({ "text": request.param("initial_comment"), "files": files })),
         );
         let posted = messages::add(stage, address(&channel, request), message)?;
-        if let Some(recorded) = stage.get_mut(KEY, posted.thread.path()) {
-            recorded.files.extend(contents);
+        for (id, data) in contents {
+            stage.keep_file(KEY, posted.thread.path(), &id, data);
         }
         done(stage, ActionKind::Post, &posted);
     }
