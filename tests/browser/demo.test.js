@@ -4,18 +4,24 @@ import assert from "node:assert/strict";
 import { button, explain, filter, follow, link, navigate, search, testsOf } from "./support/browser.js";
 import { PNG_SIZE } from "./support/chart.js";
 import { startDemo } from "./support/programs.js";
-import { assertInView, assertShows, decodedSize, outline, rows, texts } from "./support/reading.js";
+import { assertInView, assertShows, decodedSize, outline, rows, texts, verdicts } from "./support/reading.js";
 
 const test = testsOf(startDemo);
 const ARCHIVED = [
-  "Alerts, bot, adopted",
-  "Kofi, adopted",
-  "Ines, recorded",
+  "Alerts, bot, read from Slack",
+  "Kofi, read from Slack",
+  "Ines, saved by the bot",
   "Turn",
-  "assistant, recorded",
-  "Ines, adopted",
+  "Mender, our bot, saved by the bot, not posted, steps for Ines only",
+  "Mender, our bot, saved by the bot",
+  "Ines, read from Slack",
 ];
-const ACTIVE = ["Kofi, adopted, edited, pending", "Ines, adopted, deleted", "Ines, adopted, pending"];
+const ACTIVE = [
+  "Kofi, read from Slack, edited, new to the bot",
+  "Ines, read from Slack, deleted",
+  "Ines, read from Slack, new to the bot",
+];
+const [HELD, LEFT_OUT] = ["in the session", "left out"];
 
 const incident = (page) => rows(page).filter({ hasText: "Rolled back" });
 
@@ -45,7 +51,7 @@ test("the family switch shows what came before the reset, at a URL of its own", 
   assert.deepEqual(await outline(page), ACTIVE);
 });
 
-test("a transcript shows formatting, folds tool calls, and has no replaced or deleted text", async ({ page }) => {
+test("a transcript shows formatting and the agent's work, and has no replaced or deleted text", async ({ page }) => {
   await follow(incident(page).locator("a.title"));
   await follow(link(page, "Whole family: off"));
 
@@ -54,10 +60,11 @@ test("a transcript shows formatting, folds tool calls, and has no replaced or de
   await assertShows(page.locator("main"), "Rolled back. p99 is down to 180 ms.");
   assert.doesNotMatch(await page.content(), /Rolling back now|wrong thread/);
 
-  const call = page.locator("details", { hasText: "Tool call query_metrics" });
-  assert.equal(await call.locator("pre").isVisible(), false);
-  await call.locator("summary").click();
-  await assertShows(call.locator("pre"), '"service": "checkout"');
+  assert.deepEqual(await texts(page, ".call > summary"), [
+    "Tool call query_metrics",
+    "Tool call list_deploys",
+    "Tool call read_traces failed",
+  ]);
 });
 
 test("the filter narrows the sessions, and offers a search when none is left", async ({ page }) => {
@@ -74,12 +81,12 @@ test("the filter narrows the sessions, and offers a search when none is left", a
 test("the warning that came while the model thought is marked, and is not in the turn's prompt", async ({ page }) => {
   await follow(rows(page).filter({ hasText: "#databases" }).locator("a.title"));
   assert.deepEqual(await outline(page), [
-    "Ines, adopted",
-    "Ines, adopted",
-    "Kofi, adopted, not given to the turn below, pending",
+    "Ines, read from Slack",
+    "Ines, read from Slack",
+    "Kofi, read from Slack, not given to the turn below, new to the bot",
     "Turn, without 1 message above",
-    "assistant, recorded",
-    "Kofi, adopted, pending",
+    "Mender, our bot, saved by the bot",
+    "Kofi, read from Slack, new to the bot",
   ]);
 
   await follow(link(page, "What the model was given"));
@@ -134,7 +141,7 @@ test(
 test("threads show their status, pending messages and missed mentions", async ({ page }) => {
   await follow(link(page, "Threads"));
 
-  assert.match(await incident(page).innerText(), /complete\s+2 pending/);
+  assert.match(await incident(page).innerText(), /complete\s+2 new to the bot/);
   assert.match(
     await rows(page).filter({ hasText: "what is left to do?" }).innerText(),
     /Kofi\s+#platform\s+no post since/,
@@ -145,8 +152,7 @@ test("explain gives each message's verdict", async ({ page }) => {
   await follow(link(page, "Threads"));
   await follow(link(rows(page).filter({ hasText: "#platform" }), "Explain"));
 
-  const verdicts = await page.locator("tbody td:nth-child(3)").allInnerTexts();
-  assert.equal(verdicts.join(" "), "present present botReply present present botReply present present");
+  assert.deepEqual(await verdicts(page), [HELD, HELD, LEFT_OUT, HELD, HELD, LEFT_OUT, HELD, HELD]);
   await assertShows(page.locator("tbody tr").nth(5), "Deploy 812 finished.");
 });
 
@@ -167,7 +173,7 @@ test("explain and the filter take a link to the message that a Discord thread be
   await filter(page, starter);
   await assertShows(rows(page), "Webhooks arrive twice");
   await explain(page, starter);
-  assert.deepEqual(await texts(page, "tbody td:nth-child(3)"), ["present", "botReply", "present"]);
+  assert.deepEqual(await verdicts(page), [HELD, LEFT_OUT, HELD]);
 });
 
 test(

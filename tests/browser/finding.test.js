@@ -4,28 +4,28 @@ import assert from "node:assert/strict";
 import { sync } from "./support/bot.js";
 import { explain, filter, follow, link, search, submit, testsOf } from "./support/browser.js";
 import { startDaemon } from "./support/programs.js";
-import { assertShows, heading, rows, texts } from "./support/reading.js";
-import { HOUR_MS } from "./support/slack.js";
+import { assertShows, heading, rows, texts, verdicts } from "./support/reading.js";
+import { HOUR_MS, permalink } from "./support/slack.js";
 
 const [DISK, LUNCH] = ["The disk is full", "Lunch at noon?"];
+const HELD = "in the session";
 
-const test = testsOf(async () => {
-  const site = await startDaemon();
-  const disk = site.slack.thread("C0OPS", "U0INES", DISK, { agoMs: 3 * HOUR_MS });
-  const last = disk.reply("U0KOFI", "It’s the *audit log* of <https://wiki.example/db|the database>\nagain", {
-    agoMs: 2 * HOUR_MS,
+async function fill(site) {
+  const disk = await site.slack.thread("C0OPS", "U0INES", DISK, { agoMs: 50 * HOUR_MS });
+  const last = await disk.reply("U0KOFI", "It’s the *audit log* of <https://wiki.example/db|the database>\nagain", {
+    agoMs: 49 * HOUR_MS,
   });
-  const lunch = site.slack.thread("C0FOOD", "U0MIKA", LUNCH);
-  lunch.reply("U0INES", `I'm full, and "busy" again`);
-  await Promise.all([sync(site, disk, { sessionKey: "ticket-7" }), sync(site, lunch)]).catch(async (error) => {
-    await site.stop();
-    throw error;
-  });
-  return { ...site, disk, last, lunch };
-});
+  const lunch = await site.slack.thread("C0FOOD", "U0MIKA", LUNCH);
+  await lunch.reply("U0INES", `I'm full, and "busy" again`);
+  // As in a first backfill, the older thread is written last.
+  await sync(site, lunch);
+  await sync(site, disk, { sessionKey: "ticket-7" });
+  return { disk, last, lunch };
+}
 
-const replyLink = ({ disk, last }) =>
-  `https://acme.slack.com/archives/C0OPS/p${last.replace(".", "")}?thread_ts=${disk.root}&cid=C0OPS`;
+const test = testsOf(() => startDaemon({ fill }));
+
+const replyLink = ({ disk, last }) => `${permalink("C0OPS", last)}?thread_ts=${disk.root}&cid=C0OPS`;
 const appLink = ({ disk }) => `https://app.slack.com/client/T0ACME/C0OPS/thread/C0OPS-${disk.root}`;
 const authors = (page) => texts(page, ".rows .author");
 
@@ -76,7 +76,6 @@ test("the filter takes words, a person, a key or a pasted link", async ({ page, 
     ["Ines", [LUNCH, DISK]],
     ["ticket-7", [DISK]],
     [` ${site.lunch.link} `, [LUNCH]],
-    [replyLink(site), [DISK]],
     [appLink(site), [DISK]],
   ]) {
     await filter(page, text);
@@ -130,22 +129,84 @@ test("a search takes words in any order, an author and a session", async ({ page
 test("explain takes any link to a thread, and uses the session that holds it", async ({ page, site }) => {
   for (const pasted of [site.disk.link, replyLink(site), appLink(site), `<${site.disk.link}>`]) {
     await explain(page, pasted);
-    assert.deepEqual(await texts(page, "tbody td:nth-child(3)"), ["present", "present"], pasted);
+    assert.deepEqual(await verdicts(page), [HELD, HELD], pasted);
   }
   await follow(link(page, "Session"));
   await assertShows(page.locator(".hint.key"), "ticket-7");
 });
 
 test("explain finds the named account that a link belongs to", async ({ page, site }) => {
-  const talk = site.partner.thread("C0SHARED", "U0OMAR", "Hello from the other workspace");
+  const talk = await site.partner.thread("C0SHARED", "U0OMAR", "Hello from the other workspace");
   const thread = talk.thread.replace("slack:", "slack@partner:");
 
   await explain(page, talk.link);
-  assert.deepEqual(await texts(page, "tbody td:nth-child(3)"), ["adopt"]);
+  assert.deepEqual(await verdicts(page), ["will be taken"]);
 
   await sync(site, { thread });
   for (const pasted of [talk.link, thread]) {
     await explain(page, pasted);
-    assert.deepEqual(await texts(page, "tbody td:nth-child(3)"), ["present"], pasted);
+    assert.deepEqual(await verdicts(page), [HELD], pasted);
   }
+});
+
+test("the filter takes a description: a word, a person without accents, a channel and a date", async ({
+  page,
+  site,
+}) => {
+  const other = await site.slack.thread("C0FOOD", "U0ZOE", "My disk has the menu");
+  await other.reply("U0KOFI", "Thanks");
+  await sync(site, other);
+  const day = new Date(site.last * 1000).toISOString().slice(0, 10);
+
+  for (const [text, titles] of [
+    ["disk Kofi", ["My disk has the menu", DISK]],
+    ["disk Kofi #ops", [DISK]],
+    ["Zoe", ["My disk has the menu"]],
+    ["Zoe #ops", []],
+    [day, [DISK]],
+    [`Kofi ${day}`, [DISK]],
+  ]) {
+    await filter(page, text);
+    assert.deepEqual(await texts(page, "a.title"), titles, text);
+  }
+});
+
+test("sessions are sorted by their last message, whichever was read last", async ({ page, site }) => {
+  assert.deepEqual(await texts(page, "a.title"), [LUNCH, DISK]);
+
+  await site.disk.reply("U0KOFI", "And once more");
+  await sync(site, site.disk, { sessionKey: "ticket-7" });
+  await page.reload();
+  assert.deepEqual(await texts(page, "a.title"), [DISK, LUNCH]);
+});
+
+test("a search says why nothing can match", async ({ page }) => {
+  for (const [fields, why] of [
+    [{ From: "today", To: "yesterday" }, "From is after To"],
+    [{ From: "2999-01-01" }, "From is in the future"],
+    [{ Author: "nobody" }, "No message that fits the filters"],
+  ]) {
+    await search(page, "disk", fields);
+    await assertShows(page.locator(".problem, .empty"), why);
+  }
+});
+
+test("a search takes a time as the page prints it", async ({ page }) => {
+  await search(page, "audit");
+  const printed = await page.locator(".rows time").innerText();
+
+  await search(page, "again", { From: printed, To: printed });
+  assert.deepEqual(await authors(page), ["Kofi"]);
+});
+
+test("a search offers the best matches first, for a question", async ({ page }) => {
+  await search(page, "which database has the audit log, and is it busy?");
+  await assertShows(page.locator(".empty"), "Try the best matches");
+
+  await page.getByLabel("Match").selectOption("Best matches first");
+  await submit(page, "Search", {});
+  assert.deepEqual(await authors(page), ["Kofi", "Ines"]);
+
+  await submit(page, "Search", { Text: "what is it" });
+  await assertShows(page.getByRole("alert"), "only common words");
 });

@@ -54,7 +54,14 @@ test("a hostile search is found, highlighted and repeated as text", async ({ pag
 
 test("hostile text in a URL stays text", async ({ page }) => {
   const starts = ["/?filter=", "/?open=", "/session?key=", "/archive?name=", "/thread?thread=", "/search?q=a&start="];
-  const more = ["/transcript?line=1&path=", "/turn?key=k&id=", "/picture?line=1&block=0&path=", "/?offset=", "/"];
+  const more = [
+    "/transcript?line=1&path=",
+    "/turn?key=k&id=",
+    "/picture?line=1&block=0&path=",
+    "/block?line=1&block=0&path=",
+    "/?offset=",
+    "/",
+  ];
   for (const start of [...starts, ...more]) {
     const response = await page.goto(start + encodeURIComponent(markup("url")));
     assert.ok(response.status() < 500, `${start} gave ${response.status()}`);
@@ -65,7 +72,9 @@ test("hostile text in a URL stays text", async ({ page }) => {
 test("a remote image is a link, and a base64 SVG is not shown", async ({ page, site }) => {
   await follow(page.locator("a.title"));
 
-  assert.equal(await link(page, "pixel").getAttribute("href"), `${site.elsewhere}/pixel.png`);
+  const address = `${site.elsewhere}/pixel.png`;
+  await assertShows(page.locator(".messages"), `![pixel](${address})`);
+  assert.equal(await link(page, address).getAttribute("href"), address);
   assert.equal(await page.getByText("An image that is not shown").count(), 2);
 });
 

@@ -21,8 +21,8 @@ async function pages(page, selector, more) {
 }
 
 async function longThread(site) {
-  const talk = site.slack.thread("C0LONG", "U0INES", NOTES[0]);
-  for (const note of NOTES.slice(1)) talk.reply("U0INES", note);
+  const talk = await site.slack.thread("C0LONG", "U0INES", NOTES[0]);
+  for (const note of NOTES.slice(1)) await talk.reply("U0INES", note);
   await sync(site, talk);
   return talk.thread;
 }
@@ -86,11 +86,11 @@ test("reading on from a hit, in either direction, repeats and skips nothing", as
 });
 
 test("a family of 40 transcripts shows each message once, in both directions", async ({ page, site }) => {
-  const talk = site.slack.thread("C0LONG", "U0INES", "Hello");
+  const talk = await site.slack.thread("C0LONG", "U0INES", "Hello");
   const said = ["Hello"];
   for (const round of numbered("round", 40)) {
     for (const text of numbered(round, 3)) {
-      talk.reply("U0INES", text);
+      await talk.reply("U0INES", text);
       said.push(text);
     }
     // Without `after`, each transcript adopts the whole thread again.
@@ -106,7 +106,7 @@ test("a family of 40 transcripts shows each message once, in both directions", a
 });
 
 test("many sessions come in pages that keep the filter", async ({ page, site }) => {
-  const talk = site.slack.thread("C0LONG", "U0INES", "Hello");
+  const talk = await site.slack.thread("C0LONG", "U0INES", "Hello");
   const keys = numbered("many", 53);
   for (const sessionKey of ["other", ...keys]) await record(site, talk, ["Hi"], { sessionKey });
 

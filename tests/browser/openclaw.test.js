@@ -15,14 +15,12 @@ const said = (message) => ({ type: "message", message });
 const from = (senderName, content) => said({ role: "user", content, __openclaw: { senderName } });
 
 /** A transcript's lines. Each entry follows the one before, a minute later. */
-function lines(entries) {
+function lines(entries, id = "s") {
   const timestamp = (minute) => new Date(Date.UTC(2026, 4, 20, 10, minute)).toISOString();
   const chained = entries.map((entry, index) => {
     return { id: `e${index}`, parentId: index ? `e${index - 1}` : null, timestamp: timestamp(index), ...entry };
   });
-  return [{ type: "session", version: 3, id: "s", timestamp: timestamp(0) }, ...chained].map((line) =>
-    JSON.stringify(line),
-  );
+  return [{ type: "session", version: 3, id, timestamp: timestamp(0) }, ...chained].map((line) => JSON.stringify(line));
 }
 
 async function write(site, name, content) {
@@ -73,9 +71,9 @@ for (const [era, store] of [
     await follow(link(page, "Is the build green?"));
     assert.deepEqual(await texts(page, ".message:not(:has(.folded)) .author"), [
       "Ines",
-      "assistant",
-      "custom",
-      "custom",
+      "The bot",
+      "OpenClaw",
+      "OpenClaw",
       "Kofi",
     ]);
     for (const text of ["The turn failed: The model is overloaded", "Switched to another model.", "Trying again."]) {
@@ -91,15 +89,69 @@ for (const [era, store] of [
   });
 }
 
-test("a session that was reset in SQLite expands to its family, whose resets have a time", async ({ page, site }) => {
+test("a session that was reset in SQLite leads to its family, whose resets have a time", async ({ page, site }) => {
   await inSqlite(site, [from("Ines", "Before"), { type: "reset" }, from("Kofi", "After")]);
 
   await page.reload();
-  await rows(page).getByText("1 earlier transcript").click();
-  await follow(link(page, "Read the whole family"));
-  assert.deepEqual(await outline(page), ["Ines, recorded", "Reset", "Kofi, recorded"]);
+  await assertShows(rows(page), "Reset 1 time");
+  assert.doesNotMatch(await rows(page).innerText(), /earlier transcript/);
+  await follow(link(page, "Read what came before"));
+  assert.deepEqual(await outline(page), ["Ines", "Reset", "Kofi"]);
   assert.equal(await page.locator(".reset time").innerText(), "2026-05-20 10:01 UTC");
 
   await follow(link(page, "Whole family: on"));
-  assert.deepEqual(await outline(page), ["Kofi, recorded"]);
+  assert.deepEqual(await outline(page), ["Kofi"]);
+});
+
+test("an archive of no known session does not pass for the main session's own", async ({ page, site }) => {
+  await inSqlite(site, [from("Ines", "Hello")]);
+  await write(
+    site,
+    "sessions/gone.jsonl.deleted.2026-05-20T11-00-00.000Z",
+    `${lines([from("Kofi", "Bye")], "gone").join("\n")}\n`,
+  );
+
+  await page.reload();
+  assert.deepEqual(await texts(page, ".rows summary"), ["1 other archive of this agent, of no known session"]);
+});
+
+test("a title and a message have a mention's name, not its markup", async ({ page, site }) => {
+  await inSqlite(site, [from("Ines", "<@U0MENDER> (mender) is the build green?")]);
+
+  await page.reload();
+  await follow(link(page, "@mender is the build green?"));
+  assert.deepEqual(await texts(page, ".content"), ["@mender is the build green?"]);
+});
+
+test("a sender is named by the runtime context, where the message has no name", async ({ page, site }) => {
+  const fenced = (heading, fields) =>
+    `${heading} (untrusted metadata):\n\`\`\`json\n${JSON.stringify(fields, null, 2)}\n\`\`\``;
+  const asked = (name, content) => [
+    said({ role: "user", content }),
+    {
+      type: "custom_message",
+      customType: "openclaw.runtime-context",
+      content: `${fenced("Conversation info", { sender: name })}\n\n${fenced("Sender", { name })}`,
+      display: false,
+    },
+  ];
+  await inFiles(site, [...asked("Ines", "Is the build green?"), ...asked("Kofi", "Well?")]);
+
+  await page.reload();
+  assert.deepEqual(await texts(page, ".people"), ["Ines, Kofi"]);
+  await follow(page.locator("a.title"));
+  assert.deepEqual(await texts(page, ".message:not(:has(.folded)) .author"), ["Ines", "Kofi"]);
+});
+
+test("OpenClaw's tool call stands with its result", async ({ page, site }) => {
+  const content = [{ type: "text", text: "No such file" }];
+  await inFiles(site, [
+    from("Ines", "Read it"),
+    said({ role: "assistant", content: [{ type: "toolCall", id: "c", name: "read", arguments: { path: "a.txt" } }] }),
+    said({ role: "toolResult", toolCallId: "c", toolName: "read", content, isError: true }),
+  ]);
+
+  await page.reload();
+  await follow(page.locator("a.title"));
+  assert.match(await page.locator(".call").innerText(), /read failed.*"path": "a.txt".*Error\s+No such file/s);
 });

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { readFile } from "node:fs/promises";
-import { button, follow, search, signIn, testsOf } from "./support/browser.js";
+import { button, follow, link, search, signIn, testsOf } from "./support/browser.js";
 import { KEY, markup, startHostile } from "./support/hostile.js";
 import { startDemo } from "./support/programs.js";
 import { assertInView, assertShows, heading } from "./support/reading.js";
@@ -16,7 +16,7 @@ test(
   "every view and file asks for a token first",
   async ({ page }) => {
     const lists = ["/", "/archives", "/search", "/threads"];
-    for (const path of [...lists, "/session", "/archive", "/transcript", "/turn", "/picture", "/thread"]) {
+    for (const path of [...lists, "/session", "/archive", "/transcript", "/turn", "/picture", "/block", "/thread"]) {
       assert.equal((await page.goto(path)).status(), 401, path);
       assert.equal(await heading(page), "Sign in", path);
     }
@@ -106,7 +106,7 @@ test("a second daemon on the host names its token's file, and has a cookie of it
     const tab = await page.context().newPage();
     await tab.route(`${other.url}**`, (route) => route.continue());
     await tab.goto(other.url);
-    const token = await readFile(await tab.locator(".hint code").innerText(), "utf8");
+    const token = await readFile(await tab.locator(".hint code").first().innerText(), "utf8");
     await signIn(tab, token.trim());
     assert.deepEqual([(await page.reload()).status(), (await tab.reload()).status()], [200, 200]);
 
@@ -115,6 +115,16 @@ test("a second daemon on the host names its token's file, and has a cookie of it
   } finally {
     await other.stop();
   }
+});
+
+test("a link from another site finds the operator still signed in", async ({ page, site }) => {
+  const chat = await page.context().newPage();
+  const html = `<a href="${site.url}threads">Look</a>`;
+  await chat.route("http://chat.example/", (route) => route.fulfill({ contentType: "text/html", body: html }));
+  await chat.goto("http://chat.example/");
+
+  await follow(link(chat, "Look"));
+  assert.equal(await heading(chat), "Threads");
 });
 
 test(

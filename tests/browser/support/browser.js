@@ -116,6 +116,10 @@ export function openSession(page, key, more = {}) {
   return page.goto(`/session?${new URLSearchParams({ key, ...more })}`);
 }
 
+export function openLastTurn(page) {
+  return follow(link(page, "What the model was given").last());
+}
+
 /** Reloads the page until `check` stops throwing, for what the daemon does in the background. */
 export async function eventually(page, check) {
   // The daemon rests for 10 seconds or more after a platform's third refusal.

@@ -6,7 +6,7 @@ import { once } from "node:events";
 import { mkdtemp, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { Slack } from "./slack.js";
+import { Slack, WORKSPACE } from "./slack.js";
 
 const START_MS = 60_000;
 const WRITE_TOKEN = "write-token-for-the-browser-tests";
@@ -92,22 +92,33 @@ async function run(folder, register, accounts, sync = "") {
   return { url, token: READ_TOKEN, writeToken: WRITE_TOKEN, call: (method, params) => call(url, method, params) };
 }
 
+/** Serves a recording as its platform, and gives the address. */
+async function replay(folder, register, recording) {
+  const recorded = join(folder, "thread.json");
+  await writeFile(recorded, JSON.stringify({ threadmendRecording: 1, ...recording }));
+  return register(await serve(folder, ["replay", recorded])).url;
+}
+
 /** A daemon with an empty store, whose Slack is `threadmend replay` of the recorded thread. */
 export function startReplayed(recording, fileOrigins) {
   return inScratch(async (folder, register) => {
-    const recorded = join(folder, "thread.json");
-    await writeFile(recorded, JSON.stringify({ threadmendRecording: 1, ...recording }));
-    const { url } = register(await serve(folder, ["replay", recorded]));
+    const url = await replay(folder, register, recording);
     return run(folder, register, [`base_url = "${url}"\nfile_origins = ${JSON.stringify([url, ...fileOrigins])}`]);
   });
 }
 
-/** A daemon with an empty store and two empty Slacks: `slack` for the default account, and `partner`. */
-export function startDaemon({ sync } = {}) {
+/**
+ * A daemon with an empty store and two empty Slacks: `slack` for the default account, and `partner`.
+ * What `fill` does with the site is done before the test, and what it gives is added to the site.
+ */
+export function startDaemon({ sync, fill } = {}) {
   return inScratch(async (folder, register) => {
-    const [slack, partner] = [register(await new Slack().start()), register(await new Slack().start())];
+    const play = (recording) => replay(folder, register, recording);
+    const [slack, partner] = [new Slack(await play(WORKSPACE)), new Slack(await play(WORKSPACE))];
     const accounts = [`base_url = "${slack.url}"`, `name = "partner"\nbase_url = "${partner.url}"`];
-    return { ...(await run(folder, register, accounts, sync)), slack, partner, openclaw: join(folder, "openclaw") };
+    const folders = { openclaw: join(folder, "openclaw"), transcripts: join(folder, "data/agents/main/sessions") };
+    const site = { ...(await run(folder, register, accounts, sync)), ...folders, slack, partner, play };
+    return { ...site, ...(await fill?.(site)) };
   });
 }
 

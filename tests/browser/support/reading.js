@@ -19,14 +19,19 @@ export function texts(page, selector) {
   return page.locator(selector).allInnerTexts();
 }
 
-/** Each message as its author followed by its tags, each turn as `Turn` and its tags, and each reset as `Reset`. */
+/** Each message as its author followed by its tags, each turn as `Turn` and its tags, and each reset or erasure. */
 export function outline(within) {
-  return within.locator(".messages > li").evaluateAll((items) =>
+  return within.locator(".messages > li:not(.day)").evaluateAll((items) =>
     items.map((item) => {
       const parts = item.querySelectorAll("header :is(.author, .source, .tag), .turn > :is(strong, .tag)");
+      if (item.matches(".erased")) return item.textContent;
       return item.matches(".reset") ? "Reset" : [...parts].map((part) => part.textContent).join(", ");
     }),
   );
+}
+
+export function verdicts(page) {
+  return texts(page, "tbody td:nth-child(3)");
 }
 
 /** Waits until all of an element is in the window. */

@@ -1,98 +1,99 @@
-// A Slack that a test can change while the daemon runs.
+// Steers the Slack of `threadmend replay --serve`, through its routes under /replay/.
 
-import { once } from "node:events";
-import { createServer } from "node:http";
-import { text as bodyOf } from "node:stream/consumers";
+import assert from "node:assert/strict";
 
 export const BOT = "U0MENDER";
 export const HOUR_MS = 3_600_000;
 
-const capitalised = (id) => id[2] + id.slice(3).toLowerCase();
+const PEOPLE = { [BOT]: "Mender", U0INES: "Ines", U0KOFI: "Kofi", U0MIKA: "Mika", U0OMAR: "Omar", U0ZOE: "Zoë" };
+const CHANNELS = { C0OPS: "ops", C0FOOD: "food", C0LONG: "long", C0SHARED: "shared" };
 
-/** `U0INES` is called Ines, and `C0OPS` is #ops. */
+/** A recording that has only names. */
+export const WORKSPACE = {
+  thread: "slack:C0GENERAL",
+  self: [BOT, "B0MENDER"],
+  names: { ...PEOPLE, ...CHANNELS },
+  messages: [],
+};
+
+/** As "Copy link" gives it, without `?thread_ts=`. */
+export function permalink(channel, ts) {
+  return `https://acme.slack.com/archives/${channel}/p${ts.replace(".", "")}`;
+}
+
 export class Slack {
-  /** Slack's error by channel, or under `*` for every request. */
-  refusals = new Map();
-  #messages = [];
   #posts = 0;
-  #server = createServer(async (request, response) => {
-    const { pathname, searchParams } = new URL(request.url, this.url);
-    const params = Object.fromEntries([...searchParams, ...new URLSearchParams(await bodyOf(request))]);
-    const error = this.refusals.get("*") ?? this.refusals.get(params.channel);
-    const answer = error ? { error } : this.#answer(pathname.split("/").at(-1), params);
-    response.writeHead(200, { "content-type": "application/json" });
-    response.end(JSON.stringify({ ok: !answer.error, ...answer }));
-  });
+  /** Each post's thread and author, by its `ts`. */
+  #places = new Map();
+  #events = new Map();
 
-  async start() {
-    await once(this.#server.listen(0, "127.0.0.1"), "listening");
-    this.url = `http://127.0.0.1:${this.#server.address().port}`;
-    return this;
-  }
-
-  stop() {
-    this.#server.close().closeAllConnections();
+  constructor(url) {
+    this.url = url;
   }
 
   /** Starts a thread. Its `reply` gives the new message's `ts`. */
-  thread(channel, user, text, { agoMs = 0 } = {}) {
-    const root = this.#post(channel, undefined, user, text, agoMs);
-    return {
-      root,
-      thread: `slack:${channel}:${root}`,
-      link: `https://acme.slack.com/archives/${channel}/p${root.replace(".", "")}`,
-      reply: (user, text, { agoMs = 0 } = {}) => this.#post(channel, root, user, text, agoMs),
-    };
+  async thread(channel, user, text, options) {
+    const root = await this.post(`slack:${channel}`, user, text, options);
+    const thread = `slack:${channel}:${root}`;
+    return { root, thread, link: permalink(channel, root), reply: (...post) => this.post(thread, ...post) };
   }
 
-  edit(ts, text) {
-    const message = this.#messages.find((message) => message.ts === ts);
-    Object.assign(message, { text, edited: { ts: this.#nextTs(0) } });
-  }
-
-  delete(ts) {
-    this.#messages = this.#messages.filter((message) => message.ts !== ts);
-  }
-
-  #nextTs(agoMs) {
-    return `${Math.floor((Date.now() - agoMs) / 1000)}.${String(++this.#posts).padStart(6, "0")}`;
-  }
-
-  #post(channel, root, user, text, agoMs) {
-    const ts = this.#nextTs(agoMs);
-    this.#messages.push({ channel, ts, thread_ts: root, user, text, ...(user === BOT && { bot_id: "B0MENDER" }) });
+  /** Gives the new message's `ts`. Options other than `agoMs` are fields of Slack's message. */
+  async post(thread, user, text, { agoMs = 0, ...more } = {}) {
+    const ts = `${Math.floor((Date.now() - agoMs) / 1000)}.${String(++this.#posts).padStart(6, "0")}`;
+    const fields = { ts, ...(user === BOT && { bot_id: "B0MENDER" }), ...more };
+    const { event } = await this.#send("POST", "person", { action: "post", thread, user, text, fields });
+    this.#places.set(ts, { thread, user });
+    this.#events.set(ts, event);
     return ts;
   }
 
-  #withCounts(root) {
-    const replies = this.#messages.filter((message) => message.thread_ts === root.ts);
-    if (replies.length === 0) return root;
-    return { ...root, thread_ts: root.ts, reply_count: replies.length, latest_reply: replies.at(-1).ts };
+  /** What Slack would have sent the bot of a post. */
+  eventOf(ts) {
+    return this.#events.get(ts);
   }
 
-  #answer(method, { channel, user, ts, oldest = "0", latest = "9", inclusive }) {
-    const messages = this.#messages.filter((message) => message.channel === channel);
-    const isWanted = ({ ts }) =>
-      (ts > oldest && ts < latest) || (["true", "1"].includes(inclusive) && [oldest, latest].includes(ts));
-    if (channel && messages.length === 0) return { error: "channel_not_found" };
-    switch (method) {
-      case "auth.test":
-        return { user: "mender", user_id: BOT, bot_id: "B0MENDER", team: "Acme", team_id: "T0ACME" };
-      case "users.info":
-        return { user: { id: user, name: user, profile: { display_name: capitalised(user) } } };
-      case "conversations.info":
-        return { channel: { id: channel, name: channel.slice(2).toLowerCase() } };
-      case "conversations.history": {
-        const roots = messages.filter((message) => !message.thread_ts && isWanted(message));
-        return { messages: roots.map((root) => this.#withCounts(root)).toReversed() };
-      }
-      case "conversations.replies": {
-        const root = messages.find((message) => message.ts === ts);
-        const replies = messages.filter((message) => message.thread_ts === ts && isWanted(message));
-        return root ? { messages: [this.#withCounts(root), ...replies] } : { error: "thread_not_found" };
-      }
-      default:
-        return { error: "unknown_method" };
-    }
+  edit(ts, text) {
+    return this.#actOn(ts, { action: "edit", text });
+  }
+
+  delete(ts) {
+    return this.#actOn(ts, { action: "delete" });
+  }
+
+  /** Gives the click's event. */
+  async click(ts, user, button) {
+    return (await this.#actOn(ts, { action: "click", user, button })).event;
+  }
+
+  /** Gives the command's event. */
+  async command(channel, user, text) {
+    return (await this.#send("POST", "person", { action: "command", thread: `slack:${channel}`, user, text })).event;
+  }
+
+  /** Answers with Slack's `error` in one channel, or else everywhere. */
+  refuse(error, channel) {
+    const where = channel && { params: { channel } };
+    return this.#send("POST", "faults", { ...where, status: 200, body: { ok: false, error } });
+  }
+
+  /** Answers reads of threads with a 429. */
+  limitRate(retryAfterMs) {
+    return this.#send("POST", "faults", { on: "conversations.replies", retryAfterMs });
+  }
+
+  heal() {
+    return this.#send("DELETE", "faults");
+  }
+
+  #actOn(messageId, gesture) {
+    return this.#send("POST", "person", { ...this.#places.get(messageId), messageId, ...gesture });
+  }
+
+  async #send(method, route, body) {
+    const response = await fetch(`${this.url}/replay/${route}`, { method, body: JSON.stringify(body) });
+    const result = await response.json();
+    assert.equal(response.status, 200, `${route}: ${JSON.stringify(result)}`);
+    return result;
   }
 }
