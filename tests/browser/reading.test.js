@@ -102,6 +102,15 @@ test("a reply shows what it answers, and leads to it", async ({ page, site }) =>
   assert.deepEqual(await texts(page, ".hit .content"), ["Is it down?"]);
 });
 
+test("being in a Slack thread does not make a message a reply", async ({ page, site }) => {
+  const talk = await site.slack.thread("C0OPS", "U0INES", "The disk is full");
+  await talk.reply("U0KOFI", "Again?");
+  await sync(site, talk);
+
+  await openSession(page, talk.thread);
+  assert.deepEqual(await texts(page, ".answers, .content"), ["The disk is full", "Again?"]);
+});
+
 test("each day begins with its date", async ({ page, site }) => {
   const at = (day, hour) => ({ agoMs: Date.now() - Date.UTC(2026, 2, day, hour) });
   const talk = await site.slack.thread("C0OPS", "U0INES", "Morning", at(2, 9));
