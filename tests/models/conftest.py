@@ -16,10 +16,9 @@ def libraries():
 
 
 @pytest.fixture
-def slack():
-    with Slack() as server:
+def slack(tmp_path):
+    with Slack(tmp_path) as server:
         yield server
-        server.shutdown()
 
 
 @pytest.fixture

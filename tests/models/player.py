@@ -110,7 +110,7 @@ class Player:
 
     def say(self, say):
         text, files, file_labels = self.text("said", say.chars), [], set()
-        name = f"file{len(self.slack.files)}"
+        name = f"file{len(self.posts)}"
         if say.file == "text":
             content = self.text("document", 1500)
             files, file_labels = [(name, "text/plain", content.encode())], labels_in(content)

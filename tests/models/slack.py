@@ -1,91 +1,80 @@
-"""One Slack thread on loopback, which a test can change and make unreadable."""
+"""One Slack thread on `threadmend replay --serve`, which a test can change and make unreadable."""
 
+import base64
 import json
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import parse_qsl
+import os
+import subprocess
+from http.client import HTTPConnection
 
 BOT, OTHER_BOT = "U0MENDER", "U0BUILDS"
+BOT_IDS = {BOT: "B0MENDER", OTHER_BOT: "B0BUILDS"}
 INES, KOFI, MEI = "U0INES", "U0KOFI", "U0MEI"
 CHANNEL = "C0OPS"
+EMPTY_CHANNEL = {
+    "threadmendRecording": 1,
+    "thread": f"slack:{CHANNEL}",
+    "self": [BOT, BOT_IDS[BOT]],
+    "messages": [],
+}
 
 
-class Slack(ThreadingHTTPServer):
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
-        self.messages = []
-        self.files = {}
-        self.is_readable = True
+class Slack:
+    def __init__(self, folder):
+        recording = folder / "channel.json"
+        recording.write_text(json.dumps(EMPTY_CHANNEL))
+        command = [os.environ["THREADMEND_BIN"], "replay", recording, "--serve", "--json"]
+        self._process = subprocess.Popen([*command, "--config", os.devnull], stdout=subprocess.PIPE)
+        self.url = json.loads(self._process.stdout.readline())["url"]
+        self._root = None
+        self._authors = {}
         self._clock = 1770000000
-        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *error):
+        self._process.terminate()
+        self._process.communicate()
 
     def start_another_thread(self):
-        self.messages = []
+        self._root = None
 
     def post(self, user, text, files=(), seconds_later=1):
         """`files` are (name, media type, bytes). Returns the message's event."""
-        ts = self._tick(seconds_later)
-        root = self.messages[0]["ts"] if self.messages else ts
-        message = {"type": "message", "ts": ts, "thread_ts": root, "user": user, "text": text}
-        message["files"] = [self._upload(*file) for file in files]
-        if user == OTHER_BOT:
-            message["bot_id"] = "B0BUILDS"
-        self.messages.append(message)
-        return message | {"channel": CHANNEL}
+        self._clock += seconds_later
+        ts = f"{self._clock}.000100"
+        fields = {"ts": ts} | ({"bot_id": BOT_IDS[user]} if user in BOT_IDS else {})
+        files = [
+            {"name": name, "mediaType": media_type, "data": base64.b64encode(content).decode()}
+            for name, media_type, content in files
+        ]
+        event = self._act(user, "post", text=text, files=files, fields=fields)
+        self._root = self._root or ts
+        self._authors[ts] = user
+        return event
 
     def edit(self, ts, text):
-        self._find(ts).update(text=text, edited={"ts": self._tick(1)})
+        self._act(self._authors[ts], "edit", messageId=ts, text=text)
 
     def delete(self, ts):
-        """A reply vanishes, and a root leaves a tombstone."""
-        message = self._find(ts)
-        if ts == message["thread_ts"]:
-            text = "This message was deleted."
-            message.update(subtype="tombstone", user="USLACKBOT", text=text, files=[])
-        else:
-            self.messages.remove(message)
+        self._act(self._authors[ts], "delete", messageId=ts)
 
-    def answer(self, method, form):
-        if method == "auth.test":
-            return {"ok": True, "user_id": BOT, "bot_id": "B0MENDER", "team_id": "T0ACME"}
-        if method == "conversations.replies" and self.is_readable:
-            found = [
-                each for each in self.messages if form["ts"] in (each["ts"], each["thread_ts"])
-            ]
-            if not found:
-                return {"ok": False, "error": "thread_not_found"}
-            return {"ok": True, "messages": found, "has_more": False}
-        return {"ok": False, "error": "user_not_found" if "users" in method else "not_in_channel"}
+    def refuse_reads(self):
+        refusal = {"ok": False, "error": "not_in_channel"}
+        for method in ("conversations.replies", "conversations.history"):
+            self._send("faults", {"on": method, "status": 200, "body": refusal})
 
-    def _tick(self, seconds):
-        self._clock += seconds
-        return f"{self._clock}.000100"
+    def _act(self, user, action, **details):
+        thread = f"slack:{CHANNEL}:{self._root}" if self._root else f"slack:{CHANNEL}"
+        done = self._send("person", {"thread": thread, "user": user, "action": action, **details})
+        return done["event"]["event"]
 
-    def _find(self, ts):
-        return next(message for message in self.messages if message["ts"] == ts)
-
-    def _upload(self, name, media_type, content):
-        self.files[f"/files/{name}"] = (media_type, content)
-        file = {"id": f"F0{len(self.files)}", "name": name, "mimetype": media_type}
-        return file | {"size": len(content), "url_private": f"{self.url}/files/{name}"}
-
-
-class Handler(BaseHTTPRequestHandler):
-    def do_GET(self):
-        self._send(*self.server.files[self.path])
-
-    def do_POST(self):
-        body = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode()
-        answer = self.server.answer(self.path.removeprefix("/api/"), dict(parse_qsl(body)))
-        self._send("application/json", json.dumps(answer).encode())
-
-    def _send(self, media_type, body):
-        self.send_response(200)
-        self.send_header("Content-Type", media_type)
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body)
-
-    def log_message(self, *arguments):
-        pass
+    def _send(self, route, body):
+        connection = HTTPConnection(self.url.removeprefix("http://"), timeout=90)
+        try:
+            connection.request("POST", f"/replay/{route}", json.dumps(body).encode())
+            result = json.load(connection.getresponse())
+        finally:
+            connection.close()
+        assert "error" not in result, result
+        return result

@@ -36,12 +36,12 @@ def test_a_thread_that_the_bot_started(slack, accepted):
 
 
 def test_an_edit_a_deletion_and_an_empty_trigger(slack, answer, accepted):
-    slack.post(INES, "The backup failed.")
-    slack.post(KOFI, "The password is hunter2.")
+    root = slack.post(INES, "The backup failed.")
+    secret = slack.post(KOFI, "The password is hunter2.")
     answer(slack.post(INES, "Why?"), "The disk is full.")
-    slack.edit(slack.messages[0]["ts"], "The restore failed.")
+    slack.edit(root["ts"], "The restore failed.")
     trigger = slack.post(INES, "")
-    slack.delete(slack.messages[1]["ts"])
+    slack.delete(secret["ts"])
     accepted(trigger, showing=["The restore failed."], hiding=["hunter2"])
 
 
@@ -118,7 +118,7 @@ def test_many_messages_between_two_turns_stay_within_the_caches_look_back(slack,
 
 def test_a_failed_read_of_a_known_thread_and_of_a_new_one(slack, answer, accepted):
     answer(slack.post(INES, "Is db-2 up?"), "It is.")
-    slack.is_readable = False
+    slack.refuse_reads()
     trigger = slack.post(KOFI, "Are you there?", [picture("png")])
     known = accepted(trigger, showing=["It is.", "Are you there?"])
     new = accepted(trigger, showing=["Are you there?"], sessionKey="new")
