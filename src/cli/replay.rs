@@ -126,8 +126,10 @@ pub async fn replay(args: ReplayArgs, admission: Admission, as_json: bool) -> Re
         .until
         .map(|given| recording.rewind_to(&message_id(given)))
         .transpose()?;
-    let scratch = Scratch::new(&server, &recording, admission).await?;
+    let mut scratch = Scratch::new(&server, &recording, admission).await?;
     if args.serve {
+        // A test may post files later. They come from the replay server, as any recorded ones do.
+        scratch.config.files.download = true;
         server.play(recording.clone());
         return serve(
             &server,

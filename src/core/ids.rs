@@ -109,11 +109,13 @@ pub struct Position {
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
 )]
-pub struct Seq(pub u64);
+pub struct Seq(pub u32);
 
 impl Seq {
     /// Before the transcript began.
     pub const ZERO: Self = Self(0);
+    /// After every entry.
+    pub const LAST: Self = Self(u32::MAX);
 
     pub fn next(self) -> Self {
         Self(self.0.saturating_add(1))

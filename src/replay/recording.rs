@@ -210,27 +210,31 @@ impl Recording {
         let (number, platform, last) = found.ok_or_else(unknown)?;
         self.threads.swap(0, number);
         let recorded = &mut self.threads[0];
-        let mut versions = Versions::new();
+        let (mut versions, mut has_turn) = (Versions::new(), false);
         if let Some(session) = &mut self.session {
-            versions =
-                session.undo_edits_after(recorded.messages[last].id.as_ref().ok_or_else(unknown)?);
+            let trigger = recorded.messages[last].id.as_ref().ok_or_else(unknown)?;
+            (has_turn, versions) = (
+                session.has_turn_for(trigger),
+                session.undo_edits_after(trigger),
+            );
             session.rewind_before(platform, &recorded.messages[last..]);
         }
         recorded.messages.truncate(last + 1);
-        let lacks_version = |message: &&RawMessage| {
-            message
-                .id
-                .as_ref()
-                .is_some_and(|id| !versions.contains_key(id))
-                && platform.replay().is_edited(&message.value())
+        platform.replay().restate(recorded, &versions);
+        let is_in_doubt = |message: &&RawMessage| {
+            let is_known = has_turn
+                && message
+                    .id
+                    .as_ref()
+                    .is_some_and(|id| versions.contains_key(id));
+            !is_known && platform.replay().is_edited(&message.value())
         };
-        if let lacking @ 1.. = recorded.messages.iter().filter(lacks_version).count() {
+        if let doubtful @ 1.. = recorded.messages.iter().filter(is_in_doubt).count() {
             tracing::warn!(
-                "{lacking} edited message(s) have their present text, which the turn may not have had; record with \
+                "{doubtful} edited message(s) may read otherwise than they did for that turn; record with \
                  --with-session, or after a reset pass the archive as --transcript"
             );
         }
-        platform.replay().restate(recorded, &versions);
         platform.replay().forget_counts(recorded);
         let message = &recorded.messages[last];
 

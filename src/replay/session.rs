@@ -75,6 +75,13 @@ impl RecordedSession {
         versions
     }
 
+    /// Without one, the session may have met the trigger long after, as it does after a reset.
+    pub fn has_turn_for(&self, trigger: &MessageId) -> bool {
+        self.lines
+            .iter()
+            .any(|line| line["data"]["batch"]["trigger"]["id"] == trigger.as_str())
+    }
+
     /// The index of the transcript's last line when the first turn for the trigger began.
     fn line_at_turn(&self, trigger: &MessageId) -> usize {
         let lines = || self.lines.iter().enumerate();

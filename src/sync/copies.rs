@@ -71,7 +71,7 @@ fn by_the_clock(time: Millis) -> FetchStart {
 fn after_every_entry(time: Millis) -> FetchStart {
     FetchStart {
         time,
-        seq: Seq(u64::MAX),
+        seq: Seq::LAST,
     }
 }
 

@@ -39,7 +39,7 @@ struct Waiting {
 
 impl Folded {
     pub fn read(reader: impl BufRead) -> io::Result<Self> {
-        Self::read_through(reader, Seq(u64::MAX))
+        Self::read_through(reader, Seq::LAST)
     }
 
     /// The transcript as it stood when `last` was its last entry.
@@ -89,7 +89,7 @@ impl Folded {
         };
         self.fold(
             &mut Lines::resume(reader, self.end(), whole_lines),
-            Seq(u64::MAX),
+            Seq::LAST,
         )
     }
 

@@ -211,7 +211,11 @@ mod tests {
     fn calls(turns: &[&str]) -> Calls {
         let mut calls = Calls::default();
         for (number, turn) in turns.iter().enumerate() {
-            calls.add(MessageIndex(number), &blocks(turn), &Recorder::default());
+            calls.add(
+                MessageIndex(number as u32),
+                &blocks(turn),
+                &Recorder::default(),
+            );
         }
         calls
     }

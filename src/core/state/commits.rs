@@ -24,7 +24,7 @@ impl SessionState {
             if !self.at(index).is_stored() {
                 self.unfetched_triggers.insert(index, trigger.source);
             }
-            let state = &mut self.messages[index.0];
+            let state = &mut self.messages[index.get()];
             if let (None, Some(author)) = (state.author_hash, &trigger.author) {
                 state.set_author(&author.id, author.kind);
             }
@@ -39,7 +39,7 @@ impl SessionState {
             let index = self.name(id, None);
             self.mark_direct(index);
             self.update(index, |delivery| delivery.named = true);
-            self.messages[index.0].is_in_host_store |= commit.has_host_store();
+            self.messages[index.get()].is_in_host_store |= commit.has_host_store();
         }
         if let Some(id) = &commit.seen_through {
             let marker = self.name(id, commit.seen_through_order);
@@ -55,7 +55,7 @@ impl SessionState {
         }
 
         for turn in &self.open_turns {
-            if let Some(recorded) = &mut self.messages[turn.0].recorded {
+            if let Some(recorded) = &mut self.messages[turn.get()].recorded {
                 recorded.at = line.time;
             }
         }

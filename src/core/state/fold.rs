@@ -61,7 +61,7 @@ impl SessionState {
                 self.has_erased_lines = true;
                 if let Some(id) = &erased.message_id {
                     let index = self.name(id, erased.order);
-                    self.messages[index.0].is_erased = true;
+                    self.messages[index.get()].is_erased = true;
                 }
             }
         }
@@ -82,7 +82,7 @@ impl SessionState {
 
     /// Adds the state of a message that has no lines yet.
     pub(super) fn push(&mut self, id: Option<MessageId>, order: SortKey) -> MessageIndex {
-        let index = MessageIndex(self.messages.len());
+        let index = MessageIndex(self.messages.len() as u32);
         self.messages.push(MessageState::named(index, id, order));
         index
     }
@@ -103,7 +103,7 @@ impl SessionState {
     }
 
     fn place(&mut self, index: MessageIndex, order: SortKey) {
-        let message = &mut self.messages[index.0];
+        let message = &mut self.messages[index.get()];
         if message.is_placed {
             return;
         }
@@ -123,7 +123,7 @@ impl SessionState {
     /// the sets stay in step.
     pub(super) fn update(&mut self, index: MessageIndex, change: impl FnOnce(&mut Delivery)) {
         let seq = self.seq();
-        let message = &mut self.messages[index.0];
+        let message = &mut self.messages[index.get()];
         let before = message.delivery;
         change(&mut message.delivery);
         // No batch can be older than the entry that first held the message and still cover it.
@@ -183,7 +183,7 @@ impl SessionState {
             None => self.push(None, meta.order.unwrap_or_else(|| self.newest_order())),
         };
         let now = self.seq();
-        let state = &mut self.messages[index.0];
+        let state = &mut self.messages[index.get()];
         let is_first_line = !state.is_stored();
         if is_first_line {
             state.since = Some(now);
@@ -208,7 +208,7 @@ impl SessionState {
             self.adopt(index, self.seq(), message, meta);
         } else if !is_adopted && self.at(index).recorded.is_none() {
             let entry = self.seq();
-            let state = &mut self.messages[index.0];
+            let state = &mut self.messages[index.get()];
             state.recorded = Some(Recorded {
                 entry,
                 text: meta.text,
@@ -229,7 +229,7 @@ impl SessionState {
     }
 
     fn adopt<C>(&mut self, index: MessageIndex, entry: Seq, message: &Message<C>, meta: &Meta) {
-        let state = &mut self.messages[index.0];
+        let state = &mut self.messages[index.get()];
         state.adopted = Some(entry);
         if let Some(author) = message.author() {
             state.set_author(&author.id, author.kind);
@@ -259,7 +259,7 @@ impl SessionState {
     }
 
     fn note_action(&mut self, index: MessageIndex, action: &Interaction) {
-        let state = &mut self.messages[index.0];
+        let state = &mut self.messages[index.get()];
         (state.action, state.is_sighted) = (Some(action.kind), false);
         if let (InteractionKind::Click, Some(on)) = (action.kind, &action.on) {
             self.clicked.insert(index, on.clone());
@@ -267,7 +267,7 @@ impl SessionState {
     }
 
     fn note_fetch(&mut self, index: MessageIndex, meta: &Meta) {
-        let state = &mut self.messages[index.0];
+        let state = &mut self.messages[index.get()];
         state.fetched = Some(Fetched::from(meta));
         state.fetched_at = meta.fetched_at;
         state.is_sighted |= !meta.unconfirmed;
@@ -291,7 +291,7 @@ impl SessionState {
     fn note_left_out(&mut self, reply: &LeftOut) {
         let seq = self.seq();
         let index = self.name(&reply.message_id, Some(reply.position.order));
-        let state = &mut self.messages[index.0];
+        let state = &mut self.messages[index.get()];
         state.left_out = reply.author.as_ref().map(|_| seq);
         if let Some(author) = &reply.author {
             state.set_author(&author.id, author.kind);
@@ -313,7 +313,7 @@ impl SessionState {
         let index = self.name(&revision.message_id, meta.order);
         let is_deletion = revision.kind == RevisionKind::Deleted;
         let entry = self.seq();
-        let state = &mut self.messages[index.0];
+        let state = &mut self.messages[index.get()];
         state.rewritten = revision.rewritten;
         state.is_unconfirmed = meta.unconfirmed;
         if is_deletion {
@@ -373,7 +373,7 @@ impl SessionState {
         for sighting in &progress.sighted {
             let Position { order, time } = sighting.position;
             let index = self.name(&sighting.message_id, Some(order));
-            let state = &mut self.messages[index.0];
+            let state = &mut self.messages[index.get()];
             state.is_sighted |= !sighting.by_id;
             state.was_looked_up |= sighting.by_id;
             state.time = time;

@@ -10,7 +10,13 @@ use crate::core::{
 
 /// A message's number within one [`SessionState`](super::SessionState).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct MessageIndex(pub(super) usize);
+pub struct MessageIndex(pub(super) u32);
+
+impl MessageIndex {
+    pub(super) fn get(self) -> usize {
+        self.0 as usize
+    }
+}
 
 /// A platform message or a recorded turn, without its content.
 ///

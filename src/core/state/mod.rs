@@ -181,7 +181,7 @@ pub struct SessionState {
 
 impl SessionState {
     pub fn at(&self, index: MessageIndex) -> &MessageState {
-        &self.messages[index.0]
+        &self.messages[index.get()]
     }
 
     /// A message that a line holds or a commit has named.
@@ -222,7 +222,7 @@ impl SessionState {
         through: SortKey,
     ) -> impl DoubleEndedIterator<Item = &MessageState> {
         let first = (from.min(through), MessageIndex(0));
-        let last = (through, MessageIndex(usize::MAX));
+        let last = (through, MessageIndex(u32::MAX));
         let messages = self
             .in_order
             .range(first..=last)

@@ -205,7 +205,7 @@ impl SessionState {
             if self.at(turn).id.is_some() {
                 anchor = Anchor::After(turn);
             } else {
-                self.messages[turn.0].anchor = Some(anchor);
+                self.messages[turn.get()].anchor = Some(anchor);
                 self.anchored.entry(anchor).or_default().push(turn);
             }
         }
