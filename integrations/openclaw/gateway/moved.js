@@ -5,12 +5,12 @@ import { randomUUID } from "node:crypto";
 import { join } from "node:path";
 import { after, before, test } from "node:test";
 import { startModel, textOf } from "./fake-model.js";
-import { BOT_TOKEN, CHANNEL, OMAR, startSlack } from "./fake-slack.js";
 import { freePort, until } from "./loopback.js";
 import { follow, prepareHome } from "./manual.js";
 import { PICTURE } from "./picture.js";
 import { ENV, HOME, run, start } from "./programs.js";
 import { configureDaemon, configureGateway, SQLITE_ERA } from "./settings.js";
+import { BOT_TOKEN, CHANNEL, OMAR, startSlack } from "./slack.js";
 
 const SESSION_KEY = "agent:main:main";
 const CAPTION = "Why does the walrus graph dip?";
@@ -40,7 +40,7 @@ before(async () => {
   [slack, model] = [await startSlack(), await startModel()];
   prepareHome();
   configureDaemon({ port: await freePort(), slack, dataDir: "data" });
-  const { ts } = slack.post(OMAR, IN_SLACK, { channel: CHANNEL });
+  const { ts } = await slack.post(OMAR, IN_SLACK, { channel: CHANNEL });
   // Only this command gets the token, which would make the gateway install its Slack plugin.
   await run(["env", `SLACK_BOT_TOKEN=${BOT_TOKEN}`, "threadmend", "sync", `slack:${CHANNEL}:${ts}`]);
 

@@ -4,12 +4,12 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, before, test } from "node:test";
 import { startModel, textOf } from "./fake-model.js";
-import { BOT, BOT_TOKEN, CHANNEL, dmOf, INES, OMAR, startSlack } from "./fake-slack.js";
 import { freePort, until } from "./loopback.js";
 import { follow, prepareHome } from "./manual.js";
 import { PICTURE } from "./picture.js";
 import { HOME, run, start } from "./programs.js";
 import { configureDaemon, configureGateway, configurePlugin, connectSlack } from "./settings.js";
+import { BOT, BOT_TOKEN, CHANNEL, deliver, dmOf, INES, OMAR, startSlack } from "./slack.js";
 
 const DATA = join(HOME, ".local/share/threadmend");
 
@@ -53,16 +53,15 @@ async function search(...words) {
 /** Writes to the bot, which outside a DM takes a mention, and tells the gateway. */
 async function send(text, place) {
   const isDm = place.channel === dmOf(place.asker);
-  const message = slack.post(place.asker, isDm ? text : `<@${BOT.user}> ${text}`, place);
-  await until("the gateway to take an event", () => slack.deliver(message, gateway.url));
+  const message = await slack.post(place.asker, isDm ? text : `<@${BOT.user}> ${text}`, place);
+  await until("the gateway to take an event", () => deliver(message, gateway.url));
   return message;
 }
 
-function replyTo({ channel, thread_ts, ts, text }, reply = /model-answer/) {
-  const isThere = (post) => post.channel === channel && post.thread_ts === thread_ts && post.ts > ts;
-  return until(`a reply to "${text}"`, () =>
-    slack.messages.some((post) => isThere(post) && post.bot_id && reply.test(post.text)),
-  );
+function replyTo(message, reply = /model-answer/) {
+  const isReply = ({ thread, messageId, text }) =>
+    thread === message.thread && messageId > message.ts && reply.test(text);
+  return until(`a reply to "${message.text}"`, async () => (await slack.gatewayPosts()).some(isReply));
 }
 
 /** A request to the model as one text, and our blocks in it. */
@@ -108,8 +107,8 @@ before(async () => {
   configurePlugin({ url: daemon.url, timeoutMs: 10_000 });
   gateway = await startGateway();
 
-  thread = { ...channel, root: slack.post(BOT, ROOT, channel).ts };
-  slack.post(BOT, OWN_REPLY, thread);
+  thread = { ...channel, root: (await slack.post(BOT, ROOT, channel)).ts };
+  await slack.post(BOT, OWN_REPLY, thread);
   first = await ask("Which key is this about?");
 });
 
@@ -126,7 +125,7 @@ test("the post that the bot began the thread with is in the block", () => {
 });
 
 test("a message never delivered to the gateway is in the block once, on that turn and the next", async () => {
-  slack.post(OMAR, MISSED, thread);
+  await slack.post(OMAR, MISSED, thread);
   second = await ask("Is anything left to do?");
   for (const turn of [second, await ask("Are you sure?")]) {
     assert.equal(turn.blocks.length, 1);
@@ -167,7 +166,7 @@ test("the skill is offered to the model, which is told its agent id where the sk
 
 test("after /new, the block holds only what was missed since", async () => {
   await replyTo(await send("/new", thread), /./);
-  slack.post(OMAR, "The old key is revoked too", thread);
+  await slack.post(OMAR, "The old key is revoked too", thread);
   const { context } = await ask("Where do we stand?");
   assert.equal(count(context, "The old key is revoked too"), 1);
   assert.equal(count(context, "<message "), 1, context);
@@ -183,15 +182,15 @@ test("the MCP server finds an answer in OpenClaw's transcript from before /new",
 
 test("a channel's block holds what was said at its top level, and nothing of its threads", async () => {
   await ask("Is anyone on call?", channel);
-  slack.post(OMAR, "The build farm is down", channel);
+  await slack.post(OMAR, "The build farm is down", channel);
   const { context } = await ask("What about the above?", channel);
   assert.equal(count(context, "The build farm is down"), 1);
   assert.equal(count(context, "<message "), 1, context);
 });
 
 test("each DM's block holds what was missed there, and never reaches the other's turn", async () => {
-  slack.post(INES, INES_SECRET, inesDm);
-  slack.post(OMAR, OMAR_SECRET, omarDm);
+  await slack.post(INES, INES_SECRET, inesDm);
+  await slack.post(OMAR, OMAR_SECRET, omarDm);
   const ines = await ask("Did you note my code?", inesDm);
   const omar = await ask("Did you get my news?", omarDm);
   const again = await ask("Will you remember it?", inesDm);
@@ -240,8 +239,8 @@ test("DMs that wait for one another's turn get their own block", async () => {
 });
 
 test("a thread in a DM has a block of its own", async () => {
-  const inThread = { ...inesDm, root: slack.post(BOT, "Your badge runs out soon", inesDm).ts };
-  slack.post(INES, "I renewed it on Monday", inThread);
+  const inThread = { ...inesDm, root: (await slack.post(BOT, "Your badge runs out soon", inesDm)).ts };
+  await slack.post(INES, "I renewed it on Monday", inThread);
   const { context } = await ask("Is that enough?", inThread);
   assert.match(context, /Your badge runs out soon.*I renewed it on Monday/s);
   assert.equal(count(context, "<message "), 2, context);
@@ -256,7 +255,7 @@ test("search finds a phrase from a channel or a DM once", async () => {
 
 test("after /new in one DM, no DM's block holds what came before", async () => {
   await replyTo(await send("/new", omarDm), /./);
-  slack.post(INES, "I moved to the third floor", inesDm);
+  await slack.post(INES, "I moved to the third floor", inesDm);
   const { context, prompt } = await ask("Where do I sit?", inesDm);
   assert.ok(!prompt.includes("Did you note my code?"), "OpenClaw has reset the shared session");
   assert.equal(count(context, "I moved to the third floor"), 1);
@@ -284,7 +283,7 @@ test("with the daemon stopped, the turn gets its answer and logs one line", asyn
 });
 
 test("once the daemon is back, so is the block", async () => {
-  slack.post(OMAR, "The release is signed", thread);
+  await slack.post(OMAR, "The release is signed", thread);
   daemon = await startDaemon();
   const { context } = await ask("Can we ship?");
   assert.equal(count(context, "The release is signed"), 1);
@@ -301,7 +300,7 @@ test("what OpenClaw answered during the outage is not in the block, and is found
 });
 
 test("a missed picture is an element of the block, with the path of its copy", async () => {
-  slack.postPicture(OMAR, "This is the graph", thread, PICTURE);
+  await slack.post(OMAR, "This is the graph", thread, [PICTURE]);
   const { context } = await ask("What does it show?");
   const [, path] = context.match(/<attachment name="graph.png" type="image\/png" path="(.*?)"\/>/) ?? [];
   assert.ok(path, context);
@@ -309,8 +308,8 @@ test("a missed picture is an element of the block, with the path of its copy", a
 });
 
 test("a thread that the daemon already follows through channels gets its whole block", async () => {
-  followed = { ...channel, root: slack.post(OMAR, "The nightly job is late", channel).ts };
-  slack.post(OMAR, "It waits for a runner", followed);
+  followed = { ...channel, root: (await slack.post(OMAR, "The nightly job is late", channel)).ts };
+  await slack.post(OMAR, "It waits for a runner", followed);
   await daemon.stop();
   configureDaemon({ port: daemonPort, slack, channels: [CHANNEL] });
   daemon = await startDaemon();
@@ -323,7 +322,7 @@ test("a thread that the daemon already follows through channels gets its whole b
 });
 
 test("with channels, only a mention that never reached the gateway is missed", async () => {
-  const lost = slack.post(OMAR, `<@${BOT.user}> Has it started?`, followed);
+  const lost = await slack.post(OMAR, `<@${BOT.user}> Has it started?`, followed);
   for (const { thread, sessionKey } of (await callDaemon("threads.list", {})).threads) {
     if (thread.endsWith(followed.root)) await callDaemon("threads.sync", { thread, sessionKey });
   }

@@ -1,8 +1,8 @@
 // Settings that point the gateway and the daemon at the fakes, and at nothing else.
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { BOT_TOKEN, SIGNING_SECRET } from "./fake-slack.js";
 import { ENV, HOME } from "./programs.js";
+import { BOT_TOKEN, SIGNING_SECRET } from "./slack.js";
 
 /** Whether the OpenClaw under test is 2026.8 or later, whose settings and flags differ. */
 export const SQLITE_ERA = process.env.GATEWAY_VERSION.localeCompare("2026.8", "en", { numeric: true }) >= 0;
