@@ -66,10 +66,14 @@ class FakeChat(Server):
     def thread_under(self, channel, root):
         return self.places.get(root.id) or self._add(Place("thread", root.id, channel, root))
 
+    def next_id(self):
+        """Later than every id before it, also within one millisecond."""
+        self._last_ms = max(self._last_ms + 1, time.time_ns() // 1_000_000)
+        return self.id_at(self._last_ms)
+
     def store(self, place, author, text, picture=None):
         """Adds a post without an event."""
-        self._last_ms = max(self._last_ms + 1, time.time_ns() // 1_000_000)
-        post = Post(self.id_at(self._last_ms), author, text, picture)
+        post = Post(self.next_id(), author, text, picture)
         place.posts.append(post)
         if picture:
             self._pictures[post.id] = picture

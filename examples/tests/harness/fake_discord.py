@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import time
 from datetime import UTC, datetime
 
 from aiohttp import web
@@ -78,7 +77,7 @@ class FakeDiscord(FakeChat):
         return self._frame("MESSAGE_DELETE", deleted)
 
     def command(self, place, person, name, **options):
-        interaction_id = self.id_at(time.time_ns() // 1_000_000)
+        interaction_id = self.next_id()
         token = f"token-{interaction_id}"
         self._interactions[token] = place
         values = [{"type": 3, "name": key, "value": value} for key, value in options.items()]
