@@ -14,6 +14,8 @@ import pytest
 from slack_bolt import App, BoltRequest
 from slack_sdk import WebClient
 
+from threadmend.testing import as_mention
+
 CLIENTS = Path(__file__).parents[1]
 PAGE = (CLIENTS.parent / "docs/clients.md").read_text()
 THREAD = "slack:C0OPS:1770000000.000100"
@@ -24,7 +26,7 @@ def blocks(language):
 
 
 # A new block on the page fails here, until it has a test.
-PY_SLACK, PY_DISCORD, PY_MISSED, PY_SUMMARIES, PY_OTHERS, PY_TEST = blocks("python")
+PY_SLACK, PY_DISCORD, PY_MISSED, PY_SUMMARIES, PY_OTHERS, PY_TEST, PY_PERSON = blocks("python")
 JS_SLACK, JS_MISSED, JS_SUMMARIES, JS_OTHERS, JS_TEST = blocks("js")
 [SH_RECORD] = blocks("sh")
 
@@ -102,10 +104,6 @@ def run(folder, *command, **variables):
     return done.stdout
 
 
-def mention(replay):
-    return replay.event | {"event": replay.event["event"] | {"type": "app_mention"}}
-
-
 def assert_both_posts_are_recorded(replay):
     assert replay.posts() == ["Shall I fail over?", "I read 1 message."]
     job, answer = (action["messageId"] for action in replay.actions())
@@ -120,14 +118,16 @@ def test_bolt_for_python(replay):
     app = App(client=client, request_verification_enabled=False, process_before_response=True)
     names = {"app": app, "ask": lambda conversation: f"I read {len(conversation)} message."}
     exec(PY_SLACK + PY_OTHERS, names)
-    assert app.dispatch(BoltRequest(body=mention(replay), mode="socket_mode")).status == 200
+    assert (
+        app.dispatch(BoltRequest(body=as_mention(replay.event), mode="socket_mode")).status == 200
+    )
     assert_both_posts_are_recorded(replay)
     assert names["threads"][0]["thread"].startswith("slack:C0OPS:")
 
 
 def test_bolt_for_javascript(replay, project):
     (project / "bot.js").write_text(JS_BEFORE + JS_SLACK + JS_OTHERS + JS_AFTER)
-    event = json.dumps(mention(replay))
+    event = json.dumps(as_mention(replay.event))
     printed = run(project, "node", "bot.js", SLACK_URL=replay.slack_url, EVENT=event)
     assert printed.startswith("slack:C0OPS:")
     assert_both_posts_are_recorded(replay)
@@ -197,8 +197,9 @@ def test_a_recording_becomes_a_test_in_both_languages(replay, project, monkeypat
     script = f'threadmend() {{ "$THREADMEND_BIN" "$@"; }}; threadmend sync {THREAD}; {SH_RECORD}'
     run(project, "bash", "-ec", script, **settings)
 
-    files = {"bot.py": PY_BOT, "test_bot.py": PY_TEST, "bot.js": JS_BOT, "bot.test.js": JS_TEST}
+    files = {"bot.py": PY_BOT, "test_bot.py": PY_TEST + PY_PERSON}
+    files |= {"bot.js": JS_BOT, "bot.test.js": JS_TEST}
     for name, source in files.items():
         (project / name).write_text(source)
-    assert "1 passed" in run(project, sys.executable, "-m", "pytest", "test_bot.py")
+    assert "2 passed" in run(project, sys.executable, "-m", "pytest", "test_bot.py")
     assert "# pass 1" in run(project, "node", "--test-reporter=tap", "bot.test.js")

@@ -30,6 +30,41 @@ export interface Action {
   message: unknown;
 }
 
+// biome-ignore lint/suspicious/noExplicitAny: it must fit each bot library's own type, and we depend on none
+type PlatformEvent = any;
+
+/** What a person did, with the event that the platform would send. */
+export interface Performed {
+  thread: string;
+  messageId: string;
+  event: PlatformEvent;
+}
+
+export interface PostedFile {
+  name: string;
+  mediaType: string;
+  data: Uint8Array;
+}
+
+/** Someone in one conversation of a replay. The test hands each result's event to the bot. */
+export interface Person {
+  /** `text` is in the platform's own markup, so a mention is `<@ID>`. */
+  post(text: string, files?: PostedFile[]): Promise<Performed>;
+  edit(messageId: string, text: string): Promise<Performed>;
+  delete(messageId: string): Promise<Performed>;
+  /** `button` is its label or its id. */
+  click(messageId: string, button: string): Promise<Performed>;
+  /** `text` is a slash command as it is typed. */
+  command(text: string): Promise<Omit<Performed, "messageId">>;
+}
+
+export interface PersonOptions {
+  /** For a person whom the recording does not name. */
+  name?: string;
+  /** Where they act. The default is the first of `threads`. */
+  thread?: string;
+}
+
 export interface Replay {
   /** The fake platform. */
   readonly url: string;
@@ -40,11 +75,11 @@ export interface Replay {
   readonly platform: Platform;
   readonly threads: string[];
   /** The event of the message `until`: Slack's envelope, or Discord's `{t, d}`. */
-  // biome-ignore lint/suspicious/noExplicitAny: it must fit each bot library's own type, and we depend on none
-  readonly event: any;
+  readonly event: PlatformEvent;
   /** For a bot that makes its own client. */
   readonly env: { THREADMEND_URL: string; THREADMEND_TOKEN: string };
   readonly client: Threadmend;
+  person(userId: string, options?: PersonOptions): Person;
   /** The bot's posts, edits and deletions so far, in order. */
   actions(): Promise<Action[]>;
   /** The texts of the bot's new posts, as they stand after its edits and deletions. */
@@ -93,9 +128,33 @@ export async function startReplay(recording: string | URL, options: ReplayOption
     },
     env: { THREADMEND_URL: daemon.url, THREADMEND_TOKEN: daemon.token },
     client,
+    person: (user, { name, thread = threads[0] } = {}) => personAt(url, { thread, user, name }),
     actions,
     posts: async () => standingPosts(await actions()),
     close: () => client.close().finally(stop),
+  };
+}
+
+/** The `app_mention` that Slack sends beside this message's event, if it mentions the bot. */
+export function asMention(event: PlatformEvent): PlatformEvent {
+  return { ...event, event: { ...event.event, type: "app_mention" } };
+}
+
+function personAt(url: string, who: object): Person {
+  const perform = async (action: string, details: object) => {
+    const body = JSON.stringify({ ...who, action, ...details });
+    const response = await fetch(`${url}/replay/person`, { method: "POST", body });
+    if (response.ok) return (await response.json()) as Performed;
+    const { error } = (await response.json()) as { error: { message: string } };
+    throw new Error(`the ${action} was refused: ${error.message}`);
+  };
+  const encoded = (file: PostedFile) => ({ ...file, data: Buffer.from(file.data).toString("base64") });
+  return {
+    post: (text, files = []) => perform("post", { text, files: files.map(encoded) }),
+    edit: (messageId, text) => perform("edit", { messageId, text }),
+    delete: (messageId) => perform("delete", { messageId }),
+    click: (messageId, button) => perform("click", { messageId, button }),
+    command: (text) => perform("command", { text }),
   };
 }
 

@@ -1,5 +1,6 @@
 """Plays a recorded thread to the bot under test, with a scratch daemon in front of it."""
 
+import base64
 import json
 import os
 import subprocess
@@ -29,6 +30,60 @@ class Action(TypedDict):
     messageId: str
     text: str
     message: Any
+
+
+class Performed(TypedDict):
+    """What a person did, with the event that the platform would send. A command's id is None."""
+
+    thread: str
+    messageId: Any
+    event: dict[str, Any]
+
+
+class File(TypedDict):
+    name: str
+    mediaType: str
+    data: bytes
+
+
+class Person:
+    """Someone in one conversation of a replay. The test hands each result's event to the bot."""
+
+    def __init__(self, url: str, thread: str, user_id: str, name: str | None) -> None:
+        self._url = f"{url}/replay/person"
+        self._who = {"thread": thread, "user": user_id, "name": name}
+
+    def post(self, text: str, files: Sequence[File] = ()) -> Performed:
+        """`text` is in the platform's own markup, so a mention is `<@ID>`."""
+        encoded = [{**file, "data": base64.b64encode(file["data"]).decode()} for file in files]
+        return self._perform("post", text=text, files=encoded)
+
+    def edit(self, message_id: str, text: str) -> Performed:
+        return self._perform("edit", messageId=message_id, text=text)
+
+    def delete(self, message_id: str) -> Performed:
+        return self._perform("delete", messageId=message_id)
+
+    def click(self, message_id: str, button: str) -> Performed:
+        """`button` is its label or its id."""
+        return self._perform("click", messageId=message_id, button=button)
+
+    def command(self, text: str) -> Performed:
+        """`text` is a slash command as it is typed."""
+        return self._perform("command", text=text)
+
+    def _perform(self, action: str, **details: object) -> Performed:
+        request = {**self._who, "action": action, **details}
+        response = httpx.post(self._url, json=request, trust_env=False)
+        if response.is_error:
+            raise RuntimeError(f"the {action} was refused: {response.json()['error']['message']}")
+        performed: Performed = response.json()
+        return performed
+
+
+def as_mention(event: dict[str, Any]) -> dict[str, Any]:
+    """The `app_mention` that Slack sends beside this message's event, if it mentions the bot."""
+    return event | {"event": event["event"] | {"type": "app_mention"}}
 
 
 class Replay:
@@ -93,6 +148,13 @@ class Replay:
         if event is None:
             raise RuntimeError("this replay has no event; pass until= with a message's id")
         return event
+
+    def person(self, user_id: str, *, name: str | None = None, thread: str | None = None) -> Person:
+        """Someone who acts in `thread`, by default the first of `threads`.
+
+        `name` is for a person whom the recording does not name.
+        """
+        return Person(self.url, thread or self.threads[0], user_id, name)
 
     def actions(self) -> list[Action]:
         """The bot's posts, edits and deletions so far, in order."""
