@@ -90,7 +90,7 @@ def test_a_replay_finds_no_change_between_thread_and_session(record, flags, thre
 
 
 @pytest.mark.parametrize("flags", [AS_IT_IS, KEEP_WORDS], ids=["as it is", "keep words"])
-def test_a_recording_has_no_text_that_was_deleted_or_edited_away(stage, flags, tmp_path):
+def test_a_recording_keeps_what_was_edited_away_and_not_what_was_deleted(stage, flags, tmp_path):
     thread = stage.chat.new_thread("Kofi", "The queue is stuck")
     host = stage.chat.say(thread, "Kofi", "The host is alder")
     password = stage.chat.say(thread, "Kofi", "The password is tulip")
@@ -102,4 +102,4 @@ def test_a_recording_has_no_text_that_was_deleted_or_edited_away(stage, flags, t
     file, name = tmp_path / "incident.json", stage.chat.name_of(thread)
     stage.daemon.command("record", name, "--out", file, "--with-session", *flags)
 
-    assert set(re.findall("alder|birch|tulip", file.read_text())) == {"birch"}
+    assert set(re.findall("alder|birch|tulip", file.read_text())) == {"alder", "birch"}
