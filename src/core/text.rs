@@ -31,6 +31,9 @@ pub fn one_line(text: &str) -> String {
 pub fn printable(text: &str) -> String {
     let obeyed =
         |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    if text.bytes().all(|byte| matches!(byte, b' '..=b'~' | b'\n')) {
+        return text.to_owned();
+    }
     text.replace("\r\n", "\n")
         .replace(|c| obeyed(c) && c != '\n' && c != '\t', "\u{fffd}")
 }

@@ -2,15 +2,19 @@
 
 use std::{collections::HashSet, sync::Arc};
 
+use tokio::sync::SemaphorePermit;
+
 use super::{Eraser, scan::ListedTranscript};
 use crate::{
     core::{SessionKey, time::Millis},
-    error::Result,
+    error::{Error, Result},
     files::hashes_in,
     shelf::ItemLock,
     transcript::{FileName, Locked, SessionFile, Store},
 };
 
+/// Each holds a lock to its end and needs others on the way, and a store has only so many.
+pub const MOST_AT_ONCE: usize = 3;
 const UNFINISHED: &str = "unfinished-";
 
 fn marker_of(erasure: &str) -> String {
@@ -22,7 +26,7 @@ pub struct ErasureJob<'a> {
     pub name: String,
     /// A locked item that is there from the first change until the other copies are gone. One that
     /// nobody has locked was left by a crash.
-    marker: Option<ItemLock>,
+    marker: Option<(ItemLock, SemaphorePermit<'a>)>,
     /// The keys whose transcripts have changed.
     pub keys: HashSet<SessionKey>,
     /// The stems of those transcripts' names.
@@ -46,11 +50,19 @@ impl<'a> ErasureJob<'a> {
         }
     }
 
+    /// It may wait for other erasures, so call it before a key is locked.
+    pub fn begin(&mut self) -> Result<()> {
+        if self.marker.is_none() {
+            let turn = futures::executor::block_on(self.eraser.running.acquire())
+                .map_err(Error::unexpected)?;
+            self.marker = Some((self.eraser.shelf.lock(&marker_of(&self.name))?, turn));
+        }
+        Ok(())
+    }
+
     /// Call it before a transcript is changed.
     pub fn will_change(&mut self, file: &SessionFile) -> Result<()> {
-        if self.marker.is_none() {
-            self.marker = Some(self.eraser.shelf.lock(&marker_of(&self.name))?);
-        }
+        self.begin()?;
         self.keys.insert(file.header.session_key.clone());
         self.stems
             .extend(FileName::parse(&file.name).map(|name| name.stem.to_owned()));

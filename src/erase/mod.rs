@@ -49,6 +49,7 @@ pub struct Eraser {
     shelf: Arc<dyn Shelf>,
     marks: MarksFile,
     caught_up: catch_up::CaughtUp,
+    running: tokio::sync::Semaphore,
 }
 
 pub struct PersonToErase {
@@ -97,6 +98,7 @@ impl Eraser {
             files,
             cache,
             caught_up: catch_up::CaughtUp::default(),
+            running: tokio::sync::Semaphore::new(job::MOST_AT_ONCE),
         }
     }
 
@@ -248,7 +250,9 @@ impl Eraser {
     pub fn purge(&self, keys: &[(Arc<Store>, SessionKey)]) -> Result<Erasure> {
         let mut job = ErasureJob::new(self);
         let purged = keys.iter().try_for_each(|(store, key)| {
-            store.whole_family(key)?;
+            if !store.whole_family(key)?.is_empty() {
+                job.begin()?;
+            }
             store.write_now(key, |locked| {
                 locked.end_claims()?;
                 job.remove(store, locked, &store.whole_family(key)?)

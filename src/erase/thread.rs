@@ -198,6 +198,7 @@ impl ThreadErasure<'_> {
             }
         }
         for key in keys {
+            job.begin()?;
             self.store.write_now(key, |locked: &mut Locked| {
                 // Only the oldest can go, or an archive would be taken for the newest of its
                 // family.

@@ -18,6 +18,7 @@ use crate::{
         steps::is_step_block,
     },
     error::Result,
+    platforms,
 };
 
 #[derive(Default)]
@@ -185,10 +186,12 @@ impl<'a> NoteTaker<'a> {
         let has_steps = copy.message.is_step || message.content.iter().any(is_step_block);
         let origin = message.origin.as_ref();
         let answered = origin.and_then(|origin| {
-            origin
+            // Being in a thread does not make a message a reply.
+            let replied_to = origin
                 .reply_to
                 .as_ref()
-                .or_else(|| origin.action.as_ref()?.on.as_ref())
+                .filter(|_| platforms::has_replies(&origin.thread));
+            replied_to.or_else(|| origin.action.as_ref()?.on.as_ref())
         });
         let is_answer =
             |answers: &[MessageId]| own.id.as_ref().is_some_and(|id| answers.contains(id));

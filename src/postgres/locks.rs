@@ -28,8 +28,10 @@ pub struct DatabaseLock {
     _release: oneshot::Sender<()>,
 }
 
-pub fn lock_id(name: &str) -> i64 {
-    xxh3_64(name.as_bytes()).cast_signed()
+/// An SQL value. Locks belong to the whole database, which may have another store in another schema.
+pub fn lock_id(name: &str) -> String {
+    let hash = xxh3_64(name.as_bytes()).cast_signed();
+    format!("({hash}) # 'threadmend_store'::regclass::oid::bigint")
 }
 
 impl DatabaseLock {

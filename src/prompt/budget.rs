@@ -39,7 +39,14 @@ type ItemKey = (Place, Option<MessageIndex>);
 pub struct Fitted {
     /// With its tool results and files.
     full: Unit,
-    brief: Unit,
+    /// None if it has neither.
+    brief: Option<Unit>,
+}
+
+impl Fitted {
+    fn brief(&self) -> &Unit {
+        self.brief.as_ref().unwrap_or(&self.full)
+    }
 }
 
 /// All but the trigger.
@@ -176,7 +183,9 @@ impl<'a> Budget<'a> {
 
     fn fit(&self, candidate: &BudgetItem, unit: Unit) -> Rc<Fitted> {
         let fitted = Rc::new(Fitted {
-            brief: unit.clone().without_details().fitted(self.max_chars / 4),
+            brief: unit
+                .may_have_details()
+                .then(|| unit.clone().without_details().fitted(self.max_chars / 4)),
             full: unit.fitted(self.max_chars / 4),
         });
         self.fitted
@@ -188,7 +197,7 @@ impl<'a> Budget<'a> {
     fn load_under(&self, cut: Option<Cut>, candidate: &BudgetItem) -> Result<Unit> {
         Ok(match cut {
             Some(cut) if candidate.first.place < cut.details_from => {
-                self.fitted(candidate)?.brief.clone()
+                self.fitted(candidate)?.brief().clone()
             }
             Some(_) => self.fitted(candidate)?.full.clone(),
             None => {
@@ -327,15 +336,13 @@ impl<'a> Budget<'a> {
             }
         }
         if let Some(root) = self.root() {
-            let Fitted { full, brief } = &*self.fitted(&root)?;
-            pinned.push(
-                if root.first.place < kept_from {
-                    brief
-                } else {
-                    full
-                }
-                .chars(),
-            );
+            let fitted = self.fitted(&root)?;
+            let unit = if root.first.place < kept_from {
+                fitted.brief()
+            } else {
+                &fitted.full
+            };
+            pinned.push(unit.chars());
         }
         let chars = pinned.iter().map(|chars| chars + Stamper::CHARS).sum();
         room.chars = room.chars.saturating_sub(chars);
@@ -363,7 +370,7 @@ impl<'a> Budget<'a> {
             if passes_gap(&mut gap_ends, candidate.first.place) {
                 marks += Unit::note(GAP).chars();
             }
-            if !room.take(&self.fitted(&candidate)?.brief, std::mem::take(&mut marks)) {
+            if !room.take(self.fitted(&candidate)?.brief(), std::mem::take(&mut marks)) {
                 return Ok(Some(from));
             }
             from = candidate.first.place;
@@ -378,7 +385,7 @@ impl<'a> Budget<'a> {
         let is_reply =
             |candidate: &BudgetItem| candidate.first.is_other_bot() && !candidate.first.is_root();
         for candidate in self.before(from).filter(is_reply) {
-            if !room.take(&self.fitted(&candidate)?.brief, 0) {
+            if !room.take(self.fitted(&candidate)?.brief(), 0) {
                 return Ok(Some(from));
             }
             from = candidate.first.place;
@@ -388,8 +395,8 @@ impl<'a> Budget<'a> {
 
     fn take_details(&self, room: &mut Room, mut from: Place) -> Result<Option<Place>> {
         for candidate in self.before(from) {
-            let Fitted { full, brief } = &*self.fitted(&candidate)?;
-            if !room.take_chars(full.chars().saturating_sub(brief.chars())) {
+            let fitted = self.fitted(&candidate)?;
+            if !room.take_chars(fitted.full.chars().saturating_sub(fitted.brief().chars())) {
                 return Ok(Some(from));
             }
             from = candidate.first.place;

@@ -109,10 +109,15 @@ impl Element {
             files: Vec::new(),
             pictures: Vec::new(),
         };
-        for (position, block) in message.content.iter().enumerate() {
+        let others = message
+            .content
+            .iter()
+            .enumerate()
+            .filter(|(_, block)| !block.is("text"));
+        for (position, block) in others {
             if let Some(file) = Attachment::from_block(block) {
                 element.add_attachment(file, inliner);
-            } else if let Some(turn) = stored.filter(|_| !block.is("text")) {
+            } else if let Some(turn) = stored {
                 element.add_enclosure(block, BlockRef { turn, position }, inliner);
             }
         }
@@ -177,7 +182,21 @@ impl Element {
 
     /// Without its time.
     pub fn chars(&self) -> usize {
-        chars(&self.render(false)) + Part::SEPARATOR_CHARS
+        let files = self.files.iter().map(|file| chars(&file.render()));
+        let quote = self.quote.as_ref().map_or("", |(_, quote)| quote);
+        let parts = [
+            &self.tag,
+            self.mentions.as_deref().unwrap_or(""),
+            ">",
+            quote,
+            &self.body,
+            CLOSE,
+        ];
+        parts.map(chars).into_iter().chain(files).sum::<usize>() + Part::SEPARATOR_CHARS
+    }
+
+    pub fn has_files(&self) -> bool {
+        !self.files.is_empty()
     }
 
     /// Takes out the text of its files.

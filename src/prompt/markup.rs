@@ -34,7 +34,7 @@ pub fn open_tag(name: &str, attributes: &[(&str, &str)], longest_value: usize) -
 
 /// An attribute, with the space before it.
 pub fn attribute(key: &str, value: &str, longest: usize) -> String {
-    format!(" {key}=\"{}\"", escape_attribute(value, longest))
+    [" ", key, "=\"", &escape_attribute(value, longest), "\""].concat()
 }
 
 /// An `<attachment>` element, with the file's text if that is given. The text is escaped already.
@@ -58,6 +58,13 @@ pub fn safe_name(name: &str) -> String {
 }
 
 fn escape_attribute(value: &str, longest: usize) -> String {
+    // Most values are names and ids, which need no escape.
+    if value
+        .bytes()
+        .all(|byte| byte.is_ascii_alphanumeric() || b" .-_@:".contains(&byte))
+    {
+        return shortened(value, longest);
+    }
     let line = printable_line(value).replace(['\u{2028}', '\u{2029}'], " ");
     let escaped = line
         .replace('&', "&amp;")

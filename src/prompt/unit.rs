@@ -74,6 +74,14 @@ impl Unit {
         }
     }
 
+    /// False if [`Self::without_details`] would change nothing.
+    pub fn may_have_details(&self) -> bool {
+        match &self.body {
+            UnitContent::Element(element) => element.has_files(),
+            UnitContent::Turns(_) => true,
+        }
+    }
+
     /// Empties its tool results and its files.
     pub fn without_details(mut self) -> Self {
         match &mut self.body {

@@ -78,11 +78,13 @@ impl Index {
         File::open(self.lock_path()).is_ok_and(|lock| lock.try_lock_shared().is_err())
     }
 
-    pub fn update(&self, sources: impl FnOnce() -> Result<Vec<TranscriptFile>>) -> Result<Indexed> {
+    /// The sources are listed before the lock is taken, because a listing may first have to erase, which
+    /// takes that lock too.
+    pub fn update(&self, sources: &[TranscriptFile]) -> Result<Indexed> {
         let _lock = disk::lock(&self.lock_path())?;
         disk::create_folder(&self.folder)?;
-        let (snapshot, sources) = (self.snapshot(), sources()?);
-        let places = snapshot.locate(&sources);
+        let snapshot = self.snapshot();
+        let places = snapshot.locate(sources);
         let latest = snapshot.latest();
         let mut jobs = Vec::new();
         for (source, current) in sources.iter().zip(&places) {

@@ -95,8 +95,7 @@ impl Recall {
     }
 
     pub fn update_index(&self) -> Result<Indexed> {
-        self.index
-            .update(|| self.library.sources(&Scope::default()))
+        self.index.update(&self.library.sources(&Scope::default())?)
     }
 
     /// Whether the latest query would have gained from a fresher index.

@@ -18,8 +18,8 @@ use crate::{
 pub const MAX_MESSAGES: usize = 200_000;
 /// Short pages are normal, and even empty ones, but not this many that bring nothing new.
 const MAX_IDLE_PAGES: usize = 1000;
-/// One is rendered while the next is on its way.
-const PAGES_AT_ONCE: usize = 2;
+/// One waits to be stored and one is rendered while the next is on its way.
+const PAGES_AT_ONCE: usize = 3;
 
 struct TimedPage {
     page: Page,

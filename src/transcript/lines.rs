@@ -166,7 +166,7 @@ pub trait LineSource {
     fn line(&self, span: Span) -> io::Result<Cow<'_, str>>;
 }
 
-fn line_text(bytes: &[u8]) -> io::Result<Cow<'_, str>> {
+pub(super) fn line_text(bytes: &[u8]) -> io::Result<Cow<'_, str>> {
     decode(bytes.trim_ascii()).ok_or_else(|| invalid("a line is not text"))
 }
 

@@ -14,6 +14,7 @@ mod lifecycle;
 mod lines;
 mod locked;
 mod log;
+mod look_behind;
 mod rewrite;
 mod scanning;
 mod session;

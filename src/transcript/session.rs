@@ -1,13 +1,17 @@
 //! An open transcript of our own store.
 
 use std::{
+    borrow::Cow,
     cell::Cell,
     io,
     path::{Path, PathBuf},
     sync::LazyLock,
 };
 
-use super::{Entries, Folded, KeyLock, OpenTranscript, Span, Spans, Store, Version, codec};
+use super::{
+    Entries, Folded, KeyLock, LineSource, OpenTranscript, Span, Spans, Store, Version, codec,
+    look_behind::LookBehind,
+};
 use crate::{
     clock,
     core::{
@@ -84,6 +88,13 @@ pub struct Session {
     file: OpenTranscript,
     /// A line was not what the state says, so the state is not kept for the next call.
     is_suspect: Cell<bool>,
+    look_behind: LookBehind,
+}
+
+impl LineSource for Session {
+    fn line(&self, span: Span) -> io::Result<Cow<'_, str>> {
+        self.look_behind.line(&self.file, span).map(Cow::Owned)
+    }
 }
 
 impl Session {
@@ -105,6 +116,7 @@ impl Session {
             path,
             file,
             is_suspect: Cell::new(false),
+            look_behind: LookBehind::default(),
         })
     }
 
@@ -120,6 +132,7 @@ impl Session {
             path,
             file,
             is_suspect: Cell::new(false),
+            look_behind: LookBehind::default(),
         })
     }
 
@@ -140,7 +153,7 @@ impl Session {
     }
 
     fn entries(&self) -> Entries<'_> {
-        self.cached.folded.entries(&self.file)
+        self.cached.folded.entries(self)
     }
 
     pub(super) fn spans(&self) -> &Spans {

@@ -18,7 +18,7 @@ fn under(name: &str, chat: &Chat) -> Value {
 
 #[tokio::test]
 async fn an_account_from_another_process_is_used_at_once_and_purged_with_its_token() {
-    let rig = Rig::new().await;
+    let rig = Rig::on_folder().await;
     let (chat, daemon) = (rig.start(Slack, Ines, "tenant words"), rig.daemon().await);
     rig.call("accounts.put", put("acme", "tenant-secret")).await;
     assert_eq!(

@@ -123,7 +123,7 @@ async fn a_turn_answers_its_askers_later_messages_and_nobody_elses() {
 #[tokio::test]
 async fn recorded_steps_outlive_a_crash_and_stand_in_the_order_of_their_attempts() {
     for platform in PLATFORMS {
-        let mut rig = Rig::new().await;
+        let mut rig = Rig::on_folder().await;
         let mut chat = rig.start(platform, Ines, "refund both");
         let first = claim(&rig, &chat, &chat.root).await;
         for _ in 0..2 {

@@ -133,7 +133,7 @@ async fn only_a_daemon_that_a_client_started_is_replaced_and_never_under_another
 
 #[tokio::test]
 async fn a_start_that_fails_names_the_cause_and_the_cure() {
-    let (rig, bot) = (Rig::new().await, bot());
+    let (rig, bot) = (Rig::on_folder().await, bot());
     let refusal =
         async |command: &mut Command| result_of(command).await["error"]["message"].to_string();
     let mut no_token = attaching(&rig, &bot);
@@ -169,7 +169,7 @@ async fn a_start_that_fails_names_the_cause_and_the_cure() {
 
 #[tokio::test]
 async fn commands_with_no_tokens_use_that_daemon_and_a_link_signs_in_once() {
-    let (rig, bot) = (Rig::new().await, bot());
+    let (rig, bot) = (Rig::on_folder().await, bot());
     let chat = rig.start(Slack, Ines, "root");
     result_of(&mut attaching(&rig, &bot)).await;
     let bare = async |args: &[&str]| {

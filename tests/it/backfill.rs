@@ -87,7 +87,7 @@ async fn a_damaged_cache_is_set_aside_and_rebuilt() {
 
 #[tokio::test]
 async fn transcripts_restored_from_backup_are_completed() {
-    let rig = Rig::new().await;
+    let rig = Rig::on_folder().await;
     let mut chat = rig.start(Slack, Ines, "root");
     let path = rig.transcript(&rig.sync(&chat).await);
     let backup = fs::read(&path).unwrap();
@@ -197,7 +197,7 @@ async fn a_discord_dm_has_no_root_and_a_forum_is_no_thread() {
 
 #[tokio::test]
 async fn a_torn_line_is_set_aside_and_a_bad_line_stays() {
-    let rig = Rig::new().await;
+    let rig = Rig::on_folder().await;
     let mut chat = rig.start(Slack, Ines, "root");
     let path = rig.transcript(&rig.sync(&chat).await);
     fs::OpenOptions::new()
@@ -215,7 +215,7 @@ async fn a_torn_line_is_set_aside_and_a_bad_line_stays() {
 
 #[tokio::test]
 async fn a_message_whose_line_is_damaged_is_adopted_again() {
-    let mut rig = Rig::new().await;
+    let mut rig = Rig::on_folder().await;
     let chat = rig.start(Slack, Ines, "root");
     let path = rig.transcript(&rig.sync(&chat).await);
     fs::write(
@@ -232,7 +232,7 @@ async fn a_message_whose_line_is_damaged_is_adopted_again() {
 
 #[tokio::test]
 async fn a_transcript_saved_by_an_editor_reads_as_a_clean_one() {
-    let mut rig = Rig::new().await;
+    let mut rig = Rig::on_folder().await;
     let mut chat = rig.start(Slack, Ines, "root");
     chat.post(Kofi, "last line");
     let path = rig.transcript(&rig.sync(&chat).await);
@@ -255,7 +255,7 @@ async fn a_transcript_saved_by_an_editor_reads_as_a_clean_one() {
 
 #[tokio::test]
 async fn a_newer_format_is_refused_untouched() {
-    let mut rig = Rig::new().await;
+    let mut rig = Rig::on_folder().await;
     let chat = rig.start(Slack, Ines, "root");
     let path = rig.transcript(&rig.sync(&chat).await);
     let newer =

@@ -114,7 +114,7 @@ async fn a_closed_pipe_is_no_error() {
 
 #[tokio::test]
 async fn doctor_names_each_fault_with_its_cure() {
-    let rig = Rig::with(Settings {
+    let rig = Rig::on_folder_with(Settings {
         slack: "channels = ['C0OPS']",
         discord: "channels = ['20']",
         ..Settings::default()

@@ -8,7 +8,7 @@ use crate::kit::{Platform::*, Who::*, *};
 #[tokio::test]
 async fn edits_deletions_and_restorations_are_appended_once() {
     for platform in PLATFORMS {
-        let mut rig = Rig::new().await;
+        let mut rig = Rig::on_folder().await;
         let mut chat = rig.start(platform, Ines, "root");
         let (wrong, gone) = (chat.post(Kofi, "Friday"), chat.post(Kofi, "secret"));
         let path = rig.transcript(&rig.sync(&chat).await);

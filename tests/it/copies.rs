@@ -164,7 +164,7 @@ async fn a_recorded_post_is_corrected_by_a_commit_and_by_a_later_edit_but_not_by
 
 #[tokio::test]
 async fn a_restored_backup_shows_nothing_that_was_erased_since() {
-    let mut rig = Rig::new().await;
+    let mut rig = Rig::on_folder().await;
     let chat = rig.start(Slack, Kofi, "I live in Elm Street");
     rig.sync(&chat).await;
     mirror(&rig.path("data/agents"), &rig.path("backup"));
@@ -270,7 +270,7 @@ async fn a_correction_that_is_committed_after_a_reset_reaches_the_archive() {
 
 #[tokio::test]
 async fn a_transcript_that_is_written_over_while_we_run_shows_nothing_erased() {
-    let rig = Rig::new().await;
+    let rig = Rig::on_folder().await;
     let mut chat = rig.start(Slack, Kofi, "the secret word");
     let path = rig.transcript(&rig.sync(&chat).await);
     let backup = std::fs::read(&path).unwrap();
@@ -293,7 +293,7 @@ async fn a_transcript_that_is_written_over_while_we_run_shows_nothing_erased() {
 
 #[tokio::test]
 async fn a_restored_download_of_an_erased_message_is_not_served() {
-    let rig = Rig::new().await;
+    let rig = Rig::on_folder().await;
     let chat = rig.start(Slack, Kofi, "see the file");
     let path = rig.transcript(&rig.sync(&chat).await);
     let hash = "ab".repeat(32);
@@ -316,7 +316,7 @@ async fn a_restored_download_of_an_erased_message_is_not_served() {
 
 #[tokio::test]
 async fn what_was_answered_before_an_earlier_releases_reset_stays_answered() {
-    let mut rig = Rig::new().await;
+    let mut rig = Rig::on_folder().await;
     let mut chat = rig.start(Slack, Ines, "root");
     let asked = chat.post(Ines, "drop the table");
     rig.take_turn(&chat, json!({ "trigger": asked })).await;
@@ -344,4 +344,20 @@ async fn what_was_answered_before_an_earlier_releases_reset_stays_answered() {
         )
         .await;
     assert_eq!(again["claim"], "answered");
+}
+
+#[tokio::test]
+async fn the_index_can_be_the_first_to_meet_a_restored_backup() {
+    let rig = Rig::on_folder().await;
+    let chat = rig.start(Slack, Kofi, "my address");
+    rig.sync(&chat).await;
+    mirror(&rig.path("data/agents"), &rig.path("backup"));
+    rig.call(
+        "users.erase",
+        json!({ "platform": "slack", "userId": Slack.user(Kofi) }),
+    )
+    .await;
+    mirror(&rig.path("backup"), &rig.path("data/agents"));
+    assert_eq!(rig.run(&["index"]).await.0, 0);
+    assert_eq!(rig.files_with("my address"), [] as [std::path::PathBuf; 0]);
 }

@@ -87,7 +87,7 @@ async fn the_sign_in_cookie_only_reads_and_leads_nowhere_else() {
 
 #[tokio::test]
 async fn tokens_that_are_not_set_are_generated_and_kept() {
-    let rig = Rig::new().await;
+    let rig = Rig::on_folder().await;
     let mut kept = None;
     for _ in 0..2 {
         let mut command = rig.command(&["run"]);
@@ -424,7 +424,7 @@ async fn a_deleted_or_purged_session_is_left_alone_until_a_call_names_it() {
 
 #[tokio::test]
 async fn a_restart_believes_a_summary_only_while_its_transcript_is_unchanged() {
-    let rig = Rig::with(following(NO_POLLS)).await;
+    let rig = Rig::on_folder_with(following(NO_POLLS)).await;
     let mut chat = threads(&rig, Slack, 1).remove(0);
     let path = rig.transcript(&rig.sync(&chat).await);
     let backup = std::fs::read(&path).unwrap();

@@ -105,7 +105,7 @@ async fn a_person_leaves_every_copy_and_no_fetch_or_commit_brings_them_back() {
 
 #[tokio::test]
 async fn quotations_go_and_a_restored_backup_is_erased_again() {
-    let mut rig = Rig::new().await;
+    let mut rig = Rig::on_folder().await;
     let mut chat = rig.start(Discord, Ines, "root");
     let quoted = chat.post(Kofi, "the secret word");
     chat.reply(Ines, "really?", &quoted);

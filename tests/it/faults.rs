@@ -27,7 +27,7 @@ async fn passing_faults_are_retried_a_bounded_number_of_times() {
             (Fault::answer(200, "<html>"), "unreadable"),
             (Fault::rate_limit(Duration::from_millis(1)), "rate_limited"),
         ] {
-            let rig = Rig::new().await;
+            let rig = Rig::on_folder().await;
             let chat = rig.start(platform, Ines, "root");
             rig.server.fail(fault.clone().on(platform.pages()));
             assert_eq!(outcome(&rig, &chat, json!({})).await, is("failed", code));
@@ -235,7 +235,7 @@ async fn endless_pages_and_oversize_threads_are_refused() {
 
 #[tokio::test]
 async fn a_folder_that_cannot_be_written_is_a_clear_error() {
-    let rig = Rig::new().await;
+    let rig = Rig::on_folder().await;
     rig.write("data", "a file where the folder should be");
     let (status, _, log) = rig
         .run(&["sync", &rig.start(Slack, Ines, "root").name()])

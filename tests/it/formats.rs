@@ -7,7 +7,7 @@ use crate::kit::*;
 
 #[tokio::test]
 async fn a_store_and_a_recording_of_format_1_open_whole() {
-    let rig = Rig::new().await;
+    let rig = Rig::on_folder().await;
     mirror(&fixture("formats/1/store"), &rig.path("data"));
     let recording = threadmend::Recording::load(&fixture("formats/1/recording.json")).unwrap();
     let thread = recording.threads().remove(0);
@@ -50,7 +50,7 @@ async fn a_store_and_a_recording_of_format_1_open_whole() {
 
 #[tokio::test]
 async fn a_batch_id_of_the_first_release_is_a_conflict_and_its_messages_stay_on_offer() {
-    let rig = Rig::new().await;
+    let rig = Rig::on_folder().await;
     mirror(&fixture("formats/1/open-batch/store"), &rig.path("data"));
     rig.server.play(
         threadmend::Recording::load(&fixture("formats/1/open-batch/recording.json")).unwrap(),
@@ -71,7 +71,7 @@ async fn a_batch_id_of_the_first_release_is_a_conflict_and_its_messages_stay_on_
 
 #[tokio::test]
 async fn a_store_and_a_recording_of_9da8f95_open_whole() {
-    let rig = Rig::new().await;
+    let rig = Rig::on_folder().await;
     let kept = |name: &str| fixture(&format!("formats/9da8f95/{name}"));
     mirror(&kept("store"), &rig.path("data"));
     // The channel has the thread's lead-in.

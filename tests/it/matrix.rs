@@ -231,7 +231,7 @@ async fn an_edit_event_reaches_a_message_that_a_turn_would_not_read_again() {
 
 #[tokio::test]
 async fn a_file_comes_from_the_homeserver() {
-    let rig = Rig::new().await;
+    let rig = Rig::on_folder().await;
     let mut chat = rig.start(Matrix, Ines, "root");
     let file = json!({ "content": { "msgtype": "m.file", "url": "mxc://example.org/log" } });
     chat.post_with(Kofi, "night.log", file);

@@ -106,7 +106,7 @@ async fn a_chain_of_summaries_goes_when_another_session_meets_a_change() {
 
 #[tokio::test]
 async fn an_erasure_takes_summaries_from_archives_and_from_a_restored_backup() {
-    let mut rig = Rig::new().await;
+    let mut rig = Rig::on_folder().await;
     let (mut chat, _) = summarized_twice(&rig, Discord).await;
     mirror(&rig.path("data/agents"), &rig.path("backup"));
     rig.call("sessions.reset", json!({ "sessionKey": chat.name() }))

@@ -281,7 +281,7 @@ async fn mentions_are_found_with_no_setting_and_a_quiet_thread_is_read_once_and_
 
 #[tokio::test]
 async fn a_mention_after_a_purge_is_listed_and_starts_no_session() {
-    let rig = Rig::new().await;
+    let rig = Rig::on_folder().await;
     let mut chat = rig.start(Slack, Ines, "my salary");
     let before = chat.post(Ines, &format!("{} before", Slack.mention()));
     rig.sync(&chat).await;

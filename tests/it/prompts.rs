@@ -245,7 +245,7 @@ async fn a_turn_that_nests_too_deep_is_refused_and_odd_arguments_stay_text() {
 async fn a_session_that_an_earlier_release_let_be_poisoned_opens_and_can_be_erased() {
     let deep = format!("{}1{}", r#"{"a":"#.repeat(126), "}".repeat(126));
     for poison in [&*deep, r#"{"$serde_json::private::RawValue":"x"}"#] {
-        let mut rig = Rig::new().await;
+        let mut rig = Rig::on_folder().await;
         let mut chat = rig.start(Slack, Kofi, "root");
         let batch = ask(&rig, &mut chat, "go", json!({})).await;
         answer(

@@ -26,7 +26,7 @@ proptest! {
         cursor: Option<prop::sample::Index>,
     ) {
         run(async {
-            let mut rig = Rig::new().await;
+            let mut rig = Rig::on_folder().await;
             rig.server.set_paging(Paging::of(page_size).newest_first(newest_first).root_once(root_once));
             let mut chat = rig.start(platform, authors[0], "root");
             for (number, &who) in authors.iter().enumerate().skip(1) {
@@ -50,7 +50,7 @@ proptest! {
     #[test]
     fn paging_with_before_yields_the_whole_family(turns_per_session in prop::collection::vec(0..4_usize, 1..45), limit in 1..40_usize) {
         run(async {
-            let rig = Rig::new().await;
+            let rig = Rig::on_folder().await;
             let (chat, mut expected) = (rig.start(Platform::Slack, Ines, "root"), Vec::new());
             let reset = async || rig.on(&chat, "sessions.reset", json!({ "sessionKey": "key" })).await;
             let commit = async |texts: &[String]| {

@@ -53,7 +53,7 @@ async fn each_recording_replays_the_same_at_every_page_size_and_order() {
 
 #[tokio::test]
 async fn a_session_with_its_cursor_stuck_at_the_root_adopts_none_of_the_bots_replies() {
-    let mut rig = Rig::new().await;
+    let mut rig = Rig::on_folder().await;
     let recording =
         threadmend::Recording::load(&fixture("recordings/recovered-session.json")).unwrap();
     let thread = recording.threads().remove(0);

@@ -39,7 +39,7 @@ async fn a_reset_adopts_the_thread_again_or_only_what_is_newer() {
 
 #[tokio::test]
 async fn a_reset_that_was_cut_short_is_finished_on_opening() {
-    let mut rig = Rig::new().await;
+    let mut rig = Rig::on_folder().await;
     let chat = rig.start(Slack, Ines, "root");
     let old = rig.transcript(&rig.sync(&chat).await);
     let reset = rig
@@ -134,7 +134,7 @@ async fn a_deleted_session_is_an_archive_that_history_does_not_read() {
 
 #[tokio::test]
 async fn a_purge_leaves_no_trace() {
-    let rig = Rig::new().await;
+    let rig = Rig::on_folder().await;
     let (chat, other) = (
         rig.start(Slack, Ines, "confidential"),
         rig.start(Slack, Ines, "public"),

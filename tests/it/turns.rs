@@ -165,7 +165,7 @@ async fn an_edit_from_before_the_first_fetch_still_applies_to_the_recorded_turn(
 
 #[tokio::test]
 async fn repeating_a_commit_changes_nothing() {
-    let mut rig = Rig::new().await;
+    let mut rig = Rig::on_folder().await;
     let chat = rig.start(Slack, Ines, "root");
     let batch = rig.on(&chat, "turn.begin", json!({})).await;
     for name in [
@@ -190,7 +190,7 @@ async fn repeating_a_commit_changes_nothing() {
 
 #[tokio::test]
 async fn a_commit_cut_at_any_byte_is_whole_or_absent() {
-    let mut rig = Rig::new().await;
+    let mut rig = Rig::on_folder().await;
     let chat = rig.start(Slack, Ines, "root");
     let path = rig.transcript(&rig.sync(&chat).await);
     let before = std::fs::read(&path).unwrap().len();

@@ -9,7 +9,7 @@ use crate::kit::{Platform::*, Who::*, *};
 
 #[tokio::test]
 async fn a_damaged_header_fails_its_own_session_everywhere_and_no_other() {
-    let mut rig = Rig::new().await;
+    let mut rig = Rig::on_folder().await;
     let (chat, other) = (
         rig.start(Slack, Ines, "root"),
         rig.start(Slack, Ines, "another"),
@@ -57,7 +57,7 @@ async fn a_damaged_header_fails_its_own_session_everywhere_and_no_other() {
 
 #[tokio::test]
 async fn a_line_that_is_json_but_wrong_is_skipped_and_doctor_finds_it() {
-    let rig = Rig::with(Settings {
+    let rig = Rig::on_folder_with(Settings {
         admission: "allow_bots = ['U0OURS']",
         ..Settings::default()
     })

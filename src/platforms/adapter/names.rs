@@ -26,6 +26,10 @@ const MOST_KEPT: NonZeroUsize = NonZeroUsize::new(50_000).unwrap();
 /// Of one message, the ids of this many people are kept.
 const MOST_MENTIONS: usize = 50;
 const LOOKUPS_AT_ONCE: usize = 4;
+/// While no name is known, those in a sample of a large page are looked up first. A few people write
+/// most of a page, which then need not be read twice.
+const SAMPLE: usize = 32;
+const LARGE_PAGE: usize = 256;
 /// A name must not hold up its message. One that comes too late is filled in afterwards.
 const TIME_FOR_WAITING: Duration = Duration::from_millis(1500);
 const TIME_FOR_BACKGROUND: Duration = Duration::from_secs(5);
@@ -170,16 +174,25 @@ impl NameCache {
             cache: self.clone(),
             read,
         };
-        pass = pass.run().await?;
-        if !pass.missing.is_empty() {
-            let cx = cx.within(match (patience, cx.priority()) {
+        let for_names = || {
+            cx.within(match (patience, cx.priority()) {
                 (Patience::UntilDeadline, _) => cx.remaining(),
                 (Patience::Brief, Priority::Waiting) => TIME_FOR_WAITING.min(cx.remaining() / 2),
                 (Patience::Brief, _) => TIME_FOR_BACKGROUND.min(cx.remaining() / 2),
-            });
-            self.look_up_all(std::mem::take(&mut pass.missing), &cx, look_up)
+            })
+        };
+        let mut asked = BTreeSet::new();
+        if pass.raw.len() >= LARGE_PAGE && self.0.read().is_empty() {
+            pass = pass.run(SAMPLE).await?;
+            asked = std::mem::take(&mut pass.missing);
+            self.look_up_all(asked.clone(), &for_names(), &look_up)
                 .await;
-            pass = pass.run().await?;
+        }
+        pass = pass.run(usize::MAX).await?;
+        let unasked = &pass.missing - &asked;
+        if !unasked.is_empty() {
+            self.look_up_all(unasked, &for_names(), &look_up).await;
+            pass = pass.run(usize::MAX).await?;
         }
 
         let advice = "the platform sent an entry without an id; the rest was kept, and the next sync tries again";
@@ -234,11 +247,16 @@ struct Pass<R> {
 }
 
 impl<R: Fn(&Value, &mut Names) -> Option<Post> + Send + Sync + 'static> Pass<R> {
-    /// Reads the messages that are unread or lacked a name, off the async runtime.
-    async fn run(mut self) -> Result<Self, Reason> {
+    /// Reads those of the first `count` messages that are unread or lacked a name, off the async runtime.
+    async fn run(mut self, count: usize) -> Result<Self, Reason> {
         let work = move || {
             let (cache, read) = (&self.cache, &self.read);
-            let messages = self.raw.par_iter().zip(&mut self.posts).with_min_len(128);
+            let messages = self
+                .raw
+                .par_iter()
+                .zip(&mut self.posts)
+                .take(count)
+                .with_min_len(128);
             let unread = messages
                 .filter(|(_, post)| post.as_ref().is_none_or(|post| post.unnamed.is_some()));
             self.missing.par_extend(unread.flat_map_iter(|(raw, slot)| {
