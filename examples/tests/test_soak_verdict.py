@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from soak.verdict import DATABASE_RESTART, Disruption, Evidence, Question, faults
+from postgres_soak.verdict import DATABASE_RESTART, Disruption, Evidence, Question, faults
 
 NAMES = {"call 1", "result 1", "Yes."}
 

@@ -49,6 +49,8 @@ pub fn attach(threadmend: &Threadmend, args: &AttachArgs) -> Result<Report> {
             start(&config, &clients)?
         }
     };
+    // Another client's daemon may have put its token into the store since this process first looked.
+    threadmend.parts.storage.catch_up()?;
     let token = Tokens::of_daemon(
         &config,
         &*threadmend.parts.storage.shelf(),

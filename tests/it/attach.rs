@@ -73,7 +73,10 @@ async fn clients_share_one_daemon_which_comes_back_after_a_kill_and_ends_with_th
         1,
         "{all:?}"
     );
-    assert!(all.iter().all(|attached| attached["url"] == all[0]["url"]));
+    assert!(
+        all.iter().all(|attached| attached["url"] == all[0]["url"]),
+        "{all:?}"
+    );
 
     let kill = format!("kill -9 {}", notice(&rig)["pid"]);
     Command::new("sh")

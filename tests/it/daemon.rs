@@ -195,7 +195,8 @@ async fn one_daemon_a_folder_and_a_clean_stop() {
 #[tokio::test]
 async fn a_restart_reads_only_the_threads_that_changed() {
     for platform in PLATFORMS {
-        let rig = Rig::with(following(NO_POLLS)).await;
+        // On a shared store the accounts would stay with the killed daemon for some seconds.
+        let rig = Rig::on_folder_with(following(NO_POLLS)).await;
         let mut chats = threads(&rig, platform, 20);
         rig.daemon().await.kill().await;
         chats[3].post(Kofi, "while down");

@@ -106,8 +106,8 @@ async fn documents_are_inline_or_named_and_their_text_is_erased_with_them() {
 #[tokio::test]
 async fn a_bot_that_takes_no_conversation_gets_the_triggers_files() {
     let (rig, batch) = turn_with(vec![("notes.txt", b"hello".to_vec())], json!({})).await;
-    let path = rig
-        .path("data")
-        .join(batch["triggerFiles"][0]["path"].as_str().unwrap());
-    assert_eq!(std::fs::read_to_string(path).unwrap(), "hello");
+    assert_eq!(
+        rig.stored(&batch["triggerFiles"][0]["path"]).await,
+        b"hello"
+    );
 }

@@ -44,7 +44,10 @@ fn kofi(platform: Platform) -> Value {
 async fn a_person_leaves_every_copy_and_no_fetch_or_commit_brings_them_back() {
     let (mut rig, mut chat, shared) = with_shared_file("").await;
     let archive = rig.transcript(&rig.sync(&chat).await);
-    fs::write(archive.with_added_extension("torn-1"), "the secret word").unwrap();
+    // Only a folder can be left with the torn end of a write.
+    if rig.database.is_none() {
+        fs::write(archive.with_added_extension("torn-1"), "the secret word").unwrap();
+    }
     rig.call("sessions.reset", json!({ "sessionKey": chat.name() }))
         .await;
     chat.post(Ines, "still mine");

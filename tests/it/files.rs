@@ -93,16 +93,13 @@ async fn a_file_is_stored_once_and_only_slack_gets_a_token() {
         rig.sync(&chat).await;
         rig.sync_full(&chat).await;
         let file = &attachments(&rig, &chat).await[0];
-        assert_eq!(
-            std::fs::read_to_string(rig.path("data").join(file["path"].as_str().unwrap())).unwrap(),
-            "content of /a"
-        );
+        assert_eq!(rig.stored(&file["path"]).await, b"content of /a");
         assert_eq!(
             (host.take_log(), &file["sizeBytes"]),
             (vec![("/a".into(), platform == Slack)], &json!(13))
         );
     }
-    assert_eq!(files_under(&rig.path("data/files")).len(), 1);
+    assert_eq!(rig.files_with("content of /a").len(), 1);
 }
 
 #[tokio::test]

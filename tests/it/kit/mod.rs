@@ -271,6 +271,22 @@ impl Rig {
         )
     }
 
+    /// The content of a download, by the `path` of its attachment.
+    pub async fn stored(&self, path: &Value) -> Vec<u8> {
+        let path = path.as_str().unwrap();
+        if self.database.is_none() {
+            return fs::read(self.path("data").join(path)).unwrap();
+        }
+        self.daemon()
+            .await
+            .get(&format!("/{path}"))
+            .await
+            .bytes()
+            .await
+            .unwrap()
+            .into()
+    }
+
     /// The files in the data folder or the database that hold this text.
     pub fn files_with(&self, text: &str) -> Vec<PathBuf> {
         let holds = |path: &PathBuf| {

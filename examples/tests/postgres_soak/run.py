@@ -21,7 +21,7 @@ from .postgres import Postgres
 from .verdict import Disruption, Evidence, Question
 from .workspaces import ROOT, Workspaces
 
-REPLICA = Example("Many workspaces", "tests/soak/replica.py", Workspaces)
+REPLICA = Example("Many workspaces", "tests/postgres_soak/replica.py", Workspaces)
 QUESTIONS_A_SECOND = 4
 CALM_SECONDS = 4
 QUESTION = re.compile(r"Question \d+\?")

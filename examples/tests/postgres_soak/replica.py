@@ -13,8 +13,8 @@ from threadmend.connection import Connection
 
 from harness.fake_chat import BOT
 from harness.fake_slack import BOT_ID, USERS
+from postgres_soak.workspaces import TEAMS, token_of
 from slack_oauth import make_app
-from soak.workspaces import TEAMS, token_of
 
 
 def note_acknowledged_writes(file):
