@@ -22,7 +22,9 @@ from cases import (
     limits,
     outage,
     pages,
+    quota,
     recall,
+    steady,
     stores,
     turn,
 )
@@ -54,6 +56,8 @@ CASES: dict[str, Callable[[Bench], Figures]] = {
     "busy": stores.busy,
     "postgres": stores.turn,
     "emptydisk": stores.empty_disk,
+    "steady": steady.memory_over_time,
+    "spent": quota.spent,
     "catchup": outage.catch_up,
 }
 

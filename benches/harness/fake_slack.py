@@ -25,6 +25,8 @@ class FakeSlack(socketserver.ThreadingTCPServer):
         self.url = f"http://127.0.0.1:{self.server_address[1]}"
         self.workspace = workspace
         self.seconds_to_answer = 0.0
+        # Of `conversations.replies`. The benchmarks that set it end within a minute.
+        self.reads_left: int | None = None
         self._requests: Counter[str] = Counter()
         self._counting = threading.Lock()
 
@@ -33,6 +35,14 @@ class FakeSlack(socketserver.ThreadingTCPServer):
         with self._counting:
             taken, self._requests = self._requests, Counter()
         return taken
+
+    def refuses(self, method: str) -> bool:
+        """Whether the request is past the quota."""
+        with self._counting:
+            if self.reads_left is None or method != "conversations.replies":
+                return False
+            self.reads_left -= 1
+            return self.reads_left < 0
 
     def answer(self, method: str, form: Form) -> bytes:
         with self._counting:
@@ -140,8 +150,13 @@ class _Connection(socketserver.StreamRequestHandler):
                 length = int(value)
         path, _, query = target.partition("?")
         form = dict(parse_qsl(query) + parse_qsl(self.rfile.read(length).decode()))
-        body = self.server.answer(path.removeprefix("/api/"), form)
+        method = path.removeprefix("/api/")
+        if self.server.refuses(method):
+            status = b"429 Too Many Requests\r\nRetry-After: 60"
+            body = _json(ok=False, error="ratelimited")
+        else:
+            status, body = b"200 OK", self.server.answer(method, form)
         self.wfile.write(
-            b"HTTP/1.1 200 OK\r\nContent-Type: application/json; charset=utf-8\r\n"
-            b"Content-Length: %d\r\n\r\n%b" % (len(body), body)
+            b"HTTP/1.1 %b\r\nContent-Type: application/json; charset=utf-8\r\n"
+            b"Content-Length: %d\r\n\r\n%b" % (status, len(body), body)
         )
