@@ -43,8 +43,8 @@ def _with_context(bench: Bench, turns: int, at_once: bool, quota: int, is_plain:
 
             def post(thread: Thread, text: str) -> Json:
                 ts, user = workspace.reply(thread, text), next(iter(PEOPLE))
-                place = {"channel": thread.channel, "thread_ts": thread.root}
-                return {"type": "message", "ts": ts, "user": user, "text": text} | place
+                place: Json = {"channel": thread.channel, "thread_ts": thread.root}
+                return {"type": "message", "ts": ts, "user": user, "text": text, **place}
 
             def has_context(number: int) -> bool:
                 thread, warning = threads[number % len(threads)], f"Do not restart db{number}."

@@ -239,7 +239,7 @@ pub fn corrections_of_copy(state: &SessionState, posts: &[(MessageId, Content)])
 
 fn correction(stored: &MessageState, content: Content) -> Option<Entry> {
     let text = text_hash(&text_of(&content));
-    let shown = match stored.fetched.filter(|_| stored.shows_platform_content()) {
+    let shown = match stored.fetched().filter(|_| stored.shows_platform_content()) {
         Some(fetched) => fetched.text,
         None => stored.recorded?.text,
     };
@@ -363,7 +363,7 @@ impl Knowledge<'_> {
         if delivery.deleted {
             return false;
         }
-        let Some(fetched) = message.fetched else {
+        let Some(fetched) = message.fetched() else {
             return true;
         };
         let event_source = trigger.and_then(|trigger| trigger.source);

@@ -150,7 +150,7 @@ impl Merger<'_> {
             .stored(&post.id)
             .filter(|stored| !stored.is_deleted() && !stored.is_unconfirmed)?;
         let known = stored
-            .fetched
+            .fetched()
             .filter(|known| known.source == Some(post.source))?;
         let mut rendition = self.render(post);
         rendition.meta.fetched_at = stored.fetched_at;
@@ -316,7 +316,7 @@ impl Merger<'_> {
         }
         let rendition = self.render(post);
         let fetched = Fetched::from(&rendition.meta);
-        let is_news = match stored.fetched.filter(|_| stored.shows_platform_content()) {
+        let is_news = match stored.fetched().filter(|_| stored.shows_platform_content()) {
             Some(_) => is_edit(stored, &fetched),
             None => fetched.text != recorded.text,
         };
@@ -461,7 +461,7 @@ pub(super) fn revision(
 
 /// An edit changes both what the author wrote and how it reads.
 pub(super) fn is_edit(stored: &MessageState, fetched: &Fetched) -> bool {
-    let Some(known) = stored.fetched else {
+    let Some(known) = stored.fetched() else {
         // A recorded turn has no source to compare with, so the platform's edit mark decides.
         let differs = stored
             .recorded
@@ -482,7 +482,7 @@ pub(super) fn is_edit(stored: &MessageState, fetched: &Fetched) -> bool {
 /// preview, or whom it mentions and forwards.
 fn fills_in(stored: &MessageState, fetched: &Fetched) -> bool {
     // An anonymized transcript has no hashes, and takes them from the first fetch.
-    let Some(known) = stored.fetched.filter(|known| known.source.is_some()) else {
+    let Some(known) = stored.fetched().filter(|known| known.source.is_some()) else {
         return true;
     };
     let has_more = fetched.missing_parts < known.missing_parts

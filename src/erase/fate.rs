@@ -111,7 +111,10 @@ impl Findings {
                     .author()
                     .is_some_and(|author| erasures.covers_author(thread, &author.id, known_at)))
             };
-            if erasures.has_people() && message.fetched.is_some_and(|fetched| fetched.has_forwards)
+            if erasures.has_people()
+                && message
+                    .fetched()
+                    .is_some_and(|fetched| fetched.has_forwards)
             {
                 let is_due = |forward: &Forward| {
                     forward.is_due(|author, time| policy.takes(thread, author, time))
@@ -137,7 +140,7 @@ impl Findings {
                 self.newest_expired = self.newest_expired.max(Some(message.time));
             } else if !message.is_unconfirmed && (message.is_deleted() || message.was_edited()) {
                 let text = message
-                    .fetched
+                    .fetched()
                     .map(|fetched| fetched.text)
                     .filter(|_| !message.is_deleted());
                 let change = LatestFetch {
@@ -173,7 +176,7 @@ impl Findings {
             let Some(trigger) = turn.trigger.as_ref().and_then(|id| state.named(id)) else {
                 continue;
             };
-            if trigger.fetched.is_some() || trigger.author_hash.is_none() {
+            if trigger.fetched().is_some() || trigger.author_hash.is_none() {
                 continue;
             }
             let is_erased = |asker: &TriggerAuthor| policy.takes(thread, &asker.id, asker.time);
@@ -198,7 +201,7 @@ impl Findings {
             return false;
         };
         let own_text = message
-            .fetched
+            .fetched()
             .map(|fetched| fetched.text)
             .or(message.recorded.map(|recorded| recorded.text));
         !message.is_recorded_answer()

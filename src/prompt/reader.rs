@@ -119,7 +119,7 @@ impl MessageReader<'_> {
         }
         let sent_along = self.session()?.quote(reply)?;
         match stored {
-            Some(stored) if stored.fetched.is_some() || sent_along.is_none() => {
+            Some(stored) if stored.fetched().is_some() || sent_along.is_none() => {
                 Ok(quote_of(&self.message(stored)?))
             }
             _ => Ok(sent_along),

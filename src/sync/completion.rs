@@ -240,7 +240,7 @@ fn wanted(
         let has_failed = |post: &&Post| {
             state
                 .stored(&post.id)
-                .and_then(|stored| stored.fetched)
+                .and_then(|stored| stored.fetched())
                 .is_some_and(|fetched| {
                     !fetched.awaits_download
                         && (retries == Retries::All || fetched.retries_download)

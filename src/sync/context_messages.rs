@@ -94,7 +94,7 @@ impl Chains {
             let is_stored = move |session: Option<&Session>| {
                 Ok(Session::state_or_empty(session)
                     .stored(&wanted)
-                    .is_some_and(|message| message.fetched.is_some()))
+                    .is_some_and(|message| message.fetched().is_some()))
             };
             if run
                 .writer

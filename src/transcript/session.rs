@@ -204,7 +204,10 @@ impl Session {
     }
 
     pub fn mentions(&self, message: &MessageState) -> Result<Vec<Mention>> {
-        if !message.fetched.is_some_and(|fetched| fetched.has_mentions) {
+        if !message
+            .fetched()
+            .is_some_and(|fetched| fetched.has_mentions)
+        {
             return Ok(Vec::new());
         }
         Ok(self.fetched_meta(message)?.mentions)
@@ -237,7 +240,7 @@ impl Session {
     /// What the message replies to, as its latest fetch showed that.
     pub fn quote(&self, message: &MessageState) -> Result<Option<Quote>> {
         let has_quote = message
-            .fetched
+            .fetched()
             .is_some_and(|fetched| fetched.quote.is_some());
         if !has_quote {
             return Ok(None);

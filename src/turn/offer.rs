@@ -285,7 +285,7 @@ fn covers(state: &SessionState, batch: &Batch) -> Vec<MessageId> {
 fn unknown_author(post: &Post, state: &SessionState, rules: Rules) -> Option<TriggerAuthor> {
     let is_known = state
         .stored(&post.id)
-        .is_some_and(|stored| stored.fetched.is_some());
+        .is_some_and(|stored| stored.fetched().is_some());
     let author = rules.author(&post.sender);
     let has_id = post.sender.user.is_some() || post.sender.bot.is_some();
     (has_id && !is_known).then_some(TriggerAuthor {
@@ -324,7 +324,7 @@ fn trigger_reply(
         reader
             .state
             .stored(id)
-            .filter(|stored| stored.fetched.is_some()),
+            .filter(|stored| stored.fetched().is_some()),
         event,
     ) {
         (Some(stored), _) if reader.has_replies => {

@@ -126,7 +126,8 @@ impl SessionState {
         let message = &mut self.messages[index.get()];
         let before = message.delivery;
         change(&mut message.delivery);
-        // No batch can be older than the entry that first held the message and still cover it.
+        // A batch covers a message only if the message was stored before the batch began. So
+        // nobody asks how the message stood before its first entry.
         if message.delivery != before && message.since != Some(seq) {
             self.undo.push(Undo {
                 seq,
@@ -137,7 +138,7 @@ impl SessionState {
 
         let delivery = message.delivery;
         let is_live =
-            |has: fn(Fetched) -> bool| !delivery.deleted && message.fetched.is_some_and(has);
+            |has: fn(Fetched) -> bool| !delivery.deleted && message.fetched().is_some_and(has);
         let memberships = [
             (
                 &mut self.pending,
@@ -268,7 +269,7 @@ impl SessionState {
 
     fn note_fetch(&mut self, index: MessageIndex, meta: &Meta) {
         let state = &mut self.messages[index.get()];
-        state.fetched = Some(Fetched::from(meta));
+        state.fetched = Some(Box::new(Fetched::from(meta)));
         state.fetched_at = meta.fetched_at;
         state.is_sighted |= !meta.unconfirmed;
         state.is_unconfirmed = meta.unconfirmed;

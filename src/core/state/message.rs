@@ -46,8 +46,8 @@ pub struct MessageState {
     pub recorded: Option<Recorded>,
     /// Its newest revision that is not a deletion.
     pub revision: Option<Seq>,
-    /// What the latest fetch of it found.
-    pub fetched: Option<Fetched>,
+    /// Boxed, because recorded turns have none and would carry its room.
+    pub(super) fetched: Option<Box<Fetched>>,
     /// It was erased. It has no lines then, and never gets any.
     pub is_erased: bool,
     /// Its newest line comes from an event, and no read has confirmed that.
@@ -198,6 +198,11 @@ impl MessageState {
         }
     }
 
+    /// What the latest fetch of it found.
+    pub fn fetched(&self) -> Option<Fetched> {
+        self.fetched.as_deref().copied()
+    }
+
     pub fn is_stored(&self) -> bool {
         self.since.is_some()
     }
@@ -244,7 +249,7 @@ impl MessageState {
     pub fn was_edited(&self) -> bool {
         self.rewritten
             || self
-                .fetched
+                .fetched()
                 .is_some_and(|fetched| fetched.edited_at.is_some())
     }
 
@@ -258,7 +263,7 @@ impl MessageState {
             return self.rewritten && self.revision.is_some();
         }
         let differs = self
-            .fetched
+            .fetched()
             .is_some_and(|fetched| fetched.text != recorded.text);
         self.was_edited() && differs
     }

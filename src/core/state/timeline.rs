@@ -214,9 +214,9 @@ impl SessionState {
         let runs = turns.split(|&turn| self.at(turn).stands_alone());
         let runs: Vec<&[MessageIndex]> = runs.filter(|run| !run.is_empty()).collect();
         let seq = self.seq();
-        let group = |turns: Vec<MessageIndex>| TurnGroup {
+        let group = |turns: &[MessageIndex]| TurnGroup {
             seq,
-            turns,
+            turns: turns.into(),
             has_own_place: false,
             trigger,
             is_shared,
@@ -230,10 +230,10 @@ impl SessionState {
                     .extend(runs.concat());
                 earlier_group
             }
-            (None, Some(follows)) => Some(self.add_group(follows, group(runs.concat()))),
+            (None, Some(follows)) => Some(self.add_group(follows, group(&runs.concat()))),
             (None, None) => runs
                 .into_iter()
-                .filter_map(|run| self.add_group_at_own_place(group(run.to_vec())))
+                .filter_map(|run| self.add_group_at_own_place(group(run)))
                 .last(),
         };
         if let Some(running) = turn.and_then(|turn| self.running.get_mut(&turn)) {
@@ -258,7 +258,11 @@ impl SessionState {
 
     /// It gives where the group can be found again.
     fn add_group(&mut self, follows: MessageIndex, group: TurnGroup) -> (MessageIndex, usize) {
-        let groups = self.groups.entry(follows).or_default();
+        // Nearly every message has one group at most, and a vector would make room for four.
+        let groups = self
+            .groups
+            .entry(follows)
+            .or_insert_with(|| Vec::with_capacity(1));
         groups.push(group);
         (follows, groups.len() - 1)
     }
