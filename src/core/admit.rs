@@ -35,7 +35,7 @@ pub struct Rules<'a> {
     pub thread: &'a ThreadRef,
     /// The session began with a reset after this message.
     pub after: Option<SortKey>,
-    /// The bot records each of its posts by id, and has asked for those that it did not.
+    /// `ownPosts`: the bot names its posts in commits, and any that no commit names is adopted.
     pub own_posts: bool,
 }
 
@@ -49,7 +49,7 @@ fn names(list: &[String], sender: &Sender) -> bool {
 }
 
 impl Admission {
-    /// Whether it is a person whom `untrusted = "drop"` drops.
+    /// Whether the sender is a person whose messages `untrusted = "drop"` leaves out.
     pub fn drops(&self, sender: &Sender) -> bool {
         let author = self.author(sender);
         self.untrusted == Untrusted::Drop && author.kind == AuthorKind::Human && !author.trusted
@@ -100,8 +100,8 @@ impl Rules<'_> {
         }
     }
 
-    /// Whether a reply to this message may quote it. Who may be quoted is wider than who is
-    /// adopted, because a quotation is not an adoption.
+    /// Whether a reply may quote this message. A quotation is not an adoption, so a bot's reply may
+    /// be quoted too.
     pub fn may_quote(&self, post: &Post, author: &Author) -> bool {
         !post.system && self.verdict_on_content(post, author) == Verdict::Adopt
     }
@@ -109,7 +109,8 @@ impl Rules<'_> {
     fn may_speak(&self, post: &Post, author: &Author) -> bool {
         match (author.kind, post.placement) {
             (AuthorKind::Human, _) | (_, Placement::Root | Placement::LeadIn) => true,
-            // Our replies go to a channel's top level too, so there they are no roots.
+            // Our bot posts its answers at a channel's top level too, so a post of ours there does
+            // not count as a root.
             (AuthorKind::Ours, _) => self.own_posts,
             (AuthorKind::Bot, Placement::TopLevel) => true,
             (AuthorKind::Bot, Placement::Reply) => {

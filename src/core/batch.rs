@@ -42,7 +42,7 @@ pub enum Change {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Batch {
-    /// The transcript's last entry at the time.
+    /// The transcript's last entry when the batch was made.
     pub at: Seq,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub trigger: Option<Trigger>,
@@ -64,16 +64,16 @@ pub struct Batch {
     /// The format of the conversation, if one was asked for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub format: Option<Format>,
-    /// What that conversation left out.
+    /// What the conversation left out to fit its budget.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cut: Option<Cut>,
-    /// How many messages that was. Older commits do not say.
+    /// How many messages the cut left out. Commits of earlier releases do not record this.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub dropped: Option<usize>,
-    /// That conversation had the model's reasoning.
+    /// The conversation included the model's reasoning.
     #[serde(skip_serializing_if = "is_default")]
     pub keep_reasoning: bool,
-    /// It goes on past the trigger, to the newest message.
+    /// The batch goes on past the trigger, to the newest message.
     #[serde(skip_serializing_if = "is_default")]
     pub up_to_now: bool,
     /// With `up_to_now`, the message that its turns stand after, unless that is the trigger.
@@ -155,7 +155,7 @@ pub struct Cut {
 }
 
 impl Cut {
-    /// False if it only empties tool results and files.
+    /// Whether the cut leaves out any message, and does not only empty tool results and files.
     pub fn drops_any(&self) -> bool {
         self.bots_from > Place::START
     }
@@ -170,7 +170,7 @@ impl Cut {
 }
 
 impl Batch {
-    /// The place before which its messages stand.
+    /// The batch holds only messages that stand before this place.
     pub fn end(&self) -> SortKey {
         let trigger = self.trigger.as_ref().filter(|_| !self.up_to_now);
         trigger
@@ -190,7 +190,7 @@ impl Batch {
         message.order < self.end() && !self.is_trigger(message) && !self.exclude.contains(id)
     }
 
-    /// Whether the transcript held the message at the time.
+    /// Whether the transcript already held the message when the batch was made.
     pub fn knew_of(&self, message: &MessageState) -> bool {
         message.since.is_some_and(|since| since <= self.at)
     }

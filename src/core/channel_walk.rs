@@ -1,7 +1,8 @@
 //! One pass over a channel's pages, newest first.
 //!
-//! A channel has no start that is worth reaching. A session reads a window of it at first, and
-//! from then on what is new, up to a limit. The transcript keeps the stretches that were read.
+//! A channel may be years long, so it is never read from its start. A session reads a window of it
+//! at first, and from then on what is new, up to a limit. The transcript keeps the stretches that
+//! were read.
 
 use serde::{Deserialize, Serialize};
 
@@ -107,7 +108,7 @@ impl ChannelWalk {
         let known: Vec<Stretch> = state.stretches().collect();
         let phase = match known.last() {
             None => WalkPhase::New {
-                // The window opens before the messages that events have brought meanwhile.
+                // Messages that only events have brought do not use up the window.
                 room: allowance.window + state.unconfirmed().count(),
                 overlap_from: SortKey::START,
             },
@@ -134,7 +135,7 @@ impl ChannelWalk {
         }
     }
 
-    /// Whether the session had not had this message's place in any reading before.
+    /// Whether this place is after all that the session had read when the walk began.
     pub fn is_new(&self, order: SortKey) -> bool {
         self.known.last().is_none_or(|last| order > last.through)
     }
@@ -160,7 +161,8 @@ impl ChannelWalk {
         self.reached_at.map(Unread::Before)
     }
 
-    /// Its token is no longer good, so it has no place to go on from.
+    /// Call it when the platform has dropped the page token. [`Self::unread`] then gives None, so
+    /// the walk is not saved to be resumed.
     pub fn abandon(&mut self) {
         self.reached_at = None;
     }
@@ -169,7 +171,8 @@ impl ChannelWalk {
     pub fn next_request(&self) -> Option<Backward> {
         match self.phase {
             WalkPhase::New { room, overlap_from } => {
-                // One message more than there is room for shows whether a gap is left.
+                // Ask for more than there is room for. The extra messages show whether the new ones
+                // join the known ones or leave a gap.
                 let extra = if self.known.is_empty() {
                     0
                 } else {
@@ -222,10 +225,11 @@ impl ChannelWalk {
         }
 
         self.reached_at = posts.first().map(|oldest| oldest.time).or(self.reached_at);
-        // What lies in an earlier gap stays there.
+        // Messages in a gap that an earlier walk left are not adopted.
         posts.retain(|post| self.is_new(post.order) || self.is_known(post.order));
         let mut read = None;
-        // A walk that was cut short may have stored some of what is new, so that is judged too.
+        // A walk that was cut short may have stored some of the new messages, so deletions are
+        // looked for in the new part too.
         let mut new_part = None;
         if let WalkPhase::New { room, overlap_from } = self.phase {
             let first_new = posts.partition_point(|post| !self.is_new(post.order));

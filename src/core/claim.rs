@@ -44,7 +44,8 @@ pub struct Claimant {
     pub trigger: MessageId,
     /// The trigger's place, if it is known.
     pub order: Option<SortKey>,
-    /// A hash of its asker's id, if that is known and its turn will take in their later messages.
+    /// With `upToNow`, a hash of the asker's id, if that is known. The turn will answer that
+    /// asker's later messages too.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub gathers_for: Option<u64>,
 }
@@ -102,16 +103,18 @@ impl Tenure {
     }
 }
 
-/// A trigger whose caller was sent away, because another waits for the same asker.
+/// A trigger whose caller was told `duplicate`, because an earlier caller waits to answer the same
+/// asker. That caller must now answer this trigger too.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct Handover {
     trigger: MessageId,
-    /// The trigger of the caller that waits, by which it is known when it calls again.
+    /// The waiting caller's own trigger. Unlike its ticket, this stays the same when it calls
+    /// again.
     to: MessageId,
     term: Term,
 }
 
-/// Longer than any caller goes on calling.
+/// A handover is kept for longer than any caller goes on repeating its call.
 const HANDOVER_LASTS: Millis = 24 * 3_600_000;
 
 /// Tells whether a commit has answered a message.
@@ -153,7 +156,8 @@ impl Claims {
         claim
     }
 
-    /// For a claimant that is not ready to hold the session. `Busy` means that it has its place.
+    /// Gives the claimant a place among those who wait, and never the session, because it is still
+    /// settling. `Busy` means that it has that place.
     pub fn stand_by(&mut self, claimant: &Claimant, is_answered: IsAnswered, wait: Term) -> Claim {
         let claim = self.decide(claimant, is_answered, wait.from);
         self.holder.take_if(|holder| holder.claimant.is(claimant));
@@ -165,8 +169,8 @@ impl Claims {
         Claim::Busy
     }
 
-    /// Asks again as a call ends, and tells what else its turn will answer. A call whose repeat has
-    /// taken its claim does not get it back.
+    /// Asks again as `turn.begin` returns, and notes in `covers` the other messages that the turn
+    /// will answer. If a repeat of the call has taken the claim meanwhile, the repeat keeps it.
     pub fn confirm(
         &mut self,
         claimant: &Claimant,
@@ -209,7 +213,8 @@ impl Claims {
             .retain(|waiter| waiter.claimant.ticket != ticket);
     }
 
-    /// A commit releases its claim, and settles what was handed over to its trigger.
+    /// Releases a committed turn's claim. It also forgets the handovers to that turn's trigger, and
+    /// those that are answered.
     pub fn finish(&mut self, ticket: u64, trigger: Option<&MessageId>, is_answered: IsAnswered) {
         self.release(ticket);
         self.handovers
@@ -237,7 +242,7 @@ impl Claims {
         }
     }
 
-    /// Its own trigger, and those that it has taken over.
+    /// The unanswered ones among the claimant's own trigger and those that were handed over to it.
     fn unanswered(&self, claimant: &Claimant, is_answered: IsAnswered) -> Vec<MessageId> {
         let taken_over = self
             .handovers
@@ -249,7 +254,7 @@ impl Claims {
         triggers.filter(|id| !is_answered(id)).cloned().collect()
     }
 
-    /// The trigger of a caller that came earlier.
+    /// The trigger of an earlier caller that waits to answer the same asker.
     fn waiter_for_same_asker(&self, claimant: &Claimant) -> Option<MessageId> {
         let asker = claimant.gathers_for?;
         let waiters = self.waiters.iter().map(|waiter| &waiter.claimant);
@@ -271,7 +276,8 @@ impl Claims {
         }));
     }
 
-    /// One who holds it already keeps what is known of it, such as its `callId`.
+    /// Makes the claimant the holder. If it is that already, only its term changes, because a
+    /// renewal knows neither its `callId` nor what it covers.
     fn hold(&mut self, claimant: &Claimant, term: Term) {
         let own = self
             .holder

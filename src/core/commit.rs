@@ -74,7 +74,7 @@ pub struct CommitPlan {
 }
 
 impl CommitRequest {
-    /// One that records and acknowledges nothing.
+    /// A request that records and acknowledges nothing.
     pub fn new(kind: CommitKind, thread: ThreadRef, now: Millis) -> Self {
         Self {
             kind,
@@ -107,7 +107,7 @@ impl CommitRequest {
             has_tools: !turn.tool_blocks().is_empty(),
         });
         let trigger = self.batch.as_ref().and_then(|batch| batch.trigger.as_ref());
-        // The action may have been a command.
+        // An erased action has only its id left, so it is treated as a command, which is private.
         let is_private = trigger.is_some_and(|trigger| trigger.id.is_of_an_action());
         let mut parts = step_parts(&shapes.collect::<Vec<_>>(), is_private).into_iter();
         self.turns.retain_mut(|turn| {
@@ -169,7 +169,7 @@ pub fn plan(state: &SessionState, mut request: CommitRequest) -> CommitPlan {
 
     commit.batch = request.batch.map(|batch| match request.kind {
         CommitKind::Final => batch,
-        // Only where its turns stand is of any use later.
+        // Such a commit acknowledges no batch, so it keeps only the fields that place its turns.
         CommitKind::Interim | CommitKind::Inherited => Batch {
             trigger: batch.trigger,
             after: batch.after,
@@ -184,8 +184,8 @@ pub fn plan(state: &SessionState, mut request: CommitRequest) -> CommitPlan {
     CommitPlan { entries, recorded }
 }
 
-/// Takes out the turns that are recorded already, or erased. It gives the revisions of the bot's
-/// posts that now have other content.
+/// Takes out the turns that are recorded already, or erased. If one of them is a post of the bot
+/// that now has other content, its revision is returned.
 fn take_recorded(state: &SessionState, turns: &mut Vec<NewTurn>) -> Vec<Entry> {
     let mut corrections = Vec::new();
     turns.retain_mut(|turn| {
@@ -278,12 +278,14 @@ fn acknowledge_batch(state: &SessionState, request: &CommitRequest, commit: &mut
             commit.omitted.extend(offer.message.id.clone());
         }
     }
-    // They are listed, since nothing tells who asked once the trigger is erased.
+    // The answered messages are listed by id, because once the trigger is erased nothing tells who
+    // the asker was.
     commit.answered = state.covered_by(batch);
 }
 
-/// The bot has the trigger, the turns that it records and what it names in `seen`. But it may have
-/// an older version, and naming a message must not swallow a change that is still to be told.
+/// Acknowledges what the bot has without a batch: the trigger, the turns that it records, and the
+/// ids in `seen`. Any of which it has an older version is listed as outdated, so that the next
+/// batch still offers the change.
 fn acknowledge_named(state: &SessionState, request: &CommitRequest, commit: &mut Commit) {
     let trigger = request
         .batch
@@ -291,8 +293,8 @@ fn acknowledge_named(state: &SessionState, request: &CommitRequest, commit: &mut
         .and_then(|batch| batch.trigger.as_ref())
         .map(|trigger| &trigger.id)
         .filter(|_| request.kind == CommitKind::Final);
-    // A message that only an earlier session named is `named` here too, but the bot does not have
-    // it.
+    // `named` alone is not enough. It is also set for a message that only an earlier session named,
+    // which the bot does not have in this one.
     let is_seen = |id| {
         state.named(id).is_some_and(|message| {
             message.delivery.named && message.delivery.direct && message.delivery.answered
@@ -342,7 +344,8 @@ struct Knowledge<'a> {
 }
 
 impl Knowledge<'_> {
-    /// `recorded_text` is the hash of the text that this commit records for the message.
+    /// Whether the bot has the message's newest version. `recorded_text` is the hash of the text
+    /// that this commit records for it.
     fn is_current(&self, message: &MessageState, recorded_text: Option<u64>) -> bool {
         let delivery = message.delivery;
         let batch = self.request.batch.as_ref();

@@ -18,7 +18,8 @@ use super::{
 /// A block with more JSON values than this is never made into a tree whole.
 const MOST_VALUES_IN_OUTLINE: usize = 50_000;
 
-/// A block that nests deeper could not be read back from a result that holds it.
+/// How many levels stored content may nest. Anything deeper could not be read back from a result
+/// that holds it.
 const DEEPEST_STORED: usize = 112;
 
 pub type Content = Vec<ContentBlock>;

@@ -14,8 +14,8 @@ pub struct Exhaustive {
     pub through: SortKey,
     /// The root would have been seen too. Some platforms keep it outside the listing.
     pub includes_root: bool,
-    /// Any user turn that was recorded with a place in this stretch belongs in the listing. In a
-    /// channel that is not so, since its id may be of a reply in one of the channel's threads.
+    /// A recorded user turn in this stretch should be in the listing, even if no read has shown it
+    /// yet. That does not hold in a channel, where its id may be of a reply in one of the threads.
     pub includes_unsighted: bool,
 }
 
@@ -62,7 +62,7 @@ impl<'a, S: Fn(SortKey) -> bool> Comparison<'a, S> {
             .filter(|message| !message.is_placed || !(self.was_seen)(message.order))
     }
 
-    /// Those of them that the platform would have listed.
+    /// The messages that the reading lacks, although the platform would have listed them.
     pub fn missing(&self) -> impl Iterator<Item = &'a MessageId> {
         let listable = self
             .lacking()
@@ -70,8 +70,9 @@ impl<'a, S: Fn(SortKey) -> bool> Comparison<'a, S> {
         listable.filter_map(|message| message.id.as_ref())
     }
 
-    /// The recorded answers that no read has ever listed. Such a one may be ephemeral, or in a
-    /// thread. Only a bot with `ownPosts` vouches that it was a post, so that it can be asked for.
+    /// The recorded answers that no read has ever listed. Such an answer may be ephemeral, or stand
+    /// in a thread. It is worth asking the platform for only with `ownPosts`, by which the bot
+    /// vouches that it was a real post.
     pub fn unlisted_answers(&self) -> impl Iterator<Item = &'a MessageId> {
         self.lacking()
             .filter(|message| self.state.own_posts() && message.is_recorded_answer())
@@ -114,7 +115,7 @@ pub fn deletions<'a>(
     entries
 }
 
-/// Takes back the note of another bot's reply.
+/// The entry that takes back the note of another bot's reply, once that reply is deleted.
 fn end_of_note(reply: &MessageState) -> Option<Entry> {
     Some(Entry::LeftOut(LeftOut {
         message_id: reply.id.clone()?,
@@ -146,7 +147,7 @@ pub fn deletions_of_thread(state: &SessionState, start: FetchStart) -> Vec<Entry
     nothing_seen.deletions()
 }
 
-/// A turn without an id cannot be deleted.
+/// The revision that deletes a message. None for a turn without an id, which cannot be deleted.
 pub fn deletion(message: &MessageState, start: FetchStart) -> Option<Entry> {
     let revision = Revision {
         message_id: message.id.clone()?,

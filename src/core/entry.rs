@@ -37,7 +37,8 @@ pub struct Header {
     /// A reset began this session, even if there was none before it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub reset: bool,
-    /// That reset has noted what was answered before it. Earlier releases did not.
+    /// The reset has noted which messages were answered before it. Resets by earlier releases did
+    /// not.
     #[serde(default, skip_serializing_if = "is_default")]
     pub has_earlier_answers: bool,
     /// Messages up to this one are not adopted.
@@ -104,7 +105,7 @@ pub enum Entry<C = Content> {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct SummaryEntry {
-    /// The entry of the summary that it carries on. It covers all that that one does.
+    /// The entry of the summary that this one continues. This one covers those messages too.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub previous: Option<Seq>,
     /// The further messages that it covers, each by the entry that first held it.
@@ -174,7 +175,7 @@ pub struct Meta {
     /// A hash of what the platform has added by itself, such as a link preview.
     #[serde(skip_serializing_if = "is_default")]
     pub additions: u64,
-    /// A hash of how it reads.
+    /// A hash of the message as it is shown: its text, and which files it has.
     #[serde(skip_serializing_if = "is_default")]
     pub text: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -217,8 +218,8 @@ pub struct Meta {
 }
 
 impl Meta {
-    /// A download that is yet to be tried counts for more than one that has failed, so that its
-    /// failure is progress too.
+    /// What a file that awaits its download adds to `missing_parts`. A failed download adds only 1,
+    /// so a failure also lowers the count and is written down.
     pub const PARTS_OF_A_WANTED_FILE: u16 = 2;
 }
 
@@ -301,7 +302,7 @@ pub struct Commit {
     pub answered: Vec<MessageId>,
     #[serde(skip_serializing_if = "is_default")]
     pub kind: CommitKind,
-    /// Set in each entry of a turn that has recorded something or has been refreshed.
+    /// How far the turn had come. Only a turn that has used `turn.record` or been refreshed has it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stage: Option<TurnStage>,
     /// Messages of which the bot has an older version.
@@ -336,7 +337,7 @@ pub enum CommitKind {
 /// How far a running turn has come.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TurnStage {
-    /// It is the same in all of the turn's batches.
+    /// The turn's nonce, which is the same in all of its batches.
     pub turn: u64,
     /// How many batches the turn had before this one.
     pub refreshes: u32,
@@ -379,7 +380,7 @@ pub struct Progress {
     /// What the key's earlier sessions have answered.
     #[serde(skip_serializing_if = "is_default")]
     pub answered: AnsweredBefore,
-    /// `answered` makes up for a reset that did not note them.
+    /// This entry's `answered` supplies what a reset by an earlier release did not note.
     #[serde(skip_serializing_if = "is_default")]
     pub has_earlier_answers: bool,
     /// Deleted messages that have no line here, and that a reply quotes or a commit names.
@@ -418,7 +419,7 @@ pub struct Sighting {
 }
 
 impl Progress {
-    /// No entry, if it has nothing to say.
+    /// None if every field has its default, so that no empty line is written.
     pub fn into_entry(self) -> Option<Entry> {
         (self != Self::default()).then_some(Entry::Progress(self))
     }

@@ -74,7 +74,8 @@ impl Marks {
         now > EARLIEST_NOW && limits.any(|&limit| limit > now + CLOCK_TOLERANCE)
     }
 
-    /// Takes each such mark back to what it is known to have erased.
+    /// Moves each mark that reaches into the future back to now, or to the newest message that it
+    /// is known to have erased.
     pub fn take_back_to(&mut self, now: Millis) {
         let is_future = |limit: Millis| limit > now + CLOCK_TOLERANCE;
         for (hash, until) in self
@@ -116,7 +117,7 @@ impl Erasures {
         !self.marks.people.is_empty()
     }
 
-    /// It changes when a person is erased.
+    /// A hash that changes whenever a person is erased.
     pub fn hash_of_people(&self) -> u64 {
         short_hash(serde_json::json!(self.marks.people).to_string().as_bytes())
     }

@@ -40,7 +40,8 @@ impl Forward {
         }
     }
 
-    /// Whether it is still there, and `is_erased` holds for its author and time.
+    /// Whether the forward must be erased: it has not been yet, and `is_erased` holds for its
+    /// author and time.
     pub fn is_due(&self, is_erased: impl Fn(&str, Millis) -> bool) -> bool {
         self.author_id
             .as_ref()

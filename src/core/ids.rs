@@ -16,13 +16,14 @@ pub struct MessageId(Arc<str>);
 impl MessageId {
     const OF_AN_ACTION: &str = "action-";
 
-    /// The id of a click, a command or a reaction, from what tells it from all others.
+    /// The id of a click, a command or a reaction. `identity` has the event's fields that make it
+    /// unique.
     pub(crate) fn of_action(identity: &[&str]) -> Self {
         let hash = super::text::sha256_hex(identity.join("\n").as_bytes());
         Self::new(&format!("{}{hash:.24}", Self::OF_AN_ACTION))
     }
 
-    /// No platform knows such an id.
+    /// Whether [`Self::of_action`] made this id. The platform cannot be asked for such a one.
     pub(crate) fn is_of_an_action(&self) -> bool {
         let hash = self.as_str().strip_prefix(Self::OF_AN_ACTION);
         hash.is_some_and(|hash| {

@@ -68,7 +68,7 @@ impl Json for Value {
     }
 }
 
-/// Parses one message, and says whether anything had to be left out.
+/// Parses one message. The flag is true if a field had to be left out.
 ///
 /// A field that nests more than 128 deep costs only itself, and half an emoji only that character.
 pub fn lenient(raw: &RawValue) -> (Value, bool) {
@@ -111,7 +111,8 @@ pub fn decode(bytes: &[u8]) -> Option<Cow<'_, str>> {
     })
 }
 
-/// Changes the two things that are valid JSON and that serde_json refuses.
+/// Changes the two things that are valid JSON and that serde_json refuses: its reserved key, and
+/// half of a surrogate pair.
 pub fn mend(json: &str) -> String {
     mend_escapes(&defuse(json)).into_owned()
 }

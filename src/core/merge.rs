@@ -87,7 +87,8 @@ impl Merger<'_> {
                     merged.to_erase.push(post.id.clone());
                     None
                 }
-                // With this, a commit that names the message is known to be of an erased one.
+                // The erased message's id is noted, so that a later commit's turn which names it is
+                // dropped.
                 None if is_by_erased
                     && verdict == Verdict::Erased
                     && !named.is_some_and(|message| message.is_erased) =>
@@ -203,7 +204,8 @@ impl Merger<'_> {
             .then_some(author)
     }
 
-    /// The model is told that another bot has replied, or it would take the silence for none.
+    /// Notes that another bot has replied, without its text. The model would otherwise assume that
+    /// nobody had.
     fn note_of_reply(&self, post: &Post, author: Author) -> Option<Entry> {
         let is_noted = self
             .state
@@ -262,8 +264,8 @@ impl Merger<'_> {
         if stored.is_recorded_answer() {
             return self.revision_of_answer(stored, post, author);
         }
-        // What could not come in as a message cannot come in as an edit. A reset's `after` is no
-        // bar, because a message that the bot has recorded since is part of this session.
+        // An edit must pass the admission rule as a new message does. A reset's `after` does not
+        // apply, because a message that the bot has recorded since is part of this session.
         let rules = Rules {
             after: None,
             ..self.rules
@@ -275,7 +277,7 @@ impl Merger<'_> {
             stored.recorded.is_none() && post.sender.ours != (stored.role == Role::Assistant);
         if (verdict != Verdict::Adopt && !is_recorded_bot) || (has_other_side && !stored.is_sighted)
         {
-            // A false event has let it in.
+            // If only an event had brought the message, that event was false, and the message goes.
             return (stored.is_unconfirmed).then(|| deletion(stored, self.start))?;
         }
 
@@ -300,7 +302,8 @@ impl Merger<'_> {
         ))
     }
 
-    /// What the bot recorded stands, however the platform has reformatted it, until it is edited.
+    /// The revision of a post that the bot has recorded. The recorded text stands, however the
+    /// platform has reformatted it, until the post is edited or comes back after a deletion.
     fn revision_of_answer(
         &self,
         stored: &MessageState,
@@ -459,7 +462,8 @@ pub(super) fn revision(
     }
 }
 
-/// An edit changes both what the author wrote and how it reads.
+/// Whether the author has edited the message. Both its source and its shown text must differ, so a
+/// renamed user or a new link preview is no edit.
 pub(super) fn is_edit(stored: &MessageState, fetched: &Fetched) -> bool {
     let Some(known) = stored.fetched() else {
         // A recorded turn has no source to compare with, so the platform's edit mark decides.

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-/// What the caller needs from a sync. Later ones need more.
+/// What the caller needs from a sync. Each variant asks for more than the one before.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Need {
     /// What is new, and changes to the newest messages.

@@ -75,14 +75,15 @@ pub struct Post {
     pub text: String,
     pub files: Vec<FileRef>,
     pub mentions: Vec<Mention>,
-    /// Those whose author the platform names.
+    /// The messages that it forwards, if the platform names their authors.
     pub forwards: Vec<Forward>,
     /// A hash of what the author wrote. Names, link previews and signed URLs do not move it.
     pub source: u64,
     /// A hash of what the platform adds by itself after the post: previews, a clip's transcript, a
     /// poll's result. It is 0 if there is none.
     pub additions: u64,
-    /// It only ever rises for one message, so it tells an older version from a newer one.
+    /// When it was last edited. It only ever rises for one message, so it tells an older version
+    /// from a newer one.
     pub edited_at: Option<Millis>,
     /// When the edit was made, where `edited_at` does not tell that.
     pub edit_date: Option<Millis>,
@@ -97,8 +98,8 @@ pub struct Post {
     pub tombstone: bool,
     /// Some of it has the wrong shape.
     pub damaged: bool,
-    /// A name could not be looked up this time, so an id stands for it. These are the platform's
-    /// own words, to be read again once the name is known.
+    /// Set if a name could not be looked up, so that an id stands in its place. It is the message's
+    /// raw JSON, which is read again once the name is known.
     pub unnamed: Option<Box<RawValue>>,
 }
 
@@ -177,17 +178,17 @@ pub struct ThreadStats {
 /// One answer to a request for messages. A failure is never an empty page.
 #[derive(Clone, Debug, Default)]
 pub struct Page {
-    /// In any order, and perhaps on another page too.
+    /// In any order. A post may also be on another page.
     pub posts: Vec<Post>,
     /// The token for the next page. There is none when the requested range is exhausted.
     pub next: Option<String>,
     pub stats: Option<ThreadStats>,
     /// Something on this page could not be read, so the walk cannot be complete.
     pub defect: Option<Reason>,
-    /// A full walk that never shows the root has missed it.
+    /// The platform lists the root, so a full walk that does not meet it is incomplete.
     pub promises_root: bool,
     /// The platform says that it hides some messages, so none may be taken for deleted.
     pub hides_messages: bool,
-    /// The platform's own words, for `record`.
+    /// The messages as the platform sent them, for `threadmend record`.
     pub raw_messages: Vec<Box<RawValue>>,
 }

@@ -13,7 +13,8 @@ use super::{
     watermark::{Cursor, OVERLAP, Shortfall, Watermark},
 };
 
-/// A few more than the overlap are remembered, so that deletions do not shrink it.
+/// The watermark remembers this many messages beyond the overlap, so that a few deletions do not
+/// shrink the overlap.
 const SPARE: usize = 14;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -167,7 +168,8 @@ impl ThreadWalk {
                 .shortfall
                 .after_walk(count.unwrap_or(0), found.at_start);
             if mark.shortfall.is_suspected() {
-                // The next listing then shows a change, and the thread is looked at again.
+                // The channel's next listing then disagrees with the saved count, so the thread is
+                // read again.
                 count = Some(found.at_start);
             }
 
@@ -178,7 +180,8 @@ impl ThreadWalk {
 
         let root = self.root.or(known_root);
         let stretch = Exhaustive {
-            // A turn may be recorded with the id of an earlier message outside the thread.
+            // The stretch never begins before the root, because a turn may be recorded with the id
+            // of an earlier message outside the thread.
             from: self
                 .after
                 .map_or(SortKey::START, SortKey::just_after)

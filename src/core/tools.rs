@@ -26,7 +26,8 @@ pub fn plain(text: &str) -> String {
     text.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_")
 }
 
-/// The id as every API takes it. Ids that differ in this form differ in every other too.
+/// The id in a form that every API takes. Two ids that differ in this form also differ in each
+/// API's own.
 pub fn portable(id: &str) -> String {
     let plain = plain(id);
     if plain.len() <= LONGEST_ID {

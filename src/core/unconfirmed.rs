@@ -23,9 +23,11 @@ pub struct Hearsay {
 }
 
 impl Merger<'_> {
-    /// A message that would stand at or before `floor` is left to the next read, unless it is the root.
+    /// The unconfirmed entry for what events have said of a message. A new message at or before
+    /// `floor` is left to the next read, unless it is the root.
     pub fn stand_in(&self, hearsay: Hearsay, floor: SortKey) -> Option<Entry> {
-        // No entry counts as older than an event, so only the clock tells what is newer.
+        // An event has no place among the transcript's entries, so only the clock tells whether it
+        // is newer than what is stored.
         let start = FetchStart {
             time: hearsay.heard_at,
             ..FetchStart::default()

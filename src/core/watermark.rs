@@ -49,7 +49,7 @@ pub enum Shortfall {
     None,
     /// It found fewer. The rest may be hidden, or may have been deleted while it went on.
     Suspected { counted: u64, found: u64 },
-    /// It found as many fewer as the walk before it did, so the platform hides them.
+    /// Two full walks in a row fell short by the same number, so the platform hides those replies.
     Confirmed { hidden: u64 },
 }
 
@@ -150,7 +150,7 @@ impl Watermark {
         }
     }
 
-    /// Gives nothing for one that was changed, or was saved under other premises.
+    /// None if the saved watermark is damaged, or was saved under other premises.
     pub fn restore(saved: &SavedWatermark, premises: &Premises) -> Option<Self> {
         if premises.checksum(&saved.cursor, &saved.state) != saved.checksum {
             return None;

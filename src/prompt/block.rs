@@ -38,7 +38,7 @@ pub struct Offered {
     pub change: Change,
 }
 
-// A derived one cannot read blocks, which stay JSON text, in a flattened field.
+// A derived `Deserialize` cannot read blocks, which stay JSON text, in a flattened field.
 impl<'de> Deserialize<'de> for Offered {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         #[derive(Deserialize)]
@@ -193,7 +193,7 @@ fn frame(request: &BlockRequest, omitted: usize, body: &str) -> String {
     )
 }
 
-/// For a reading that was not complete.
+/// Says which messages may be missing after a reading that was not complete.
 pub fn what_is_missing(reading: &Reading) -> String {
     match reading.unread {
         Some(Unread::After(at)) => {
@@ -206,7 +206,7 @@ pub fn what_is_missing(reading: &Reading) -> String {
     }
 }
 
-/// Nothing is quoted that the batch has anyway.
+/// The quotation of what a reply answers, unless that message is in the batch or has been deleted.
 fn quote_element(
     answered: &Answered,
     request: &BlockRequest,

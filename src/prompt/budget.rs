@@ -26,9 +26,10 @@ pub struct Budget<'a> {
     pub max_chars: usize,
     /// What the fixed lines take.
     pub reserved: usize,
-    /// It stands for the dropped messages that it covers.
+    /// The summary, which is shown in place of the dropped messages that it covers.
     pub summary: Option<Unit>,
-    /// A new cut looks at each item several times, and an item may take megabytes to read.
+    /// The items that have been loaded. A new cut looks at each several times, and one may take
+    /// megabytes to read.
     pub fitted: RefCell<BTreeMap<ItemKey, Rc<Fitted>>>,
 }
 
@@ -39,7 +40,7 @@ type ItemKey = (Place, Option<MessageIndex>);
 pub struct Fitted {
     /// With its tool results and files.
     full: Unit,
-    /// None if it has neither.
+    /// With its tool results and files emptied. None if it can have neither.
     brief: Option<Unit>,
 }
 
@@ -49,7 +50,7 @@ impl Fitted {
     }
 }
 
-/// All but the trigger.
+/// The units that stand before and after the trigger.
 pub struct Selection {
     pub cut: Option<Cut>,
     /// Oldest first.
@@ -354,7 +355,8 @@ impl<'a> Budget<'a> {
             .filter(move |candidate| candidate.first.place < place)
     }
 
-    // Each of these three gives the place from which on all has fitted, or None if everything has.
+    // `take_people`, `take_bots` and `take_details` go back from `from` until the room is used up.
+    // Each gives the oldest place that fitted, or None if everything did.
 
     fn take_people(&self, room: &mut Room, mut from: Place) -> Result<Option<Place>> {
         let mut gap_ends = self.gap_ends();

@@ -52,7 +52,7 @@ pub struct ConversationRequest<'a> {
     pub batch: &'a Batch,
     pub format: Format,
     pub max_images: usize,
-    /// It stands in for a trigger that the session does not have.
+    /// The trigger as the bot's event has it. It is used if the session does not hold the trigger.
     pub event: Option<&'a EventMessage>,
     pub cutting: Cutting,
 }
@@ -175,8 +175,8 @@ pub fn build(request: &ConversationRequest) -> Result<ModelConversation> {
     })
 }
 
-/// It has at most a quarter of the budget. The root and the newest message may take half, and the
-/// trigger must still have some room.
+/// The summary's unit, cut to at most a quarter of the budget. It gets less if the trigger would
+/// have no room otherwise, since the root and the newest message may take half.
 fn summary(reader: MessageReader, max_chars: usize, reserved: usize) -> Result<Option<Unit>> {
     const LEFT_TO_THE_TRIGGER: usize = 250;
     let room = (max_chars / 4).min((max_chars / 2).saturating_sub(reserved + LEFT_TO_THE_TRIGGER));

@@ -19,15 +19,15 @@ use crate::{
     media::{Excerpt, Media, Original},
 };
 
-/// Of all pictures together, as base64.
+/// The most that a conversation's pictures take together, as base64.
 const PICTURE_BYTES: usize = 20 << 20;
 
 pub struct Inliner<'a> {
     files: &'a Files,
     media: &'a Media,
     deadline: Instant,
-    /// The budget looks at a message more than once, and each look must find the same text, even
-    /// if a document has been read in between. These are the files that had none.
+    /// The hashes of the files that gave no text. The budget looks at a message more than once, and
+    /// each look must find the same, even if a document's text has become ready in between.
     without_text: RefCell<HashSet<String>>,
 }
 

@@ -1,5 +1,5 @@
 //! What a model is given: the `<thread-context>` block, and the whole conversation in its API's
-//! format. All of it blocks.
+//! format. This module reads transcripts and files, so call it off the async runtime.
 
 pub mod block;
 mod budget;

@@ -9,8 +9,8 @@ use crate::core::{Role, state::BlockRef, tree_or_text};
 pub struct ModelTurn {
     pub role: Role,
     pub parts: Vec<Part>,
-    /// The message as the bot recorded it, if that was in the format that is asked for. Whatever
-    /// changes a part must take it away.
+    /// The message as the bot recorded it, if that was in the format that is asked for. It is
+    /// rendered in place of `parts`, so code that changes a part must set this to None.
     pub native: Option<NativeMessage>,
     /// Whether an assistant's text is commentary or its final answer, in the Responses API's terms.
     pub phase: Option<String>,
@@ -35,14 +35,15 @@ pub enum Part {
 
 #[derive(Clone, Debug)]
 pub enum Picture {
-    /// It may be one. It becomes inline, or is only named, once the budget is settled.
+    /// A file that may be a picture. It becomes inline, or is only named, once the budget is
+    /// settled.
     Wanted(PictureSource),
     Inline(InlinePicture),
 }
 
 #[derive(Clone, Debug)]
 pub enum PictureSource {
-    /// By its hash.
+    /// A downloaded file, by its hash.
     Download(String),
     /// A block of a stored turn, or an item of the tool result in that block.
     Block {

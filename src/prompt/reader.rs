@@ -31,7 +31,8 @@ impl MessageReader<'_> {
         self.session()?.message(message)
     }
 
-    /// Takes the downloads out of an earlier version of a message that its author has removed since.
+    /// In an earlier version of a message, marks as unavailable the files that its author has
+    /// removed since.
     pub fn hide_removed_files(&self, then: &MessageState, message: &mut Message) -> Result<()> {
         let now = then
             .id

@@ -9,8 +9,8 @@ use super::{
 };
 use crate::core::{batch::Format, commit::NewTurn, entry::Native};
 
-/// Checks a message of the API, and converts it. The turn has no id yet. The error names the cause
-/// and the cure.
+/// Checks a message of the API, and converts it. The turn has no id yet. The error says what is
+/// wrong and what to do.
 pub fn parse_turn(format: Format, message: Value) -> Result<NewTurn, String> {
     let api = formats::api(format);
     let Parsed { role, content } = api.parse(&message)?;

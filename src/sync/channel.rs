@@ -55,7 +55,8 @@ pub async fn walk(
         .advance(&walk.newest);
     run.mark.our_latest = run.mark.our_latest.max(walk.our_latest);
 
-    // A new walk follows a resumed one in any case.
+    // An event may have named a message further back than this walk has read. A resumed walk need
+    // not check, because a new walk always follows it.
     let mut hinted = run.hinted_places.iter();
     Ok(
         match step != Step::Resume && hinted.any(|&order| walk.has_passed_over(order)) {

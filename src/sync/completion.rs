@@ -220,7 +220,8 @@ async fn try_download_files(run: &mut Run<'_>) -> Result<(), Stop> {
     Ok(())
 }
 
-/// Newest first, because that is what a waiting turn wants.
+/// The messages whose files are to be downloaded. The newest come first, because a waiting turn
+/// needs those.
 fn wanted(
     state: &SessionState,
     mut at_hand: HashMap<MessageId, Post>,
@@ -311,7 +312,7 @@ async fn store(run: &mut Run<'_>, mut downloaded: Vec<Downloaded>) -> Result<(),
                 .is_some_and(|stored| !stored.is_deleted())
         });
         for Downloaded { post, files, .. } in &mut downloaded {
-            // Nor does the forward of an erased message.
+            // The files of a forward whose author was erased are not kept either.
             let admitted = merger.admitted(post);
             files.retain(|id, _| admitted.files.iter().any(|file| file.id == *id));
         }

@@ -35,7 +35,7 @@ use crate::{
 /// What a read has learned that may concern other transcripts.
 #[derive(Default)]
 pub struct Learned {
-    /// When it began.
+    /// When the read began.
     time: Millis,
     /// Messages that have been edited, or of which only a tombstone is left.
     pub changed: Vec<Post>,
@@ -60,7 +60,8 @@ pub struct Informant {
     pub session_id: Option<String>,
 }
 
-/// Another transcript's entries say nothing about when a read began, so only the clock is left.
+/// A start for changing another transcript. Its entries' numbers say nothing about when our read
+/// began, so only the clock decides whether it has a newer version.
 fn by_the_clock(time: Millis) -> FetchStart {
     FetchStart {
         time,
@@ -81,7 +82,7 @@ struct Missing {
     gone: Vec<MessageId>,
     /// They may have been posted after the listing was made, or be answers that stand elsewhere.
     in_doubt: Vec<MessageId>,
-    /// What each of those answers was for.
+    /// The trigger of each answer in `in_doubt`.
     triggers: HashMap<MessageId, MessageId>,
 }
 
@@ -240,8 +241,8 @@ impl Run<'_> {
 }
 
 impl Syncer {
-    /// Opens some of the thread's transcripts, each in its turn. `doctor` finds any that cannot
-    /// be read. It blocks.
+    /// Opens the wanted transcripts of the thread, one at a time. Any that cannot be read is
+    /// skipped, and left for `doctor` to report. It blocks.
     pub(super) fn transcripts_on<F: Fn(&Header) -> bool>(
         &self,
         thread: &ThreadRef,
@@ -376,7 +377,8 @@ impl Syncer {
     }
 }
 
-/// Call it before `entries` are appended, so that no crash leaves a deleted message's file served.
+/// Withdraws the files that these revisions take away from their messages. Call it before `entries`
+/// are appended, so that no crash leaves a deleted message's file served.
 pub fn withdraw_files(files: &Files, session: &Session, entries: &[Entry]) -> Result<()> {
     for entry in entries {
         let Entry::Revision { revision, meta } = entry else {

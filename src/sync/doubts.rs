@@ -23,9 +23,10 @@ pub const MOST_ASKED: usize = 20;
 #[derive(Default)]
 pub struct Doubts {
     ids: Vec<MessageId>,
-    /// The triggers of those that are answers in other transcripts.
+    /// For each doubted answer that another transcript holds, its trigger.
     pub triggers: HashMap<MessageId, MessageId>,
-    /// It then says of a hidden message that it is gone, so nothing is asked for.
+    /// The platform hides old messages. Asked for one, it would say that it is gone, so no doubt is
+    /// followed up.
     pub platform_hides_messages: bool,
 }
 
@@ -77,7 +78,9 @@ impl Run<'_> {
         .await
     }
 
-    /// Takes what the listing of a whole stretch lacks for deleted. `seen` is sorted.
+    /// Marks as deleted the stored messages that a whole listing of the stretch lacks. `seen` is
+    /// sorted. With `concerns_others`, the listing is also kept to be compared with the thread's
+    /// other transcripts.
     pub async fn settle_stretch(
         &mut self,
         stretch: Exhaustive,
@@ -98,7 +101,8 @@ impl Run<'_> {
         self.note_gone(lacking.missing, start).await
     }
 
-    /// The same for a listing that is shorter than the platform's count.
+    /// Puts in doubt the stored messages that a listing lacks, when it is shorter than the
+    /// platform's count. `seen` is sorted.
     pub async fn doubt_stretch(
         &mut self,
         stretch: Exhaustive,
@@ -111,8 +115,8 @@ impl Run<'_> {
         Ok(())
     }
 
-    /// A channel's walks never list a message that was adopted for a reply to it, from before all
-    /// that they cover.
+    /// Puts in doubt a channel's stored messages that lie outside its stretches, such as one that
+    /// was adopted because a reply answers it. No walk lists those, so they must be asked for.
     pub async fn doubt_unlisted(&mut self) -> Result<(), Stop> {
         let outside = |state: &SessionState| -> Vec<MessageId> {
             let is_covered = |order| state.stretches().any(|stretch| stretch.contains(order));
@@ -253,7 +257,8 @@ impl Run<'_> {
         if post.tombstone || held.is_sighted || held.is_unconfirmed {
             return self.writer.merge(start, vec![post], |_| Vec::new()).await;
         }
-        // It is not this session's to adopt, or to expect in a listing.
+        // No listing of this session has shown the message, so it is neither adopted nor expected
+        // in a later one. The other transcripts are told of its present text.
         let sighted = Vec::from_iter(held.is_stored.then(|| Sighting {
             message_id: id,
             position: post.position(),
@@ -268,7 +273,8 @@ impl Run<'_> {
             .await
     }
 
-    /// A channel's session may have recorded an answer that stands in the thread under its trigger.
+    /// Asks the platform for a message. A channel's session may have recorded an answer that stands
+    /// in the thread under its `trigger`, so that thread is asked too.
     async fn find(
         &self,
         conversation: &Conversation,

@@ -40,7 +40,7 @@ impl Default for Heard {
 }
 
 impl Heard {
-    /// A message counts when it is first named.
+    /// Notes a message. If it is named again, it keeps the time at which it was first named.
     pub fn note(&self, thread: &ThreadRef, id: &MessageId, author: Option<u64>) {
         let mut threads = self.0.lock();
         let messages = &mut threads

@@ -73,7 +73,7 @@ impl Run<'_> {
         for post in &mut posts {
             post.placement = Placement::LeadIn;
             post.listing = Accounting::Unlisted;
-            // A mention in the channel is the business of the channel, or of its own thread.
+            // A mention there is answered in the channel or in its own thread, not in this one.
             post.addresses_bot = false;
         }
         Ok(posts)
@@ -85,7 +85,8 @@ impl Run<'_> {
             .fetch_lead_in(conversation, self.writer.request.lead_in)
             .await?;
 
-        // The table has each copy before a transcript does.
+        // The cache's table is written before the transcript, so that no crash leaves a copy that
+        // cannot be found.
         let places: Vec<_> = posts
             .iter()
             .map(|post| (post.id.clone(), post.order))
@@ -106,7 +107,8 @@ impl Run<'_> {
             .await
     }
 
-    /// It covers the lead-ins of the thread's archives and other sessions too.
+    /// Reads the lead-in again for edits and deletions, also for the thread's archives and other
+    /// sessions.
     async fn audit_lead_in(&mut self, conversation: &Conversation) -> Result<(), Stop> {
         let own: Vec<(MessageId, SortKey)> = self.look(places_of_lead_in).await?;
         let (syncer, thread) = (self.writer.syncer.clone(), conversation.thread.clone());
@@ -145,7 +147,8 @@ impl Run<'_> {
         self.writer.merge(start, own, |_| Vec::new()).await
     }
 
-    /// A channel's listing should have shown each message in its stretch that is a thread's lead-in.
+    /// Puts in doubt each message of this stretch that is some thread's lead-in. Those that the
+    /// channel's listing has shown are passed over when the doubts are resolved.
     pub async fn doubt_lead_ins_in(
         &mut self,
         stretch: &Exhaustive,

@@ -88,7 +88,8 @@ pub struct Parts {
     pub accounts: Arc<Accounts>,
 }
 
-/// Who wants the sync, which decides whether it may create a session. Later ones may do more.
+/// Who wants the sync, which decides whether it may create a session. Each variant may do more than
+/// the one before.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Cause {
     /// The daemon follows the session.

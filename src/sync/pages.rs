@@ -16,9 +16,10 @@ use crate::{
 };
 
 pub const MAX_MESSAGES: usize = 200_000;
-/// Short pages are normal, and even empty ones, but not this many that bring nothing new.
+/// The most pages of one walk that may bring nothing new. A few are normal, but not this many.
 const MAX_IDLE_PAGES: usize = 1000;
-/// One waits to be stored and one is rendered while the next is on its way.
+/// Pages under way at once: one waits to be stored, one is being rendered, and one is being
+/// fetched.
 const PAGES_AT_ONCE: usize = 3;
 
 struct TimedPage {
@@ -36,7 +37,7 @@ pub struct WalkedPage {
 
 /// Where a walk's pages go: into a transcript, or into memory.
 pub trait PageSink {
-    /// `walk` has taken the page in.
+    /// It is called with each page, after `walk` has taken that page in.
     fn take(
         &mut self,
         walk: &ThreadWalk,

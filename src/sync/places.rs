@@ -16,7 +16,8 @@ pub fn is_ordered_by_listing(thread: &ThreadRef) -> bool {
 }
 
 impl Syncer {
-    /// They are empty on a platform that has no need of them.
+    /// The session's places, for its adapter. They are empty on a platform whose ids tell the
+    /// order.
     pub(super) fn places(&self, thread: &ThreadRef, key: &SessionKey) -> Places {
         if !is_ordered_by_listing(thread) {
             return Places::default();

@@ -20,11 +20,13 @@ use crate::{
 /// After this, the run is saved and left to the scheduler.
 const RUN_TIME: Duration = Duration::from_mins(15);
 
-/// A page that has come may still be on its way to the disk, so one look is not enough.
+/// A caller leaves before its deadline only after this many looks in a row have found the walk held
+/// up. One is not enough, since a fetched page may still be on its way to the disk.
 const LOOKS_BEFORE_LEAVING: usize = 3;
 const LOOK_EVERY: Duration = Duration::from_millis(100);
 
-/// Full walks are shared apart from turns, so that a waiting bot never has to join an audit.
+/// A lane: the syncs that may share a run. Full walks have a lane of their own, so that a waiting
+/// bot never has to join an audit.
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct FlightKey {
     key: SessionKey,
@@ -47,7 +49,7 @@ struct Flight {
 }
 
 impl Flight {
-    /// Its own run or, until that has begun, the one ahead.
+    /// The context of this flight's run or, until that has begun, of the run ahead of it.
     fn working(&self) -> &Context {
         let has_begun = self.request.lock().is_none();
         self.ahead
@@ -140,7 +142,8 @@ fn join_or_add(syncer: &Arc<Syncer>, request: &SyncRequest) -> (Arc<Flight>, Opt
 
 async fn run_in_turn(mut runner: Runner) {
     if let Some(ahead) = runner.ahead.take() {
-        // If its request hangs, this one asks for the session's lease, which cancels that request.
+        // If a request of the run ahead hangs, this run starts and asks for the session's lease,
+        // which cancels that request.
         tokio::select! {
             () = ahead.walked.cancelled() => {}
             () = ahead.cx.hung() => {}

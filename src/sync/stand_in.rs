@@ -24,11 +24,12 @@ use crate::{
     transcript::{Locked, Session},
 };
 
-/// The turn's deadline may have passed, and names are worth only a little more.
+/// How long looking up names may take. It is short, because the turn's deadline may have passed.
 const TIME_FOR_NAMES: Duration = Duration::from_millis(500);
 
 impl Syncer {
-    /// It gives the sync's result, with the session that it may have begun.
+    /// Stores what events have said, if the sync was not complete. It gives the sync's result,
+    /// updated with the session that this may have begun.
     pub async fn stand_in(
         self: &Arc<Self>,
         request: &SyncRequest,
@@ -159,7 +160,8 @@ impl Syncer {
             .filter_map(|hearsay| merger.stand_in(hearsay, floor))
             .collect();
         for entry in &mut entries {
-            // The files of the version that a read has shown go only once another read has spoken.
+            // An unconfirmed revision keeps referring to the earlier version's files, because
+            // nothing may leave the disk until a read confirms the change.
             if let Entry::Revision { revision, meta } = entry
                 && let Some((session, stored)) = session.zip(state.stored(&revision.message_id))
             {
@@ -170,8 +172,10 @@ impl Syncer {
     }
 }
 
-/// A channel's session never reaches further back by itself. Where only a listing tells the order, a
-/// message has no sure place among those that a read has placed.
+/// The place at or before which no event may add a message. In a channel that is the start of what
+/// was read, since a session never reaches further back by itself. Where only a listing tells the
+/// order, it is the newest message that was read, since an event's has no sure place among the
+/// earlier ones.
 fn floor(thread: &ThreadRef, state: &SessionState) -> SortKey {
     match is_ordered_by_listing(thread) {
         true => state

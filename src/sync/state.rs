@@ -116,11 +116,12 @@ impl LastSync {
     }
 }
 
-/// Its times are on the steady clock, but for those in `last_sync`.
+/// What the scheduler knows of a session. The times are on the steady clock, except those in
+/// `last_sync`.
 #[derive(Clone, Debug, Default)]
 pub struct SyncState {
-    /// The thread at the last complete sync. There are none if the session needs a sync in any
-    /// case.
+    /// The thread's counts at the last complete sync. None if the session needs a sync whatever
+    /// they are now.
     pub stats: Option<ThreadStats>,
     pub container: Option<String>,
     pub last_sync: Option<LastSync>,
@@ -130,7 +131,8 @@ pub struct SyncState {
     pub audited_at: Millis,
     /// The time of the newest message or call.
     pub active_at: Millis,
-    /// That, or when the session began or was last found to have changed, if that is later.
+    /// The latest of `active_at`, when the session began, and when it was last found to have
+    /// changed.
     pub stirred_at: Millis,
     pub our_latest: Option<SortKey>,
 }
@@ -202,14 +204,15 @@ impl SyncStates {
 
 /// What the cache has on a session, as far as it can be believed.
 pub(super) struct Saved {
-    /// An empty one, unless it passes every check.
+    /// The saved watermark if it passes every check, and otherwise an empty one.
     pub mark: Watermark,
     pub last_sync: Option<LastSync>,
     pub hint: Option<ChangeHint>,
 }
 
 impl Syncer {
-    /// It blocks. `own_posts` is about to be turned on, if the session does not have it yet.
+    /// What the cache has on the session, checked against its transcript. `own_posts` says that the
+    /// caller is about to turn `ownPosts` on. It blocks.
     pub(super) fn saved(&self, session: &Session, config: &Config, own_posts: bool) -> Saved {
         let (header, state) = (session.header(), session.state());
         let row = self.cache.session(&header.id);
@@ -220,7 +223,7 @@ impl Syncer {
         saved
     }
 
-    /// The watermark has still to be checked against the transcript.
+    /// Reads a row of the cache. The caller must still check its watermark against the transcript.
     pub(super) fn restore(
         &self,
         row: CachedSync,
@@ -256,7 +259,8 @@ impl Syncer {
             .unwrap_or_else(|| self.remember_state(&header.id, self.state_by_transcript(header).0))
     }
 
-    /// It blocks. A transcript that cannot be read has no summary.
+    /// Works the state out from the transcript. One that cannot be read gives a failed state and no
+    /// summary. It blocks.
     pub(super) fn state_by_transcript(
         &self,
         header: &Header,
@@ -281,7 +285,7 @@ impl Syncer {
             })
     }
 
-    /// A state that a sync has left meanwhile is newer, and stays.
+    /// Keeps the state in a daemon's memory, unless a sync has put a newer one there meanwhile.
     pub(super) fn remember_state(&self, session_id: &str, state: SyncState) -> Arc<SyncState> {
         if !self.is_daemon() {
             return Arc::new(state);

@@ -12,11 +12,12 @@ use crate::{
     transcript::{SessionFile, Version},
 };
 
-/// It bounds the watermarks that are in memory at once.
+/// Sessions are looked up this many at a time, which bounds the watermarks in memory.
 const SESSIONS_AT_ONCE: usize = 500;
 
 impl SessionView {
-    /// The transcript passes through the `watermark`'s checkpoint.
+    /// The session's row for the table. `watermark` is the saved watermark's checkpoint, which the
+    /// caller has checked against the transcript.
     pub fn summary(&self, watermark: Checkpoint) -> SessionSummary {
         SessionSummary {
             session_id: self.id.clone(),

@@ -135,7 +135,7 @@ impl Unconfirmed {
             .collect()
     }
 
-    /// A complete read that began at this time knows better.
+    /// Forgets the events from before this time, at which a complete read began.
     pub fn discard_before(&self, thread: &ThreadRef, time: Millis) {
         let mut all = self.0.lock();
         let Some(mut announced) = all.take(thread) else {

@@ -134,7 +134,8 @@ pub struct SessionWriter<'a> {
     to_erase: Vec<MessageId>,
     pub key: SessionKey,
     pub session: Option<SessionView>,
-    /// It stays as it was at the start, so that one walk has one rule.
+    /// Whether `ownPosts` is on. It stays as it was when the sync began, so that one walk has one
+    /// rule.
     pub own_posts: bool,
     pub container: Option<String>,
     /// Who our bot is.
@@ -208,7 +209,7 @@ impl<'a> SessionWriter<'a> {
         self.counted.contains(id)
     }
 
-    /// The moment, for a fetch that is about to begin.
+    /// The present time and entry, for a fetch that is about to begin.
     pub fn fetch_start(&self) -> FetchStart {
         let seq = self
             .session
@@ -267,7 +268,8 @@ impl<'a> SessionWriter<'a> {
         Ok(())
     }
 
-    /// An account gives the bot's handle. People know it by the name on its posts and in mentions.
+    /// Takes the bot's name from its posts or from mentions of it. The account gives only its
+    /// handle, which people may not know it by.
     fn note_bots_name(&mut self, posts: &[Post]) {
         let Some(bot) = &mut self.bot else { return };
         let named = || posts.iter().rev().filter(|post| post.unnamed.is_none());
@@ -385,7 +387,7 @@ impl<'a> SessionWriter<'a> {
         let (config, bot, tenure) = (self.config.clone(), self.bot.clone(), self.tenure);
         let is_for_a_turn = self.request.rechecks || !self.request.triggers.is_empty();
         let write = move |locked: &mut Locked| {
-            // Another process may have removed it.
+            // Another process may have removed the account.
             syncer.accounts.refresh()?;
             if source.transport().is_removed() {
                 return Err(Error::conflict("the account was removed during the sync"));
@@ -409,7 +411,7 @@ impl<'a> SessionWriter<'a> {
             }
             let settings = entry::Progress {
                 own_posts: own_posts && !state.own_posts(),
-                // Only a session with recorded turns has any use for it.
+                // Who the bot is matters only to a session that has recorded turns, or soon will.
                 bot: bot.filter(|bot| {
                     (is_for_a_turn || state.has_commit()) && Some(bot) != state.bot()
                 }),

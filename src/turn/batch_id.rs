@@ -27,10 +27,11 @@ pub struct BatchId {
     /// None if the begin failed before there was a session.
     #[serde(rename = "s")]
     session_id: Option<String>,
-    /// With the batch's entry, the transcript's checkpoint.
+    /// The hash of the transcript's checkpoint at `batch.at`.
     #[serde(rename = "c")]
     chain: u64,
-    /// It is the same in all batches of one turn, and is the ticket of its claim.
+    /// A random number that is the same in all batches of one turn. It is also the ticket of the
+    /// turn's claim.
     #[serde(rename = "n")]
     pub nonce: u64,
     #[serde(rename = "b")]

@@ -181,7 +181,8 @@ impl Turns {
         contender: &mut Contender,
     ) -> Result<Begun> {
         let mut attempt = self.wait_for_claim(contender).await?;
-        // A name that turns out to be a reply's leads to another thread, and that to no other.
+        // If the name turns out to be a reply's, the claim is asked for again on the real thread.
+        // That name leads no further, so two rounds are enough.
         for _ in 0..2 {
             match attempt {
                 Attempt::Decided(Claim::Granted) | Attempt::OtherThread => {}
@@ -225,7 +226,8 @@ impl Turns {
             .confirm(contender, begun.covers.clone().unwrap_or_default())
             .await?
         {
-            // A claim that could not be confirmed is still held, only for a little longer.
+            // If the lock timed out, the claim still stands with its first term, which includes the
+            // time for the read.
             Attempt::Decided(Claim::Granted) | Attempt::LockTimedOut => Ok(Begun {
                 claim: Some(Claim::Granted),
                 ..begun

@@ -96,7 +96,7 @@ fn is_answered(state: &SessionState, claimant: &Claimant, id: &MessageId) -> boo
     if *id == claimant.trigger {
         return state.is_answered(id, claimant.order);
     }
-    // A message that was taken over needs no answer once it is gone.
+    // A trigger that was handed over to this caller needs no answer once it is deleted or erased.
     let is_gone = state
         .named(id)
         .is_some_and(|message| message.is_deleted() || message.is_erased);
@@ -140,7 +140,8 @@ impl Turns {
         }
     }
 
-    /// Keeps a place among those who wait until the asker has been quiet. It then gives `Busy`.
+    /// Keeps a place among those who wait until the asker has been quiet for `settleMs`. `Busy`
+    /// then means that the caller may go on to ask for the claim.
     async fn settle(self: &Arc<Self>, contender: &Contender) -> Result<Attempt> {
         let began_at = Instant::now();
         let latest = began_at + contender.settle * MOST_SETTLES;

@@ -288,7 +288,8 @@ fn posts_from_before(session: &Session, request: &CommitRequest) -> Vec<(Message
     let (header, state) = (session.header(), session.state());
     let is_older = |given: &&GivenId| match given.position {
         Some(position) => position.time < header.created(),
-        // A turn's own answer is new. A correction comes by itself, or names a post that is known.
+        // The id tells no time. A turn's own answer is new, so the post can be an older one only if
+        // the commit has no batch, or the session knows the id already.
         None => request.batch.is_none() || state.named(&given.id).is_some(),
     };
     let posts = request
@@ -368,7 +369,8 @@ fn check_results(request: &CommitRequest, state: &SessionState) -> Result<()> {
     }
 }
 
-/// All that can be checked without the transcript.
+/// Checks all that can be checked without the transcript. The caller sets the request's time and
+/// batch under the lock.
 fn checked(
     params: CommitParams,
     Named { thread, platform }: Named,
@@ -389,7 +391,8 @@ fn checked(
         hash: turns_hash,
     } = read_turns(given, params.format, platform)?;
 
-    // Two records may have the same turns, or none.
+    // Two records of one batch may have the same turns, or none, so a record's receipt includes its
+    // other parameters.
     let of_batch = index.map_or("batch".to_owned(), |index| {
         format!("record {index} {:?} {:?}", params.seen, params.share)
     });

@@ -32,8 +32,8 @@ struct EarlierTurn {
 }
 
 impl EarlierTurns {
-    /// It leaves out what the active session holds, such as our own root, and the steps that were
-    /// taken for someone.
+    /// Reads the bot's answers from the key's other transcripts. It leaves out those that the
+    /// active session holds too, such as our own root, and the steps of turns that had a trigger.
     pub fn read(store: &Store, active: &Header, state: &SessionState) -> Result<Self> {
         let mut files = store.whole_family(&active.session_key)?;
         files.retain(|file| {

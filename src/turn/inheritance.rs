@@ -28,7 +28,8 @@ struct Bequest {
 }
 
 impl Turns {
-    /// Call it after a read, which tells which of the turn's posts are in the thread.
+    /// Copies the turn that answered the thread's root from the channel's session into the
+    /// thread's. Call it after a read, which tells which of that turn's posts are in the thread.
     pub(super) async fn inherit(
         self: &Arc<Self>,
         platform: &'static dyn Platform,
@@ -83,7 +84,8 @@ impl Turns {
                         && our_latest >= Some(given.order(state).unwrap_or(SortKey::START))
                 }
             };
-            // A reset has put the turn behind it, and leaves only that the root was answered.
+            // A session that began with a reset takes none of the turns, and only notes that the
+            // root was answered.
             for (mut turn, is_in_channel) in turns.into_iter().filter(|_| !session.header().reset) {
                 if turn
                     .id

@@ -54,7 +54,8 @@ pub struct Turns {
     accounts: Arc<Accounts>,
     syncer: Arc<Syncer>,
     media: Media,
-    /// A flag for each session that a replica is summarizing. A lost one costs a second call of the model.
+    /// A flag for each session that a replica is summarizing. If one is lost, the model is only
+    /// called twice.
     summary_claims: Box<dyn Board>,
 }
 

@@ -270,7 +270,7 @@ impl Turns {
     }
 }
 
-/// In the thread's order.
+/// The messages that the commit will answer, the trigger included, in the thread's order.
 fn covers(state: &SessionState, batch: &Batch) -> Vec<MessageId> {
     let mut covers = state.covered_by(batch);
     if let Some(trigger) = &batch.trigger {

@@ -348,7 +348,7 @@ struct TurnTarget {
     action: Option<EventAction>,
 }
 
-/// A given `thread` wins over the event's.
+/// The thread and the trigger that the call names. A given `thread` wins over the event's.
 fn target(params: &BeginParams, accounts: &Accounts) -> Result<TurnTarget> {
     let named = params
         .thread

@@ -66,7 +66,7 @@ pub struct Refreshed {
     pub reason: Option<Reason>,
 }
 
-// A derived one cannot read blocks, which stay JSON text, in a flattened field.
+// A derived `Deserialize` cannot read blocks, which stay JSON text, in a flattened field.
 impl<'de> Deserialize<'de> for Refreshed {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         #[derive(Deserialize)]
@@ -95,7 +95,7 @@ impl<'de> Deserialize<'de> for Refreshed {
     }
 }
 
-/// The turn's next batch is due.
+/// What a refresh has found, if the turn is to get a new batch.
 struct Advance {
     refreshes: u32,
     trigger_change: Option<Change>,

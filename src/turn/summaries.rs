@@ -66,7 +66,7 @@ pub struct SummaryCommitted {
     pub summary_due: bool,
 }
 
-/// It carries all that the commit needs, so that a begin stores nothing.
+/// A `summaryId` carries all that `summary.commit` needs, so that `summary.begin` stores nothing.
 #[derive(Serialize, Deserialize)]
 struct SummaryId {
     session_id: String,

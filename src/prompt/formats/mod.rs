@@ -24,7 +24,8 @@ impl Parsed {
 }
 
 pub trait ModelApi: Sync {
-    /// The error names the cause and the cure.
+    /// Checks a message that the bot records, and converts it to blocks. The error says what is
+    /// wrong and what to do.
     fn parse(&self, message: &Value) -> Result<Parsed, String>;
 
     /// A recorded message with only what the API takes back in any later request. None if nothing

@@ -18,7 +18,7 @@ use crate::{
 
 /// A sync starts again when its session is reset under it, but not for ever.
 const ATTEMPTS: usize = 5;
-/// Opening the file of leases is worth this wait, even past the deadline.
+/// Taking a lease that is free needs some I/O, which gets this long even past the deadline.
 const TIME_TO_OPEN: Duration = Duration::from_millis(200);
 /// A request that someone is still waiting for has this long, before it makes way for another.
 const PATIENCE_WITH_A_REQUEST: Duration = Duration::from_secs(8);
@@ -56,7 +56,8 @@ pub(super) async fn read_until_done<'a>(
             Err(Stop::Platform(_)) if run.cx.is_interrupted() && is_awaited => {
                 run.save(run.mark.clone(), None, None).await;
                 urgency = Urgency::Patient;
-                // Its own walk began after the call, so going on with that serves any need.
+                // The interrupted walk began after the call, so resuming it meets even
+                // `Need::Everything`.
                 if run.has_walked_in_full && run.writer.has_fetched_any() {
                     need = need.min(Need::Audit);
                 }
@@ -78,7 +79,8 @@ async fn make_way(lease: &Lease, cx: &Context, need: Need) {
         if need > Need::New || (!is_awaited && cx.is_delayed()) {
             return cx.interrupt();
         }
-        // A run that has just displaced another is slow to go, or on a slow platform none would end.
+        // A run that had to wait for the lease gets more patience too. On a slow platform, runs
+        // would otherwise keep interrupting each other and none would end.
         let patience = if is_awaited || lease.was_awaited {
             PATIENCE_WITH_A_REQUEST
         } else {

@@ -38,7 +38,7 @@ const CLOCK_TOLERANCE: Millis = 60_000;
 pub struct Run<'a> {
     pub writer: SessionWriter<'a>,
     pub cx: Context,
-    /// It is the request's, unless this run carries on one that has made way.
+    /// The request's need, or a lesser one if this run resumes a walk that made way for a turn.
     need: Need,
     pub mark: Watermark,
     pub hint: Option<ChangeHint>,
@@ -186,7 +186,8 @@ impl Run<'_> {
         }
     }
 
-    /// A name that is not the session's thread may be one of that thread's replies.
+    /// If the request names a reply, the thread that the platform says it is in. A name that
+    /// differs from the session's thread may be just that.
     async fn real_thread(&self) -> Option<ThreadRef> {
         let source = self.writer.source;
         let first_page = async {
@@ -323,7 +324,8 @@ impl Run<'_> {
         .await
     }
 
-    /// A turn can answer a mention only if its session has it, also from before a channel's window.
+    /// Adopts the request's mentions that lie outside what was read of a channel. A turn can answer
+    /// a mention only if its session holds it.
     async fn adopt_mentions(&mut self) -> Result<(), Stop> {
         let mut mentions = self.writer.request.mentions.clone();
         if mentions.is_empty() {
