@@ -80,8 +80,9 @@ impl Term {
     }
 }
 
+/// A caller's hold on the session, or its place among those who wait.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-struct Tenure {
+struct Booking {
     claimant: Claimant,
     term: Term,
     /// The other messages that a holder's turn will answer.
@@ -89,7 +90,7 @@ struct Tenure {
     covers: Vec<MessageId>,
 }
 
-impl Tenure {
+impl Booking {
     fn new(claimant: &Claimant, term: Term) -> Self {
         Self {
             claimant: claimant.clone(),
@@ -123,9 +124,9 @@ pub type IsAnswered<'a> = &'a dyn Fn(&MessageId) -> bool;
 /// One session's claims.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Claims {
-    holder: Option<Tenure>,
+    holder: Option<Booking>,
     /// In the order in which they came. Each must keep asking, so one that has died drops out.
-    waiters: Vec<Tenure>,
+    waiters: Vec<Booking>,
     #[serde(default)]
     handovers: Vec<Handover>,
 }
@@ -150,7 +151,7 @@ impl Claims {
         let claim = self.decide(claimant, is_answered, hold.from);
         match (claim, wait) {
             (Claim::Granted, _) => self.hold(claimant, hold),
-            (Claim::Busy, Some(term)) => self.keep_place(Tenure::new(claimant, term)),
+            (Claim::Busy, Some(term)) => self.keep_place(Booking::new(claimant, term)),
             _ => self.leave(claimant),
         }
         claim
@@ -165,7 +166,7 @@ impl Claims {
             self.leave(claimant);
             return claim;
         }
-        self.keep_place(Tenure::new(claimant, wait));
+        self.keep_place(Booking::new(claimant, wait));
         Claim::Busy
     }
 
@@ -178,7 +179,7 @@ impl Claims {
         hold: Term,
         covers: Vec<MessageId>,
     ) -> Claim {
-        let is_repeat = |holder: &Tenure| {
+        let is_repeat = |holder: &Booking| {
             holder.claimant.is(claimant) && holder.claimant.ticket != claimant.ticket
         };
         if self.holder.as_ref().is_some_and(is_repeat) && !is_answered(&claimant.trigger) {
@@ -194,7 +195,7 @@ impl Claims {
     /// A claim that has run out can be renewed, as long as nobody else has taken the session.
     pub fn renew(&mut self, claimant: &Claimant, is_answered: IsAnswered, hold: Term) -> Renewal {
         self.expire(hold.from);
-        let is_another = |holder: &Tenure| holder.claimant.ticket != claimant.ticket;
+        let is_another = |holder: &Booking| holder.claimant.ticket != claimant.ticket;
         if self.holder.as_ref().is_some_and(is_another)
             || self.unanswered(claimant, is_answered).is_empty()
         {
@@ -284,8 +285,10 @@ impl Claims {
             .take()
             .filter(|holder| holder.claimant.ticket == claimant.ticket);
         self.leave(claimant);
-        self.holder =
-            Some(own.map_or_else(|| Tenure::new(claimant, term), |own| Tenure { term, ..own }));
+        self.holder = Some(own.map_or_else(
+            || Booking::new(claimant, term),
+            |own| Booking { term, ..own },
+        ));
     }
 
     fn leave(&mut self, claimant: &Claimant) {
@@ -300,14 +303,14 @@ impl Claims {
             .retain(|handover| handover.term.holds_at(now));
     }
 
-    fn keep_place(&mut self, lease: Tenure) {
+    fn keep_place(&mut self, booking: Booking) {
         match self
             .waiters
             .iter_mut()
-            .find(|waiter| waiter.claimant.is(&lease.claimant))
+            .find(|waiter| waiter.claimant.is(&booking.claimant))
         {
-            Some(waiter) => *waiter = lease,
-            None => self.waiters.push(lease),
+            Some(waiter) => *waiter = booking,
+            None => self.waiters.push(booking),
         }
     }
 

@@ -99,7 +99,7 @@ impl ContentBlock {
         if fits_a_tree(self.json()) {
             return serde_json::from_str(self.json()).unwrap_or_default();
         }
-        const MODEL_FIELDS: [&str; 7] = [
+        const MODEL_FIELDS: [&str; 8] = [
             "type",
             "text",
             "id",
@@ -107,9 +107,10 @@ impl ContentBlock {
             "input",
             "tool_use_id",
             "content",
+            "is_error",
         ];
         let mut fields: RawFields = serde_json::from_str(self.json()).unwrap_or_default();
-        fields.retain(|key, _| MODEL_FIELDS.contains(&key.as_str()) || key == "is_error");
+        fields.retain(|key, _| MODEL_FIELDS.contains(&key.as_str()));
         let field = |(key, raw): (String, &RawValue)| (key, tree_or_text(raw.get()));
         Value::Object(fields.into_iter().map(field).collect())
     }

@@ -137,7 +137,7 @@ impl ThreadWalk {
     /// `recheck` messages in again.
     pub fn conclude(
         &self,
-        mark: &mut Watermark,
+        watermark: &mut Watermark,
         known_root: Option<SortKey>,
         recheck: usize,
     ) -> Coverage {
@@ -149,11 +149,11 @@ impl ThreadWalk {
         let mut count = stats.replies;
 
         if let Some(after) = self.after {
-            let expected = mark.stats.replies.map(|known| {
-                let read_again = counted_after(&mark.recent, after).count() as u64;
+            let expected = watermark.stats.replies.map(|known| {
+                let read_again = counted_after(&watermark.recent, after).count() as u64;
                 known.saturating_sub(read_again) + found.at_start
             });
-            if mark.shortfall.is_suspected()
+            if watermark.shortfall.is_suspected()
                 || expected
                     .zip(count)
                     .is_some_and(|(expected, count)| expected != count)
@@ -162,20 +162,20 @@ impl ThreadWalk {
             }
             count = count.or(expected);
 
-            mark.page_size = mark.page_size.max(self.page_size);
+            watermark.page_size = watermark.page_size.max(self.page_size);
         } else {
-            mark.shortfall = mark
+            watermark.shortfall = watermark
                 .shortfall
                 .after_walk(count.unwrap_or(0), found.at_start);
-            if mark.shortfall.is_suspected() {
+            if watermark.shortfall.is_suspected() {
                 // The channel's next listing then disagrees with the saved count, so the thread is
                 // read again.
                 count = Some(found.at_start);
             }
 
-            mark.page_size = self.page_size;
-            mark.audited_at = self.start.time;
-            mark.unlisted.clear();
+            watermark.page_size = self.page_size;
+            watermark.audited_at = self.start.time;
+            watermark.unlisted.clear();
         }
 
         let root = self.root.or(known_root);
@@ -188,19 +188,19 @@ impl ThreadWalk {
                 .max(root.unwrap_or_default()),
             through: SortKey::END,
             includes_root: self.after.is_none()
-                || root.is_some_and(|root| mark.recent.contains_key(&root)),
+                || root.is_some_and(|root| watermark.recent.contains_key(&root)),
             includes_unsighted: true,
         };
-        self.remember_recent(mark, recheck.max(OVERLAP) + SPARE);
-        let cursor = mark.cursor.get_or_insert(Cursor::EMPTY);
+        self.remember_recent(watermark, recheck.max(OVERLAP) + SPARE);
+        let cursor = watermark.cursor.get_or_insert(Cursor::EMPTY);
         cursor.advance(&self.newest);
-        mark.stats = ThreadStats {
+        watermark.stats = ThreadStats {
             latest: stats.latest.max(Some(cursor.position.order)),
             replies: count.map(|count| count.saturating_add(found.since)),
         };
-        mark.our_latest = mark.our_latest.max(self.our_latest);
+        watermark.our_latest = watermark.our_latest.max(self.our_latest);
 
-        match mark.shortfall {
+        match watermark.shortfall {
             _ if self.hides_messages => Coverage::NewOnly,
             Shortfall::None => Coverage::Exhaustive(stretch),
             Shortfall::Suspected { .. } | Shortfall::Confirmed { .. } => Coverage::InDoubt(stretch),
@@ -227,20 +227,20 @@ impl ThreadWalk {
         found
     }
 
-    fn remember_recent(&self, mark: &mut Watermark, most: usize) {
+    fn remember_recent(&self, watermark: &mut Watermark, most: usize) {
         let after = self.after.unwrap_or_default();
-        mark.recent.retain(|&order, _| order <= after);
-        mark.recent_after = mark.recent_after.min(after);
+        watermark.recent.retain(|&order, _| order <= after);
+        watermark.recent_after = watermark.recent_after.min(after);
 
         let listed = self
             .seen
             .range(after.just_after()..)
             .filter(|(_, listing)| **listing != Accounting::Unlisted);
-        mark.recent.extend(listed.rev().take(most + 1));
-        while mark.recent.len() > most
-            && let Some((oldest, _)) = mark.recent.pop_first()
+        watermark.recent.extend(listed.rev().take(most + 1));
+        while watermark.recent.len() > most
+            && let Some((oldest, _)) = watermark.recent.pop_first()
         {
-            mark.recent_after = oldest;
+            watermark.recent_after = oldest;
         }
     }
 }
@@ -266,7 +266,12 @@ mod tests {
     use crate::core::testing::person;
 
     /// Walks a thread that has these replies, and says that it has `count`.
-    fn walk(mark: &mut Watermark, after: Option<SortKey>, replies: &[u64], count: u64) -> Coverage {
+    fn walk(
+        watermark: &mut Watermark,
+        after: Option<SortKey>,
+        replies: &[u64],
+        count: u64,
+    ) -> Coverage {
         let purpose = Purpose {
             is_full: after.is_none(),
             is_required: true,
@@ -284,36 +289,36 @@ mod tests {
             }),
             ..Page::default()
         });
-        walk.conclude(mark, None, OVERLAP)
+        walk.conclude(watermark, None, OVERLAP)
     }
 
     fn after_a_full_walk() -> (Watermark, Vec<u64>) {
-        let (mut mark, replies) = (Watermark::default(), (1..=200).collect::<Vec<_>>());
-        walk(&mut mark, None, &replies, 200);
-        (mark, replies)
+        let (mut watermark, replies) = (Watermark::default(), (1..=200).collect::<Vec<_>>());
+        walk(&mut watermark, None, &replies, 200);
+        (watermark, replies)
     }
 
     #[test]
     fn a_deletion_among_the_newest_is_settled_without_a_full_walk() {
-        let (mut mark, mut replies) = after_a_full_walk();
-        let after = mark.start_with_overlap(OVERLAP);
+        let (mut watermark, mut replies) = after_a_full_walk();
+        let after = watermark.start_with_overlap(OVERLAP);
         replies.retain(|&order| order != 190);
         replies.push(201);
 
-        let Coverage::Exhaustive(stretch) = walk(&mut mark, Some(after), &replies, 200) else {
+        let Coverage::Exhaustive(stretch) = walk(&mut watermark, Some(after), &replies, 200) else {
             panic!()
         };
         assert_eq!((after, stretch.from), (SortKey(150), SortKey(151)));
-        assert_eq!(mark.start_with_overlap(OVERLAP), SortKey(150));
+        assert_eq!(watermark.start_with_overlap(OVERLAP), SortKey(150));
     }
 
     #[test]
     fn an_older_deletion_or_a_hidden_message_is_a_miscount() {
         for (missing, count) in [(10, 199), (190, 200)] {
-            let (mut mark, mut replies) = after_a_full_walk();
+            let (mut watermark, mut replies) = after_a_full_walk();
             replies.retain(|&order| order != missing);
             assert_eq!(
-                walk(&mut mark, Some(SortKey(150)), &replies, count),
+                walk(&mut watermark, Some(SortKey(150)), &replies, count),
                 Coverage::Miscounted
             );
         }
@@ -321,10 +326,10 @@ mod tests {
 
     #[test]
     fn small_pages_get_a_smaller_overlap() {
-        let mark = Watermark {
+        let watermark = Watermark {
             page_size: Some(15),
             ..after_a_full_walk().0
         };
-        assert_eq!(mark.start_with_overlap(OVERLAP), SortKey(193));
+        assert_eq!(watermark.start_with_overlap(OVERLAP), SortKey(193));
     }
 }

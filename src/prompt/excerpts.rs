@@ -16,10 +16,7 @@ const LONGEST_NAME: usize = 48;
 
 /// A `<message>` element with this text, which is cut to `most_chars`.
 pub fn message(message: &Message, text: &str, most_chars: usize) -> String {
-    let (author, time) = (
-        message.author(),
-        format!("{}Z", &time::iso(message.timestamp)[..16]),
-    );
+    let (author, time) = (message.author(), time::iso_minute(message.timestamp));
     let mut attributes = Vec::new();
     match author {
         _ if message.role == Role::Assistant => {

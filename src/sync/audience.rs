@@ -18,7 +18,7 @@ impl Syncer {
             return Ok(Vec::new());
         };
         let named_channel = |thread: &ThreadRef| platforms::channel_of(thread, None);
-        let names_tell = platform.is_open_to_channel(None);
+        let name_tells_channel = platform.is_open_to_channel(None);
         let candidates = |catalog: &Catalog| -> Vec<Arc<SessionFile>> {
             let (threads, own) = (
                 catalog.threads_of(thread.platform(), thread.account()),
@@ -26,14 +26,14 @@ impl Syncer {
             );
             let nearby = threads
                 .iter()
-                .filter(|other| !names_tell || named_channel(other) == own);
+                .filter(|other| !name_tells_channel || named_channel(other) == own);
             nearby
                 .flat_map(|other| catalog.active_on(other))
                 .cloned()
                 .collect()
         };
         let mut active = self.store.catalog(candidates)?;
-        if !names_tell {
+        if !name_tells_channel {
             let states = self.states(&active);
             let of_thread = active
                 .iter()

@@ -12,7 +12,6 @@ use crate::{
         watermark::{Cursor, Walk},
     },
     platforms::{Conversation, PageRequest, ReadError},
-    transcript::Session,
 };
 
 pub async fn walk(
@@ -22,13 +21,13 @@ pub async fn walk(
     purpose: Purpose,
     start: FetchStart,
 ) -> Result<WalkOutcome, Stop> {
-    let mut walk = match run.mark.unfinished.take_if(|_| step == Step::Resume) {
+    let mut walk = match run.watermark.unfinished.take_if(|_| step == Step::Resume) {
         Some(Walk::Channel(walk)) => walk,
         _ => begin(run, purpose, start).await?,
     };
     if let Err(stop) = read_pages(run, conversation, &mut walk).await {
         if walk.unread().is_some() && matches!(stop, Stop::Platform(_)) {
-            run.mark.unfinished = Some(Walk::Channel(walk));
+            run.watermark.unfinished = Some(Walk::Channel(walk));
         }
         return Err(stop);
     }
@@ -37,7 +36,7 @@ pub async fn walk(
     }
 
     if walk.purpose.is_full {
-        run.mark.unfinished = None;
+        run.watermark.unfinished = None;
         let own_posts_read = run.lacks_own_posts();
         run.writer
             .note(Progress {
@@ -47,13 +46,13 @@ pub async fn walk(
             .await?;
     }
     if walk.has_seen_all() {
-        run.mark.audited_at = walk.start.time;
+        run.watermark.audited_at = walk.start.time;
     }
-    run.mark
+    run.watermark
         .cursor
         .get_or_insert(Cursor::EMPTY)
         .advance(&walk.newest);
-    run.mark.our_latest = run.mark.our_latest.max(walk.our_latest);
+    run.watermark.our_latest = run.watermark.our_latest.max(walk.our_latest);
 
     // An event may have named a message further back than this walk has read. A resumed walk need
     // not check, because a new walk always follows it.
@@ -72,15 +71,8 @@ async fn begin(run: &Run<'_>, purpose: Purpose, start: FetchStart) -> Result<Cha
     if run.writer.request.rechecks {
         allowance.overlap = settings.recheck;
     }
-    let begin = move |session: Option<&Session>| {
-        Ok(ChannelWalk::new(
-            purpose,
-            start,
-            Session::state_or_empty(session),
-            allowance,
-        ))
-    };
-    Ok(run.writer.syncer.store.read(&run.writer.key, begin).await?)
+    run.look(move |state| ChannelWalk::new(purpose, start, state, allowance))
+        .await
 }
 
 async fn read_pages(

@@ -24,7 +24,6 @@ use crate::{
     files::Download,
     http::{Context, DownloadFailure},
     platforms::Source,
-    transcript::Session,
 };
 
 const MESSAGES_AT_ONCE: usize = 4;
@@ -163,7 +162,7 @@ async fn try_download_files(run: &mut Run<'_>) -> Result<(), Stop> {
     let retries = match run.has_walked_in_full {
         _ if run.writer.incomplete.is_empty() => Retries::None,
         true => Retries::All,
-        false if request.rechecks || !request.triggers.is_empty() => Retries::Passing,
+        false if request.is_for_a_turn() => Retries::Passing,
         false => Retries::None,
     };
     if !session.awaits_download && retries == Retries::None {
@@ -171,15 +170,8 @@ async fn try_download_files(run: &mut Run<'_>) -> Result<(), Stop> {
     }
     let (syncer, source, cx) = (run.writer.syncer, run.writer.source, &run.cx.clone());
     let (at_hand, checker) = (run.writer.incomplete.clone(), source.clone());
-    let look = move |session: Option<&Session>| {
-        Ok(wanted(
-            Session::state_or_empty(session),
-            at_hand,
-            retries,
-            &*checker,
-        ))
-    };
-    let mut wanted = syncer.store.read(&run.writer.key, look).await?;
+    let look = move |state: &SessionState| awaited_files(state, at_hand, retries, &*checker);
+    let mut wanted = run.look(look).await?;
     // A platform that has just failed is not asked for more messages.
     if run.writer.progress.borrow().synced.reason.is_some() {
         wanted.retain(|wanted| wanted.post.is_some());
@@ -222,7 +214,7 @@ async fn try_download_files(run: &mut Run<'_>) -> Result<(), Stop> {
 
 /// The messages whose files are to be downloaded. The newest come first, because a waiting turn
 /// needs those.
-fn wanted(
+fn awaited_files(
     state: &SessionState,
     mut at_hand: HashMap<MessageId, Post>,
     retries: Retries,
@@ -271,7 +263,7 @@ async fn download_all(
     cx: &Context,
 ) -> HashMap<String, Result<Download, DownloadFailure>> {
     let cx = &cx.within(TIME_FOR_ONE);
-    let gives_up = cx.remaining() > TIME_FOR_ONE / 2;
+    let timeout_is_a_failure = cx.remaining() > TIME_FOR_ONE / 2;
     let download = |file: &'_ FileRef| {
         let file = file.clone();
         async move {
@@ -280,7 +272,7 @@ async fn download_all(
                 Ok(result) => Some((file.id, result)),
                 // A caller's short deadline says nothing about the file, so a later sync tries
                 // again.
-                Err(_) => gives_up.then(|| {
+                Err(_) => timeout_is_a_failure.then(|| {
                     (
                         file.id,
                         Err(DownloadFailure::passing("the download took too long")),

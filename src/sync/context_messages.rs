@@ -13,7 +13,6 @@ use crate::{
         state::SessionState,
     },
     platforms::{self, Conversation, KnownPlaces},
-    transcript::Session,
 };
 
 /// The longest chain that is adopted. It is also all the requests that one walk spends on chains,
@@ -91,18 +90,12 @@ impl Chains {
                 continue;
             }
             let wanted = id.clone();
-            let is_stored = move |session: Option<&Session>| {
-                Ok(Session::state_or_empty(session)
+            let was_fetched = move |state: &SessionState| {
+                state
                     .stored(&wanted)
-                    .is_some_and(|message| message.fetched().is_some()))
+                    .is_some_and(|message| message.fetched().is_some())
             };
-            if run
-                .writer
-                .syncer
-                .store
-                .read(&run.writer.key, is_stored)
-                .await?
-            {
+            if run.look(was_fetched).await? {
                 break;
             }
             // The copy that comes with a reply does not have what it answers in turn.

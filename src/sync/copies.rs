@@ -69,6 +69,7 @@ fn by_the_clock(time: Millis) -> FetchStart {
     }
 }
 
+/// A start for comparing a listing with another transcript, so that all of its messages are compared.
 fn after_every_entry(time: Millis) -> FetchStart {
     FetchStart {
         time,

@@ -14,7 +14,6 @@ use crate::{
         state::SessionState,
     },
     platforms::{self, Conversation, ConversationKind, ReadError},
-    transcript::Session,
 };
 
 /// One sync asks for at most this many. Later ones go on with the rest.
@@ -44,19 +43,6 @@ struct Absent {
 }
 
 impl Run<'_> {
-    pub async fn look<T: Send + 'static>(
-        &self,
-        look: impl FnOnce(&SessionState) -> T + Send + 'static,
-    ) -> Result<T, Stop> {
-        let look = |session: Option<&Session>| Ok(look(Session::state_or_empty(session)));
-        Ok(self
-            .writer
-            .syncer
-            .store
-            .read(&self.writer.key, look)
-            .await?)
-    }
-
     async fn lacking(
         &self,
         stretch: Exhaustive,
@@ -128,7 +114,7 @@ impl Run<'_> {
         };
         let ids = self.look(outside).await?;
         // Once each has been asked for, the round begins again.
-        let asked = &mut self.mark.unlisted;
+        let asked = &mut self.watermark.unlisted;
         if ids.iter().all(|id| asked.contains(id)) {
             asked.retain(|id| !ids.contains(id));
         }
@@ -155,7 +141,7 @@ impl Run<'_> {
         read_from: Seq,
     ) -> Result<(), Stop> {
         let mut ids = std::mem::take(&mut self.doubts.ids);
-        ids.retain(|id| !self.mark.unlisted.contains(id));
+        ids.retain(|id| !self.watermark.unlisted.contains(id));
         ids.reverse();
         let suspects = self.suspects(read_from).await?;
         ids.splice(..0, suspects.into_iter().map(|(id, _)| id));
@@ -253,7 +239,7 @@ impl Run<'_> {
         let Some(post) = found else {
             return self.note_gone(vec![id], start).await;
         };
-        self.mark.unlisted.push(id.clone());
+        self.watermark.unlisted.push(id.clone());
         if post.tombstone || held.is_sighted || held.is_unconfirmed {
             return self.writer.merge(start, vec![post], |_| Vec::new()).await;
         }

@@ -140,6 +140,12 @@ impl SyncRequest {
         }
     }
 
+    /// Whether a bot's turn waits for this sync. One with neither a format nor a trigger cannot be
+    /// told from `threads.sync`.
+    fn is_for_a_turn(&self) -> bool {
+        self.rechecks || !self.triggers.is_empty()
+    }
+
     pub fn key(&self) -> SessionKey {
         self.key
             .clone()

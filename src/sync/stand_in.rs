@@ -103,7 +103,7 @@ impl Syncer {
             Ok(session.map_or(Millis::MIN, |session| {
                 syncer
                     .saved(session, &syncer.settings.get(), false)
-                    .mark
+                    .watermark
                     .read_at
             }))
         };

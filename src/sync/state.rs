@@ -51,7 +51,7 @@ impl LastSync {
         synced: &Synced,
         cause: Cause,
         session: Option<&SessionView>,
-        mark: &Watermark,
+        watermark: &Watermark,
     ) -> Self {
         let now = clock::now();
         let called_at = match (cause, previous) {
@@ -74,7 +74,7 @@ impl LastSync {
                 .map_or(0, |previous| previous.failures)
                 .saturating_add(1),
         };
-        let newest_at = mark
+        let newest_at = watermark
             .cursor
             .as_ref()
             .map_or(0, |cursor| cursor.position.time);
@@ -88,7 +88,7 @@ impl LastSync {
             active_at: called_at
                 .max(newest_at)
                 .max(session.map_or(0, |session| session.active_at)),
-            audited_at: mark.audited_at,
+            audited_at: watermark.audited_at,
             is_gone: false,
         }
     }
@@ -139,7 +139,7 @@ pub struct SyncState {
 
 impl SyncState {
     pub(super) fn new(
-        mark: &Watermark,
+        watermark: &Watermark,
         last_sync: Option<LastSync>,
         session: &SessionSummary,
     ) -> Self {
@@ -149,27 +149,27 @@ impl SyncState {
         let called_at = last_sync
             .as_ref()
             .map_or(session.created, |last| last.called_at);
-        let newest_at = mark
+        let newest_at = watermark
             .cursor
             .as_ref()
             .map_or(0, |cursor| cursor.position.time);
         let active_at = clock::to_steady(session.active_at.max(called_at).max(newest_at));
         Self {
-            stats: (is_complete && mark.cursor.is_some()).then_some(mark.stats),
+            stats: (is_complete && watermark.cursor.is_some()).then_some(watermark.stats),
             container: session.container.clone(),
             synced_at: clock::to_steady(last_sync.as_ref().map_or(0, |last| last.synced_at)),
             last_sync,
-            read_at: clock::to_steady(mark.read_at),
-            audited_at: clock::to_steady(mark.audited_at),
+            read_at: clock::to_steady(watermark.read_at),
+            audited_at: clock::to_steady(watermark.audited_at),
             active_at,
             stirred_at: active_at.max(clock::to_steady(session.created)),
-            our_latest: mark.our_latest,
+            our_latest: watermark.our_latest,
         }
     }
 
     /// For a session that this process has not synced.
     pub(super) fn at_start(saved: Saved, session: &SessionSummary) -> Self {
-        let mut state = Self::new(&saved.mark, saved.last_sync, session);
+        let mut state = Self::new(&saved.watermark, saved.last_sync, session);
         // An earlier process has left work undone.
         if saved.hint.is_some() || session.awaits_download {
             state.stats = None;
@@ -205,7 +205,7 @@ impl SyncStates {
 /// What the cache has on a session, as far as it can be believed.
 pub(super) struct Saved {
     /// The saved watermark if it passes every check, and otherwise an empty one.
-    pub mark: Watermark,
+    pub watermark: Watermark,
     pub last_sync: Option<LastSync>,
     pub hint: Option<ChangeHint>,
 }
@@ -217,8 +217,8 @@ impl Syncer {
         let (header, state) = (session.header(), session.state());
         let row = self.cache.session(&header.id);
         let mut saved = self.restore(row, header, config, own_posts || state.own_posts());
-        if !state.passes_through(saved.mark.checkpoint) {
-            saved.mark = Watermark::default();
+        if !state.passes_through(saved.watermark.checkpoint) {
+            saved.watermark = Watermark::default();
         }
         saved
     }
@@ -245,7 +245,7 @@ impl Syncer {
             )
         };
         Saved {
-            mark: row.watermark.and_then(restore).unwrap_or_default(),
+            watermark: row.watermark.and_then(restore).unwrap_or_default(),
             last_sync: row
                 .last_sync
                 .and_then(|json| serde_json::from_str(&json).ok()),
@@ -270,7 +270,7 @@ impl Syncer {
                 return Ok((SyncState::default(), None));
             };
             let saved = self.saved(session, &self.settings.get(), false);
-            let summary = SessionView::of(session).summary(saved.mark.checkpoint);
+            let summary = SessionView::of(session).summary(saved.watermark.checkpoint);
             Ok((SyncState::at_start(saved, &summary), Some(summary)))
         };
         self.store

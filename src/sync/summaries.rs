@@ -83,7 +83,7 @@ impl Syncer {
             return None;
         }
         let saved = self.restore(row, &file.header, &self.settings.get(), summary.own_posts);
-        let is_passed_through = saved.mark.checkpoint.chain.cast_signed() == summary.chain;
+        let is_passed_through = saved.watermark.checkpoint.chain.cast_signed() == summary.chain;
         is_passed_through.then(|| SyncState::at_start(saved, summary))
     }
 

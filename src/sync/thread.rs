@@ -29,16 +29,16 @@ pub async fn walk(
         let may_go_on =
             matches!(&stop, Stop::Platform(reason) if reason.code != ReasonCode::TooLarge);
         if may_go_on && walk.token.is_some() {
-            run.mark.unfinished = Some(Walk::Thread(walk));
+            run.watermark.unfinished = Some(Walk::Thread(walk));
         }
         return Err(stop);
     }
 
     // The watermark moves only once the deletions are on disk too.
-    let mut mark = run.mark.clone();
+    let mut watermark = run.watermark.clone();
     let known_root = run.writer.session.as_ref().and_then(|session| session.root);
     let recheck = run.writer.config.sync.recheck;
-    let mut coverage = walk.conclude(&mut mark, known_root, recheck);
+    let mut coverage = walk.conclude(&mut watermark, known_root, recheck);
     if let Some(after) = walk
         .after
         .filter(|_| coverage == Coverage::Miscounted && !walk.hides_messages)
@@ -47,18 +47,18 @@ pub async fn walk(
             .deleted_replies_through(conversation, after, walk.start.seq)
             .await?
         {
-            mark.discount(order);
+            watermark.discount(order);
         }
-        coverage = walk.conclude(&mut mark, known_root, recheck);
+        coverage = walk.conclude(&mut watermark, known_root, recheck);
     }
     if walk.after.is_none() {
-        mark.unfinished = None;
+        watermark.unfinished = None;
     }
     let seen: Vec<SortKey> = walk.seen.keys().copied().collect();
     let outcome = match coverage {
         Coverage::Exhaustive(stretch) => {
             // A message that this session does not hold may be in another transcript.
-            let mut recent = run.mark.recent.range(stretch.from..);
+            let mut recent = run.watermark.recent.range(stretch.from..);
             let concerns_others =
                 walk.after.is_none() || recent.any(|(order, _)| !walk.seen.contains_key(order));
             run.settle_stretch(stretch, seen, walk.start, concerns_others)
@@ -76,13 +76,13 @@ pub async fn walk(
         Coverage::Miscounted => Ok(WalkOutcome::NeedsFullWalk),
         Coverage::Defective(reason) => Err(reason.into()),
     };
-    run.mark = mark;
+    run.watermark = watermark;
     outcome
 }
 
 fn first_state(run: &mut Run, step: Step, purpose: Purpose, start: FetchStart) -> ThreadWalk {
     if step == Step::Resume
-        && let Some(Walk::Thread(walk)) = run.mark.unfinished.take()
+        && let Some(Walk::Thread(walk)) = run.watermark.unfinished.take()
     {
         return walk;
     }
@@ -100,7 +100,7 @@ fn first_state(run: &mut Run, step: Step, purpose: Purpose, start: FetchStart) -
             );
         }
     };
-    let mut after = run.mark.start_with_overlap(overlap);
+    let mut after = run.watermark.start_with_overlap(overlap);
     if step == Step::CatchUp && run.writer.request.rechecks {
         // What a cut has left out of the conversation is not worth reading again.
         let shown_from = run
@@ -108,7 +108,9 @@ fn first_state(run: &mut Run, step: Step, purpose: Purpose, start: FetchStart) -
             .session
             .as_ref()
             .and_then(|session| session.shown_from);
-        let furthest = run.mark.start_with_overlap(run.writer.config.sync.recheck);
+        let furthest = run
+            .watermark
+            .start_with_overlap(run.writer.config.sync.recheck);
         after = after.min(furthest.max(shown_from.unwrap_or_default().just_before()));
     }
     let unconfirmed = run
@@ -117,7 +119,9 @@ fn first_state(run: &mut Run, step: Step, purpose: Purpose, start: FetchStart) -
         .as_ref()
         .and_then(|session| session.oldest_unconfirmed);
     if let Some(oldest) = run.hinted_places.iter().copied().chain(unconfirmed).min() {
-        after = after.min(oldest.just_before()).max(run.mark.recent_after);
+        after = after
+            .min(oldest.just_before())
+            .max(run.watermark.recent_after);
     }
     ThreadWalk::new(purpose, start, Some(after))
 }

@@ -385,7 +385,7 @@ impl<'a> SessionWriter<'a> {
         let (own_posts, container) = (self.own_posts, self.container.clone());
 
         let (config, bot, tenure) = (self.config.clone(), self.bot.clone(), self.tenure);
-        let is_for_a_turn = self.request.rechecks || !self.request.triggers.is_empty();
+        let is_for_a_turn = self.request.is_for_a_turn();
         let write = move |locked: &mut Locked| {
             // Another process may have removed the account.
             syncer.accounts.refresh()?;

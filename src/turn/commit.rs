@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 use super::{
     Turns,
     batch_id::BatchId,
-    given::{Read, Turn, read_turns},
+    given::{GivenTurns, Turn, read_turns},
 };
 use crate::{
     accounts::{Named, label_of},
@@ -165,7 +165,7 @@ impl Turns {
             .transpose()?;
         let (account, platform) = (label_of(&named.thread), named.platform);
         let has_format = params.format.is_some();
-        let mut request = blocking(move || checked(params, named, index)).await?;
+        let mut request = blocking(move || checked_request(params, named, index)).await?;
 
         let (turns, session_key) = (self.clone(), key.clone());
         let write = move |locked: &mut Locked| {
@@ -371,7 +371,7 @@ fn check_results(request: &CommitRequest, state: &SessionState) -> Result<()> {
 
 /// Checks all that can be checked without the transcript. The caller sets the request's time and
 /// batch under the lock.
-fn checked(
+fn checked_request(
     params: CommitParams,
     Named { thread, platform }: Named,
     index: Option<usize>,
@@ -386,7 +386,7 @@ fn checked(
         ));
     }
     let given = params.turns.unwrap_or_default();
-    let Read {
+    let GivenTurns {
         turns,
         hash: turns_hash,
     } = read_turns(given, params.format, platform)?;

@@ -101,7 +101,7 @@ enum TurnContent {
     Blocks(Vec<ContentBlock>),
 }
 
-pub struct Read {
+pub struct GivenTurns {
     pub turns: Vec<NewTurn>,
     /// The same for the same turns, whatever the order of their fields. Transcripts hold receipts
     /// that are made from it, so it must never change.
@@ -112,7 +112,7 @@ pub fn read_turns(
     given: Vec<Turn>,
     format: Option<Format>,
     platform: &'static dyn Platform,
-) -> Result<Read> {
+) -> Result<GivenTurns> {
     let mut ids = Vec::new();
     let mut taken = HashSet::new();
     let mut canonical = String::from("[");
@@ -165,7 +165,7 @@ pub fn read_turns(
     for (turn, id) in turns.iter_mut().zip(ids) {
         turn.id = id;
     }
-    Ok(Read { turns, hash })
+    Ok(GivenTurns { turns, hash })
 }
 
 fn id_in(

@@ -21,10 +21,15 @@ use crate::{
 };
 
 /// What answered a root in the channel's session.
-struct Bequest {
-    /// Each with whether the channel's own listing has shown it.
-    turns: Vec<(NewTurn, bool)>,
+struct RootAnswer {
+    turns: Vec<InheritedTurn>,
     is_shared: bool,
+}
+
+struct InheritedTurn {
+    turn: NewTurn,
+    /// The channel's own listing has shown its post.
+    is_in_channel: bool,
 }
 
 impl Turns {
@@ -51,17 +56,19 @@ impl Turns {
         let (channel_key, own_root) = (SessionKey::default_for(&channel), root.clone());
         let look = move |session: Option<&Session>| {
             let session = session.filter(|session| session.header().thread == channel);
-            session.map_or(Ok(None), |session| bequest(session, &own_root, platform))
+            session.map_or(Ok(None), |session| {
+                root_answer(session, &own_root, platform)
+            })
         };
         // A channel's transcript that cannot be read must not fail every turn in its threads.
         let found = self.store.read(&channel_key, look).await;
-        let Ok(Some(Bequest { turns, is_shared })) = found.inspect_err(|error| {
+        let Ok(Some(RootAnswer { turns, is_shared })) = found.inspect_err(|error| {
             tracing::warn!("a thread begins without its root's turn: {error}")
         }) else {
             return Ok(());
         };
 
-        let (our_latest, session_id, own) =
+        let (our_latest, session_id, this) =
             (synced.our_latest, synced.session_id.clone(), self.clone());
         let write = move |locked: &mut Locked| {
             let Some(session) = locked
@@ -86,7 +93,11 @@ impl Turns {
             };
             // A session that began with a reset takes none of the turns, and only notes that the
             // root was answered.
-            for (mut turn, is_in_channel) in turns.into_iter().filter(|_| !session.header().reset) {
+            for InheritedTurn {
+                mut turn,
+                is_in_channel,
+            } in turns.into_iter().filter(|_| !session.header().reset)
+            {
                 if turn
                     .id
                     .take_if(|given| !is_in_thread(given, is_in_channel))
@@ -110,7 +121,7 @@ impl Turns {
                 ..Batch::default()
             });
             request.share = is_shared;
-            own.drop_erased(&mut request, state)?;
+            this.drop_erased(&mut request, state)?;
             let plan = commit::plan(state, request);
             locked.append(&thread, &plan.entries).map(drop)
         };
@@ -119,11 +130,11 @@ impl Turns {
 }
 
 /// None if the channel's session has not answered the root.
-fn bequest(
+fn root_answer(
     channel: &Session,
     root: &MessageId,
     platform: &dyn Platform,
-) -> Result<Option<Bequest>> {
+) -> Result<Option<RootAnswer>> {
     let state = channel.state();
     let order = platform.position_of(root).map(|position| position.order);
     if !state.is_answered(root, order) {
@@ -152,9 +163,12 @@ fn bequest(
             new.content.splice(..0, channel.message(turn)?.content);
             new.native = None;
         }
-        Ok((new, turn.is_sighted))
+        Ok(InheritedTurn {
+            turn: new,
+            is_in_channel: turn.is_sighted,
+        })
     };
-    Ok(Some(Bequest {
+    Ok(Some(RootAnswer {
         turns: stored.into_iter().map(read).collect::<Result<_>>()?,
         is_shared: state.shares_steps_for(is_root),
     }))

@@ -117,7 +117,7 @@ impl Turns {
                     })
                 };
                 if is_due(session) && is_ours()? {
-                    source(session, max_chars)
+                    text_to_summarize(session, max_chars)
                 } else {
                     Ok(SummaryBegun::default())
                 }
@@ -174,7 +174,7 @@ impl Turns {
     }
 }
 
-fn source(session: &Session, max_chars: usize) -> Result<SummaryBegun> {
+fn text_to_summarize(session: &Session, max_chars: usize) -> Result<SummaryBegun> {
     let state = session.state();
     let previous = state.summaries().current().map(|summary| summary.entry);
     let so_far = previous.map(|entry| session.summary(entry)).transpose()?;

@@ -54,7 +54,7 @@ pub(super) async fn read_until_done<'a>(
                 run.writer.progress.send_replace(SyncProgress::new(request));
             }
             Err(Stop::Platform(_)) if run.cx.is_interrupted() && is_awaited => {
-                run.save(run.mark.clone(), None, None).await;
+                run.save(run.watermark.clone(), None, None).await;
                 urgency = Urgency::Patient;
                 // The interrupted walk began after the call, so resuming it meets even
                 // `Need::Everything`.

@@ -40,7 +40,7 @@ pub struct Run<'a> {
     pub cx: Context,
     /// The request's need, or a lesser one if this run resumes a walk that made way for a turn.
     need: Need,
-    pub mark: Watermark,
+    pub watermark: Watermark,
     pub hint: Option<ChangeHint>,
     /// The hint's places that a walk must reach, since their messages cannot be asked for one by one.
     pub hinted_places: Vec<SortKey>,
@@ -76,7 +76,7 @@ pub async fn run(
         writer: SessionWriter::new(syncer, &source, request, progress, cx.deadline()),
         cx: cx.interruptible(),
         need,
-        mark: Watermark::default(),
+        watermark: Watermark::default(),
         hint: None,
         hinted_places: Vec::new(),
         conversation: None,
@@ -106,6 +106,20 @@ pub async fn run(
 }
 
 impl Run<'_> {
+    /// Asks the session's present state a question, off the async runtime.
+    pub async fn look<T: Send + 'static>(
+        &self,
+        look: impl FnOnce(&SessionState) -> T + Send + 'static,
+    ) -> Result<T, Stop> {
+        let look = |session: Option<&Session>| Ok(look(Session::state_or_empty(session)));
+        Ok(self
+            .writer
+            .syncer
+            .store
+            .read(&self.writer.key, look)
+            .await?)
+    }
+
     async fn read(&mut self) -> Result<(), Stop> {
         // An event that comes from here on may be too late for this read.
         let began_at = clock::now();
@@ -113,7 +127,7 @@ impl Run<'_> {
         let start = self.writer.fetch_start();
         let outcome = match self.take_steps(began_at).await {
             Err(Stop::Gone(reason)) if self.writer.session.is_some() => {
-                (self.mark, self.is_gone) = (Watermark::default(), true);
+                (self.watermark, self.is_gone) = (Watermark::default(), true);
                 self.writer
                     .merge(start, Vec::new(), |merger| {
                         deletions_of_thread(merger.state, merger.start)
@@ -161,18 +175,18 @@ impl Run<'_> {
             Ok(Some((
                 session,
                 Saved {
-                    mark,
+                    watermark,
                     last_sync,
                     hint,
                 },
             ))) => {
                 self.writer.own_posts |= session.own_posts;
                 self.writer.bind(session);
-                self.note_our_latest(mark.our_latest);
-                if self.need == Need::New && mark.cursor.is_some() {
-                    self.writer.edits_since = mark.read_at - CLOCK_TOLERANCE;
+                self.note_our_latest(watermark.our_latest);
+                if self.need == Need::New && watermark.cursor.is_some() {
+                    self.writer.edits_since = watermark.read_at - CLOCK_TOLERANCE;
                 }
-                self.mark = mark;
+                self.watermark = watermark;
                 self.last_sync = last_sync;
                 self.hint = hint;
                 Ok(())
@@ -249,14 +263,14 @@ impl Run<'_> {
         let situation = Situation {
             need: self.need,
             has_cursor: match conversation.kind {
-                ConversationKind::Thread => self.mark.cursor.is_some(),
+                ConversationKind::Thread => self.watermark.cursor.is_some(),
                 // The transcript says what has been read of a channel, so that needs no cursor.
                 ConversationKind::Channel => !self.lacks_own_posts(),
             },
-            unfinished: self.mark.unfinished.as_ref().map(Walk::purpose),
+            unfinished: self.watermark.unfinished.as_ref().map(Walk::purpose),
             hinted: self.hinted(conversation.kind),
         };
-        self.is_first_read = self.need == Need::New && self.mark.cursor.is_none();
+        self.is_first_read = self.need == Need::New && self.watermark.cursor.is_none();
         let mut last = None;
         loop {
             let step = next_step(situation, last);
@@ -292,7 +306,7 @@ impl Run<'_> {
         self.compare_copies().await?;
         self.resolve_doubts(&conversation, began.seq).await?;
         self.adopt_mentions().await?;
-        self.mark.read_at = began_at;
+        self.watermark.read_at = began_at;
         self.writer
             .syncer
             .unconfirmed
@@ -357,8 +371,8 @@ impl Run<'_> {
             .session
             .as_ref()
             .and_then(|session| session.root);
-        let is_unlisted_root = root == Some(oldest) && !self.mark.recent.contains_key(&oldest);
-        let is_old = oldest <= self.mark.recent_after || is_unlisted_root;
+        let is_unlisted_root = root == Some(oldest) && !self.watermark.recent.contains_key(&oldest);
+        let is_old = oldest <= self.watermark.recent_after || is_unlisted_root;
         match kind {
             ConversationKind::Thread if is_old => Hinted::Old { token: hint.token },
             // A channel's walk finds out for itself whether it has gone back far enough.

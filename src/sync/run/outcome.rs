@@ -26,7 +26,7 @@ impl Run<'_> {
             self.save(
                 Watermark {
                     unfinished: Some(walk()),
-                    ..self.mark.clone()
+                    ..self.watermark.clone()
                 },
                 None,
                 None,
@@ -38,14 +38,14 @@ impl Run<'_> {
 
     pub(super) async fn save(
         &self,
-        mut mark: Watermark,
+        mut watermark: Watermark,
         last_sync: Option<&LastSync>,
         settled: Option<ChangeHint>,
     ) {
         let Some(session) = &self.writer.session else {
             return;
         };
-        mark.checkpoint = session.checkpoint;
+        watermark.checkpoint = session.checkpoint;
         let (syncer, source, session_id) = (
             self.writer.syncer.clone(),
             self.writer.source.clone(),
@@ -54,11 +54,11 @@ impl Run<'_> {
         let (own_posts, config) = (self.writer.own_posts, self.writer.config.clone());
         let last_sync = last_sync.and_then(|last| serde_json::to_string(last).ok());
         // Most syncs change nothing, and leave the summary as it is.
-        let summary = (session.checkpoint != self.mark.checkpoint)
+        let summary = (session.checkpoint != self.watermark.checkpoint)
             .then(|| session.summary(session.checkpoint));
         let save = move || {
             syncer.cache.save_summaries(summary.as_slice());
-            let saved = mark.save(&Premises {
+            let saved = watermark.save(&Premises {
                 session_id: &session_id,
                 admission: &config.admission,
                 self_ids: &source.account().self_ids,
@@ -121,7 +121,7 @@ impl Run<'_> {
             &progress.synced,
             request.cause,
             self.writer.session.as_ref(),
-            &self.mark,
+            &self.watermark,
         );
         let last_sync = LastSync {
             is_gone: self.is_gone,
@@ -131,7 +131,7 @@ impl Run<'_> {
             Some(session) => syncer.update_state(
                 &session.id,
                 SyncState::new(
-                    &self.mark,
+                    &self.watermark,
                     Some(last_sync.clone()),
                     &session.summary(session.checkpoint),
                 ),
@@ -146,7 +146,7 @@ impl Run<'_> {
             .hint
             .clone()
             .filter(|_| progress.synced.status == Status::Complete);
-        self.save(self.mark.clone(), Some(&last_sync), settled)
+        self.save(self.watermark.clone(), Some(&last_sync), settled)
             .await;
         if !matches!(phase, SyncPhase::Moved(_)) && !self.writer.source.transport().is_removed() {
             self.report(&progress, &phase, began);
