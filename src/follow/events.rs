@@ -19,6 +19,7 @@ use crate::{
     transcript::{Session, SessionFile},
 };
 
+/// For finding an event's thread, where that takes a request.
 const TIME_TO_TRACE: Duration = Duration::from_secs(5);
 
 impl Followers {
@@ -49,7 +50,8 @@ impl Followers {
         Ok(is_accepted)
     }
 
-    /// Gives whether the event names a message that some thread has as its lead-in.
+    /// Reads again the messages that the event names and that some thread has in its lead-in. It
+    /// gives whether there are any.
     async fn reread_lead_ins(&self, channel: &ThreadRef, news: &News) -> Result<bool> {
         let ids = self.syncer.lead_ins_named(channel, news).await?;
         if ids.is_empty() {
@@ -69,6 +71,7 @@ impl Followers {
         Ok(true)
     }
 
+    /// Gives whether the hint is about a followed thread or a lead-in.
     async fn take_hint(
         &self,
         follower: &Arc<Follower>,

@@ -8,12 +8,13 @@ use tokio::{
     task::JoinSet,
 };
 
+use super::missed::unreadable;
 use super::patrol::Patrol;
 use super::schedule::{Facts, Intervals, Job, JobResult, LaneName, Rank, Schedule, Subject, Work};
 use crate::{
     blocking::blocking,
     clock,
-    core::{Reason, ReasonCode, SessionKey, ThreadRef, entry::Header, plan::Need, time::Millis},
+    core::{SessionKey, ThreadRef, entry::Header, plan::Need, time::Millis},
     error::{ErrorCode, Result},
     http::{Context, Priority, WiderShare},
     metrics::Metrics,
@@ -70,7 +71,7 @@ impl Follower {
     pub async fn run(self: Arc<Self>) {
         let start_up_share = self.source.transport().widen_share();
         if self.source.account().is_in_use() {
-            self.source.transport().recall().await;
+            self.source.transport().load_saved_state().await;
         }
         while !self.observe_all().await {
             sleep_until(clock::steady() + self.intervals.tick()).await;
@@ -104,7 +105,7 @@ impl Follower {
                 () = self.wake.notified() => {}
                 () = sleep_until(wake_at) => {}
                 Some(ended) = jobs.join_next() => {
-                    // The job would stay on the schedule for ever, so the daemon had better stop.
+                    // A job that panicked would count as running for ever, so the daemon stops.
                     if let Err(error) = ended && let Ok(panic) = error.try_into_panic() {
                         std::panic::resume_unwind(panic);
                     }
@@ -265,7 +266,7 @@ impl Follower {
             Ok(synced) => synced.reason,
             // The session was deleted meanwhile.
             Err(error) if error.code() == ErrorCode::Conflict && cause == Cause::Followed => None,
-            Err(error) => Some(Reason::new(ReasonCode::Unreadable, error.to_string())),
+            Err(error) => Some(unreadable(&error)),
         };
         let Some(reason) = reason else {
             return Ok(Vec::new());
@@ -286,7 +287,7 @@ impl Follower {
             while let Some(page) = pages.recv().await {
                 acted = acted.and(self.take_listed(&request.channel, page).await);
             }
-            acted.map_err(|error| Reason::new(ReasonCode::Unreadable, error.to_string()))
+            acted.map_err(|error| unreadable(&error))
         };
         let (listed, acted) = tokio::join!(list, act);
         acted.and(listed).inspect_err(|reason| {
@@ -300,6 +301,7 @@ impl Follower {
         })
     }
 
+    /// Queues the page's threads that have changed, and those that should get a first session.
     async fn take_listed(
         self: &Arc<Self>,
         channel: &Arc<str>,

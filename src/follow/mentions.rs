@@ -53,7 +53,7 @@ fn conversations_with(
 }
 
 impl OpenMention {
-    /// One that a read has found, and that is to be answered in `thread`.
+    /// A mention that a read has found, and that is to be answered in `thread`.
     pub fn fetched(
         thread: &ThreadRef,
         container: Option<&str>,
@@ -109,7 +109,7 @@ pub fn unanswered_in(session: &Session, since: Millis) -> Result<Vec<OpenMention
         .between(first, SortKey::END)
         .filter(is_our_reply)
         .filter(|post| post.recorded.is_none());
-    // Whatever precedes the newest of them precedes no more than that one does.
+    // The newest few are enough, since a mention that precedes an older post precedes these too.
     let our_posts: Vec<SortKey> = adopted
         .rev()
         .take(10)

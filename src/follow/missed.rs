@@ -117,7 +117,7 @@ impl Followers {
         blocking(move || this.list_missed(since, &accounts, report)).await
     }
 
-    /// [`Self::missed`], in the sessions as they are stored and at no request.
+    /// Like [`Self::missed`], but it looks only at the stored sessions and makes no request.
     pub async fn missed_as_stored(
         self: &Arc<Self>,
         since: Millis,
@@ -137,6 +137,7 @@ impl Followers {
         .await
     }
 
+    /// Updates each account's gauge of missed mentions.
     pub(super) async fn count_missed(self: &Arc<Self>) {
         {
             let mut counted_at = self.missed_counted_at.lock();
@@ -189,8 +190,11 @@ impl Followers {
         mut report: PatrolReport,
     ) -> Result<MissedMentions> {
         self.parts.eraser.catch_up()?;
-        let mut mentions =
-            self.stored_mentions(&self.health(accounts)?, since, &mut report.unchecked)?;
+        let mut mentions = self.stored_mentions(
+            &self.active_sessions(accounts)?,
+            since,
+            &mut report.unchecked,
+        )?;
         let mut unstored = report.unstored;
         unstored.retain(|mention| mention.row.timestamp >= since);
         self.drop_settled(&mut unstored)?;
@@ -255,7 +259,7 @@ impl Followers {
     /// The followed conversations whose transcripts may lack messages. It blocks.
     fn behind(&self, accounts: &AccountFilter) -> Result<Reasons> {
         let (mut behind, halts) = (Reasons::new(), self.halted_accounts());
-        for session in self.health(accounts)? {
+        for session in self.active_sessions(accounts)? {
             let thread = &session.file.header.thread;
             // Nothing is left to answer in a thread that is deleted, or whose account is removed.
             let is_followed = session
@@ -299,7 +303,7 @@ impl Followers {
         Ok(behind)
     }
 
-    /// Why they do no background work, by platform and name.
+    /// The accounts that do no background work, by platform and name, each with the reason.
     fn halted_accounts<'a>(&self) -> HashMap<(&'a str, String), Reason> {
         let halt = |source: &Arc<dyn Source>| {
             let account = source.account();

@@ -84,7 +84,7 @@ impl Followers {
         follower
     }
 
-    /// Those of the accounts for which this process may read.
+    /// The followers of the accounts that this process holds.
     fn all(&self) -> Vec<Arc<Follower>> {
         let accounts = &self.parts.accounts;
         let is_ours = |source: &&Arc<dyn Source>| {
@@ -98,7 +98,8 @@ impl Followers {
             .collect()
     }
 
-    /// Drops the schedule of a follower that has been stopped.
+    /// Drops a follower that has been stopped. That of a removed account stays for
+    /// [`Self::forget_removed`], which has more to clear.
     pub fn forget(&self, source: &Arc<dyn Source>) {
         let is_stopped = |follower: &Follower| {
             Arc::ptr_eq(&follower.source, source) && !source.transport().is_removed()

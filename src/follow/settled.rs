@@ -11,8 +11,9 @@ use crate::{
 };
 
 impl Followers {
-    /// Drops those that are answered, erased or deleted, and those from before a reset's `after`, a
-    /// purge or a delete. It gives the conversations that have an unreadable transcript. It blocks.
+    /// Drops the mentions that are answered, erased or deleted, and those from before a reset's
+    /// `after`, a purge or a delete. It gives the conversations that have an unreadable transcript.
+    /// It blocks.
     pub(super) fn drop_settled(
         &self,
         mentions: &mut Vec<OpenMention>,
@@ -63,7 +64,8 @@ impl Followers {
     }
 }
 
-/// It also takes the posts that this transcript names out of the mention's `later_posts`.
+/// Whether this transcript shows that the mention needs no answer. It also takes the posts that the
+/// transcript names out of the mention's `later_posts`.
 fn settles(state: &SessionState, thread: &ThreadRef, mention: &mut OpenMention) -> bool {
     mention.later_posts.retain(|&order| {
         let mut there = state.named_between(order, order);

@@ -6,7 +6,7 @@ use rayon::prelude::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Followers, schedule::Trouble};
+use super::{Followers, missed::unreadable, schedule::Trouble};
 use crate::{
     accounts::AccountFilter,
     clock,
@@ -87,7 +87,7 @@ pub struct FailingChannel {
 pub(super) struct SessionHealth {
     pub file: Arc<SessionFile>,
     pub last_sync: Option<LastSync>,
-    /// The refusal of its channel, for which this daemon leaves it alone.
+    /// Set while this daemon does not sync the session, because its channel's listing was refused.
     pub suspension: Option<Trouble>,
 }
 
@@ -113,8 +113,8 @@ impl SessionHealth {
 }
 
 impl Followers {
-    /// It blocks, and reads no transcript.
-    pub(super) fn health(&self, accounts: &AccountFilter) -> Result<Vec<SessionHealth>> {
+    /// The active sessions of these accounts. It blocks, and reads no transcript.
+    pub(super) fn active_sessions(&self, accounts: &AccountFilter) -> Result<Vec<SessionHealth>> {
         let mut files: Vec<Arc<SessionFile>> = self
             .parts
             .store
@@ -181,7 +181,7 @@ impl Followers {
 
     /// Threads in trouble come first, and then the most recently active. It blocks.
     pub fn list(&self, accounts: &AccountFilter, offset: usize, limit: usize) -> Result<Threads> {
-        let mut all = self.health(accounts)?;
+        let mut all = self.active_sessions(accounts)?;
         all.par_sort_by_cached_key(|session| {
             let is_fine = !self.is_troubled(session);
             let active_at = session
@@ -258,7 +258,7 @@ impl Followers {
             Ok(pending) => row.pending = pending,
             Err(error) => {
                 row.status = Status::Failed;
-                row.reason = Some(Reason::new(ReasonCode::Unreadable, error.to_string()));
+                row.reason = Some(unreadable(&error));
                 row.troubled = true;
             }
         }

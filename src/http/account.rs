@@ -11,15 +11,16 @@ use crate::core::{ThreadRef, text::short_hash};
 /// What the HTTP layer must know of a platform.
 #[derive(Debug)]
 pub struct Dialect {
-    /// As in thread names and the config file.
+    /// The platform's name as thread names and the config file spell it.
     pub key: &'static str,
-    /// As in sentences.
+    /// The platform's name as messages to people spell it.
     pub title: &'static str,
-    /// It also limits the requests of each second, so a minute's quota cannot go at once.
+    /// The platform also limits the requests of each second, so a minute's quota cannot go at once.
     pub limits_each_second: bool,
-    /// It holds some apps to one request a minute.
+    /// The platform holds some apps to one request a minute.
     pub restricts_some_apps: bool,
-    /// The lanes that it allows only so many requests a minute, whatever `requests_per_minute` says.
+    /// Lanes (see [`Route::lane`](super::Route::lane)) with a limit a minute of their own, which
+    /// `requests_per_minute` cannot raise.
     pub slow_lanes: &'static [(&'static str, NonZeroU32)],
     /// Files come from `base_url`, and the token is for no other origin that a download leads to.
     pub serves_files_itself: bool,
@@ -75,7 +76,7 @@ impl AccountConfig {
             .fold(self.requests_per_minute, NonZeroU32::min)
     }
 
-    /// It tells whether the token has changed, and is too short to give it away.
+    /// A hash that shows whether the token has changed, and is too short to give the token away.
     pub fn token_hash(&self) -> Option<u64> {
         self.token
             .as_ref()

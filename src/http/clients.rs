@@ -13,8 +13,10 @@ use crate::{cache::Cache, metrics::Metrics};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const IDLE_CONNECTIONS_PER_HOST: usize = 32;
-/// Each takes an open file, and a download two. Further ones wait.
+/// The requests under way at once, over all accounts. Each takes a file descriptor, so further ones
+/// wait.
 const MOST_REQUESTS: usize = 192;
+/// The same for downloads, which take two descriptors each.
 pub const MOST_DOWNLOADS: usize = 48;
 
 pub struct SharedByAccounts {
@@ -24,9 +26,9 @@ pub struct SharedByAccounts {
     pub(super) downloads: Arc<Semaphore>,
     /// One pool of connections serves any number of accounts.
     client: OnceLock<Result<Client, String>>,
-    /// It uses no proxy.
+    /// For accounts on loopback. It uses no proxy.
     loopback_client: OnceLock<Result<Client, String>>,
-    /// It needs no certificates either, and reading those takes a short command some milliseconds.
+    /// For `http:` on loopback. It loads no certificates, which saves a command some milliseconds.
     plain_client: OnceLock<Result<Client, String>>,
 }
 
@@ -43,7 +45,7 @@ impl SharedByAccounts {
         })
     }
 
-    /// It follows no redirect, so a token goes only where we send it.
+    /// No client follows a redirect, so a token goes only where we send it.
     pub(super) fn client(&self, is_loopback: bool, url: &str) -> &Result<Client, String> {
         let builder = || {
             Client::builder()

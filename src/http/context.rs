@@ -47,11 +47,11 @@ struct ContextState {
     sent_at: Option<Instant>,
     /// What the work is waiting out.
     delay: Option<Reason>,
-    /// Its next request cannot go before this time, however urgent it is.
+    /// The work's next request cannot go before this time, however urgent it is.
     held_until: Option<Instant>,
 }
 
-/// A request is held back until this is dropped.
+/// Clears `held_until` when it is dropped.
 pub(super) struct HeldBack<'a>(&'a ContextInner);
 
 impl Drop for HeldBack<'_> {
@@ -163,8 +163,8 @@ impl Context {
         }
     }
 
-    /// Makes the work at least this urgent. The urgency of a waiting caller lasts only as long as
-    /// the result is kept.
+    /// Makes the work at least this urgent. [`Priority::Waiting`] lasts only until the returned
+    /// [`Attendance`] is dropped, and the work then goes on as [`Priority::Background`].
     #[must_use]
     pub fn raise(&self, priority: Priority) -> Option<Attendance> {
         let mut state = self.shared.state.lock();

@@ -70,7 +70,7 @@ impl Transport {
     }
 
     pub async fn download(&self, file: &FileRef) -> Result<ByteStream, DownloadFailure> {
-        let room = (
+        let permits = (
             self.downloads.clone().acquire_owned().await,
             self.shared.downloads.clone().acquire_owned().await,
         );
@@ -93,10 +93,10 @@ impl Transport {
                 check_size(size, limit)?;
                 Ok(Some((chunk, (response, size))))
             });
-        // The stream keeps its room until it is dropped.
+        // The stream holds the permits until it is dropped.
         Ok(chunks
             .map(move |chunk| {
-                let _room = &room;
+                let _permits = &permits;
                 chunk
             })
             .boxed())
@@ -111,10 +111,11 @@ impl Transport {
                 .client(url.as_str())
                 .map_err(|reason| reason.message)?
                 .get(url.clone());
-            // On other platforms the token is for every origin in `file_origins`.
-            let is_for_token =
+            // A platform that serves files itself gets the token only at its own origin. Any other
+            // gets it at every origin in `file_origins`.
+            let may_get_token =
                 !self.account().dialect.serves_files_itself || self.is_own_file_server(&url);
-            if file.needs_token && is_for_token {
+            if file.needs_token && may_get_token {
                 request = request.bearer_auth(self.token().map_err(|reason| reason.message)?);
             }
             let sent = tokio::time::timeout(STALL, request.send())
@@ -135,7 +136,7 @@ impl Transport {
             let status = response.status();
             let answered = format!("the download was answered with {status}");
             return match status {
-                StatusCode::OK if is_another_page(&response, file) => {
+                StatusCode::OK if is_page_in_place_of(&response, file) => {
                     Err(format!("a web page came instead of the file; {cure}").into())
                 }
                 StatusCode::OK => Ok(response),
@@ -161,7 +162,7 @@ fn header_of(response: &Response, name: header::HeaderName) -> &str {
 }
 
 /// With a bad token or scope, a platform may send its sign-in page with status 200.
-fn is_another_page(response: &Response, file: &FileRef) -> bool {
+fn is_page_in_place_of(response: &Response, file: &FileRef) -> bool {
     let is_html = |media_type: &str| {
         media_type
             .parse::<mime::Mime>()

@@ -12,9 +12,10 @@ use crate::{
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct TokenTrouble {
     reason: Reason,
-    /// An event has said so. Background work stops, but a waiting call still tries, since an event
-    /// may be false.
+    /// An event has said that the token is revoked. Background work stops, but a waiting call still
+    /// tries, since an event may be false.
     is_revoked: bool,
+    /// Saved trouble applies only while the account has this token.
     token_hash: Option<u64>,
     #[serde(default)]
     since: Option<Millis>,

@@ -174,6 +174,7 @@ impl PacerState {
             Share::Quarter
         }
     }
+
     fn lane(&mut self, name: &'static str, per_minute: NonZeroU32) -> &mut QuotaQueue {
         self.lanes
             .entry(name)
@@ -234,7 +235,10 @@ impl Pacer {
             let (others_moved, priority_changed) = (self.changed.notified(), cx.priority_changed());
             let priority = cx.priority();
             let verdict = waiter.try_go(bucket, priority);
-            let is_certain = priority == Priority::Waiting && !matches!(verdict, Err(Wait::Turn));
+            // A waiting call cannot become more urgent, so no change of priority will shorten its
+            // wait for a quota or a pause.
+            let is_wait_certain =
+                priority == Priority::Waiting && !matches!(verdict, Err(Wait::Turn));
             let until = match verdict {
                 Ok(()) => return Ok(()),
                 Err(Wait::Turn) => cx.deadline(),
@@ -245,7 +249,7 @@ impl Pacer {
                     delay(cx, until, "requests_per_minute allows no more", "raise")?
                 }
             };
-            let _held_back = is_certain.then(|| cx.hold_back(until));
+            let _held_back = is_wait_certain.then(|| cx.hold_back(until));
             tokio::select! {
                 () = others_moved => {}
                 () = priority_changed => {}
@@ -334,7 +338,8 @@ impl Pacer {
     }
 }
 
-/// Notes why the work waits, and fails if that would outlast its deadline.
+/// Notes why the work waits, and fails if that would outlast its deadline. `verb` says what to do
+/// with `requests_per_minute`.
 fn delay(cx: &Context, until: Instant, cause: &str, verb: &str) -> Result<Instant, Reason> {
     let seconds = until
         .saturating_duration_since(Instant::now())

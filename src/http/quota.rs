@@ -8,7 +8,8 @@ use tokio::time::Instant;
 use super::Priority;
 
 const MINUTE: Duration = Duration::from_secs(60);
-/// On one request a minute, background work leaves this long after each call to the bot.
+/// Where the platform allows one request a minute, background work sends none for this long after
+/// a call has needed the quota.
 const LEFT_TO_THE_BOT: Duration = Duration::from_mins(10);
 /// The signs of that limit are forgotten after this long, in case the app's standing has changed.
 const RESTRICTION_REMEMBERED: Duration = Duration::from_hours(6);
@@ -24,7 +25,7 @@ impl LastMinute {
         self.0.len()
     }
 
-    /// When there are fewer than `limit` in it.
+    /// The time from which the last minute has fewer than `limit` requests.
     fn free_at(&mut self, limit: usize, now: Instant) -> Instant {
         match self.len(now).checked_sub(limit) {
             Some(excess) => self.0[excess] + MINUTE,
@@ -43,8 +44,9 @@ pub struct Quota {
     next_routine: Option<Instant>,
     /// When a waiting call last needed this quota.
     last_call: Option<Instant>,
-    /// The two latest successes, newest first.
-    served: [Option<Instant>; 2],
+    /// Newest first.
+    latest_successes: [Option<Instant>; 2],
+    /// Until then, the platform is taken to allow one request a minute.
     restricted_until: Option<Instant>,
 }
 
@@ -72,7 +74,7 @@ impl Quota {
             retries: LastMinute::default(),
             next_routine: None,
             last_call: None,
-            served: [None; 2],
+            latest_successes: [None; 2],
             restricted_until: None,
         }
     }
@@ -124,16 +126,18 @@ impl Quota {
         self.last_call = Some(now);
     }
 
+    /// Two successes within half a minute disprove the limit of one request a minute.
     pub fn note_success(&mut self, now: Instant) {
-        if self.served[0].is_some_and(|at| now < at + MINUTE / 2) {
+        if self.latest_successes[0].is_some_and(|at| now < at + MINUTE / 2) {
             self.restricted_until = None;
         }
-        self.served = [Some(now), self.served[0]];
+        self.latest_successes = [Some(now), self.latest_successes[0]];
     }
 
     /// A long pause after at most one success in a minute shows the limit of one request a minute.
     pub fn note_throttled(&mut self, pause: Duration, now: Instant) {
-        let was_nearly_idle = self.served[1].is_none_or(|at| now > at + MINUTE.mul_f64(0.9));
+        let was_nearly_idle =
+            self.latest_successes[1].is_none_or(|at| now > at + MINUTE.mul_f64(0.9));
         if pause >= MINUTE / 2 && was_nearly_idle {
             self.restricted_until = Some(now + RESTRICTION_REMEMBERED);
         }

@@ -1,7 +1,10 @@
 //! Keeps an account from collecting refusals. A platform may ban an address that gets too many,
 //! and the bot with it.
 
-use std::{num::NonZeroU32, time::Duration};
+use std::{
+    num::{NonZeroU32, NonZeroUsize},
+    time::Duration,
+};
 
 use governor::{Quota, RateLimiter};
 use lru::LruCache;
@@ -18,9 +21,10 @@ use crate::core::{Reason, ReasonCode};
 const REFUSALS_BEFORE_REST: u32 = 3;
 const FIRST_REST: Duration = Duration::from_secs(5);
 const LONGEST_REST: Duration = Duration::from_mins(10);
-/// The whole account's background work may draw this many a minute, and as many again at once.
+/// An account may draw this many refusals a minute, after a burst of as many. Past that, its
+/// background work rests.
 const ALLOWED_PER_MINUTE: NonZeroU32 = NonZeroU32::new(30).unwrap();
-const REMEMBERED: std::num::NonZeroUsize = std::num::NonZeroUsize::new(20_000).unwrap();
+const MOST_SUBJECTS: NonZeroUsize = NonZeroUsize::new(20_000).unwrap();
 /// The subject of a rejected token, which is refused whatever is asked.
 const EVERY_SUBJECT: &str = "";
 
@@ -40,7 +44,7 @@ pub struct Refusals {
 impl Refusals {
     pub fn new() -> Self {
         Self {
-            by_subject: Mutex::new(LruCache::sparse(REMEMBERED)),
+            by_subject: Mutex::new(LruCache::sparse(MOST_SUBJECTS)),
             allowance: RateLimiter::direct_with_clock(
                 Quota::per_minute(ALLOWED_PER_MINUTE),
                 TokioClock,

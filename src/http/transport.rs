@@ -20,7 +20,8 @@ use crate::{
 };
 
 const MAX_ANSWER_BYTES: usize = 64 << 20;
-/// An account whose requests hang leaves the others half of what `Shared` allows.
+/// Half of what [`SharedByAccounts`] allows, so that an account whose requests hang leaves the
+/// others the rest.
 const MOST_REQUESTS: usize = 96;
 const RETRIES: u32 = 3;
 const THROTTLED_RETRIES: u32 = 8;
@@ -215,16 +216,16 @@ impl Transport {
         })
     }
 
-    /// Takes in what earlier processes have learned of the account.
-    pub async fn recall(&self) {
+    /// Loads, once, the pauses and the token trouble that earlier processes saved in the cache.
+    pub async fn load_saved_state(&self) {
         self.cache_loaded.get_or_init(|| self.load_cache()).await;
     }
 
     /// Waits until a request on this route may go.
     pub async fn admit(&self, route: &Route, cx: &Context) -> Result<(), Reason> {
-        self.recall().await;
+        self.load_saved_state().await;
         let check = || {
-            self.refusals.check(&subject_of(route), cx.priority())?;
+            self.refusals.check(&refusal_key(route), cx.priority())?;
             self.halt()
                 .filter(|_| cx.priority() != Priority::Waiting || self.is_removed())
                 .map_or(Ok(()), Err)
@@ -330,7 +331,7 @@ impl Transport {
                     tokio::time::sleep(wait).await;
                 }
                 Judgement::Final(reason) => {
-                    self.refusals.note_failure(&subject_of(route), &reason);
+                    self.refusals.note_failure(&refusal_key(route), &reason);
                     if reason.code == ReasonCode::Auth {
                         self.note_refused_token(&reason).await;
                     }
@@ -380,7 +381,7 @@ impl Transport {
     }
 
     async fn exchange(&self, request: RequestBuilder) -> Result<RawAnswer, Reason> {
-        let _room = (
+        let _permits = (
             self.requests.acquire().await,
             self.shared.requests.acquire().await,
         );
@@ -430,7 +431,7 @@ impl Transport {
                     .max(0)
                     .unsigned_abs(),
             );
-            // We never store a longer one, so this is damage or a clock that jumped.
+            // We never save a longer pause, so one that is longer is damage or a clock that jumped.
             if left <= LONGEST_PAUSE {
                 self.pacer.pause(&pause.route, left);
             }
@@ -439,7 +440,7 @@ impl Transport {
 
     fn note_success(&self, route: &Route, rest: Option<Duration>) {
         self.pacer.note_success(route.lane);
-        self.refusals.note_success(&subject_of(route));
+        self.refusals.note_success(&refusal_key(route));
         if let Some(rest) = rest {
             self.pacer.pause(&route.bucket, rest.min(LONGEST_PAUSE));
         }
@@ -486,11 +487,12 @@ struct RawAnswer {
     body: Vec<u8>,
 }
 
-fn subject_of(route: &Route) -> String {
+/// The key under which the refusals of a request are counted.
+fn refusal_key(route: &Route) -> String {
     format!("{} {}", route.method, route.subject)
 }
 
-/// It never has the URL, which may be signed.
+/// The innermost cause of an error as text, without the URL, which may be signed.
 pub fn deepest_cause(error: reqwest::Error) -> String {
     let error = error.without_url();
     let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| {

@@ -31,7 +31,7 @@ type Workers = LazyLock<Result<ThreadPool, ThreadPoolBuildError>>;
 
 /// One picture is decoded at a time, which bounds the memory.
 static PICTURE_WORKERS: Workers = LazyLock::new(|| ThreadPoolBuilder::new().num_threads(1).build());
-/// A slow document holds up no picture.
+/// Documents have threads of their own, so that a slow one holds up no picture.
 static DOCUMENT_WORKERS: Workers =
     LazyLock::new(|| ThreadPoolBuilder::new().num_threads(2).build());
 
@@ -155,7 +155,8 @@ impl Media {
         )
     }
 
-    /// None at the deadline. The work then goes on, and a later turn finds its outcome.
+    /// The file's cached outcome, or else that of `work`. None if the deadline comes first. Work
+    /// that was queued by then goes on, and a later turn finds its outcome.
     fn prepared(
         &self,
         original: &Original,

@@ -11,7 +11,7 @@ use memchr::memmem;
 
 use super::Prepared;
 
-/// 5 MiB as base64, which is the strictest API's limit.
+/// 3.75 MiB, which is 5 MiB as base64, the strictest API's limit.
 const MAX_BYTES: usize = 15 << 18;
 const MAX_SIDE: u32 = 2000;
 /// What decoding one picture may take: 80 megapixels in colour.
@@ -65,7 +65,7 @@ fn fit(original: &[u8]) -> ImageResult<Prepared> {
     encode(&picture, format).map(Prepared::Converted)
 }
 
-/// Our decoders make do with a file that lacks its end, and the APIs' may not.
+/// Whether the file lacks its end. Our decoders accept such a file, but a model's API may not.
 fn is_torn(format: ImageFormat, bytes: &[u8]) -> bool {
     match format {
         ImageFormat::Png => memmem::rfind(bytes, b"IEND\xae\x42\x60\x82").is_none(),
@@ -124,7 +124,7 @@ fn encode(picture: &DynamicImage, original: ImageFormat) -> ImageResult<Vec<u8>>
     Ok(bytes)
 }
 
-/// JPEG has no transparency, and without a ground dark text would stand on black.
+/// JPEG has no transparency, and without a white background dark text would stand on black.
 fn on_white(picture: &DynamicImage) -> RgbImage {
     if !picture.has_alpha() {
         return picture.to_rgb8();

@@ -59,6 +59,7 @@ fn serve() -> io::Result<()> {
     }
 }
 
+/// A document that breaks a limit or crashes its reader is [`Prepared::Unusable`], which is cached.
 /// An error says nothing about the document, so a later turn tries again.
 pub(super) fn extract(bytes: &[u8]) -> io::Result<Prepared> {
     let Some(program) = PROGRAM.get() else {
@@ -66,7 +67,7 @@ pub(super) fn extract(bytes: &[u8]) -> io::Result<Prepared> {
     };
     let mut child = Command::new(program)
         .arg(COMMAND)
-        // It has no use for the tokens, or for a Ctrl-C that is meant for the daemon.
+        // The reader must get neither the tokens nor a Ctrl-C that is meant for the daemon.
         .env_clear()
         .process_group(0)
         .stdin(Stdio::piped())

@@ -76,6 +76,7 @@ impl Demo {
         })
     }
 
+    /// Serves the first `messages` messages of the bundled thread at this index.
     fn play(&self, thread: usize, messages: usize) -> ThreadRef {
         let mut recorded = self.threads[thread].clone();
         recorded.messages.truncate(messages);

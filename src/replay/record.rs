@@ -29,10 +29,11 @@ use crate::{
     transcript::Session,
 };
 
-const TIME: Duration = Duration::from_hours(2);
-/// As base64, files must leave room for the messages in a recording that can still be read.
+const TIME_TO_RECORD: Duration = Duration::from_hours(2);
+/// Files grow by a third as base64, and with the messages they must stay under the size that
+/// `replay` reads.
 const MOST_FILE_BYTES: usize = MAX_FILE_BYTES as usize / 2;
-/// A shorter token is a stand-in for a test server, and may be part of any word.
+/// A shorter token is not scrubbed. It can only be a test server's, and may be part of any word.
 const SHORTEST_TOKEN: usize = 12;
 
 pub struct RecordOptions {
@@ -53,7 +54,7 @@ pub async fn record(
     threadmend.catch_up().await?;
     let Named { thread, platform } = threadmend.parts.accounts.resolve(thread)?;
     let source = threadmend.parts.accounts.of(&thread)?;
-    let cx = Context::new(Priority::Waiting, TIME);
+    let cx = Context::new(Priority::Waiting, TIME_TO_RECORD);
     let mut whole = threadmend
         .syncer
         .read_whole(thread, options.session_key.as_ref(), &cx)
@@ -178,7 +179,7 @@ async fn read_session(
             thread: thread.to_string(),
             session_key: Some(key.clone()),
             full: Some(true),
-            deadline_ms: Some(TIME.as_millis() as u64),
+            deadline_ms: Some(TIME_TO_RECORD.as_millis() as u64),
         };
         if let Some(reason) = threadmend.sync(params).await?.reason {
             tracing::warn!("the session may still have text that was deleted lately: {reason}");

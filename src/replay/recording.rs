@@ -25,14 +25,15 @@ pub struct Recording {
     pub(crate) threads: Vec<RecordedThread>,
     /// The bot's transcript of the first thread, if it was recorded too.
     pub(crate) session: Option<RecordedSession>,
-    /// It is a whole workspace's, so a channel in it has more than a first read would take.
+    /// The recording is a workspace's export, whose channels are replayed whole and not by
+    /// `window`.
     pub(crate) is_export: bool,
 }
 
-/// The fields by which the kinds of JSON object are told apart.
+/// The fields of every kind of JSON file that `replay` takes. Those that are present tell the kind.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-struct TellingFields {
+struct RecordingJson {
     threadmend_recording: Option<u64>,
     thread: Value,
     #[serde(rename = "self")]
@@ -95,14 +96,14 @@ impl Recording {
         let document = match json.trim() {
             "" => return Err(not_a_recording("it is empty")),
             json if json.starts_with('[') => {
-                serde_json::from_str(json).map(|messages| TellingFields {
+                serde_json::from_str(json).map(|messages| RecordingJson {
                     messages,
-                    ..TellingFields::default()
+                    ..RecordingJson::default()
                 })
             }
             json => serde_json::from_str(json),
         };
-        let document: TellingFields = document.map_err(not_a_recording)?;
+        let document: RecordingJson = document.map_err(not_a_recording)?;
         // Only our own format names its thread.
         if document.threadmend_recording.is_some() || document.thread.is_string() {
             return Self::of_our_format(document);
@@ -121,7 +122,7 @@ impl Recording {
             .ok_or_else(|| not_a_recording("it holds no thread"))
     }
 
-    fn of_our_format(document: TellingFields) -> Result<Self> {
+    fn of_our_format(document: RecordingJson) -> Result<Self> {
         if let Some(format) = document
             .threadmend_recording
             .filter(|&format| format > FORMAT)

@@ -41,7 +41,7 @@ pub struct ReplayedThread {
 pub struct Scratch {
     pub config: Config,
     threads: Vec<ThreadRef>,
-    /// Of the transcript that the store starts with.
+    /// The header of the transcript that the store starts with.
     header: Option<Header>,
     is_export: bool,
     _folder: TempDir,
@@ -109,7 +109,7 @@ impl Scratch {
                 ..settings(folder.path(), &url, &recording)?
             };
             if let Some(session) = &recording.session {
-                furnish(&config, session, &recording)?;
+                copy_into_store(&config, session, &recording)?;
             }
             let threads = recording
                 .threads
@@ -200,7 +200,11 @@ fn settings(folder: &Path, url: &str, recording: &Recording) -> Result<Config> {
     Ok(config)
 }
 
-fn furnish(config: &Config, session: &RecordedSession, recording: &Recording) -> Result<()> {
+fn copy_into_store(
+    config: &Config,
+    session: &RecordedSession,
+    recording: &Recording,
+) -> Result<()> {
     let transcript = DataFolder::new(&config.data_dir)
         .log(&config.agent)
         .path_of("copy.jsonl");

@@ -21,7 +21,7 @@ use crate::{
 #[derive(Clone, Debug)]
 pub struct RecordedSession {
     pub header: Header,
-    /// The header's is the first.
+    /// The first line is the header.
     pub lines: Vec<Value>,
 }
 
@@ -63,7 +63,7 @@ impl RecordedSession {
                 None => {}
             }
         }
-        let is_later_word = |line: &Value| match line.text("customType") {
+        let is_edit_or_summary = |line: &Value| match line.text("customType") {
             "threadmend.revision" => {
                 line["data"]["kind"] != "deleted" && !line["threadmend"].flag("inCommit")
             }
@@ -71,11 +71,12 @@ impl RecordedSession {
         };
         let later = self.lines.split_off((began + 1).min(self.lines.len()));
         self.lines
-            .extend(later.into_iter().filter(|line| !is_later_word(line)));
+            .extend(later.into_iter().filter(|line| !is_edit_or_summary(line)));
         versions
     }
 
-    /// Without one, the session may have met the trigger long after, as it does after a reset.
+    /// Whether the transcript has a turn for this trigger. If it has none, the session may have
+    /// read the trigger long after it was posted, as after a reset, and so have later text.
     pub fn has_turn_for(&self, trigger: &MessageId) -> bool {
         self.lines
             .iter()
@@ -93,7 +94,8 @@ impl RecordedSession {
             };
             return lines().rfind(is_before).map_or(0, |(index, _)| index);
         }
-        // A turn that was never committed had what the read that found its trigger had found.
+        // No batch says how far the transcript had got, so the turn is taken to have begun after
+        // the read that found its trigger.
         let fetched_at = |line: &Value| line["threadmend"]["fetchedAt"].as_i64();
         let holds_it = |line: &&Value| line["message"]["origin"]["messageId"] == trigger.as_str();
         let found_at = self.lines.iter().find(holds_it).and_then(fetched_at);

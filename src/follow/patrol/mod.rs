@@ -19,7 +19,7 @@ use super::{
 use crate::core::{Reason, ReasonCode, time::Millis};
 use round::Round;
 
-/// A search whose end nobody has asked for by then says nothing of the present.
+/// A search that ended longer ago than this is out of date, so the next call starts another.
 const FRESH_FOR: Duration = Duration::from_mins(1);
 
 pub struct Patrol {
@@ -31,7 +31,7 @@ pub struct Patrol {
 /// What the search has found so far.
 #[derive(Default)]
 struct PatrolLog {
-    /// Its `unchecked` has only the failures.
+    /// Here `unchecked` has only the failures. [`Patrol::add_to`] adds what is still `expected`.
     report: Mutex<PatrolReport>,
     /// For each conversation or account, how many looks at it have yet to end.
     expected: Mutex<HashMap<String, usize>>,

@@ -16,7 +16,7 @@ const PAGE: usize = 1000;
 
 #[derive(Default)]
 pub struct Peeked {
-    /// Those from `since` on that address the bot.
+    /// The messages from `since` on that address the bot.
     pub mentions: Vec<Post>,
     pub our_latest: Option<SortKey>,
     pub container: Option<String>,
@@ -67,13 +67,15 @@ async fn read_since(
         if let Some(defect) = page.defect {
             return Err(defect.into());
         }
-        // Where no place stands for a time, pages come newest first. One message may be misdated.
+        // Where the order is by listing, a request cannot be bounded by time, and pages come newest
+        // first. Any one message may be misdated, so the read stops only at a whole page of old
+        // ones.
         let mut listed = page
             .posts
             .iter()
             .filter(|post| post.placement != Placement::Root)
             .peekable();
-        let has_passed = is_ordered_by_listing(thread)
+        let is_page_too_old = is_ordered_by_listing(thread)
             && listed.peek().is_some()
             && listed.all(|post| post.time < since);
         before = page.posts.iter().map(|post| post.order).min().or(before);
@@ -89,7 +91,7 @@ async fn read_since(
                 .filter(|post| post.addresses_bot && post.time >= since),
         );
         token = page.next;
-        if token.is_none() || has_passed {
+        if token.is_none() || is_page_too_old {
             return Ok(peeked);
         }
     }

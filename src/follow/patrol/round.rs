@@ -37,8 +37,8 @@ use crate::{
     transcript::Session,
 };
 
-const AT_ONCE: usize = 4;
-const TIME_FOR_ONE: Duration = Duration::from_mins(15);
+const LOOKS_AT_ONCE: usize = 4;
+const TIME_FOR_A_LOOK: Duration = Duration::from_mins(15);
 
 /// A conversation that has a session.
 struct KnownConversation {
@@ -65,15 +65,17 @@ pub struct Round {
     log: Arc<PatrolLog>,
     since: Millis,
     known: HashMap<ThreadRef, KnownConversation>,
-    /// The key of the account's rows in the cache.
+    /// The key of the account's rows in the cache. It covers the admission rules too, since other
+    /// rules may find a mention where these found none.
     account: i64,
+    /// What earlier searches saved, by the hash of each conversation's name.
     quiet: HashMap<i64, QuietRow>,
     /// The conversations that this round has synced whole.
     synced: Mutex<HashSet<ThreadRef>>,
 }
 
 fn context() -> Context {
-    Context::new(Priority::Background, TIME_FOR_ONE)
+    Context::new(Priority::Background, TIME_FOR_A_LOOK)
 }
 
 impl Round {
@@ -106,7 +108,7 @@ impl Round {
     pub async fn run(&self) {
         let (leads, followed) = mpsc::unbounded();
         let follow = followed
-            .for_each_concurrent(AT_ONCE, |lead| self.follow(lead))
+            .for_each_concurrent(LOOKS_AT_ONCE, |lead| self.follow(lead))
             .boxed();
         // A channel and its threads may draw on different quotas, so neither waits for the other.
         tokio::join!(self.find_leads(leads), follow);
@@ -133,7 +135,8 @@ impl Round {
                 leads.unbounded_send(lead).ok();
             }
         };
-        // The bot may have posted just before it crashed, or the mention may be gone.
+        // A session with an open mention is always read again: the bot may have answered just
+        // before it crashed, or the mention may have been deleted.
         for (thread, _) in self
             .known
             .iter()
@@ -174,7 +177,7 @@ impl Round {
             self.log.conclude(&listed.channel, outcome);
         };
         stream::iter(reach.channels)
-            .for_each_concurrent(AT_ONCE, check)
+            .for_each_concurrent(LOOKS_AT_ONCE, check)
             .await;
     }
 
@@ -279,7 +282,7 @@ impl Round {
             .fold(active_at, Millis::max);
         let mut is_quiet = true;
         if listed.is_answered_in_place {
-            is_quiet = !self.bring_in(channel, peeked).await?;
+            is_quiet = !self.store_if_unanswered(channel, peeked).await?;
         } else {
             for post in peeked.mentions {
                 let thread =
@@ -288,12 +291,12 @@ impl Round {
                     mentions: vec![post],
                     ..Peeked::default()
                 };
-                if let Err(reason) = self.bring_in(&thread, root).await {
+                if let Err(reason) = self.store_if_unanswered(&thread, root).await {
                     self.log.fail(thread, reason);
                 }
             }
         }
-        self.remember(channel, latest.filter(|_| is_quiet), active_at)
+        self.save_quiet(channel, latest.filter(|_| is_quiet), active_at)
             .await;
         Ok(())
     }
@@ -310,8 +313,8 @@ impl Round {
                 let peeked = cx
                     .bound(peek(&*self.source, thread, self.since, &cx))
                     .await?;
-                let is_quiet = !self.bring_in(thread, peeked).await?;
-                self.remember(thread, latest.filter(|_| is_quiet), listed.active_at)
+                let is_quiet = !self.store_if_unanswered(thread, peeked).await?;
+                self.save_quiet(thread, latest.filter(|_| is_quiet), listed.active_at)
                     .await;
                 Ok(())
             }
@@ -319,7 +322,11 @@ impl Round {
     }
 
     /// Stores the conversation if one of the mentions is open, and gives whether one is.
-    async fn bring_in(&self, thread: &ThreadRef, peeked: Peeked) -> Result<bool, Reason> {
+    async fn store_if_unanswered(
+        &self,
+        thread: &ThreadRef,
+        peeked: Peeked,
+    ) -> Result<bool, Reason> {
         if peeked.mentions.is_empty() {
             return Ok(false);
         }
@@ -401,7 +408,7 @@ impl Round {
         })
     }
 
-    async fn remember(
+    async fn save_quiet(
         &self,
         thread: &ThreadRef,
         quiet_through: Option<SortKey>,
@@ -422,13 +429,14 @@ impl Round {
     }
 }
 
-/// It blocks.
+/// The account's conversations that have a session. Of several sessions on one, that with an open
+/// mention is chosen, or else the most recently active. It blocks.
 fn known_conversations(
     followers: &Followers,
     source: &dyn Source,
     since: Millis,
 ) -> Result<HashMap<ThreadRef, KnownConversation>> {
-    let mut sessions = followers.health(
+    let mut sessions = followers.active_sessions(
         &followers
             .parts
             .accounts
@@ -472,7 +480,7 @@ fn known_conversations(
     Ok(known)
 }
 
-/// It blocks.
+/// Those of the peeked mentions that the admission rule takes and no transcript settles. It blocks.
 fn open_among(
     followers: &Followers,
     thread: &ThreadRef,

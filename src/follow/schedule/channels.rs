@@ -9,15 +9,15 @@ use crate::{
 };
 
 pub(super) struct ScheduledChannel {
-    /// It is in the account's `channels`.
+    /// The channel is in the account's `channels`, so its new threads get sessions.
     discovers: bool,
     /// The followed sessions that its listing watches.
     members: BTreeSet<SessionKey>,
     stirred_at: Millis,
     listed_at: Millis,
     trouble: Option<Trouble>,
-    /// The listing was refused, so its threads probably would be too. Only this one is tried, since
-    /// a platform may ban an address that draws many refusals.
+    /// The one session that is still tried while the listing is refused. Its threads would probably
+    /// be refused too, and a platform may ban an address that draws many refusals.
     probe: Option<SessionKey>,
 }
 
@@ -159,7 +159,7 @@ impl Schedule {
             }
             let keys = self.keys_on(&listed.thread).to_vec();
             for key in &keys {
-                self.compare(id, key, listed.stats, is_recent, now);
+                self.sync_if_changed(id, key, listed.stats, is_recent, now);
             }
             if keys.is_empty() && listed.discoverable && is_recent {
                 found.push(listed.thread);
@@ -168,7 +168,7 @@ impl Schedule {
         found
     }
 
-    fn compare(
+    fn sync_if_changed(
         &mut self,
         id: &Arc<str>,
         key: &SessionKey,
@@ -303,7 +303,7 @@ impl Schedule {
             .is_some_and(|channel| channel.trouble.is_none())
     }
 
-    /// The refusal of its channel for which a session is left alone.
+    /// The refusal of a session's channel, if that keeps the session from being synced.
     pub(super) fn suspension(&self, session: &ScheduledSession) -> Option<&Trouble> {
         let channel = self.channel_of(session)?;
         channel

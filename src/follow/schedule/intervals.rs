@@ -55,7 +55,7 @@ impl Intervals {
         self.poll.saturating_mul(steps).min(LONGEST_BACKOFF)
     }
 
-    /// The wait after an audit that did not get through.
+    /// The wait after an audit that failed.
     pub fn audit_retry(self) -> Millis {
         (self.audit / 4).min(LONGEST_BACKOFF)
     }

@@ -10,8 +10,8 @@ use crate::core::time::Millis;
 
 const URGENT_AT_ONCE: usize = 4;
 const ROUTINE_AT_ONCE: usize = 2;
-/// A job that takes longer, though the quota has room, is waiting for trouble of its own. It stops
-/// counting towards those limits, so that it holds up nothing else.
+/// A job that takes longer than this while the quota has room is stalled, as by a hanging request.
+/// It stops counting towards the two limits above, so that it holds up nothing else.
 const STALLED_AFTER: Millis = 2000;
 /// Audits get at least one routine job in this many, however many polls are due.
 const AUDIT_EVERY: u64 = 4;
@@ -35,6 +35,7 @@ pub struct Conditions {
     pub now: Millis,
     /// Requests are waiting for the quota.
     pub is_throttled: bool,
+    /// Enough time has passed since the last job on a dormant conversation for another.
     pub takes_dormant: bool,
 }
 
@@ -107,19 +108,20 @@ impl Lane {
             .retain(|job| job.subject != *subject || job.rank != rank);
     }
 
-    fn busy(&self, is_urgent: bool, conditions: Conditions) -> usize {
+    /// How many jobs with such a rank are running and not stalled.
+    fn count_busy(&self, has_rank: impl Fn(Rank) -> bool, conditions: Conditions) -> usize {
         let counts = |job: &&RunningJob| {
             conditions.is_throttled || conditions.now - job.since < STALLED_AFTER
         };
         self.running
             .iter()
-            .filter(|job| job.rank.is_urgent() == is_urgent)
+            .filter(|job| has_rank(job.rank))
             .filter(counts)
             .count()
     }
 
     fn next_urgent(&mut self, conditions: Conditions) -> Option<Started> {
-        if self.busy(true, conditions) >= URGENT_AT_ONCE {
+        if self.count_busy(Rank::is_urgent, conditions) >= URGENT_AT_ONCE {
             return None;
         }
         let may_start = |(place, subject): &(&QueuePlace, &Subject)| {
@@ -137,7 +139,7 @@ impl Lane {
     }
 
     fn next_routine(&mut self, conditions: Conditions) -> Option<Started> {
-        if self.busy(false, conditions) >= ROUTINE_AT_ONCE {
+        if self.count_busy(|rank| !rank.is_urgent(), conditions) >= ROUTINE_AT_ONCE {
             return None;
         }
         let ranks = match self.routine_started % AUDIT_EVERY {

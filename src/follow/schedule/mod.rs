@@ -244,7 +244,8 @@ impl Schedule {
         })
     }
 
-    /// For a session, its new facts must have been observed first.
+    /// Ends a job. After a sync, call [`Self::observe`] first, since only the session's facts tell
+    /// how the sync went.
     pub fn finish(&mut self, job: &Job, outcome: JobResult, now: Millis) {
         self.lane(job.lane).finish(&job.subject, job.rank);
         match (&job.subject, outcome) {
@@ -349,8 +350,7 @@ impl Schedule {
             .contains_key(&Subject::Channel(channel.clone()))
     }
 
-    /// The next routine look at something that was last looked at, and last changed, at these
-    /// times.
+    /// When a session or a channel is next polled. The longer it has been quiet, the later that is.
     fn next_poll(&self, checked_at: Millis, stirred_at: Millis, now: Millis) -> agenda::Due {
         let quiet_for = checked_at - stirred_at;
         let interval = self

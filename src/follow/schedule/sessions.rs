@@ -14,11 +14,11 @@ pub struct Facts {
     pub key: SessionKey,
     pub thread: ThreadRef,
     pub watch: Watch,
-    /// The thread at the last complete sync. There are none if it needs a sync in any case.
+    /// The thread's counts at the last complete sync. None if it needs a sync in any case.
     pub stats: Option<ThreadStats>,
     /// How many syncs have failed in a row.
     pub failures: u32,
-    /// Its name is of no thread, which no later try will change.
+    /// The platform says that the name is not a thread's, so no later try will succeed.
     pub is_misnamed: bool,
     pub synced_at: Millis,
     /// When the last complete read began.
@@ -110,17 +110,9 @@ impl Schedule {
         let Some(session) = self.sessions.get(key).filter(|session| session.is_followed) else {
             return;
         };
-        let (
-            subject,
-            Facts {
-                watch,
-                stats,
-                failures,
-                ..
-            },
-        ) = (Subject::Session(key.clone()), &session.facts);
-        let is_unfinished = stats.is_none() && *failures == 0;
-        let lane = watch.lane;
+        let (subject, facts) = (Subject::Session(key.clone()), &session.facts);
+        let is_unfinished = facts.stats.is_none() && facts.failures == 0;
+        let lane = facts.watch.lane;
         if self.has_begun {
             let has_rested = now - session.checked_at >= self.intervals.tick();
             if is_unfinished && has_rested && self.suspension(session).is_none() {
@@ -128,12 +120,13 @@ impl Schedule {
             }
         } else if is_unfinished {
             self.push_for_start_up(&subject, lane, Rank::Changed, now);
-        } else if stats.is_none() || watch.listing.is_none() {
+        } else if facts.stats.is_none() || facts.watch.listing.is_none() {
             self.push_for_start_up(&subject, lane, Rank::StartUp, now);
         }
     }
 
-    /// An event says that the session's thread has changed. It wakes one that had gone quiet too.
+    /// Queues a sync because an event says that the session's thread has changed. That holds also
+    /// for a session that is no longer followed.
     pub fn hint(&mut self, key: &SessionKey, now: Millis) {
         let Some(session) = self
             .sessions
@@ -158,7 +151,8 @@ impl Schedule {
         }
     }
 
-    /// Whether a complete read has begun since the newest event, as a turn's does for a mention.
+    /// Whether a complete read has begun since the newest event. That is usual for a mention, which
+    /// starts a turn, and it makes the queued sync needless.
     pub fn has_read_since_hint(&self, key: &SessionKey) -> bool {
         self.sessions.get(key).is_some_and(|session| {
             let Facts { stats, read_at, .. } = session.facts;

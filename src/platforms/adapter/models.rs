@@ -6,8 +6,9 @@
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-/// The model, with those of the `used` fields of `given` that it takes. `least` has what the model
-/// requires. The names in a nested field's path are joined by dots.
+/// Builds a model from `least`, which has placeholders for the fields that the model requires, and
+/// the `used` fields of `given`. A field that the model refuses is left out. `used` names a nested
+/// field with dots.
 pub fn model<T: DeserializeOwned>(given: &Value, least: Value, used: &[&str]) -> Option<T> {
     let with = |mut object: Value, path: &&str| {
         let found = path.split('.').fold(given, |within, name| &within[name]);
@@ -31,7 +32,7 @@ pub fn model<T: DeserializeOwned>(given: &Value, least: Value, used: &[&str]) ->
         .ok()
 }
 
-/// The first of these that has something in it.
+/// The first of these names that is not blank.
 pub fn first_name(names: impl IntoIterator<Item = Option<String>>) -> Option<String> {
     names
         .into_iter()

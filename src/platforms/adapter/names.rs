@@ -26,8 +26,8 @@ const MOST_KEPT: NonZeroUsize = NonZeroUsize::new(50_000).unwrap();
 /// Of one message, the ids of this many people are kept.
 const MOST_MENTIONS: usize = 50;
 const LOOKUPS_AT_ONCE: usize = 4;
-/// While no name is known, those in a sample of a large page are looked up first. A few people write
-/// most of a page, which then need not be read twice.
+/// While no name is known, the names in this many of a large page's messages are looked up first. A
+/// few people write most of a page, so most of it then need not be read twice.
 const SAMPLE: usize = 32;
 const LARGE_PAGE: usize = 256;
 /// A name must not hold up its message. One that comes too late is filled in afterwards.

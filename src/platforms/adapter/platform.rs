@@ -51,7 +51,8 @@ pub enum Ordering {
 pub struct Setting {
     pub key: &'static str,
     pub kind: SettingKind,
-    /// Accounts that `accounts.put` adds have it too. That cannot be so for a socket.
+    /// Accounts that `accounts.put` adds inherit the setting. None that opens a socket is
+    /// inherited.
     pub is_inherited: bool,
 }
 
@@ -156,7 +157,7 @@ pub trait Platform: Sync {
     ) -> Vec<ThreadRef>;
 
     /// Whether a thread with this container is known to be readable by all who can read its channel.
-    /// Where that holds without a container, a thread's name tells its channel.
+    /// A platform may say so without a container only if a thread's name tells its channel.
     fn is_open_to_channel(&self, _container: Option<&str>) -> bool {
         true
     }

@@ -130,7 +130,7 @@ pub trait Replay: Sync {
 
     fn is_edited(&self, message: &Value) -> bool;
 
-    /// Whose a part of a message is, and from when, if it is a copy of another message.
+    /// The author and the time of a part of a message, if that part is a copy of another message.
     fn author_of_copy(&self, part: &Value) -> Option<(String, Millis)>;
 
     /// The threads in a file. There are none if the file is not this platform's.
@@ -217,6 +217,7 @@ pub trait Disguise {
         None
     }
 
-    /// The stand-in for a word, if it is an id.
+    /// The stand-in for a word, if it is an id. `is_in_prose` says that the text's ordinary words
+    /// are kept, so only a word that is unmistakably an id counts as one.
     fn id(&mut self, word: &str, is_in_prose: bool) -> Option<String>;
 }

@@ -285,14 +285,16 @@ impl NextToken {
     }
 }
 
-/// An alias leads to a room, and a reply in that to its thread, whose root leads nowhere else.
+/// How often one read follows [`ReadError::Moved`]: from an alias to its room, and then from a
+/// reply to its thread.
 pub const MOST_MOVES: usize = 2;
 
 /// Why a read gave no messages.
 #[derive(Clone, Debug)]
 pub enum ReadError {
     Failed(Reason),
-    /// The name stands for this thread: it is of one of its replies, or has an alias of its room.
+    /// Read this thread instead. The given name was that of one of its replies, or had an alias for
+    /// its room.
     Moved(ThreadRef),
     /// The page token is no longer good, so the walk must start again.
     Expired,

@@ -222,7 +222,7 @@ impl Stage {
         });
     }
 
-    /// The bot's newest word on a message. For one that no listing shows, that is all there is.
+    /// The last thing that the bot did to a message. An ephemeral message is known only from this.
     pub fn last_action_on(&self, id: &MessageId) -> Option<&Action> {
         self.actions.iter().rfind(|action| action.message_id == *id)
     }

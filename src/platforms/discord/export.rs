@@ -16,6 +16,7 @@ use crate::{
     platforms::adapter::recording::RecordedThread,
 };
 
+/// The type of a "user joined" message. It stands in for any type name that we do not know.
 const ANY_NOTICE: u64 = 7;
 
 fn recorded(id: Snowflake, messages: impl IntoIterator<Item = Box<RawValue>>) -> RecordedThread {

@@ -66,7 +66,7 @@ pub fn last_order_at(time: Millis) -> SortKey {
 pub struct Container {
     pub guild: Snowflake,
     pub parent: Snowflake,
-    /// Earlier releases did not note it, so their threads count as private until they are read again.
+    /// A stored container that does not say so counts as private, until its thread is read again.
     pub is_public: bool,
 }
 

@@ -38,7 +38,7 @@ pub struct Listings {
     /// For this long, a server's active threads serve all of its channels.
     shared_for: Duration,
     memory: Mutex<Memory>,
-    /// They have no threads to list.
+    /// A survey skips these, since they have no threads to list.
     pub voice_channels: Mutex<HashSet<Snowflake>>,
 }
 
@@ -74,6 +74,12 @@ impl Listings {
     }
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum ThreadsListed {
+    Active,
+    Archived,
+}
+
 /// One listing of one channel.
 struct ChannelScan<'a> {
     bot: &'a Bot,
@@ -106,7 +112,7 @@ pub async fn list(
     };
 
     let active = active_threads(bot, guild_of(bot, channel, cx).await?, cx).await?;
-    listing.report(&active, false);
+    listing.report(&active, ThreadsListed::Active);
     if listing.discovers || !listing.unseen.is_empty() {
         let since = request
             .discover_since
@@ -127,7 +133,7 @@ pub async fn list(
 }
 
 impl ChannelScan<'_> {
-    fn report(&mut self, threads: &[Channel], are_archived: bool) {
+    fn report(&mut self, threads: &[Channel], which: ThreadsListed) {
         let mut listed = Vec::new();
         let mut memory = self.bot.listings.memory.lock();
         for thread in threads {
@@ -136,7 +142,7 @@ impl ChannelScan<'_> {
             if !self.unseen.remove(&id) && !discoverable {
                 continue;
             }
-            if are_archived {
+            if which == ThreadsListed::Archived {
                 memory.dormant.insert(id);
             } else {
                 memory.dormant.remove(&id);
@@ -167,7 +173,7 @@ impl ChannelScan<'_> {
         while (self.discovers || !self.unseen.is_empty())
             && let Some(threads) = pages.next(self.bot, cx).await?
         {
-            self.report(&threads, true);
+            self.report(&threads, ThreadsListed::Archived);
         }
         self.bot
             .listings

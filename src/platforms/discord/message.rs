@@ -22,7 +22,8 @@ use crate::{
 /// The empty message with which a thread points at its starter.
 pub const STARTER_POINTER: u64 = 21;
 pub const REPLY: u64 = 19;
-/// Before a role's id, it makes the key of a name that only our bot's own role has.
+/// The prefix of a key in the name cache. The key `^<role id>` has a name only if that role is our
+/// bot's, so the cache also tells whether a role's mention addresses the bot.
 pub const OUR_ROLE: char = '^';
 /// Ordinary messages, replies, and replies to commands. Every other type is a notice.
 const SPOKEN_TYPES: [u64; 4] = [0, REPLY, 20, 23];
@@ -52,9 +53,9 @@ pub fn read(
     identity: &Identity,
     names: &mut Names,
 ) -> Option<Post> {
-    let mut post = read_alone(message, surroundings, identity, names)?;
+    let mut post = read_without_quote(message, surroundings, identity, names)?;
     if post.reply_to.is_some() {
-        let answered = read_alone(
+        let answered = read_without_quote(
             &message["referenced_message"],
             surroundings,
             identity,
@@ -78,7 +79,7 @@ pub fn tombstone(root: Snowflake) -> Post {
     }
 }
 
-fn read_alone(
+fn read_without_quote(
     message: &Value,
     surroundings: &Surroundings,
     identity: &Identity,
@@ -166,6 +167,7 @@ fn mentions_our_role(message: &Value, names: &Names) -> bool {
     roles.any(|role| names.get(&format!("{OUR_ROLE}{role}")).is_some())
 }
 
+/// The message itself, and then each message that it forwards.
 fn with_forwards(message: &Value) -> impl Iterator<Item = &Value> {
     [message].into_iter().chain(
         message
@@ -267,6 +269,7 @@ fn places_of_forward(
     places
 }
 
+/// The fingerprint of what Discord adds to a message after it is posted: previews and a poll's end.
 fn additions(message: &Value) -> u64 {
     let mut fingerprint = Fingerprint::default();
     for preview in embeds(message).filter(|embed| rich::is_preview(embed, message.text("content")))

@@ -1,4 +1,7 @@
-//! Pages of a Discord thread, DM or channel, without being fooled by its two silent failures.
+//! Pages of a Discord thread, DM or channel.
+//!
+//! Discord has two failures that look like success. Without Read Message History it lists nothing,
+//! and without the Message Content intent it blanks the messages. Both are turned into errors here.
 
 use std::sync::Arc;
 
@@ -230,7 +233,8 @@ impl<'a> Reader<'a> {
             )
             .await?;
         if fetched.raw.is_empty() {
-            // Only a refusal tells anything here, since the root may well be the oldest message.
+            // The root may be the channel's oldest message, so an empty list is no failure. Asking
+            // for the root fails if the bot may not read the history.
             self.one(parent, self.id).await?;
         }
         Ok(self.read(fetched).await?.posts)

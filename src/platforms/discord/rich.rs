@@ -16,6 +16,22 @@ use crate::{
 /// Discord allows ten. The bound keeps comparing each with the content linear.
 const MOST_EMBEDS: usize = 50;
 
+// The types of component.
+const ACTION_ROW: u64 = 1;
+const BUTTON: u64 = 2;
+const STRING_SELECT: u64 = 3;
+const USER_SELECT: u64 = 5;
+const ROLE_SELECT: u64 = 6;
+const MENTIONABLE_SELECT: u64 = 7;
+const CHANNEL_SELECT: u64 = 8;
+const SECTION: u64 = 9;
+const TEXT_DISPLAY: u64 = 10;
+const THUMBNAIL: u64 = 11;
+const MEDIA_GALLERY: u64 = 12;
+const FILE: u64 = 13;
+const SEPARATOR: u64 = 14;
+const CONTAINER: u64 = 17;
+
 pub fn embeds(message: &Value) -> impl Iterator<Item = &Value> {
     message.list("embeds").iter().take(MOST_EMBEDS)
 }
@@ -103,8 +119,8 @@ pub fn component(component: &Value, names: &Names, depth: usize) -> String {
     let picture =
         |item: &Value| media("image", item.text("description"), item["media"].text("url"));
     match component["type"].as_u64() {
-        Some(1) => markdown::join(children, " | "),
-        Some(2) => {
+        Some(ACTION_ROW) => markdown::join(children, " | "),
+        Some(BUTTON) => {
             match (
                 component
                     .first(&["label"])
@@ -115,7 +131,7 @@ pub fn component(component: &Value, names: &Names, depth: usize) -> String {
                 (label, None) => markdown::thing("button", label, ""),
             }
         }
-        Some(3 | 5..=8) => {
+        Some(STRING_SELECT | USER_SELECT | ROLE_SELECT | MENTIONABLE_SELECT | CHANNEL_SELECT) => {
             let options = markdown::join(
                 component
                     .list("options")
@@ -129,9 +145,9 @@ pub fn component(component: &Value, names: &Names, depth: usize) -> String {
                 "",
             )
         }
-        Some(11) => picture(component),
-        Some(12) => markdown::lines(component.list("items").iter().map(picture)),
-        Some(13) => media(
+        Some(THUMBNAIL) => picture(component),
+        Some(MEDIA_GALLERY) => markdown::lines(component.list("items").iter().map(picture)),
+        Some(FILE) => media(
             "file",
             component.text("name"),
             component["file"].text("url"),
@@ -143,7 +159,10 @@ pub fn component(component: &Value, names: &Names, depth: usize) -> String {
             let others = ["component", "accessory"].map(|key| inner(&component[key]));
             let text = markdown::lines(words.into_iter().chain(children).chain(others));
             match kind {
-                Some(kind) if text.is_empty() && !matches!(kind, 9 | 10 | 14 | 17) => {
+                Some(kind)
+                    if text.is_empty()
+                        && !matches!(kind, SECTION | TEXT_DISPLAY | SEPARATOR | CONTAINER) =>
+                {
                     markdown::thing("component", &format!("type {kind}"), "")
                 }
                 _ => text,

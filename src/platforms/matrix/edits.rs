@@ -69,16 +69,18 @@ impl Edits {
         }
     }
 
-    /// Whether the server is known to bundle edits, by these events or by earlier ones.
-    pub fn are_bundled<'a>(&self, events: impl IntoIterator<Item = &'a Event>) -> bool {
+    /// Whether the server is known to bundle edits.
+    pub fn are_bundled(&self) -> bool {
+        self.are_bundled.load(Ordering::Relaxed)
+    }
+
+    /// If one of these events has a bundled edit, the server bundles them and no scan is needed.
+    pub fn look_for_bundled<'a>(&self, events: impl IntoIterator<Item = &'a Event>) {
         let has_edit = |event: &Event| ids::bundled_edit(&event.value)["content"].is_object();
-        let is_known = self.are_bundled.load(Ordering::Relaxed);
-        if !is_known && events.into_iter().any(has_edit) {
+        if !self.are_bundled() && events.into_iter().any(has_edit) {
             self.are_bundled.store(true, Ordering::Relaxed);
             self.scans.lock().retain(|_| false);
-            return true;
         }
-        is_known
     }
 
     /// The room's scan, if this read or a later one has brought it up to date.
@@ -115,16 +117,20 @@ impl Edits {
             ..Scanned::default()
         };
         fresh.take_page(first);
-        let mut is_needless = self.are_bundled(&first.events);
+        self.look_for_bundled(&first.events);
         for _ in 1..MOST_NEW_PAGES {
             let has_gap = reached
                 .as_ref()
                 .is_some_and(|id| !fresh.covered.contains(id));
-            let Some(token) = fresh.older.as_deref().filter(|_| has_gap && !is_needless) else {
+            let Some(token) = fresh
+                .older
+                .as_deref()
+                .filter(|_| has_gap && !self.are_bundled())
+            else {
                 break;
             };
             let page = timeline.list(Paged::Room, Some(token), LATER_PAGE).await?;
-            is_needless = self.are_bundled(&page.events);
+            self.look_for_bundled(&page.events);
             fresh.take_page(&page);
         }
         let scan = if reached.is_some_and(|id| fresh.covered.contains(&id)) {
@@ -133,7 +139,7 @@ impl Edits {
         } else {
             Scan(Arc::new(Mutex::new(fresh)))
         };
-        if !is_needless {
+        if !self.are_bundled() {
             let bytes = scan.0.lock().bytes;
             self.scans.lock().put(room, scan.clone(), bytes);
         }
@@ -156,14 +162,14 @@ impl Edits {
                 lacking.retain(|event| !scanned.covered.contains(&event.id));
                 scanned.older.clone()
             };
-            let Some(token) = older.filter(|_| !self.are_bundled([])) else {
+            let Some(token) = older.filter(|_| !self.are_bundled()) else {
                 return Ok(());
             };
             if lacking.len() <= pages + 1 {
                 break;
             }
             let page = timeline.list(Paged::Room, Some(&token), LATER_PAGE).await?;
-            self.are_bundled(&page.events);
+            self.look_for_bundled(&page.events);
             let mut scanned = scan.0.lock();
             // Another read may have gone further meanwhile.
             if scanned.older == Some(token) {

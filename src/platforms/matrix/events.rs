@@ -67,7 +67,8 @@ pub async fn hints(
             let edited = optional(homeserver.get(Endpoint::Event { room, id }, cx).await)?;
             edited.as_ref().and_then(ids::thread_of).map(Arc::from)
         }
-        // Nor does a redacted reply any more. If no read has met it, its thread's count may tell.
+        // A redacted reply no longer names its thread, so asking is no use. If no read has met the
+        // reply, the next listing may find the deletion by the thread's count.
         (_, known) => known,
     };
     Ok(vec![as_root, hint(root.as_deref(), news)])

@@ -43,13 +43,15 @@ pub struct Homeserver {
     identity: OnceCell<Arc<Identity>>,
     /// The rooms that we have found to be unencrypted.
     readable_rooms: Mutex<HashSet<String>>,
-    /// The rooms that are direct conversations have a name here. Entries age as names do.
+    /// Whether each room is a direct conversation: only those have a name here. It is a name cache
+    /// so that its entries expire.
     directs: NameCache,
     pub names: NameCache,
     pub listings: Listings,
     pub edits: Edits,
     pub upgrades: Upgrades,
-    /// The roots of the replies that were read last. A redaction does not name its thread.
+    /// The root of each reply that was read lately, by a hash of the reply's id. A redaction does
+    /// not name its thread, so it is looked up here.
     roots: Mutex<LruCache<u64, Arc<str>>>,
 }
 
@@ -367,7 +369,6 @@ impl Source for Homeserver {
         events::hints(self, event, cx).await
     }
 
-    /// Only a listing tells a place, and the message that woke the bot is taken to be the newest.
     async fn trace_action(&self, action: &mut EventAction, cx: &Context) -> Result<(), Reason> {
         super::actions::trace(self, action, cx).await
     }
@@ -386,6 +387,7 @@ impl Source for Homeserver {
             .await
     }
 
+    /// Only a listing tells a place, so the message that woke the bot is taken to be the newest.
     fn read_event(&self, thread: &ThreadRef, event: &Map<String, Value>) -> Option<Post> {
         let surroundings = self.surroundings(Address::parse(thread.path())?, self.known_identity());
         let event = Value::Object(event.clone());

@@ -53,7 +53,8 @@ pub fn is_top_level(event: &Value) -> bool {
         && ids::edited_by(event).is_none()
 }
 
-/// A date in the future would keep its thread followed, and its message from expiring.
+/// The event's date, or now if that is in the future. Such a date would keep its thread followed,
+/// and its message from expiring.
 pub fn time_of(event: &Value) -> Millis {
     let (time, now) = (ids::time_of(event), clock::now());
     if ranking::is_past(time, now) {
@@ -97,7 +98,8 @@ pub fn read(
         files: file(content, &surroundings.base_url).into_iter().collect(),
         mentions: mentioned(content, names),
         source: fingerprint(content),
-        // An edit's own date says no more about the order of edits than any date does here.
+        // Dates do not tell the order of edits here, so every edit counts as made at its message's
+        // time. Its own date is kept apart.
         edited_at: edit.map(|_| ids::time_of(event)),
         edit_date: edit.map(|_| ids::time_of(ids::bundled_edit(event))),
         addresses_bot: surroundings.is_direct

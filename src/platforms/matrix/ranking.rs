@@ -119,7 +119,8 @@ fn limits(events: &[ListedEvent], bounds: Bounds) -> Vec<SortKey> {
     limits
 }
 
-/// It keeps close to `upper`, which leaves room below for the listing's older pages.
+/// Places the misdated events between two others. They go close to `upper`, which leaves room below
+/// for the listing's older pages.
 fn fit_between(
     lower: SortKey,
     upper: SortKey,

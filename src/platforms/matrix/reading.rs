@@ -160,7 +160,8 @@ impl<'a> Reader<'a> {
         };
         let is_newest_page = range.before.is_none() && range.token.is_none();
         let edits = &self.homeserver.edits;
-        if is_newest_page && !edits.are_bundled(&chunk.events) {
+        edits.look_for_bundled(&chunk.events);
+        if is_newest_page && !edits.are_bundled() {
             // The page serves for the scan too, which saves a request.
             self.scan
                 .set(edits.catch_up(self.timeline, Some(&chunk)).await?)
@@ -180,7 +181,8 @@ impl<'a> Reader<'a> {
             return Ok(page);
         };
         page.next = chunk.older;
-        // A page of nothing but threads counts as one message, which bounds the walk.
+        // A page with only thread replies gets a placeholder. The walk counts it as a message, so
+        // it cannot page for ever through a room that is all threads.
         if page.posts.is_empty() && page.next.is_some() {
             page.posts.push(Post {
                 system: true,
@@ -281,8 +283,8 @@ impl<'a> Reader<'a> {
             message::is_top_level(&event.value)
                 || thread.is_some() && thread == self.timeline.address.root
         };
-        // A chain of replies must cost one request a message. So only a neighbour is quoted, and the
-        // room is not scanned for edits again.
+        // Following a chain of replies must cost only one request a message. So what a message
+        // answers is quoted only if it is among the neighbours, and the room is not scanned again.
         if let Some(scan) = self.homeserver.edits.current(self.timeline) {
             self.scan.set(scan).ok();
         }

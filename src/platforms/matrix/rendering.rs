@@ -21,7 +21,7 @@ const MOST_FETCHED_QUOTES: usize = 25;
 const QUOTES_AT_ONCE: usize = 4;
 
 impl Reader<'_> {
-    /// The rest of the chunk only serves for quotations.
+    /// Renders the wanted events. The rest of the chunk only serves for quotations.
     pub async fn render(
         &self,
         chunk: &EventChunk,
@@ -52,7 +52,7 @@ impl Reader<'_> {
                 .check_room(timeline.address.room, timeline.cx)
                 .await?;
         }
-        homeserver.edits.are_bundled(&chunk.events);
+        homeserver.edits.look_for_bundled(&chunk.events);
         let wanted: Vec<&Event> = chunk
             .events
             .iter()
@@ -147,13 +147,14 @@ impl Reader<'_> {
     /// The events, each with its newest edit.
     async fn with_edits(&self, events: &[&Event]) -> Result<Vec<Box<RawValue>>, Reason> {
         let edits = &self.homeserver.edits;
-        if !events.is_empty() && !edits.are_bundled(events.iter().copied()) {
+        edits.look_for_bundled(events.iter().copied());
+        if !events.is_empty() && !edits.are_bundled() {
             let scan = self
                 .scan
                 .get_or_try_init(|| edits.catch_up(self.timeline, None))
                 .await?;
             edits.cover(scan, self.timeline, events).await?;
-            if !edits.are_bundled([]) {
+            if !edits.are_bundled() {
                 return Ok(events.iter().map(|event| scan.with_edit(event)).collect());
             }
         }

@@ -41,7 +41,8 @@ pub struct RoomThreads<'a> {
 #[derive(Default)]
 pub struct ThreadPage {
     pub threads: Vec<ListedThread>,
-    /// Events that the page goes by. Nothing has happened below one that an earlier listing began with.
+    /// The events by which the page is ordered. If one of them was on the first page of the listing
+    /// before, the later pages have no news.
     pub landmarks: HashSet<MessageId>,
     /// No later page has anything newer.
     pub newest_at: Millis,

@@ -102,7 +102,7 @@ impl Timeline<'_> {
         Ok(chunk)
     }
 
-    /// For a root whose relations are empty.
+    /// Whether a root has replies though its relations are empty.
     async fn has_unlisted_replies(&self, root: &Value) -> Result<bool, Reason> {
         if ids::thread_summary(root)["count"]
             .as_u64()
@@ -110,7 +110,7 @@ impl Timeline<'_> {
         {
             return Ok(true);
         }
-        // ReplyPage that came along with the root are in no count.
+        // Replies that came with the root from another server's history are not counted either.
         let root = self.address.root.unwrap_or_default();
         let around = self
             .unranked_around(root, AROUND_THE_ROOT)

@@ -6,16 +6,13 @@ use serde_json::{Value, json, value::RawValue};
 use super::{
     api::{self, Endpoint, optional},
     ids::{self, Address},
-    message::MESSAGE_TYPES,
+    message::{MESSAGE_TYPES, is_spoken},
     ranking::{self, Bounds, ListedEvent, ROOT},
 };
 use crate::{
     blocking::blocking_if_large,
     clock,
-    core::{
-        MessageId, Reason, ReasonCode, SortKey,
-        json::{Json, lenient},
-    },
+    core::{MessageId, Reason, ReasonCode, SortKey, json::lenient},
     http::{Context, Transport},
     platforms::adapter::places::{KnownPlaces, Places, SessionEnd},
 };
@@ -112,8 +109,8 @@ impl Timeline<'_> {
             .ok_or_else(|| Reason::new(ReasonCode::Unreadable, advice))
     }
 
-    /// Ask this before a page is fetched, so that what it names and the page lacks can only have been
-    /// redacted.
+    /// Call this before the page is fetched. A message that the session had then, and that the page
+    /// lacks, can only have been redacted.
     pub async fn session_end(&self) -> Result<SessionEnd, Reason> {
         self.places.newest().await
     }
@@ -280,7 +277,7 @@ impl Timeline<'_> {
         };
         let is_listed = |event: &Event| match self.address.root {
             Some(root) => ids::thread_of(&event.value) == Some(root),
-            None => MESSAGE_TYPES.contains(&event.value.text("type")),
+            None => is_spoken(&event.value),
         };
         let event = self.event(known.id.as_str()).await?;
         Ok(event.filter(is_listed).map(|_| known.order))

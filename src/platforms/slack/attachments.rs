@@ -72,7 +72,7 @@ pub fn forwards(message: &Value, text: &str, files: &[&Value], names: &Names) ->
             .chain(own_files.iter().map(file_text))
             .collect();
 
-        // The forward of a forward goes whole with either author.
+        // Erasing either author of a forward within a forward removes the whole of it.
         let mut originals = vec![attachment];
         while let Some(original) = originals.pop() {
             originals.extend(forwards_in(original));

@@ -15,7 +15,7 @@ use crate::{
     platforms::adapter::models::{first_name, model},
 };
 
-/// What Slack has left out is empty.
+/// A text field that Slack has left out is an empty string.
 pub async fn token_owner(api: &Arc<Api>, cx: &Context) -> Result<SlackApiAuthTestResponse, Reason> {
     let answer: Value = api.call(&AuthTest {}, cx).await?;
     let least = json!({ "user_id": "", "team_id": "", "team": "", "url": "https://slack.com/" });
@@ -24,7 +24,7 @@ pub async fn token_owner(api: &Arc<Api>, cx: &Context) -> Result<SlackApiAuthTes
         .ok_or_else(|| Reason::new(ReasonCode::Unreadable, advice))
 }
 
-/// What Slack has left out is empty.
+/// A text field that Slack has left out is an empty string.
 pub async fn bot(
     api: &Arc<Api>,
     id: String,

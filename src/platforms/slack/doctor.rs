@@ -143,11 +143,12 @@ fn scopes(workspace: &Workspace) -> Vec<Finding> {
 }
 
 /// Reads a channel and one of its threads, and says whether their pages are as short as a
-/// restricted app's.
+/// restricted app's. With `may_ask_twice`, it repeats a request to see whether Slack throttles
+/// that.
 async fn probe(
     workspace: &Workspace,
     channel: &str,
-    twice: bool,
+    may_ask_twice: bool,
     cx: &Context,
 ) -> Result<bool, Reason> {
     let is_short = |page: &Messages| {
@@ -166,7 +167,7 @@ async fn probe(
         short |= is_short(&workspace.api.call(&replies, cx).await?);
     }
     // A small channel shows no short page, but a restricted app's second request is refused.
-    if twice && !short && listing.messages.len() <= RESTRICTED_PAGE {
+    if may_ask_twice && !short && listing.messages.len() <= RESTRICTED_PAGE {
         workspace.api.call::<Messages>(&history, cx).await?;
     }
     Ok(short)

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value};
 
 use super::{
-    ids::{Address, Ts, is_id},
+    ids::{Address, Ts, is_id, path_of_thread},
     message,
 };
 use crate::{
@@ -97,13 +97,7 @@ pub fn hints(envelope: &Value, account: &AccountConfig, identity: &Identity) -> 
     let calls_for_us = event["type"] == "app_mention" || message::calls_for_us(subject, identity);
     let is_followed = account.channels.iter().any(|followed| followed == channel);
     let mut hints = vec![Hint {
-        thread: account.thread(
-            &Address {
-                channel,
-                root: Some(root),
-            }
-            .to_string(),
-        ),
+        thread: account.thread(&path_of_thread(channel, root)),
         discoverable: is_followed && (parent.is_some() || calls_for_us),
         news: if ts == root {
             news

@@ -31,6 +31,7 @@ const FOLDER_DEPTH: usize = 4;
 const USER_LISTS: [&str; 2] = ["users.json", "org_users.json"];
 const CHANNEL_LISTS: [&str; 4] = ["channels.json", "groups.json", "mpims.json", "dms.json"];
 
+/// Files of an export that hold no messages, and are skipped without a warning.
 const WITHOUT_MESSAGES: [&str; 6] = [
     "integration_logs.json",
     "canvases.json",
@@ -119,6 +120,8 @@ impl Export {
         Ok(())
     }
 
+    /// Notes a file if it is a JSON file, and gives whether it is. `index` is its number in the
+    /// zip.
     fn add(&mut self, path: &Path, index: usize) -> bool {
         let name = path
             .file_name()

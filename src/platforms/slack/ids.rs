@@ -97,6 +97,17 @@ pub fn is_id(id: &str) -> bool {
     (2..=32).contains(&id.len()) && id.bytes().all(is_allowed)
 }
 
+/// Whether this is the id of a DM between the bot and one person.
+pub fn is_direct(channel: &str) -> bool {
+    channel.starts_with('D')
+}
+
+/// The path in the name of the thread under `root`.
+pub fn path_of_thread(channel: &str, root: Ts) -> String {
+    let root = Some(root);
+    Address { channel, root }.to_string()
+}
+
 /// A thread, or without a root the channel itself. It prints as a thread name's path.
 #[derive(Clone, Copy, Debug)]
 pub struct Address<'a> {
@@ -127,7 +138,7 @@ impl<'a> Address<'a> {
         })
     }
 
-    /// Slack leads a member on from here to their own workspace.
+    /// The link names no workspace. Slack redirects a member to their own.
     pub fn link(self) -> String {
         let message = self
             .root
@@ -138,7 +149,7 @@ impl<'a> Address<'a> {
 
     /// Whether it is in a DM between the bot and one person.
     pub fn is_direct(self) -> bool {
-        self.channel.starts_with('D')
+        is_direct(self.channel)
     }
 }
 

@@ -6,7 +6,7 @@ use serde_json::{Value, value::RawValue};
 
 use super::{
     KEY, Slack,
-    ids::{Address, Ts, is_id},
+    ids::{Ts, is_id, path_of_thread},
 };
 use crate::{
     core::{
@@ -20,11 +20,7 @@ use crate::{
 pub const UNKNOWN_CHANNEL: &str = "C0RECORDED";
 
 pub fn recorded(channel: &str, root: Ts, messages: Vec<Box<RawValue>>) -> RecordedThread {
-    let path = Address {
-        channel,
-        root: Some(root),
-    }
-    .to_string();
+    let path = path_of_thread(channel, root);
     RecordedThread::new(
         &Slack,
         ThreadRef::new(KEY, DEFAULT_ACCOUNT, &path),
@@ -46,7 +42,7 @@ pub fn recorded_channel(channel: &str, messages: ByRoot) -> RecordedThread {
 #[derive(Default)]
 pub struct ByRoot {
     pub threads: BTreeMap<Ts, Vec<Box<RawValue>>>,
-    /// How many are in none.
+    /// How many messages are in no thread.
     pub outside: usize,
     without_id: Vec<Box<RawValue>>,
     /// Top-level messages that do not say that they have replies. One may still turn out to.

@@ -7,8 +7,9 @@ use tokio::sync::mpsc;
 
 use super::{
     api::{Messages, stats_of},
-    ids::{Address, Ts},
+    ids::{Address, Ts, path_of_thread},
     message, methods,
+    reading::HISTORY_PAGE,
     survey::Cursors,
     workspace::Workspace,
 };
@@ -49,21 +50,13 @@ pub async fn list(
     if discover_since.is_none() && watched.len() <= 1 {
         return Ok(watched.clone());
     }
-    let thread_under = |root| {
-        workspace.account().thread(
-            &Address {
-                channel,
-                root: Some(root),
-            }
-            .to_string(),
-        )
-    };
+    let thread_under = |root| workspace.account().thread(&path_of_thread(channel, root));
     let mut unseen: BTreeSet<Ts> = watched
         .iter()
         .filter_map(|thread| Address::of(thread).root)
         .collect();
 
-    let mut history = methods::history(channel, 999);
+    let mut history = methods::history(channel, HISTORY_PAGE);
     if let (None, Some(oldest), Some(latest)) = (discover_since, unseen.first(), unseen.last()) {
         history = history
             .with_oldest((*oldest).into())
@@ -137,8 +130,8 @@ fn parse_page(body: &str, identity: &Identity) -> serde_json::Result<ListingPage
     })
 }
 
-/// Whether, at the time that one page spans, some number of further pages would reach more threads
-/// than they cost.
+/// Whether some number of further pages would find more of the `unseen` threads than it takes
+/// requests. Each page is assumed to span `page_span`, going back from `reached`.
 fn is_worth_paging(unseen: &BTreeSet<Ts>, reached: Millis, page_span: Millis) -> bool {
     let older = unseen.iter().rev().filter(|root| root.time() <= reached);
     older.zip(1..).any(|(root, threads)| {

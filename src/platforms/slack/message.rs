@@ -199,6 +199,7 @@ fn mentions(message: &Value, identity: &Identity) -> bool {
             .any(|block| in_blocks(block, identity))
 }
 
+/// The fingerprint of what the author wrote. It changes only with an edit.
 pub fn fingerprint(message: &Value) -> u64 {
     let mut fingerprint = Fingerprint::default();
     fingerprint.add(&mrkdwn::without_labels(message.text("text")));
@@ -224,6 +225,7 @@ pub fn fingerprint(message: &Value) -> u64 {
     fingerprint.finish()
 }
 
+/// The fingerprint of what Slack adds to a message after it is posted: previews and transcripts.
 fn additions(message: &Value) -> u64 {
     let mut fingerprint = Fingerprint::default();
     for preview in message
@@ -250,9 +252,9 @@ pub fn body(message: &Value, blocks: &[Value], names: &Names, depth: usize) -> S
     parts.extend(own.into_iter().map(render));
     parts.retain(|part| !part.trim().is_empty());
     let text = mrkdwn::render(message.text("text"), names);
-    let is_mirrored = blocks.iter().any(|block| block.text("type") == "rich_text");
+    let has_rich_text = blocks.iter().any(|block| block.text("type") == "rich_text");
     markdown::paragraphs(
-        without_repeats(text, parts, is_mirrored)
+        without_repeats(text, parts, has_rich_text)
             .into_iter()
             .chain(borrowed.into_iter().map(render)),
     )
@@ -266,7 +268,7 @@ fn words(text: &str) -> impl Iterator<Item = String> {
 
 /// `text` is often a copy or a summary of the other parts. Only the lines that add something are
 /// kept.
-fn without_repeats(text: String, mut parts: Vec<String>, is_mirrored: bool) -> Vec<String> {
+fn without_repeats(text: String, mut parts: Vec<String>, has_rich_text: bool) -> Vec<String> {
     if parts.is_empty() {
         return vec![text];
     }
@@ -279,7 +281,7 @@ fn without_repeats(text: String, mut parts: Vec<String>, is_mirrored: bool) -> V
         .chain(FILLER.map(String::from))
         .collect();
     // Slack writes the `text` of rich text itself, with its own list numbers and dates.
-    if is_mirrored
+    if has_rich_text
         && words(&text).filter(|word| !known.contains(word)).count() * 5 <= words(&text).count()
     {
         return parts;

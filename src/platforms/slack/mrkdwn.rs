@@ -68,7 +68,7 @@ pub fn mention(sign: char, id: &str, names: &Names) -> String {
     format!("{sign}{}", names.get(id).as_deref().unwrap_or(id))
 }
 
-/// The moment itself, since a reader's time zone and "today" mean nothing in a transcript.
+/// Writes a date in UTC, since a reader's time zone and "today" mean nothing in a transcript.
 pub fn date(seconds: Option<i64>, format: &str, fallback: &str) -> String {
     static TOKENS: LazyLock<Regex> =
         LazyLock::new(|| pattern(r"\{[a-z_]+\}(?:[ ,]*(?:at )?\{[a-z_]+\})*"));
@@ -175,7 +175,7 @@ pub fn render(text: &str, names: &Names) -> String {
         )
     };
     let mut rendered = String::with_capacity(text.len());
-    for (is_block, piece) in alternate(text, "```") {
+    for (is_block, piece) in split_at_fences(text, "```") {
         if is_block {
             if !rendered.is_empty() && !rendered.ends_with('\n') {
                 rendered.push('\n');
@@ -186,7 +186,7 @@ pub fn render(text: &str, names: &Names) -> String {
         if !rendered.is_empty() && !piece.is_empty() && !piece.starts_with('\n') {
             rendered.push('\n');
         }
-        for (is_code, piece) in alternate(piece, "`") {
+        for (is_code, piece) in split_at_fences(piece, "`") {
             rendered += &if is_code {
                 format!("`{}`", resolve(piece, true, names))
             } else {
@@ -197,8 +197,9 @@ pub fn render(text: &str, names: &Names) -> String {
     rendered
 }
 
-/// Splits text into what is outside and inside pairs of `fence`. A fence without a partner is text.
-fn alternate<'a>(mut text: &'a str, fence: &str) -> Vec<(bool, &'a str)> {
+/// Splits text at pairs of `fence`. Each piece comes with whether it is inside a pair. A fence
+/// without a partner is text.
+fn split_at_fences<'a>(mut text: &'a str, fence: &str) -> Vec<(bool, &'a str)> {
     let mut pieces = Vec::new();
     while let Some((outside, rest)) = text.split_once(fence)
         && let Some((inside, rest)) = rest.split_once(fence)

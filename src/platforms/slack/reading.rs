@@ -8,7 +8,7 @@ use serde_json::{Value, value::RawValue};
 use super::{
     api::{self, Messages},
     directory,
-    ids::{Address, Ts},
+    ids::{Address, Ts, path_of_thread},
     message, methods,
     workspace::Workspace,
 };
@@ -16,8 +16,7 @@ use crate::{
     clock,
     core::{
         Accounting, MessageId, Page, Post, Reason, ReasonCode, Sign, SortKey, ThreadRef,
-        channel_walk::Backward,
-        json::{Json, lenient},
+        channel_walk::Backward, json::lenient,
     },
     http::Context,
     platforms::adapter::{
@@ -30,7 +29,8 @@ const REPLIES_PAGE: u16 = 1000;
 pub const HISTORY_PAGE: u16 = 999;
 /// Empty pages are normal, but not this many in a row.
 const MOST_EMPTY_PAGES: usize = 50;
-/// Later than any message, even if our clock is behind Slack's.
+/// Added to the present, it gives a `latest` after every message, even if our clock is behind
+/// Slack's.
 pub const A_YEAR: i64 = 365 * 86_400_000;
 
 /// A page of replies, and the root if the page has it.
@@ -89,19 +89,12 @@ pub async fn thread_page(
     let real_root = root
         .as_ref()
         .and_then(|root| Ts::in_field(root, "thread_ts"));
-    if real_root.is_some_and(|real_root| real_root != root_ts) {
-        return Err(ReadError::Moved(
-            thread.with_path(
-                &Address {
-                    root: real_root,
-                    ..address
-                }
-                .to_string(),
-            ),
-        ));
+    if let Some(real_root) = real_root.filter(|&real_root| real_root != root_ts) {
+        let path = path_of_thread(address.channel, real_root);
+        return Err(ReadError::Moved(thread.with_path(&path)));
     }
     let next = answer.next_cursor();
-    // The first page's names are looked up before another page can ask for the same ones.
+    // The second page is not fetched early. It would look up the same names as the first.
     if token.is_some() {
         next_token.tell(next.as_deref());
     }
@@ -257,8 +250,9 @@ pub async fn render_as(
 }
 
 impl Messages {
+    /// The defect of a page that has no cursor, though Slack says that it has more.
     fn cut_short(&self) -> Option<Reason> {
-        let has_cursor = self.response_metadata.first(&["next_cursor"]).is_some();
+        let has_cursor = self.next_cursor().is_some();
         let advice = "Slack has more messages but gave no cursor to them; try later";
         (self.has_more == true && !has_cursor).then(|| Reason::new(ReasonCode::Unreadable, advice))
     }

@@ -61,7 +61,8 @@ async fn ids_of_the_bot(workspace: &Workspace, cx: &Context) -> Result<Vec<Strin
         match directory::bot(&workspace.api, bot, None, cx).await {
             Ok(bot) => ids.extend(bot.map(|bot| bot.app_id).filter(|id| !id.is_empty())),
             Err(reason) if reason.code.is_passing() => return Err(reason),
-            // The first event tells too.
+            // The app's id stays unknown, but `is_meant_for` still knows the bot by its first
+            // event.
             Err(_) => {}
         }
     }
@@ -137,7 +138,7 @@ async fn connect(
         Socket::connect(&address(workspace, token).await?, workspace.account()).await?;
     loop {
         let mut frame = socket.receive().await?;
-        // Slack sends an event that is not acknowledged again, and then the bot gets it.
+        // The bot's own event is not acknowledged, so Slack sends it again and the bot gets it.
         if is_meant_for(&frame, &bot) {
             return Err(own_app());
         }

@@ -7,7 +7,7 @@ use serde_json::{Value, value::RawValue};
 
 use super::{
     api::{Messages, stats_of},
-    ids::{Address, Ts, is_id},
+    ids::{self, Address, Ts, is_id, path_of_thread},
     message,
     methods::{self, UsersConversations},
     reading,
@@ -27,7 +27,8 @@ use crate::{
     },
 };
 
-/// Each kind of conversation, with the scope that lists it.
+/// Each kind of conversation: its value in `types`, the scope that lists it, and what people call
+/// it.
 const KINDS: [(&str, &str, &str); 4] = [
     ("im", "im:read", "DMs"),
     ("mpim", "mpim:read", "group DMs"),
@@ -68,12 +69,7 @@ fn listed_channel(workspace: &Workspace, id: &str, is_group_dm: bool) -> ListedC
     ListedChannel {
         channel: workspace.account().thread(id),
         latest: None,
-        is_answered_in_place: is_group_dm
-            || Address {
-                channel: id,
-                root: None,
-            }
-            .is_direct(),
+        is_answered_in_place: is_group_dm || ids::is_direct(id),
     }
 }
 
@@ -107,7 +103,8 @@ async fn channels_of(
     }
 }
 
-/// Ends a listing that goes round in circles.
+/// The cursors that a listing has followed. A repeat is an error, since the listing would never
+/// end.
 #[derive(Default)]
 pub struct Cursors(HashSet<String>);
 
@@ -135,13 +132,9 @@ pub async fn survey(
 ) -> Result<Survey, Reason> {
     let address = Address::of(&request.channel);
     let thread_under = |root| {
-        request.channel.with_path(
-            &Address {
-                root: Some(root),
-                ..address
-            }
-            .to_string(),
-        )
+        request
+            .channel
+            .with_path(&path_of_thread(address.channel, root))
     };
     let mut unseen: BTreeSet<Ts> = request
         .watched

@@ -24,7 +24,8 @@ pub enum Anonymity {
     KeepWords,
 }
 
-/// Their values are a vocabulary or a time, and decide how a message is read.
+/// These fields stay as they are. Each holds a keyword or a time that decides how a message is
+/// read.
 const KEPT_FIELDS: [&str; 19] = [
     "type",
     "subtype",
@@ -46,7 +47,8 @@ const KEPT_FIELDS: [&str; 19] = [
     "customType",
     "status",
 ];
-/// No reader sees them. Apps put what they like in some, and the rest lead to people's pictures.
+/// These fields are removed. No reader sees them, and they hold apps' own data or lead to people's
+/// pictures.
 const DROPPED_FIELDS: [&str; 8] = [
     "metadata",
     "app_data",
@@ -57,7 +59,7 @@ const DROPPED_FIELDS: [&str; 8] = [
     "author_icon",
     "banner",
 ];
-/// They hold a person's or a bot's name wherever they stand.
+/// These fields hold a person's or a bot's name wherever they stand.
 const NAME_FIELDS: [&str; 9] = [
     "username",
     "real_name",

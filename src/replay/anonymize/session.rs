@@ -11,7 +11,7 @@ use crate::{
     platforms::Platform,
 };
 
-/// They hold a place in the platform's order, wherever they stand in our own fields.
+/// These fields hold a place in the platform's order, wherever they stand in our own fields.
 const ORDER_FIELDS: [&str; 6] = [
     "order",
     "afterOrder",
@@ -20,7 +20,7 @@ const ORDER_FIELDS: [&str; 6] = [
     "from",
     "through",
 ];
-/// The first fetch fills these in again, or nothing needs them.
+/// These fields are removed. Either the first fetch fills them in again, or a replay needs none.
 const DROPPED_FIELDS: [&str; 16] = [
     "bot",
     "answered",
@@ -45,7 +45,7 @@ const DROPPED_FIELDS: [&str; 16] = [
 struct Moves(BTreeMap<SortKey, Position>);
 
 impl Moves {
-    /// Any other place moves with the message before it.
+    /// A place that is no message's moves with the message before it.
     fn of(&self, old: SortKey) -> Option<Position> {
         self.0
             .range(..=old)
@@ -53,6 +53,7 @@ impl Moves {
             .map(|(_, &position)| position)
     }
 
+    /// Moves the places in a line, and removes its [`DROPPED_FIELDS`].
     fn apply(&self, value: &mut Value) {
         let Value::Object(fields) = value else { return };
         fields.retain(|key, _| !DROPPED_FIELDS.contains(&key.as_str()));
@@ -137,7 +138,8 @@ pub fn anonymize(
     }
 }
 
-/// The fields that hold the platform's ids or anyone's words. Any other field is our own.
+/// Anonymizes the fields that hold the platform's ids or anyone's words. Any other field is our
+/// own.
 fn replace_text(line: &mut Map<String, Value>, anonymizer: &mut Anonymizer) {
     const IN_DATA: [&str; 13] = [
         "text",

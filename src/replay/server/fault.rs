@@ -82,6 +82,7 @@ impl Fault {
         Self { times, ..self }
     }
 
+    /// Counts a request, and gives the effect if the fault applies to it.
     pub(super) fn strike(&mut self, path: &str, params: &Map<String, Value>) -> Option<Effect> {
         let has_params = self
             .params
@@ -99,7 +100,7 @@ impl Fault {
 }
 
 impl Effect {
-    /// Whether the request has its effect all the same.
+    /// Whether the server carries out the request despite the fault.
     pub(super) fn lets_it_through(&self) -> bool {
         matches!(self, Self::Cut | Self::Delay(_))
     }

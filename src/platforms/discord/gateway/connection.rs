@@ -155,7 +155,7 @@ impl Connection {
             };
             match frame["op"].as_u64() {
                 Some(DISPATCH) => {
-                    note_place(session, &frame);
+                    update_session(session, &frame);
                     return Ok(frame);
                 }
                 Some(HEARTBEAT) => self.socket.send(&heartbeat).await?,
@@ -180,7 +180,8 @@ impl Connection {
     }
 }
 
-fn note_place(session: &mut Option<GatewaySession>, dispatch: &Value) {
+/// Keeps what a resume needs: the session that `READY` names, and the last sequence number.
+fn update_session(session: &mut Option<GatewaySession>, dispatch: &Value) {
     if dispatch["t"] == "READY" {
         let ready = dispatch["d"]
             .first(&["session_id"])

@@ -30,8 +30,9 @@ use crate::{
 use attempts::Attempts;
 use connection::{Connection, Ending, GatewaySession, Next};
 
-/// The identifies that are left to the bot.
-const RESERVE: u64 = 100;
+/// We do not identify once fewer than this many of the day's identifies remain. Those are the
+/// bot's.
+const IDENTIFIES_FOR_THE_BOT: u64 = 100;
 /// After this many short connections in a row, the session is given up.
 const MOST_RESUMES: u32 = 8;
 
@@ -133,7 +134,7 @@ impl Listener {
             .await
             .map_err(|reason| Ending::new(Next::Identify, reason))?;
         match gateway["session_start_limit"]["remaining"].as_u64() {
-            Some(left) if left < RESERVE => Err(Ending::new(
+            Some(left) if left < IDENTIFIES_FOR_THE_BOT => Err(Ending::new(
                 Next::Identify,
                 format!("only {left} identifies are left today, and they are the bot's"),
             )),

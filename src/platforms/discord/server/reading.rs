@@ -1,8 +1,6 @@
 //! Channels, threads, messages and names.
 
-use std::cmp::Reverse;
-
-use std::collections::BTreeSet;
+use std::{cmp::Reverse, collections::BTreeSet};
 
 use serde_json::{Value, json, value::RawValue};
 
@@ -55,13 +53,9 @@ pub fn answer(stage: &Stage, segments: &[&str], request: &StageRequest) -> Optio
                 .filter(|channel| channel["guild_id"] == guild)
                 .filter_map(place_of)
                 .collect();
-            let describe = |id: &String| {
-                stage
-                    .get(KEY, id)
-                    .map(channel_object)
-                    .or_else(|| unrecorded_channel(stage, id))
-            };
-            ids.iter().filter_map(describe).collect()
+            ids.iter()
+                .filter_map(|id| channel_by_id(stage, id))
+                .collect()
         }
         ["users", user] => {
             json!({ "id": user, "username": stage.name_of(KEY, &format!("@{user}"))? })
@@ -81,10 +75,7 @@ pub fn answer(stage: &Stage, segments: &[&str], request: &StageRequest) -> Optio
         }
         ["guilds", guild, "threads", "active"] => threads(false, "guild_id", guild),
         ["channels", parent, "threads", "archived", "public"] => threads(true, "parent_id", parent),
-        ["channels", id] => stage
-            .get(KEY, id)
-            .map(channel_object)
-            .or_else(|| unrecorded_channel(stage, id))?,
+        ["channels", id] => channel_by_id(stage, id)?,
         ["channels", id, "messages"] => {
             let Some(recorded) = stage.get(KEY, id) else {
                 return unrecorded_channel(stage, id).map(|_| Reply::ok(&json!([])));
@@ -102,6 +93,11 @@ pub fn answer(stage: &Stage, segments: &[&str], request: &StageRequest) -> Optio
         _ => return None,
     };
     Some(Reply::ok(&body))
+}
+
+fn channel_by_id(stage: &Stage, id: &str) -> Option<Value> {
+    let recorded = stage.get(KEY, id).map(channel_object);
+    recorded.or_else(|| unrecorded_channel(stage, id))
 }
 
 /// A channel that is known as a thread's parent, or by its name.

@@ -10,7 +10,10 @@ use crate::{
             recording::RecordedThread,
             stage::{Reply, Stage, StageRequest},
         },
-        slack::{KEY, Slack, ids::Address},
+        slack::{
+            KEY, Slack,
+            ids::{self, Address},
+        },
     },
 };
 
@@ -29,12 +32,7 @@ pub fn channel(stage: &Stage, request: &StageRequest) -> Result<Reply, ErrorName
     if name.is_none() && in_channel(stage, &id).next().is_none() {
         return Err("channel_not_found");
     }
-    let channel = if (Address {
-        channel: &id,
-        root: None,
-    })
-    .is_direct()
-    {
+    let channel = if ids::is_direct(&id) {
         json!({ "id": id, "is_im": true, "user": person_in(stage, &id) })
     } else {
         json!({ "id": id, "name": name, "is_channel": true, "is_member": true })
@@ -67,7 +65,7 @@ pub fn direct_with(stage: &mut Stage, user: &str) -> Result<String, ErrorName> {
     let id = format!(
         "D{}",
         user.strip_prefix(['U', 'W'])
-            .filter(|_| super::super::ids::is_id(user))
+            .filter(|_| ids::is_id(user))
             .ok_or("user_not_found")?
     );
     if stage.get(KEY, &id).is_none() {

@@ -15,7 +15,7 @@ use crate::{
         },
         slack::{
             KEY,
-            ids::{Address, Ts},
+            ids::{Address, Ts, path_of_thread},
             message,
         },
     },
@@ -52,14 +52,7 @@ fn root_of(thread: &RecordedThread) -> Option<RawMessage> {
 pub fn replies(stage: &Stage, request: &StageRequest) -> Result<Reply, ErrorName> {
     let channel = request.param("channel");
     let ts = Ts::parse(&request.param("ts")).ok_or("thread_not_found")?;
-    let Some(thread) = stage.get(
-        KEY,
-        &Address {
-            channel: &channel,
-            root: Some(ts),
-        }
-        .to_string(),
-    ) else {
+    let Some(thread) = stage.get(KEY, &path_of_thread(&channel, ts)) else {
         in_channel(stage, &channel)
             .next()
             .ok_or("channel_not_found")?;
