@@ -13,16 +13,16 @@ const MOST_FLAGS: NonZeroUsize = NonZeroUsize::new(10_000).unwrap();
 
 /// All of it blocks.
 pub trait Board: Send + Sync {
-    /// False if it was up already, and then it stays as it was.
+    /// Raises the flag. Gives false, and changes nothing, if it was up already.
     fn raise(&self, name: &str, lasts: Duration) -> Result<bool>;
 
     fn is_up(&self, name: &str) -> Result<bool>;
 
-    /// False if it was not up.
+    /// Lowers the flag. Gives false if it was not up.
     fn lower(&self, name: &str) -> Result<bool>;
 }
 
-/// For a store with one daemon. It has when each flag ends, by the hash of its name.
+/// The board of a store with one daemon. It maps the hash of each flag's name to the flag's end.
 pub struct MemoryBoard(Mutex<LruCache<String, Instant>>);
 
 impl Default for MemoryBoard {
@@ -31,14 +31,14 @@ impl Default for MemoryBoard {
     }
 }
 
-fn lasts_on(until: &Instant) -> bool {
+fn is_in_future(until: &Instant) -> bool {
     *until > Instant::now()
 }
 
 impl Board for MemoryBoard {
     fn raise(&self, name: &str, lasts: Duration) -> Result<bool> {
         let (mut flags, name) = (self.0.lock(), sha256_hex(name.as_bytes()));
-        let was_down = !flags.get(&name).is_some_and(lasts_on);
+        let was_down = !flags.get(&name).is_some_and(is_in_future);
         if was_down {
             flags.put(name, Instant::now() + lasts);
         }
@@ -50,7 +50,7 @@ impl Board for MemoryBoard {
             .0
             .lock()
             .get(&sha256_hex(name.as_bytes()))
-            .is_some_and(lasts_on))
+            .is_some_and(is_in_future))
     }
 
     fn lower(&self, name: &str) -> Result<bool> {
@@ -59,6 +59,6 @@ impl Board for MemoryBoard {
             .lock()
             .pop(&sha256_hex(name.as_bytes()))
             .as_ref()
-            .is_some_and(lasts_on))
+            .is_some_and(is_in_future))
     }
 }

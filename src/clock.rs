@@ -52,20 +52,20 @@ pub fn to_wall(steady_time: Millis) -> Millis {
 
 /// `2026-05-05 12:00`, in the machine's time zone.
 pub fn local_minute(time: Millis) -> String {
-    let zoned = time::timestamp(time).to_zoned(TimeZone::system());
-    zoned.strftime("%Y-%m-%d %H:%M").to_string()
+    format_local(time, "%Y-%m-%d %H:%M")
 }
 
 /// [`local_minute`], and then the zone, such as `CEST`.
 pub fn zoned_minute(time: Millis) -> String {
-    let zoned = time::timestamp(time).to_zoned(TimeZone::system());
-    zoned.strftime("%Y-%m-%d %H:%M %Z").to_string()
+    format_local(time, "%Y-%m-%d %H:%M %Z")
 }
 
 /// `Tuesday, 5 May 2026`, in the machine's time zone.
 pub fn local_day(time: Millis) -> String {
-    time::timestamp(time)
-        .to_zoned(TimeZone::system())
-        .strftime("%A, %-d %B %Y")
-        .to_string()
+    format_local(time, "%A, %-d %B %Y")
+}
+
+fn format_local(time: Millis, format: &str) -> String {
+    let zoned = time::timestamp(time).to_zoned(TimeZone::system());
+    zoned.strftime(format).to_string()
 }

@@ -155,7 +155,7 @@ impl Files {
     }
 
     /// Notes that a message which had these files no longer shows them. From then on, such a file
-    /// is served and kept only for the sake of another message.
+    /// is served only if another message shows it, and kept only while a transcript refers to it.
     pub fn withdraw<'a>(&self, hashes: impl IntoIterator<Item = &'a str>) -> Result<()> {
         for hash in hashes.into_iter().filter(|hash| is_sha256(hash)) {
             if !self.is_withdrawn(hash)? {

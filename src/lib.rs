@@ -52,6 +52,7 @@ mod http;
 mod media;
 mod openclaw;
 mod platforms;
+mod postgres;
 mod transcript;
 
 // Plumbing
@@ -60,7 +61,6 @@ mod board;
 mod clock;
 mod disk;
 mod metrics;
-mod postgres;
 mod recent;
 mod roster;
 mod shelf;

@@ -9,8 +9,8 @@ use clru::{CLruCache, CLruCacheConfig, WeightScale};
 
 pub struct Recent<K, V>(CLruCache<K, (V, usize), RandomState, Scale>);
 
-/// Even the lightest value takes its share of the room, which bounds their number. The heaviest
-/// takes half, so that a huge transcript is not read again after each call on another.
+/// Limits on what one value counts as. The lower one bounds the number of values. The upper one is
+/// half of the room, so that a huge transcript stays cached beside others.
 struct Scale {
     least: usize,
     most: usize,

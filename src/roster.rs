@@ -16,19 +16,19 @@ pub struct Member {
     pub id: String,
     /// Where the other daemons reach it.
     pub url: String,
-    /// What they must show it.
+    /// The bearer token that the other daemons must send with a call that they pass on.
     pub secret: SecretString,
 }
 
 pub struct Holding {
     pub member: Arc<Member>,
-    /// It is another each time that the account is taken, and never 0.
+    /// A number that is new each time the account gets a holder. It is never 0.
     pub tenure: i64,
 }
 
 #[derive(Default)]
 pub struct Assignments {
-    /// It grows with each change.
+    /// The roster's version, which grows with each change.
     pub number: i64,
     pub members: Vec<Arc<Member>>,
     /// By `platform@account`.

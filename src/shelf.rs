@@ -1,5 +1,5 @@
-//! Where all is kept that is neither a transcript nor a cache. Each item has the name that it has as
-//! a file in a data folder, such as `erased/marks.json`. All of it blocks.
+//! Storage for everything that is neither a transcript nor a cache. Each item is named by its path
+//! in a data folder, such as `erased/marks.json`. All of it blocks.
 
 use std::{
     fs::{File, TryLockError},
@@ -8,9 +8,8 @@ use std::{
 };
 
 use crate::{
-    core::text::decode,
     disk::{self, Stamp},
-    error::{Error, IoContext, Result},
+    error::{IoContext, Result},
 };
 
 /// The lock lasts until this is dropped, or its process ends.
@@ -51,14 +50,8 @@ pub trait Shelf: Send + Sync {
     }
 
     fn text(&self, name: &str) -> Result<Option<String>> {
-        let not_text = || {
-            Error::invalid(format!(
-                "{}: this is not UTF-8; save it as UTF-8",
-                self.path_of(name).display()
-            ))
-        };
         self.get(name)?
-            .map(|bytes| decode(&bytes).map(String::from).ok_or_else(not_text))
+            .map(|bytes| disk::text_in(&bytes, &self.path_of(name)))
             .transpose()
     }
 
@@ -66,7 +59,8 @@ pub trait Shelf: Send + Sync {
         self.put_from(name, &mut bytes)
     }
 
-    /// Puts the content of a synced file in the data folder, which may be gone afterwards.
+    /// Stores the content of `file`, which must be synced and inside the data folder. The file may
+    /// be moved rather than copied.
     fn put_file(&self, name: &str, file: &Path) -> Result<()> {
         self.put_from(name, &mut File::open(file).cannot("open", file)?)
     }
@@ -114,7 +108,7 @@ impl Shelf for FolderShelf {
 
     fn remove(&self, name: &str) -> Result<()> {
         let path = self.path_of(name);
-        // A crash may have left a draft, with what is to go.
+        // A crash may have left a draft that holds the same content.
         disk::remove(&disk::draft_of(&path))?;
         if self.stamp(name)?.is_none() {
             return Ok(());

@@ -12,9 +12,9 @@ use crate::{
 };
 
 /// It changes with each write, by any process. It is empty before the first.
-pub type ChangeMark = Vec<u8>;
+pub type AccountsVersion = Vec<u8>;
 
-/// It holds the [`ChangeMark`].
+/// The shelf item that holds the [`AccountsVersion`].
 const VERSION: &str = "accounts/lock";
 
 pub struct AddedAccounts {
@@ -30,7 +30,7 @@ impl AddedAccounts {
         Self { shelf }
     }
 
-    pub fn version(&self) -> Result<ChangeMark> {
+    pub fn version(&self) -> Result<AccountsVersion> {
         Ok(self.shelf.get(VERSION)?.unwrap_or_default())
     }
 
@@ -74,7 +74,7 @@ impl AddedAccounts {
         _: &ItemLock,
         name: &Name,
         account: Option<&AddedAccount>,
-    ) -> Result<ChangeMark> {
+    ) -> Result<AccountsVersion> {
         // The version goes first, so that no change can be left without one.
         let version = uuid::Uuid::new_v4().simple().to_string().into_bytes();
         self.shelf.put(VERSION, &version)?;

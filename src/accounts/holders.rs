@@ -18,14 +18,15 @@ pub struct Holders {
     assignments: watch::Receiver<Arc<Assignments>>,
     /// This process, from its start as a daemon until it leaves.
     us: Mutex<Option<Arc<Member>>>,
-    /// A renewal must not cross the leaving, or it would join again.
+    /// Keeps `renew` and `leave` apart, since a renewal that overlapped the leaving would join
+    /// again.
     changing: Mutex<()>,
     is_out_of_touch: AtomicBool,
 }
 
 #[derive(Clone)]
 pub enum Holder {
-    /// With the tenure. It is 0 if no daemon is listed, so that anyone may read.
+    /// With its tenure. That is 0 if the roster lists no daemon, and then any process may read.
     ThisProcess(i64),
     Other(Arc<Member>),
     /// A daemon will take it at its next look.
@@ -111,7 +112,7 @@ impl Holders {
         self.assignments.clone()
     }
 
-    /// Ends once the assignments are such.
+    /// Waits until `is_so` holds for the assignments.
     pub async fn until(&self, is_so: impl Fn(&Assignments) -> bool) {
         if self
             .changes()

@@ -22,7 +22,7 @@ use crate::{
     platforms::{self, Setup, Source},
     transcript::Storage,
 };
-use added::{AddedAccounts, ChangeMark};
+use added::{AccountsVersion, AddedAccounts};
 
 pub struct Accounts {
     pub holders: Holders,
@@ -45,7 +45,7 @@ struct Open {
 #[derive(Default)]
 struct Basis {
     config: Option<Arc<Config>>,
-    version: ChangeMark,
+    version: AccountsVersion,
     added: BTreeMap<Name, Result<AddedAccount>>,
 }
 
@@ -219,7 +219,8 @@ impl Accounts {
             None => {
                 basis.added.remove(name);
                 self.close(name);
-                // The platform's unused default account may have stood behind it.
+                // The added account may have hidden the platform's unused default account, which
+                // now comes back.
                 config
                     .accounts
                     .iter()
@@ -297,7 +298,8 @@ fn resolve(config: &Config, name: &Name, added: &Result<AddedAccount>) -> Result
     )
 }
 
-/// A token file that cannot be read leaves its account without a token, and that names the file.
+/// Reads the account's token file, if it has one. If that fails, the account has no token, and the
+/// error about the missing token names the file.
 fn with_token(account: &Account) -> Account {
     let mut account = account.clone();
     if let TokenSource::File(path) = &account.config.token_source {

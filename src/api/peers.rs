@@ -112,11 +112,11 @@ impl Threadmend {
                         () = holders.until(|now| holders.among(now, label).tenure() != Some(tenure)) => Err(Unanswered::ChangingHands.into_error()),
                     }
                 }
-                // The work says that there is no such account.
+                // The account is unknown, and `work` gives the error that says so.
                 Holder::Nobody if !self.is_open(label) => work(params.clone()).await,
                 _ if self.is_for_peer => Err(Unanswered::ChangingHands.into_error()),
                 Holder::Other(member) => self.ask(&member, method, params).await,
-                // Any daemon takes it when it is asked.
+                // This process is no daemon. Any daemon that gets the call takes the free account.
                 Holder::Nobody => match holders.assignments().members.first() {
                     Some(member) => self.ask(member, method, params).await,
                     None => Err(Unanswered::ChangingHands.into_error()),

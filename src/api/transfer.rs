@@ -15,7 +15,7 @@ use crate::{
     transcript::Storage,
 };
 
-/// It stands in the new store until all is there, and names the old one.
+/// The item that marks the new store until the copy is complete. It holds the old store's name.
 const UNFINISHED: &str = "unfinished-copy";
 /// They are copied unless the new store has its own.
 const TOKENS: [&str; 2] = ["token", "read-token"];
@@ -85,7 +85,7 @@ pub fn copy(
         }
         done.extend(due);
     }
-    // An erasure during the copy has left its mark by now.
+    // The marks are copied again, since an erasure may have changed them during the copy.
     for name in named_in(source, "erased")? {
         copy_item(source, target, &name)?;
     }

@@ -66,8 +66,8 @@ fn lock(path: &Path) -> Result<File> {
     disk::lock(&path.with_extension("lock"))
 }
 
-/// SQLite would create it readable by all. Closing a file drops the process's locks on it, so only
-/// a new one is opened.
+/// Creates the file with mode 0600, since SQLite would let everyone read it. A file that exists is
+/// not opened, because closing it would drop this process's SQLite locks.
 fn create_privately(path: &Path) -> Result<()> {
     if !path.try_exists().cannot("read", path)? {
         disk::private_file().open(path).cannot("create", path)?;

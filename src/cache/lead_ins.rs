@@ -28,7 +28,7 @@ pub fn thread_hash(thread: &ThreadRef) -> u64 {
     short_hash(thread.as_str().as_bytes())
 }
 
-/// With one length, places sort as text.
+/// A place as text of a fixed width, so that SQLite sorts it as a number.
 fn place(order: SortKey) -> String {
     format!("{:020}", order.0)
 }
@@ -80,7 +80,7 @@ impl Cache {
             .unwrap_or_default()
     }
 
-    /// For messages that are gone, once every copy knows that.
+    /// Removes the rows of deleted messages. Call it once every copy knows of the deletion.
     pub fn remove_lead_ins(&self, channel: &ThreadRef, ids: &[MessageId]) {
         let sql = "DELETE FROM lead_ins WHERE channel = ? AND message_id IN (SELECT value FROM json_each(?))";
         let query = sqlx::query(sql)

@@ -134,7 +134,7 @@ impl Cache {
         rows.into_iter().flatten().map(CachedSync::from).collect()
     }
 
-    /// Without `last_sync`, the one that is there stays.
+    /// Saves the watermark. If `last_sync` is None, the stored value stays.
     pub fn save_session(
         &self,
         session_id: &str,
@@ -165,7 +165,7 @@ impl Cache {
         let sql = "INSERT INTO hints (session_id, place, token) VALUES (?, ?, random())
                    ON CONFLICT DO UPDATE SET token = random(),
                 place = iif(instr(place, excluded.place), place, place || ' ' || excluded.place)";
-        // With one length, no place is a part of another.
+        // All places have the same width, so `instr` cannot find one inside another.
         let query = sqlx::query(sql)
             .bind(session_id)
             .bind(format!("{:020}", order.0));

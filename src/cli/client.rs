@@ -9,7 +9,7 @@ use url::Url;
 
 use crate::{
     api::{Method, Params, Refused, Threadmend},
-    config::{Env, is_loopback},
+    config::{Env, is_loopback, plain_url},
     daemon::Notice,
     error::{Error, ErrorCode, Result},
     server::Tokens,
@@ -61,15 +61,7 @@ impl Remote {
         let Some(text) = env.plain("THREADMEND_URL") else {
             return Ok(None);
         };
-        let is_plain = |url: &Url| {
-            matches!(url.scheme(), "http" | "https")
-                && url.query().is_none()
-                && url.password().is_none()
-        };
-        let urls: Option<Vec<Url>> = text
-            .split(',')
-            .map(|url| Url::parse(url.trim()).ok().filter(is_plain))
-            .collect();
+        let urls: Option<Vec<Url>> = text.split(',').map(plain_url).collect();
         let mut urls = urls.ok_or_else(|| {
             Error::invalid("$THREADMEND_URL is not a URL such as http://127.0.0.1:7411")
         })?;

@@ -183,7 +183,7 @@ async fn folders_daemon(threadmend: &Threadmend, takes_any: bool) -> Result<Opti
     threadmend.blocking(find).await
 }
 
-/// The commands that are no calls of methods.
+/// The commands that work on the store directly, and not through methods.
 fn works_in_place(command: &Command) -> bool {
     matches!(
         command,

@@ -130,7 +130,6 @@ pub fn status(status: Status) -> String {
     )
 }
 
-/// "1 thread", "2 threads"
 /// Lines up columns. The first row is the heading, and each other row has a style.
 pub fn table<const N: usize>(
     heading: [&str; N],

@@ -23,20 +23,18 @@ pub fn import(threadmend: &Threadmend, folder: &Path) -> Result<Report> {
     if daemon::is_running(&threadmend.config().data_dir)
         || !holders.assignments().members.is_empty()
     {
-        return Err(Error::conflict(format!(
-            "a daemon is running on {}; stop it first",
-            threadmend.parts.storage.name()
-        )));
+        return Err(in_use(threadmend.parts.storage.name()));
     }
     copy(&unused(folder)?, &*threadmend.parts.storage)
 }
 
+fn in_use(store: impl std::fmt::Display) -> Error {
+    Error::conflict(format!("a daemon is running on {store}; stop it first"))
+}
+
 fn unused(folder: &Path) -> Result<DataFolder> {
     if daemon::is_running(folder) {
-        return Err(Error::conflict(format!(
-            "a daemon is running on {}; stop it first",
-            folder.display()
-        )));
+        return Err(in_use(folder.display()));
     }
     Ok(DataFolder::new(
         &std::path::absolute(folder).cannot("resolve", folder)?,

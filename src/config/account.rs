@@ -91,7 +91,8 @@ pub(super) fn resolve<'a>(
     Ok(accounts)
 }
 
-/// The list of keys in an error about an unknown one lacks those that were taken out before.
+/// Adds the platform's own keys to the list in an error about an unknown key. serde does not know
+/// them, since `take_options` has removed them.
 fn with_own_keys(error: Error, platform: &dyn Platform) -> Error {
     let keys: Vec<String> = platform
         .profile()
@@ -326,16 +327,18 @@ fn base_url(text: &str, api_path: &str) -> Result<Url, String> {
     }
 }
 
-pub(super) fn web_url(key: &str, text: &str) -> Result<Url, String> {
+/// None unless it is an HTTP or HTTPS URL with no query and no password.
+pub fn plain_url(text: &str) -> Option<Url> {
     let is_plain = |url: &Url| {
         matches!(url.scheme(), "http" | "https")
             && url.query().is_none()
             && url.password().is_none()
     };
-    Url::parse(text.trim())
-        .ok()
-        .filter(is_plain)
-        .ok_or_else(|| format!("{key}: write a URL such as \"https://example.com\""))
+    Url::parse(text.trim()).ok().filter(is_plain)
+}
+
+pub(super) fn web_url(key: &str, text: &str) -> Result<Url, String> {
+    plain_url(text).ok_or_else(|| format!("{key}: write a URL such as \"https://example.com\""))
 }
 
 /// The value is never repeated, because the usual mistake is to paste the secret itself.

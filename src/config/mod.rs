@@ -18,7 +18,7 @@ use toml::{
     de::{DeTable, DeValue, ValueDeserializer},
 };
 
-pub use account::{Account, AddedAccount, is_loopback};
+pub use account::{Account, AddedAccount, is_loopback, plain_url};
 pub use env::Env;
 pub use settings::Settings;
 pub use tables::{Retention, ServerSettings, SyncSettings};

@@ -116,7 +116,7 @@ pub(super) struct AdmissionTable {
 }
 
 impl AdmissionTable {
-    /// A name in place of an id would match nobody, without a word.
+    /// Refuses a name in place of an id, which would silently match nobody.
     pub fn checked(self) -> Result<Admission> {
         let Self {
             allow_bots,

@@ -14,8 +14,9 @@ use tokio::{
     sync::Semaphore,
 };
 
-/// With the requests and downloads of `http::Shared` and the files of the blocking threads, these
-/// fit the usual limit of 1024 open files. Further connections wait in the kernel's queue.
+/// With the requests and downloads of `http::SharedByAccounts` and the files of the blocking
+/// threads, these fit the usual limit of 1024 open files. Further connections wait in the kernel's
+/// queue.
 const MOST_CONNECTIONS: usize = 448;
 const WAITING_CONNECTIONS: u32 = 4096;
 /// It also closes a connection that is idle for this long.

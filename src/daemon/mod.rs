@@ -61,7 +61,8 @@ pub async fn run(
     };
     let (_lock, tokens) = threadmend.blocking(prepare).await?;
     let mut listen = threadmend.config().server.listen;
-    // Only the other daemons of a store have a reason to reach a client's from afar.
+    // A daemon that a client has started stays on loopback, unless the other daemons of a store
+    // must reach it.
     let is_private =
         started_by == Launcher::Client && threadmend.config().server.advertise.is_none();
     if is_private && !listen.ip().is_loopback() {
@@ -118,7 +119,8 @@ pub async fn run(
         tokio::select! {
             () = stop => tracing::info!("stopping"),
             lock = Clients::of(&data_dir).all_gone(), if started_by == Launcher::Client => outcome = lock,
-            // None of them ends by itself. Without it the daemon would look healthy and do nothing.
+            // No background task ends by itself. If one fails, the daemon stops, or it would look
+            // healthy and do nothing.
             Some(Err(error)) = tasks.join_next() => outcome = Err(Error::internal(format!("background work failed: {error}"))),
         }
         tasks.abort_all();

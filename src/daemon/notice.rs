@@ -45,7 +45,7 @@ pub struct Notice {
 pub struct DaemonOrigin {
     build: String,
     settings_hash: String,
-    /// Of the platforms' tokens in its environment. Other tokens mean another bot.
+    /// A hash of the platforms' tokens in its environment. Other tokens mean another bot.
     pub tokens_hash: String,
 }
 
@@ -159,7 +159,7 @@ fn lock_data_folder(data_dir: &Path) -> Result<File> {
             // A daemon that was killed has left its notice.
             Ok(()) => return Notice::withdraw(data_dir).map(|()| lock),
             Err(TryLockError::Error(error)) => return Err(error).cannot("lock", &path),
-            // It may be only `is_running` that holds it.
+            // Another process may hold it only for a moment, in `is_running`.
             Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(7)),
         }
     }

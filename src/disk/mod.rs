@@ -194,16 +194,19 @@ pub fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 
 /// A small file's text, if the file is there.
 pub fn read_text(path: &Path) -> Result<Option<String>> {
-    let Some(bytes) = if_present(fs::read(path)).cannot("read", path)? else {
-        return Ok(None);
-    };
+    let bytes = if_present(fs::read(path)).cannot("read", path)?;
+    bytes.map(|bytes| text_in(&bytes, path)).transpose()
+}
+
+/// The text in a file's bytes. The error names `path`.
+pub fn text_in(bytes: &[u8], path: &Path) -> Result<String> {
     let not_text = || {
         Error::invalid(format!(
             "{}: this is not UTF-8; save it as UTF-8",
             path.display()
         ))
     };
-    Ok(Some(decode(&bytes).ok_or_else(not_text)?.into_owned()))
+    Ok(decode(bytes).ok_or_else(not_text)?.into_owned())
 }
 
 #[cfg(not(test))]

@@ -28,7 +28,7 @@ pub struct CaughtUp(Mutex<Applied>);
 
 #[derive(Default)]
 struct Applied {
-    premises: Circumstances,
+    circumstances: Circumstances,
     threads: HashSet<ThreadRef>,
     is_everywhere: bool,
 }
@@ -67,16 +67,16 @@ impl Eraser {
             .iter()
             .map(|store| store.outside_changes(thread.as_ref()))
             .sum::<Result<_>>()?;
-        let premises = Circumstances {
+        let circumstances = Circumstances {
             marks,
             outside_changes,
         };
-        if self.caught_up.has(&premises, thread.as_ref()) {
+        if self.caught_up.has(&circumstances, thread.as_ref()) {
             return Ok(());
         }
 
         let policy = Policy {
-            erasures: Erasures::new(premises.marks.clone(), None),
+            erasures: Erasures::new(circumstances.marks.clone(), None),
             withdrawn: Withdrawn::Stays,
             is_new: false,
         };
@@ -84,9 +84,10 @@ impl Eraser {
             Some(only) => ThreadList::of(only),
             None => self.threads(|_| true)?,
         };
-        // Whoever reads a transcript that is damaged gets its error, and the others go on.
+        // A failed sweep does not fail the reading, so that one damaged transcript does not hide
+        // all others.
         match self.sweep(&policy, Some(ErasureJob::new(self)), &list, &|_, _| {}) {
-            Ok(_) => self.caught_up.add(&premises, thread),
+            Ok(_) => self.caught_up.add(&circumstances, thread),
             Err(error) => {
                 tracing::warn!("earlier erasures could not be applied everywhere: {error}")
             }
@@ -96,17 +97,17 @@ impl Eraser {
 }
 
 impl CaughtUp {
-    fn has(&self, premises: &Circumstances, thread: Option<&ThreadRef>) -> bool {
+    fn has(&self, circumstances: &Circumstances, thread: Option<&ThreadRef>) -> bool {
         let applied = self.0.lock();
         let has_thread = thread.is_some_and(|thread| applied.threads.contains(thread));
-        applied.premises == *premises && (applied.is_everywhere || has_thread)
+        applied.circumstances == *circumstances && (applied.is_everywhere || has_thread)
     }
 
-    fn add(&self, premises: &Circumstances, thread: Option<ThreadRef>) {
+    fn add(&self, circumstances: &Circumstances, thread: Option<ThreadRef>) {
         let mut applied = self.0.lock();
-        if applied.premises != *premises {
+        if applied.circumstances != *circumstances {
             *applied = Applied {
-                premises: premises.clone(),
+                circumstances: circumstances.clone(),
                 ..Applied::default()
             };
         }

@@ -19,7 +19,7 @@ use crate::{
     transcript::{Fate, LineView, Session},
 };
 
-/// What is to go.
+/// What an erasure takes out.
 #[derive(Clone)]
 pub struct Policy {
     pub erasures: Erasures,
@@ -52,8 +52,8 @@ impl Policy {
         }
     }
 
-    /// Whether something stored that this author wrote at this time goes with them.
-    fn takes(&self, thread: &ThreadRef, author: &str, time: Millis) -> bool {
+    /// Whether a stored text by this author, from this time, is erased along with its author.
+    fn erases_author(&self, thread: &ThreadRef, author: &str, time: Millis) -> bool {
         let time = if self.is_new { Millis::MIN } else { time };
         self.erasures.covers_author(thread, author, time)
     }
@@ -70,9 +70,9 @@ pub struct Findings {
     pub erased: HashSet<MessageId>,
     /// Messages that forward an erased one.
     forwarding: HashSet<MessageId>,
-    /// Those of them that still have its text.
+    /// The forwarding messages that still have the erased text.
     forwards_due: HashSet<MessageId>,
-    /// The latest word on each message that was edited or deleted.
+    /// The latest fetch of each message that was edited or deleted.
     changed: HashMap<MessageId, LatestFetch>,
     /// The time of the newest message that goes for its age.
     pub newest_expired: Option<Millis>,
@@ -117,7 +117,7 @@ impl Findings {
                     .is_some_and(|fetched| fetched.has_forwards)
             {
                 let is_due = |forward: &Forward| {
-                    forward.is_due(|author, time| policy.takes(thread, author, time))
+                    forward.is_due(|author, time| policy.erases_author(thread, author, time))
                 };
                 let forwards = session.fetched_meta(message)?.forwards;
                 if forwards.iter().any(is_due) {
@@ -169,7 +169,8 @@ impl Findings {
         Ok(())
     }
 
-    /// Finds the erased among the triggers whose author only the bot's event has named.
+    /// Finds erased people's triggers that no fetch has met. Only the commit names their author,
+    /// from the bot's event.
     fn gather_askers(&mut self, session: &Session, policy: &Policy) -> Result<()> {
         let (thread, state) = (&session.header().thread, session.state());
         for turn in state.turns() {
@@ -179,7 +180,8 @@ impl Findings {
             if trigger.fetched().is_some() || trigger.author_hash.is_none() {
                 continue;
             }
-            let is_erased = |asker: &TriggerAuthor| policy.takes(thread, &asker.id, asker.time);
+            let is_erased =
+                |asker: &TriggerAuthor| policy.erases_author(thread, &asker.id, asker.time);
             if asker_in(&session.commit(turn)?).is_some_and(is_erased) {
                 self.erased.extend(turn.trigger.clone());
             }
@@ -295,7 +297,8 @@ impl<'a> LineJudge<'a> {
     fn own_fate(&self, line: &LineView) -> Fate {
         let is_expired = self.policy.erasures.is_expired(line.time);
         let is_erased = |author: &str, time| {
-            self.policy.takes(self.thread, author, time) || self.policy.erasures.is_expired(time)
+            self.policy.erases_author(self.thread, author, time)
+                || self.policy.erasures.is_expired(time)
         };
         match line.entry {
             None if self.is_suspect(line.bytes) => Fate::Erase(Erased::default()),
@@ -332,7 +335,7 @@ impl<'a> LineJudge<'a> {
     }
 
     fn fate_of_forwards(&self, line: &LineView, id: &MessageId, meta: &Meta) -> Option<Fate> {
-        let is_erased = |author: &str, time| self.policy.takes(self.thread, author, time);
+        let is_erased = |author: &str, time| self.policy.erases_author(self.thread, author, time);
         let due = meta
             .forwards
             .iter()
@@ -381,7 +384,7 @@ impl<'a> LineJudge<'a> {
                 order: self.state.order_of(id),
             });
         } else if is_outdated_copy {
-            // Without its id, since the message itself lives on.
+            // The line keeps no id, since the message itself is not erased.
             return Fate::Erase(Erased::default());
         }
         if stored.is_some_and(|stored| {

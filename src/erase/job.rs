@@ -13,7 +13,8 @@ use crate::{
     transcript::{FileName, Locked, SessionFile, Store},
 };
 
-/// Each holds a lock to its end and needs others on the way, and a store has only so many.
+/// How many erasures may run at once. Each holds its marker's lock to its end and needs further
+/// locks on the way, and PostgreSQL's pool has connections for only a few.
 pub const MOST_AT_ONCE: usize = 3;
 const UNFINISHED: &str = "unfinished-";
 
@@ -112,7 +113,8 @@ impl<'a> ErasureJob<'a> {
     pub fn finish(&self) -> Result<usize> {
         let (eraser, abandoned) = (self.eraser, self.abandoned()?);
         let names = || abandoned.iter().map(|(name, _)| name).chain([&self.name]);
-        // There is no telling what an erasure had changed before it was cut short.
+        // Nothing records which transcripts an abandoned erasure had changed, so the copies of all
+        // of them go.
         let takes_all = !abandoned.is_empty();
         if self.marker.is_none() && !takes_all && self.torn_before == Millis::MIN {
             return Ok(0);

@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use super::Eraser;
 use crate::{disk, error::Result};
 
-/// It has the name of the erasure that ended last.
+/// The shelf item that holds the name of the erasure that ended last.
 const LATEST: &str = "erased/latest";
 
 impl Eraser {

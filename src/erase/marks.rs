@@ -32,7 +32,8 @@ impl MarksFile {
         }
     }
 
-    /// A file that cannot be read is an error, or what it names would be fetched again.
+    /// A file that cannot be read is an error. If it counted as empty, erased messages would be
+    /// fetched again.
     pub fn load(&self) -> Result<Arc<Marks>> {
         let (marks, now) = (self.load_as_stored()?, crate::clock::now());
         if !marks.reach_into_future(now) {

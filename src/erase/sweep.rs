@@ -44,7 +44,8 @@ impl Eraser {
     pub(super) fn threads(&self, is_wanted: impl Fn(&ThreadRef) -> bool) -> Result<ThreadList> {
         let mut list = ThreadList::default();
         for store in self.stores.all()? {
-            // Any write that did not see the newest mark has ended after this.
+            // A write that began before the newest mark may still store what it names, so wait for
+            // those.
             store.wait_for_writers()?;
             store.catalog(|catalog| {
                 let wanted = catalog.threads().filter(|thread| is_wanted(thread));
@@ -75,7 +76,8 @@ impl Eraser {
                 .iter()
                 .map(|(store, thread)| sweep.key(store, thread))
                 .collect();
-            // A new erasure has a policy of its own, for which no earlier sweep can stand.
+            // Earlier sweeps did not look for what a new erasure names, so their rows are of no
+            // use.
             let earlier = if policy.is_new {
                 HashMap::new()
             } else {
@@ -204,7 +206,8 @@ impl<'a> Sweep<'a> {
         totals: &mut Totals,
     ) -> Result<SweptRow> {
         let policy = self.policy;
-        // If the sweep changes a transcript, these no longer hold, and the next one looks again.
+        // The versions are taken before any rewrite, so the next sweep looks again at a thread that
+        // this one changes.
         let premises = self.premises(store, &files)?;
         let row = |oldest: Option<Millis>| SweptRow {
             thread: self.key(store, thread),

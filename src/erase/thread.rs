@@ -99,7 +99,7 @@ impl ThreadErasure<'_> {
             .all()
             .map(|message| (message.line, message.id.as_ref()))
             .collect();
-        // There is no telling whose words a torn end has.
+        // A torn end may hold anyone's words, so a transcript that has one is always rewritten.
         let mut preview = Preview {
             is_changed: session.is_torn(),
             ..Preview::default()
@@ -187,7 +187,7 @@ impl ThreadErasure<'_> {
         let is_emptied = |file: &SessionFile| -> Result<bool> {
             let session = self.store.open_file(file)?;
             let state = session.state();
-            // One that was begun lately may just have no message yet.
+            // A new transcript may simply have no message yet.
             let is_old = file.header.created() < expired_before || state.has_erased_lines();
             Ok(is_old && state.shown().is_empty())
         };

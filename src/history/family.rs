@@ -48,7 +48,7 @@ pub struct Family {
     pub key: String,
     pub session_id: String,
     pub thread: Option<ThreadRef>,
-    /// OpenClaw's own record of it. Ours is the active file's.
+    /// When OpenClaw last updated it. None in our store, where the active file's time is used.
     pub updated_at: Option<Millis>,
     /// Oldest first, `.deleted.` archives included.
     pub earlier: Vec<FamilyMember>,

@@ -38,7 +38,8 @@ impl Library {
         for agent in self.agents(&scope)? {
             let store = self.store_of(&agent.id);
             let (named, nearby) = store.catalog(|catalog| candidates(catalog, &link, &id))?;
-            // A transcript that cannot be read only fails to be the one.
+            // A transcript that cannot be read is passed over, so that it does not hide a match in
+            // another.
             let holds =
                 |file: &Arc<SessionFile>| Some((how_held(&store, file, &id).ok()??, file.clone()));
             let is_root_of = |file: &SessionFile| {
@@ -47,7 +48,7 @@ impl Library {
             let best = named
                 .iter()
                 .filter_map(holds)
-                .max_by_key(|(is_recorded, file)| (*is_recorded, is_root_of(file)));
+                .max_by_key(|(held, file)| (*held, is_root_of(file)));
             if let Some((_, file)) = best.or_else(|| {
                 nearby
                     .par_iter()
@@ -104,8 +105,15 @@ fn candidates(
     (files(named), files(near))
 }
 
-/// None if the transcript lacks it, and otherwise whether the bot has recorded it there.
-fn how_held(store: &Store, file: &SessionFile, id: &MessageId) -> Result<Option<bool>> {
+/// How a transcript holds a message. The greater is the better match for a link.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum HeldAs {
+    Adopted,
+    Recorded,
+}
+
+/// None if the transcript lacks the message.
+fn how_held(store: &Store, file: &SessionFile, id: &MessageId) -> Result<Option<HeldAs>> {
     let finder = Finder::new(id.as_str());
     if !store.any_line(&file.name, |line| finder.find(line.bytes).is_some())? {
         return Ok(None);
@@ -114,5 +122,8 @@ fn how_held(store: &Store, file: &SessionFile, id: &MessageId) -> Result<Option<
         .open_file(file)?
         .state()
         .stored(id)
-        .map(|message| message.recorded.is_some()))
+        .map(|message| match message.recorded {
+            Some(_) => HeldAs::Recorded,
+            None => HeldAs::Adopted,
+        }))
 }

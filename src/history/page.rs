@@ -63,7 +63,8 @@ pub struct Boundary {
     pub at: Option<Millis>,
 }
 
-/// Pages within one window keep that window, so that they agree on each message's first place.
+/// What `before` encodes. It names the window's end, so that all pages of one window read the same
+/// transcripts and agree on where a repeated message first stands.
 #[derive(Serialize, Deserialize)]
 struct PageCursor {
     window_end: PartId,
@@ -93,7 +94,7 @@ fn foreign_cursor() -> Error {
 enum WindowEnd {
     /// The session goes on, or an earlier page has shown the rest of the window.
     Open,
-    /// A reset, since a later window has been paged through.
+    /// A reset follows, because the earlier pages came from a later window.
     Reset,
 }
 

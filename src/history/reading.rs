@@ -18,7 +18,7 @@ use crate::{
 const PAGE_MESSAGES: usize = 100;
 /// A page ends early once its lines are this long, so that pictures cannot make it slow.
 const PAGE_BYTES: usize = 8 << 20;
-/// How many messages stand before one that was asked for.
+/// How many earlier messages a page shows above the one that was asked for.
 const LEAD: usize = 25;
 
 pub enum Target {
@@ -474,13 +474,6 @@ fn summary_of(transcript: &Opened) -> Result<Option<String>> {
     else {
         return Ok(None);
     };
-    transcript.with_body(|body| {
-        let entries = transcript
-            .outline
-            .entries(body)
-            .ok_or(std::io::ErrorKind::InvalidData)?;
-        entries
-            .data(current.entry)
-            .map(|summary: SummaryEntry| Some(summary.text))
-    })
+    let summary: SummaryEntry = transcript.with_entries(|entries| entries.data(current.entry))?;
+    Ok(Some(summary.text))
 }

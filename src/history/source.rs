@@ -282,7 +282,8 @@ impl Library {
                 break;
             };
             let location = agent.location_of(file_name);
-            // A link is followed only by a listing, which knows where it may lead.
+            // A symbolic link takes the slow way, since only a listing checks that it stays inside
+            // the folder.
             if location.path() == path
                 && agent.shows(file_name)
                 && !given.is_symlink()

@@ -93,7 +93,8 @@ impl<'a> Spoken<'a> {
         shortened_line(self.own_words())
     }
 
-    /// The first line that says something. OpenClaw's mentions read as ours do.
+    /// The first line that is neither blank nor a code fence, with OpenClaw's mentions written as
+    /// ours are.
     pub fn first_line(&self) -> String {
         const LONGEST_LINE: usize = 4000;
         let says_something = |line: &&str| !line.trim().is_empty() && !line.starts_with("```");

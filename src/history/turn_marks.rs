@@ -1,4 +1,5 @@
 //! Where the bot's turns fall among a page's messages, and which of those a turn was made without.
+//! A `place` here is an index into the window's items.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -16,7 +17,8 @@ use crate::{
     error::Result,
 };
 
-/// How far past a page a turn is looked for, to tell what it lacked of this page.
+/// Turns are looked for this many messages before and after a page, since a later turn may have
+/// been made without messages of this page.
 const LOOKAHEAD: usize = 100;
 /// A bot that commits without answering can leave any number of turns at one place.
 const MOST_TURNS: usize = 500;
@@ -76,12 +78,7 @@ impl TurnPlaces {
             {
                 continue;
             }
-            let commit: Commit = transcript.with_body(|body| {
-                let entries = transcript.outline.entries(body);
-                entries
-                    .ok_or(std::io::ErrorKind::InvalidData)?
-                    .data(turn.entry)
-            })?;
+            let commit: Commit = transcript.with_entries(|entries| entries.data(turn.entry))?;
             let is_unseen = |&above: &usize| {
                 state_in(transcript, &items[above])
                     .is_some_and(|message| turn.lacked(&commit, message))

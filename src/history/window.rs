@@ -12,7 +12,7 @@ use super::{
 use crate::{
     core::{MessageId, time::Millis},
     error::Result,
-    transcript::Body,
+    transcript::{Body, Entries},
 };
 
 /// One call reads at most this many transcripts.
@@ -75,6 +75,14 @@ impl Opened {
         }
     }
 
+    /// Reads single entries. It is an error for a transcript of OpenClaw's, which has none.
+    pub fn with_entries<T>(&self, read: impl FnOnce(Entries<'_>) -> io::Result<T>) -> Result<T> {
+        self.with_body(|body| {
+            let entries = self.outline.entries(body);
+            read(entries.ok_or(io::ErrorKind::InvalidData)?)
+        })
+    }
+
     /// Reads from the file, which is opened again if it was let go.
     pub fn with_body<T>(&self, read: impl FnOnce(&Body) -> io::Result<T>) -> Result<T> {
         let body = match self.body.get() {
@@ -103,7 +111,7 @@ pub struct WindowItem<'a> {
     newest: Option<MessageCopy<'a>>,
 }
 
-/// Gives each transcript the name of its last part.
+/// Pairs each transcript with the id of its last part.
 pub fn name_all<'a>(
     transcripts: impl Iterator<Item = &'a FamilyMember>,
 ) -> Vec<(PartId, &'a FamilyMember)> {
@@ -137,7 +145,8 @@ impl Library {
         {
             let location = transcript.location.clone();
             let opened = match self.open(&location, store) {
-                // The conversation itself must not pass for an empty one.
+                // If OpenClaw's database cannot give the newest transcript, skipping it would show
+                // an empty conversation.
                 Err(error) if window.parts.is_empty() && location.file_name().is_none() => {
                     return Err(error);
                 }

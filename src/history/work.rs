@@ -136,13 +136,7 @@ pub struct NoteTaker<'a> {
 }
 
 fn read(transcript: &Opened, message: &MessageState) -> Result<HistoryMessage> {
-    transcript.with_body(|body| {
-        let entries = transcript
-            .outline
-            .entries(body)
-            .ok_or(std::io::ErrorKind::InvalidData)?;
-        entries.message(message).map(HistoryMessage::from)
-    })
+    transcript.with_entries(|entries| entries.message(message).map(HistoryMessage::from))
 }
 
 impl Window {

@@ -10,7 +10,7 @@ pub struct PostgresBoard(pub Arc<FileTable>);
 impl PostgresBoard {
     /// Whether the statement gives a row. It gets the flag's name, which is hashed as it may be a secret.
     fn finds(&self, name: &str, statement: impl FnOnce(&str) -> String) -> Result<bool> {
-        // The tables must be there.
+        // The first use of the listing creates the tables.
         drop(self.0.listing()?);
         Ok(!self
             .0

@@ -23,10 +23,12 @@ use crate::error::{Error, Result};
 
 const CONNECT_TIME: Duration = Duration::from_secs(3);
 const STATEMENT_TIME: Duration = Duration::from_secs(30);
-/// A connection that has rested for longer may be of a server that has restarted.
+/// A connection that has been idle for longer is pinged before use, since its server may have
+/// restarted.
 const PING_AFTER: Duration = Duration::from_millis(500);
 
-/// It drives the sockets, so that a caller needs no runtime, and a busy one holds up no lock's renewal.
+/// The runtime that drives the database's sockets. With it, callers need no runtime, and a busy
+/// main runtime cannot delay a lock's renewal.
 static RUNTIME: LazyLock<io::Result<Runtime>> = LazyLock::new(|| {
     Builder::new_multi_thread()
         .worker_threads(1)
@@ -56,7 +58,7 @@ impl DatabaseUrl {
             return None;
         }
         let options = PgConnectOptions::from_url(&url).ok()?;
-        // Poolers refuse that setting.
+        // Poolers refuse `extra_float_digits`.
         let options = options.extra_float_digits(None).statement_cache_capacity(0);
         Some(Self(
             options

@@ -22,9 +22,10 @@ use crate::{
     roster::Assignments,
 };
 
-/// Work that is no call, and takes no lock, sees the store as it was at most this long ago.
+/// Calls and locks always catch up. Any other reader does so once the listing is this old.
 const STALE_AFTER: Duration = Duration::from_secs(2);
-/// The rows of removed files stay for a day. A process that was away for half of that reads all anew.
+/// The rows of removed files stay for a day. A process that has not caught up for half of that
+/// could miss a removal, so it reads the whole listing again.
 const RELOAD_AFTER: Millis = 12 * 3_600_000;
 
 pub struct FileTable {
@@ -62,7 +63,8 @@ pub struct ChangesQuery {
     since: LastLook,
 }
 
-/// One statement has one snapshot, so its rows are all that the snapshot adds.
+/// The files that meet `condition`, with the snapshot in which they were read. It is one statement,
+/// so that the rows and the snapshot agree.
 fn changes_sql(condition: &str) -> String {
     format!(
         "SELECT schema, roster, txid_current_snapshot()::text AS snapshot,
@@ -128,7 +130,7 @@ impl FileTable {
         Ok(ChangesQuery { sql, since })
     }
 
-    /// Gives the database's time.
+    /// Applies the answer to `query` to the listing, and gives the database's time.
     pub fn take_in(&self, query: &ChangesQuery, rows: &[PgRow]) -> Result<Millis> {
         let Changes {
             look,
@@ -158,7 +160,7 @@ impl FileTable {
         }
         drop(known);
         if roster > self.assignments.borrow().number {
-            roster::load(self, false)?;
+            roster::load(self, roster::RosterAccept::IfNewer)?;
         }
         Ok(time)
     }
@@ -178,7 +180,7 @@ impl FileTable {
         schema::migrate(&self.server)?;
         let Changes { look, files, .. } =
             self.parse(&self.server.run(changes_sql("name IS NOT NULL"))?)?;
-        roster::load(self, true)?;
+        roster::load(self, roster::RosterAccept::Always)?;
         let mut known = self.known.write();
         self.mirrors.clear();
         known.listing.clear();

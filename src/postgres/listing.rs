@@ -40,9 +40,9 @@ impl FileRow {
 pub struct DatabaseSnapshot {
     /// It changes with a restart, a failover or a restore, after which older snapshots mean nothing.
     pub server_life: String,
-    /// None from this one on had ended.
+    /// No transaction with this id or a higher one had ended.
     pub first_unseen: i64,
-    /// Nor had these earlier ones.
+    /// The transactions with lower ids that had not ended.
     pub running: Vec<i64>,
 }
 
@@ -90,7 +90,7 @@ pub struct FileListing {
 
 impl FileListing {
     pub fn clear(&mut self) {
-        // The gap sends every reader of the journal to the listing.
+        // Skipping one position makes every reader of the journal rebuild from the listing.
         *self = Self {
             journal_end: self.journal_end + 1,
             reloads: self.reloads + 1,

@@ -28,7 +28,8 @@ pub struct DatabaseLock {
     _release: oneshot::Sender<()>,
 }
 
-/// An SQL value. Locks belong to the whole database, which may have another store in another schema.
+/// The advisory lock's id, as an SQL expression. It includes our table's oid, because locks belong
+/// to the whole database, which may have another store in another schema.
 pub fn lock_id(name: &str) -> String {
     let hash = xxh3_64(name.as_bytes()).cast_signed();
     format!("({hash}) # 'threadmend_store'::regclass::oid::bigint")
@@ -47,7 +48,8 @@ impl DatabaseLock {
         loop {
             let lock = match files.server.try_connect(pool_use)? {
                 Some(wire) => Self::try_take(files, name, wire)?,
-                // This fails if the server is away, and not only our connections in use.
+                // No connection came in time. If that is because the server is away, and not
+                // because the pool is busy, this fails.
                 None => files.catch_up().map(|()| None)?,
             };
             if lock.is_some() || began.elapsed() >= wait {

@@ -188,7 +188,8 @@ impl Log for PostgresLog {
     }
 
     fn open(&self, name: &str) -> io::Result<OpenTranscript> {
-        // If an erasure replaces it meanwhile, the failed read has brought the listing up to date.
+        // If an erasure replaces the file meanwhile, the read fails and brings the listing up to
+        // date, so the next round opens the new one.
         while let Some(file) = self.find_even_if_archived(name).map_err(io::Error::other)? {
             if let Some(opened) = disk::if_present(self.files.mirrors.open(&self.files, &file))? {
                 return Ok(opened);
@@ -267,7 +268,8 @@ impl KeyLock for PostgresKeyLock<'_> {
     fn append(&self, name: &str, known: Stamp, end: u64, bytes: &[u8]) -> Result<OpenTranscript> {
         let edition = known.inode.cast_signed();
         if known.len > end {
-            // A torn end has come with an import. A file only grows, so this takes a new one.
+            // Only an import brings a torn end. A file in the database cannot be shortened, so it
+            // is written anew.
             let mut content = self.open(name)?.bytes_from(0).take(end).chain(bytes);
             self.write(|writing| writing.put(&self.log.full_name(name), &mut content))?;
         } else if !bytes.is_empty() {

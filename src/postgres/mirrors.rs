@@ -21,7 +21,7 @@ const MOST_BYTES: usize = 64 << 20;
 const IN_MEMORY_BYTES: usize = 2 << 20;
 const FETCH_BYTES: u64 = 4 << 20;
 
-/// By edition.
+/// The mirrors, by the edition of their files.
 pub struct Mirrors(Mutex<Recent<i64, Arc<Mirror>>>);
 
 struct Mirror(Mutex<SpooledTempFile>);
@@ -59,7 +59,8 @@ impl Mirrors {
         }
         drop(bytes);
         let mut mirrors = self.0.lock();
-        // One that has been forgotten meanwhile must stay so.
+        // Update its weight, unless its file has been removed meanwhile: erased text must not come
+        // back into the cache.
         if mirrors.get(&file.edition).is_some() {
             mirrors.put(
                 file.edition,

@@ -15,15 +15,23 @@ use crate::{
     roster::{Assignments, Holding, MEMBERSHIP_LASTS, Member, Roster},
 };
 
-/// The update takes the table's one row, so changes of the roster take turns.
+/// The update locks the table's only row, so changes of the roster run one at a time.
 const BEGIN_CHANGE: &str =
     "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '2s';
                             UPDATE threadmend_store SET roster = roster + 1";
 
 pub struct PostgresRoster(pub Arc<FileTable>);
 
-/// After a restore the roster's number may be lower, so `takes_any` takes it all the same.
-pub fn load(files: &FileTable, takes_any: bool) -> Result<()> {
+/// Which reading of the roster replaces the one that is known.
+#[derive(PartialEq)]
+pub enum RosterAccept {
+    IfNewer,
+    /// After a restore of the database, the roster's number may be lower than the known one.
+    Always,
+}
+
+/// Reads the roster, and publishes it if `accept` allows.
+pub fn load(files: &FileTable, accept: RosterAccept) -> Result<()> {
     let sql = "SELECT roster, id, url, secret, account, tenure FROM threadmend_store
                LEFT JOIN threadmend_daemons ON true LEFT JOIN threadmend_holders ON daemon = id ORDER BY url, id";
     let mut now = Assignments::default();
@@ -49,7 +57,7 @@ pub fn load(files: &FileTable, takes_any: bool) -> Result<()> {
         }
     }
     files.assignments.send_if_modified(|known| {
-        let is_news = takes_any || now.number > known.number;
+        let is_news = accept == RosterAccept::Always || now.number > known.number;
         if is_news {
             *known = Arc::new(now);
         }
@@ -112,7 +120,8 @@ impl Roster for PostgresRoster {
 
     fn drop_the_silent(&self) -> Result<()> {
         self.0.catch_up()?;
-        // Nobody could renew while the database was down.
+        // Nobody could renew while the database was down, so each daemon gets a full term from the
+        // database's start.
         let silent = format!(
             "FROM threadmend_daemons WHERE greatest(alive_until, pg_postmaster_start_time() + {}) < now()",
             membership()

@@ -17,7 +17,8 @@ use crate::{
 };
 
 const LONGEST_LOCK_WAIT: Duration = Duration::from_mins(10);
-/// The last holder's transaction ends a moment after its lock is dropped.
+/// Even `try_lock` waits this long, because a holder's transaction ends a moment after its lock is
+/// dropped.
 const SHORTEST_LOCK_WAIT: Duration = Duration::from_millis(50);
 
 pub struct PostgresShelf(pub Arc<FileTable>);
@@ -42,7 +43,8 @@ impl Shelf for PostgresShelf {
     }
 
     fn get(&self, name: &str) -> Result<Option<Vec<u8>>> {
-        // If another process replaces it meanwhile, the failed read has brought the listing up to date.
+        // If another process replaces the item meanwhile, the read fails and brings the listing up
+        // to date, so the next round opens the new one.
         while let Some(mut reader) = self.open(name)? {
             let mut bytes = Vec::new();
             if disk::if_present(reader.read_to_end(&mut bytes))

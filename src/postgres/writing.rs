@@ -106,7 +106,8 @@ impl<'a> Writing<'a> {
         }
     }
 
-    /// False if the file is no longer that edition with that length. Otherwise it stays so.
+    /// Locks the file's row until the commit. False if the file is no longer that edition with that
+    /// length.
     pub fn hold_if_unchanged(&mut self, edition: i64, len: u64) -> Result<bool> {
         let sql = format!(
             "SELECT FROM threadmend_files WHERE edition = {edition} AND len = {len} AND name IS NOT NULL FOR UPDATE"
@@ -137,7 +138,8 @@ impl<'a> Writing<'a> {
     }
 }
 
-/// The lock makes two writers of one name take turns, also while there is no row to lock.
+/// The statements that remove a file. The advisory lock makes two writers of one name take turns,
+/// also while there is no row to lock.
 fn removal(name: &str) -> String {
     format!(
         "SELECT pg_advisory_xact_lock({});

@@ -84,10 +84,10 @@ impl Index {
         let _lock = disk::lock(&self.lock_path())?;
         disk::create_folder(&self.folder)?;
         let snapshot = self.snapshot();
-        let places = snapshot.locate(sources);
+        let indexed = snapshot.locate(sources);
         let latest = snapshot.latest();
         let mut jobs = Vec::new();
-        for (source, current) in sources.iter().zip(&places) {
+        for (source, current) in sources.iter().zip(&indexed) {
             // A small transcript is written whole, so that it keeps no old segment alive.
             let older = || {
                 latest
@@ -107,7 +107,7 @@ impl Index {
         let is_kept = |piece: &Piece| kept.contains(&piece.number);
 
         let (mut groups, mut room) = (Vec::<Vec<IndexJob>>::new(), 0);
-        for (mut job, current) in jobs.into_iter().zip(&places) {
+        for (mut job, current) in jobs.into_iter().zip(&indexed) {
             if current.is_some() && job.older.iter().all(is_kept) {
                 continue;
             }
@@ -151,7 +151,7 @@ impl Index {
         )?;
         Ok(Indexed {
             transcripts: sources.len(),
-            updated: places.iter().filter(|place| place.is_none()).count(),
+            updated: indexed.iter().filter(|entry| entry.is_none()).count(),
         })
     }
 
@@ -176,7 +176,7 @@ impl Index {
     fn purge_where(&self, is_doomed: impl Fn(&IndexedTranscript, u64) -> bool) -> Result<()> {
         let _lock = disk::lock(&self.lock_path())?;
         let snapshot = self.snapshot();
-        // An index that is only purged has no use for them.
+        // The eraser's `Index` never searches, so it should not keep the tables in memory.
         self.tables.lock().clear();
         let may_hold = |document: &IndexedTranscript| match document.summary.family {
             Some(place) => is_doomed(document, place.key_hash),

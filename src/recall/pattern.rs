@@ -23,7 +23,7 @@ pub enum Matching {
     /// The phrase as a reader sees it, whatever markup, line breaks and kinds of quotation marks it
     /// has.
     Phrase,
-    /// Any of its telling words, in any of their forms. The best matches come first.
+    /// Any of its words but the common ones, in any of their forms. The best matches come first.
     Ranked,
 }
 
@@ -33,7 +33,7 @@ pub struct Pattern {
     pub finder: Finder<'static>,
     /// All of these must match too. A substring needs none.
     tests: Vec<Regex>,
-    /// A ranked search has its terms in place of all the rest.
+    /// Set for a ranked search, which matches by these terms and not by the other fields.
     pub(super) ranked: Option<RankedQuery>,
 }
 
@@ -80,7 +80,7 @@ impl Pattern {
             .is_some_and(|ranked| ranked.terms.is_empty())
     }
 
-    /// Whether holding the anchor is all that it takes.
+    /// Whether every text that holds the anchor is a match.
     pub fn is_substring(&self) -> bool {
         self.tests.is_empty()
     }

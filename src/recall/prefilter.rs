@@ -23,7 +23,8 @@ pub struct Prefilter {
     piece: Regex,
     letters: Vec<u8>,
     escape: Finder<'static>,
-    /// A transcript that changes messages matters to its family even without a match.
+    /// The signs of an edit or a deletion. A transcript that has one is read even without a match,
+    /// since it may withdraw a hit in its archives.
     changes: [Finder<'static>; 2],
 }
 

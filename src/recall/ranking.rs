@@ -24,7 +24,7 @@ const LENGTH_WEIGHT: f64 = 0.4;
 /// A message whose own text has some of the terms.
 #[derive(Clone)]
 pub struct TermCounts {
-    /// Among its transcript's records.
+    /// The message's index among its transcript's records.
     number: usize,
     bytes: usize,
     counts: Box<[u8]>,
@@ -36,8 +36,15 @@ pub struct Candidate<'a> {
     pub record: TextRecord,
     /// None if only its author matches.
     bytes: Option<usize>,
-    /// For each term, how often it has that itself, and with its neighbours.
-    frequencies: Box<[(bool, f32)]>,
+    /// One for each term of the query.
+    frequencies: Box<[TermFrequency]>,
+}
+
+struct TermFrequency {
+    /// The term is in the message's own text, or in its author's name.
+    is_own: bool,
+    /// How often it is there, plus its count in the neighbours at their lower weight.
+    weighted: f32,
 }
 
 impl RankedQuery {
@@ -139,7 +146,10 @@ impl RankedQuery {
                     .filter(|found| found.number != number)
                     .map(|found| f64::from(found.counts[term]))
                     .sum();
-                (own > 0.0, (own + others * NEIGHBOUR_WEIGHT) as f32)
+                TermFrequency {
+                    is_own: own > 0.0,
+                    weighted: (own + others * NEIGHBOUR_WEIGHT) as f32,
+                }
             };
             let frequencies = (0..self.terms.len()).map(frequency).collect();
             Some(Candidate {
@@ -157,7 +167,7 @@ impl RankedQuery {
         let rarity = |term: usize| {
             let with_term = candidates
                 .iter()
-                .filter(|candidate| candidate.frequencies[term].0)
+                .filter(|candidate| candidate.frequencies[term].is_own)
                 .count() as f64;
             (1.0 + ((messages as f64 - with_term).max(0.0) + 0.5) / (with_term + 0.5)).ln()
         };
@@ -170,7 +180,7 @@ impl RankedQuery {
             let frequencies = candidate
                 .frequencies
                 .iter()
-                .map(|&(_, frequency)| f64::from(frequency));
+                .map(|frequency| f64::from(frequency.weighted));
             frequencies
                 .zip(&rarities)
                 .map(|(frequency, rarity)| rarity * frequency / (frequency + half_way))

@@ -130,11 +130,11 @@ impl Recall {
         snapshot: &'a Snapshot,
         read_file: impl Fn(&TranscriptFile, &mut Vec<u8>) -> Option<Digested> + Sync,
     ) -> Vec<SearchedTranscript<'a>> {
-        let places = snapshot.locate(sources);
+        let entries = snapshot.locate(sources);
         let unindexed = sources
             .iter()
-            .zip(&places)
-            .filter(|(_, place)| place.is_none())
+            .zip(&entries)
+            .filter(|(_, entry)| entry.is_none())
             .map(|(source, _)| source.stamp.len);
         self.unindexed_bytes
             .store(unindexed.sum(), Ordering::Relaxed);
@@ -157,7 +157,7 @@ impl Recall {
             };
         let mut subjects: Vec<SearchedTranscript> = sources
             .par_iter()
-            .zip(places)
+            .zip(entries)
             .map_init(Vec::new, subject)
             .flatten_iter()
             .collect();

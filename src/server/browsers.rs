@@ -22,7 +22,7 @@ pub struct Browsers {
     board: Box<dyn Board>,
     /// Browsers do not tell cookies apart by port, so each store has its own name for one.
     cookie_name: String,
-    /// It is part of each flag's name, so that a new token signs all out.
+    /// Part of each flag's name, so that a new token signs every browser out.
     tokens_hash: String,
 }
 
@@ -95,7 +95,8 @@ impl Browsers {
         let cookie = Cookie::build((self.cookie_name.clone(), value))
             .path("/")
             .http_only(true);
-        // A link from a chat must keep its reader signed in. No page changes anything.
+        // With `Strict`, a link from a chat would not be signed in. `Lax` is enough, since no page
+        // changes anything.
         cookie.same_site(SameSite::Lax).build()
     }
 }

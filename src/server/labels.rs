@@ -35,7 +35,8 @@ impl Default for Labels {
 }
 
 impl Labels {
-    /// A name that comes after the `wait` is there for the next call.
+    /// The threads' labels. A lookup that takes longer than `wait` goes on, and its result serves
+    /// the next call.
     pub async fn of(
         self: &Arc<Self>,
         accounts: &Arc<Accounts>,

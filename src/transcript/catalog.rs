@@ -218,7 +218,8 @@ impl Catalog {
             .push(file);
     }
 
-    /// Takes in one new transcript. False if its header is none of ours, which takes a rebuild.
+    /// Takes in one new transcript. False if its header is none of ours, in which case the caller
+    /// must rebuild the catalog.
     pub fn note_added(&mut self, name: &str, identity: u64, first_line: &str) -> bool {
         let Ok(header) = parse_header(first_line) else {
             return false;
@@ -235,7 +236,8 @@ impl Catalog {
         true
     }
 
-    /// The counterpart of [`Self::note_added`].
+    /// Drops one transcript. False if its header is none of ours, in which case the caller must
+    /// rebuild the catalog.
     pub fn note_removed(&mut self, name: &str, first_line: &str) -> bool {
         let Ok(header) = parse_header(first_line) else {
             return false;

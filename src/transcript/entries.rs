@@ -1,5 +1,5 @@
-//! Reads single entries again. The state names them by their numbers, and only here do those become
-//! places in a file.
+//! Reads single entries again. The state names entries by their numbers, and this module turns
+//! those into offsets in a file.
 
 use std::{borrow::Cow, io};
 

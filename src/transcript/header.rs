@@ -61,7 +61,7 @@ impl KeyTag {
         Some(Self((id.as_u128() & Self::MASK) as u64))
     }
 
-    /// From what is left of a damaged header.
+    /// Finds the key in what is left of a damaged header.
     pub fn in_bytes(start: &[u8]) -> Option<Self> {
         static KEY: LazyLock<Regex> = LazyLock::new(|| {
             Regex::new(r#""sessionKey"\s*:\s*("(?:[^"\\]|\\.)*")"#).expect("the pattern is valid")

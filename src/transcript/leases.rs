@@ -68,7 +68,7 @@ pub enum Urgency {
 pub struct Lease {
     table: Arc<LeaseTable>,
     offset: i64,
-    /// Another reader held it first.
+    /// The holder had to wait for it, because another reader held it or was in a hurry for it.
     pub was_awaited: bool,
 }
 

@@ -98,8 +98,8 @@ impl Store {
         format!("agents/{}/sessions", self.agent)
     }
 
-    /// It holds the time of the purge, and is named by a hash so that it does not tell what was
-    /// purged.
+    /// The shelf item that holds the time of a thread's purge. It is named by a hash, so that it
+    /// does not tell what was purged.
     fn purge_marker(&self, thread: &ThreadRef) -> String {
         format!(
             "agents/{}/purged/{}",
@@ -204,8 +204,9 @@ impl Locked<'_> {
         })
     }
 
-    /// Removes some of the key's transcripts, oldest first, so the key is known until nothing else
-    /// is left. The daemon never gives their threads a session again by itself.
+    /// Removes some of the key's transcripts. The oldest goes first, so that after a crash the
+    /// newest is still there and a repeat finds the key. The daemon never gives their threads a
+    /// session again by itself.
     pub fn remove(&mut self, files: &[Arc<SessionFile>]) -> Result<()> {
         self.session.take_if(|session| {
             files

@@ -43,20 +43,21 @@ pub trait Storage: Send + Sync {
     /// None if it takes only one daemon.
     fn roster(&self) -> Option<Arc<dyn Roster>>;
 
-    /// Where it may keep what has been removed from it.
+    /// Where removed data may live on beyond an erasure's reach, in words for an operator.
     fn lasting_copies(&self) -> Option<&'static str>;
 }
 
 /// One agent's transcripts, which any number of processes may share. Readers take no lock, because
 /// an unfinished write does not count.
 pub trait Log: Send + Sync {
-    /// What results and errors call a transcript. It ends in the name.
+    /// The path by which results and errors name a transcript. Its last part is `name`.
     fn path_of(&self, name: &str) -> PathBuf;
 
     /// Calls `look` once, with the catalog as it is now.
     fn catalog(&self, look: &mut dyn FnMut(&Catalog)) -> Result<()>;
 
-    /// All that is named like a transcript, whether or not it can be used. No reset hides one.
+    /// Every file that is named like a transcript, whether or not it can be used. A reset during
+    /// the listing cannot make it miss one.
     fn list(&self) -> Result<Vec<LogListing>>;
 
     /// None if it is gone.
@@ -76,8 +77,8 @@ pub trait Log: Send + Sync {
     /// A local folder for the files that [`KeyLock::replace`] takes.
     fn work_folder(&self) -> PathBuf;
 
-    /// It grows when transcripts may have been put back behind our back, as from a backup. With a
-    /// thread, only that thread's need to be looked at.
+    /// A counter that grows when another program may have put transcripts back, as from a backup.
+    /// With a thread, only the transcripts of that thread are checked.
     fn outside_changes(&self, thread: Option<&ThreadRef>) -> Result<u64>;
 
     /// What an operator should mend. It is an error if nothing can be written.

@@ -7,7 +7,8 @@ use super::{OpenTranscript, Span, lines::line_text};
 
 const BYTES: u64 = 32 << 10;
 
-/// The bytes that were read last. A transcript's whole lines never change, so they stay true.
+/// The bytes that were read last. A transcript's whole lines never change, so these bytes never go
+/// stale.
 #[derive(Default)]
 pub(super) struct LookBehind(RefCell<ReadBytes>);
 

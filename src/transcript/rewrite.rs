@@ -26,7 +26,8 @@ use crate::{
 };
 
 const BUFFER_BYTES: usize = 1 << 20;
-/// It stands for a damaged line. It is no JSON either, so it counts as that line did.
+/// What replaces a damaged line that is erased. It is not JSON either, so the fold still counts it
+/// as one damaged line.
 const ERASED_DAMAGE: &str = "erased";
 
 /// A line after the header, as whoever decides its fate sees it.
@@ -220,7 +221,8 @@ struct LineParts {
     /// The field that has `content`, if one does.
     holder: Option<String>,
     content: Content,
-    /// The native form is dropped, since it would repeat whatever is taken out.
+    /// The line had a native form. That is always dropped, since it would repeat whatever is taken
+    /// out.
     had_native: bool,
 }
 

@@ -51,7 +51,8 @@ impl Store {
         self.log.open(name)
     }
 
-    /// Whether any line is the one. A transcript that has been removed since it was listed has none.
+    /// Whether `is_it` holds for any line. False for a transcript that has been removed since it
+    /// was listed.
     pub fn any_line(&self, name: &str, mut is_it: impl FnMut(&RawLine) -> bool) -> Result<bool> {
         self.search(name, |body| {
             let mut lines = Lines::new(body.reader()?);
@@ -64,7 +65,7 @@ impl Store {
         })
     }
 
-    /// Whether any message, in its newest revision, is the one.
+    /// Whether `is_it` holds for any message, in its newest revision.
     pub fn any_message(&self, name: &str, is_it: impl Fn(&Message) -> bool) -> Result<bool> {
         self.search(name, |body| {
             let folded = Folded::read(body.reader()?)?;

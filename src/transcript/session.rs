@@ -86,7 +86,8 @@ pub struct Session {
     cached: FollowedFold,
     path: PathBuf,
     file: OpenTranscript,
-    /// A line was not what the state says, so the state is not kept for the next call.
+    /// Set when an entry could not be read where the state has it. The state is then not kept for
+    /// the next call.
     is_suspect: Cell<bool>,
     look_behind: LookBehind,
 }
@@ -111,13 +112,7 @@ impl Session {
         if lines > damaged_before {
             tracing::warn!(path = ?path, lines, "skipped unreadable lines; they stay in the file");
         }
-        Ok(Self {
-            cached,
-            path,
-            file,
-            is_suspect: Cell::new(false),
-            look_behind: LookBehind::default(),
-        })
+        Ok(Self::of_fold(path, file, cached))
     }
 
     /// A transcript that this process has just written and synced.
@@ -127,13 +122,17 @@ impl Session {
             needs_sync: false,
             ..cached.cannot("read", &path)?
         };
-        Ok(Self {
+        Ok(Self::of_fold(path, file, cached))
+    }
+
+    fn of_fold(path: PathBuf, file: OpenTranscript, cached: FollowedFold) -> Self {
+        Self {
             cached,
             path,
             file,
             is_suspect: Cell::new(false),
             look_behind: LookBehind::default(),
-        })
+        }
     }
 
     pub(super) fn into_cached(self) -> Option<FollowedFold> {
@@ -191,7 +190,7 @@ impl Session {
         self.cached.folded.is_torn
     }
 
-    /// The paths of the downloads that the message's latest fetch had.
+    /// The paths of the downloads that the message had at its latest fetch.
     pub fn files_of(&self, message: &MessageState) -> Result<Vec<String>> {
         let files = self.fetched_meta(message)?.files;
         Ok(files.into_values().map(|file| file.path).collect())

@@ -23,7 +23,8 @@ const CACHED_SESSIONS: usize = 512;
 const CACHED_ENTRIES: usize = 500_000;
 /// A writer holds a lock for one write, so a wait this long means that its process is stuck.
 const LONGEST_LOCK_WAIT: Duration = Duration::from_secs(60);
-/// What has been fetched is worth this wait, even past the deadline.
+/// A writer waits this long for a lock even past its deadline, so that a fetched page is not thrown
+/// away.
 const SHORTEST_LOCK_WAIT: Duration = Duration::from_millis(200);
 /// A reader looks again when a purge has removed the transcript under it, but not for ever.
 const OPEN_ATTEMPTS: usize = 10;
@@ -42,7 +43,8 @@ pub struct Store {
     pub(super) shelf: Arc<dyn Shelf>,
     /// Callers of one process wait here for a lock, so that they take no thread while they do.
     queues: Vec<Arc<tokio::sync::Mutex<()>>>,
-    /// Callers of one key take turns at its state.
+    /// Each key's state has a mutex of its own, so that only callers of the same key wait for each
+    /// other.
     states: Mutex<Recent<SessionKey, Arc<Mutex<Option<FollowedFold>>>>>,
 }
 

@@ -96,7 +96,8 @@ async fn guesses(
             let keys = catalog
                 .active_on(&thread)
                 .map(|file| file.header.session_key.clone());
-            // A key that the bot chose is the one that it reads.
+            // Prefer the given key, and then one that the bot chose, since that is the session that
+            // the bot reads.
             let key = keys.min_by_key(|key| {
                 (
                     Some(key) != given_key.as_ref(),
@@ -137,9 +138,15 @@ fn relevance(explained: &Explained) -> Option<u8> {
     }
 }
 
-/// A lone post of our bot is no thread's root unless someone replies. It is read as its channel's.
+/// Whether the thread is only one post of our bot. With no replies, that is more likely an answer
+/// in its channel, so the channel is explained instead.
 fn is_a_lone_answer(explained: &Explained) -> bool {
     matches!(&explained.messages[..], [only] if only.author.kind == AuthorKind::Ours)
+}
+
+struct ExplainedGuess {
+    explained: Explained,
+    has_session: bool,
 }
 
 /// The first guess that the platform knows, or else the most telling failure.
@@ -147,8 +154,8 @@ async fn read(
     app: &App,
     wanted: &ExplainQuery,
     linked: Option<&LinkedMessage>,
-) -> Result<(Explained, bool)> {
-    let mut outcome: Result<(Explained, bool)> = Err(Error::not_found("there is no such thread"));
+) -> Result<ExplainedGuess> {
+    let mut outcome: Result<ExplainedGuess> = Err(Error::not_found("there is no such thread"));
     let guesses = guesses(app, wanted, linked).await?;
     let takes_answers = |guess: &Guess| {
         guess.key.is_some()
@@ -171,25 +178,38 @@ async fn read(
             }
         };
         if !has_session && channel_takes_answers && is_a_lone_answer(&explained) {
-            outcome = Ok((explained, false));
+            outcome = Ok(ExplainedGuess {
+                explained,
+                has_session,
+            });
             continue;
         }
         if has_session || relevance(&explained).is_none() {
-            return Ok((explained, has_session));
+            return Ok(ExplainedGuess {
+                explained,
+                has_session,
+            });
         }
-        if !outcome.as_ref().is_ok_and(|(best, _)| {
-            relevance(best).is_none_or(|best| Some(best) >= relevance(&explained))
-        }) {
-            outcome = Ok((explained, false));
+        let knows_better = outcome.as_ref().is_ok_and(|best| {
+            relevance(&best.explained).is_none_or(|best| Some(best) >= relevance(&explained))
+        });
+        if !knows_better {
+            outcome = Ok(ExplainedGuess {
+                explained,
+                has_session,
+            });
         }
     }
     outcome
 }
 
 pub async fn explain(State(app): State<App>, QueryOf(wanted): QueryOf<ExplainQuery>) -> WebPage {
-    // Without it, the link is only taken at its word.
+    // If no transcript is found to hold the message, the thread is guessed from the link alone.
     let linked = linked_in(&app, &wanted.thread).await.ok().flatten();
-    let (explained, has_session) = match read(&app, &wanted, linked.as_ref()).await {
+    let ExplainedGuess {
+        explained,
+        has_session,
+    } = match read(&app, &wanted, linked.as_ref()).await {
         Ok(read) => read,
         Err(error) => {
             let body = html! { h1 { "Explain" } (form(&wanted.thread)) (problem(&error)) };

@@ -59,7 +59,7 @@ fn in_words(code: ReasonCode) -> String {
     }
 }
 
-pub fn short_turns(causes: &[Vec<&ShortTurn>], setting: &RowContext) -> Markup {
+pub fn short_turns(causes: &[Vec<&ShortTurn>], context: &RowContext) -> Markup {
     let total: usize = causes.iter().map(Vec::len).sum();
     html! {
         h2 #short { "Turns that lacked context in the last day" @if total > 0 { " " span.total { (total) } } }
@@ -68,20 +68,20 @@ pub fn short_turns(causes: &[Vec<&ShortTurn>], setting: &RowContext) -> Markup {
             details.cause open[causes.len() == 1] {
                 summary { (in_words(cause[0].reason.code)) ": " (count(cause.len(), "turn")) }
                 p.problem { "The newest was told: " (cause[0].reason.message) }
-                ul.rows { @for turn in listed(cause) { (short_turn(turn, setting)) } }
+                ul.rows { @for turn in listed(cause) { (short_turn(turn, context)) } }
                 @if cause.len() > MOST_TURNS { p.hint { "These are the newest. " code { "threadmend call threads.health" } " lists all." } }
             }
         }
     }
 }
 
-fn short_turn(turn: &ShortTurn, setting: &RowContext) -> Markup {
-    let session = setting.session(&turn.session_key);
+fn short_turn(turn: &ShortTurn, context: &RowContext) -> Markup {
+    let session = context.session(&turn.session_key);
     let question = turn
         .trigger
         .as_ref()
-        .and_then(|id| setting.questions.get(id));
-    let link = setting
+        .and_then(|id| context.questions.get(id));
+    let link = context
         .has_session
         .contains(&turn.session_key)
         .then(|| match &turn.trigger {
@@ -100,9 +100,9 @@ fn short_turn(turn: &ShortTurn, setting: &RowContext) -> Markup {
                 (moment(turn.at))
             }
             div.line {
-                (setting.channels.name(&turn.thread))
+                (context.channels.name(&turn.thread))
                 a href=(links::explain(&turn.thread, turn.session_key.as_str())) { "Explain" }
-                (setting.channels.link(&turn.thread))
+                (context.channels.link(&turn.thread))
             }
         }
     }

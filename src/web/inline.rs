@@ -59,7 +59,7 @@ fn styled<'a>(tag: Tag<'a>, source: &str, whole: &Range<usize>) -> Option<Styled
         _ => return None,
     };
     let content = whole.start + mark_len..whole.end - mark_len;
-    // Stars within a word, a product or a path are what they are.
+    // Stars within a word, a multiplication or a path are no emphasis.
     let joins = |letter: char| letter.is_ascii_alphanumeric() || letter == '/';
     let outside = |text: &'_ str| text.trim_matches('*').to_owned();
     let is_literal = outside(last_chars(&source[..whole.start])).ends_with(joins)

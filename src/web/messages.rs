@@ -59,12 +59,13 @@ pub fn list(reading: &TranscriptPage) -> Markup {
     html! { ol.messages { @for row in rows { (row) } } }
 }
 
-/// Its time is that of its record or commit, which may be after the answer that it led to.
+/// Such a step is shown without a time. It has that of its record or commit, which may be later
+/// than the answer that it led to.
 fn is_unposted_step(shown: &ShownMessage) -> bool {
     shown.message.origin.is_none() && shown.notes.audience.is_some() && !shown.notes.is_uncommitted
 }
 
-/// It has only results, and each stands with its call.
+/// Whether the message has only tool results, each of which is shown with its call.
 fn is_shown_elsewhere(shown: &ShownMessage) -> bool {
     let paired = shown.notes.paired.len();
     paired > 0 && paired == shown.message.content.len() && !shown.is_wanted

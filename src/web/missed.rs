@@ -44,7 +44,7 @@ impl MentionsPage {
     }
 }
 
-pub fn section(all: &MissedMentions, page: MentionsPage, setting: &RowContext) -> Markup {
+pub fn section(all: &MissedMentions, page: MentionsPage, context: &RowContext) -> Markup {
     let MentionsPage { days, skip, .. } = page;
     let (total, end) = (all.missed.len(), skip.saturating_add(PAGE));
     let at = |days, skip| {
@@ -69,7 +69,7 @@ pub fn section(all: &MissedMentions, page: MentionsPage, setting: &RowContext) -
             }
         }
         (coverage(all, page))
-        ul.rows.missed { @for mention in page.of(all) { (row(mention, setting)) } }
+        ul.rows.missed { @for mention in page.of(all) { (row(mention, context)) } }
         @if total > PAGE {
             nav.pager aria-label="Pages of mentions" {
                 @if skip > 0 { a href=(at(days, skip.min(total).saturating_sub(PAGE))) { "Newer" } }
@@ -106,10 +106,10 @@ fn coverage(all: &MissedMentions, page: MentionsPage) -> Markup {
     }
 }
 
-fn row(mention: &Missed, setting: &RowContext) -> Markup {
+fn row(mention: &Missed, context: &RowContext) -> Markup {
     let words = text::excerpt(&mention.text, EXCERPT_CHARS);
-    let link = setting.has_session.contains(&mention.session_key).then(|| {
-        setting
+    let link = context.has_session.contains(&mention.session_key).then(|| {
+        context
             .session(&mention.session_key)
             .message(&mention.message_id)
     });
@@ -121,9 +121,9 @@ fn row(mention: &Missed, setting: &RowContext) -> Markup {
             }
             div.line {
                 bdi.author { (mention.author.name) }
-                (setting.channels.name(&mention.thread))
+                (context.channels.name(&mention.thread))
                 @if mention.bot_posted_after { span.tag { "the bot has posted since" } } @else { span.tag.bad { "no post since" } }
-                (setting.channels.link(&mention.thread))
+                (context.channels.link(&mention.thread))
             }
         }
     }

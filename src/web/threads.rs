@@ -121,7 +121,7 @@ pub async fn threads(
     let named = channels
         .chain(linked.iter().map(|(thread, _)| *thread))
         .chain(listed.threads.iter().map(|row| &row.thread));
-    let setting = RowContext {
+    let context = RowContext {
         agent: &agent,
         has_session: has_session.await?,
         questions: questions_of(threadmend, &causes, &agent).await?,
@@ -160,22 +160,22 @@ pub async fn threads(
             ul.rows.trouble {
                 @for pause in reading.pauses.iter().take(MOST_OPEN) { (health::pause_row(pause)) }
                 @for account in failing_accounts.iter().take(PAGE) { (account_row(account)) }
-                @for channel in reading.failing_channels.iter().take(PAGE) { (channel_row(channel, &setting)) }
-                @for (row, overview) in failing.iter().take(MOST_OPEN) { (thread_row(row, overview, &setting)) }
+                @for channel in reading.failing_channels.iter().take(PAGE) { (channel_row(channel, &context)) }
+                @for (row, overview) in failing.iter().take(MOST_OPEN) { (thread_row(row, overview, &context)) }
             }
         }
         @if failing.len() > MOST_OPEN {
             details open[wanted.offset > 0] {
                 summary { (count(troubled - MOST_OPEN, "more failing thread")) }
-                ul.rows.trouble { @for (row, overview) in &failing[MOST_OPEN..] { (thread_row(row, overview, &setting)) } }
+                ul.rows.trouble { @for (row, overview) in &failing[MOST_OPEN..] { (thread_row(row, overview, &context)) } }
                 (pages(troubled))
             }
         }
         @if listed.lagging_audits > 0 {
             p.problem { "Audits lag in " (count(listed.lagging_audits, "thread")) ", so old edits may be found late. Raise " code { "audit_interval" } ", or shorten " code { "follow_for" } "." }
         }
-        (health::short_turns(&causes, &setting))
-        (missed::section(&mentions, page, &setting))
+        (health::short_turns(&causes, &context))
+        (missed::section(&mentions, page, &context))
         (health::quotas(&reading))
         h2 { "Followed threads" @if listed.total > 0 { " " span.total { (listed.total) } } }
         (explain::form(""))
@@ -185,7 +185,7 @@ pub async fn threads(
         } @else if fine.is_empty() && troubled < listed.total {
             p.hint { "Those that do not fail begin on a later page." }
         }
-        ul.rows { @for (row, overview) in fine { (thread_row(row, overview, &setting)) } }
+        ul.rows { @for (row, overview) in fine { (thread_row(row, overview, &context)) } }
         (pages(listed.total))
     };
     Ok(WebPage::new("Threads", "Threads", body))
@@ -215,7 +215,7 @@ async fn questions_of(
     threadmend.blocking(read).await
 }
 
-/// A row whose transcript cannot be opened says why by itself.
+/// A row whose session cannot be looked up gets an empty overview, so that the page still shows.
 async fn overviews_of(
     threadmend: &Threadmend,
     rows: &[ThreadRow],
@@ -253,16 +253,16 @@ fn account_row(account: &AccountRow) -> Markup {
     }
 }
 
-fn channel_row(failing: &FailingChannel, setting: &RowContext) -> Markup {
+fn channel_row(failing: &FailingChannel, context: &RowContext) -> Markup {
     html! {
         li {
-            div.headline { span.title { "The channel " (setting.channels.name(&failing.channel)) } (setting.channels.link(&failing.channel)) }
+            div.headline { span.title { "The channel " (context.channels.name(&failing.channel)) } (context.channels.link(&failing.channel)) }
             (trouble(&failing.reason, Some(failing.since), Some(failing.next_try_at)))
         }
     }
 }
 
-fn thread_row(row: &ThreadRow, overview: &Overview, setting: &RowContext) -> Markup {
+fn thread_row(row: &ThreadRow, overview: &Overview, context: &RowContext) -> Markup {
     let is_unread = row.synced_at.is_none() && !row.troubled;
     let more = html! {
         @match &row.reason {
@@ -278,7 +278,7 @@ fn thread_row(row: &ThreadRow, overview: &Overview, setting: &RowContext) -> Mar
     };
     html! {
         li {
-            (setting.channels.heading(&setting.session(&row.session_key).newest(), Some(&row.thread), overview, more))
+            (context.channels.heading(&context.session(&row.session_key).newest(), Some(&row.thread), overview, more))
             @if let Some(reason) = row.reason.as_ref().filter(|_| row.troubled) { (trouble(reason, row.failing_since, row.next_try_at)) }
         }
     }

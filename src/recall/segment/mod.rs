@@ -24,7 +24,7 @@ use super::{
 };
 use crate::disk::Stamp;
 
-/// It ends each message. No UTF-8 has it, so no match spans two.
+/// The byte that ends each message. It never occurs in UTF-8, so no match spans two messages.
 const END: u8 = 0xff;
 const COLUMN_BYTES: u64 = 64 << 10;
 const ROWS: usize = 1 << 16;
@@ -136,7 +136,8 @@ impl Segment {
         &self.table.documents
     }
 
-    /// One bit for each column: whether it may hold the folded phrase. Nothing means that all may.
+    /// One bit for each column: whether it may hold the folded phrase. None means that any column
+    /// may.
     pub fn columns_with(&self, phrase: &[u8]) -> io::Result<Option<Vec<u8>>> {
         let Some(GramFilter { offset, width }) = self.table.filter else {
             return Ok(None);

@@ -24,12 +24,12 @@ pub struct CachedCatalog {
 struct FolderVersion {
     /// A count of threadmend's changes, which a coarse file clock could hide.
     changes: u64,
-    /// For everyone else's changes.
+    /// The folder's own stamp, which shows other programs' changes.
     stamp: Stamp,
 }
 
 impl FolderLog {
-    /// This needs no right to write.
+    /// Looks at the catalog as it is now. It works without the right to write in the folder.
     pub(super) fn with_catalog<T>(&self, look: impl FnOnce(&CachedCatalog) -> T) -> Result<T> {
         let mut cached = self.catalog.lock();
         let lock = self.hold_still()?;

@@ -12,7 +12,7 @@ use crate::{
     transcript::{LogListing, Version},
 };
 
-/// Looking at every file takes at most one part in this many of the time.
+/// A check of every file is repeated only after this many times its own duration.
 const REST_FACTOR: u32 = 20;
 /// A folder with fewer transcripts is looked at every time.
 const FEW: usize = 500;
