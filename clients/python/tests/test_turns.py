@@ -122,6 +122,17 @@ def test_a_refused_commit_is_raised_but_its_posts_are_kept(tm, say):
     assert bot_words(next_conversation(tm)) == ["Nearly full."]
 
 
+def test_a_meta_that_is_not_json_is_raised_but_the_question_is_answered(tm, say):
+    def listener():
+        with tm.turn("slack", QUESTION) as turn:
+            turn.meta["tools"] = {"disk"}
+            turn.posted(say(turn, "Nearly full."))
+
+    with pytest.raises(TypeError, match="set cannot be recorded"):
+        listener()
+    assert is_answered(tm, QUESTION)
+
+
 def test_a_reset_inside_the_turn_does_not_lose_the_answer(tm, say, caplog):
     with tm.turn("slack", QUESTION, format="anthropic") as turn:
         tm.sessions_reset(sessionKey=turn.thread, after=turn.trigger)

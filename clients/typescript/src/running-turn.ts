@@ -4,7 +4,7 @@ import { Backlog } from "./backlog.js";
 import { Claim } from "./claim.js";
 import type { Commit } from "./commit.js";
 import { ThreadmendError, Unavailable } from "./errors.js";
-import { copy } from "./json.js";
+import { copy, type Fields } from "./json.js";
 import { readMessage } from "./messages.js";
 import type { Begun, Result, Schemas } from "./methods.js";
 import { conversationFrom, offlinePath } from "./offline.js";
@@ -159,12 +159,8 @@ class RunningTurn<P extends Platform> implements Turn<P> {
     // A turn that holds the claim may choose silence. Without it, silence settles nothing.
     const isSettled = this.#recorder.draft.posts.length > 0 || !(this.offline || this.lost);
     try {
-      if (isSettled && !hasFailed && !this.#isAbandoned) {
-        const meta = Object.keys(this.meta).length > 0 ? copy(this.meta) : undefined;
-        await this.#write(this.#recorder.finish(this.trigger, meta));
-      } else {
-        await this.#leaveOpen();
-      }
+      if (isSettled && !hasFailed && !this.#isAbandoned) await this.#markAnswered();
+      else await this.#leaveOpen();
     } finally {
       // While a write waits, the claim keeps replicas from doing the work again.
       if (this.#backlog.commits.length === 0) await this.#claim?.release();
@@ -222,6 +218,16 @@ class RunningTurn<P extends Platform> implements Turn<P> {
       if (!(error instanceof Unavailable) && !wasReset) throw error;
       log.warn(`the turn in ${this.thread} was not refreshed: ${error}`);
       return undefined;
+    }
+  }
+
+  async #markAnswered(): Promise<void> {
+    let meta: Fields | undefined;
+    try {
+      if (Object.keys(this.meta).length > 0) meta = copy(this.meta);
+    } finally {
+      // Commit even if `meta` is not JSON, or the message would be answered a second time.
+      await this.#write(this.#recorder.finish(this.trigger, meta));
     }
   }
 

@@ -144,3 +144,13 @@ test("misuse is named with its cure", async (t) => {
   });
   assert.throws(() => ended.posted("1770000030.000100", "late"), /has ended/);
 });
+
+test("a meta that is not JSON rejects, but the question is answered", async (t) => {
+  const { tm, say } = await scene(t);
+  const answering = tm.turn("slack", QUESTION, {}, async (turn) => {
+    turn.meta.tokens = 12n;
+    await turn.posted(await say(turn, "Nearly full."));
+  });
+  await assert.rejects(answering, /BigInt/);
+  assert.ok(await isAnswered(tm, QUESTION));
+});

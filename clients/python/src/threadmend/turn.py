@@ -218,13 +218,21 @@ class BaseTurn:
         is_settled = bool(self._recorder.draft.posts) or not (self.offline or self.lost)
         try:
             if is_settled and not has_failed and not self._is_abandoned:
-                self._write(self._recorder.finish(self.trigger, as_json(self.meta) or None))
+                self._mark_answered()
             else:
                 self._leave_open()
         finally:
             # While a write waits, the claim keeps replicas from doing the work again.
             if self._claim and not self._backlog.commits:
                 self._claim.release()
+
+    def _mark_answered(self) -> None:
+        meta = None
+        try:
+            meta = as_json(self.meta) or None
+        finally:
+            # Commit even if `meta` is not JSON, or the message would be answered a second time.
+            self._write(self._recorder.finish(self.trigger, meta))
 
     def _leave_open(self) -> None:
         try:
