@@ -8,7 +8,7 @@ import type { Result } from "./methods.js";
 
 type OnCommitted = (committed: Result<"turn.commit">) => void;
 
-/** A write gets its batch and index only as it is sent, so a refused one leaves no hole. */
+/** A write is numbered only as it is sent, because the daemon refuses a gap in `index`. */
 export class Backlog {
   readonly thread: string;
   readonly commits: Commit[] = [];
@@ -24,12 +24,12 @@ export class Backlog {
     this.#batch = batchId ? { id: batchId, recorded: 0 } : undefined;
   }
 
-  /** Rejects at the first failure. A write that was refused is dropped, and any other stays. */
+  /** Rejects at the first failure. The write stays queued, unless the daemon has refused it. */
   deliver(): Promise<void> {
     return this.#inOrder(() => this.#sendAll());
   }
 
-  /** Calls turn.refresh after all that waits, because its new batch ends the old one. */
+  /** Sends the queued writes first, because the old batch takes none after a refresh. */
   refresh(params: Fields, timeoutMs: number): Promise<Result<"turn.refresh">> {
     return this.#inOrder(async () => {
       await this.#sendAll();
@@ -40,7 +40,7 @@ export class Backlog {
     });
   }
 
-  /** Says what waits, and nothing of its content. */
+  /** Describes the queued writes for the log, without their text. */
   describe(): string {
     const posts = new Set(this.commits.flatMap((commit) => commit.posts).map((post) => post.messageId));
     return `${this.commits.length} write(s) in ${this.thread} (posts: ${[...posts].join(", ") || "none"})`;
@@ -72,7 +72,7 @@ export class Backlog {
     } catch (error) {
       if (!(error instanceof ThreadmendError)) throw error;
       if (error.code === "conflict" && this.#batch) {
-        // The session was reset during the turn, and the new one gets only what people saw.
+        // The session was reset during the turn. The new one gets only the posts.
         await this.#connection.call(...callFor(postsOnly(commit)));
         return;
       }

@@ -7,13 +7,13 @@ import type { Begun } from "./methods.js";
 import type { TurnRequest } from "./options.js";
 import type { Services } from "./services.js";
 
-/** A daemon that hung must answer a cheap call this soon before a turn waits for it again. */
+/** After a timeout, a turn first makes a cheap call, and goes offline if that takes this long. */
 const PROBE_TIMEOUT_MS = 1000;
 
 /** Begins the turn of an event. It gives nothing if the daemon is away. */
 export async function beginForEvent(request: TurnRequest, services: Services): Promise<Begun | undefined> {
   try {
-    const begun = await waitForClaim(request, services, { whileIs: ["busy"], pauseMs: REPEAT_PAUSE_MS });
+    const begun = await waitForClaim(request, services, { repeatOn: ["busy"], pauseMs: REPEAT_PAUSE_MS });
     if (begun.claim !== "busy") return begun;
     const { waitMs, trigger } = request;
     const cause = `another turn held ${begun.thread} for ${waitMs} ms, so ${trigger.id || "the action"} is not answered`;
@@ -25,17 +25,17 @@ export async function beginForEvent(request: TurnRequest, services: Services): P
   }
 }
 
-/** Gives the first result with another claim than those in `whileIs`, or the last one once `waitMs` has passed. */
+/** Repeats turn.begin while its claim is one of `repeatOn`, for at most `waitMs`, and gives the last result. */
 export async function waitForClaim(
   request: TurnRequest,
   services: Services,
-  { whileIs, pauseMs }: { whileIs: Begun["claim"][]; pauseMs: number },
+  { repeatOn, pauseMs }: { repeatOn: Begun["claim"][]; pauseMs: number },
 ): Promise<Begun> {
   await services.events.catchUp();
   const end = performance.now() + request.waitMs;
   while (true) {
     const begun = await services.connection.throughRestart(() => callBegin(request, services));
-    if (!whileIs.includes(begun.claim) || performance.now() >= end) return begun;
+    if (!repeatOn.includes(begun.claim) || performance.now() >= end) return begun;
     await sleep(pauseMs);
   }
 }

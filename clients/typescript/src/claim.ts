@@ -35,7 +35,7 @@ export class Claim {
     await this.#renewal;
   }
 
-  /** Goes on under the batch that a refresh gave. */
+  /** Renews under the refresh's new batch from now on. */
   follow(refreshed: Begun): void {
     this.#begun = refreshed;
     if (refreshed.claim !== "granted") this.#lose();
@@ -44,7 +44,7 @@ export class Claim {
   async stop(): Promise<void> {
     this.#isOver = true;
     clearInterval(this.#timer);
-    // A renewal that overtook the release would take the claim again.
+    // A renewal that reached the daemon after the release would take the claim again.
     await this.#renewal;
   }
 

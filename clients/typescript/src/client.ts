@@ -16,7 +16,7 @@ import { Summaries, type Summarize } from "./summaries.js";
 import { type Answer, checkAnswer } from "./turn.js";
 
 export interface ClientOptions extends ConnectionOptions {
-  /** Hears of outages and lost claims. The console by default. */
+  /** Gets the warnings and errors, such as of outages and lost claims. The console by default. */
   logger?: Logger;
   /** Gives the model's text for a prompt. With it, conversations have a summary in the place of what is cut. */
   summarize?: Summarize;
@@ -71,7 +71,7 @@ export class Threadmend {
     const request = turnRequest(platform, adapterFor(platform).readTrigger(event), options);
     if (request.trigger.kind === "notice") return undefined;
     const result = await beginForEvent(request, this.#services);
-    // Only the daemon can tell whether an edited message has been answered.
+    // An offline turn skips an edit: only the daemon knows whether that message was answered.
     const mustSkip = result ? result.claim !== "granted" : request.trigger.kind === "edit";
     return mustSkip ? undefined : await runTurn(request, result, this.#services, answer);
   }
@@ -100,10 +100,10 @@ export class Threadmend {
   passOn(platform: Platform, event: unknown, { account }: { account?: string } = {}): void {
     const { events } = this.#services;
     try {
-      const hint = adapterFor(platform).readHint(event);
-      if (hint) events.put({ platform, account, event: copy(hint) });
+      const pushable = adapterFor(platform).readForPush(event);
+      if (pushable) events.put({ platform, account, event: copy(pushable) });
     } catch (error) {
-      // This runs in front of the bot's own listeners, which an odd event must still reach.
+      // Never throw: this runs before the bot's own listeners, which must still get the event.
       events.noteLoss(error);
     }
   }
@@ -117,10 +117,10 @@ export class Threadmend {
   /** Like `passOn`, but waits up to a second, and says whether the thread is followed. */
   async push(platform: Platform, event: unknown, { account }: { account?: string } = {}): Promise<boolean> {
     const { connection, log } = this.#services;
-    const hint = adapterFor(platform).readHint(event);
-    if (!hint) return false;
+    const pushable = adapterFor(platform).readForPush(event);
+    if (!pushable) return false;
     try {
-      return (await connection.call("events.push", { platform, account, event: hint }, PUSH_TIMEOUT_MS)).accepted;
+      return (await connection.call("events.push", { platform, account, event: pushable }, PUSH_TIMEOUT_MS)).accepted;
     } catch (error) {
       log.warn(`an event was not passed on: ${error}`);
       return false;
@@ -132,7 +132,10 @@ export class Threadmend {
     return this.#services.outbox.flush(waitMs);
   }
 
-  /** Waits out a restart for the writes that wait, and gives up the rest. So does the program's end. */
+  /**
+   * Sends the writes that wait, and gives them up if the daemon stays away for `timeoutMs`. The same happens to them
+   * when the program ends by itself.
+   */
   async close(): Promise<void> {
     const { connection, events, outbox, summaries } = this.#services;
     await events.close();

@@ -13,14 +13,15 @@ export interface Commit {
   thread: string;
   sessionKey?: string;
   idempotencyKey: string;
+  /** The model's messages to record, which the daemon calls turns. */
   turns: Fields[];
-  /** The turns that were posted, as plain text. */
+  /** Those of them that were posted, as plain text. */
   posts: Fields[];
   seen: string[];
   format?: string;
   share?: boolean;
   meta?: Fields;
-  /** The turn goes on after this one. */
+  /** The bot's turn goes on after this write, so it is sent as turn.record. */
   isInterim?: boolean;
   /** The message that this commit marks as answered. */
   trigger?: string;
@@ -30,7 +31,7 @@ export function callFor(commit: Commit, batch?: Batch): [method: "turn.record" |
   const { posts, trigger, isInterim, meta, idempotencyKey, ...params } = commit;
   if (batch && isInterim) return ["turn.record", { ...params, batchId: batch.id, index: batch.recorded }];
   if (batch) return ["turn.commit", { ...params, meta, idempotencyKey, batchId: batch.id }];
-  // Only a batch names the asker. Without one, everyone would be shown the steps.
+  // Without a batch the daemon does not know the asker, and would show the steps to all.
   const turns = commit.share ? commit.turns : posts;
   const seen = trigger ? [...commit.seen, trigger] : commit.seen;
   return ["turn.commit", { ...params, meta, idempotencyKey, turns, seen }];
@@ -40,7 +41,7 @@ export function postsOnly(commit: Commit): Commit {
   return { ...commit, turns: commit.posts, format: undefined, meta: undefined };
 }
 
-/** What to send instead, so that the posts are known and are not answered again. */
+/** The write without its steps and `meta`, so that a refusal loses no post or answer. */
 export function fallbackFor(commit: Commit, refusal: ThreadmendError): Commit | undefined {
   const isBadContent = refusal.code === "invalid_params" || refusal.code === "too_large";
   const isWorthSending = commit.posts.length > 0 || !commit.isInterim;

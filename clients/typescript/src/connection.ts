@@ -32,8 +32,8 @@ const TOO_LARGE = 413;
 /** After one of these, no daemon has seen the call. */
 const NEVER_CONNECTED = ["ECONNREFUSED", "EHOSTUNREACH", "ENOTFOUND", "EAI_AGAIN", "UND_ERR_CONNECT_TIMEOUT"];
 
-/** What one try gave. `isSilence` says that no daemon answered at all. */
-type Outcome = { result: unknown } | { error: ThreadmendError; setback?: Setback; isSilence?: boolean };
+/** What one try gave. */
+type Outcome = { result: unknown } | { error: ThreadmendError; setback?: Setback; noDaemonAnswered?: boolean };
 
 export interface ConnectionOptions {
   /**
@@ -66,13 +66,13 @@ export class Connection {
       const address = await this.#findDaemon();
       const outcome = await this.#try(address, method, body, timeoutMs ?? this.limitMs(method, params));
       if ("result" in outcome) return outcome.result as Result<M>;
-      const { error, setback, isSilence } = outcome;
+      const { error, setback, noDaemonAnswered } = outcome;
       const mayDoBetter = setback && this.#daemons.moveOn(address, setback);
       const isSafe = setback === "refused" || setback === "unauthorized" || isRepeatable(method, fields(params));
       if (mayDoBetter && isSafe && tries < this.#daemons.mostTries) continue;
       const timedOut = setback === "late";
-      // A push has so little time that a daemon that is merely busy can miss it.
-      if (isSilence && !(timedOut && method === "events.push")) this.outage.noteFailure({ timedOut });
+      // A push's timeout is so short that it does not prove an outage: the daemon may be busy.
+      if (noDaemonAnswered && !(timedOut && method === "events.push")) this.outage.noteFailure({ timedOut });
       throw error;
     }
   }
@@ -83,7 +83,7 @@ export class Connection {
 
   /** Repeats a call for as long as the daemon may only be restarting. */
   async throughRestart<T>(call: () => Promise<T>): Promise<T> {
-    // Other calls that get through end the outage, but must not prolong this one's wait.
+    // The end is set once, because any other call that succeeds resets `msLeft`.
     let end: number | undefined;
     while (true) {
       try {
@@ -120,7 +120,7 @@ export class Connection {
     } catch (cause) {
       // Node's own message is only "fetch failed".
       const error = this.#unreachable(address, String(fields(cause).cause ?? cause), { cause });
-      return { error, setback: setbackOf(cause), isSilence: true };
+      return { error, setback: setbackOf(cause), noDaemonAnswered: true };
     }
     return this.#read(address, response, parse(text));
   }
@@ -142,7 +142,7 @@ export class Connection {
     }
     // A proxy in front of a stopped daemon answers like this.
     const error = this.#unreachable(address, `HTTP ${response.status} from another server`);
-    return { error, setback: "cut", isSilence: true };
+    return { error, setback: "cut", noDaemonAnswered: true };
   }
 
   #unreachable({ url }: Address, why: string, options?: ErrorOptions): Unavailable {

@@ -13,14 +13,15 @@ export type Setback = "refused" | "unauthorized" | "cut" | "late" | "failed insi
 
 export interface Daemons {
   readonly mostTries: number;
+  /** What an error tells the user to do when no daemon answers. */
   readonly cure: string;
   /** The address to call. It fails with Unavailable if there is none. */
   find(): Address | Promise<Address>;
-  /** Says whether another try may do better. */
+  /** Takes note of a failure, and says whether another try may do better. */
   moveOn(failed: Address, setback: Setback): boolean;
 }
 
-/** Those that the bot's settings name. Calls stay with one of them until it fails. */
+/** The daemons that the bot's settings name. Calls stay with one of them until it fails. */
 export class ListedDaemons implements Daemons {
   readonly cure = "start `threadmend run`, or correct THREADMEND_URL";
   readonly mostTries: number;
@@ -51,7 +52,7 @@ export class ListedDaemons implements Daemons {
 
   moveOn(failed: Address, setback: Setback): boolean {
     if (setback === "unauthorized") return false;
-    // Calls that fail together move on by one, not by one each.
+    // Several calls may fail at the same daemon, and only the first may advance the list.
     if (failed === this.find()) this.#current = (this.#current + 1) % this.mostTries;
     return true;
   }

@@ -1,4 +1,4 @@
-/** Decides what a turn records, so that an answer stands once, however it is posted. */
+/** Decides what a turn records, so that an answer that is added and posted is recorded once. */
 
 import type { Fields } from "./json.js";
 import { isAnswer, postTurn, textIn, withText } from "./messages.js";
@@ -11,12 +11,13 @@ function wordsOf(text: string): string[] {
 }
 
 /**
- * Each method gives the turns that are ready to be recorded. A recorded turn cannot be given a post's id later. So the
- * model's answer is held until it is posted, and then recorded as that post.
+ * Holds the model's answer back until it is posted, and then gives it as that post. It has to wait, because a recorded
+ * message cannot be given a post's id later. `add`, `post` and `takeAnswer` return the messages that are ready to be
+ * recorded.
  */
 export class Draft {
   #answer: Fields | undefined;
-  readonly #texts = new Map<string, string>();
+  readonly #postTexts = new Map<string, string>();
 
   add(messages: Fields[]): Fields[] {
     const ready: Fields[] = [];
@@ -29,13 +30,13 @@ export class Draft {
   }
 
   post(messageId: string, text: string): Fields {
-    this.#texts.set(messageId, text);
+    this.#postTexts.set(messageId, text);
     const answer = this.#answer;
     this.dropAnswer();
     return answer ? { ...withText(answer, text), messageId } : postTurn(messageId, text);
   }
 
-  /** The answer that is held, unless it was posted before it was added, as a stream is. */
+  /** Hands over the held answer, unless a post has its words, as after a stream. */
   takeAnswer(): Fields[] {
     const answer = this.#answer;
     this.dropAnswer();
@@ -47,11 +48,11 @@ export class Draft {
   }
 
   get posts(): Fields[] {
-    return [...this.#texts].map(([messageId, text]) => postTurn(messageId, text));
+    return [...this.#postTexts].map(([messageId, text]) => postTurn(messageId, text));
   }
 
   #wasPosted(text: string): boolean {
-    const posted = new Set([...this.#texts.values()].flatMap(wordsOf));
+    const posted = new Set([...this.#postTexts.values()].flatMap(wordsOf));
     const words = wordsOf(text);
     return words.filter((word) => posted.has(word)).length >= SHARE_OF_WORDS_KEPT * words.length;
   }

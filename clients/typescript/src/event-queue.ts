@@ -10,7 +10,7 @@ const MAX_WAITING = 10_000;
 export const PUSH_TIMEOUT_MS = 1000;
 /** The longest that a turn waits for the events before it. */
 const CATCH_UP_MS = 2000;
-/** An outage loses many events, and one line says enough. */
+/** An outage loses many events, and a warning for each would flood the log. */
 const WARN_EVERY_MS = 60_000;
 
 interface QueuedEvent {

@@ -32,13 +32,13 @@ export function textIn(message: Fields): string {
   return texts.map((part) => part.text).join("");
 }
 
-/** Whether these are the model's words, with no tool to run and no post that carries them. */
+/** Whether this is an assistant's message with text, no tool call to run and no post's id. */
 export function isAnswer(message: Fields): boolean {
   const hasCall = list(message.tool_calls).length > 0 || partsOf(message).some(isCallForTheBot);
   return message.role === "assistant" && !message.messageId && !hasCall && textIn(message).trim() !== "";
 }
 
-/** The answer in the words that were posted. It keeps its reasoning. */
+/** The answer with the posted text instead of its own. Other parts, such as reasoning, stay. */
 export function withText(answer: Fields, text: string): Fields {
   if (textIn(answer).trim() === text.trim()) return answer;
   const parts = partsOf(answer);

@@ -11,7 +11,7 @@ import { runTurn } from "./running-turn.js";
 import type { Services } from "./services.js";
 import { type Answer, checkAnswer } from "./turn.js";
 
-/** The daemon answers at once while another holds the claim, so the client must pace itself. */
+/** Between two polls. The daemon says `duplicate` at once, so the client must do the waiting. */
 const POLL_PAUSE_MS = 250;
 /** A log line names this many of the conversations that were not checked. */
 const MAX_NAMED = 5;
@@ -95,13 +95,13 @@ function missedTurn<P extends Platform>(question: Question, options: TurnOptions
   };
 }
 
-/** Gives nothing without the claim. Every replica looks for the same mentions, so no such turn may run offline. */
+/** Gives nothing unless the claim is granted. These turns never run offline, because every replica finds them. */
 async function claim(request: TurnRequest, services: Services): Promise<Begun | undefined> {
   const leaveOpen = (cause: unknown) =>
     services.log.warn(`${request.trigger.id} in ${request.thread} is left unanswered: ${cause}`);
   try {
-    // The holder of a duplicate may be dead, and then its claim runs out.
-    const begun = await waitForClaim(request, services, { whileIs: ["busy", "duplicate"], pauseMs: POLL_PAUSE_MS });
+    // Wait on `duplicate` too: the replica that holds the claim may have died.
+    const begun = await waitForClaim(request, services, { repeatOn: ["busy", "duplicate"], pauseMs: POLL_PAUSE_MS });
     if (begun.claim === "granted") return begun;
     if (begun.claim !== "answered") leaveOpen(`another turn held it for ${request.waitMs} ms`);
   } catch (error) {

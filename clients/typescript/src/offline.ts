@@ -7,7 +7,7 @@ import { pathOf } from "./platforms/index.js";
 
 const NOTICE = "The rest of this conversation could not be loaded. This is only its newest message.";
 
-/** So that a text cannot pass for another person's message. */
+/** Keeps a text from passing for another person's message. */
 function escapeMarkup(text: string): string {
   return text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
 }
@@ -20,6 +20,6 @@ export function conversationFrom(trigger: Trigger): Fields[] {
 }
 
 export function offlinePath({ thread, trigger }: TurnRequest): string {
-  // Only the daemon can read a link, so the event's own place stands in for it.
+  // Only the daemon can resolve a link, so an offline turn posts in the event's own thread.
   return thread.startsWith("https:") ? trigger.path : pathOf(thread);
 }

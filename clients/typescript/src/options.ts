@@ -47,7 +47,7 @@ export function turnRequest<P extends Platform>(platform: P, trigger: Trigger, o
   const { ownPosts = true, upToNow = true } = given;
   if (!(claimMs > 0)) throw new RangeError("claimMs must be above 0; leave it out for 30 seconds");
   const named = trigger.kind === "missed" ? { trigger: trigger.id } : { platform, event: trigger.event };
-  // No thread can grow under an action.
+  // An action is no message on the platform, so no thread can be opened under it.
   const opensThread = inThread && trigger.kind !== "action";
   return {
     platform,
@@ -60,7 +60,7 @@ export function turnRequest<P extends Platform>(platform: P, trigger: Trigger, o
     share,
     claimMs,
     waitMs,
-    // By the callId the daemon knows a repeated call, and hands it the claim of the first.
+    // The daemon knows a repeated call by its callId, and hands it the claim of the first.
     params: { ...given, ...named, claimMs, ownPosts, upToNow, callId: crypto.randomUUID() },
   };
 }

@@ -35,7 +35,7 @@ export class Outbox {
     }
   }
 
-  /** Tries once more what waits, oldest first. */
+  /** Tries once to send the writes that wait, oldest first: one thread's, or all. */
   async retry(thread?: string): Promise<void> {
     const backlogs = [...this.#waiting].filter((backlog) => thread === undefined || backlog.thread === thread);
     for (const backlog of backlogs) {

@@ -7,9 +7,9 @@ import { ThreadmendError, Unavailable } from "./errors.js";
 import { fields, parse } from "./json.js";
 import type { Logger } from "./logger.js";
 
-/** The command gives up by itself before this, and says why. */
+/** Only a safety net: `threadmend attach` gives up sooner, and says why. */
 const ATTACH_MS = 90_000;
-/** A daemon that cannot start must not cost every call a new process. */
+/** After a failed start, calls fail at once for this long instead of each starting a process. */
 const RETRY_AFTER_MS = 1000;
 const TEST_VARIABLES = ["NODE_TEST_CONTEXT", "VITEST", "JEST_WORKER_ID", "MOCHA_WORKER_ID", "TAP", "PYTEST_VERSION"];
 const TEST_PROGRAM = /[/_](mocha|jasmine|ava|uvu|tape)(\/|\.js$|$)|[._-](test|spec)\.[cm]?[jt]s$/;
@@ -21,7 +21,7 @@ interface Attached extends Address {
 }
 
 export class OwnDaemon implements Daemons {
-  /** A daemon that is being killed may still hold the folder at the first rejoin. */
+  /** Two tries are too few: a dying daemon may still hold the data folder at the first rejoin. */
   readonly mostTries = 3;
   readonly cure: string;
   readonly #log: Logger;
@@ -76,7 +76,7 @@ export class OwnDaemon implements Daemons {
     }
   }
 
-  /** `cause` is for a program that printed nothing that we know. */
+  /** `cause` goes into the error if the output is neither an address nor an error. */
   #read(stdout: string | null, cause: string): Attached {
     const printed = fields(parse(stdout ?? ""));
     if (typeof printed.url === "string" && typeof printed.token === "string") return printed as unknown as Attached;

@@ -69,7 +69,10 @@ async function run(input: unknown, search: Search): Promise<string> {
   return query?.trim() ? await search(query) : NO_QUERY;
 }
 
-/** The AI SDK takes no plain JSON Schema, but it takes this form without an import. `run` checks the input. */
+/**
+ * Wraps a JSON Schema as a Standard Schema, which the AI SDK accepts without our importing it. `validate` passes any
+ * input, because `run` checks it.
+ */
 function standardSchema(schema: Fields): Fields {
   const jsonSchema = { input: () => schema, output: () => schema };
   return { "~standard": { version: 1, vendor: "threadmend", validate: (value: unknown) => ({ value }), jsonSchema } };

@@ -1,4 +1,4 @@
-/** Turns what the bot does into writes. */
+/** Makes writes out of the bot's calls of `add`, `posted` and `seen`. */
 
 import type { Commit } from "./commit.js";
 import { Draft } from "./draft.js";
@@ -9,16 +9,16 @@ import type { TurnRequest } from "./options.js";
 type Content = Partial<Pick<Commit, "turns" | "posts" | "seen">>;
 
 /**
- * Each method gives the write to send now, if there is one. An offline turn has no batch to record under, so it
- * collects all for one commit at its end.
+ * Each method gives the write to send now, if there is one. An offline turn has no batch to record under, so its
+ * writes are held for one commit at its end.
  */
 export class Recorder {
   readonly draft: Draft = new Draft();
   readonly #request: TurnRequest;
   readonly #thread: string;
   readonly #isOffline: boolean;
-  #turns: Fields[] = [];
-  #seen: string[] = [];
+  #heldTurns: Fields[] = [];
+  #heldSeen: string[] = [];
 
   constructor(request: TurnRequest, thread: string, { isOffline }: { isOffline: boolean }) {
     this.#request = request;
@@ -32,9 +32,9 @@ export class Recorder {
   }
 
   post(messageId: string, text: string): Commit | undefined {
-    // A post that was edited stands once, with its last text.
-    this.#turns = this.#turns.filter((turn) => turn.messageId !== messageId);
-    this.#seen = this.#seen.filter((seen) => seen !== messageId);
+    // Drop what is held for this id, so that an edited post is recorded with its last text.
+    this.#heldTurns = this.#heldTurns.filter((turn) => turn.messageId !== messageId);
+    this.#heldSeen = this.#heldSeen.filter((seen) => seen !== messageId);
     return this.#record({ turns: [this.draft.post(messageId, text)], posts: [postTurn(messageId, text)] });
   }
 
@@ -44,14 +44,14 @@ export class Recorder {
 
   /** The commit that answers the trigger. */
   finish(trigger: string, meta: Fields | undefined): Commit {
-    const turns = [...this.#turns, ...this.draft.takeAnswer()];
-    return { ...this.#commit({ turns, posts: this.draft.posts, seen: this.#seen }), trigger, meta };
+    const turns = [...this.#heldTurns, ...this.draft.takeAnswer()];
+    return { ...this.#commit({ turns, posts: this.draft.posts, seen: this.#heldSeen }), trigger, meta };
   }
 
-  /** What is still to be written of a turn that leaves its trigger open. */
+  /** The writes that an offline turn has held, as a commit that answers nothing. */
   giveUp(): Commit | undefined {
-    if (this.#turns.length === 0 && this.#seen.length === 0) return undefined;
-    return this.#commit({ turns: this.#turns, posts: this.draft.posts, seen: this.#seen });
+    if (this.#heldTurns.length === 0 && this.#heldSeen.length === 0) return undefined;
+    return this.#commit({ turns: this.#heldTurns, posts: this.draft.posts, seen: this.#heldSeen });
   }
 
   #commit({ turns = [], posts = [], seen = [] }: Content): Commit {
@@ -62,8 +62,8 @@ export class Recorder {
   #record(content: Content): Commit | undefined {
     const commit = this.#commit(content);
     if (!this.#isOffline) return { ...commit, isInterim: true };
-    this.#turns.push(...commit.turns);
-    this.#seen.push(...commit.seen);
+    this.#heldTurns.push(...commit.turns);
+    this.#heldSeen.push(...commit.seen);
     return undefined;
   }
 }

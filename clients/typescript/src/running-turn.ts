@@ -53,7 +53,7 @@ class RunningTurn<P extends Platform> implements Turn<P> {
   readonly #claim: Claim | undefined;
   readonly #backlog: Backlog;
   readonly #recorder: Recorder;
-  /** Settles once all writes so far have, with the first refusal among them. */
+  /** Resolves once all writes so far are done: to the error of the first that was refused, if any. */
   #writes: Promise<unknown> = Promise.resolve();
   #isAbandoned = false;
   #hasEnded = false;
@@ -130,7 +130,7 @@ class RunningTurn<P extends Platform> implements Turn<P> {
     this.#claim.follow(begun);
     if (!this.lost) this.result = begun;
     if (news.triggerChange === "edited" || news.triggerChange === "deleted") this.triggerChange = news.triggerChange;
-    // An answer that is not posted yet was written without the news.
+    // The model wrote any answer that is still held before it saw the news, so drop it.
     this.#recorder.draft.dropAnswer();
     return true;
   }
@@ -156,20 +156,20 @@ class RunningTurn<P extends Platform> implements Turn<P> {
     this.#hasEnded = true;
     const refusal = await this.#writes;
     await this.#claim?.stop();
-    // A turn that holds the claim may choose silence. Without it, silence settles nothing.
-    const isSettled = this.#recorder.draft.posts.length > 0 || !(this.offline || this.lost);
+    // A turn that posted nothing counts as the answer only if it holds the claim.
+    const mayCountAsAnswered = this.#recorder.draft.posts.length > 0 || !(this.offline || this.lost);
     try {
-      if (isSettled && !hasFailed && !this.#isAbandoned) await this.#markAnswered();
+      if (mayCountAsAnswered && !hasFailed && !this.#isAbandoned) await this.#markAnswered();
       else await this.#leaveOpen();
     } finally {
-      // While a write waits, the claim keeps replicas from doing the work again.
+      // Keep the claim while a write waits, so that no replica does the work again.
       if (this.#backlog.commits.length === 0) await this.#claim?.release();
     }
     // The bot may not have awaited the write that was refused.
     if (refusal && !hasFailed) throw refusal;
   }
 
-  /** What the model is told. It can still answer after a search that failed. */
+  /** The recall tool's text. A failure is not thrown, so that the model can still answer. */
   async #search(query: string): Promise<string> {
     if (this.#services.connection.outage.isHanging) return FAILED;
     try {
@@ -208,7 +208,7 @@ class RunningTurn<P extends Platform> implements Turn<P> {
     const { connection, log } = this.#services;
     if (connection.outage.isHanging) return undefined;
     const params = { sessionKey: this.#request.sessionKey, read };
-    // The daemon reads for a refresh as long as it did for the turn's beginning.
+    // The daemon gives a refresh the same deadline as this turn's turn.begin.
     const timeoutMs = connection.limitMs("turn.begin", this.#request.params);
     try {
       return await connection.throughRestart(() => this.#backlog.refresh(params, timeoutMs));

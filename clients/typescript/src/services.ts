@@ -11,6 +11,6 @@ export interface Services {
   events: EventQueue;
   summaries?: Summaries;
   log: Logger;
-  /** For what a bot that catches up on a timer would be told each time. */
+  /** A bot may run missedTurns on a timer, and must not get the same warnings each time. */
   warnOnce(message: string): void;
 }

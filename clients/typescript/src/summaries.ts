@@ -1,4 +1,4 @@
-/** Has the bot's model sum up what the budget cuts, away from any turn. */
+/** Has the bot's model summarize, in the background, the messages that the budget cuts. */
 
 import type { Connection } from "./connection.js";
 import { ThreadmendError } from "./errors.js";
@@ -16,7 +16,7 @@ export const SUMMARY_INSTRUCTION: string =
 /** The daemon's limit for a summary, and its default budget for a conversation. */
 const MAX_SUMMARY_CHARS = 8000;
 const DEFAULT_BUDGET_CHARS = 100_000;
-/** Time for a slow model. After a failure it is also the pause, because the claim just runs out. */
+/** Long enough for a slow model. A failed try keeps its claim, so this is also the retry delay. */
 const CLAIM_MS = 180_000;
 /** Someone who keeps editing an old message must not keep the model busy. */
 const MAX_CONFLICTS = 3;
@@ -29,7 +29,7 @@ export class Summaries {
   readonly #summarize: Summarize;
   readonly #instruction: string;
   readonly #workers = new Map<string, Promise<void>>();
-  /** The sessions that a commit has called due since their worker last looked, with their budgets. */
+  /** The budget of each session that has become due since its worker last looked. */
   readonly #due = new Map<string, number>();
 
   constructor(connection: Connection, log: Logger, summarize: Summarize, instruction: string = SUMMARY_INSTRUCTION) {
@@ -56,7 +56,7 @@ export class Summaries {
       try {
         await this.#writeAll(sessionKey, budget);
       } catch (error) {
-        // A later commit says that it is still due.
+        // The session's next commit reports the summary as due again.
         this.#log.warn(`no summary was written for ${sessionKey}: ${error}`);
       }
     }
@@ -96,7 +96,7 @@ export class Summaries {
   }
 }
 
-/** A conversation shows a summary up to a quarter of its budget, and models overshoot. */
+/** Asks for less than fits, because models overshoot. A quarter of the budget fits. */
 function lengthFor(budget: number): string {
   const shown = Math.min(Math.floor(budget / 4), MAX_SUMMARY_CHARS);
   return `Write at most ${Math.floor(shown * 0.75)} characters.`;

@@ -6,7 +6,7 @@ import { createInterface } from "node:readline";
 import { fileURLToPath } from "node:url";
 import { findBinary } from "./binary.js";
 import { Threadmend } from "./client.js";
-import type { Platform } from "./platforms/index.js";
+import { type Platform, platformOf } from "./platforms/index.js";
 
 const START_MS = 30_000;
 const STOP_MS = 10_000;
@@ -105,10 +105,10 @@ interface Server {
 export async function startReplay(recording: string | URL, options: ReplayOptions = {}): Promise<Replay> {
   const { until, config = devNull, selfIds = [] } = options;
   const { greeting, stop } = await serve([
-    ...["replay", "--serve", "--daemon", "--json", `--config=${pathOf(config)}`],
+    ...["replay", "--serve", "--daemon", "--json", `--config=${filePath(config)}`],
     ...selfIds.map((id) => `--self=${id}`),
     ...(until ? [`--until=${until}`] : []),
-    ...["--", pathOf(recording)],
+    ...["--", filePath(recording)],
   ]);
   const { url, threads, daemon } = greeting;
   const client = new Threadmend(daemon);
@@ -120,7 +120,7 @@ export async function startReplay(recording: string | URL, options: ReplayOption
     url,
     slackUrl: `${url}/api/`,
     discordUrl: `${url}/api`,
-    platform: threads[0]?.split(/[@:]/)[0] as Platform,
+    platform: platformOf(threads[0] ?? "") as Platform,
     threads,
     get event() {
       if (!greeting.event) throw new Error("this replay has no event; pass `until` with a message's id");
@@ -158,7 +158,7 @@ function personAt(url: string, who: object): Person {
   };
 }
 
-function pathOf(file: string | URL): string {
+function filePath(file: string | URL): string {
   return typeof file === "string" ? file : fileURLToPath(file);
 }
 

@@ -28,9 +28,9 @@ export interface Turn<P extends Platform = Platform> {
   readonly resumed: boolean;
   /** The calls that earlier turns left without a result, as for an approval. */
   readonly pending: Schemas["PendingCall"][];
-  /** The definition of the tool `recall` in the turn's format. The AI SDK's runs by itself. */
+  /** The definition of the tool `recall` in the turn's format. For the AI SDK it includes `execute`. */
   readonly recallTool: ModelMessage;
-  /** What a refresh has found to have happened to the trigger. */
+  /** Set once a refresh finds that the trigger was edited or deleted. */
   readonly triggerChange: "edited" | "deleted" | undefined;
   /** At the last renewal or refresh, another turn had taken over. Do not post then. */
   readonly lost: boolean;

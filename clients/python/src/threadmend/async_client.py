@@ -1,4 +1,4 @@
-"""The client for asyncio. It differs from the other only in how it waits."""
+"""The client for asyncio. It mirrors client.py, and differs only in how it waits."""
 
 import asyncio
 import inspect
@@ -29,9 +29,9 @@ Summarize = Callable[[str], Awaitable[str] | str]
 
 
 class AsyncThreadmend(AsyncMethods, BaseClient):
-    """Threadmend for asyncio. Commits and renewals run in threads, where no cancelling reaches."""
+    """Threadmend for asyncio. Writes run in threads, so that cancelling a task loses none."""
 
-    # That of the newest turn. The bot's model client may work on no other.
+    # The newest turn's loop. `summarize` runs on it, because a model's client may be tied to it.
     _loop: asyncio.AbstractEventLoop
 
     def __init__(
@@ -127,7 +127,10 @@ class AsyncThreadmend(AsyncMethods, BaseClient):
         return await asyncio.to_thread(self._services.outbox.flush, wait_ms)
 
     async def close(self) -> None:
-        """Waits out a restart for the writes that wait, and gives up the rest. So does an exit."""
+        """Sends the writes that wait, and gives them up if the daemon stays away for `timeout_ms`.
+
+        The same happens to them when the program exits.
+        """
         await asyncio.to_thread(self._services.close)
 
     async def __aenter__(self) -> Self:
@@ -170,6 +173,7 @@ class AsyncThreadmend(AsyncMethods, BaseClient):
             try:
                 if self._services.outage.is_hanging:
                     await self._connection.call("accounts.list", {}, PROBE_TIMEOUT_MS)
+                # The turns taken during an outage belong in this one's conversation.
                 if self._services.outbox.holds(request.thread):
                     await asyncio.to_thread(self._services.outbox.retry, request.thread)
                 begun: types.Begun = await self.call("turn.begin", request.params)

@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 
 class Started(Generic[T]):
-    """Work that goes on whether or not it is awaited, and that no cancelling reaches."""
+    """Work in a thread. It goes on if it is never awaited, or if its awaiter is cancelled."""
 
     def __init__(self, future: Future[T]) -> None:
         self._future = future

@@ -12,7 +12,7 @@ from .errors import ThreadmendError, Unavailable
 
 
 class Backlog:
-    """A write gets its batch and index only as it is sent, so a refused one leaves no hole."""
+    """A write is numbered only as it is sent, because the daemon refuses a gap in `index`."""
 
     def __init__(
         self,
@@ -29,7 +29,7 @@ class Backlog:
         self._sending = threading.RLock()
 
     def deliver(self) -> None:
-        """Raises at the first failure. A write that was refused is dropped, and any other stays."""
+        """Raises at the first failure. The write stays queued, unless the daemon has refused it."""
         with self._sending:
             while self.commits:
                 try:
@@ -41,7 +41,7 @@ class Backlog:
                 self.commits.popleft()
 
     def refresh(self, params: dict[str, Any], timeout_ms: int) -> types.Refreshed:
-        """Calls turn.refresh after all that waits, because its new batch ends the old one."""
+        """Sends the queued writes first, because the old batch takes none after a refresh."""
         with self._sending:
             self.deliver()
             if self._batch is None:
@@ -53,7 +53,7 @@ class Backlog:
             return news
 
     def describe(self) -> str:
-        """Says what waits, and nothing of its content."""
+        """Describes the queued writes for the log, without their text."""
         commits = list(self.commits)
         posts = dict.fromkeys(post["messageId"] for commit in commits for post in commit.posts)
         return f"{len(commits)} write(s) in {self.thread} (posts: {', '.join(posts) or 'none'})"
@@ -63,7 +63,7 @@ class Backlog:
             written = self._connection.call(*commit.call(self._batch))
         except ThreadmendError as error:
             if error.code == "conflict" and self._batch:
-                # The session was reset during the turn, and the new one gets only what people saw.
+                # The session was reset during the turn. The new one gets only the posts.
                 self._connection.call(*commit.posts_only().call(None))
                 return
             if fallback := commit.fallback(error):

@@ -1,4 +1,4 @@
-"""The part of both clients that never waits."""
+"""What the blocking client and the async one share."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ from .commit import Commit
 from .messages import as_json, post_turn
 from .services import Services
 
-# A daemon that hung must answer a cheap call this soon before a turn waits for it again.
+# After a timeout, a turn first makes a cheap call, and goes offline if that takes this long.
 PROBE_TIMEOUT_MS = 1000
 
 
@@ -20,16 +20,16 @@ class BaseClient:
         try:
             if params := push_params(platform, event, account):
                 events.put(as_json(params))
-        # This runs in front of the bot's own listeners, which an odd event must still reach.
+        # Never raise: this runs before the bot's own listeners, which must still get the event.
         except Exception as error:
             events.note_loss(error)
 
 
 def push_params(platform: str, event: Any, account: str | None) -> dict[str, Any] | None:
-    hint = platforms.adapter_for(platform).read_hint(event)
-    if hint is None:
+    pushable = platforms.adapter_for(platform).read_for_push(event)
+    if pushable is None:
         return None
-    return {"platform": platform, "event": hint} | ({"account": account} if account else {})
+    return {"platform": platform, "event": pushable} | ({"account": account} if account else {})
 
 
 def post_commit(

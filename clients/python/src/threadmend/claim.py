@@ -25,7 +25,7 @@ def claim_params(begun: Begun, claim_ms: int) -> dict[str, Any]:
 
 
 class Claim:
-    """Renews from a thread, also for an async bot, whose event loop a model call may block."""
+    """Renews from a thread even in an async bot, because a model call may block the event loop."""
 
     def __init__(self, connection: Connection, begun: Begun, claim_ms: int) -> None:
         self.lost = False
@@ -33,7 +33,7 @@ class Claim:
         self._begun = begun
         self._claim_ms = claim_ms
         self._stopped = threading.Event()
-        # A renewal that overtook the release would take the claim again.
+        # A renewal that reached the daemon after the release would take the claim again.
         self._sending = threading.Lock()
         threading.Thread(target=self._keep_renewing, name="threadmend-claim", daemon=True).start()
 
@@ -45,7 +45,7 @@ class Claim:
                 self._lose()
 
     def follow(self, refreshed: Begun) -> None:
-        """Goes on under the batch that a refresh gave."""
+        """Renews under the refresh's new batch from now on."""
         with self._sending:
             self._begun = refreshed
             if refreshed.get("claim") != "granted":

@@ -24,7 +24,7 @@ from .turn import Turn
 
 log = logging.getLogger("threadmend")
 
-# Threads start only when they are needed, so this is merely a bound.
+# The executor starts threads only as it needs them, so a high limit costs nothing.
 MAX_LISTENERS = 1000
 
 T = TypeVar("T")
@@ -42,7 +42,10 @@ class Threadmend(Methods, BaseClient):
     """
 
     executor: ClassVar = ThreadPoolExecutor(MAX_LISTENERS, thread_name_prefix="threadmend-listener")
-    """For Bolt's `listener_executor`. Its own has five workers, which one busy thread can fill."""
+    """Pass this as Bolt's `listener_executor`.
+
+    Bolt's own pool has five workers, so five turns that wait for a claim would stall the bot.
+    """
 
     def __init__(
         self,
@@ -127,7 +130,10 @@ class Threadmend(Methods, BaseClient):
         return self._services.outbox.flush(wait_ms)
 
     def close(self) -> None:
-        """Waits out a restart for the writes that wait, and gives up the rest. So does an exit."""
+        """Sends the writes that wait, and gives them up if the daemon stays away for `timeout_ms`.
+
+        The same happens to them when the program exits.
+        """
         self._services.close()
 
     def __enter__(self) -> Self:

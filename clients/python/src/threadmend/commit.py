@@ -19,14 +19,15 @@ class Batch:
 class Commit:
     thread: str
     session_key: str | None
+    # The model's messages to record, which the daemon calls turns.
     turns: list[dict[str, Any]]
-    # The turns that were posted, as plain text.
+    # Those of them that were posted, as plain text.
     posts: list[dict[str, Any]]
     seen: list[str] = field(default_factory=list)
     format: str | None = None
     share: bool = False
     meta: dict[str, Any] | None = None
-    # The turn goes on after this one.
+    # The bot's turn goes on after this write, so it is sent as turn.record.
     is_interim: bool = False
     # The message that this commit marks as answered.
     trigger: str | None = None
@@ -48,7 +49,7 @@ class Commit:
         if batch:
             return "turn.commit", params | {"batchId": batch.id}
         return "turn.commit", params | {
-            # Only a batch names the asker. Without one, everyone would be shown the steps.
+            # Without a batch the daemon does not know the asker, and would show the steps to all.
             "turns": self.turns if self.share else self.posts,
             "seen": [*self.seen, self.trigger] if self.trigger else self.seen,
         }
@@ -57,7 +58,7 @@ class Commit:
         return replace(self, turns=self.posts, format=None, meta=None)
 
     def fallback(self, refusal: ThreadmendError) -> "Commit | None":
-        """What to send instead, so that the posts are known and are not answered again."""
+        """The write without its steps and `meta`, so that a refusal loses no post or answer."""
         is_bad_content = refusal.code in ("invalid_params", "too_large")
         is_worth_sending = bool(self.posts) or not self.is_interim
         if is_bad_content and is_worth_sending and self != self.posts_only():

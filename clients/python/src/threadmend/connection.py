@@ -4,16 +4,16 @@ import asyncio
 import json
 import os
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 import httpx
 
 from .daemons import Address, Daemons, ListedDaemons, Setback
 from .errors import ThreadmendError, Unavailable
-from .outage import Outage, Patience
+from .outage import Outage, RestartWait
 from .own_daemon import OwnDaemon
 from .repeats import is_repeatable
 
@@ -35,9 +35,11 @@ MAX_SETTLES = 5
 # Between two tries of a call: short beside a restart, and long enough to make no hot loop.
 REPEAT_PAUSE_SECONDS = 0.05
 
-# Turns that wait for a claim must not use up the connections that its holder needs to commit.
-# None is kept open: the daemon closes idle ones, and a client may outlive its event loop.
+# Connections are not limited, or turns that wait for a claim could leave its holder none to commit.
+# None is kept open, because the daemon closes idle ones and a client may outlive its event loop.
 LIMITS = httpx.Limits(max_connections=None, max_keepalive_connections=0)
+
+T = TypeVar("T")
 
 
 def _longest_wait_ms(method: str, params: Mapping[str, Any]) -> int:
@@ -45,11 +47,6 @@ def _longest_wait_ms(method: str, params: Mapping[str, Any]) -> int:
     settling_ms: int = MAX_SETTLES * (params.get("settleMs") or 0)
     # The wait for a claim and the read after it each have the whole deadline.
     return settling_ms + (2 * deadline_ms if params.get("claimMs") else deadline_ms)
-
-
-def was_cut_off(error: ThreadmendError) -> bool:
-    """Whether the way to the daemon broke. Otherwise the daemon itself failed, or was too slow."""
-    return error.code == "unavailable" and not isinstance(error.__cause__, httpx.TimeoutException)
 
 
 @dataclass(frozen=True)
@@ -78,7 +75,7 @@ class TryAgain(Exception):
 
 
 class Call:
-    """The tries of one call. It does all but the waiting, so both kinds of connection share it."""
+    """The tries of one call. It sends nothing itself, so both kinds of connection can share it."""
 
     def __init__(
         self, endpoint: Endpoint, method: str, params: Mapping[str, Any], timeout_ms: int | None
@@ -88,7 +85,7 @@ class Call:
         self._tries_left = endpoint.daemons.most_tries
 
     def find_daemon(self) -> Address:
-        """It blocks while a daemon is started."""
+        """Blocks if a daemon has to be started."""
         try:
             return self._endpoint.daemons.find()
         except Unavailable:
@@ -115,7 +112,7 @@ class Call:
             self._try_again_after(Setback.REFUSED, address)
         else:
             self._try_again_after(Setback.LATE if timed_out else Setback.CUT, address)
-        # A push has so little time that a daemon that is merely busy can miss it.
+        # A push's timeout is so short that it does not prove an outage: the daemon may be busy.
         if not (timed_out and self._method == "events.push"):
             self._endpoint.outage.note_failure(timed_out=timed_out)
         raise self._unreachable(address, repr(error)) from error
@@ -181,13 +178,16 @@ class Connection:
     def call_through_restart(
         self, method: str, params: Mapping[str, Any], timeout_ms: int | None = None
     ) -> Any:
+        return self.through_restart(lambda: self.call(method, params, timeout_ms))
+
+    def through_restart(self, call: Callable[[], T]) -> T:
         """Repeats the call for as long as the daemon may only be restarting."""
-        patience = Patience(self.endpoint.outage)
+        restart = RestartWait(self.endpoint.outage)
         while True:
             try:
-                return self.call(method, params, timeout_ms)
+                return call()
             except Unavailable as error:
-                if not (was_cut_off(error) and patience.is_left()):
+                if not restart.may_repeat(error):
                     raise
             time.sleep(REPEAT_PAUSE_SECONDS)
 
@@ -212,11 +212,11 @@ class AsyncConnection:
 
     async def call_through_restart(self, method: str, params: Mapping[str, Any]) -> Any:
         """Repeats the call for as long as the daemon may only be restarting."""
-        patience = Patience(self.endpoint.outage)
+        restart = RestartWait(self.endpoint.outage)
         while True:
             try:
                 return await self.call(method, params)
             except Unavailable as error:
-                if not (was_cut_off(error) and patience.is_left()):
+                if not restart.may_repeat(error):
                     raise
             await asyncio.sleep(REPEAT_PAUSE_SECONDS)

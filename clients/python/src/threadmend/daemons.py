@@ -32,6 +32,7 @@ class Setback(Enum):
 
 class Daemons(Protocol):
     most_tries: int
+    # What an error tells the user to do when no daemon answers.
     cure: str
 
     def known(self) -> Address | None:
@@ -41,11 +42,11 @@ class Daemons(Protocol):
         """The address to call. It raises Unavailable if there is none."""
 
     def move_on(self, failed: Address, setback: Setback) -> bool:
-        """Says whether another try may do better. It never blocks."""
+        """Takes note of a failure, and says whether another try may do better. It never blocks."""
 
 
 class ListedDaemons:
-    """Those that the bot's settings name. Calls stay with one of them until it fails."""
+    """The daemons that the bot's settings name. Calls stay with one of them until it fails."""
 
     cure = "start `threadmend run`, or correct THREADMEND_URL"
 
@@ -75,7 +76,7 @@ class ListedDaemons:
     def move_on(self, failed: Address, setback: Setback) -> bool:
         if setback is Setback.UNAUTHORIZED:
             return False
-        # Calls that fail together move on by one, not by one each.
+        # Several calls may fail at the same daemon, and only the first may advance the list.
         if failed is self._current:
             self._current = self._addresses[(self._addresses.index(failed) + 1) % self.most_tries]
         return True

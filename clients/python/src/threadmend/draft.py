@@ -1,4 +1,4 @@
-"""Decides what a turn records, so that an answer stands once, however it is posted."""
+"""Decides what a turn records, so that an answer that is added and posted is recorded once."""
 
 import re
 
@@ -13,15 +13,15 @@ def _words(text: str) -> list[str]:
 
 
 class Draft:
-    """Each method gives the turns that are ready to be recorded.
+    """Holds the model's answer back until it is posted, and then gives it as that post.
 
-    A recorded turn cannot be given a post's id later. So the model's answer is held until it is
-    posted, and then recorded as that post.
+    It has to wait, because a recorded message cannot be given a post's id later. `add`, `post` and
+    `take_answer` return the messages that are ready to be recorded.
     """
 
     def __init__(self) -> None:
         self._answer: Message | None = None
-        self._texts: dict[str, str] = {}
+        self._post_texts: dict[str, str] = {}
 
     def add(self, messages: list[Message]) -> list[Message]:
         ready = []
@@ -34,14 +34,14 @@ class Draft:
         return ready
 
     def post(self, message_id: str, text: str) -> Message:
-        self._texts[message_id] = text
+        self._post_texts[message_id] = text
         answer, self._answer = self._answer, None
         if answer is None:
             return post_turn(message_id, text)
         return with_text(answer, text) | {"messageId": message_id}
 
     def take_answer(self) -> list[Message]:
-        """The answer that is held, unless it was posted before it was added, as a stream is."""
+        """Hands over the held answer, unless a post has its words, as after a stream."""
         answer, self._answer = self._answer, None
         return [answer] if answer and not self._was_posted(text_in(answer)) else []
 
@@ -50,9 +50,9 @@ class Draft:
 
     @property
     def posts(self) -> list[Message]:
-        return [post_turn(message_id, text) for message_id, text in self._texts.items()]
+        return [post_turn(message_id, text) for message_id, text in self._post_texts.items()]
 
     def _was_posted(self, text: str) -> bool:
-        posted = {word for post in self._texts.values() for word in _words(post)}
+        posted = {word for post in self._post_texts.values() for word in _words(post)}
         words = _words(text)
         return sum(word in posted for word in words) >= SHARE_OF_WORDS_KEPT * len(words)

@@ -18,7 +18,7 @@ MAX_WAITING = 10_000
 PUSH_TIMEOUT_MS = 1000
 # The longest that a turn waits for the events before it.
 CATCH_UP_SECONDS = 2
-# An outage loses many events, and one line says enough.
+# An outage loses many events, and a warning for each would flood the log.
 WARN_EVERY_SECONDS = 60
 
 
@@ -41,7 +41,7 @@ class EventQueue:
     def put(self, params: dict[str, Any]) -> None:
         """Takes the parameters of events.push, and returns at once."""
         done: Future[None] = Future()
-        # Many turns may wait for it, and none that stops waiting may cancel it.
+        # A running future cannot be cancelled, so a turn that stops waiting disturbs no other.
         done.set_running_or_notify_cancel()
         with self._lock:
             self._waiting.append(QueuedEvent(params, done))

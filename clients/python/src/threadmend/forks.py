@@ -1,4 +1,4 @@
-"""Lets an object mend itself in a forked child, which has its locks but none of its threads."""
+"""Resets objects in a forked child, which inherits their locks but none of their threads."""
 
 import os
 from collections.abc import Callable
@@ -7,19 +7,19 @@ from weakref import WeakKeyDictionary
 
 T = TypeVar("T")
 
-_menders: WeakKeyDictionary[Any, Callable[[Any], None]] = WeakKeyDictionary()
+_resets: WeakKeyDictionary[Any, Callable[[Any], None]] = WeakKeyDictionary()
 
 
-def after_fork(owner: T, mend: Callable[[T], None]) -> None:
-    """`mend` must not refer to `owner`, or that would never be freed."""
-    _menders[owner] = mend
+def after_fork(owner: T, reset: Callable[[T], None]) -> None:
+    """Has each child call `reset(owner)`. A bound method would keep `owner` alive for ever."""
+    _resets[owner] = reset
 
 
-def _mend_all() -> None:
-    for owner, mend in list(_menders.items()):
-        mend(owner)
+def _reset_all() -> None:
+    for owner, reset in list(_resets.items()):
+        reset(owner)
 
 
 # Windows has no fork.
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_mend_all)
+    os.register_at_fork(after_in_child=_reset_all)

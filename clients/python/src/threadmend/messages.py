@@ -8,7 +8,7 @@ Message = dict[str, Any]
 
 
 def _dump(value: Any) -> Any:
-    """The model libraries return pydantic objects, and send them back like this."""
+    """Dumps a pydantic object as the model libraries do when they put one in a request."""
     if hasattr(value, "model_dump"):
         return value.model_dump(mode="json", by_alias=True, exclude_unset=True)
     if isinstance(value, Mapping):
@@ -56,14 +56,14 @@ def text_in(message: Message) -> str:
 
 
 def is_answer(message: Message) -> bool:
-    """Whether these are the model's words, with no tool to run and no post that carries them."""
+    """Whether this is an assistant's message with text, no tool call to run and no post's id."""
     has_call = message.get("tool_calls") or any(map(_is_call_for_the_bot, _parts(message)))
     is_unposted = message.get("role") == "assistant" and "messageId" not in message
     return is_unposted and not has_call and bool(text_in(message).strip())
 
 
 def with_text(answer: Message, text: str) -> Message:
-    """The answer in the words that were posted. It keeps its reasoning."""
+    """The answer with the posted text instead of its own. Other parts, such as reasoning, stay."""
     if text_in(answer).strip() == text.strip():
         return answer
     parts = _parts(answer)

@@ -16,7 +16,7 @@ from .turn import Turn
 
 log = logging.getLogger("threadmend")
 
-# The daemon answers at once while another holds the claim, so the client must pace itself.
+# Between two polls. The daemon says `duplicate` at once, so the client must do the waiting.
 POLL_PAUSE_SECONDS = 0.25
 # A log line names this many of the conversations that were not checked.
 MAX_NAMED = 5
@@ -107,7 +107,7 @@ class Search:
 
 
 class MissedRequest(TurnRequest):
-    """A turn with no event. It never runs without its claim, since every replica looks for it."""
+    """A missed mention's turn. It never runs offline, because every replica finds that mention."""
 
     pause_seconds = POLL_PAUSE_SECONDS
 
@@ -127,7 +127,7 @@ class MissedRequest(TurnRequest):
         return {"trigger": self.trigger.id}
 
     def is_blocked(self, begun: types.Begun) -> bool:
-        # The holder of a duplicate may be dead, and then its claim runs out.
+        # Wait on `duplicate` too: the replica that holds the claim may have died.
         return begun.get("claim") in ("busy", "duplicate")
 
     def stop_waiting(self, begun: types.Begun) -> None:

@@ -19,6 +19,6 @@ def conversation_from(trigger: Trigger) -> list[Any]:
 
 
 def path_of(request: TurnRequest) -> str:
-    # Only the daemon can read a link, so the event's own place stands in for it.
+    # Only the daemon can resolve a link, so an offline turn posts in the event's own thread.
     is_link = request.thread.startswith("https:")
     return request.trigger.path if is_link else platforms.path_of(request.thread)

@@ -6,9 +6,9 @@ import uuid
 from typing import Any, Literal, TypedDict
 
 from . import platforms, types
-from .connection import REPEAT_PAUSE_SECONDS, was_cut_off
+from .connection import REPEAT_PAUSE_SECONDS
 from .errors import ThreadmendError, Unavailable
-from .outage import Outage, Patience
+from .outage import Outage, RestartWait
 from .platforms.base import Trigger
 
 log = logging.getLogger("threadmend")
@@ -23,7 +23,7 @@ class TurnOptions(TypedDict, total=False):
     account: str
     """The daemon's account, if it has several on this platform."""
     thread: str
-    """Another thread than the event names, such as its whole channel."""
+    """A thread to use instead of the one that the event names, such as its whole channel."""
     session_key: str
     own_posts: bool
     """True by default: the bot's posts that no turn recorded join the conversation."""
@@ -79,12 +79,12 @@ class TurnRequest:
         self.share: bool = given.pop("share", False)
         self._started = time.monotonic()
         self._outage = outage
-        self._patience = Patience(outage)
+        self._restart = RestartWait(outage)
 
         self.platform = platform
         self.trigger = trigger
         adapter = platforms.adapter_for(platform)
-        # No thread can grow under an action.
+        # An action is no message on the platform, so no thread can be opened under it.
         opens_thread = given.pop("in_thread", False) and trigger.kind != "action"
         self.new_thread = adapter.thread_under(trigger.id) if opens_thread else {}
         self.format = options.get("format")
@@ -106,11 +106,12 @@ class TurnRequest:
 
     def may_repeat(self, error: Unavailable) -> bool:
         """Whether to call again for a daemon that may only be restarting."""
-        return was_cut_off(error) and self._patience.is_left()
+        return self._restart.may_repeat(error)
 
     def must_wait(self, begun: types.Begun) -> bool:
         """Whether to call turn.begin again."""
-        self._patience = Patience(self._outage)
+        # The daemon has answered, so a later failure gets the whole wait for a restart again.
+        self._restart = RestartWait(self._outage)
         if not self.is_blocked(begun):
             return False
         if (time.monotonic() - self._started) * 1000 < self.wait_ms:
@@ -118,7 +119,7 @@ class TurnRequest:
         self.stop_waiting(begun)
         return False
 
-    # A missed mention's turn differs in the methods below.
+    # MissedRequest overrides the methods below.
 
     def trigger_params(self) -> dict[str, Any]:
         return {"platform": self.platform, "event": dict(self.trigger.event)}
@@ -138,5 +139,5 @@ class TurnRequest:
         log.warning("the turn in %s has only its event: %s", self.thread, error)
 
     def was_answered_unrecorded(self, begun: types.Begun) -> bool:
-        """An event is answered whatever else the bot has posted since."""
+        """Never for an event: it gets its answer even if the bot has posted since."""
         return False

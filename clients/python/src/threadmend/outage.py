@@ -3,23 +3,28 @@
 import time
 from typing import NamedTuple
 
-# The daemon may have come back unnoticed, so a failure after so long a silence starts a new outage.
+import httpx
+
+from .errors import Unavailable
+
+# Failures this far apart count as two outages, because the daemon may have been up in between.
 FORGET_AFTER_SECONDS = 60
 
 
 class Failures(NamedTuple):
     """Calls that failed in a row. The times are those of time.monotonic()."""
 
+    # Until then, the daemon may only be restarting.
     wait_until: float
     last_at: float
     last_timed_out: bool
 
 
 class Outage:
-    """Shared by all calls of a client, so that they wait for the daemon together, and once."""
+    """Shared by all calls of a client, so that an outage costs one `timeout_ms`, not one a call."""
 
     def __init__(self, timeout_ms: int) -> None:
-        self._patience = timeout_ms / 1000
+        self._restart_seconds = timeout_ms / 1000
         self._failures: Failures | None = None
 
     def note_answer(self) -> None:
@@ -27,7 +32,7 @@ class Outage:
 
     def note_failure(self, *, timed_out: bool) -> None:
         now = time.monotonic()
-        # A call that timed out has done all the waiting already.
+        # A call that timed out has waited `timeout_ms` already, so no time is left for a restart.
         wait_until = now if timed_out else now + self.seconds_left
         self._failures = Failures(wait_until, now, timed_out)
 
@@ -35,11 +40,11 @@ class Outage:
     def seconds_left(self) -> float:
         """How much longer the daemon may take to come back."""
         failures = self._recent()
-        return max(failures.wait_until - time.monotonic(), 0) if failures else self._patience
+        return max(failures.wait_until - time.monotonic(), 0) if failures else self._restart_seconds
 
     @property
     def is_hanging(self) -> bool:
-        """Calls get neither an answer nor a refusal, so that each try costs a whole timeout."""
+        """Whether the last call timed out. The next would probably cost a whole timeout too."""
         failures = self._recent()
         return failures is not None and failures.last_timed_out
 
@@ -50,15 +55,22 @@ class Outage:
         return None
 
 
-class Patience:
-    """Decides whether one call is repeated."""
+class RestartWait:
+    """One call's wait for a daemon that may only be restarting."""
 
     def __init__(self, outage: Outage) -> None:
         self._outage = outage
         self._end: float | None = None
 
-    def is_left(self) -> bool:
-        # Other calls that get through end the outage, but must not prolong this one's wait.
+    def may_repeat(self, error: Unavailable) -> bool:
+        if not _was_cut_off(error):
+            return False
+        # The end is set once, because any other call that succeeds resets `seconds_left`.
         if self._end is None:
             self._end = time.monotonic() + self._outage.seconds_left
         return time.monotonic() < self._end and not self._outage.is_hanging
+
+
+def _was_cut_off(error: Unavailable) -> bool:
+    """Whether the way to the daemon broke. Otherwise the daemon itself failed, or was too slow."""
+    return error.code == "unavailable" and not isinstance(error.__cause__, httpx.TimeoutException)

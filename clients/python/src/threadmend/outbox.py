@@ -41,7 +41,7 @@ class Outbox:
                 self._keep_for_later(backlog)
 
     def retry(self, thread: str | None = None) -> None:
-        """Tries once more what waits, oldest first."""
+        """Tries once to send the writes that wait, oldest first: one thread's, or all."""
         with self._lock:
             backlogs = [each for each in self._waiting if thread in (None, each.thread)]
         for backlog in backlogs:

@@ -18,14 +18,14 @@ from .forks import after_fork
 
 log = logging.getLogger("threadmend")
 
-# The command gives up by itself before this, and says why.
+# Only a safety net: `threadmend attach` gives up sooner, and says why.
 ATTACH_SECONDS = 90
-# A daemon that cannot start must not cost every call a new process.
+# After a failed start, calls fail at once for this long instead of each starting a process.
 RETRY_AFTER_SECONDS = 1
 
 
 class OwnDaemon:
-    # A daemon that is being killed may still hold the folder at the first rejoin.
+    # Two tries are too few: a dying daemon may still hold the data folder at the first rejoin.
     most_tries = 3
 
     def __init__(self) -> None:
@@ -38,8 +38,8 @@ class OwnDaemon:
         attached = self._attach()
         self._address: Address | None = Address(attached["url"], attached["token"])
         self.cure = f"see daemon.log in {attached['dataDir']}"
-        after_fork(self, OwnDaemon._leave_parent)
-        # Python shows nothing below a warning by default.
+        after_fork(self, OwnDaemon._reset_after_fork)
+        # This is a warning only because Python shows no lower level by default.
         log.warning(
             "threadmend keeps its data in %s, and its page is at %s (`threadmend link` signs in). "
             "Replicas on several machines need one shared daemon or store, and a container needs "
@@ -63,8 +63,8 @@ class OwnDaemon:
             self._address = None
         return True
 
-    def _leave_parent(self) -> None:
-        """The daemon must hear of this process, or it would end after the parent."""
+    def _reset_after_fork(self) -> None:
+        """Makes the child attach too. Otherwise the daemon would end once the parent has."""
         self._lock, self._address = threading.Lock(), None
 
     def _rejoin(self) -> Address:
@@ -113,10 +113,10 @@ class OwnDaemon:
 
 
 def _is_under_test() -> bool:
-    # The variable also reaches a bot that a test runs as a process of its own.
+    # A bot that a test runs as a subprocess inherits PYTEST_VERSION.
     if "PYTEST_VERSION" in os.environ or "_pytest" in sys.modules:
         return True
-    # Many libraries import unittest, so that alone proves nothing.
+    # Many libraries import unittest, so look for it in the call stack, not in sys.modules.
     callers = {frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(None)}
     is_called_by_it = bool(callers & {"unittest.loader", "unittest.case"})
     return is_called_by_it or hasattr(sys.modules.get("__main__"), "unittest")

@@ -14,7 +14,7 @@ MAX_REMEMBERED_WARNINGS = 1000
 
 
 class Services:
-    """These block, or work in threads, also for an async client."""
+    """These block or run in threads of their own, even when the client is async."""
 
     def __init__(
         self, endpoint: Endpoint, summarize: Callable[[str], str] | None, instruction: str
@@ -23,9 +23,9 @@ class Services:
         self.connection = Connection(endpoint)
         self._summarize, self._instruction = summarize, instruction
         self._start_with_nothing_waiting()
-        # What waits at a fork is the parent's to send.
+        # A forked child starts with empty queues, because the parent sends what was in them.
         after_fork(self, Services._start_with_nothing_waiting)
-        # For what a bot that catches up on a timer would be told each time.
+        # A bot may run missed_turns on a timer, and must not get the same warnings each time.
         self.warn_once = lru_cache(MAX_REMEMBERED_WARNINGS)(logging.getLogger("threadmend").warning)
 
     def close(self) -> None:

@@ -1,4 +1,4 @@
-"""Has the bot's model sum up what the budget cuts, away from any turn."""
+"""Has the bot's model summarize, in the background, the messages that the budget cuts."""
 
 import logging
 import threading
@@ -23,7 +23,7 @@ SUMMARY_INSTRUCTION = (
 # The daemon's limit for a summary, and its default budget for a conversation.
 MAX_SUMMARY_CHARS = 8000
 DEFAULT_BUDGET_CHARS = 100_000
-# Time for a slow model. After a failure it is also the pause, because the claim just runs out.
+# Long enough for a slow model. A failed try keeps its claim, so this is also the retry delay.
 CLAIM_MS = 180_000
 # Someone who keeps editing an old message must not keep the model busy.
 MAX_CONFLICTS = 3
@@ -40,7 +40,7 @@ class Summaries:
         self._instruction = instruction
         self._lock = threading.Lock()
         self._workers: dict[str, threading.Thread] = {}
-        # The sessions that a commit has called due since their worker last looked, with budgets.
+        # The budget of each session that has become due since its worker last looked.
         self._due: dict[str, int] = {}
 
     def note_due(self, session_key: str, max_chars: int | None) -> None:
@@ -65,7 +65,7 @@ class Summaries:
         while budget := self._take(session_key):
             try:
                 self._write_all(session_key, budget)
-            # The bot's function may raise anything. A later commit says that it is still due.
+            # The bot's function may raise anything. The next commit reports it as due again.
             except Exception as error:
                 log.warning("no summary was written for %s: %r", session_key, error)
 
@@ -107,6 +107,6 @@ class Summaries:
 
 
 def _length_for(budget: int) -> str:
-    """A conversation shows a summary up to a quarter of its budget, and models overshoot."""
+    """Asks for less than fits, because models overshoot. A quarter of the budget fits."""
     shown = min(budget // 4, MAX_SUMMARY_CHARS)
     return f"Write at most {shown * 3 // 4} characters."

@@ -1,18 +1,15 @@
 """One answer of the bot, from the claim to the commit."""
 
 import logging
-import time
 from typing import Any, Literal, TypeVar, cast
 
 from . import offline, platforms, recall, types
 from .backlog import Backlog
 from .claim import Claim
 from .commit import Commit
-from .connection import REPEAT_PAUSE_SECONDS, was_cut_off
 from .errors import ThreadmendError, Unavailable
 from .messages import as_json, read_message
 from .options import TurnRequest
-from .outage import Patience
 from .recorder import Recorder
 from .services import Services
 
@@ -23,7 +20,7 @@ Sent = TypeVar("Sent")
 
 class BaseTurn:
     result: types.Begun | None
-    """All that turn.begin or the last refresh gave, or None if the daemon was not heard."""
+    """All that turn.begin or the last refresh gave, or None if offline or for a notice."""
     thread: str
     trigger: str
     """The id of the message to answer. An action has none while the turn is offline."""
@@ -38,7 +35,7 @@ class BaseTurn:
     resumed: bool
     """An earlier try at this trigger broke off. The conversation has what it recorded."""
     trigger_change: Literal["edited", "deleted"] | None
-    """What a refresh has found to have happened to the trigger."""
+    """Set once a refresh finds that the trigger was edited or deleted."""
     meta: dict[str, Any]
     """Up to 4 KiB of the bot's own notes on this turn, which turns.list shows."""
 
@@ -53,9 +50,9 @@ class BaseTurn:
         self.channel = adapter.channel_of(path)
         self.where = request.new_thread | (result["where"] if result else adapter.where(path))
         self.offline = result is None and request.trigger.kind != "notice"
-        # Only the daemon can tell whether an edited message has been answered.
-        is_news = request.trigger.kind in ("new", "action")
-        self.skip = result.get("claim") != "granted" if result else not is_news
+        # An offline turn skips an edit: only the daemon knows whether that message was answered.
+        is_new_trigger = request.trigger.kind in ("new", "action")
+        self.skip = result.get("claim") != "granted" if result else not is_new_trigger
         self.resumed = result is not None and result["resumed"]
         self.trigger_change = None
         self.meta = {}
@@ -70,7 +67,7 @@ class BaseTurn:
         self._claim: Claim | None = None
         if result and not self.skip:
             self._claim = Claim(services.connection, result, request.claim_ms)
-            # The reason says how to mend it.
+            # The daemon's reason tells the operator what to do about a read that was not complete.
             if reason := result.get("reason"):
                 status = result["status"]
                 log.warning("the read of %s is %s: %s", self.thread, status, reason["message"])
@@ -142,7 +139,7 @@ class BaseTurn:
         return recall.result(format, call_id, self._search(query) if query else recall.NO_QUERY)
 
     def _search(self, query: str) -> str:
-        """What the model is told. It can still answer after a search that failed."""
+        """The recall tool's text. A failure is not raised, so that the model can still answer."""
         if self._services.outage.is_hanging:
             return recall.FAILED
         try:
@@ -185,28 +182,25 @@ class BaseTurn:
         change = news.get("triggerChange")
         if change in ("edited", "deleted"):
             self.trigger_change = change
-        # An answer that is not posted yet was written without the news.
+        # The model wrote any answer that is still held before it saw the news, so drop it.
         self._recorder.draft.drop_answer()
         return True
 
     def _ask_for_news(self, *, read: bool) -> types.Refreshed:
+        if self._services.outage.is_hanging:
+            return {"changed": False}
+        connection = self._services.connection
         params = {"sessionKey": self._request.session_key, "read": read}
-        # The daemon reads for a refresh as long as it did for the turn's beginning.
-        timeout_ms = self._services.connection.endpoint.limit_ms("turn.begin", self._request.params)
-        outage = self._services.outage
-        patience = Patience(outage)
-        while not outage.is_hanging:
-            try:
-                return self._backlog.refresh(params, timeout_ms)
-            except ThreadmendError as error:
-                # A conflict means a reset, after which this turn's session has no more news.
-                if not isinstance(error, Unavailable) and error.code != "conflict":
-                    raise
-                if not (was_cut_off(error) and patience.is_left()):
-                    log.warning("the turn in %s was not refreshed: %s", self.thread, error)
-                    break
-            time.sleep(REPEAT_PAUSE_SECONDS)
-        return {"changed": False}
+        # The daemon gives a refresh the same deadline as this turn's turn.begin.
+        timeout_ms = connection.endpoint.limit_ms("turn.begin", self._request.params)
+        try:
+            return connection.through_restart(lambda: self._backlog.refresh(params, timeout_ms))
+        except ThreadmendError as error:
+            # A conflict means a reset, after which this turn's session has no more news.
+            if not isinstance(error, Unavailable) and error.code != "conflict":
+                raise
+            log.warning("the turn in %s was not refreshed: %s", self.thread, error)
+            return {"changed": False}
 
     def _end(self, *, has_failed: bool) -> None:
         self._has_ended = True
@@ -214,15 +208,15 @@ class BaseTurn:
             return
         if self._claim:
             self._claim.stop()
-        # A turn that holds the claim may choose silence. Without it, silence settles nothing.
-        is_settled = bool(self._recorder.draft.posts) or not (self.offline or self.lost)
+        # A turn that posted nothing counts as the answer only if it holds the claim.
+        may_count_as_answered = bool(self._recorder.draft.posts) or not (self.offline or self.lost)
         try:
-            if is_settled and not has_failed and not self._is_abandoned:
+            if may_count_as_answered and not has_failed and not self._is_abandoned:
                 self._mark_answered()
             else:
                 self._leave_open()
         finally:
-            # While a write waits, the claim keeps replicas from doing the work again.
+            # Keep the claim while a write waits, so that no replica does the work again.
             if self._claim and not self._backlog.commits:
                 self._claim.release()
 

@@ -41,7 +41,7 @@ export interface Adapter<W> {
   /** Takes what the platform's library returned for a post. */
   readPost(sent: unknown): Post | undefined;
   /** The event as events.push takes it, or nothing if it says nothing about a thread. */
-  readHint(event: unknown): Fields | undefined;
+  readForPush(event: unknown): Fields | undefined;
   /** The id that the platform's library posts to. */
   channelOf(path: string): string;
   /** The fields that send an offline turn's post to this thread. */

@@ -12,7 +12,7 @@ export function rawUser(user: unknown): Fields {
   return { id, username, global_name: globalName, bot };
 }
 
-/** discord.js adds the users and channels that an option names. */
+/** Leaves out the users and channels that discord.js adds to an option. */
 function rawOption(option: unknown): Fields {
   const { name, value, options } = fields(option);
   return { name, value, options: list(options).map(rawOption) };
@@ -46,15 +46,15 @@ function rawAction(given: unknown): Fields {
 }
 
 /** A command with its options, as Discord shows them: `weather city:Bergen`. */
-function typed(option: unknown): string {
+function asTyped(option: unknown): string {
   const { name, value, options } = fields(option);
-  return value === undefined ? [name, ...list(options).map(typed)].join(" ") : `${name}:${value}`;
+  return value === undefined ? [name, ...list(options).map(asTyped)].join(" ") : `${name}:${value}`;
 }
 
 function textOfAction({ type, data, emoji, user_id }: Fields): string | undefined {
   if (user_id) return text(fields(emoji).name);
   if (!isFields(data)) return undefined;
-  if (type === COMMAND) return `/${typed(data)}`;
+  if (type === COMMAND) return `/${asTyped(data)}`;
   return type === COMPONENT ? list(data.values).join(", ") || text(data.custom_id) : undefined;
 }
 

@@ -4,7 +4,7 @@ import { type Fields, fields, text } from "../json.js";
 import type { Adapter, Where } from "./adapter.js";
 import { rawUser, readAction } from "./discord-actions.js";
 
-const HINTS = new Set<unknown>([
+const PUSHED_DISPATCHES = new Set<unknown>([
   "MESSAGE_CREATE",
   "MESSAGE_UPDATE",
   "MESSAGE_DELETE",
@@ -101,9 +101,9 @@ export const discord: Adapter<Where["discord"]> = {
     return id && path ? { id, path, text: text(message.content) } : undefined;
   },
 
-  readHint(given) {
+  readForPush(given) {
     const { t, d } = dispatchOf(given);
-    return HINTS.has(t) ? { t, d } : undefined;
+    return PUSHED_DISPATCHES.has(t) ? { t, d } : undefined;
   },
 
   channelOf: (path) => path,

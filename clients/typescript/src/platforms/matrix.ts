@@ -7,7 +7,7 @@ const REDACTION = "m.room.redaction";
 const TYPES: unknown[] = ["m.room.message", "m.sticker", REDACTION];
 
 /** Nothing, unless the event is about a message and says where it is. */
-function read(given: unknown) {
+function messageEvent(given: unknown) {
   const event = fields(given);
   const room = text(event.room_id);
   const id = text(event.event_id);
@@ -29,7 +29,7 @@ export const matrix: Adapter<Where["matrix"]> = {
   readTrigger(given) {
     const reaction = readReaction(given);
     if (reaction) return reaction;
-    const found = read(given);
+    const found = messageEvent(given);
     if (!found) {
       throw new TypeError(
         "this is no Matrix message or reaction; pass the JSON of an m.room.message or an m.reaction, with `room_id` added",
@@ -57,8 +57,8 @@ export const matrix: Adapter<Where["matrix"]> = {
     return id ? { id } : undefined;
   },
 
-  readHint(given) {
-    return read(given)?.event;
+  readForPush(given) {
+    return messageEvent(given)?.event;
   },
 
   channelOf: (path) => path.split("/$")[0] ?? path,

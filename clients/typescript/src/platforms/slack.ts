@@ -31,7 +31,7 @@ function readClick(event: Fields): Trigger {
   const [container, message] = [fields(event.container), fields(event.message)];
   const channel = text(fields(event.channel).id) ?? text(container.channel_id);
   if (!channel) throw new TypeError("this click is in no conversation, as in a modal or the home tab");
-  // No thread grows under an ephemeral message.
+  // An ephemeral message cannot be a thread's root.
   const ts = container.is_ephemeral ? undefined : (container.message_ts ?? message.ts);
   const path = pathOf(channel, { ts, thread_ts: container.thread_ts ?? message.thread_ts });
   const action = fields(list(event.actions)[0]);
@@ -86,7 +86,7 @@ export const slack: Adapter<Where["slack"]> = {
     return id ? { id, path: channel && pathOf(channel, message), text: text(message.text) } : undefined;
   },
 
-  readHint(given) {
+  readForPush(given) {
     const event = messageEvent(given);
     return event && { type: "event_callback", event };
   },

@@ -36,7 +36,7 @@ class Post:
 
 
 class Adapter(Protocol):
-    """A module of this package."""
+    """The functions that each platform's module in this package has."""
 
     def read_trigger(self, event: Any) -> Trigger:
         """Raises ValueError if the event is neither about a message nor an action with a place."""
@@ -44,7 +44,7 @@ class Adapter(Protocol):
     def read_post(self, sent: Any) -> Post | None:
         """Takes what the platform's library returned for a post."""
 
-    def read_hint(self, event: Any) -> Mapping[str, Any] | None:
+    def read_for_push(self, event: Any) -> Mapping[str, Any] | None:
         """The event as events.push takes it, or None if it says nothing about a thread."""
 
     def channel_of(self, path: str) -> str:

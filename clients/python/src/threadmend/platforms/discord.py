@@ -7,7 +7,7 @@ from typing import Any
 from .base import Post, Trigger
 from .discord_actions import raw_user, read_action
 
-HINTS = (
+PUSHED_DISPATCHES = (
     *("MESSAGE_CREATE", "MESSAGE_UPDATE", "MESSAGE_DELETE", "MESSAGE_DELETE_BULK"),
     *("THREAD_CREATE", "THREAD_UPDATE", "THREAD_DELETE"),
 )
@@ -97,9 +97,13 @@ def read_post(sent: Any) -> Post | None:
     return None
 
 
-def read_hint(event: Any) -> Mapping[str, Any] | None:
+def read_for_push(event: Any) -> Mapping[str, Any] | None:
     dispatch = _dispatch(event)
-    return {"t": dispatch["t"], "d": dispatch.get("d")} if dispatch.get("t") in HINTS else None
+    return (
+        {"t": dispatch["t"], "d": dispatch.get("d")}
+        if dispatch.get("t") in PUSHED_DISPATCHES
+        else None
+    )
 
 
 def channel_of(path: str) -> str:

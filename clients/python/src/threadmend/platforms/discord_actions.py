@@ -64,11 +64,11 @@ def _raw_action(given: Any) -> Any:
             return None
 
 
-def _typed(option: Mapping[str, Any]) -> str:
+def _as_typed(option: Mapping[str, Any]) -> str:
     """A command with its options, as Discord shows them: `weather city:Bergen`."""
     if "value" in option:
         return f"{option['name']}:{option['value']}"
-    return " ".join([option["name"], *map(_typed, option.get("options") or [])])
+    return " ".join([option["name"], *map(_as_typed, option.get("options") or [])])
 
 
 def read_action(given: Any) -> Trigger | None:
@@ -79,7 +79,7 @@ def read_action(given: Any) -> Trigger | None:
         case {"type": kind, "data": Mapping() as data} if kind in (COMMAND, COMPONENT):
             user = ((raw.get("member") or raw).get("user") or {}).get("id", "")
             chosen = ", ".join(data.get("values") or []) or data.get("custom_id", "")
-            text = f"/{_typed(data)}" if kind == COMMAND else chosen
+            text = f"/{_as_typed(data)}" if kind == COMMAND else chosen
         case _:
             return None
     channel = raw.get("channel_id") or (raw.get("channel") or {}).get("id")

@@ -65,7 +65,7 @@ def read_post(sent: Any) -> Post | None:
     return Post(event_id) if event_id else None
 
 
-def read_hint(event: Any) -> Mapping[str, Any] | None:
+def read_for_push(event: Any) -> Mapping[str, Any] | None:
     return event if _is_about_a_message(_fields(event)) else None
 
 

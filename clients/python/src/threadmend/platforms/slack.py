@@ -42,7 +42,7 @@ def _read_action(event: Mapping[str, Any]) -> Trigger | None:
                 raise ValueError("this click is in no conversation, as in a modal or the home tab")
             ts = container.get("message_ts") or message.get("ts")
             on = {
-                # No thread grows under an ephemeral message.
+                # An ephemeral message cannot be a thread's root.
                 "ts": None if container.get("is_ephemeral") else ts,
                 "thread_ts": container.get("thread_ts") or message.get("thread_ts"),
             }
@@ -89,7 +89,7 @@ def read_post(sent: Any) -> Post | None:
     return Post(body["ts"], path, message.get("text"))
 
 
-def read_hint(event: Any) -> Mapping[str, Any] | None:
+def read_for_push(event: Any) -> Mapping[str, Any] | None:
     bare = _message_event(event)
     return bare and {"type": "event_callback", "event": bare}
 
