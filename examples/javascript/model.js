@@ -1,4 +1,5 @@
-// The model of both bots, through the AI SDK, with one tool. Nothing here knows of threadmend.
+// The model of slack-bot.js and discord-bot.js, through the AI SDK, with one tool.
+// Nothing here knows of threadmend.
 import { anthropic } from "@ai-sdk/anthropic";
 import { generateText, stepCountIs, tool } from "ai";
 import { z } from "zod";
@@ -18,7 +19,7 @@ const currentTime = tool({
 export async function askModel(messages) {
   const { text, response } = await generateText({
     model: anthropic("claude-sonnet-5-6"),
-    // The model's thinking counts too.
+    // The limit includes the model's thinking.
     maxOutputTokens: 16000,
     // Caches the prompt, which the next request repeats.
     providerOptions: { anthropic: { cacheControl: { type: "ephemeral" } } },

@@ -42,7 +42,7 @@ async function onDecision(slack) {
       const outcome = slack.action.action_id === "approve" ? await deploy(call.id, call.input) : "The person declined.";
       await turn.add(resultOf(call.id, call.name, outcome));
     }
-    // Also after a late click, because this turn answers all that the person has written since.
+    // Run the model even if no call was pending: this turn also answers the person's new messages.
     await work(turn, slack);
   });
 }
@@ -54,14 +54,14 @@ async function onDecision(slack) {
  */
 async function work(turn, slack) {
   if (turn.offline) {
-    // Nothing would keep a replica from running the same tools.
+    // An offline turn has no claim, so a replica might run the same tools.
     await turn.posted(await slack.client.chat.postMessage({ text: "Please try again soon.", ...turn.where }));
     return;
   }
   /** @type {ModelMessage[]} */
   let steps = [];
   while (true) {
-    if (await turn.refresh({ read: true })) steps = []; // The new conversation has them.
+    if (await turn.refresh({ read: true })) steps = []; // The refreshed conversation includes these steps.
     if (turn.lost || turn.triggerChange === "deleted") return;
     const parts = await streamReply(turn, [...turn.conversation, ...steps], slack);
     const call = parts.find((part) => part.type === "tool-call");

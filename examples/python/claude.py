@@ -27,7 +27,7 @@ def ask_claude(conversation: list[MessageParam]) -> Answer:
     while True:
         reply = client.messages.create(
             model="claude-sonnet-5-6",
-            # The model's thinking counts too.
+            # The limit includes the model's thinking.
             max_tokens=16000,
             # Caches the prompt, which the next request repeats.
             cache_control={"type": "ephemeral"},

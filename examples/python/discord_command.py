@@ -22,7 +22,7 @@ tm = AsyncThreadmend()
 
 @commands.command(description="Asks about this conversation")
 async def ask(interaction: discord.Interaction, question: str) -> None:
-    # Discord allows three seconds for this, and the turn may have to wait for another.
+    # Discord wants a response in three seconds, and the turn may have to wait for an earlier one.
     await interaction.response.defer()
     # Each command waits for a reply of its own, so one turn must not answer two.
     async with tm.turn("discord", interaction, format="openai", up_to_now=False) as turn:

@@ -32,7 +32,7 @@ def on_event(room: nio.MatrixRoom, event: nio.Event) -> None:
 
 
 def is_question(room: nio.MatrixRoom, event: nio.Event) -> bool:
-    # Bots post notices and answer none, or two would answer each other for ever.
+    # Bots post notices. Answering one could make two bots answer each other for ever.
     is_speech = isinstance(event, nio.RoomMessage) and not isinstance(event, nio.RoomMessageNotice)
     if not is_speech or event.sender == client.user_id:
         return False
@@ -77,7 +77,7 @@ def on_done(task: asyncio.Task[Any]) -> None:
 
 
 async def main() -> None:
-    # The first sync is history, so it goes by before there is a callback.
+    # The first sync returns old messages, so the callback is added only after it.
     for request in (client.whoami, client.sync):
         if isinstance(response := await request(), nio.ErrorResponse):
             await client.close()

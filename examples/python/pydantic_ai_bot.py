@@ -67,7 +67,7 @@ def from_openai(conversation: Sequence[Mapping[str, Any]]) -> Iterator[ModelMess
 
 
 def to_openai(message: ModelMessage) -> Iterator[dict[str, Any]]:
-    """Gives a response that calls tools, or the results of such calls."""
+    """Converts tool calls and their results, and leaves all other messages out."""
     if isinstance(message, ModelRequest):
         for part in message.parts:
             if isinstance(part, ToolReturnPart):
@@ -97,7 +97,7 @@ async def on_message(event: dict[str, Any], say: AsyncSay) -> None:
         if turn.skip:
             return
         async with agent.iter(message_history=list(from_openai(turn.conversation))) as run:
-            # A node comes before it is run, so each call is on disk before its tool starts.
+            # Each node is yielded before it runs, so a call is on disk before its tool starts.
             async for node in run:
                 if Agent.is_call_tools_node(node):
                     await turn.add(*to_openai(node.model_response))

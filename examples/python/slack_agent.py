@@ -49,20 +49,20 @@ def on_decision(ack: Ack, body: dict[str, Any], context: BoltContext) -> None:
                 is_approved = button["action_id"] == "approve"
                 outcome = deploy(call["id"], call["input"]) if is_approved else DECLINED
                 turn.add(result_of(call["id"], outcome))
-        # Also after a late click, because this turn answers all that the person has written since.
+        # Go on even if no call was pending: this turn also answers the person's new messages.
         work(turn, context)
 
 
 def work(turn: Turn, context: BoltContext) -> None:
     """Runs tools until the model answers, and listens to the thread before and after each."""
     if turn.offline:
-        # Nothing would keep a replica from running the same tools.
+        # An offline turn has no claim, so a replica might run the same tools.
         turn.posted(context.client.chat_postMessage(text="Please try again soon.", **turn.where))
         return
     steps: list[MessageParam] = []
     while True:
         if turn.refresh(read=True):
-            steps = []  # The new conversation has them.
+            steps = []  # The refreshed conversation includes these steps.
         if turn.lost or turn.trigger_change == "deleted":
             return
         reply = stream_reply(turn, turn.conversation + steps, context)

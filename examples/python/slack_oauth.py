@@ -37,7 +37,7 @@ class Installations(FileInstallationStore):
         self.delivered: dict[str, str] = {}
 
     def save_bot(self, bot: Bot) -> None:
-        # Bolt's copy comes first, because a refresh token works only once.
+        # Save Bolt's copy first: a refresh token works only once, so the new one must not be lost.
         super().save_bot(bot)
         self.deliver(account_name(bot.enterprise_id, bot.team_id), bot.bot_token)
 

@@ -1,5 +1,5 @@
 // Tells which of the messages that OpenClaw received have reached its transcript.
-// It can also drop one or take it as a command, and its transcript has no platform ids, so the words must show it.
+// OpenClaw may drop a message or take it as a command. Its transcript has no platform ids, so we look for the text.
 
 /** @import { Arrival, Prompt, PromptMessage } from "./types.js" */
 

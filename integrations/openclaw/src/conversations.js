@@ -6,12 +6,12 @@ import { IDS } from "./names.js";
 export const MAX_CONVERSATIONS = 10_000;
 export const MAX_ARRIVALS = 20;
 
-// OpenClaw 2026.9 gives message hooks and prompt hooks to separate instances of a plugin, so the process holds this.
+// The map is global, because OpenClaw 2026.9 gives message hooks and prompt hooks to separate instances of a plugin.
 const SLOT = Symbol.for("threadmend.conversations");
 const shared = /** @type {{ [SLOT]?: Map<string, Conversation> }} */ (globalThis);
 shared[SLOT] ??= new Map();
 
-/** The longest quiet first. */
+/** In the order of their newest messages, so the first is the one to forget when there are too many. */
 export const conversations = shared[SLOT];
 
 /**
@@ -30,7 +30,7 @@ export function remember(place, arrival) {
 }
 
 /**
- * The conversations of one OpenClaw session, the longest quiet first. By default all DMs are in one session.
+ * The conversations of one OpenClaw session, the most recently active last. By default all DMs are in one session.
  * @param {string | undefined} key
  */
 export function conversationsUnder(key) {
@@ -39,7 +39,7 @@ export function conversationsUnder(key) {
 
 /**
  * Finds the conversation that a run answers, and learns a DM's channel from the run.
- * Runs wait in a queue, so the session's newest message may be someone else's and proves nothing.
+ * The session's newest message does not tell which DM that is: runs wait in a queue, and others write meanwhile.
  * @param {RunContext} run
  */
 export function conversationOf(run) {

@@ -7,15 +7,15 @@ import { IDS, isChannelKey, namesOf, placeOf, sessionKeyOf } from "./names.js";
 /** @import { Call, Conversation, Hooks, Settings } from "./types.js" */
 
 const DEFAULT_TIMEOUT_MS = 4000;
-// The daemon gives up on the platform first, so that what it holds still arrives in time.
+// The daemon may wait this share of the timeout for the platform, and needs the rest to answer from what it has stored.
 const PLATFORM_SHARE = 0.75;
 
 // Tells the daemon that OpenClaw's transcript has the messages which a commit names, so that search finds them once.
 const META = { host: "openclaw" };
 
-// Someone asked for a clean slate.
+// OpenClaw's reasons for a session's end that someone asked for.
 const DELIBERATE_ENDS = ["new", "reset", "deleted"];
-// The model lost the conversation unasked.
+// Its reasons for an end that nobody asked for.
 const EXPIRIES = ["idle", "daily"];
 
 /**
@@ -38,7 +38,7 @@ export function createHooks(call, { timeoutMs = DEFAULT_TIMEOUT_MS, maxChars }, 
         await conversation?.writes;
         await send(signal);
       } catch (error) {
-        // The reset of a session that threadmend never had.
+        // A reset by key alone may name a session that threadmend never had, and then nothing is lost.
         if (!conversation && error instanceof CallError && error.code === "not_found") return;
         warn(`${loss}: ${describe(error)}`);
       }
@@ -82,7 +82,7 @@ export function createHooks(call, { timeoutMs = DEFAULT_TIMEOUT_MS, maxChars }, 
         const seen = earlier.length > 0 ? idsInPrompt(earlier, prompt) : [];
         await sendReset(conversation);
         await conversation.writes;
-        // OpenClaw drops prepended context after one turn, hence `resend`.
+        // `resend` is needed because OpenClaw drops prepended context after one turn.
         const params = { ...names, trigger, exclude: seen, deadlineMs, maxChars };
         const batch = await call("turn.begin", { ...params, resend: true }, signal);
         conversation.turn = { runId: run.runId, batch, trigger, seen };
@@ -128,7 +128,7 @@ export function createHooks(call, { timeoutMs = DEFAULT_TIMEOUT_MS, maxChars }, 
 }
 
 /**
- * How our session starts again when OpenClaw's has ended, if it does.
+ * The parameters for resetting our session after OpenClaw's has ended, or nothing if ours is to go on.
  * @param {Conversation} conversation
  * @param {boolean} isDeliberate
  */
@@ -136,7 +136,7 @@ function resetOf({ newest, answered, isThread }, isDeliberate) {
   if (isDeliberate) return { after: newest };
   // A thread is about one thing, so the model is shown all of it again.
   if (isThread) return {};
-  // In a DM or a channel that would bring back old requests, without their answers.
+  // Showing all of a DM or a channel again would bring back old requests without their answers.
   return answered ? { after: answered } : undefined;
 }
 

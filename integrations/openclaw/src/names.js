@@ -2,7 +2,7 @@
 
 /** @import { MessageContext, Place, Received } from "./types.js" */
 
-/** The forms of each platform's ids. OpenClaw gives other kinds in the same fields, as for a slash command. */
+/** What each platform's ids look like. OpenClaw also puts other ids in these fields, such as a slash command's. */
 export const IDS = {
   slack: { message: /^\d+\.\d+$/, dmChannel: /^D[A-Z0-9]+$/ },
   discord: { message: /^\d+$/, dmChannel: /^\d+$/ },
@@ -10,7 +10,7 @@ export const IDS = {
 
 /**
  * Where a message was posted, if the plugin serves that place: a DM, or a thread or channel that has an OpenClaw
- * session to itself. For a DM this hook names the person and not the channel.
+ * session to itself. For a DM, `message_received` names the person and not the channel.
  * @param {Received} event
  * @param {MessageContext} context
  * @returns {Place | undefined}
@@ -52,7 +52,7 @@ export function namesOf({ key, platform, account, channel, root, person }) {
 }
 
 /**
- * Under OpenClaw's own key, our session would hide OpenClaw's from `chat.history`.
+ * Our key has a prefix, because a session of ours under OpenClaw's own key would hide OpenClaw's from `chat.history`.
  * @param {string} openclawKey
  */
 export function sessionKeyOf(openclawKey) {

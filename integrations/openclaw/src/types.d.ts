@@ -74,7 +74,7 @@ export interface Place {
   key: string;
   platform: "slack" | "discord";
   account: string;
-  /** A DM's is unknown until a run names it. */
+  /** The channel's id. For a DM it is unknown until a run names it. */
   channel?: string;
   /** The root of a Slack thread. */
   root?: string;
@@ -101,7 +101,7 @@ export interface Conversation extends Place {
   turn?: { runId?: string; batch: Batch; trigger: string; seen: string[] };
   /** A reset that the daemon has not been told of yet. */
   dueReset?: { after?: string };
-  /** OpenClaw does not wait for commits and resets, so the next turn does. */
+  /** The commits and resets under way. OpenClaw does not await them, so the next turn must. */
   writes?: Promise<void>;
 }
 
