@@ -118,8 +118,26 @@ impl Error {
         Self::internal(format!("cannot {verb} {}: {error}{cure}", path.display())).caused_by(error)
     }
 
+    /// Whether the system or the database failed, so that the same call may work later.
+    pub(crate) fn may_pass(&self) -> bool {
+        self.source.as_deref().is_some_and(|source| {
+            source.is::<sqlx::Error>() || source.downcast_ref().is_some_and(may_pass)
+        })
+    }
+
     pub(crate) fn to_json(&self) -> serde_json::Value {
         serde_json::json!({ "error": self })
+    }
+}
+
+/// False if the file itself is at fault: its content, its kind or its permissions.
+pub(crate) fn may_pass(error: &io::Error) -> bool {
+    match error.kind() {
+        io::ErrorKind::PermissionDenied | io::ErrorKind::IsADirectory => false,
+        _ => {
+            let inner = error.get_ref().and_then(|inner| inner.downcast_ref());
+            error.raw_os_error().is_some() || inner.is_some_and(Error::may_pass)
+        }
     }
 }
 
@@ -137,6 +155,15 @@ impl<T> IoContext<T> for io::Result<T> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn trouble_of_the_system_or_the_database_may_pass_and_a_files_own_does_not() {
+        let passes = |error| Error::io("read", Path::new("a"), error).may_pass();
+        let of_database = io::Error::other(Error::unexpected(sqlx::Error::PoolTimedOut));
+        assert!(passes(of_database) && passes(io::Error::from_raw_os_error(libc::EMFILE)));
+        assert!(!passes(io::Error::from_raw_os_error(libc::EACCES)));
+        assert!(!passes(io::Error::other("it is empty")));
+    }
 
     #[test]
     fn an_error_keeps_what_the_system_reported() {

@@ -178,11 +178,11 @@ impl Files {
             .collect())
     }
 
-    /// Gives whether the file was there. The caller holds the lock.
-    pub fn remove(&self, hash: &str) -> Result<bool> {
-        let was_there = self.shelf.stamp(&item_of(hash))?.is_some();
-        self.shelf.remove(&item_of(hash))?;
-        self.shelf.remove(&withdrawal_of(hash))?;
+    /// Gives whether the file was there.
+    pub fn remove(locked: &ItemLock, hash: &str) -> Result<bool> {
+        let was_there = locked.stamp(&item_of(hash))?.is_some();
+        locked.remove(&item_of(hash))?;
+        locked.remove(&withdrawal_of(hash))?;
         Ok(was_there)
     }
 

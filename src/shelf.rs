@@ -12,8 +12,9 @@ use crate::{
     error::{IoContext, Result},
 };
 
-/// The lock lasts until this is dropped, or its process ends.
-pub type ItemLock = Box<dyn Send + Sync>;
+/// The lock lasts until this is dropped, or its process ends. A database also takes it from a
+/// process that stands still. So write through the lock, which then refuses the write.
+pub type ItemLock = Box<dyn Shelf>;
 
 pub trait Shelf: Send + Sync {
     /// What errors call the item.
@@ -68,13 +69,22 @@ pub trait Shelf: Send + Sync {
 
 pub struct FolderShelf {
     data_dir: PathBuf,
+    _lock: Option<File>,
 }
 
 impl FolderShelf {
     pub fn new(data_dir: &Path) -> Self {
         Self {
             data_dir: data_dir.to_owned(),
+            _lock: None,
         }
+    }
+
+    fn holding(&self, lock: File) -> ItemLock {
+        Box::new(Self {
+            data_dir: self.data_dir.clone(),
+            _lock: Some(lock),
+        })
     }
 
     fn file(&self, name: &str) -> Result<Option<File>> {
@@ -128,7 +138,7 @@ impl Shelf for FolderShelf {
         if is_new {
             disk::sync_folder(disk::parent(&path))?;
         }
-        Ok(Box::new(lock))
+        Ok(self.holding(lock))
     }
 
     fn try_lock(&self, name: &str) -> Result<Option<ItemLock>> {
@@ -136,7 +146,7 @@ impl Shelf for FolderShelf {
             return Ok(None);
         };
         match file.try_lock() {
-            Ok(()) => Ok(Some(Box::new(file))),
+            Ok(()) => Ok(Some(self.holding(file))),
             Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(error)) => Err(error).cannot("lock", &self.path_of(name)),
         }

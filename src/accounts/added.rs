@@ -39,7 +39,8 @@ impl AddedAccounts {
         self.shelf.lock("accounts.lock")
     }
 
-    /// A file that cannot be read fails only its own account.
+    /// A damaged file fails only its own account. A passing fault fails the call, or its account
+    /// would stay closed until the next write.
     pub fn read_all(&self) -> Result<Vec<(Name, Result<AddedAccount>)>> {
         let name_of = |file_name: &str| {
             let (platform, account) = file_name.strip_suffix(".json")?.split_once('@')?;
@@ -53,7 +54,11 @@ impl AddedAccounts {
             .names_in("accounts")?
             .into_iter()
             .filter_map(|file_name| name_of(&file_name));
-        Ok(names.map(|name| (name.clone(), self.read(&name))).collect())
+        let read = |name: Name| match self.read(&name) {
+            Err(error) if error.may_pass() => Err(error),
+            account => Ok((name, account)),
+        };
+        names.map(read).collect()
     }
 
     fn read(&self, name: &Name) -> Result<AddedAccount> {
@@ -70,20 +75,19 @@ impl AddedAccounts {
 
     /// None removes the account. It gives the new version.
     pub fn write(
-        &self,
-        _: &ItemLock,
+        locked: &ItemLock,
         name: &Name,
         account: Option<&AddedAccount>,
     ) -> Result<AccountsVersion> {
         // The version goes first, so that no change can be left without one.
         let version = uuid::Uuid::new_v4().simple().to_string().into_bytes();
-        self.shelf.put(VERSION, &version)?;
+        locked.put(VERSION, &version)?;
         match account {
-            Some(account) => self.shelf.put(
+            Some(account) => locked.put(
                 &item_of(name),
                 &serde_json::to_vec(account).map_err(Error::unexpected)?,
             )?,
-            None => self.shelf.remove(&item_of(name))?,
+            None => locked.remove(&item_of(name))?,
         }
         Ok(version)
     }

@@ -210,7 +210,7 @@ impl Accounts {
                 "there is no account {name}; accounts.list shows them"
             )));
         }
-        basis.version = self.added.write(&lock, name, added.as_ref())?;
+        basis.version = AddedAccounts::write(&lock, name, added.as_ref())?;
         match added.zip(account) {
             Some((added, account)) => {
                 basis.added.insert(name.clone(), Ok(added));

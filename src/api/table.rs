@@ -161,6 +161,12 @@ impl Method {
             })
     }
 
+    /// Whether a call is to stop when its caller hangs up. A begin that went on would take a claim
+    /// which nobody uses, perhaps from the caller's own repeat.
+    pub fn ends_with_its_caller(&self) -> bool {
+        self.name == "turn.begin"
+    }
+
     pub async fn call(
         &self,
         threadmend: &Threadmend,

@@ -71,10 +71,11 @@ pub fn copy(
         .num_threads(COPIES_AT_ONCE)
         .build()
         .map_err(Error::unexpected)?;
-    let mut done = HashSet::new();
+    let (mut done, mut listed) = (HashSet::new(), HashSet::new());
     for _ in 0..MOST_PASSES {
         from.catch_up()?;
         let mut due = contents(from)?;
+        listed = due.iter().cloned().collect();
         due.retain(|name| !done.contains(name));
         let bytes = size_of(source, &due)?;
         let copy_one =
@@ -88,9 +89,10 @@ pub fn copy(
     // The marks are copied again, since an erasure may have changed them during the copy.
     for name in named_in(source, "erased")? {
         copy_item(source, target, &name)?;
+        listed.insert(name);
     }
-    let current: HashSet<String> = contents(from)?.into_iter().collect();
-    for gone in contents(to)?.iter().filter(|name| !current.contains(*name)) {
+    // A newer listing would lack a transcript that was archived since, and whose archive is not here.
+    for gone in contents(to)?.iter().filter(|name| !listed.contains(*name)) {
         target.remove(gone)?;
     }
     for token in TOKENS {

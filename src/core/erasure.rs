@@ -70,12 +70,18 @@ impl Marks {
 
     /// Whether a mark was made while the clock was ahead. It would hide what is yet to be posted.
     pub fn reach_into_future(&self, now: Millis) -> bool {
-        let mut limits = self.people.values().chain(&self.expired_before);
-        now > EARLIEST_NOW && limits.any(|&limit| limit > now + CLOCK_TOLERANCE)
+        now > EARLIEST_NOW && {
+            let is_future = |limit: Millis| limit > now + CLOCK_TOLERANCE;
+            let can_move = |(hash, until): (&String, &Millis)| {
+                is_future(*until) && self.newest_found.get(hash) != Some(until)
+            };
+            self.people.iter().any(can_move) || self.expired_before.is_some_and(is_future)
+        }
     }
 
-    /// Moves each mark that reaches into the future back to now, or to the newest message that it
-    /// is known to have erased.
+    /// Moves each mark that reaches into the future back to the newest message that it is known to
+    /// have erased, or else to now. That message stays covered, since it may be today's clock that
+    /// is behind.
     pub fn take_back_to(&mut self, now: Millis) {
         let is_future = |limit: Millis| limit > now + CLOCK_TOLERANCE;
         for (hash, until) in self
@@ -83,10 +89,7 @@ impl Marks {
             .iter_mut()
             .filter(|(_, until)| is_future(**until))
         {
-            *until = self
-                .newest_found
-                .get(hash)
-                .map_or(now, |&newest| newest.min(now));
+            *until = self.newest_found.get(hash).copied().unwrap_or(now);
         }
         if self.expired_before.is_some_and(is_future) {
             self.expired_before = Some(now);
@@ -154,9 +157,10 @@ mod tests {
     use super::*;
     use crate::core::testing::rules;
 
+    const DAY: Millis = 86_400_000;
+
     #[test]
     fn a_mark_that_a_clock_a_year_ahead_has_made_covers_only_what_it_erased() {
-        const DAY: Millis = 86_400_000;
         let (thread, now) = (rules().thread, EARLIEST_NOW + 100 * DAY);
         let mut marks = Marks::default();
         marks.add_person(thread.platform(), None, "ada", now + 365 * DAY);
@@ -170,5 +174,17 @@ mod tests {
         let erasures = Erasures::new(Arc::new(marks), None);
         let covers = |days_ago| erasures.covers(thread, "ada", now - days_ago * DAY);
         assert_eq!([2, 1].map(covers), [true, false]);
+    }
+
+    #[test]
+    fn a_clock_that_is_behind_uncovers_no_erased_message() {
+        let (thread, now) = (rules().thread, EARLIEST_NOW + 100 * DAY);
+        let mut marks = Marks::default();
+        marks.add_person(thread.platform(), None, "ada", now);
+        marks.note_newest_of(thread.platform(), None, "ada", now - DAY);
+
+        marks.take_back_to(now - 7 * DAY);
+        assert!(!marks.reach_into_future(now - 7 * DAY));
+        assert!(Erasures::new(Arc::new(marks), None).covers(thread, "ada", now - DAY));
     }
 }

@@ -144,15 +144,17 @@ impl Merger<'_> {
         .verdict(post, author)
     }
 
+    /// The stored message, unless it has been edited, deleted or erased since `post` was fetched.
+    pub fn stored_as(&self, post: &Post) -> Option<&MessageState> {
+        let stored = self.state.stored(&post.id)?;
+        let is_same = stored.fetched()?.source == Some(post.source);
+        (is_same && !stored.is_deleted() && !stored.is_unconfirmed).then_some(stored)
+    }
+
     /// The entry that fills in a message's files, unless it has changed since `post` was fetched.
     pub fn completion(&self, post: &Post) -> Option<Entry> {
-        let stored = self
-            .state
-            .stored(&post.id)
-            .filter(|stored| !stored.is_deleted() && !stored.is_unconfirmed)?;
-        let known = stored
-            .fetched()
-            .filter(|known| known.source == Some(post.source))?;
+        let stored = self.stored_as(post)?;
+        let known = stored.fetched()?;
         let mut rendition = self.render(post);
         rendition.meta.fetched_at = stored.fetched_at;
         let fetched = Fetched::from(&rendition.meta);

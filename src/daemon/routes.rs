@@ -13,7 +13,10 @@ use axum::{
 };
 use bytes::BufMut;
 use futures::StreamExt;
-use tokio_util::io::{ReaderStream, SyncIoBridge};
+use tokio_util::{
+    io::{ReaderStream, SyncIoBridge},
+    task::AbortOnDropHandle,
+};
 
 use super::events;
 use crate::{
@@ -158,9 +161,13 @@ async fn passed_on(
 async fn answer(threadmend: Threadmend, method: &'static Method, body: Body) -> Result<Response> {
     let body = read_body(body, MAX_PARAMS_BYTES).await?;
     let params = blocking_if_large(body.len(), move || api::Params::parse(&body)).await?;
-    // In a task, so that a client that hangs up cannot stop a call halfway.
+    // In a task, so that a client that hangs up cannot stop a write halfway.
     let call = tokio::spawn(async move { method.call(&threadmend, params).await });
-    let result = call.await.map_err(Error::unexpected)??;
+    let outcome = match method.ends_with_its_caller() {
+        true => AbortOnDropHandle::new(call).await,
+        false => call.await,
+    };
+    let result = outcome.map_err(Error::unexpected)??;
     let json = blocking(move || body_of(result)).await?;
     Ok(([(header::CONTENT_TYPE, "application/json")], json).into_response())
 }

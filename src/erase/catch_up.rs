@@ -84,10 +84,11 @@ impl Eraser {
             Some(only) => ThreadList::of(only),
             None => self.threads(|_| true)?,
         };
-        // A failed sweep does not fail the reading, so that one damaged transcript does not hide
-        // all others.
         match self.sweep(&policy, Some(ErasureJob::new(self)), &list, &|_, _| {}) {
             Ok(_) => self.caught_up.add(&circumstances, thread),
+            // On a full disk, say, the reading would show what is still to be erased.
+            Err(error) if error.may_pass() => return Err(error),
+            // A damaged transcript shows nothing, and must not hide all others.
             Err(error) => {
                 tracing::warn!("earlier erasures could not be applied everywhere: {error}")
             }

@@ -8,7 +8,7 @@ use super::{Eraser, scan::ListedTranscript};
 use crate::{
     core::{SessionKey, time::Millis},
     error::{Error, Result},
-    files::hashes_in,
+    files::{Files, hashes_in},
     shelf::ItemLock,
     transcript::{FileName, Locked, SessionFile, Store},
 };
@@ -174,11 +174,11 @@ impl<'a> ErasureJob<'a> {
         }
         // Downloads wait for the lock, so under it only what has changed meanwhile is scanned.
         scan(&mut unused)?;
-        let _lock = files.lock()?;
+        let locked = files.lock()?;
         scan(&mut unused)?;
         unused
             .iter()
-            .map(|hash| files.remove(hash).map(usize::from))
+            .map(|hash| Files::remove(&locked, hash).map(usize::from))
             .sum()
     }
 }

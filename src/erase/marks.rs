@@ -74,10 +74,10 @@ impl MarksFile {
     }
 
     pub fn change(&self, change: impl FnOnce(&mut Marks)) -> Result<()> {
-        let _lock = self.shelf.lock("erased/marks.lock")?;
+        let locked = self.shelf.lock("erased/marks.lock")?;
         let mut marks = self.read()?;
         change(&mut marks);
-        self.shelf.put(
+        locked.put(
             MARKS,
             &serde_json::to_vec_pretty(&marks).map_err(Error::unexpected)?,
         )?;

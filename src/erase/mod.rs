@@ -147,7 +147,7 @@ impl Eraser {
         if let Some(newest) = erasure.newest_by_erased.filter(|_| !is_dry_run) {
             let account = person.account.as_deref();
             self.marks.change(|marks| {
-                marks.note_newest_of(person.platform, account, &person.id, newest)
+                marks.note_newest_of(person.platform, account, &person.id, newest.min(now))
             })?;
         }
         Ok(erasure)

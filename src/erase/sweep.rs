@@ -92,6 +92,8 @@ impl Eraser {
                     Ok(row) => {
                         rows.extend(Some(row).filter(|&row| !policy.is_new && Some(row) != earlier))
                     }
+                    // A fault that may pass has left readable text behind, so it is the one to tell.
+                    Err(error) if error.may_pass() => outcome = Err(error),
                     Err(error) => outcome = outcome.and(Err(error)),
                 }
             }

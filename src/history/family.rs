@@ -11,6 +11,7 @@ use serde_json::Value;
 
 use super::{Agent, Home, Library, Location, Scope, StoreKind, TranscriptFile, lineage};
 use crate::{
+    blocking::map_on_threads,
     core::{
         SessionKey, ThreadRef,
         time::{self, Millis},
@@ -133,11 +134,8 @@ impl Library {
         match agent.store {
             StoreKind::Threadmend => self.store_of(&agent.id).catalog(|catalog| {
                 let families: Vec<_> = catalog.families().collect();
-                families
-                    .into_par_iter()
-                    .with_min_len(1024)
-                    .filter_map(|files| Family::ours(agent, files))
-                    .collect()
+                let ours = map_on_threads(&families, 1024, |files| Family::ours(agent, files));
+                ours.into_iter().flatten().collect()
             }),
             StoreKind::Openclaw => self.openclaw_families(agent, None),
         }

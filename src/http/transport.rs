@@ -176,8 +176,8 @@ impl Transport {
     }
 
     pub fn update_metrics(&self) {
-        let limit = self.account.requests_per_minute.get();
         for (lane, usage) in self.usage() {
+            let limit = self.account.limit_of(lane).get();
             self.shared.metrics.set_quota_use(
                 &self.label,
                 lane,

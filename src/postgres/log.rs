@@ -320,7 +320,7 @@ impl KeyLock for PostgresKeyLock<'_> {
     }
 
     fn memo(&self) -> Result<Option<Vec<u8>>> {
-        PostgresShelf(self.log.files.clone()).get(&self.memo)
+        PostgresShelf::new(self.log.files.clone()).get(&self.memo)
     }
 
     fn set_memo(&self, memo: Option<&[u8]>) -> Result<()> {

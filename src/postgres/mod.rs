@@ -69,7 +69,7 @@ impl Storage for PostgresStore {
     }
 
     fn shelf(&self) -> Arc<dyn Shelf> {
-        Arc::new(shelf::PostgresShelf(self.files.clone()))
+        Arc::new(shelf::PostgresShelf::new(self.files.clone()))
     }
 
     fn board(&self) -> Box<dyn Board> {

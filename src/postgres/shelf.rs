@@ -21,7 +21,24 @@ const LONGEST_LOCK_WAIT: Duration = Duration::from_mins(10);
 /// dropped.
 const SHORTEST_LOCK_WAIT: Duration = Duration::from_millis(50);
 
-pub struct PostgresShelf(pub Arc<FileTable>);
+pub struct PostgresShelf {
+    files: Arc<FileTable>,
+    /// With a lock, each write fails once that is lost.
+    lock: Option<DatabaseLock>,
+}
+
+impl PostgresShelf {
+    pub fn new(files: Arc<FileTable>) -> Self {
+        Self { files, lock: None }
+    }
+
+    fn holding(&self, lock: DatabaseLock) -> ItemLock {
+        Box::new(Self {
+            files: self.files.clone(),
+            lock: Some(lock),
+        })
+    }
+}
 
 pub fn path_of(name: &str) -> PathBuf {
     format!("postgres:{name}").into()
@@ -34,12 +51,15 @@ impl Shelf for PostgresShelf {
 
     fn open(&self, name: &str) -> Result<Option<Box<dyn Read + Send>>> {
         let reader = |file| ChunkReader {
-            files: self.0.clone(),
+            files: self.files.clone(),
             file,
             fetched: 0,
             chunks: Cursor::default(),
         };
-        Ok(self.0.find(name)?.map(|file| Box::new(reader(file)) as _))
+        Ok(self
+            .files
+            .find(name)?
+            .map(|file| Box::new(reader(file)) as _))
     }
 
     fn get(&self, name: &str) -> Result<Option<Vec<u8>>> {
@@ -58,23 +78,23 @@ impl Shelf for PostgresShelf {
     }
 
     fn stamp(&self, name: &str) -> Result<Option<Stamp>> {
-        Ok(self.0.listing()?.get(name).map(FileRow::stamp))
+        Ok(self.files.listing()?.get(name).map(FileRow::stamp))
     }
 
     fn put_from(&self, name: &str, content: &mut dyn Read) -> Result<()> {
-        let mut writing = Writing::begin(&self.0, None)?;
+        let mut writing = Writing::begin(&self.files, self.lock.as_ref())?;
         writing.put(name, content)?;
         writing.commit()
     }
 
     fn remove(&self, name: &str) -> Result<()> {
-        let mut writing = Writing::begin(&self.0, None)?;
+        let mut writing = Writing::begin(&self.files, self.lock.as_ref())?;
         writing.remove(name)?;
         writing.commit()
     }
 
     fn names_in(&self, folder: &str) -> Result<Vec<String>> {
-        let (listing, start) = (self.0.listing()?, format!("{folder}/"));
+        let (listing, start) = (self.files.listing()?, format!("{folder}/"));
         let names = listing.starting_with(&start).map(|(name, _)| name);
         Ok(names
             .filter(|name| !name.contains('/'))
@@ -83,7 +103,7 @@ impl Shelf for PostgresShelf {
     }
 
     fn lock(&self, name: &str) -> Result<ItemLock> {
-        let lock = DatabaseLock::take(&self.0, name, PoolUse::OtherLocks, LONGEST_LOCK_WAIT)?;
+        let lock = DatabaseLock::take(&self.files, name, PoolUse::OtherLocks, LONGEST_LOCK_WAIT)?;
         let stuck = || {
             Error::internal(format!(
                 "another process keeps the lock {name}; end it if it is stuck"
@@ -93,14 +113,14 @@ impl Shelf for PostgresShelf {
         if self.stamp(name)?.is_none() {
             self.put(name, b"")?;
         }
-        Ok(Box::new(lock))
+        Ok(self.holding(lock))
     }
 
     fn try_lock(&self, name: &str) -> Result<Option<ItemLock>> {
-        let lock = DatabaseLock::take(&self.0, name, PoolUse::OtherLocks, SHORTEST_LOCK_WAIT)?;
+        let lock = DatabaseLock::take(&self.files, name, PoolUse::OtherLocks, SHORTEST_LOCK_WAIT)?;
         Ok(lock
             .zip(self.stamp(name)?)
-            .map(|(lock, _)| Box::new(lock) as _))
+            .map(|(lock, _)| self.holding(lock)))
     }
 }
 

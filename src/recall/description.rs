@@ -65,9 +65,7 @@ impl Recall {
         words: &[String],
         scope: &Scope,
     ) -> Result<HashMap<String, TranscriptTraits>> {
-        let (sources, snapshot) =
-            rayon::join(|| self.library.sources(scope), || self.index.snapshot());
-        let sources = sources?;
+        let (sources, snapshot) = self.sources_and_snapshot(scope)?;
         let terms = |word: &String| {
             let word = word
                 .strip_prefix('@')

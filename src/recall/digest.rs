@@ -86,6 +86,7 @@ pub fn digest(
     try_digest(location, prefilter, is_withdrawn, visit).unwrap_or_else(|error| Summary {
         warning: Some(format!("skipped a file: {error}")),
         is_provisional: error.raw_os_error().is_some()
+            || crate::error::may_pass(&error)
             || matches!(location, Location::Window { .. }),
         ..Summary::default()
     })

@@ -35,11 +35,7 @@ pub struct Listed {
 
 impl Recall {
     pub fn list(&self, query: &Query) -> Result<Listing> {
-        let (sources, snapshot) = rayon::join(
-            || self.library.sources(&query.scope),
-            || self.index.snapshot(),
-        );
-        let sources = sources?;
+        let (sources, snapshot) = self.sources_and_snapshot(&query.scope)?;
         let mut subjects = self.subjects(&sources, &snapshot, |source, _| {
             Some(read(source, None, |_, _| false))
         });

@@ -37,10 +37,12 @@ pub use show::Shown;
 pub use when::{Period, When};
 
 use crate::{
+    blocking::joined,
     config::Config,
     error::Result,
-    history::{Library, Scope},
+    history::{Library, Scope, TranscriptFile},
 };
+use snapshot::Snapshot;
 
 /// Below this, reading the transcripts is about as quick as the index.
 const WORTH_INDEXING: u64 = 16 << 20;
@@ -92,6 +94,15 @@ impl Recall {
                 session_files,
             })
             .collect())
+    }
+
+    /// Gets both at once. The listing stays off rayon's threads, because it may first have to erase,
+    /// which waits for locks.
+    fn sources_and_snapshot(&self, scope: &Scope) -> Result<(Vec<TranscriptFile>, Snapshot)> {
+        std::thread::scope(|threads| {
+            let snapshot = threads.spawn(|| self.index.snapshot());
+            Ok((self.library.sources(scope)?, joined(snapshot)))
+        })
     }
 
     pub fn update_index(&self) -> Result<Indexed> {

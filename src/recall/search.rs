@@ -345,11 +345,7 @@ impl Recall {
         query: &Query,
         take: impl for<'s> FnOnce(&Search, &'s [SearchedTranscript<'s>]) -> T,
     ) -> Result<T> {
-        let (sources, snapshot) = rayon::join(
-            || self.library.sources(&query.scope),
-            || self.index.snapshot(),
-        );
-        let mut sources = sources?;
+        let (mut sources, snapshot) = self.sources_and_snapshot(&query.scope)?;
         if let Some(key) = &wanted.session {
             let locations = self.library.transcripts_of(key, &query.scope)?;
             sources.retain(|source| locations.contains(&source.location));

@@ -71,13 +71,18 @@ pub async fn record(
         .blocking(|this| this.parts.eraser.erasures())
         .await?;
     let is_erased = |post: &mut Post| erasures.covers(&whole.thread, post.sender.id(), post.time);
-    let erased: HashSet<MessageId> = whole
-        .posts
-        .extract_if(.., is_erased)
-        .map(|post| post.id)
-        .collect();
+    let erased: Vec<Post> = whole.posts.extract_if(.., is_erased).collect();
+    let mut names = source.known_names();
+    let authors: HashSet<&str> = whole.posts.iter().map(|post| post.sender.id()).collect();
+    for post in erased
+        .iter()
+        .filter(|post| !authors.contains(post.sender.id()))
+    {
+        names.remove(post.sender.id());
+    }
+    let erased: HashSet<MessageId> = erased.into_iter().map(|post| post.id).collect();
     let identity = source.identity(&cx).await.map_err(unread)?;
-    let mut recording = json!({ "threadmendRecording": FORMAT, "thread": whole.thread, "self": identity.ids, "names": source.known_names() });
+    let mut recording = json!({ "threadmendRecording": FORMAT, "thread": whole.thread, "self": identity.ids, "names": names });
     if let Some(conversation) = whole
         .conversation
         .filter(|conversation| !conversation.details.is_null())

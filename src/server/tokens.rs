@@ -101,12 +101,12 @@ fn kept(shelf: &dyn Shelf, item: &str) -> Result<Option<SecretString>> {
 
 fn kept_or_new(shelf: &dyn Shelf, variable: &str, item: &str) -> Result<SecretString> {
     // Daemons that start at once must agree.
-    let _lock = shelf.lock("tokens.lock")?;
+    let locked = shelf.lock("tokens.lock")?;
     if let Some(token) = kept(shelf, item)? {
         return Ok(token);
     }
     let token = new_secret();
-    shelf.put(item, format!("{token}\n").as_bytes())?;
+    locked.put(item, format!("{token}\n").as_bytes())?;
     tracing::info!(path = ?shelf.path_of(item), "${variable} is not set, so a token was generated");
     Ok(token.into())
 }

@@ -296,13 +296,8 @@ async fn store(run: &mut Run<'_>, mut downloaded: Vec<Downloaded>) -> Result<(),
         // to be referred to.
         let lock = files.lock()?;
         let mut outcomes = HashMap::new();
-        // A message that was erased or deleted meanwhile keeps no file.
-        downloaded.retain(|message| {
-            merger
-                .state
-                .stored(&message.post.id)
-                .is_some_and(|stored| !stored.is_deleted())
-        });
+        // A message that has changed meanwhile gets no entry, so no erasure would find its files.
+        downloaded.retain(|message| merger.stored_as(&message.post).is_some());
         for Downloaded { post, files, .. } in &mut downloaded {
             // The files of a forward whose author was erased are not kept either.
             let admitted = merger.admitted(post);

@@ -131,27 +131,31 @@ pub async fn place_markers(run: &mut Run<'_>, conversation: &Conversation) -> Re
         .session
         .as_ref()
         .map(|session| session.unplaced_markers.clone());
-    let mut sighted = Vec::new();
+    let mut found = Progress::default();
     for message_id in markers.unwrap_or_default() {
         let position = run
             .cx
             .bound(run.writer.source.locate(conversation, &message_id, &run.cx))
             .await?;
-        let unknown = || {
-            Reason::new(
-                ReasonCode::NotFound,
-                format!(
-                    "the platform knows no message {message_id}; reset the session with an id of its thread"
-                ),
-            )
-        };
-        sighted.push(Sighting {
-            position: position.ok_or_else(unknown)?,
-            message_id,
-            by_id: true,
-        });
+        if let Some(position) = position {
+            found.sighted.push(Sighting {
+                position,
+                message_id,
+                by_id: true,
+            });
+            continue;
+        }
+        let id = message_id.clone();
+        if run.look(move |state| state.is_reset_after(&id)).await? {
+            let advice = format!(
+                "the platform knows no message {message_id}; reset the session with an id of its thread"
+            );
+            return Err(Reason::new(ReasonCode::NotFound, advice).into());
+        }
+        // The commit that named it was accepted, so it must not stop the session. It covers nothing.
+        found.gone.push(message_id);
     }
-    note_sightings(run, sighted).await
+    run.writer.note(found).await
 }
 
 /// Asks where a trigger stands that the walk has not stored, such as one that was deleted. Without
@@ -178,10 +182,6 @@ pub async fn place_triggers(run: &mut Run<'_>, conversation: &Conversation) -> R
             by_id: true,
         }));
     }
-    note_sightings(run, sighted).await
-}
-
-async fn note_sightings(run: &mut Run<'_>, sighted: Vec<Sighting>) -> Result<(), Stop> {
     run.writer
         .note(Progress {
             sighted,

@@ -128,6 +128,7 @@ impl Syncer {
 fn explain(merger: &Merger, post: &Post) -> Explanation {
     let author = merger.rules.author(&post.sender);
     let verdict = merger.verdict(post, &author);
+    let admitted = merger.admitted(post);
     let (author, text) =
         match merger
             .rules
@@ -142,7 +143,7 @@ fn explain(merger: &Merger, post: &Post) -> Explanation {
                 },
                 "",
             ),
-            false => (author, post.text.as_str()),
+            false => (author, admitted.text.as_str()),
         };
     Explanation {
         message_id: post.id.clone(),

@@ -216,8 +216,8 @@ impl Syncer {
                     .cache
                     .add_lead_ins(&channel, thread, &places_of_lead_in(session.state())))
             };
-            // A transcript that cannot be read shows nothing, and `doctor` finds it.
-            is_whole &= add().unwrap_or(true);
+            // A damaged transcript shows nothing, and `doctor` finds it.
+            is_whole &= add().unwrap_or_else(|error| !error.may_pass());
         }
         if is_whole {
             self.cache.note_all_lead_ins(agent);

@@ -51,11 +51,11 @@ pub struct Synced {
     /// What a partial reading did not reach.
     #[serde(skip)]
     pub(crate) unread: Option<Unread>,
-    /// The transcript after the sync's last write.
     #[serde(skip)]
     pub(crate) container: Option<String>,
     #[serde(skip)]
     pub(crate) root_is_unanswered: bool,
+    /// The transcript after the sync's last write.
     #[serde(skip)]
     pub(crate) checkpoint: Checkpoint,
 }

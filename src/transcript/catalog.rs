@@ -6,7 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use rayon::prelude::*;
+use crate::blocking::map_on_threads;
 
 use super::{
     Archival, ArchiveReason, FileName, Log,
@@ -275,23 +275,16 @@ impl Catalog {
             .flatten()
             .map(|file| (file.name.as_str(), file))
             .collect();
-        let identify = |(name, identity): (String, u64)| {
-            let found = match known
-                .get(name.as_str())
-                .filter(|file| file.identity == identity)
-            {
-                Some(&file) => Identified::Ours(file.clone()),
-                None => identify(log, &name, identity, first_line(&name)),
-            };
-            (name, found)
+        let identify = |(name, identity): &(String, u64)| match known
+            .get(name.as_str())
+            .filter(|file| file.identity == *identity)
+        {
+            Some(&file) => Identified::Ours(file.clone()),
+            None => identify(log, name, *identity, first_line(name)),
         };
-        let found: Vec<(String, Identified)> = names
-            .into_par_iter()
-            .with_min_len(256)
-            .map(identify)
-            .collect();
+        let found = map_on_threads(&names, 256, identify);
         let before = std::mem::take(self);
-        for (name, found) in found {
+        for ((name, _), found) in names.into_iter().zip(found) {
             match found {
                 Identified::Ours(file) => self.insert(file),
                 Identified::Unusable(file) => {

@@ -6,12 +6,14 @@ use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    clock,
     core::{
         Seq, SessionKey, ThreadRef,
         batch::Batch,
         entry::Header,
         state::{Checkpoint, SessionState},
         text::short_hash,
+        time::Millis,
     },
     error::{Error, Result},
     transcript::Session,
@@ -24,9 +26,12 @@ pub struct BatchId {
     /// A hash of the key and the thread.
     #[serde(rename = "o")]
     owner: u64,
-    /// None if the begin failed before there was a session.
+    /// None if the begin failed before there was a session, or could not open it.
     #[serde(rename = "s")]
     session_id: Option<String>,
+    /// Without a `session_id`, this tells an earlier reset from a later one.
+    #[serde(rename = "w", skip_serializing_if = "Option::is_none")]
+    made_at: Option<Millis>,
     /// The hash of the transcript's checkpoint at `batch.at`.
     #[serde(rename = "c")]
     chain: u64,
@@ -79,6 +84,7 @@ impl BatchId {
         Self {
             owner: owner(key, thread),
             session_id: session.map(|session| session.header().id.clone()),
+            made_at: session.is_none().then(clock::now),
             chain: Session::state_or_empty(session).checkpoint().chain,
             nonce,
             batch,
@@ -117,7 +123,12 @@ impl BatchId {
     pub fn is_of(&self, active: Option<&Header>) -> bool {
         match &self.session_id {
             Some(id) => active.is_some_and(|header| header.id == *id),
-            None => active.is_none_or(|header| !header.reset),
+            None => active.is_none_or(|header| {
+                !header.reset
+                    || self
+                        .made_at
+                        .is_some_and(|made_at| header.created() < made_at)
+            }),
         }
     }
 

@@ -113,6 +113,15 @@ impl Turns {
         }
         let is_dropped = !self.store_action(&wanted).await? || self.drops_asker(&wanted);
         let nonce = new_nonce();
+        if let Some(event) = wanted
+            .event
+            .as_ref()
+            .filter(|event| event.sender.marked_bot)
+        {
+            self.bot_triggers
+                .lock()
+                .put(nonce, event.clone(), event.text.len());
+        }
         let begun = match Contender::new(&wanted, nonce) {
             Some(contender) if is_dropped => {
                 self.turn_away(&wanted, Claim::Answered, &contender).await?
@@ -319,8 +328,18 @@ impl Turns {
         };
         match self.try_offer(wanted, unread.clone(), nonce).await? {
             Some(begun) => Ok(begun),
-            None => self.offer(wanted, None, unread, nonce),
+            None => self.offer_without_session(wanted, unread, nonce).await,
         }
+    }
+
+    async fn offer_without_session(
+        self: &Arc<Self>,
+        wanted: &TurnRequest,
+        synced: Synced,
+        nonce: u64,
+    ) -> Result<Begun> {
+        let (turns, wanted) = (self.clone(), wanted.clone());
+        blocking(move || turns.offer(&wanted, None, synced, nonce)).await
     }
 
     /// None if the session is not the one that was synced.
@@ -361,7 +380,8 @@ impl Turns {
             begun = self.store.read(&key, offer) => begun,
             () = stays_closed => {
                 let advice = "the transcript could not be opened before the deadline; call again";
-                self.offer(wanted, None, failed(synced, Reason::new(ReasonCode::Deadline, advice)), nonce).map(Some)
+                let unread = failed(synced, Reason::new(ReasonCode::Deadline, advice));
+                self.offer_without_session(wanted, unread, nonce).await.map(Some)
             }
         }
     }

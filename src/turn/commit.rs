@@ -181,10 +181,10 @@ impl Turns {
                 request.batch_is_intact = id.is_intact(state);
                 request.batch = Some(id.batch.clone());
             }
-            if has_format {
-                check_results(&request, state)?;
-            }
             turns.drop_erased(&mut request, state)?;
+            if has_format {
+                check_results(&mut request, state)?;
+            }
             request.now = clock::now();
             request.order_now = platform.order_at(request.now);
 
@@ -358,15 +358,28 @@ fn next_stage(
 }
 
 /// No API takes a result without its call. The call may be one that an earlier commit left open.
-fn check_results(request: &CommitRequest, state: &SessionState) -> Result<()> {
+fn check_results(request: &mut CommitRequest, state: &SessionState) -> Result<()> {
     let tools: Vec<_> = request.turns.iter().map(NewTurn::tool_blocks).collect();
-    match state.calls().first_stray(&tools) {
-        Some((index, id)) if !request.is_repeat(state) => Err(Error::invalid(format!(
-            "turns[{index}]: the tool result {} answers no open call of this session; commit the call before it",
-            quoted(id)
-        ))),
-        _ => Ok(()),
+    let Some((index, id)) = state
+        .calls()
+        .first_stray(&tools)
+        .filter(|_| !request.is_repeat(state))
+    else {
+        return Ok(());
+    };
+    // A click may approve the call of someone who has been erased since. Its result goes too.
+    let trigger = request
+        .batch
+        .as_ref()
+        .and_then(|batch| batch.trigger.as_ref());
+    if state.has_erased_lines() && trigger.is_some_and(|trigger| trigger.id.is_of_an_action()) {
+        request.drop_steps();
+        return Ok(());
     }
+    Err(Error::invalid(format!(
+        "turns[{index}]: the tool result {} answers no open call of this session; commit the call before it",
+        quoted(id)
+    )))
 }
 
 /// Checks all that can be checked without the transcript. The caller sets the request's time and

@@ -32,20 +32,24 @@ struct EarlierTurn {
 }
 
 impl EarlierTurns {
-    /// Reads the bot's answers from the key's other transcripts. It leaves out those that the
+    /// Reads the bot's answers from the key's earlier transcripts. It leaves out those that the
     /// active session holds too, such as our own root, and the steps of turns that had a trigger.
     pub fn read(store: &Store, active: &Header, state: &SessionState) -> Result<Self> {
-        let mut files = store.whole_family(&active.session_key)?;
-        files.retain(|file| {
-            file.header.id != active.id
-                && file
-                    .archival
+        let family = store.whole_family(&active.session_key)?;
+        // What is older than a delete has gone with it, even if the key is in use again.
+        let files = family
+            .iter()
+            .rev()
+            .skip_while(|file| file.header.id != active.id)
+            .skip(1)
+            .take_while(|file| {
+                file.archival
                     .is_none_or(|archival| archival.reason == ArchiveReason::Reset)
-        });
+            });
 
         let mut earlier = Self::default();
         let mut ids = HashSet::new();
-        for file in files.iter().rev().take(MOST_ARCHIVES) {
+        for file in files.take(MOST_ARCHIVES) {
             let archive = store.open_file(file)?;
             let steps = archive.state().steps_for(|_| true);
             for turn in archive

@@ -31,18 +31,25 @@ pub use recall::{RecallParams, Recalled};
 pub use refresh::{RefreshParams, Refreshed};
 pub use summaries::{SummaryBeginParams, SummaryBegun, SummaryCommitParams, SummaryCommitted};
 
+use parking_lot::Mutex;
+
 use crate::{
     accounts::Accounts,
     board::Board,
     cache::Cache,
     config::Settings,
+    core::Post,
     erase::Eraser,
     files::Files,
     media::Media,
     metrics::Metrics,
+    recent::Recent,
     sync::{Parts, Syncer},
     transcript::Store,
 };
+
+const MOST_BOT_TRIGGERS: usize = 1000;
+const MOST_BOT_TRIGGER_BYTES: usize = 4 << 20;
 
 pub struct Turns {
     settings: Arc<Settings>,
@@ -57,6 +64,9 @@ pub struct Turns {
     /// A flag for each session that a replica is summarizing. If one is lost, the model is only
     /// called twice.
     summary_claims: Box<dyn Board>,
+    /// The events of the latest turns that another bot has triggered, by each turn's nonce. The
+    /// admission rule may keep such a message out of the transcript, and a refresh needs it again.
+    bot_triggers: Mutex<Recent<u64, Post>>,
 }
 
 impl Turns {
@@ -64,6 +74,7 @@ impl Turns {
         Self {
             media: Media::new(&parts.settings.get().data_dir),
             summary_claims: parts.storage.board(),
+            bot_triggers: Mutex::new(Recent::new(MOST_BOT_TRIGGERS, MOST_BOT_TRIGGER_BYTES)),
             settings: parts.settings,
             eraser: parts.eraser,
             store: parts.store,

@@ -45,7 +45,7 @@ pub struct TextBlock {
 }
 
 impl Turns {
-    /// It blocks, unless there is no session.
+    /// It blocks.
     pub(super) fn offer(
         &self,
         wanted: &TurnRequest,

@@ -110,6 +110,7 @@ impl Turns {
             .unwrap_or_else(|| SessionKey::default_for(&named.thread));
         let id = Arc::new(BatchId::parse(&params.batch_id, &key, &named.thread)?);
         let mut wanted = TurnRequest::again(&id, named, key.clone());
+        wanted.event = self.bot_triggers.lock().get(&id.nonce).cloned();
         self.eraser
             .catch_up_on(&self.store, &wanted.sync.thread)
             .await?;

@@ -16,6 +16,7 @@ use crate::{
     core::{
         Seq, SessionKey,
         entry::{Entry, SummaryEntry},
+        erasure::Erasures,
         state::{Checkpoint, MessageState},
     },
     error::{Error, Result},
@@ -73,6 +74,8 @@ struct SummaryId {
     checkpoint: Checkpoint,
     previous: Option<Seq>,
     covers: Vec<Seq>,
+    /// An erasure takes forwards out of other people's messages, which do not count as changed.
+    erased_people: u64,
 }
 
 impl SummaryId {
@@ -117,7 +120,7 @@ impl Turns {
                     })
                 };
                 if is_due(session) && is_ours()? {
-                    text_to_summarize(session, max_chars)
+                    text_to_summarize(session, max_chars, &turns.eraser.erasures()?)
                 } else {
                     Ok(SummaryBegun::default())
                 }
@@ -155,9 +158,10 @@ impl Turns {
             let is_repeat = state.summaries().current().is_some_and(|current| {
                 (current.previous, current.as_of) == (summary.previous, summary.as_of)
             });
+            let erased_people = turns.eraser.erasures()?.hash_of_people();
             let session = match is_same_session {
                 true if is_repeat => session,
-                true if state.accepts_summary(&summary) => {
+                true if state.accepts_summary(&summary) && erased_people == id.erased_people => {
                     locked.append(&thread, &[Entry::Summary(summary)])?
                 }
                 _ => {
@@ -174,7 +178,11 @@ impl Turns {
     }
 }
 
-fn text_to_summarize(session: &Session, max_chars: usize) -> Result<SummaryBegun> {
+fn text_to_summarize(
+    session: &Session,
+    max_chars: usize,
+    erasures: &Erasures,
+) -> Result<SummaryBegun> {
     let state = session.state();
     let previous = state.summaries().current().map(|summary| summary.entry);
     let so_far = previous.map(|entry| session.summary(entry)).transpose()?;
@@ -202,6 +210,7 @@ fn text_to_summarize(session: &Session, max_chars: usize) -> Result<SummaryBegun
         checkpoint: state.checkpoint(),
         previous,
         covers,
+        erased_people: erasures.hash_of_people(),
     };
     Ok(SummaryBegun {
         summary_id: Some(id.encode()?),

@@ -1,6 +1,6 @@
 //! The verdict on each message of a thread, read from the platform now.
 
-use axum::extract::State;
+use axum::{extract::State, http::HeaderMap};
 use maud::{Markup, html};
 use serde::Deserialize;
 
@@ -8,7 +8,7 @@ use super::{
     conversation::Channels,
     layout::{WebPage, empty, moment, pager, problem, status},
     links,
-    params::{QueryOf, given, linked_in},
+    params::{QueryOf, given, is_from_another_site, linked_in},
 };
 use crate::{
     accounts::label_of,
@@ -203,7 +203,19 @@ async fn read(
     outcome
 }
 
-pub async fn explain(State(app): State<App>, QueryOf(wanted): QueryOf<ExplainQuery>) -> WebPage {
+pub async fn explain(
+    State(app): State<App>,
+    headers: HeaderMap,
+    QueryOf(wanted): QueryOf<ExplainQuery>,
+) -> WebPage {
+    if is_from_another_site(&headers) {
+        let body = html! {
+            h1 { "Explain" }
+            (form(&wanted.thread))
+            p.hint { "Press Explain to read this thread from its platform. That uses the bot's quota." }
+        };
+        return WebPage::new("Threads", "Explain", body);
+    }
     // If no transcript is found to hold the message, the thread is guessed from the link alone.
     let linked = linked_in(&app, &wanted.thread).await.ok().flatten();
     let ExplainedGuess {

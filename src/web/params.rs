@@ -2,7 +2,7 @@
 
 use axum::{
     extract::{FromRequestParts, Query},
-    http::request::Parts,
+    http::{HeaderMap, request::Parts},
 };
 use serde::de::DeserializeOwned;
 
@@ -46,4 +46,11 @@ pub async fn linked_in(app: &App, field: &str) -> Result<Option<LinkedMessage>, 
     app.threadmend
         .blocking(move |this| this.library.linked_message(&text, &Scope::default()))
         .await
+}
+
+/// A link on another site must not spend the bot's quota.
+pub fn is_from_another_site(headers: &HeaderMap) -> bool {
+    headers
+        .get("sec-fetch-site")
+        .is_some_and(|site| site == "cross-site")
 }

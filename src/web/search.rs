@@ -7,7 +7,6 @@ use axum::{
     response::{IntoResponse, Redirect, Response},
 };
 use maud::{Markup, html};
-use rayon::prelude::*;
 use serde::Deserialize;
 
 use super::{
@@ -22,6 +21,7 @@ use crate::{
         Threadmend,
         reading::{SearchParams, Time},
     },
+    blocking::map_on_threads,
     core::Role,
     error::{Error, Result},
     history::{Overview, Scope},
@@ -94,17 +94,17 @@ async fn find(app: &App, form: &Form) -> Result<SearchResults> {
     let mut paths: Vec<String> = matches.matches.iter().map(|hit| hit.path.clone()).collect();
     paths.dedup();
     let describe = move |this: &Threadmend| {
-        let overview = |path: String| {
+        let overview = |path: &String| {
             // A transcript that has been renamed since is shown without its title.
-            let source = this.library.source_at(&path, &Scope::default()).ok()?;
+            let source = this.library.source_at(path, &Scope::default()).ok()?;
             Some((
-                path,
+                path.clone(),
                 this.library.overview(&source.location, source.agent.store),
             ))
         };
-        Ok(paths
-            .into_par_iter()
-            .filter_map(overview)
+        Ok(map_on_threads(&paths, 1, overview)
+            .into_iter()
+            .flatten()
             .collect::<HashMap<_, _>>())
     };
     let overviews = app.threadmend.blocking(describe).await?;

@@ -5,7 +5,6 @@ use std::collections::{HashMap, HashSet};
 
 use axum::{extract::State, http::HeaderMap};
 use maud::{Markup, html};
-use rayon::prelude::*;
 use serde::Deserialize;
 
 use super::{
@@ -14,7 +13,7 @@ use super::{
     layout::{WebPage, empty, moment, pager, status},
     links,
     missed::{self, MentionsPage},
-    params::QueryOf,
+    params::{QueryOf, is_from_another_site},
 };
 use crate::{
     api::{
@@ -23,6 +22,7 @@ use crate::{
         erasure::NoParams,
         threads::{MissedParams, ThreadsParams},
     },
+    blocking::map_on_threads,
     cache::ShortTurn,
     core::{MessageId, Reason, SessionKey, text::count, time::Millis},
     follow::{FailingChannel, ThreadRow},
@@ -73,14 +73,11 @@ pub async fn threads(
     QueryOf(wanted): QueryOf<ThreadsQuery>,
 ) -> Result<WebPage, WebPage> {
     let (threadmend, days) = (&app.threadmend, wanted.days.unwrap_or(DEFAULT_DAYS));
-    // A link on another site must not spend the bot's quota.
-    let is_from_elsewhere = headers
-        .get("sec-fetch-site")
-        .is_some_and(|site| site == "cross-site");
+
     let page = MentionsPage {
         days,
         skip: wanted.skip,
-        has_searched: !wanted.search.is_empty() && !is_from_elsewhere,
+        has_searched: !wanted.search.is_empty() && !is_from_another_site(&headers),
     };
     let (listed, mentions, accounts, reading) = tokio::try_join!(
         threadmend.threads(ThreadsParams {
@@ -203,14 +200,17 @@ async fn questions_of(
     let scope = Scope::ours(agent);
     let read = move |this: &Threadmend| {
         // A turn whose session has gone is listed without its question.
-        let question = |(key, id): (SessionKey, MessageId)| {
+        let question = |(key, id): &(SessionKey, MessageId)| {
             let (_, mut found) = this
                 .library
-                .messages_named(&key, &scope, std::slice::from_ref(&id))
+                .messages_named(key, &scope, std::slice::from_ref(id))
                 .ok()?;
-            Some((id, found.pop()?))
+            Some((id.clone(), found.pop()?))
         };
-        Ok(triggers.into_par_iter().filter_map(question).collect())
+        Ok(map_on_threads(&triggers, 1, question)
+            .into_iter()
+            .flatten()
+            .collect())
     };
     threadmend.blocking(read).await
 }
@@ -226,10 +226,9 @@ async fn overviews_of(
         rows.iter().map(|row| row.session_key.clone()).collect(),
     );
     let describe = move |this: &Threadmend| {
-        Ok(keys
-            .par_iter()
-            .map(|key| this.library.overview_of(key, &scope).unwrap_or_default())
-            .collect())
+        Ok(map_on_threads(&keys, 1, |key| {
+            this.library.overview_of(key, &scope).unwrap_or_default()
+        }))
     };
     threadmend.blocking(describe).await
 }

@@ -471,3 +471,42 @@ async fn a_refresh_whose_read_fails_says_why() {
         .await;
     assert!(refreshed["changed"] == false && refreshed["reason"]["code"].is_string());
 }
+
+#[tokio::test]
+async fn a_refresh_keeps_a_trigger_that_is_another_bots_reply() {
+    let rig = Rig::new().await;
+    let mut chat = rig.start(Slack, Ines, "root");
+    let alert = chat.post(OtherBot, "disk is full");
+    let batch = act(&rig, &chat, &chat.event(&alert)).await;
+    chat.post(Kofi, "only on db7");
+    let refreshed = rig
+        .call("turn.refresh", of(&batch, json!({ "read": true })))
+        .await;
+    for part in ["disk is full", "only on db7"] {
+        assert!(heard(&refreshed).contains(part), "{refreshed}");
+    }
+}
+
+#[tokio::test]
+async fn a_result_whose_call_was_erased_during_the_turn_is_dropped_and_the_answer_stays() {
+    for is_a_click in [false, true] {
+        let rig = Rig::new().await;
+        let mut chat = rig.start(Slack, Ines, "refund order 12");
+        let mut batch = claim(&rig, &chat, &chat.root).await;
+        if is_a_click {
+            let card = answer(&rig, &mut chat, &batch, &[call("b")], "May I?").await;
+            batch = act(&rig, &chat, &slack_click(&chat, &card, Kofi)).await;
+        } else {
+            rig.call("turn.record", record(&batch, 0, &[call("b")]))
+                .await;
+        }
+        rig.call(
+            "users.erase",
+            json!({ "platform": "slack", "userId": Slack.user(Ines) }),
+        )
+        .await;
+        answer(&rig, &mut chat, &batch, &[result("b", "R-77")], "Paid.").await;
+        assert!(rig.files_with("R-77").is_empty());
+        assert!(rig.said(&chat).await.contains(&"Paid.".to_owned()));
+    }
+}

@@ -127,3 +127,28 @@ async fn a_stranger_who_is_dropped_gets_no_turn_and_keeps_no_claim() {
         "granted"
     );
 }
+
+#[tokio::test]
+async fn a_begin_whose_caller_has_hung_up_takes_no_claim() {
+    let rig = Rig::new().await;
+    let mut chat = rig.start(Slack, Ines, "first");
+    let second = chat.post(Kofi, "second");
+    let daemon = rig.daemon().await;
+    let begin = |trigger: &str| json!({ "thread": chat.name(), "trigger": trigger, "claimMs": 60_000, "deadlineMs": 60_000 });
+    let held = daemon.call("turn.begin", begin(&chat.root)).await;
+
+    let impatient = daemon
+        .post("turn.begin", &begin(&second))
+        .timeout(std::time::Duration::from_millis(500));
+    assert!(impatient.send().await.unwrap_err().is_timeout());
+    daemon
+        .call(
+            "turn.commit",
+            json!({ "thread": chat.name(), "batchId": held["batchId"] }),
+        )
+        .await;
+    assert_eq!(
+        daemon.call("turn.begin", begin(&second)).await["claim"],
+        "granted"
+    );
+}

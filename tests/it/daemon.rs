@@ -439,3 +439,18 @@ async fn a_restart_believes_a_summary_only_while_its_transcript_is_unchanged() {
     rig.daemon().await.kill().await;
     assert_eq!(rig.said(&chat).await, chat.expected());
 }
+
+#[tokio::test]
+async fn a_link_on_another_site_cannot_make_the_page_read_a_thread() {
+    let rig = Rig::new().await;
+    let chat = rig.start(Slack, Ines, "a rare word");
+    let daemon = rig.daemon().await;
+    for (site, is_read) in [("cross-site", false), ("same-origin", true)] {
+        let path = format!("/thread?thread={}", chat.name());
+        let request = daemon
+            .request(reqwest::Method::GET, &path)
+            .bearer_auth(READ_TOKEN);
+        let page = request.header("sec-fetch-site", site).send().await.unwrap();
+        assert_eq!(page.text().await.unwrap().contains("a rare word"), is_read);
+    }
+}

@@ -411,3 +411,20 @@ async fn any_message_in_a_room_of_two_is_for_the_bot() {
         assert_eq!(listed["missed"].as_array().unwrap().len(), missed);
     }
 }
+
+#[tokio::test]
+async fn a_seen_through_that_the_server_does_not_know_covers_nothing_and_is_asked_for_once() {
+    let rig = Rig::new().await;
+    let mut chat = rig.start(Matrix, Ines, "root");
+    chat.post(Kofi, "reply");
+    rig.on(&chat, "turn.commit", json!({ "seenThrough": "$mistyped" }))
+        .await;
+    let batch = rig.take_turn(&chat, json!({})).await;
+    assert_eq!(
+        (texts(&batch), &batch["status"]),
+        (chat.expected(), &json!("complete"))
+    );
+    rig.server.take_requests();
+    rig.sync(&chat).await;
+    assert!(!format!("{:?}", rig.server.take_requests()).contains("mistyped"));
+}

@@ -323,3 +323,44 @@ async fn a_recorded_search_result_keeps_no_words_that_an_erasure_could_miss() {
     assert!(rig.files_with("db7").is_empty());
     assert!(turn(&rig, &mut chat).await.contains("Search again"));
 }
+
+#[tokio::test]
+async fn a_summary_that_was_begun_before_a_forwards_author_was_erased_is_a_conflict() {
+    let rig = Rig::new().await;
+    let mut chat = rig.start(Slack, Ines, "root");
+    let forward = json!({ "is_share": true, "author_id": Slack.user(Kofi), "ts": chat.root, "text": "I am leaving" });
+    chat.post_with(Ines, "did you know?", json!({ "attachments": [forward] }));
+    outgrow(&rig, &mut chat).await;
+    let stale = due(&rig, &chat).await;
+    assert!(stale.to_string().contains("I am leaving"));
+    rig.call(
+        "users.erase",
+        json!({ "platform": "slack", "userId": Slack.user(Kofi) }),
+    )
+    .await;
+
+    let refused = rig
+        .attempt(
+            "summary.commit",
+            summary_of(&chat, &stale, "Kofi is leaving."),
+        )
+        .await;
+    assert_eq!(refused.unwrap_err().code(), ErrorCode::Conflict);
+    let explained = rig.on(&chat, "threads.explain", json!({})).await;
+    assert!(!explained.to_string().contains("I am leaving"));
+}
+
+#[tokio::test]
+async fn one_large_trigger_makes_no_summary_due_and_two_in_a_row_do() {
+    let rig = Rig::new().await;
+    let mut chat = rig.start(Slack, Ines, "root");
+    for _ in 0..4 {
+        chat.post(Kofi, &"x".repeat(400));
+    }
+    for is_due in [false, true] {
+        let trigger = chat.post(Ines, &"y".repeat(1500));
+        let params = json!({ "trigger": trigger, "format": "openai", "maxChars": 3000, "deadlineMs": 60_000 });
+        assert_ne!(rig.take_turn(&chat, params).await["dropped"], 0);
+        assert_eq!(due(&rig, &chat).await.get("text").is_some(), is_due);
+    }
+}

@@ -351,3 +351,92 @@ async fn a_missing_scope_is_named_and_the_sessions_are_still_read() {
         "{found}"
     );
 }
+
+#[tokio::test]
+async fn a_blank_discord_event_does_not_hide_the_full_one() {
+    let rig = Rig::new().await;
+    let mut chat = rig.start(Discord, Ines, "root");
+    rig.sync(&chat).await;
+    let warning = chat.post(Kofi, "do not restart db7");
+    let full = bare_event(&chat, &warning);
+    let mut blank = full.clone();
+    blank["content"] = "".into();
+    fail_reads(&rig, Discord);
+    let daemon = rig.daemon().await;
+    for message in [blank, full] {
+        let event = json!({ "t": "MESSAGE_CREATE", "d": message });
+        daemon
+            .call(
+                "events.push",
+                json!({ "platform": "discord", "event": event }),
+            )
+            .await;
+    }
+    let batch = daemon
+        .call("turn.begin", json!({ "thread": chat.name() }))
+        .await;
+    assert_eq!(texts(&batch), chat.expected());
+}
+
+#[tokio::test]
+async fn an_event_that_says_that_our_reply_was_deleted_is_followed_up() {
+    let rig = Rig::new().await;
+    let mut chat = rig.start(Slack, Ines, "root");
+    let leak = chat.post(Ours, "the password is hunter2");
+    let turns =
+        json!([{ "role": "assistant", "content": "the password is hunter2", "messageId": leak }]);
+    rig.on(&chat, "turn.commit", json!({ "turns": turns }))
+        .await;
+    rig.sync(&chat).await;
+    let event = deletion(&chat, &leak);
+    chat.delete(&leak);
+    push(&rig, Slack, event).await;
+    assert_eq!(rig.history(&chat).await[1]["origin"]["deleted"], true);
+}
+
+#[tokio::test]
+async fn a_mention_in_an_archived_private_thread_that_has_a_session_is_found() {
+    let rig = Rig::new().await;
+    rig.channel(Discord).post(Ines, "hello");
+    let mut chat = rig.start(Discord, Ines, "root");
+    chat.channel = json!({ "type": 12 });
+    chat.publish();
+    rig.sync(&chat).await;
+    let listed = json!({ "mentions": [{ "id": Discord.user(Ours), "username": "ours" }] });
+    let asked = chat.post_with(Kofi, &format!("{} help", Discord.mention()), listed);
+    for listing in ["/threads/active", "/threads/archived/public"] {
+        rig.server
+            .fail(Fault::answer(200, r#"{"threads":[],"has_more":false}"#).on(listing));
+    }
+    let found = rig.call("threads.missed", json!({})).await;
+    assert_eq!(
+        column(&found["missed"], "messageId"),
+        json!([asked]),
+        "{found}"
+    );
+}
+
+#[tokio::test]
+async fn a_channel_whose_listing_is_cut_short_is_unchecked() {
+    let rig = Rig::new().await;
+    rig.channel(Slack).post(Ines, "hello");
+    let cut_short = r#"{"ok":true,"messages":[],"has_more":true}"#;
+    rig.server
+        .fail(Fault::answer(200, cut_short).on("conversations.history"));
+    let found = rig.call("threads.missed", json!({})).await;
+    assert!(found["unchecked"].to_string().contains("C0OPS"), "{found}");
+}
+
+#[tokio::test]
+async fn only_discords_unknown_message_confirms_a_deletion() {
+    let rig = Rig::new().await;
+    let mut chat = rig.start(Discord, Ines, "root");
+    let old = chat.post(Kofi, "still here");
+    chat.fill(100);
+    rig.sync(&chat).await;
+    let refusal = r#"{"code":0,"message":"404: Not Found"}"#;
+    rig.server
+        .fail(Fault::answer(404, refusal).on(format!("/messages/{old}")));
+    push(&rig, Discord, deletion(&chat, &old)).await;
+    assert_eq!(rig.said(&chat).await[1], "still here");
+}

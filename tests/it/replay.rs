@@ -349,3 +349,21 @@ async fn serve_plays_a_recording_on_loopback() {
         .unwrap();
     assert_eq!(answer["messages"][0]["text"], "root");
 }
+
+#[tokio::test]
+async fn a_recording_does_not_name_an_erased_author() {
+    let rig = Rig::new().await;
+    let mut chat = rig.start(Slack, Ines, "root");
+    chat.post(Kofi, "a secret");
+    rig.call(
+        "users.erase",
+        json!({ "platform": "slack", "userId": Slack.user(Kofi) }),
+    )
+    .await;
+    let out = rig.path("recording.json");
+    rig.run(&["record", &chat.name(), "--out", out.to_str().unwrap()])
+        .await;
+    let recording = std::fs::read_to_string(out).unwrap();
+    let has = |who| recording.contains(Slack.user(who));
+    assert_eq!([Ines, Kofi].map(has), [true, false]);
+}

@@ -412,3 +412,53 @@ async fn a_trigger_that_was_answered_before_and_after_a_reset_is_not_offered() {
     .await;
     assert_eq!(texts(&rig.take_turn(&chat, json!({})).await), ["root"]);
 }
+
+#[tokio::test]
+async fn include_family_does_not_reach_past_a_delete() {
+    let rig = Rig::new().await;
+    let chat = rig.start(Slack, Ines, "question");
+    let key = json!({ "sessionKey": chat.name() });
+    rig.on(
+        &chat,
+        "turn.commit",
+        json!({ "turns": [{ "role": "assistant", "content": "from before" }] }),
+    )
+    .await;
+    rig.call("sessions.reset", key.clone()).await;
+    rig.call("sessions.delete", key).await;
+    assert_eq!(
+        offered(&rig, &chat, json!({ "includeFamily": true })).await,
+        ["question"]
+    );
+}
+
+#[tokio::test]
+async fn a_begin_that_cannot_open_its_transcript_in_time_gives_a_batch_until_the_next_reset() {
+    let mut rig = Rig::on_folder().await;
+    let chat = rig.start(Slack, Ines, "question");
+    let key = json!({ "sessionKey": chat.name() });
+    rig.sync(&chat).await;
+    rig.call("sessions.reset", key.clone()).await;
+    rig.restart().await;
+
+    // Whoever holds the folder's lock keeps all others from finding a transcript.
+    let folder = std::fs::File::open(rig.path("data/agents/main/locks/folder")).unwrap();
+    folder.lock().unwrap();
+    let batch = rig
+        .on(&chat, "turn.begin", json!({ "deadlineMs": 50 }))
+        .await;
+    assert!(
+        batch["reason"].to_string().contains("could not be opened"),
+        "{batch}"
+    );
+    drop(folder);
+
+    let commit = |text| json!({ "thread": chat.name(), "batchId": batch["batchId"], "turns": [{ "role": "assistant", "content": text }] });
+    assert_eq!(
+        rig.call("turn.commit", commit("answer")).await["recorded"],
+        1
+    );
+    rig.call("sessions.reset", key).await;
+    let late = rig.attempt("turn.commit", commit("late")).await;
+    assert_eq!(late.unwrap_err().code(), threadmend::ErrorCode::Conflict);
+}

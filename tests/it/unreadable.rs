@@ -83,14 +83,12 @@ async fn a_line_that_is_json_but_wrong_is_skipped_and_doctor_finds_it() {
     );
 }
 
-#[tokio::test]
-async fn a_limit_on_file_size_fails_the_call_and_not_the_daemon() {
-    let rig = Rig::new().await;
-    let chat = rig.start(Slack, Ines, "root");
+/// The command, in a process that can write no file of 1 MiB.
+fn with_small_files(rig: &Rig, args: &str) -> tokio::process::Command {
     let program = rig.command(&[]);
     let mut limited = tokio::process::Command::new("/bin/sh");
     limited
-        .args(["-c", r#"ulimit -f 1024; exec "$0" run"#])
+        .args(["-c", &format!(r#"ulimit -f 1024; exec "$0" {args}"#)])
         .arg(program.as_std().get_program());
     limited
         .envs(
@@ -100,7 +98,14 @@ async fn a_limit_on_file_size_fails_the_call_and_not_the_daemon() {
                 .filter_map(|(name, value)| Some((name, value?))),
         )
         .kill_on_drop(true);
-    let daemon = Daemon::spawn(limited).await;
+    limited
+}
+
+#[tokio::test]
+async fn a_limit_on_file_size_fails_the_call_and_not_the_daemon() {
+    let rig = Rig::new().await;
+    let chat = rig.start(Slack, Ines, "root");
+    let daemon = Daemon::spawn(with_small_files(&rig, "run")).await;
     let commit = json!({ "thread": chat.name(), "turns": [{ "role": "assistant", "content": "x".repeat(2 << 20) }] });
     let refusal = daemon
         .post("turn.commit", &commit)
@@ -131,4 +136,30 @@ async fn a_search_beside_resets_misses_no_hit() {
         );
         assert_eq!(found["total"], round);
     }
+}
+
+#[tokio::test]
+async fn a_restored_backup_that_cannot_be_erased_again_is_not_shown() {
+    let mut rig = Rig::on_folder().await;
+    let mut chat = rig.start(Slack, Ines, "root");
+    chat.post(Kofi, "the secret word");
+    let long_turn = json!([{ "role": "assistant", "content": "x".repeat(2 << 20) }]);
+    rig.on(&chat, "turn.commit", json!({ "turns": long_turn }))
+        .await;
+    rig.sync(&chat).await;
+    mirror(&rig.path("data/agents"), &rig.path("backup"));
+    rig.call(
+        "users.erase",
+        json!({ "platform": "slack", "userId": Slack.user(Kofi) }),
+    )
+    .await;
+    rig.restart().await;
+    mirror(&rig.path("backup"), &rig.path("data/agents"));
+
+    let search = with_small_files(&rig, "search secret")
+        .output()
+        .await
+        .unwrap();
+    assert!(!String::from_utf8_lossy(&search.stdout).contains("secret word"));
+    assert!(String::from_utf8_lossy(&search.stderr).contains("ulimit -f"));
 }

@@ -21,11 +21,24 @@ pub struct LastCut {
 pub struct Cuts {
     by_asker: HashMap<Option<u64>, LastCut>,
     newest: Option<LastCut>,
+    /// The newest conversation was cut only for its large trigger.
+    was_for_one_turn: bool,
+    /// The newest cut that the next turn is not likely to undo.
+    lasting: Option<Cut>,
 }
 
 impl Cuts {
     pub(super) fn note(&mut self, asker: Asker, batch: &Batch) {
-        if batch.format.is_none() || batch.cut.is_some_and(|cut| cut.is_for_one_turn) {
+        if batch.format.is_none() {
+            return;
+        }
+        let is_for_one_turn = batch.cut.is_some_and(|cut| cut.is_for_one_turn);
+        let follows_such_a_cut = std::mem::replace(&mut self.was_for_one_turn, is_for_one_turn);
+        if is_for_one_turn {
+            // While large triggers keep coming, what they push out does not come back.
+            if follows_such_a_cut {
+                self.lasting = batch.cut;
+            }
             return;
         }
         let last = LastCut {
@@ -39,6 +52,7 @@ impl Cuts {
                 *known = last;
             }
         }
+        self.lasting = self.newest.and_then(|newest| newest.cut);
     }
 
     /// The cut of this asker's newest conversation, if that had the same budget.
@@ -47,14 +61,14 @@ impl Cuts {
         last.filter(|last| last.max_chars == max_chars)
     }
 
-    /// The cut of the newest conversation, whatever its budget.
-    pub fn last(&self) -> Option<Cut> {
-        self.newest?.cut
+    /// What a summary is to stand in for.
+    pub fn lasting(&self) -> Option<Cut> {
+        self.lasting
     }
 
     /// Where the newest conversation began, if it was cut.
     pub fn shown_from(&self) -> Option<SortKey> {
-        Some(self.last()?.from.order)
+        Some(self.newest?.cut?.from.order)
     }
 
     /// The cut of the newest conversation of any asker, if that had the same budget.

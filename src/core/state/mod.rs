@@ -310,14 +310,21 @@ impl SessionState {
         after.is_placed.then_some(after.order)
     }
 
+    pub fn is_reset_after(&self, id: &MessageId) -> bool {
+        self.after
+            .is_some_and(|after| self.at(after).id.as_ref() == Some(id))
+    }
+
     /// Ids that mark a place which only the platform can tell.
     pub fn unplaced_markers(&self) -> Vec<MessageId> {
-        let markers = self
-            .after
+        let seen_through = self
+            .unplaced_seen_through
             .iter()
-            .chain(&self.unplaced_seen_through)
             .map(|&index| self.at(index));
-        markers
+        let after = self.after.map(|index| self.at(index));
+        after
+            .into_iter()
+            .chain(seen_through.filter(|marker| !marker.is_deleted()))
             .filter(|marker| !marker.is_placed)
             .filter_map(|marker| marker.id.clone())
             .collect()

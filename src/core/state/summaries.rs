@@ -145,7 +145,7 @@ impl SessionState {
         static EVERYTHING: std::sync::LazyLock<Batch> = std::sync::LazyLock::new(Batch::default);
         let dropped = self
             .cuts()
-            .last()
+            .lasting()
             .into_iter()
             .filter(|cut| cut.drops_any())
             .flat_map(move |cut| {

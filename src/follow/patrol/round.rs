@@ -456,12 +456,17 @@ fn known_conversations(
     let mut known: HashMap<ThreadRef, KnownConversation> = HashMap::new();
     for (session, state) in sessions.iter().zip(followers.syncer.states(&files)) {
         let header = &session.file.header;
+        let container = state.container.as_deref();
+        // No listing shows a private thread once it is archived.
+        let is_listed = platforms::of(&header.thread)
+            .is_some_and(|platform| platform.is_open_to_channel(container));
         let conversation = KnownConversation {
             key: header.session_key.clone(),
             stats: state.stats,
             listing: source
-                .watch(&header.thread, state.container.as_deref())
-                .listing,
+                .watch(&header.thread, container)
+                .listing
+                .filter(|_| is_listed),
             active_at: clock::to_wall(state.active_at),
             is_followed: session
                 .last_sync

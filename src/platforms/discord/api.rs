@@ -11,7 +11,7 @@ use serenity::http::{LightMethod, Request, Route as Path};
 use super::ids::Snowflake;
 use crate::{
     core::{
-        Reason, ReasonCode,
+        Reason, ReasonCode, Sign,
         json::{self, Json},
         text::quoted,
     },
@@ -26,6 +26,7 @@ const BAN_PAUSE: Duration = Duration::from_mins(10);
 const WRONG_KIND_OF_CHANNEL: [u64; 2] = [50008, 50024];
 
 const BLOCKED_BY_CLOUDFLARE: u64 = 40333;
+const UNKNOWN_MESSAGE: u64 = 10008;
 
 #[derive(Clone, Copy)]
 pub enum Endpoint {
@@ -155,7 +156,7 @@ fn judge(answer: &Answer, route: &Route, account: &AccountConfig) -> Judgement {
             ReasonCode::Forbidden,
             format!("give the bot View Channel and Read Message History in {subject}, and Connect if it is a voice channel"),
         ),
-        // A proxy's 404 has no code, and must not pass for a deleted message.
+        // A proxy's 404 has no code.
         (StatusCode::NOT_FOUND, Some(_)) => {
             (ReasonCode::NotFound, format!("check the id {subject}"))
         }
@@ -168,10 +169,12 @@ fn judge(answer: &Answer, route: &Route, account: &AccountConfig) -> Judgement {
     let said = body
         .first(&["message"])
         .map_or_else(|| answer.status.to_string(), quoted);
-    Judgement::Final(Reason::new(
-        code,
-        format!("Discord answered {said}; {cure}"),
-    ))
+    let reason = Reason::new(code, format!("Discord answered {said}; {cure}"));
+    let lacks_it = |code| code == UNKNOWN_MESSAGE || WRONG_KIND_OF_CHANNEL.contains(&code);
+    Judgement::Final(match body["code"].as_u64().is_some_and(lacks_it) {
+        true => reason.with_sign(Sign::Gone),
+        false => reason,
+    })
 }
 
 fn throttled(answer: &Answer, body: &Value) -> Judgement {

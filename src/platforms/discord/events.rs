@@ -92,7 +92,12 @@ pub fn hints(dispatch: &Value, account: &AccountConfig, identity: &Identity) -> 
 /// A message is also announced in the thread that it may start, which has its id.
 pub fn announcements(dispatch: &Value, account: &AccountConfig) -> Vec<Announcement> {
     let data = dispatch.get("d").unwrap_or(dispatch);
-    let is_whole = data["author"].is_object() && data["content"].is_string();
+    // Without the Message Content intent, as on our own gateway, an event is blank. It must not
+    // take the place of the full one that the bot passes on.
+    let says_something = !message::is_blank(data)
+        || !data.list("sticker_items").is_empty()
+        || data["poll"].is_object();
+    let is_whole = data["author"].is_object() && data["content"].is_string() && says_something;
     let own_id = || Vec::from_iter(Snowflake::in_field(data, "id"));
     let (ids, happening): (Vec<Snowflake>, fn(Value) -> Happening) = match dispatch.text("t") {
         "" | "MESSAGE_CREATE" if is_whole => (own_id(), Happening::Posted),

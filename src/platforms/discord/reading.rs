@@ -301,7 +301,7 @@ impl<'a> Reader<'a> {
         )
         .await
         {
-            Err(reason) if reason.code == ReasonCode::NotFound => Ok(None),
+            Err(reason) if reason.has(Sign::Gone) => Ok(None),
             message => message.map(Some),
         }
     }

@@ -84,7 +84,9 @@ pub fn hints(envelope: &Value, account: &AccountConfig, identity: &Identity) -> 
         "message_replied" => News::None,
         _ => News::Posted,
     };
-    let unless_ours = if message::sender(subject, identity).ours {
+    // The bot knows what it posts and how it edits that, but an admin may delete its post.
+    let is_deletion = event.text("subtype") == "message_deleted";
+    let unless_ours = if message::sender(subject, identity).ours && !is_deletion {
         News::None
     } else {
         news.clone()

@@ -251,7 +251,7 @@ pub async fn render_as(
 
 impl Messages {
     /// The defect of a page that has no cursor, though Slack says that it has more.
-    fn cut_short(&self) -> Option<Reason> {
+    pub fn cut_short(&self) -> Option<Reason> {
         let has_cursor = self.next_cursor().is_some();
         let advice = "Slack has more messages but gave no cursor to them; try later";
         (self.has_more == true && !has_cursor).then(|| Reason::new(ReasonCode::Unreadable, advice))

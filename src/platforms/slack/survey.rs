@@ -123,6 +123,7 @@ struct SurveyedPage {
     roots: Vec<(Ts, ThreadStats)>,
     mentions: Vec<Box<RawValue>>,
     next: Option<String>,
+    defect: Option<Reason>,
 }
 
 pub async fn survey(
@@ -154,6 +155,9 @@ pub async fn survey(
         let body = workspace.api.post(&history, cx).await?;
         let parse = move |body: &str| parse_page(body, &identity, since, is_direct);
         let mut page = workspace.transport().parse(body, parse).await?;
+        if let Some(defect) = page.defect {
+            return Err(defect);
+        }
         for (root, stats) in page.roots {
             if unseen.remove(&root) || stats.replies.is_some_and(|replies| replies > 0) {
                 let active_at = stats.latest.map_or(root, Ts::at).time();
@@ -189,6 +193,7 @@ fn parse_page(
         roots: Vec::new(),
         mentions: Vec::new(),
         next: answer.next_cursor(),
+        defect: answer.cut_short(),
     };
     for raw in answer.messages {
         let message = lenient(&raw).0;

@@ -16,13 +16,13 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use rayon::prelude::*;
 
 use super::{
     Catalog, FileName, KeyLock, Leases, Log, LogListing, OpenTranscript, Storage,
     lines::open_even_if_archived,
 };
 use crate::{
+    blocking::map_on_threads,
     board::{Board, MemoryBoard},
     core::{SessionKey, ThreadRef, is_plain_name, time},
     disk::{self, Stamp},
@@ -118,17 +118,14 @@ impl Log for FolderLog {
 
     fn list(&self) -> Result<Vec<LogListing>> {
         let _no_renames = self.hold_still()?;
-        let entries = self.transcript_entries()?.into_par_iter();
-        let list = |(name, entry): (String, std::fs::DirEntry)| {
+        let list = |(name, entry): &(String, std::fs::DirEntry)| {
             let listed = entry
                 .metadata()
-                .and_then(|metadata| listing(name, &metadata));
+                .and_then(|metadata| listing(name.clone(), &metadata));
             listed.map_err(|error| Error::io("read", &entry.path(), error))
         };
-        entries
-            .with_min_len(64)
-            .with_max_len(128)
-            .map(list)
+        map_on_threads(&self.transcript_entries()?, 256, list)
+            .into_iter()
             .collect()
     }
 
