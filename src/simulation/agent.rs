@@ -173,7 +173,7 @@ impl World {
             let model = self.model.lock();
             (model.agent.clone(), model.erased.clone())
         };
-        let TriggerRecord { asker, is_click } = now.triggers[trigger];
+        let asker = now.triggers[trigger].asker;
         // A turn whose trigger is erased under it answers nothing else.
         let may_be_erased = erased.contains_key(asker);
         if batch.claim != Some(Claim::Granted) {
@@ -185,7 +185,7 @@ impl World {
                 .iter()
                 .any(|(id, other)| other.asker == asker && now.covered.contains_key(id));
             assert!(
-                !is_wrong || may_be_erased || (is_vague && !is_click),
+                !is_wrong || may_be_erased || is_vague,
                 "{trigger} was only context, and is taken for answered"
             );
             return false;

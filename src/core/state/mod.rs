@@ -82,14 +82,14 @@ impl CommittedTurn {
 }
 
 /// Most such lists are short, and a long transcript has one for each commit.
-pub type TurnList = SmallVec<[MessageIndex; 2]>;
+pub type TurnIndexes = SmallVec<[MessageIndex; 2]>;
 
 /// Recorded turns that stand together in a conversation.
 #[derive(Clone, Debug)]
 pub struct TurnGroup {
     /// The entry of their commit, or of their first record.
     pub seq: Seq,
-    pub turns: TurnList,
+    pub turns: TurnIndexes,
     /// They stand at a place of their own on the platform, not after a trigger.
     has_own_place: bool,
     /// The message that they answer.
@@ -116,7 +116,7 @@ pub struct SessionState {
     /// The groups that follow each of those.
     groups: HashMap<MessageIndex, Vec<TurnGroup>>,
     /// The turns without an id that stay with each of those in history.
-    anchored: HashMap<message::Anchor, TurnList>,
+    anchored: HashMap<message::Anchor, TurnIndexes>,
     /// The messages of which a reply has a quotation.
     quoted: HashSet<MessageId>,
     /// Recorded turns whose commit entry comes next.
