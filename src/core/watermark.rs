@@ -108,6 +108,13 @@ impl Walk {
             Self::Channel(walk) => walk.purpose,
         }
     }
+
+    pub fn began_at(&self) -> Millis {
+        match self {
+            Self::Thread(walk) => walk.start.time,
+            Self::Channel(walk) => walk.start.time,
+        }
+    }
 }
 
 /// A watermark as the cache keeps it.

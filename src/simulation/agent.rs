@@ -17,8 +17,8 @@ pub const AGENT_KEY: &str = "agent";
 #[derive(Clone, Default)]
 pub struct AgentLog {
     steps: Vec<RecordedStep>,
-    /// Each trigger that a call has named.
-    triggers: BTreeMap<String, TriggerRecord>,
+    /// The asker of each trigger that a call has named.
+    askers: BTreeMap<String, &'static str>,
     /// What commits have covered, and whether one of them has returned.
     covered: BTreeMap<String, bool>,
 }
@@ -28,12 +28,6 @@ struct RecordedStep {
     result: String,
     trigger: String,
     is_confirmed: bool,
-}
-
-#[derive(Clone)]
-struct TriggerRecord {
-    asker: &'static str,
-    is_click: bool,
 }
 
 impl World {
@@ -73,11 +67,7 @@ impl World {
             params.trigger = Some(message.id.clone());
             (message.id, message.author)
         };
-        self.model
-            .lock()
-            .agent
-            .triggers
-            .insert(id.clone(), TriggerRecord { asker, is_click });
+        self.model.lock().agent.askers.insert(id.clone(), asker);
         Some((params, id))
     }
 
@@ -173,7 +163,7 @@ impl World {
             let model = self.model.lock();
             (model.agent.clone(), model.erased.clone())
         };
-        let asker = now.triggers[trigger].asker;
+        let asker = now.askers[trigger];
         // A turn whose trigger is erased under it answers nothing else.
         let may_be_erased = erased.contains_key(asker);
         if batch.claim != Some(Claim::Granted) {
@@ -181,9 +171,9 @@ impl World {
                 batch.claim == Some(Claim::Answered) && !now.covered.contains_key(trigger);
             // A turn whose trigger was read late may answer what it was given without knowing it.
             let is_vague = now
-                .triggers
+                .askers
                 .iter()
-                .any(|(id, other)| other.asker == asker && now.covered.contains_key(id));
+                .any(|(id, &other)| other == asker && now.covered.contains_key(id));
             assert!(
                 !is_wrong || may_be_erased || is_vague,
                 "{trigger} was only context, and is taken for answered"
@@ -193,9 +183,9 @@ impl World {
 
         let is_answered = |id: &str| before.covered.get(id) == Some(&true);
         let may_have_taken_over = now
-            .triggers
+            .askers
             .iter()
-            .any(|(id, other)| other.asker == asker && !is_answered(id));
+            .any(|(id, &other)| other == asker && !is_answered(id));
         assert!(
             !is_answered(trigger) || may_have_taken_over || may_be_erased,
             "I11: {trigger} is granted again"
@@ -222,7 +212,7 @@ impl World {
         };
         for step in &before.steps {
             let times = heard.matches(&step.result).count();
-            let is_own = now.triggers[&step.trigger].asker == asker;
+            let is_own = now.askers[&step.trigger] == asker;
             assert!(
                 times <= usize::from(is_own),
                 "I13: {asker} is shown {step:?} {times} time(s)"

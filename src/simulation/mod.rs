@@ -184,6 +184,21 @@ impl World {
         self.model.lock().forget_what_the_cache_knew();
     }
 
+    /// Prints the scenario, the messages and the transcripts.
+    fn print(&self, seed: u64) {
+        let mut lines = vec![format!("seed {seed}, {:?}", self.scenario)];
+        lines.extend(
+            self.chat
+                .lock()
+                .messages
+                .iter()
+                .map(|message| format!("{message:?}")),
+        );
+        let transcripts = files_under(&self.path("data/agents/main/sessions"));
+        lines.extend(transcripts.iter().flat_map(fs::read_to_string));
+        eprintln!("{}", lines.join("\n"));
+    }
+
     fn run(&mut self) {
         for _ in 0..LIVES {
             let (is_daemon, time) = (
@@ -248,31 +263,12 @@ fn simulate_seeds(run: fn(&mut World)) {
         .stack_size(64 << 20)
         .build()
         .unwrap();
-    let simulate = |seed: u64| {
+    let fails = |&seed: &u64| {
         let mut world = World::new(seed);
         let outcome = std::panic::catch_unwind(AssertUnwindSafe(|| run(&mut world)));
-        let transcripts = || {
-            files_under(&world.path("data/agents/main/sessions"))
-                .iter()
-                .flat_map(fs::read_to_string)
-                .collect::<String>()
-        };
-        assert!(
-            outcome.is_ok(),
-            "seed {seed}, {:?}\n{:#?}\n{}",
-            world.scenario,
-            world
-                .chat
-                .lock()
-                .messages
-                .iter()
-                .map(|message| format!("{message:?}"))
-                .collect::<Vec<_>>(),
-            transcripts()
-        );
+        outcome.inspect_err(|_| world.print(seed)).is_err()
     };
-    pool.install(|| {
-        let seeds = first..first + number("SIMULATION_SEEDS", 200);
-        seeds.into_par_iter().for_each(simulate)
-    });
+    let seeds = first..first + number("SIMULATION_SEEDS", 200);
+    let failed: Vec<u64> = pool.install(|| seeds.into_par_iter().filter(fails).collect());
+    assert!(failed.is_empty(), "these seeds fail: {failed:?}");
 }

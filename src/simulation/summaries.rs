@@ -77,8 +77,8 @@ impl World {
             .call("chat.history", params)
             .await
             .unwrap_or_default();
-        let messages = history["messages"].as_array().into_iter().flatten();
-        let deleted = messages.filter(|message| message["origin"]["deleted"] == true);
+        let messages = || history["messages"].as_array().into_iter().flatten();
+        let deleted = messages().filter(|message| message["origin"]["deleted"] == true);
         let id_of =
             |message: &Value| self.number_of(message["origin"]["messageId"].as_str().unwrap());
         let mut gone: Vec<Number> = deleted.map(id_of).collect();
@@ -91,8 +91,9 @@ impl World {
                     .map(|_| message.number),
             );
         }
-        let newest = versions_in(&history["messages"].to_string())
-            .into_iter()
+        // Only the texts are searched, since a random id may read like a version.
+        let newest = messages()
+            .flat_map(|message| versions_in(&message["content"].to_string()))
             .collect();
         Outdated { newest, gone }
     }

@@ -105,10 +105,9 @@ impl Run<'_> {
     /// was adopted because a reply answers it. No walk lists those, so they must be asked for.
     pub async fn doubt_unlisted(&mut self) -> Result<(), Stop> {
         let outside = |state: &SessionState| -> Vec<MessageId> {
-            let is_covered = |order| state.stretches().any(|stretch| stretch.contains(order));
             let messages = state.between(SortKey::START, SortKey::END);
             let live = messages.filter(|message| message.is_sighted && !message.is_deleted());
-            live.filter(|message| !is_covered(message.order))
+            live.filter(|message| !state.has_read(message.order))
                 .filter_map(|message| message.id.clone())
                 .collect()
         };

@@ -201,10 +201,6 @@ impl<'a> SessionWriter<'a> {
         self.session = Some(session);
     }
 
-    pub fn has_fetched_any(&self) -> bool {
-        !self.counted.is_empty()
-    }
-
     pub fn has_fetched(&self, id: &MessageId) -> bool {
         self.counted.contains(id)
     }

@@ -18,9 +18,10 @@ use crate::{
     shelf::Shelf,
 };
 
-/// The states that stay in memory: of this many sessions, with this many entries in all.
+/// The states that stay in memory: of this many sessions, with this many entries in all. That
+/// is about 50 MiB. Another session's transcript is read again when it is next needed.
 const CACHED_SESSIONS: usize = 512;
-const CACHED_ENTRIES: usize = 500_000;
+const CACHED_ENTRIES: usize = 100_000;
 /// A writer holds a lock for one write, so a wait this long means that its process is stuck.
 const LONGEST_LOCK_WAIT: Duration = Duration::from_secs(60);
 /// A writer waits this long for a lock even past its deadline, so that a fetched page is not thrown

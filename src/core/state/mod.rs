@@ -442,6 +442,11 @@ impl SessionState {
         self.container.as_deref()
     }
 
+    /// Whether this place of a channel lies in one of its stretches.
+    pub fn has_read(&self, order: SortKey) -> bool {
+        self.stretches().any(|stretch| stretch.contains(order))
+    }
+
     /// What has been read of a channel, oldest first. Between two stretches lies a gap.
     pub fn stretches(&self) -> impl DoubleEndedIterator<Item = Stretch> {
         self.stretches.values().copied()

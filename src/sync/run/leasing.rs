@@ -11,7 +11,8 @@ use crate::sync::{
     writer::{Stop, locked_out},
 };
 use crate::{
-    core::plan::Need,
+    clock,
+    core::{plan::Need, watermark::Walk},
     http::{Context, HUNG_AFTER, Priority},
     transcript::{Lease, Urgency},
 };
@@ -29,7 +30,7 @@ pub(super) async fn read_until_done<'a>(
     new_run: impl Fn(Need) -> Run<'a>,
     request: &SyncRequest,
 ) -> (Run<'a>, SyncPhase) {
-    let began = Instant::now();
+    let (began, called_at) = (Instant::now(), clock::now());
     let is_routine_audit = request.need > Need::New && request.priority < Priority::Waiting;
     let mut urgency = if is_routine_audit {
         Urgency::Patient
@@ -56,9 +57,10 @@ pub(super) async fn read_until_done<'a>(
             Err(Stop::Platform(_)) if run.cx.is_interrupted() && is_awaited => {
                 run.save(run.watermark.clone(), None, None).await;
                 urgency = Urgency::Patient;
-                // The interrupted walk began after the call, so resuming it meets even
-                // `Need::Everything`.
-                if run.has_walked_in_full && run.writer.has_fetched_any() {
+                // Resuming a full walk that began after the call meets even `Need::Everything`. A
+                // run that was interrupted in its first page still has an older walk saved.
+                let is_new = |walk: &Walk| walk.purpose().is_full && walk.began_at() >= called_at;
+                if run.watermark.unfinished.as_ref().is_some_and(is_new) {
                     need = need.min(Need::Audit);
                 }
             }

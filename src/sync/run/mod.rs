@@ -346,10 +346,9 @@ impl Run<'_> {
             return Ok(());
         }
         let outside = move |state: &SessionState| {
-            let is_read = |order| state.stretches().any(|stretch| stretch.contains(order));
             let is_a_channel = state.stretches().next().is_some();
             mentions.retain(|post| {
-                is_a_channel && state.stored(&post.id).is_none() && !is_read(post.order)
+                is_a_channel && state.stored(&post.id).is_none() && !state.has_read(post.order)
             });
             mentions.sort_by_key(|post| post.order);
             mentions.dedup_by_key(|post| post.order);
