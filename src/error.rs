@@ -118,7 +118,7 @@ impl Error {
         Self::internal(format!("cannot {verb} {}: {error}{cure}", path.display())).caused_by(error)
     }
 
-    /// Whether the system or the database failed, so that the same call may work later.
+    /// Whether the system or the database failed, and no one file, so that the call may work later.
     pub(crate) fn may_pass(&self) -> bool {
         self.source.as_deref().is_some_and(|source| {
             source.is::<sqlx::Error>() || source.downcast_ref().is_some_and(may_pass)
@@ -130,14 +130,18 @@ impl Error {
     }
 }
 
-/// False if the file itself is at fault: its content, its kind or its permissions.
+/// [`Error::may_pass`], for an I/O error.
 pub(crate) fn may_pass(error: &io::Error) -> bool {
-    match error.kind() {
-        io::ErrorKind::PermissionDenied | io::ErrorKind::IsADirectory => false,
-        _ => {
-            let inner = error.get_ref().and_then(|inner| inner.downcast_ref());
-            error.raw_os_error().is_some() || inner.is_some_and(Error::may_pass)
-        }
+    use libc::{EDQUOT, EFBIG, EMFILE, ENFILE, ENOMEM, ENOSPC, EROFS, ESTALE, ETIMEDOUT};
+    const OF_THE_SYSTEM: [i32; 9] = [
+        EMFILE, ENFILE, ENOMEM, ENOSPC, EDQUOT, EFBIG, EROFS, ESTALE, ETIMEDOUT,
+    ];
+    match error.raw_os_error() {
+        Some(number) => OF_THE_SYSTEM.contains(&number),
+        None => error
+            .get_ref()
+            .and_then(|inner| inner.downcast_ref())
+            .is_some_and(Error::may_pass),
     }
 }
 

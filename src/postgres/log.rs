@@ -134,7 +134,7 @@ impl PostgresLog {
             .iter()
             .map(|(name, file)| (name.clone(), file.stamp().inode))
             .collect();
-        catalog.rebuild(self, names, |name| self.first_line(&files[name]));
+        catalog.rebuild(self, names, |name| self.first_line(&files[name]))?;
         Ok(end)
     }
 

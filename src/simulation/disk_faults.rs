@@ -293,3 +293,40 @@ async fn an_erasure_leaves_whole_transcripts_and_a_repeat_leaves_no_copy() {
         }
     }
 }
+
+#[tokio::test]
+async fn a_lack_of_descriptors_fails_a_look_at_the_catalog_and_hides_no_session() {
+    let (folder, server) = (
+        tempfile::tempdir().unwrap(),
+        ReplayServer::start(0).await.unwrap(),
+    );
+    play(&server, 1);
+    let params = json!({ "thread": THREAD });
+    open(folder.path(), &server)
+        .call("threads.sync", params)
+        .await
+        .unwrap();
+
+    let restarted = open(folder.path(), &server);
+    faults::arm(Plan {
+        folder: folder.path().to_owned(),
+        operation: Operation::Read,
+        spared: 0,
+        lasting: false,
+    });
+    let sessions = || {
+        restarted
+            .parts
+            .store
+            .look(|catalog| catalog.families().count())
+    };
+    assert!(
+        sessions()
+            .await
+            .unwrap_err()
+            .to_string()
+            .contains("ulimit -n")
+    );
+    assert_eq!(sessions().await.unwrap(), 1);
+    faults::disarm(folder.path());
+}

@@ -262,13 +262,14 @@ impl Catalog {
     }
 
     /// Takes in all of a log's names, each with its identity. Only the first lines of those that
-    /// are new are asked for.
+    /// are new are asked for. A fault that may pass changes nothing and is an error, or a sound
+    /// transcript would be missing from its thread and not hear of an edit or a deletion.
     pub fn rebuild(
         &mut self,
         log: &dyn Log,
         names: Vec<(String, u64)>,
         first_line: impl Fn(&str) -> io::Result<String> + Sync,
-    ) {
+    ) -> Result<()> {
         let known: HashMap<&str, &Arc<SessionFile>> = self
             .families
             .values()
@@ -283,6 +284,13 @@ impl Catalog {
             None => identify(log, name, *identity, first_line(name)),
         };
         let found = map_on_threads(&names, 256, identify);
+        for found in &found {
+            if let Identified::Unusable(file) = found
+                && file.error.may_pass()
+            {
+                return Err(file.error.clone());
+            }
+        }
         let before = std::mem::take(self);
         for ((name, _), found) in names.into_iter().zip(found) {
             match found {
@@ -304,6 +312,7 @@ impl Catalog {
         for family in self.families.values_mut().filter(|family| family.len() > 1) {
             sort_family(family);
         }
+        Ok(())
     }
 
     /// A file that has a successor but still its active name belongs to a reset that was cut short.

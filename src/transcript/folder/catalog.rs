@@ -99,7 +99,7 @@ impl FolderLog {
         let names = entries.map(|(name, entry)| (name, entry.ino())).collect();
         cached
             .catalog
-            .rebuild(self, names, |name| first_line(&self.path_of(name)));
+            .rebuild(self, names, |name| first_line(&self.path_of(name)))?;
         for (file, archival) in cached.catalog.unfinished_resets() {
             match self.archive(&mut cached.catalog, &file, archival) {
                 Ok(()) => tracing::warn!(
