@@ -88,7 +88,15 @@ struct Booking {
     /// The other messages that a holder's turn will answer.
     #[serde(default)]
     covers: Vec<MessageId>,
+    /// The tickets of a holder's other tries at the same call. A try that its caller has given up
+    /// can arrive after the repeat, as from a daemon that was paused. Nothing tells which of them
+    /// the caller got, so all share the claim.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    other_tries: Vec<u64>,
 }
+
+/// A claim remembers this many of its caller's latest tries, beside the first.
+const MOST_OTHER_TRIES: usize = 16;
 
 impl Booking {
     fn new(claimant: &Claimant, term: Term) -> Self {
@@ -96,6 +104,22 @@ impl Booking {
             claimant: claimant.clone(),
             term,
             covers: Vec::new(),
+            other_tries: Vec::new(),
+        }
+    }
+
+    fn has_ticket(&self, ticket: u64) -> bool {
+        self.claimant.ticket == ticket || self.other_tries.contains(&ticket)
+    }
+
+    fn is_of(&self, claimant: &Claimant) -> bool {
+        self.claimant.is(claimant) || self.has_ticket(claimant.ticket)
+    }
+
+    fn add_try(&mut self, ticket: u64) {
+        if !self.has_ticket(ticket) {
+            self.other_tries.insert(0, ticket);
+            self.other_tries.truncate(MOST_OTHER_TRIES);
         }
     }
 
@@ -158,20 +182,25 @@ impl Claims {
     }
 
     /// Gives the claimant a place among those who wait, and never the session, because it is still
-    /// settling. `Busy` means that it has that place.
+    /// settling. `Busy` means that it has that place, or the session from an earlier try.
     pub fn stand_by(&mut self, claimant: &Claimant, is_answered: IsAnswered, wait: Term) -> Claim {
         let claim = self.decide(claimant, is_answered, wait.from);
-        self.holder.take_if(|holder| holder.claimant.is(claimant));
         if let Claim::Answered | Claim::Duplicate = claim {
             self.leave(claimant);
             return claim;
         }
-        self.keep_place(Booking::new(claimant, wait));
+        if !self
+            .holder
+            .as_ref()
+            .is_some_and(|holder| holder.is_of(claimant))
+        {
+            self.keep_place(Booking::new(claimant, wait));
+        }
         Claim::Busy
     }
 
     /// Asks again as `turn.begin` returns, and notes in `covers` the other messages that the turn
-    /// will answer. If a repeat of the call has taken the claim meanwhile, the repeat keeps it.
+    /// will answer.
     pub fn confirm(
         &mut self,
         claimant: &Claimant,
@@ -179,15 +208,14 @@ impl Claims {
         hold: Term,
         covers: Vec<MessageId>,
     ) -> Claim {
-        let is_repeat = |holder: &Booking| {
-            holder.claimant.is(claimant) && holder.claimant.ticket != claimant.ticket
-        };
-        if self.holder.as_ref().is_some_and(is_repeat) && !is_answered(&claimant.trigger) {
-            return Claim::Duplicate;
-        }
         let claim = self.request(claimant, is_answered, hold, None);
         if let (Claim::Granted, Some(holder)) = (claim, &mut self.holder) {
-            holder.covers = covers;
+            if holder.other_tries.is_empty() {
+                holder.covers = covers;
+            } else {
+                // Only what every try covers is sure to be answered.
+                holder.covers.retain(|id| covers.contains(id));
+            }
         }
         claim
     }
@@ -195,7 +223,7 @@ impl Claims {
     /// A claim that has run out can be renewed, as long as nobody else has taken the session.
     pub fn renew(&mut self, claimant: &Claimant, is_answered: IsAnswered, hold: Term) -> Renewal {
         self.expire(hold.from);
-        let is_another = |holder: &Booking| holder.claimant.ticket != claimant.ticket;
+        let is_another = |holder: &Booking| !holder.is_of(claimant);
         if self.holder.as_ref().is_some_and(is_another)
             || self.unanswered(claimant, is_answered).is_empty()
         {
@@ -208,10 +236,18 @@ impl Claims {
     }
 
     pub fn release(&mut self, ticket: u64) {
-        self.holder
-            .take_if(|holder| holder.claimant.ticket == ticket);
-        self.waiters
-            .retain(|waiter| waiter.claimant.ticket != ticket);
+        self.holder.take_if(|holder| holder.has_ticket(ticket));
+        self.waiters.retain(|waiter| !waiter.has_ticket(ticket));
+    }
+
+    /// Releases what a failed call has booked, unless its caller may have got the claim by another
+    /// try.
+    pub fn abandon_try(&mut self, ticket: u64) {
+        let is_shared =
+            |holder: &Booking| holder.has_ticket(ticket) && !holder.other_tries.is_empty();
+        if !self.holder.as_ref().is_some_and(is_shared) {
+            self.release(ticket);
+        }
     }
 
     /// Releases a committed turn's claim. It also forgets the handovers to that turn's trigger, and
@@ -227,7 +263,7 @@ impl Claims {
         let triggers = self.unanswered(claimant, is_answered);
         match &self.holder {
             _ if triggers.is_empty() => return Claim::Answered,
-            Some(holder) if holder.claimant.is(claimant) => return Claim::Granted,
+            Some(holder) if holder.is_of(claimant) => return Claim::Granted,
             Some(holder) if triggers.iter().all(|id| holder.will_answer(id)) => {
                 return Claim::Duplicate;
             }
@@ -277,22 +313,19 @@ impl Claims {
         }));
     }
 
-    /// Makes the claimant the holder. If it is that already, only its term changes, because a
-    /// renewal knows neither its `callId` nor what it covers.
+    /// Makes the claimant the holder. If it is that already, its booking stays, because a renewal
+    /// knows neither its `callId` nor what it covers.
     fn hold(&mut self, claimant: &Claimant, term: Term) {
-        let own = self
-            .holder
-            .take()
-            .filter(|holder| holder.claimant.ticket == claimant.ticket);
+        let own = self.holder.take_if(|holder| holder.is_of(claimant));
         self.leave(claimant);
-        self.holder = Some(own.map_or_else(
-            || Booking::new(claimant, term),
-            |own| Booking { term, ..own },
-        ));
+        let mut booking = own.unwrap_or_else(|| Booking::new(claimant, term));
+        booking.term = term;
+        booking.add_try(claimant.ticket);
+        self.holder = Some(booking);
     }
 
     fn leave(&mut self, claimant: &Claimant) {
-        self.holder.take_if(|holder| holder.claimant.is(claimant));
+        self.holder.take_if(|holder| holder.is_of(claimant));
         self.waiters.retain(|waiter| !waiter.claimant.is(claimant));
     }
 
@@ -363,18 +396,54 @@ mod tests {
         );
     }
 
-    #[test]
-    fn a_call_that_ends_after_its_repeat_leaves_the_claim_to_the_repeat() {
-        let call = |ticket| Claimant {
+    fn a_try(ticket: u64) -> Claimant {
+        Claimant {
             call: Some(7),
             ..claimant(ticket, 10)
-        };
-        let (mut claims, hold) = (Claims::default(), Term::new(0, 100));
-        claims.request(&call(1), NONE, hold, None);
-        claims.request(&call(2), NONE, hold, None);
-        assert_eq!(claims.confirm(&call(2), NONE, hold, Vec::new()), Granted);
-        assert_eq!(claims.confirm(&call(1), NONE, hold, Vec::new()), Duplicate);
-        assert_eq!(claims.renew(&call(2), NONE, hold), Renewal::Granted);
+        }
+    }
+
+    #[test]
+    fn a_try_that_was_given_up_never_costs_its_repeat_the_claim() {
+        type Step = fn(&mut Claims, Term);
+        let given_up: [Step; 4] = [
+            |claims, term| _ = claims.stand_by(&a_try(1), NONE, term),
+            |claims, term| _ = claims.request(&a_try(1), NONE, term, None),
+            |claims, term| _ = claims.confirm(&a_try(1), NONE, term, Vec::new()),
+            |claims, _| claims.abandon_try(1),
+        ];
+        let repeat: [Step; 4] = [
+            |claims, term| assert_eq!(claims.request(&a_try(2), NONE, term, None), Granted),
+            |claims, term| assert_eq!(claims.confirm(&a_try(2), NONE, term, Vec::new()), Granted),
+            |claims, term| {
+                assert_eq!(
+                    claims.request(&claimant(3, 10), NONE, term, None),
+                    Duplicate
+                )
+            },
+            |claims, term| assert_eq!(claims.renew(&claimant(2, 10), NONE, term), Renewal::Granted),
+        ];
+        // Each bit says whose step comes next, so these are all the orders of the eight steps.
+        for order in (0..=u8::MAX).filter(|order| order.count_ones() == 4) {
+            let (mut claims, mut steps) = (Claims::default(), [given_up.iter(), repeat.iter()]);
+            for bit in 0..8 {
+                let step = steps[usize::from(order >> bit & 1)].next().unwrap();
+                step(&mut claims, Term::new(0, 100));
+            }
+            claims.release(2);
+            assert!(!claims.is_held(), "{order:08b}");
+        }
+    }
+
+    #[test]
+    fn a_message_that_only_one_try_covers_waits_for_the_turn() {
+        let (mut claims, term) = (Claims::default(), Term::new(0, 100));
+        claims.confirm(&a_try(2), NONE, term, vec![given(20).id]);
+        claims.confirm(&a_try(1), NONE, term, vec![given(20).id, given(30).id]);
+        assert_eq!(
+            [ask(&mut claims, 3, 20, 0), ask(&mut claims, 4, 30, 0)],
+            [Duplicate, Busy]
+        );
     }
 
     #[test]

@@ -178,7 +178,7 @@ impl Turns {
         let begun = self.contend(wanted, &mut contender).await;
         if begun.is_err() {
             // If this fails too, the claim runs out by itself.
-            self.withdraw(&contender).await.ok();
+            self.abandon_try(&contender).await.ok();
         }
         begun
     }

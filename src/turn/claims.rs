@@ -220,6 +220,16 @@ impl Turns {
             .await
     }
 
+    /// [`Self::withdraw`], for a call that has failed.
+    pub(super) async fn abandon_try(self: &Arc<Self>, contender: &Contender) -> Result<()> {
+        let ticket = contender.claimant.ticket;
+        self.store
+            .write(&contender.key, move |locked| {
+                locked.change_claims(|claims, _| claims.abandon_try(ticket))
+            })
+            .await
+    }
+
     /// `turn.claim`
     pub async fn claim(self: &Arc<Self>, params: ClaimParams) -> Result<Claimed> {
         let thread = self.accounts.resolve(&params.thread)?.thread;
