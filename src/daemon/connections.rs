@@ -2,7 +2,12 @@
 
 use std::{io, net::SocketAddr, sync::Arc, time::Duration};
 
-use axum::Router;
+use axum::{
+    Router,
+    http::{HeaderValue, header::CONNECTION},
+    middleware::map_response,
+    response::Response,
+};
 use hyper::server::conn::http1;
 use hyper_util::{
     rt::{TokioIo, TokioTimer},
@@ -35,11 +40,23 @@ pub fn listen(address: SocketAddr) -> io::Result<TcpListener> {
     socket.listen(WAITING_CONNECTIONS)
 }
 
+/// While every place is taken, each answer closes its connection. Otherwise busy callers would keep
+/// their places for ever, and those in the kernel's queue would get no answer.
+fn taking_turns(router: Router, places: Arc<Semaphore>) -> Router {
+    router.layer(map_response(move |mut response: Response| {
+        if places.available_permits() == 0 {
+            response
+                .headers_mut()
+                .insert(CONNECTION, HeaderValue::from_static("close"));
+        }
+        std::future::ready(response)
+    }))
+}
+
 pub async fn serve(listener: TcpListener, router: Router, stop: impl Future<Output = ()>) {
-    let (graceful, places) = (
-        GracefulShutdown::new(),
-        Arc::new(Semaphore::new(MOST_CONNECTIONS)),
-    );
+    let graceful = GracefulShutdown::new();
+    let places = Arc::new(Semaphore::new(MOST_CONNECTIONS));
+    let router = taking_turns(router, places.clone());
     let accept = async {
         while let Ok(place) = places.clone().acquire_owned().await {
             let stream = match listener.accept().await {
@@ -75,6 +92,25 @@ mod tests {
     use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
     use super::*;
+
+    #[tokio::test]
+    async fn an_answer_closes_its_connection_only_while_every_place_is_taken() {
+        let places = Arc::new(Semaphore::new(1));
+        let service = TowerToHyperService::new(taking_turns(Router::new(), places.clone()));
+        let closes = async || {
+            let request = axum::extract::Request::new(axum::body::Body::empty());
+            let response = hyper::service::Service::call(&service, request)
+                .await
+                .unwrap();
+            response
+                .headers()
+                .get(CONNECTION)
+                .is_some_and(|value| value == "close")
+        };
+        assert!(!closes().await);
+        let _place = places.acquire().await.unwrap();
+        assert!(closes().await);
+    }
 
     #[tokio::test(start_paused = true)]
     async fn a_client_that_never_finishes_its_headers_is_dropped() {
