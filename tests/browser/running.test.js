@@ -76,11 +76,12 @@ test("a revoked token is trouble of its account, with the cure and since when", 
   await site.slack.refuse("token_revoked");
 
   await follow(link(page, "Threads"));
-  await eventually(page, async () =>
-    assert.match((await trouble(page).allInnerTexts())[0], /The account slack@default/),
-  );
+  // The page's parts are read at once, so the refusal can come between two of them.
+  await eventually(page, async () => {
+    assert.match((await trouble(page).allInnerTexts())[0], /The account slack@default/);
+    assert.match(await main(page), MAY_BE_MORE);
+  });
   assert.match(await trouble(page).first().innerText(), /replace .*SLACK_BOT_TOKEN.*Failing since/s);
-  assert.match(await main(page), MAY_BE_MORE);
 });
 
 test("a thread that cannot be read is trouble, and the others are not", async ({ page, site }) => {
