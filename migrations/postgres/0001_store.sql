@@ -48,3 +48,50 @@ CREATE TABLE threadmend_flags (
     name text PRIMARY KEY,
     until timestamptz NOT NULL
 );
+
+-- Every call runs the statements below, and planning them takes longer than running them. A function
+-- keeps its plan, even behind a pooler. The settings make that plan fit a store of any size.
+
+-- The files that a snapshot lacked, or with nulls all that there are. Each row also has the store's own
+-- row and the snapshot in which it was read. There is at least one row.
+CREATE FUNCTION threadmend_changes(first_unseen bigint, running bigint[])
+RETURNS TABLE (
+    schema integer, roster bigint, snapshot text, life text, now bigint,
+    edition bigint, name text, head bytea, len bigint, written bigint
+)
+LANGUAGE plpgsql STABLE
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off
+AS $$
+#variable_conflict use_column
+BEGIN
+    RETURN QUERY
+    SELECT schema, roster, txid_current_snapshot()::text,
+           pg_postmaster_start_time() || ' ' || store.tableoid,
+           (date_part('epoch', statement_timestamp()) * 1e3)::bigint,
+           edition, name COLLATE "default", head, len, (date_part('epoch', written_at) * 1e6)::bigint
+    FROM threadmend_store AS store LEFT JOIN (
+        SELECT * FROM threadmend_files WHERE first_unseen IS NULL AND name IS NOT NULL
+        UNION ALL
+        -- The upper bound leaves out rows that a dump has brought from a server with higher numbers.
+        SELECT * FROM threadmend_files
+        WHERE changed BETWEEN first_unseen AND txid_snapshot_xmax(txid_current_snapshot())
+           OR changed = ANY(running)
+    ) AS files ON true;
+END
+$$;
+
+-- False if the file is gone, or has another length.
+CREATE FUNCTION threadmend_add_chunk(to_edition bigint, known_len bigint, chunk bytea, first_line bytea)
+RETURNS boolean
+LANGUAGE plpgsql
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off
+AS $$
+BEGIN
+    WITH grown AS (
+        UPDATE threadmend_files
+        SET len = len + length(chunk), head = coalesce(head, first_line), written_at = DEFAULT, changed = DEFAULT
+        WHERE edition = to_edition AND len = known_len AND name IS NOT NULL RETURNING 1)
+    INSERT INTO threadmend_chunks SELECT to_edition, known_len, chunk FROM grown;
+    RETURN FOUND;
+END
+$$;

@@ -34,7 +34,7 @@ pub struct Cache {
 }
 
 /// What the cache knows of one session.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct CachedSync {
     pub watermark: Option<SavedWatermark>,
     /// JSON.

@@ -11,7 +11,7 @@ use sqlx::postgres::PgRow;
 use tokio::sync::watch;
 
 use super::{
-    connection::{DatabaseServer, DatabaseUrl, column},
+    connection::{DatabaseServer, DatabaseUrl, column, runtime},
     listing::{DatabaseSnapshot, FileListing, FileRow},
     mirrors::Mirrors,
     roster, schema,
@@ -63,18 +63,6 @@ pub struct ChangesQuery {
     since: LastLook,
 }
 
-/// The files that meet `condition`, with the snapshot in which they were read. It is one statement,
-/// so that the rows and the snapshot agree.
-fn changes_sql(condition: &str) -> String {
-    format!(
-        "SELECT schema, roster, txid_current_snapshot()::text AS snapshot,
-                pg_postmaster_start_time() || ' ' || store.tableoid AS life,
-                (date_part('epoch', statement_timestamp()) * 1e3)::bigint AS now,
-                edition, name, head, len, (date_part('epoch', written_at) * 1e6)::bigint AS written
-         FROM threadmend_store AS store LEFT JOIN threadmend_files ON {condition}"
-    )
-}
-
 impl FileTable {
     pub fn new(url: &DatabaseUrl) -> Self {
         Self {
@@ -120,13 +108,8 @@ impl FileTable {
             running,
             ..
         } = &since.snapshot;
-        // The upper bound leaves out rows that a dump has brought from a server with higher numbers.
-        let newer = format!(
-            "changed BETWEEN {first_unseen} AND txid_snapshot_xmax(txid_current_snapshot())"
-        );
-        let sql = changes_sql(&format!(
-            "{newer} OR changed = ANY(ARRAY{running:?}::bigint[])"
-        ));
+        let sql =
+            format!("SELECT * FROM threadmend_changes({first_unseen}, ARRAY{running:?}::bigint[])");
         Ok(ChangesQuery { sql, since })
     }
 
@@ -178,8 +161,8 @@ impl FileTable {
             return Ok(look);
         }
         schema::migrate(&self.server)?;
-        let Changes { look, files, .. } =
-            self.parse(&self.server.run(changes_sql("name IS NOT NULL"))?)?;
+        let whole_listing = "SELECT * FROM threadmend_changes(NULL, NULL)";
+        let Changes { look, files, .. } = self.parse(&self.server.run(whole_listing.into())?)?;
         roster::load(self, roster::RosterAccept::Always)?;
         let mut known = self.known.write();
         self.mirrors.clear();
@@ -228,6 +211,20 @@ impl FileTable {
             roster: column(first, "roster")?,
             files,
         })
+    }
+
+    /// The whole of each of these files, by its edition. One that has been removed is left out.
+    pub fn read_all(&self, editions: &[i64]) -> Result<Vec<(i64, Vec<u8>)>> {
+        let sql = "SELECT edition, string_agg(bytes, '' ORDER BY start) FROM threadmend_chunks
+                   WHERE edition = ANY($1) GROUP BY edition";
+        // With a bound value the rows come as bytes, and not in hexadecimal.
+        let query = sqlx::query_as(sql).persistent(false).bind(editions);
+        let read = async |connection: &mut _| query.fetch_all(connection).await;
+        let mut wire = self.server.connect()?;
+        // A pooler keeps the statement from its parsing to its run only within a transaction.
+        wire.run("BEGIN".into())?;
+        let files = runtime()?.block_on(wire.exchange(read))?;
+        wire.finish("ROLLBACK".into()).map(|_| files)
     }
 
     /// The chunks that begin within `most` bytes of `from`, which is where one begins. It is

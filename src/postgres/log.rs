@@ -198,6 +198,14 @@ impl Log for PostgresLog {
         Err(io::ErrorKind::NotFound.into())
     }
 
+    fn prefetch(&self, names: &[&str]) -> Result<()> {
+        let listing = self.files.listing()?;
+        let file = |name: &&str| listing.get(&self.full_name(name)).cloned();
+        let wanted: Vec<FileRow> = names.iter().filter_map(file).collect();
+        drop(listing);
+        self.files.mirrors.prefetch(&self.files, &wanted)
+    }
+
     fn lock(&self, key: &SessionKey, wait: Duration) -> Result<Option<Box<dyn KeyLock + '_>>> {
         let lock = self.lock_number(lock_number(key), wait)?;
         Ok(lock.map(|lock| {

@@ -2,6 +2,7 @@
 //! A large one is a file without a name, so nothing of it outlasts the process.
 
 use std::{
+    collections::HashMap,
     io::{self, Read, Seek, SeekFrom, Write},
     sync::Arc,
 };
@@ -11,6 +12,7 @@ use tempfile::SpooledTempFile;
 
 use super::{files::FileTable, listing::FileRow};
 use crate::{
+    error::Result,
     recent::Recent,
     transcript::{OpenTranscript, ReadAt},
 };
@@ -20,6 +22,8 @@ const MOST_BYTES: usize = 64 << 20;
 /// A larger mirror is on disk, and counts as this much. That bounds the open files too.
 const IN_MEMORY_BYTES: usize = 2 << 20;
 const FETCH_BYTES: u64 = 4 << 20;
+/// A larger file takes longer to read than to ask for, and would push the others out of the cache.
+const PREFETCHED_BYTES: u64 = 32 << 10;
 
 /// The mirrors, by the edition of their files.
 pub struct Mirrors(Mutex<Recent<i64, Arc<Mirror>>>);
@@ -35,6 +39,17 @@ impl Default for Mirrors {
 impl Default for Mirror {
     fn default() -> Self {
         Self(Mutex::new(SpooledTempFile::new(IN_MEMORY_BYTES)))
+    }
+}
+
+impl Mirror {
+    /// Does nothing unless the mirror ends at `at`.
+    fn add_at(&self, at: u64, more: &[u8]) {
+        let mut bytes = self.0.lock();
+        if bytes.seek(SeekFrom::End(0)).is_ok_and(|len| len == at) {
+            // If this fails, the next reader fetches it.
+            extend(&mut bytes, at, more).ok();
+        }
     }
 }
 
@@ -71,14 +86,26 @@ impl Mirrors {
         Ok(OpenTranscript::new(file.stamp(), mirror))
     }
 
+    /// Fetches the small ones among these files with one query.
+    pub fn prefetch(&self, files: &FileTable, wanted: &[FileRow]) -> Result<()> {
+        let small = wanted.iter().filter(|file| file.len <= PREFETCHED_BYTES);
+        // Their places are taken first, so that a removal during the query forgets them too.
+        let mirrors: HashMap<i64, Arc<Mirror>> = small
+            .map(|file| (file.edition, self.0.lock().get_or_default(&file.edition)))
+            .collect();
+        let editions: Vec<i64> = mirrors.keys().copied().collect();
+        for (edition, bytes) in files.read_all(&editions)? {
+            if let Some(mirror) = mirrors.get(&edition) {
+                mirror.add_at(0, &bytes);
+            }
+        }
+        Ok(())
+    }
+
     /// Saves reading back what this process has just committed.
     pub fn note_write(&self, edition: i64, at: u64, written: &[u8]) {
         let mirror = self.0.lock().get_or_default(&edition);
-        let mut bytes = mirror.0.lock();
-        if bytes.seek(SeekFrom::End(0)).is_ok_and(|len| len == at) {
-            // If this fails, the next reader fetches it.
-            extend(&mut bytes, at, written).ok();
-        }
+        mirror.add_at(at, written);
     }
 
     pub fn forget(&self, edition: i64) {

@@ -84,26 +84,15 @@ impl<'a> Writing<'a> {
         chunk: &[u8],
         head: Option<&[u8]>,
     ) -> Result<()> {
-        let sql = "WITH grown AS (
-                       UPDATE threadmend_files
-                       SET len = len + length($3), head = coalesce(head, $4), written_at = DEFAULT, changed = DEFAULT
-                       WHERE edition = $1 AND len = $2 AND name IS NOT NULL RETURNING 1)
-                   INSERT INTO threadmend_chunks SELECT $1, $2, $3 FROM grown";
-        let query = sqlx::query(sql)
+        let query = sqlx::query_scalar("SELECT threadmend_add_chunk($1, $2, $3, $4)")
             .persistent(false)
             .bind(edition)
             .bind(start.cast_signed())
             .bind(chunk)
             .bind(head);
-        let done = runtime()?.block_on(
-            self.wire
-                .exchange(async |connection| query.execute(connection).await),
-        )?;
-        if done.rows_affected() == 1 {
-            Ok(())
-        } else {
-            Err(overtaken())
-        }
+        let add = async |connection: &mut _| query.fetch_one(connection).await;
+        let is_added: bool = runtime()?.block_on(self.wire.exchange(add))?;
+        is_added.then_some(()).ok_or_else(overtaken)
     }
 
     /// Locks the file's row until the commit. False if the file is no longer that edition with that

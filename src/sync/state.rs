@@ -214,8 +214,18 @@ impl Syncer {
     /// What the cache has on the session, checked against its transcript. `own_posts` says that the
     /// caller is about to turn `ownPosts` on. It blocks.
     pub(super) fn saved(&self, session: &Session, config: &Config, own_posts: bool) -> Saved {
+        let row = self.cache.session(&session.header().id);
+        self.checked(row, session, config, own_posts)
+    }
+
+    fn checked(
+        &self,
+        row: CachedSync,
+        session: &Session,
+        config: &Config,
+        own_posts: bool,
+    ) -> Saved {
         let (header, state) = (session.header(), session.state());
-        let row = self.cache.session(&header.id);
         let mut saved = self.restore(row, header, config, own_posts || state.own_posts());
         if !state.passes_through(saved.watermark.checkpoint) {
             saved.watermark = Watermark::default();
@@ -255,8 +265,10 @@ impl Syncer {
 
     /// It blocks. The first time that a daemon asks about a session, this reads its transcript.
     pub fn state(&self, header: &Header) -> Arc<SyncState> {
-        self.known_state(&header.id)
-            .unwrap_or_else(|| self.remember_state(&header.id, self.state_by_transcript(header).0))
+        self.known_state(&header.id).unwrap_or_else(|| {
+            let (state, _) = self.state_by_transcript(header, self.cache.session(&header.id));
+            self.remember_state(&header.id, state)
+        })
     }
 
     /// Works the state out from the transcript. One that cannot be read gives a failed state and no
@@ -264,12 +276,13 @@ impl Syncer {
     pub(super) fn state_by_transcript(
         &self,
         header: &Header,
+        row: CachedSync,
     ) -> (SyncState, Option<SessionSummary>) {
         let load = |session: Option<&Session>| {
             let Some(session) = session.filter(|session| session.header().id == header.id) else {
                 return Ok((SyncState::default(), None));
             };
-            let saved = self.saved(session, &self.settings.get(), false);
+            let saved = self.checked(row, session, &self.settings.get(), false);
             let summary = SessionView::of(session).summary(saved.watermark.checkpoint);
             Ok((SyncState::at_start(saved, &summary), Some(summary)))
         };

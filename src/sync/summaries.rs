@@ -7,13 +7,19 @@ use rayon::prelude::*;
 
 use super::{SyncState, Syncer, writer::SessionView};
 use crate::{
+    blocking::map_on_threads,
     cache::{CachedSync, SessionSummary},
-    core::{state::Checkpoint, time::Millis},
+    core::{entry::Header, state::Checkpoint, time::Millis},
     transcript::{SessionFile, Version},
 };
 
 /// Sessions are looked up this many at a time, which bounds the watermarks in memory.
 const SESSIONS_AT_ONCE: usize = 500;
+/// Fewer transcripts than this are not worth a thread.
+const TRANSCRIPTS_A_THREAD: usize = 50;
+
+/// A session whose transcript must be read, with its row of the cache.
+type Unsummarized<'a> = (&'a SessionFile, CachedSync);
 
 impl SessionView {
     /// The session's row for the table. `watermark` is the saved watermark's checkpoint, which the
@@ -52,23 +58,36 @@ impl Syncer {
             self.cache.sessions(&ids).into_iter(),
             self.cache.summaries(&ids),
         );
-        let (mut states, mut fresh) = (Vec::new(), Vec::new());
+        let (mut states, mut unsummarized) = (Vec::new(), Vec::new());
         for file in files {
-            let id = &file.header.id;
-            let cached = rows.next().zip(summaries.get(id));
-            let load = || {
-                let by_summary =
-                    cached.and_then(|(row, summary)| self.state_by_summary(file, row, summary));
-                let state = by_summary.unwrap_or_else(|| {
-                    let (state, summary) = self.state_by_transcript(&file.header);
-                    fresh.extend(summary);
-                    state
-                });
-                self.remember_state(id, state)
-            };
-            states.push(self.known_state(id).unwrap_or_else(load));
+            let (id, row) = (&file.header.id, rows.next().unwrap_or_default());
+            let state = self.known_state(id).or_else(|| {
+                let state = self.state_by_summary(file, row.clone(), summaries.get(id)?)?;
+                Some(self.remember_state(id, state))
+            });
+            if state.is_none() {
+                unsummarized.push((&**file, row));
+            }
+            states.push(state);
         }
-        self.cache.save_summaries(&fresh);
+        let mut read = self.states_by_transcripts(&unsummarized).into_iter();
+        let or_read = |state: Option<_>| state.or_else(|| read.next());
+        states.into_iter().filter_map(or_read).collect()
+    }
+
+    /// With an empty cache this reads every transcript of the store, and `/readyz` waits for it.
+    fn states_by_transcripts(&self, sessions: &[Unsummarized]) -> Vec<Arc<SyncState>> {
+        self.store
+            .prefetch(sessions.iter().map(|(file, _)| file.name.as_str()));
+        let read = |(file, row): &Unsummarized| {
+            let (state, summary) = self.state_by_transcript(&file.header, row.clone());
+            (self.remember_state(&file.header.id, state), summary)
+        };
+        let (states, summaries): (_, Vec<_>) = map_on_threads(sessions, TRANSCRIPTS_A_THREAD, read)
+            .into_iter()
+            .unzip();
+        self.cache
+            .save_summaries(&Vec::from_iter(summaries.into_iter().flatten()));
         states
     }
 
@@ -100,7 +119,9 @@ impl Syncer {
         let are_quiet: Vec<bool> = files.par_iter().with_min_len(256).map(is_quiet).collect();
 
         let mut now_quiet = Vec::new();
-        let mut has_mention = |file: &SessionFile| match self.state_by_transcript(&file.header) {
+        let read =
+            |header: &Header| self.state_by_transcript(header, self.cache.session(&header.id));
+        let mut has_mention = |file: &SessionFile| match read(&file.header) {
             (_, Some(summary)) if summary.unanswered_at < Some(since) => {
                 now_quiet.push(summary);
                 false

@@ -66,6 +66,12 @@ pub trait Log: Send + Sync {
     /// If a reset or a delete has renamed it since it was listed, this opens it under its new name.
     fn open(&self, name: &str) -> io::Result<OpenTranscript>;
 
+    /// Says that a few hundred transcripts are about to be opened, so that a remote store can fetch
+    /// them together.
+    fn prefetch(&self, _names: &[&str]) -> Result<()> {
+        Ok(())
+    }
+
     /// None if another process keeps the key for longer than `wait`.
     fn lock(&self, key: &SessionKey, wait: Duration) -> Result<Option<Box<dyn KeyLock + '_>>>;
 

@@ -51,6 +51,14 @@ impl Store {
         self.log.open(name)
     }
 
+    /// See [`super::Log::prefetch`]. If it fails, each is fetched when it is opened.
+    pub fn prefetch<'a>(&self, names: impl Iterator<Item = &'a str>) {
+        let names: Vec<&str> = names.collect();
+        if !names.is_empty() {
+            self.log.prefetch(&names).ok();
+        }
+    }
+
     /// Whether `is_it` holds for any line. False for a transcript that has been removed since it
     /// was listed.
     pub fn any_line(&self, name: &str, mut is_it: impl FnMut(&RawLine) -> bool) -> Result<bool> {
