@@ -31,13 +31,14 @@ def main():
     parser = argparse.ArgumentParser(prog="examples/soak")
     parser.add_argument("seconds", metavar="SECONDS", type=float)
     parser.add_argument("--seed", metavar="N", type=int, default=1)
+    parser.add_argument("--deadline-ms", metavar="N", type=int, help="of turns, for a debug build")
     parser.add_argument("--keep", action="store_true", help="keep the logs, as after a fault")
     args = parser.parse_args()
     # An exception unwinds, so every process is stopped.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     folder = Path(tempfile.mkdtemp(prefix="threadmend-soak-"))
     print(f"The daemons' logs are in {folder}.", file=sys.stderr)
-    evidence = Soak(folder, args.seed).run(args.seconds)
+    evidence = Soak(folder, args.seed, args.deadline_ms).run(args.seconds)
     found = list(faults(evidence))
     print(*describe(evidence), *found[:50], f"{len(found)} faults", sep="\n")
     if not (found or args.keep):

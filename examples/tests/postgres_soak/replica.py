@@ -3,6 +3,7 @@
 import json
 import os
 import time
+from functools import partial
 from pathlib import Path
 
 from slack_bolt.adapter.socket_mode import SocketModeHandler
@@ -41,6 +42,9 @@ if __name__ == "__main__":
     folder.mkdir()
     with (folder / "acknowledged.jsonl").open("w", buffering=1) as acknowledged:
         note_acknowledged_writes(acknowledged)
-        app = make_app(Threadmend(), folder, WebClient(base_url=os.environ["SLACK_API_URL"]))
+        tm = Threadmend()
+        if deadline_ms := os.environ.get("DEADLINE_MS"):
+            tm.turn = partial(tm.turn, deadline_ms=int(deadline_ms))
+        app = make_app(tm, folder, WebClient(base_url=os.environ["SLACK_API_URL"]))
         install_everywhere(app)
         SocketModeHandler(app).start()

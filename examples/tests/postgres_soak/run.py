@@ -47,8 +47,8 @@ def names_in(messages):
 
 
 class Soak:
-    def __init__(self, folder, seed):
-        self._folder, self._seed = folder, seed
+    def __init__(self, folder, seed, deadline_ms):
+        self._folder, self._seed, self._deadline_ms = folder, seed, deadline_ms
         self._questions, self._disruptions = {}, []
         self._last_in = {}
         self._answers_seen = 0
@@ -79,6 +79,7 @@ class Soak:
         replica.env["PYTHONPATH"] = f"{EXAMPLES / 'python'}:{EXAMPLES / 'tests'}"
         replica.env |= {"SLACK_CLIENT_ID": "1.2", "SLACK_CLIENT_SECRET": "example"}
         replica.env |= {"SLACK_SIGNING_SECRET": "example"}
+        replica.env["DEADLINE_MS"] = str(self._deadline_ms or "")
         return replica
 
     def _disrupt_under_load(self, seconds):
