@@ -15,8 +15,8 @@ use crate::{
 
 /// Sessions are looked up this many at a time, which bounds the watermarks in memory.
 const SESSIONS_AT_ONCE: usize = 500;
-/// Fewer transcripts than this are not worth a thread.
-const TRANSCRIPTS_A_THREAD: usize = 50;
+/// About so many batches are read at a time. More would push each other out of a remote store's cache.
+const MOST_THREADS: usize = 3;
 
 /// A session whose transcript must be read, with its row of the cache.
 type Unsummarized<'a> = (&'a SessionFile, CachedSync);
@@ -42,10 +42,9 @@ impl SessionView {
 impl Syncer {
     /// One state for each active transcript. It blocks.
     pub fn states(&self, files: &[Arc<SessionFile>]) -> Vec<Arc<SyncState>> {
-        let chunks = files.chunks(SESSIONS_AT_ONCE);
-        chunks
-            .flat_map(|files| self.states_of_some(files))
-            .collect()
+        let batches: Vec<_> = files.chunks(SESSIONS_AT_ONCE).collect();
+        let batches_each = (batches.len() / MOST_THREADS).max(1);
+        map_on_threads(&batches, batches_each, |files| self.states_of_some(files)).concat()
     }
 
     fn states_of_some(&self, files: &[Arc<SessionFile>]) -> Vec<Arc<SyncState>> {
@@ -83,9 +82,7 @@ impl Syncer {
             let (state, summary) = self.state_by_transcript(&file.header, row.clone());
             (self.remember_state(&file.header.id, state), summary)
         };
-        let (states, summaries): (_, Vec<_>) = map_on_threads(sessions, TRANSCRIPTS_A_THREAD, read)
-            .into_iter()
-            .unzip();
+        let (states, summaries): (_, Vec<_>) = sessions.iter().map(read).unzip();
         self.cache
             .save_summaries(&Vec::from_iter(summaries.into_iter().flatten()));
         states
