@@ -45,6 +45,10 @@ pub struct AccountFilter {
 }
 
 impl AccountFilter {
+    pub fn covers_all(&self) -> bool {
+        self.name.is_none() && self.assignments.holdings.is_empty() && self.takes_unheld
+    }
+
     pub fn covers(&self, platform: &str, account: &str) -> bool {
         let is_named = self.name.as_ref().is_none_or(|name| name == account);
         if self.assignments.holdings.is_empty() {

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Threadmend, limit};
 use crate::{
+    blocking::joined,
     core::{SessionKey, ThreadRef, time::Millis},
     error::{Error, Result},
     history::{
@@ -291,10 +292,15 @@ impl Threadmend {
             } else {
                 &filter.words[..]
             };
-            if filter.sorts_by_last_message || !words.is_empty() {
-                filter.transcripts = this.recall.describe(words, &scope)?;
-            }
-            this.library.sessions(&scope, &filter, offset, limit)
+            let needs_traits = filter.sorts_by_last_message || !words.is_empty();
+            // On a large store each takes long, so they run side by side.
+            let (all, traits) = std::thread::scope(|threads| {
+                let traits =
+                    needs_traits.then(|| threads.spawn(|| this.recall.describe(words, &scope)));
+                (this.library.all_sessions(&scope), traits.map(joined))
+            });
+            filter.transcripts = traits.transpose()?.unwrap_or_default();
+            this.library.page_of(all?, &scope, &filter, offset, limit)
         })
         .await
     }

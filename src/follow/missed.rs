@@ -15,7 +15,6 @@ use super::{
     mentions::{Missed, OpenMention, each_once, unanswered_in},
     patrol::PatrolReport,
     schedule::Subject,
-    threads::SessionHealth,
 };
 use crate::{
     accounts::{AccountFilter, label_of},
@@ -24,6 +23,7 @@ use crate::{
     core::{Reason, ReasonCode, time::Millis},
     error::{Error, Result},
     platforms::Source,
+    transcript::SessionFile,
 };
 
 /// The gauge reads every transcript of the last day, so a scrape does not always count anew.
@@ -190,11 +190,9 @@ impl Followers {
         mut report: PatrolReport,
     ) -> Result<MissedMentions> {
         self.parts.eraser.catch_up()?;
-        let mut mentions = self.stored_mentions(
-            &self.active_sessions(accounts)?,
-            since,
-            &mut report.unchecked,
-        )?;
+        let files = self.active_files(accounts)?;
+        let files: Vec<&SessionFile> = files.iter().map(Arc::as_ref).collect();
+        let mut mentions = self.stored_mentions(&files, since, &mut report.unchecked)?;
         let mut unstored = report.unstored;
         unstored.retain(|mention| mention.row.timestamp >= since);
         self.drop_settled(&mut unstored)?;
@@ -219,15 +217,14 @@ impl Followers {
         })
     }
 
-    /// The open mentions that these sessions hold. It blocks.
+    /// The open mentions that these active transcripts hold. It blocks.
     pub(super) fn stored_mentions(
         &self,
-        sessions: &[SessionHealth],
+        files: &[&SessionFile],
         since: Millis,
         unchecked: &mut Reasons,
     ) -> Result<Vec<OpenMention>> {
-        let files: Vec<_> = sessions.iter().map(|session| &*session.file).collect();
-        let are_worth_reading = self.syncer.may_have_mentions(&files, since);
+        let are_worth_reading = self.syncer.may_have_mentions(files, since);
         let mut mentions = Vec::new();
         for (file, _) in files
             .iter()

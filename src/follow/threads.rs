@@ -113,15 +113,23 @@ impl SessionHealth {
 }
 
 impl Followers {
-    /// The active sessions of these accounts. It blocks, and reads no transcript.
-    pub(super) fn active_sessions(&self, accounts: &AccountFilter) -> Result<Vec<SessionHealth>> {
+    /// The active transcripts of these accounts. It blocks, and reads none of them.
+    pub(super) fn active_files(&self, accounts: &AccountFilter) -> Result<Vec<Arc<SessionFile>>> {
         let mut files: Vec<Arc<SessionFile>> = self
             .parts
             .store
             .catalog(|catalog| catalog.all_active().cloned().collect())?;
-        files.retain(|file| {
-            accounts.covers(file.header.thread.platform(), file.header.thread.account())
-        });
+        if !accounts.covers_all() {
+            files.retain(|file| {
+                accounts.covers(file.header.thread.platform(), file.header.thread.account())
+            });
+        }
+        Ok(files)
+    }
+
+    /// [`Self::active_files`], with what is known of their syncs.
+    pub(super) fn active_sessions(&self, accounts: &AccountFilter) -> Result<Vec<SessionHealth>> {
+        let files = self.active_files(accounts)?;
         let syncs = self
             .syncer
             .last_syncs(files.iter().map(|file| file.header.id.as_str()));

@@ -154,19 +154,27 @@ impl Family {
     }
 }
 
+/// The sessions of a scope's agents, before any filter.
+pub struct AllSessions(Vec<Family>);
+
 impl Library {
+    pub fn all_sessions(&self, scope: &Scope) -> Result<AllSessions> {
+        let mut families = Vec::new();
+        for agent in self.agents(scope)? {
+            families.append(&mut self.families(&agent)?);
+        }
+        Ok(AllSessions(families))
+    }
+
     /// The newest first.
-    pub fn sessions(
+    pub fn page_of(
         &self,
+        AllSessions(families): AllSessions,
         scope: &Scope,
         filter: &SessionFilter,
         offset: usize,
         limit: usize,
     ) -> Result<Sessions> {
-        let mut families = Vec::new();
-        for agent in self.agents(scope)? {
-            families.append(&mut self.families(&agent)?);
-        }
         let wanted = families
             .par_iter()
             .with_min_len(256)

@@ -173,7 +173,9 @@ fn pass_on_corrections(subjects: &mut [SearchedTranscript]) {
         .iter_mut()
         .filter(|subject| subject.summary().family.is_some())
         .collect();
-    ours.sort_by_key(|subject| (&subject.source.agent.id, Reverse(subject.summary().family)));
+    ours.sort_by_cached_key(|subject| {
+        (&subject.source.agent.id, Reverse(subject.summary().family))
+    });
     let family_of =
         |subject: &SearchedTranscript| subject.summary().family.map(|place| place.key_hash);
     for family in ours

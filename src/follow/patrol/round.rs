@@ -444,7 +444,8 @@ fn known_conversations(
             .filter(Some(source.account().name.clone())),
     )?;
     sessions.retain(|session| source.account().owns(&session.file.header.thread));
-    let open = followers.stored_mentions(&sessions, since, &mut Reasons::new())?;
+    let files: Vec<_> = sessions.iter().map(|session| &*session.file).collect();
+    let open = followers.stored_mentions(&files, since, &mut Reasons::new())?;
     let with_mention: HashSet<&SessionKey> = open
         .iter()
         .map(|mention| &mention.row.session_key)
