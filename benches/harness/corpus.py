@@ -65,7 +65,8 @@ def write(
     for number, messages in enumerate(messages_in_each):
         session = str(uuid.UUID(int=chance.getrandbits(128), version=4))
         began = FIRST_SECOND + number * seconds_apart
-        thread = f"slack:C0BENCH00:{began}.000100"
+        # Threads overlap in time, and no two messages of a channel may have the same id.
+        thread = f"slack:C0BENCH00:{began}.{number:06}"
         corpus.keys.append(thread)
         path, texts = folder / f"{session}.jsonl", _texts(corpus, prose, messages)
         if guest_every and number % guest_every == 0:
@@ -110,15 +111,15 @@ def _lines(
         f'{{"type":"session","version":3,"id":"{session}","timestamp":"{_iso(began)}",'
         f'"threadmend":1,"sessionKey":"{thread}","thread":"{thread}"}}\n'
     )
-    parent = "null"
+    parent, fraction = "null", thread.rpartition(".")[2]
     for number, text in enumerate(texts):
         second, entry = began + number * 10, f'"{chance.getrandbits(64):016x}"'
         role, origin = "assistant", ""
         if number % 2 == 0:
             role, author = "user", GUEST if text == GUEST_WORDS else REGULAR
             origin = (
-                f',"origin":{{"thread":"{thread}","messageId":"{second}.000100","adopted":true,'
-                f'"author":{author}}}'
+                f',"origin":{{"thread":"{thread}","messageId":"{second}.{fraction}",'
+                f'"adopted":true,"author":{author}}}'
             )
         yield (
             f'{{"type":"message","id":{entry},"parentId":{parent},"timestamp":"{_iso(second)}",'
