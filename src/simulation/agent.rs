@@ -23,6 +23,17 @@ pub struct AgentLog {
     covered: BTreeMap<String, bool>,
 }
 
+impl AgentLog {
+    /// The claims are no part of a backup, so a trigger that was handed over since is still owed
+    /// an answer.
+    pub fn restored(&self, backup: Self) -> Self {
+        Self {
+            askers: self.askers.clone(),
+            ..backup
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 struct RecordedStep {
     result: String,

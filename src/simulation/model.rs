@@ -97,6 +97,7 @@ impl Model {
         *self = Self {
             tick: self.tick,
             erased: std::mem::take(&mut self.erased),
+            agent: self.agent.restored(backup.agent),
             ..backup
         };
     }
